@@ -1,0 +1,36 @@
+"""The exceptions that opnative raises."""
+
+from __future__ import annotations
+
+ERR_NULL = 161001
+ERR_INVALID = 161002
+ERR_INTERNAL = 561000
+ERR_NO_KERNEL = 561003
+
+
+class NativeError(RuntimeError):
+    """A library refused a call or failed in it.
+
+    Attributes
+    ----------
+    status : int
+        The library's status code, such as 161002 for an invalid argument. MXNet's is always -1.
+    message : str
+        The library's own words.
+    """
+
+    __module__ = "opnative"
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.message} (status {self.status})"
+
+
+class LoadError(OSError):
+    """A file is not a library that opnative can use."""
+
+    __module__ = "opnative"
