@@ -1,0 +1,107 @@
+"""A case: one fully described call of one operator. Rows, probes and fuzz draws all become this."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from opref import Operator
+from opref._attrs import Attrs
+from opref._dtypes import Array, Shape
+from opref._parts import Call, Spec
+from opref._slots import expand
+
+
+class Source(Protocol):
+    """Where an input's values come from. It must pickle, since workers do the drawing."""
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array: ...
+
+
+@dataclass(frozen=True)
+class View:
+    """Where a tensor lies in its storage. All three count elements."""
+
+    strides: tuple[int, ...]
+    offset: int
+    storage: int
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An input or output. A `view` of None is dense; outputs have no `source`.
+
+    `fixed` marks values that the case dictates, which no input generator may replace.
+    """
+
+    shape: Shape
+    dtype: str
+    view: View | None = None
+    source: Source | None = None
+    fixed: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def storage(self) -> int:
+        return self.view.storage if self.view else self.size
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A row's tolerance columns for one output. Only TTK's comparison modes read them."""
+
+    rtol: float | None = None
+    ptol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """Tensors are flat and in the contract's order, with lists interleaved as in the C ABI.
+
+    Attributes:
+        id: Stable and readable. It seeds the data, and `--case` takes it.
+        op: The contract's name.
+        attrs: Under the contract's names; those left out take their defaults.
+        aliases: Output position to the position of the input whose memory it shares.
+        tolerances: One per output, or none.
+        goldens: Output position to values that replace the reference's.
+        api: The name that an aclnn or framework row called the operator by.
+        warnings: What was odd about the row without making it invalid.
+    """
+
+    id: str
+    op: str
+    inputs: tuple[Tensor | None, ...]
+    outputs: tuple[Tensor, ...]
+    attrs: Attrs = field(default_factory=dict)
+    aliases: Mapping[int, int] = field(default_factory=dict)
+    tolerances: tuple[Tolerance, ...] = ()
+    goldens: Mapping[int, Source] = field(default_factory=dict)
+    api: str | None = None
+    file: str | None = None
+    line: int | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in (*self.inputs, *self.outputs) if tensor is not None]
+
+
+def default_aliases(op: Operator, call: Call) -> dict[int, int]:
+    """The sharing that the contract declares: each updated state with the input it replaces."""
+    inputs = {label: i for i, (_, label) in enumerate(expand(op.inputs, len(call.inputs)))}
+    return {
+        position: inputs[part.updates + label.removeprefix(part.name)]
+        for position, (part, label) in enumerate(expand(op.outputs, len(call.outputs)))
+        if part.updates
+    }
+
+
+def spec_of(tensor: Tensor | None, value: Array | None = None) -> Spec | None:
+    return None if tensor is None else Spec(tensor.shape, tensor.dtype, value)

@@ -1,0 +1,59 @@
+"""What became of a case."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    OK = "ok"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    INVALID = "invalid"
+    UNKNOWN_OP = "unknown-op"
+    ERROR = "error"
+    UNSUPPORTED = "unsupported"
+    SKIPPED = "skipped"
+    XFAIL = "xfail"
+    XPASS = "xpass"
+
+
+# The backend is at fault.
+FAULTS = frozenset({Status.FAIL, Status.CRASH, Status.TIMEOUT})
+# These make the exit code 1.
+BAD = FAULTS | {Status.INVALID, Status.UNKNOWN_OP, Status.ERROR, Status.XPASS}
+# The backend was called.
+EXECUTED = FAULTS | {Status.PASS, Status.XFAIL, Status.XPASS}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`kind` is a short fixed word for scripts; `detail` holds plain JSON values."""
+
+    kind: str
+    message: str
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One line of a results file.
+
+    Attributes:
+        dtype: That of the first input, or of the first output if there is no input.
+        elements: The size of the largest tensor.
+        max_ulp: The largest error of a float output, in units in the last place.
+    """
+
+    id: str
+    op: str
+    status: Status
+    file: str | None = None
+    line: int | None = None
+    findings: tuple[Finding, ...] = ()
+    dtype: str | None = None
+    elements: int | None = None
+    max_ulp: float | None = None
+    seconds: float | None = None

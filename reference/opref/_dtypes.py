@@ -1,0 +1,80 @@
+"""Element types: their names, and rounding to them once."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+FLOATS = ("float32", "float16", "bfloat16")
+FLOAT8S = ("float8_e4m3fn", "float8_e5m2")
+SIGNED = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+INTEGERS = SIGNED + UNSIGNED
+
+_ALL_FLOATS = frozenset((*FLOATS, "float64", *FLOAT8S))
+
+DTYPES: Mapping[str, np.dtype[Any]] = {
+    name: np.dtype(getattr(ml_dtypes, name, name))
+    for name in (*FLOATS, "float64", *FLOAT8S, *INTEGERS, "bool")
+}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+# CANN's numbering, which case files use for dtype attributes. It includes types that DTYPES lacks.
+CANN_CODES: Mapping[int, str] = {
+    0: "float32", 1: "float16", 2: "int8", 3: "int32", 4: "uint8", 6: "int16", 7: "uint16",
+    8: "uint32", 9: "int64", 10: "uint64", 11: "float64", 12: "bool", 16: "complex64",
+    17: "complex128", 27: "bfloat16", 29: "int4", 30: "uint1", 33: "complex32", 34: "hifloat8",
+    35: "float8_e5m2", 36: "float8_e4m3fn", 37: "float8_e8m0", 40: "float4_e2m1",
+    41: "float4_e1m2",
+}  # fmt: skip
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return _NAMES.get(dtype) or dtype.name
+
+
+def is_float(dtype: str) -> bool:
+    return dtype in _ALL_FLOATS
+
+
+def finfo(dtype: str) -> Any:
+    """Like `numpy.finfo`, for every float type here."""
+    return ml_dtypes.finfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
+
+
+def bits(values: Array) -> Array:
+    """The same memory, seen as unsigned integers."""
+    return values.view(f"u{values.itemsize}")
+
+
+def widen(values: Array) -> Array:
+    """Floats as float64, which is exact. Other types stay, since float64 cannot hold int64."""
+    if not is_float(dtype_name(values.dtype)):
+        return values
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        return values.astype(np.float64, copy=False)
+
+
+def round_to(values: ArrayLike, dtype: str) -> Array:
+    """Convert with a single rounding, to nearest with ties to even."""
+    values = np.asarray(values)
+    with np.errstate(all="ignore"):
+        if values.dtype == np.float64 and dtype in ("bfloat16", *FLOAT8S):
+            values = _float32_without_false_ties(values)
+        return values.astype(DTYPES[dtype], copy=False)
+
+
+def _float32_without_false_ties(values: Array) -> Array:
+    # ml_dtypes converts through float32, where a value near a tie can land exactly on it and
+    # then round the wrong way. Step such values back toward the side they came from.
+    narrow = values.astype(np.float32)
+    landed = (narrow != values) & (bits(narrow) & 0x7FFF == 0) & np.isfinite(narrow)
+    if landed.any():
+        toward = np.where(values[landed] > narrow[landed], np.inf, -np.inf).astype(np.float32)
+        narrow[landed] = np.nextafter(narrow[landed], toward)
+    return narrow

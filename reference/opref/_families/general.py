@@ -1,0 +1,80 @@
+"""The decorator that every family builds on."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+
+from opref._attrs import Attr
+from opref._dtypes import Shape
+from opref._operator import Operator
+from opref._parts import (
+    Boundary,
+    Call,
+    Example,
+    Gradient,
+    Input,
+    Output,
+    Refusal,
+    Sample,
+    Signature,
+    Special,
+    Variant,
+)
+
+Declarer: TypeAlias = Callable[[Callable[..., Any]], Operator]
+
+
+class Details(TypedDict, total=False):
+    """The optional fields of `Operator`, which every family passes on."""
+
+    attrs: tuple[Attr, ...]
+    random: bool
+    roundings: float
+    formula: str
+    bound: str
+    constraints: tuple[str, ...]
+    refusals: tuple[Refusal, ...]
+    boundaries: Mapping[str, Sequence[Boundary]]
+    specials: tuple[Special, ...]
+    variants: tuple[Variant, ...]
+    gradient: Gradient
+    example: Example
+    prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]]
+    ignored: tuple[str, ...]
+
+
+def operator(
+    *inputs: Input,
+    outputs: Sequence[Output],
+    signatures: Sequence[Signature],
+    shapes: Callable[..., list[Any]],
+    arrange: Callable[[Shape], Iterable[Sample]],
+    family: str,
+    elementwise: bool = False,
+    **details: Unpack[Details],
+) -> Declarer:
+    """Declare an operator that fits no family. The function gives it its name and prose."""
+
+    def declare(function: Callable[..., Any]) -> Operator:
+        return Operator(
+            name=function.__name__.removesuffix("_"),  # abs_ declares abs without hiding it
+            doc=inspect.getdoc(function) or "",
+            function=function,
+            inputs=inputs,
+            outputs=tuple(outputs),
+            signatures=tuple(signatures),
+            shapes=shapes,
+            arrange=arrange,
+            family=family,
+            elementwise=elementwise,
+            **details,
+        )
+
+    return declare
+
+
+def required_attrs(attrs: Iterable[Attr]) -> dict[str, Any]:
+    """A valid value for each attribute that has no default."""
+    return {attr.name: attr.samples[0] for attr in attrs if attr.default is None and attr.samples}

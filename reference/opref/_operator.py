@@ -1,0 +1,243 @@
+"""An operator's contract: what it accepts, and what it must return."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opref import _slots
+from opref._attrs import Attr, Attrs, Refused
+from opref._dtypes import Array, Shape, dtype_name, round_to, widen
+from opref._estimate import Estimate
+from opref._parts import (
+    MAX_RANK,
+    Boundary,
+    Call,
+    Example,
+    Gradient,
+    Input,
+    Output,
+    Refusal,
+    Sample,
+    Signature,
+    Spec,
+    Special,
+    Variant,
+)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Operator:
+    """One declaration. Calling it gives the golden result, rounded once.
+
+    `function` and `shapes` take one positional argument per declared input (a list for a list,
+    None for an absent one) and the attributes as keywords. They return one item per declared
+    output, as a tuple if there are several.
+
+    Attributes:
+        doc: A one-line summary, then prose.
+        function: Gets float inputs as float64, and the `Call` too if it has a keyword `call`.
+            Returns arrays, which must be rounded correctly, or `Estimate` objects.
+        shapes: Gets `Spec` objects and returns a list with each output's shape, or raises
+            `Refused`.
+        arrange: The valid calls worth testing around one shape of the main input: every axis,
+            say. There are none if the operator cannot take that shape.
+        family: The group that the operator is listed and probed with.
+        elementwise: Each output element depends on the same position of each input alone.
+        random: The function draws from its attribute `seed`.
+        roundings: If set, an array returned by `function` may err by so many times u, relatively.
+        formula: The meaning, in plain-text mathematics.
+        bound: The error bound and where it comes from, in words.
+        constraints: What `shapes` refuses, in words.
+        boundaries: For each input, the points where the formula switches branch.
+        prepare: Makes random inputs valid, as indices must be. Gets the call, the flat inputs
+            and a random generator, and returns the flat inputs.
+        ignored: Attributes that case files carry and that mean nothing.
+    """
+
+    name: str
+    doc: str
+    function: Callable[..., Any]
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    signatures: tuple[Signature, ...]
+    shapes: Callable[..., list[Any]]
+    arrange: Callable[[Shape], Iterable[Sample]]
+    family: str
+    attrs: tuple[Attr, ...] = ()
+    elementwise: bool = False
+    random: bool = False
+    roundings: float | None = None
+    formula: str = ""
+    bound: str = ""
+    constraints: tuple[str, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    boundaries: Mapping[str, Sequence[Boundary]] = field(default_factory=dict)
+    specials: tuple[Special, ...] = ()
+    variants: tuple[Variant, ...] = ()
+    gradient: Gradient | None = None
+    example: Example | None = None
+    prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]] | None = None
+    ignored: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+    @property
+    def summary(self) -> str:
+        return self.doc.partition("\n")[0]
+
+    def plan(
+        self,
+        inputs: Sequence[Spec | None],
+        attrs: Attrs,
+        output_dtypes: Sequence[str] | None = None,
+    ) -> Call:
+        """Validate flat inputs and attributes, and infer the outputs, or raise `Refused`.
+
+        `output_dtypes`, one per declared output, chooses where the inputs leave a choice.
+        """
+        for (part, label), spec in zip(
+            _slots.expand(self.inputs, len(inputs)), inputs, strict=True
+        ):
+            _check_input(part, label, spec)
+        slots = _slots.group(self.inputs, inputs)
+        resolved = self._resolve(attrs)
+        signature = self._signature(slots, resolved, output_dtypes)
+        outputs = [
+            [Spec(each, dtype) for each in shape] if part.many else Spec(shape, dtype)
+            for part, shape, dtype in zip(
+                self.outputs, self.shapes(*slots, **resolved), signature.outputs, strict=True
+            )
+        ]
+        return Call(tuple(inputs), tuple(_slots.flatten(self.outputs, outputs)), resolved)
+
+    def evaluate(
+        self, call: Call, inputs: Sequence[Array | None], variant: str | None = None
+    ) -> list[Estimate]:
+        """The flat outputs before rounding, with their error bounds."""
+        function = self._functions[variant]
+        keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
+        wide = [None if x is None else widen(x) for x in inputs]
+        with np.errstate(all="ignore"):
+            results = function(*_slots.group(self.inputs, wide), **keywords)
+            flat = _slots.flatten(self.outputs, results if len(self.outputs) > 1 else [results])
+            return [self._estimate(x, spec) for x, spec in zip(flat, call.outputs, strict=True)]
+
+    def __call__(self, /, *args: Any, variant: str | None = None, **keywords: Any) -> Any:
+        slots, attrs = self._bind(args, keywords)
+        arrays = [None if x is None else np.asarray(x) for x in _slots.flatten(self.inputs, slots)]
+        if variant not in self._functions:
+            raise Refused(f"{self.name} has no variant {variant!r}")
+        specs = [None if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in arrays]
+        call = self.plan(specs, attrs)
+        golden = [
+            np.array(round_to(estimate.value, spec.dtype), order="C")  # never a view of an input
+            for estimate, spec in zip(
+                self.evaluate(call, arrays, variant), call.outputs, strict=True
+            )
+        ]
+        results = _slots.group(self.outputs, golden)
+        return tuple(results) if len(results) > 1 else results[0]
+
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        # Unvalidated, because a required attribute may follow an optional input.
+        kind, required = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+        defaults = {part.name: None if part.optional else required for part in self.inputs}
+        defaults |= {a.name: required if a.default is None else a.default for a in self.attrs}
+        parameters = [inspect.Parameter(name, kind, default=d) for name, d in defaults.items()]
+        return inspect.Signature(parameters, __validate_parameters__=False)
+
+    def _bind(self, args: Sequence[Any], keywords: Attrs) -> tuple[list[Any], dict[str, Any]]:
+        given = dict(self.__signature__.bind_partial(*args, **keywords).arguments)
+        slots = [given.pop(part.name, [] if part.many else None) for part in self.inputs]
+        for i, part in enumerate(self.inputs):
+            if part.scalar and type(slots[i]) in (int, float):
+                slots[i] = round_to([slots[i]], self._dtype_beside(slots, i))
+            elif part.const and not isinstance(slots[i], np.ndarray | None):
+                slots[i] = np.asarray(slots[i], np.int64)
+        return slots, given
+
+    def _dtype_beside(self, slots: Sequence[Any], index: int) -> str:
+        """The dtype for a Python number at `index`, going by the first input."""
+        first = dtype_name(np.asarray(slots[0][0] if self.inputs[0].many else slots[0]).dtype)
+        fitting = (s for s in self.signatures if s.inputs[0] == first)
+        return next(fitting, self.signatures[0]).inputs[index]
+
+    @cached_property
+    def _functions(self) -> Mapping[str | None, Callable[..., Any]]:
+        return {None: self.function} | {v.name: v.function for v in self.variants}
+
+    @cached_property
+    def _take_call(self) -> frozenset[str | None]:
+        return frozenset(
+            name for name, f in self._functions.items() if "call" in inspect.signature(f).parameters
+        )
+
+    def _resolve(self, given: Attrs) -> dict[str, Any]:
+        if unknown := given.keys() - {attr.name for attr in self.attrs}:
+            raise Refused(f"{self.name} has no attribute {min(unknown)!r}")
+        resolved = {}
+        for attr in self.attrs:
+            value = given.get(attr.name, attr.default)
+            if value is None and attr.default is None:
+                raise Refused(f"{self.name} needs the attribute {attr.name}")
+            resolved[attr.name] = attr.coerce(attr.default if value is None else value)
+        for refusal in self.refusals:
+            if refusal.applies(resolved):
+                raise Refused(f"{self.name} refuses {refusal.text}")
+        return resolved
+
+    def _signature(
+        self, slots: Sequence[Any], attrs: Attrs, output_dtypes: Sequence[str] | None
+    ) -> Signature:
+        given = [
+            {spec.dtype for spec in (slot if part.many else [slot]) if spec is not None}
+            for part, slot in zip(self.inputs, slots, strict=True)
+        ]
+        fitting = [
+            signature
+            for signature in self.signatures
+            if all(seen <= {dtype} for seen, dtype in zip(given, signature.inputs, strict=True))
+            and all(attrs[name] == value for name, value in signature.attrs.items())
+        ]
+        for signature in fitting:
+            if output_dtypes is None or tuple(output_dtypes) == signature.outputs:
+                return signature
+        seen = ", ".join("/".join(sorted(dtypes)) or "None" for dtypes in given)
+        if fitting and output_dtypes is not None:
+            right, wrong = ", ".join(fitting[0].outputs), ", ".join(output_dtypes)
+            raise Refused(f"{self.name} of dtypes ({seen}) gives ({right}), not ({wrong})")
+        selectors = sorted({name for signature in self.signatures for name in signature.attrs})
+        detail = "".join(f" with {name}={attrs[name]}" for name in selectors)
+        raise Refused(f"{self.name} does not take the dtypes ({seen}){detail}")
+
+    def _estimate(self, result: Any, spec: Spec) -> Estimate:
+        if isinstance(result, Estimate):
+            return dataclasses.replace(result, value=_shaped(result.value, spec))
+        value = _shaped(result, spec)
+        if self.roundings is None or value.dtype != np.float64:
+            return Estimate(value)
+        return Estimate(value, self.roundings * np.abs(value), underflow=self.roundings)
+
+
+def _shaped(value: Any, spec: Spec) -> Array:
+    array = np.asarray(value)
+    return array if array.shape == spec.shape else np.broadcast_to(array, spec.shape)
+
+
+def _check_input(part: Input, label: str, spec: Spec | None) -> None:
+    if spec is None:
+        if not part.optional:
+            raise Refused(f"input {label} is missing", 161001)
+    elif len(spec.shape) > MAX_RANK:
+        raise Refused(f"input {label} has rank {len(spec.shape)}; the most is {MAX_RANK}")
+    elif part.scalar and spec.size == 0:
+        raise Refused(f"input {label} must hold a value, but is empty")
+    elif part.const and spec.value is None:
+        raise Refused(f"the value of input {label} must be given")

@@ -1,0 +1,1 @@
+"""The declarations. Every `Operator` in a module here is found by discovery."""

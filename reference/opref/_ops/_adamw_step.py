@@ -1,0 +1,88 @@
+"""One AdamW step in float64, carrying a first-order error bound through the formula."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from opref._dtypes import widen
+from opref._estimate import compute_type
+from opref.declare import Array, Call, Estimate, round_to
+
+BOUND = """\
+Each moment may err by c * u * S, where S sums the sizes of its terms before they cancel. Counting
+roundings, g brings 2, its square 5, and the blend 3 more: c = 5 for the mean and 8 for the
+variance. The weight inherits both errors through the quotient, which is evaluated at the smallest
+denominator that the variance's bound allows, and adds 8 roundings of
+abs(w) + abs(eta) * (abs(quotient) + abs(wd * w)). A result is unspecified where a term of its
+formula overflows the compute type, or where rounding decides whether the variance is negative."""
+
+
+def step(
+    tensors: Sequence[Array],
+    rescale_grad: Array,
+    call: Call,
+    *,
+    lerp: bool,
+    lr: float,
+    eta: float,
+    wd: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    clip_gradient: float,
+) -> tuple[Estimate, ...]:
+    """Returns the weight, the mean, the variance and, if `tensors` has one, the master weight."""
+    weight, grad, mean, var, *master = tensors
+    rescale = float(rescale_grad.flat[0])
+    if rescale == 0 or not np.isfinite(rescale):
+        return tuple(map(Estimate, (weight, mean, var, *master)))
+
+    compute = compute_type(call.outputs[1].dtype)
+    u, tiny = float(compute.eps) / 2, float(compute.smallest_subnormal)
+
+    def overflows(*terms: Array) -> Array:
+        near = float(compute.max) * (1 - 16 * u)
+        return np.asarray(np.any([np.isfinite(t) & (np.abs(t) > near) for t in terms], axis=0))
+
+    g = rescale * (widen(round_to(grad, "float32")) if master else grad)
+    if clip_gradient >= 0:
+        g = np.where(np.abs(g) > clip_gradient, np.copysign(clip_gradient, g), g)
+    m, m_size = _blend(mean, g, beta1, lerp)
+    v, v_size = _blend(var, g * g, beta2, lerp)
+    m_floor, v_floor = 4 * (1 + abs(beta1)), 4 * (1 + abs(beta2))
+    m_lost, v_lost = overflows(g, m_size), overflows(g * g, v_size)
+    m_error, v_error = 5 * u * m_size + m_floor * tiny, 8 * u * v_size + v_floor * tiny
+
+    w = master[0] if master else weight
+    root = np.sqrt(v)
+    quotient = lr * m / (root + epsilon)
+    root_error = np.where(np.isinf(v), 0, root - np.sqrt(np.maximum(v - v_error, 0)) + 2 * u * root)
+    smallest = np.abs(root + epsilon) - root_error
+    quotient_error = (abs(lr) * m_error + tiny + np.abs(quotient) * root_error) / smallest
+    update_size = np.abs(quotient) + np.abs(wd * w)
+    size = np.abs(w) + abs(eta) * update_size
+
+    sign_unsure = np.isfinite(v) & (np.abs(v) <= v_error) & ((var < 0) | (not 0 <= beta2 <= 1))
+    divides_by_zero = (smallest <= 0) & (v_size > 0)
+    lost = m_lost | v_lost | overflows(lr * m, update_size, size)
+    updated = Estimate(
+        w - eta * (quotient + wd * w),
+        8 * size + abs(eta) * quotient_error / u,
+        underflow=2 + 2 * abs(eta),
+        signed_zero=False,
+        unspecified=lost | sign_unsure | divides_by_zero,
+    )
+    return (
+        updated,
+        Estimate(m, 5 * m_size, m_floor, signed_zero=False, unspecified=m_lost),
+        Estimate(v, 8 * v_size, v_floor, signed_zero=False, unspecified=v_lost),
+        *(updated for _ in master),
+    )
+
+
+def _blend(old: Array, new: Array, beta: float, lerp: bool) -> tuple[Array, Array]:
+    """The moving average, and the size of its terms."""
+    if lerp:
+        return beta * (old - new) + new, abs(beta) * (np.abs(old) + np.abs(new)) + np.abs(new)
+    rest = float(np.float32(1) - np.float32(beta))  # MXNet takes 1 - beta in float32
+    return beta * old + rest * new, np.abs(beta * old) + np.abs(rest * new)

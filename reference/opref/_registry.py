@@ -1,0 +1,30 @@
+"""Finds the declarations, so that no list of operators is kept by hand."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from types import MappingProxyType, ModuleType
+
+from opref import _ops
+from opref._operator import Operator
+
+
+def declared_in(module: ModuleType) -> list[Operator]:
+    return [value for value in vars(module).values() if isinstance(value, Operator)]
+
+
+@functools.cache
+def operators() -> Mapping[str, Operator]:
+    """Every bundled operator, by name."""
+    found: dict[str, Operator] = {}
+    for module in pkgutil.walk_packages(_ops.__path__, f"{_ops.__name__}."):
+        for op in declared_in(importlib.import_module(module.name)):
+            if found.setdefault(op.name, op) is not op:
+                raise RuntimeError(f"{module.name} declares {op.name} a second time")
+    return MappingProxyType(dict(sorted(found.items())))
+
+
+def get(name: str) -> Operator:
+    """The bundled operator of that name. Raises KeyError if there is none."""
+    return operators()[name]

@@ -1,0 +1,48 @@
+"""What a declaration is written with."""
+
+from opref._attrs import Attr, Refused
+from opref._dtypes import FLOATS, INTEGERS, SIGNED, UNSIGNED, Array, Shape, round_to
+from opref._estimate import Estimate
+from opref._families.elementwise import elementwise
+from opref._families.general import operator
+from opref._parts import (
+    Call,
+    Example,
+    Gradient,
+    Input,
+    Output,
+    Refusal,
+    Sample,
+    Signature,
+    Spec,
+    Special,
+    Variant,
+    signatures,
+)
+
+__all__ = [
+    "FLOATS",
+    "INTEGERS",
+    "SIGNED",
+    "UNSIGNED",
+    "Array",
+    "Attr",
+    "Call",
+    "Estimate",
+    "Example",
+    "Gradient",
+    "Input",
+    "Output",
+    "Refusal",
+    "Refused",
+    "Sample",
+    "Shape",
+    "Signature",
+    "Spec",
+    "Special",
+    "Variant",
+    "elementwise",
+    "operator",
+    "round_to",
+    "signatures",
+]
