@@ -6,7 +6,6 @@ import pkgutil
 from collections.abc import Mapping
 from types import MappingProxyType, ModuleType
 
-from opref import _ops
 from opref._operator import Operator
 
 
@@ -18,7 +17,8 @@ def declared_in(module: ModuleType) -> list[Operator]:
 def operators() -> Mapping[str, Operator]:
     """Every bundled operator, by name."""
     found: dict[str, Operator] = {}
-    for module in pkgutil.walk_packages(_ops.__path__, f"{_ops.__name__}."):
+    package = importlib.import_module("opref._ops")
+    for module in pkgutil.walk_packages(package.__path__, "opref._ops."):
         for op in declared_in(importlib.import_module(module.name)):
             if found.setdefault(op.name, op) is not op:
                 raise RuntimeError(f"{module.name} declares {op.name} a second time")
