@@ -45,6 +45,10 @@ def elementwise(
                 others += _narrower(shape)
             for other in others:
                 yield Sample((*full[:i], other, *full[i + 1 :]), attrs)
+        if broadcast and len(spread) > 1 and len(shape) > 1:  # no input has the output's shape
+            column, row = (*shape[:-1], 1), shape[-1:]
+            crossed = [(1,) if p.scalar else column if p.name == spread[0] else row for p in ins]
+            yield Sample(tuple(crossed), attrs)
 
     if len(spread) > 1:
         rule = "broadcast together as in numpy" if broadcast else "have one shape"
@@ -57,6 +61,27 @@ def elementwise(
         arrange=arrange,
         family=family,
         elementwise=True,
+        **details,
+    )
+
+
+def binary(
+    family: str,
+    dtypes: Sequence[str],
+    *,
+    result: str | None = None,
+    signatures: Sequence[Signature] = (),
+    **details: Unpack[Details],
+) -> Declarer:
+    """Declare an operator on x1 and x2, which broadcast."""
+    return elementwise(
+        "x1",
+        "x2",
+        dtypes=dtypes,
+        result=result,
+        signatures=signatures,
+        broadcast=True,
+        family=family,
         **details,
     )
 
