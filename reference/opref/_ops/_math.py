@@ -1,0 +1,78 @@
+"""Float64 functions that activations and their gradients share, with float32 error terms.
+
+Errors are absolute and in units of u, as `Estimate.error` is.
+"""
+
+import math
+
+import numpy as np
+
+from opref._dtypes import widen
+from opref.declare import Array, Estimate, round_to
+
+U = 2.0**-24
+TINY = 2.0**-149
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+FAST_GELU_SLOPE = 1.702
+GELU_CUBIC = 0.044715
+GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
+
+ROUNDED_ONCE = "The result is correctly rounded, either directly or by way of float32."
+
+
+def as_float32(x: Array | float) -> Array:
+    """What a float32 register would hold, as float64."""
+    return widen(round_to(x, "float32"))
+
+
+def rounded_once(value: Array, *, signed_zero: bool = True) -> Estimate:
+    """The result of one arithmetic operation; see `ROUNDED_ONCE`."""
+    return Estimate(value, signed_zero=signed_zero, alternatives=(round_to(value, "float32"),))
+
+
+def sigmoid(t: Array) -> Array:
+    small = np.exp(-np.abs(t))
+    return np.asarray(np.where(t < 0, small, 1.0) / (1 + small))
+
+
+def softplus(t: Array) -> Array:
+    return np.asarray(np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t))))
+
+
+def normal_cdf(x: Array) -> Array:
+    """Through erfc, since 1 + erf is zero from x = -9 on even in float64."""
+    from scipy.special import erfc
+
+    return np.asarray(0.5 * erfc(-x / math.sqrt(2)))
+
+
+def normal_pdf(x: Array) -> Array:
+    return np.asarray(np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+
+
+def gelu_logit(x: Array) -> Array:
+    """The t for which the tanh form of gelu is x * sigmoid(t)."""
+    return np.asarray(GELU_SLOPE * x * (1 + GELU_CUBIC * x * x))
+
+
+def sigmoid_error(t: Array, roundings: float = 0) -> Array:
+    """The error of a float32 sigmoid whose argument carries so many roundings.
+
+    1 / (1 + exp(-t)) errs by 8u relatively. (1 + tanh(t / 2)) / 2 inherits half of tanh's 10u,
+    which is an absolute error where the sum cancels.
+    """
+    s = sigmoid(t)
+    moved = np.where(np.isinf(t), 0, roundings * np.abs(t) * s * (1 - s))
+    return np.where(t < -32, _saturated(s), 8 * s + 5 * np.maximum(1 - 2 * s, 0) + moved)
+
+
+def normal_cdf_error(x: Array) -> Array:
+    """The error of (1 + erf(x / sqrt(2))) / 2 in float32: 16 roundings of its two terms."""
+    cdf = normal_cdf(x)
+    return np.where(x < -10, _saturated(cdf), 16 * np.maximum(cdf, 1 - cdf))
+
+
+def _saturated(gate: Array) -> Array:
+    # This far out tanh and erf are exactly -1 in float32, so the gate may be 0 but not noise,
+    # which a large x would multiply into any number at all.
+    return np.where(gate > 0, (gate + 8 * TINY) / U, 0.0)
