@@ -1,0 +1,167 @@
+// Turns a functor over vectors into an elementwise kernel. This is the header that kernels include.
+//
+// A functor takes one vector for each input and returns a vector, `results(a, b, ...)` for several
+// outputs, or `as_bool(mask)` for a bool one. A generic lambda is instantiated for each compute
+// type of kSet. It captures plain values only.
+#pragma once
+
+#include <utility>
+
+#include "core/op.h"
+#include "isa/memory.h"
+#include "isa/sweep.h"
+
+namespace opc::OPC_ISA {
+
+template <class V, int N>
+struct Results {
+  V values[N];
+};
+template <class V, class... Rest>
+OPC_INLINE Results<V, 1 + sizeof...(Rest)> results(V first, Rest... rest) {
+  return {{first, rest...}};
+}
+
+template <class Mask>
+struct BoolResult {
+  Mask mask;
+};
+template <class Mask>
+OPC_INLINE BoolResult<Mask> as_bool(Mask mask) {
+  return {mask};
+}
+
+enum MapFlags : unsigned {
+  kBroadcast = 1,    // inputs broadcast as in numpy, rather than having one shape
+  kMixedFloats = 2,  // inputs may mix float16, bfloat16 and float32, which gives float32
+};
+
+namespace detail {
+
+template <class V>
+struct Writer {
+  static constexpr int kCount = 1;
+  template <class T>
+  static OPC_INLINE void write(char* const* data, int64_t at, V v) {
+    store(reinterpret_cast<T*>(data[0]) + at, v);
+  }
+};
+template <class V, int N>
+struct Writer<Results<V, N>> {
+  static constexpr int kCount = N;
+  template <class T>
+  static OPC_INLINE void write(char* const* data, int64_t at, const Results<V, N>& r) {
+#pragma GCC unroll 12
+    for (int i = 0; i < N; ++i) store(reinterpret_cast<T*>(data[i]) + at, r.values[i]);
+  }
+};
+template <class Mask>
+struct Writer<BoolResult<Mask>> {
+  static constexpr int kCount = 1;
+  template <class T>
+  static OPC_INLINE void write(char* const* data, int64_t at, BoolResult<Mask> r) {
+    store_mask(reinterpret_cast<Bool8*>(data[0]) + at, r.mask);
+  }
+};
+
+template <class R>
+constexpr bool kIsBool = false;
+template <class Mask>
+constexpr bool kIsBool<BoolResult<Mask>> = true;
+
+template <class F, class V, class... Arguments>
+constexpr size_t arity() {
+  if constexpr (std::is_invocable_v<const F&, V, Arguments...>) {
+    return 1 + sizeof...(Arguments);
+  } else {
+    static_assert(sizeof...(Arguments) < kMaxOperands, "the functor does not take these vectors");
+    if constexpr (sizeof...(Arguments) < kMaxOperands) return arity<F, V, V, Arguments...>();
+  }
+}
+
+template <class T, class F, class = std::make_index_sequence<arity<F, Vec<Compute<T>>>()>>
+struct LoopFor;
+
+template <class T, class F, size_t... I>
+struct LoopFor<T, F, std::index_sequence<I...>> {
+  using V = Vec<Compute<T>>;
+  using Result = decltype(std::declval<const F&>()((void(I), V{})...));
+  static constexpr int kInputs = sizeof...(I), kOutputs = Writer<Result>::kCount;
+
+  __attribute__((flatten)) static void body(const void* functor, char* const* data, int64_t count) {
+    // Local copies tell the compiler that the stores cannot change these.
+    const F f = *static_cast<const F*>(functor);
+    const T* const inputs[] = {reinterpret_cast<const T*>(data[I])...};
+    char* outputs[kOutputs];
+    for (int i = 0; i < kOutputs; ++i) outputs[i] = data[kInputs + i];
+    for (int64_t at = 0; at < count; at += kLanesOf<V>) {
+      Writer<Result>::template write<T>(outputs, at, f(load(inputs[I] + at)...));
+    }
+  }
+
+  static constexpr Loop kLoop = {body,     kLanesOf<V>, kInputs,
+                                 kOutputs, kDTypeOf<T>, kIsBool<Result> ? kBool : kDTypeOf<T>};
+};
+
+// The dtypes that get a loop: the compute types, and on the fast instruction sets the 16-bit
+// floats, whose conversions then happen in registers.
+constexpr DTypes loop_dtypes(DTypes set) {
+  return compute_types(set) | (kHasFma ? set & kFloats : 0);
+}
+
+// Peels the members off kSet one by one, lowest first.
+template <class F, DTypes kSet, DType... kPeeled>
+struct LoopList : LoopList<F, kSet&(kSet - 1), kPeeled..., DType(kSet & (~kSet + 1))> {};
+template <class F, DType... kPeeled>
+struct LoopList<F, 0, kPeeled...> {
+  static constexpr Loop kLoops[] = {LoopFor<Storage<kPeeled>, F>::kLoop...};
+};
+
+// Checks the call, declares the outputs and adds the sweep. Not a template, to keep builds short.
+void map_call(Plan& plan, DTypes allowed, unsigned flags, Span<Loop> loops, const void* functor,
+              size_t functor_size);
+const Loop& pick_loop(Span<Loop> loops, Span<View> inputs, Span<View> outputs);
+
+}  // namespace detail
+
+// The loops of a functor type for a set of dtypes.
+template <DTypes kSet, class F>
+Span<Loop> loops_of() {
+  static_assert(std::is_trivially_copy_constructible_v<F>, "a functor captures plain values only");
+  constexpr auto& list = detail::LoopList<F, detail::loop_dtypes(kSet)>::kLoops;
+  return {list, int(sizeof list / sizeof(Loop))};
+}
+
+// A whole kernel. The inputs that are present must share a dtype from kSet and a shape; the outputs
+// get that shape, and that dtype or bool.
+template <DTypes kSet, class F>
+void map(Plan& plan, const F& f, unsigned flags = 0) {
+  detail::map_call(plan, kSet, flags, loops_of<kSet, F>(), &f, sizeof f);
+}
+
+// For a kernel that checks its own arguments. The views may have any dtypes, and the inputs are
+// broadcast to the outputs' shape. The functor runs in the widest compute type among the inputs,
+// with floats wider than integers, or in the widest of kSet if kSet lacks that one.
+template <DTypes kSet, class F>
+void map_views(Plan& plan, Span<View> inputs, Span<View> outputs, const F& f) {
+  const Loop& loop = detail::pick_loop(loops_of<kSet, F>(), inputs, outputs);
+  add_sweep(plan, loop, inputs, outputs, &f, sizeof f);
+}
+
+// As map_views, but the caller runs it from a step, with a functor of type F.
+template <DTypes kSet, class F>
+Sweep make_sweep(Plan& plan, Span<View> inputs, Span<View> outputs) {
+  return {plan, detail::pick_loop(loops_of<kSet, F>(), inputs, outputs), inputs, outputs};
+}
+
+// As map_views, with the functor that `make(run)` returns: it can read `scalar<T>(run, view)`.
+template <DTypes kSet, class Make>
+void map_views_with(Plan& plan, Span<View> inputs, Span<View> outputs, Make make) {
+  using F = std::invoke_result_t<const Make&, const Run&>;
+  plan.step([sweep = make_sweep<kSet, F>(plan, inputs, outputs), make](const Run& run) {
+    const F f = make(run);
+    sweep.run(run, &f);
+  });
+}
+
+}  // namespace opc::OPC_ISA

@@ -1,0 +1,131 @@
+// Loads that widen to a compute type and stores that narrow from one, for 16-bit floats and the
+// compute types themselves. Pointers need only the alignment of one element.
+#pragma once
+
+#include "core/dtype.h"
+#include "isa/simd.h"
+
+namespace opc::OPC_ISA {
+
+template <class V>
+OPC_INLINE V load_bytes(const void* from) {
+  V v;
+  __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+OPC_INLINE void store_bytes(void* to, V v) {
+  __builtin_memcpy(to, &v, sizeof v);
+}
+
+using PackedHalves = Vec<uint16_t, kLanes<float>>;
+
+// GCC makes slow code of these two conversions for AVX2.
+OPC_INLINE U32 widen_halves(PackedHalves v) {
+#if OPC_VECTOR_BYTES == 32
+  return (U32)_mm256_cvtepu16_epi32((__m128i)v);
+#else
+  return convert_lanes<uint32_t>(v);
+#endif
+}
+
+OPC_INLINE PackedHalves high_halves(U32 v) {
+#if OPC_VECTOR_BYTES == 32
+  const __m256i picked = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi64x(0x0f0e0b0a07060302));
+  return (PackedHalves)_mm256_castsi256_si128(_mm256_permute4x64_epi64(picked, 0x08));
+#else
+  return convert_lanes<uint16_t>(v >> 16);
+#endif
+}
+
+template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+OPC_INLINE Vec<T> load(const T* from) {
+  return load_bytes<Vec<T>>(from);
+}
+
+template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+OPC_INLINE void store(T* to, Vec<T> v) {
+  store_bytes(to, v);
+}
+
+OPC_INLINE F32 load(const BFloat16* from) {
+  return (F32)(widen_halves(load_bytes<PackedHalves>(from)) << 16);
+}
+
+// Leaves the nearest bfloat16 in the high half of each lane. Rounding could carry a NaN's payload
+// into the exponent, so a NaN becomes all ones, which is a NaN too.
+OPC_INLINE U32 round_to_bfloat16(F32 v) {
+  const U32 u = (U32)v;
+  return (u + 0x7fff + ((u >> 16) & 1)) | (U32)(v != v);
+}
+
+OPC_INLINE void store(BFloat16* to, F32 v) { store_bytes(to, high_halves(round_to_bfloat16(v))); }
+
+OPC_INLINE F32 load(const Float16* from) {
+  const auto v = load_bytes<PackedHalves>(from);
+#if OPC_VECTOR_BYTES == 64
+  return _mm512_cvtph_ps((__m256i)v);
+#elif OPC_VECTOR_BYTES == 32
+  return _mm256_cvtph_ps((__m128i)v);
+#elif defined(__aarch64__)
+  return vcvt_f32_f16((float16x4_t)v);
+#else
+  const I32 half = (I32)widen_halves(v), rest = half & 0x7fff;
+  const F32 normal = (F32)((rest << 13) + select(rest >= 0x7c00, splat<I32>(224 << 23), 112 << 23));
+  const F32 magnitude = select(rest < 0x400, convert_lanes<float>(rest) * 0x1p-24f, normal);
+  return copysign(magnitude, (F32)(half << 16));
+#endif
+}
+
+OPC_INLINE void store(Float16* to, F32 v) {
+#if OPC_VECTOR_BYTES == 64
+  store_bytes(to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif OPC_VECTOR_BYTES == 32
+  store_bytes(to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+  store_bytes(to, vcvt_f16_f32(v));
+#else
+  const F32 size = abs(v);
+  const I32 u = bits(size);
+  const I32 normal = (u - (112 << 23) + 0xfff + ((u >> 13) & 1)) >> 13;
+  // Floats next to 0.5 are spaced like float16's subnormals, so the sum does the rounding.
+  const I32 subnormal = bits(size + 0.5f) - bits(splat<F32>(0.5f));
+  const I32 finite = select(size < 0x1p-14f, subnormal, min(normal, 0x7c00));
+  const U32 magnitude = (U32)select(v != v, 0x7e00, finite);
+  store_bytes(to, high_halves((magnitude << 16) | ((U32)v & 0x80000000u)));
+#endif
+}
+
+// Stores one byte for each lane of a mask: 1 where it is set, else 0.
+template <class Mask>
+OPC_INLINE void store_mask(Bool8* to, Mask mask) {
+#if OPC_VECTOR_BYTES == 32
+  if constexpr (kLanesOf<Mask> == 8) {
+    const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)mask),
+                                          _mm256_extracti128_si256((__m256i)mask, 1));
+    return _mm_storel_epi64(reinterpret_cast<__m128i*>(to),
+                            _mm_abs_epi8(_mm_packs_epi16(words, words)));
+  }
+#endif
+  store_bytes(to, convert_lanes<int8_t>(-mask));
+}
+
+// For the end of a row: these touch only the first `count` elements, at most a vector's worth.
+template <class T, class V = Vec<Compute<T>>>
+OPC_INLINE V load_first(const T* from, int64_t count, Compute<T> fill = 0) {
+  T padded[kLanesOf<V>] = {};
+  __builtin_memcpy(padded, from, count * sizeof(T));
+  Bits<V> index = {};
+  for (int i = 0; i < kLanesOf<V>; ++i) index[i] = i;
+  return select(index < splat<Bits<V>>(count), load(padded), fill);
+}
+
+template <class T>
+OPC_INLINE void store_first(T* to, int64_t count, Vec<Compute<T>> v) {
+  T padded[kLanes<Compute<T>>];
+  store(padded, v);
+  __builtin_memcpy(to, padded, count * sizeof(T));
+}
+
+}  // namespace opc::OPC_ISA

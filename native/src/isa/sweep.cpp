@@ -1,0 +1,170 @@
+#include "isa/sweep.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/threads.h"
+#include "isa/memory.h"
+#include "isa/strided.h"
+
+namespace opc::OPC_ISA {
+namespace {
+
+// Elements converted at a time. The buffers of all operands stay in the L1 cache.
+constexpr int64_t kBlock = 256;
+
+void repeat_first(char* buffer, int64_t count, int64_t size) {
+  copy_matrix({buffer, 0, 0}, {buffer + size, 0, size}, 1, count - 1, size);
+}
+
+}  // namespace
+
+struct Sweep::Job {
+  const void* functor;
+  char* origins[kMaxOperands];
+};
+
+Sweep::Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs)
+    : tiling_(inputs, outputs), loop_(loop) {
+  if (inputs.size != loop.inputs || outputs.size != loop.outputs) {
+    fail(OPC_ERR_INTERNAL, "the functor maps %d inputs to %d outputs, but is given %d and %d",
+         loop.inputs, loop.outputs, inputs.size, outputs.size);
+  }
+  threads_ =
+      int(std::min<int64_t>(plan.threads(), ceil_div(tiling_.tiles, tiling_.tiles_per_task)));
+  plan.reserve_temporary(tiling_.stage_bytes * threads_);
+  for (int i = 0; i < tiling_.operand_count; ++i) {
+    const Tiling::Operand& operand = tiling_.operands[i];
+    converters_[i] = i < loop.inputs ? converter(operand.dtype, loop.input_dtype)
+                                     : converter(loop.output_dtype, operand.dtype);
+    if (operand.dtype != loop_dtype(i)) converted_ |= 1u << i;
+    if (!operand.staged && operand.strides[0] == 0) repeated_ |= 1u << i;
+  }
+}
+
+DType Sweep::loop_dtype(int operand) const {
+  return operand < loop_.inputs ? loop_.input_dtype : loop_.output_dtype;
+}
+
+void Sweep::run(const Run& run, const void* functor) const {
+  const Tiling& t = tiling_;
+  if (t.tiles == 0) return;
+  Job job;
+  job.functor = functor;
+  for (int i = 0; i < t.operand_count; ++i) job.origins[i] = run.data(t.operands[i].place);
+  if (t.tiles == 1) return run_tile(job, 0, run.temporary());
+  parallel_for(ceil_div(t.tiles, t.tiles_per_task), threads_, [&](int64_t task, int worker) {
+    const int64_t end = std::min(t.tiles, (task + 1) * t.tiles_per_task);
+    for (int64_t tile = task * t.tiles_per_task; tile < end; ++tile) {
+      run_tile(job, tile, run.temporary() + worker * t.stage_bytes);
+    }
+  });
+}
+
+void Sweep::run_tile(const Job& job, int64_t tile, char* stage) const {
+  const Tiling& t = tiling_;
+  int64_t corner[kMaxRank] = {};
+  for (int d = 0; tile > 0; ++d) {
+    const int64_t extent = d == 0 ? t.cols : d == 1 ? t.rows : 1;
+    const int64_t count = ceil_div(t.sizes[d], extent);
+    corner[d] = tile % count * extent;
+    tile /= count;
+  }
+  const int64_t cols = std::min(t.cols, t.sizes[0] - corner[0]);
+  const int64_t rows = std::min(t.rows, t.sizes[1] - corner[1]);
+
+  Strided tensors[kMaxOperands], dense[kMaxOperands];
+  for (int i = 0; i < t.operand_count; ++i) {
+    const Tiling::Operand& operand = t.operands[i];
+    int64_t offset = 0;
+    for (int d = 0; d < t.rank; ++d) offset += corner[d] * operand.strides[d];
+    dense[i] = tensors[i] = {job.origins[i] + offset, operand.strides[1], operand.strides[0]};
+    if (!operand.staged) continue;
+    dense[i] = {stage + operand.stage_offset, operand.stage_pitch, size_of(operand.dtype)};
+    if (i < t.input_count) copy_matrix(tensors[i], dense[i], rows, cols, dense[i].col_step);
+  }
+  for (int64_t row = 0; row < (t.packed ? 1 : rows); ++row) {
+    char* data[kMaxOperands];
+    for (int i = 0; i < t.operand_count; ++i) data[i] = dense[i].data + row * dense[i].row_step;
+    run_row(job, data, t.packed ? rows * cols : cols);
+  }
+  for (int i = t.input_count; i < t.operand_count; ++i) {
+    if (t.operands[i].staged) copy_matrix(dense[i], tensors[i], rows, cols, dense[i].col_step);
+  }
+}
+
+void Sweep::run_row(const Job& job, char* const* data, int64_t count) const {
+  const int64_t direct = repeated_ | converted_ ? 0 : count & -loop_.lanes;
+  if (direct > 0) loop_.body(job.functor, data, direct);
+  if (direct < count) run_blocks(job, data, direct, count);
+}
+
+// Goes through buffers for the operands that need it, and for all of them in a last partial
+// vector, so that nothing beyond the end of a row is touched.
+void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t end) const {
+  // The extra cache line keeps the buffers from falling on the same sets.
+  alignas(64) char buffers[kMaxOperands][kBlock * 8 + 64];
+  const int inputs = tiling_.input_count, operands = tiling_.operand_count;
+  const int64_t input_size = size_of(loop_.input_dtype);
+  for (int i = 0; i < inputs; ++i) {
+    if (!(repeated_ >> i & 1)) continue;
+    converters_[i](data[i], buffers[i], 1);
+    repeat_first(buffers[i], std::min(kBlock, round_up(end - start, loop_.lanes)), input_size);
+  }
+  while (start < end) {
+    const bool partial = end - start < loop_.lanes;
+    const int64_t count = partial ? end - start : std::min(kBlock, (end - start) & -loop_.lanes);
+    const uint32_t buffered = partial ? ~0u : repeated_ | converted_;
+    char *here[kMaxOperands], *arguments[kMaxOperands];
+    for (int i = 0; i < operands; ++i) {
+      arguments[i] = buffers[i];
+      if (repeated_ >> i & 1) continue;
+      here[i] = data[i] + start * size_of(tiling_.operands[i].dtype);
+      if (!(buffered >> i & 1)) {
+        arguments[i] = here[i];
+      } else if (i < inputs) {
+        if (partial) std::memset(buffers[i], 0, kVectorBytes);
+        converters_[i](here[i], buffers[i], count);
+      }
+    }
+    loop_.body(job.functor, arguments, partial ? loop_.lanes : count);
+    for (int i = inputs; i < operands; ++i) {
+      if (buffered >> i & 1) converters_[i](buffers[i], here[i], count);
+    }
+    start += count;
+  }
+}
+
+void add_sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs,
+               const void* functor, size_t functor_size) {
+  struct alignas(64) Line {
+    char bytes[64];
+  };
+  std::vector<Line> state(ceil_div(functor_size, sizeof(Line)));
+  std::memcpy(state.data(), functor, functor_size);
+  plan.step([sweep = Sweep(plan, loop, inputs, outputs), state = std::move(state)](const Run& run) {
+    sweep.run(run, state.data());
+  });
+}
+
+void copy(Plan& plan, const View& from, const View& to) {
+  Loop loop;
+  const bool direct = from.dtype == to.dtype || (to.dtype == kFloat32 && from.dtype & kFloats);
+  loop.input_dtype = direct ? from.dtype : compute_type(from.dtype);
+  loop.output_dtype = to.dtype;
+  loop.body = [](const void* functor, char* const* data, int64_t count) {
+    load_bytes<Converter>(functor)(data[0], data[1], count);
+  };
+  const Converter convert = converter(loop.input_dtype, loop.output_dtype);
+  add_sweep(plan, loop, {from}, {to}, &convert, sizeof convert);
+}
+
+View dense_input(Plan& plan, const View& view, DType dtype) {
+  if (view.is_dense() && view.dtype == dtype) return view;
+  View result = plan.scratch(view.shape, dtype);
+  result.name = view.name;
+  copy(plan, view, result);
+  return result;
+}
+
+}  // namespace opc::OPC_ISA
