@@ -64,9 +64,20 @@ def round_to(values: ArrayLike, dtype: str) -> Array:
     """Convert with a single rounding, to nearest with ties to even."""
     values = np.asarray(values)
     with np.errstate(all="ignore"):
-        if values.dtype == np.float64 and dtype in ("bfloat16", *FLOAT8S):
-            values = _float32_without_false_ties(values)
+        if dtype in ("bfloat16", *FLOAT8S) and values.dtype not in (DTYPES[dtype], np.float32):
+            values = _float32_without_false_ties(_float64_rounded_to_odd(values))
+        elif dtype_name(values.dtype) in FLOAT8S and values.dtype != DTYPES[dtype]:
+            values = values.astype(np.float32)  # ml_dtypes lacks some direct casts
         return values.astype(DTYPES[dtype], copy=False)
+
+
+def _float64_rounded_to_odd(values: Array) -> Array:
+    # Past 2**53, fold the 11 lowest bits into one sticky bit, which no later rounding can mistake
+    # for a tie.
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        odd = values >> 11 << 11 | (values & 0x7FF != 0).astype(values.dtype) << 11
+        values = np.where(np.abs(values.astype(np.float64)) < 2.0**53, values, odd)
+    return values.astype(np.float64, copy=False)
 
 
 def _float32_without_false_ties(values: Array) -> Array:
