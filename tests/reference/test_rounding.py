@@ -1,0 +1,111 @@
+"""round_to and cast against exact fractions."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import opref
+from opref._dtypes import DTYPES, FLOAT8S, INTEGERS, bits, finfo, is_float, round_to, widen
+from opref._estimate import rejected
+from opref._parts import Spec
+
+NARROW = ("float16", "bfloat16", *FLOAT8S)
+
+
+def nearest(x, dtype):
+    """x, an int or a finite float, rounded to `dtype` with ties to even."""
+    info = finfo(dtype)
+    exponent = abs(x).bit_length() if isinstance(x, int) else math.frexp(x)[1]
+    unit = Fraction(2) ** (max(exponent - 1, int(info.minexp)) - int(info.nmant))
+    result = round(Fraction(x) / unit) * unit
+    if abs(result) > float(info.max):
+        return math.nan if dtype == "float8_e4m3fn" else math.copysign(math.inf, x)
+    return math.copysign(result, x)
+
+
+def every(dtype):
+    size = DTYPES[dtype].itemsize
+    return np.arange(256**size, dtype=f"u{size}").view(DTYPES[dtype])
+
+
+@pytest.mark.parametrize("source", ["float64", "float32"])
+@pytest.mark.parametrize("dtype", NARROW)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_every_tie_and_both_its_neighbours(source, dtype, sign):
+    values = widen(every(dtype))
+    grid = np.unique(np.abs(values[np.isfinite(values)]))
+    low, high = sign * grid[:-1], sign * grid[1:]
+    ties = ((low + high) / 2).astype(source)
+    even = np.where(np.arange(low.size) % 2 == 0, low, high)
+    for x, expected in (
+        (np.nextafter(ties, low.astype(source)), low),
+        (ties, even),
+        (np.nextafter(ties, high.astype(source)), high),
+    ):
+        np.testing.assert_array_equal(bits(widen(round_to(x, dtype))), bits(expected))
+
+
+@pytest.mark.parametrize("source", ["int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("dtype", [*NARROW, "float32", "float64"])
+def test_integers_beside_ties_round_once(source, dtype):
+    digits, limits = int(finfo(dtype).nmant) + 1, np.iinfo(source)
+    beside = [
+        sign * (2**top + odd * 2 ** (top - digits) + step)
+        for top in range(digits, 64)
+        for odd in (1, 3)
+        for step in (-1, 0, 1)
+        for sign in (1, -1)
+    ]
+    numbers = [x for x in (*beside, 0, limits.min, limits.max) if limits.min <= x <= limits.max]
+    got = widen(opref.cast(np.array(numbers, source), dtype))
+    np.testing.assert_array_equal(got, [nearest(x, dtype) for x in numbers])
+
+
+def exact_cast(x, dtype):
+    """None where the result is unspecified."""
+    if dtype == "bool":
+        return x != 0
+    if is_float(dtype):
+        if math.isfinite(x):
+            return nearest(x, dtype)
+        return math.nan if dtype == "float8_e4m3fn" else x
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if isinstance(x, int):
+        return (x - low) % (high - low + 1) + low
+    return int(x) if math.isfinite(x) and low <= int(x) <= high else None
+
+
+@pytest.mark.parametrize("source", DTYPES)
+def test_cast_to_every_dtype(source):
+    noise = np.random.default_rng(0).integers(0, 256, 160, np.uint8)
+    x = (noise & 1 if source == "bool" else noise).view(DTYPES[source])
+    if is_float(source):
+        edges = [0.5, 1.5, 127.9, 128, 255.5, 464, 465, 65519.9, 2**31, 2**63, 2**64, math.inf]
+        x = np.concatenate([x, round_to([*edges, *np.negative(edges), math.nan], source)])
+    for dtype in DTYPES:
+        call = opref.cast.plan([Spec(x.shape, source)], {"dst_type": dtype})
+        (estimate,) = opref.cast.evaluate(call, [x])
+        expected = [exact_cast(value, dtype) for value in widen(x).tolist()]
+        got = widen(opref.cast(x, dtype)).tolist()
+        free = np.broadcast_to(estimate.unspecified, x.shape)
+        assert free.tolist() == [value is None for value in expected]
+        for one, right in zip(got, expected, strict=True):
+            assert right is None or one == right or (one != one and right != right), dtype
+
+
+@pytest.mark.parametrize(
+    "x", [np.array([2**60 + 2**52 + 1]), np.array([1 + 2.0**-8 + 2.0**-40])], ids=str
+)
+def test_a_detour_through_float32_is_rejected(x):
+    call = opref.cast.plan([Spec((1,), x.dtype.name)], {"dst_type": 27})
+    twice = x.astype(np.float32).astype(DTYPES["bfloat16"])
+    assert rejected(opref.cast.evaluate(call, [x])[0], twice).all()
+    assert not rejected(opref.cast.evaluate(call, [x], "through_float32")[0], twice).any()
+
+
+@pytest.mark.parametrize("source", [*INTEGERS, "float64", "bool"])
+def test_rank_0(source):
+    assert opref.cast(np.ones((), source), "bfloat16") == 1
+    assert opref.cast(np.ones((), source), "uint64") == 1
