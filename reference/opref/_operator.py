@@ -56,6 +56,7 @@ class Operator:
         boundaries: For each input, the points where the formula switches branch.
         prepare: Makes random inputs valid, as indices must be. Gets the call, the flat inputs
             and a random generator, and returns the flat inputs.
+        reduces: For each input that an output accumulates over, the axes along which it does.
         ignored: Attributes that case files carry and that mean nothing.
     """
 
@@ -82,6 +83,7 @@ class Operator:
     gradient: Gradient | None = None
     example: Example | None = None
     prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]] | None = None
+    reduces: Callable[[Call], Mapping[str, tuple[int, ...]]] | None = None
     ignored: tuple[str, ...] = ()
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ class Details(TypedDict, total=False):
     gradient: Gradient
     example: Example
     prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]]
+    reduces: Callable[[Call], Mapping[str, tuple[int, ...]]]
     ignored: tuple[str, ...]
 
 
