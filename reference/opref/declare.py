@@ -5,6 +5,8 @@ from opref._dtypes import FLOATS, INTEGERS, SIGNED, UNSIGNED, Array, Shape, roun
 from opref._estimate import Estimate
 from opref._families.elementwise import elementwise
 from opref._families.general import operator
+from opref._families.normalisation import normalisation
+from opref._families.reduction import reduction
 from opref._parts import (
     Call,
     Example,
@@ -19,6 +21,7 @@ from opref._parts import (
     Variant,
     signatures,
 )
+from opref._sums import Axes, average, total
 
 __all__ = [
     "FLOATS",
@@ -27,6 +30,7 @@ __all__ = [
     "UNSIGNED",
     "Array",
     "Attr",
+    "Axes",
     "Call",
     "Estimate",
     "Example",
@@ -41,8 +45,12 @@ __all__ = [
     "Spec",
     "Special",
     "Variant",
+    "average",
     "elementwise",
+    "normalisation",
     "operator",
+    "reduction",
     "round_to",
     "signatures",
+    "total",
 ]
