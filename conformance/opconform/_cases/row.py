@@ -1,0 +1,67 @@
+"""One row as text, and the ways in which it can fail to become a case."""
+
+import difflib
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from opconform._result import Status
+
+T = TypeVar("T")
+
+
+class Problem(Exception):
+    """Why a row yields no case."""
+
+    def __init__(self, cause: str, column: str = "", status: Status = Status.INVALID) -> None:
+        super().__init__(cause)
+        self.cause, self.column, self.status = cause, column, status
+
+
+@dataclass(slots=True)
+class Row:
+    """A row with one alternative chosen in each cell. Empty cells are left out.
+
+    `spelled` has each column's name as the file writes it.
+    """
+
+    id: str
+    file: str
+    line: int
+    cells: Mapping[str, str]
+    spelled: Mapping[str, str]
+    warnings: list[str] = field(default_factory=list)
+
+    def parse(self, column: str, parser: Callable[[str], T]) -> T:
+        """Parsers take the text alone, so that they can cache what they return."""
+        try:
+            return parser(self.cells.get(column, ""))
+        except Problem as problem:
+            raise Problem(problem.cause, column, problem.status) from None
+
+    def warn(self, column: str, cause: str) -> None:
+        self.warnings.append(f"column {self.spelled.get(column, column)}: {cause}")
+
+
+def shown(value: object) -> str:
+    """A user's text or value, made safe and short for a message."""
+    text = repr(value[:61] if isinstance(value, str) else value)
+    return text if len(text) <= 62 else text[:59] + "..."
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
+    """The known name that `word` is probably a slip for."""
+    return _nearest(word[:100].lower(), tuple(known), cutoff)
+
+
+@functools.lru_cache(1024)
+def _nearest(word: str, known: tuple[str, ...], cutoff: float) -> str | None:
+    lowered = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word, lowered, 1, cutoff)
+    return lowered[close[0]] if close else None
+
+
+def hint(word: str, known: Iterable[str]) -> str:
+    name = nearest(word, known)
+    return f"; did you mean {name}?" if name else ""
