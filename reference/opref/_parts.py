@@ -131,13 +131,16 @@ class Gradient:
     """Marks an operator as the derivative of `forward`.
 
     `grad` names the input that holds the incoming gradient, `x` the one that holds the forward
-    input and `y` the one that holds the forward output.
+    input and `y` the one that holds the forward output. `y_if` names a bool attribute that makes
+    `x` hold the output instead. Other inputs and attributes pair with those of `forward` by name,
+    and output i is the derivative by its input i.
     """
 
     forward: str
     grad: str
     x: str | None = None
     y: str | None = None
+    y_if: str | None = None
 
 
 @dataclass(frozen=True)
