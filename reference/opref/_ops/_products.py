@@ -6,11 +6,10 @@ import math
 
 import numpy as np
 
+from opref._ops._math import FLOAT32_MAX, TINY, U
 from opref.declare import Array, Estimate
 
-U = 2.0**-24
-_TINY = 2.0**-149
-_LARGEST = float(np.finfo(np.float32).max) * (1 - 16 * U)  # rounding can carry a term over the top
+_LARGEST = FLOAT32_MAX * (1 - 16 * U)  # rounding can carry a term over the top
 
 ANY_ORDER = """\
 The factors may be multiplied in any order. So a partial product may underflow before the other
@@ -53,7 +52,7 @@ def product(
         unspecified=infinite & unsure,
         alternatives=(
             np.where(over & (value != 0), value * np.inf, value),
-            np.where(infinite & (least < 8 * _TINY), np.nan, value),
+            np.where(infinite & (least < 8 * TINY), np.nan, value),
         ),
     )
 

@@ -4,7 +4,7 @@ from math import inf, nan
 
 import numpy as np
 
-from opref._dtypes import widen
+from opref._ops._math import as_float32
 from opref._ops._products import also, exact_where, product
 from opref.declare import (
     FLOATS,
@@ -124,10 +124,6 @@ def hard_swish_grad(g: Array, x: Array) -> Estimate:
     return _hard_swish_grad(g, x, below=x < -3, inside=np.abs(x) <= 3)
 
 
-def _single(values: Array) -> Array:
-    return widen(round_to(values, "float32"))
-
-
 @elementwise(
     Input("grads", _G),
     Input("input_x", _X, domain=(-4, 4)),
@@ -160,11 +156,12 @@ def hard_sigmoid_grad(g: Array, x: Array, *, alpha: float, beta: float) -> Estim
     """Scale the gradient by alpha between the two knees. The knees and a NaN x give 0."""
     exact = alpha * x + beta
     plain, fused, wide = (
-        (t > 0) & (t < 1) for t in (_single(_single(alpha * x) + beta), _single(exact), exact)
+        (t > 0) & (t < 1)
+        for t in (as_float32(as_float32(alpha * x) + beta), as_float32(exact), exact)
     )
     estimate = exact_where(~plain, 0, Estimate(alpha * g, 3 * np.abs(alpha * g)))
     return also(
-        estimate, (plain != fused) | (plain != wide), np.where(plain, 0, _single(alpha * g))
+        estimate, (plain != fused) | (plain != wide), np.where(plain, 0, as_float32(alpha * g))
     )
 
 
@@ -224,7 +221,7 @@ def soft_shrink_grad(g: Array, x: Array, *, lambd: float) -> Array:
 
 
 def _through_float32(g: Array, x: Array, *, threshold: float) -> Array:
-    passed = np.where(_single(x) <= threshold, 0, _single(g))
+    passed = np.where(as_float32(x) <= threshold, 0, as_float32(g))
     return passed if g.dtype.kind == "f" else np.minimum(passed, 2**31 - 1)
 
 

@@ -1,14 +1,24 @@
 """Gradients of the smooth activations, whose slopes are built on the sigmoid."""
 
-import math
 from math import inf, nan
 from typing import Unpack
 
 import numpy as np
 
-from opref._dtypes import widen
 from opref._families.general import Declarer, Details
-from opref._ops._products import U, also, exact_where, overflows, product, unspecified_where
+from opref._ops._math import (
+    FAST_GELU_SLOPE,
+    GELU_CUBIC,
+    GELU_SLOPE,
+    U,
+    as_float32,
+    gelu_logit,
+    normal_cdf,
+    normal_pdf,
+    sigmoid,
+    softplus,
+)
+from opref._ops._products import also, exact_where, overflows, product, unspecified_where
 from opref._ops.output_grads import MIXED_FLOATS
 from opref.declare import (
     Array,
@@ -21,7 +31,6 @@ from opref.declare import (
     Special,
     Variant,
     elementwise,
-    round_to,
 )
 
 # The error of a sigmoid in units of u. It is absolute, since (1 + tanh(t / 2)) / 2 is honest.
@@ -65,18 +74,14 @@ def _gradient(
     )
 
 
-def _sigmoid(t: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-t)))
-
-
 def _while_live(t: Array, amplifier: Array) -> Array:
     return np.where(np.abs(t) < _SATURATED, np.abs(amplifier), 0)
 
 
 def _gated(g: Array, t: Array, w: Array) -> Estimate:
     """The gradient of x * sigmoid(t), taking the limit where t is infinite."""
-    s = _sigmoid(t)
-    bump = np.where(np.isinf(t), 0, w * s * _sigmoid(-t))
+    s = sigmoid(t)
+    bump = np.where(np.isinf(t), 0, w * s * sigmoid(-t))
     return product(g, s + bump, slack=12 * (1 + _while_live(t, w)))
 
 
@@ -133,21 +138,18 @@ def swish_grad(g: Array, x: Array, _: Array, *, scale: float) -> Estimate:
 )
 def fast_gelu_grad(g: Array, x: Array) -> Estimate:
     """Scale the gradient by the slope of fast_gelu."""
-    return _swish_grad(g, x, 1.702)
+    return _swish_grad(g, x, FAST_GELU_SLOPE)
 
 
 def _gelu_tanh_grad(g: Array, x: Array) -> Estimate:
-    linear, cubic = math.sqrt(8 / math.pi) * x, 0.044715 * x * x
-    return _gated(g, linear * (1 + cubic), linear * (1 + 3 * cubic))
+    return _gated(g, gelu_logit(x), GELU_SLOPE * x * (1 + 3 * GELU_CUBIC * x * x))
 
 
 def _gelu_grad(g: Array, x: Array, approximate: str) -> Estimate:
     if approximate == "tanh":
         return _gelu_tanh_grad(g, x)
-    from scipy.special import ndtr
-
-    bump = np.where(np.isinf(x), 0, x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi))
-    return _nan_or_limit(np.isinf(x), product(g, ndtr(x) + bump, slack=20))
+    bump = np.where(np.isinf(x), 0, x * normal_pdf(x))
+    return _nan_or_limit(np.isinf(x), product(g, normal_cdf(x) + bump, slack=20))
 
 
 _TANH_FORMULA = """\
@@ -234,10 +236,10 @@ def gelu_grad_v2(g: Array, x: Array, *, approximate: str) -> Estimate:
 )
 def mish_grad(g: Array, x: Array, tanhx: Array | None) -> Estimate:
     """Scale the gradient by the slope of mish."""
-    s, live = _sigmoid(x), _while_live(x, x)
+    s, live = sigmoid(x), _while_live(x, x)
     if tanhx is None:
-        softplus = np.logaddexp(x, 0)
-        t, rest = np.tanh(softplus), np.cosh(softplus) ** -2
+        inner = softplus(x)
+        t, rest = np.tanh(inner), np.cosh(inner) ** -2
         slope = t + np.where(np.isinf(x), 0, x * s * rest)
         slack = 17 + live * (34 * s + (_SIGMOID + 4) * rest)
         return _nan_or_limit(np.isinf(x), product(g, slope, slack=slack))
@@ -258,7 +260,7 @@ def mish_grad(g: Array, x: Array, tanhx: Array | None) -> Estimate:
 )
 def log_sigmoid_grad(g: Array, x: Array) -> Estimate:
     """Scale the gradient by the slope of log_sigmoid."""
-    return product(g, _sigmoid(-x), slack=_SIGMOID)
+    return product(g, sigmoid(-x), slack=_SIGMOID)
 
 
 @_gradient(
@@ -277,9 +279,9 @@ def log_sigmoid_grad(g: Array, x: Array) -> Estimate:
 def softplus_v2_grad(g: Array, x: Array, *, beta: float, threshold: float) -> Estimate:
     """Scale the gradient by the slope of softplus_v2. Equality takes the sigmoid branch."""
     t = beta * x
-    linear = widen(round_to(t, "float32")) > threshold
+    linear = as_float32(t) > threshold
     disputed = linear != (t > threshold)
-    slack = _SIGMOID + np.where(disputed, _sigmoid(-t) / U, 0)
+    slack = _SIGMOID + np.where(disputed, sigmoid(-t) / U, 0)
     return exact_where(
-        linear & ~disputed, g, product(g, np.where(linear, 1, _sigmoid(t)), slack=slack)
+        linear & ~disputed, g, product(g, np.where(linear, 1, sigmoid(t)), slack=slack)
     )
