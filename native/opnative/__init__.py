@@ -1,11 +1,55 @@
-"""Python functions generated from the operators of a native library."""
+"""Python functions generated from the operators of a native library.
+
+`nd` runs the bundled library's operators on arrays and `sym` builds graphs of them. `load` gives
+the same two namespaces for any other library.
+"""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from opnative._abi import installed_path as _installed_path
+from opnative._docstrings import NDArrayDoc, SymbolDoc
 from opnative._errors import LoadError, NativeError
+from opnative._library import Library, load
+from opnative._schema import Argument, OpDescription
+from opnative._scopes import AttrScope, NameManager, Prefix, profiler_scope
+from opnative._symbol import NumpySymbol, Symbol
 
-__all__ = ["LoadError", "NativeError", "get_include"]
+__all__ = [
+    "Argument",
+    "AttrScope",
+    "Library",
+    "LoadError",
+    "NDArrayDoc",
+    "NameManager",
+    "NativeError",
+    "NumpySymbol",
+    "OpDescription",
+    "Prefix",
+    "Symbol",
+    "SymbolDoc",
+    "contrib",
+    "get_include",
+    "load",
+    "nd",
+    "profiler_scope",
+    "sym",
+]
 
 
 def get_include() -> str:
     """The folder that holds ``opconform.h``, for a compiler's ``-I``."""
     return str(_installed_path("include/opconform.h").parent)
+
+
+if _TYPE_CHECKING:
+    from opnative import contrib, nd, sym
+else:
+
+    def __getattr__(name: str) -> object:
+        # Loaded on first use, so that a process that tests another library never maps this one.
+        if name not in ("nd", "sym", "contrib"):
+            raise AttributeError(f"module 'opnative' has no attribute {name!r}")
+        return getattr(load(), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

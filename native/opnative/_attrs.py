@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -69,6 +71,14 @@ def convert_attr(op: str, attr: AttrInfo, value: Any) -> Any:
         raise TypeError(f"{op}: {attr.name} must be {wanted}, not {value!r}") from None
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{op}: {attr.name} cannot be {value!r}: {error}") from None
+
+
+def parse_attr(op: str, attr: AttrInfo, value: Any) -> Any:
+    """Like `convert_attr`, but reads text too, which is all that an `AttrScope` can hold."""
+    if isinstance(value, str) and attr.type not in (AttrType.STRING, AttrType.DTYPE):
+        with contextlib.suppress(ValueError, SyntaxError):
+            value = float(value) if attr.type is AttrType.FLOAT else ast.literal_eval(value)
+    return convert_attr(op, attr, value)
 
 
 def complete_attrs(info: OpInfo, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -34,3 +34,12 @@ class LoadError(OSError):
     """A file is not a library that opnative can use."""
 
     __module__ = "opnative"
+
+
+# MXNet asserts in these two situations, and code written for it catches AssertionError.
+class InputError(TypeError, AssertionError):
+    """Something other than a tensor was given where one is needed."""
+
+
+class StructureError(ValueError, AssertionError):
+    """Nested tensors are not nested as they must be."""

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import opnative
+
 HERE = Path(__file__).parent
 
 
@@ -24,3 +26,8 @@ def build_toy(tmp_path_factory):
 @pytest.fixture(scope="session")
 def toy_path(build_toy):
     return build_toy()
+
+
+@pytest.fixture(scope="session")
+def toy(toy_path):
+    return opnative.load(toy_path)
