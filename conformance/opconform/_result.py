@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from opconform._case import Case
+
 
 class Status(StrEnum):
     PASS = "pass"
@@ -44,7 +46,6 @@ class Result:
     Attributes:
         dtype: That of the first input, or of the first output if there is no input.
         elements: The size of the largest tensor.
-        max_ulp: The largest error of a float output, in units in the last place.
     """
 
     id: str
@@ -55,5 +56,22 @@ class Result:
     findings: tuple[Finding, ...] = ()
     dtype: str | None = None
     elements: int | None = None
-    max_ulp: float | None = None
     seconds: float | None = None
+
+
+def result_of(
+    case: Case, status: Status, *findings: Finding, seconds: float | None = None
+) -> Result:
+    tensors = case.tensors
+    warnings = (Finding("warning", text) for text in case.warnings)
+    return Result(
+        case.id,
+        case.op,
+        status,
+        case.file,
+        case.line,
+        (*findings, *warnings),
+        tensors[0].dtype,
+        max(tensor.size for tensor in tensors),
+        seconds,
+    )

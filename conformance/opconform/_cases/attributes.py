@@ -9,7 +9,8 @@ import numpy as np
 
 from opconform._cases import dtypes, entries
 from opconform._cases.columns import ATTRIBUTES
-from opconform._cases.row import Problem, Row, nearest, shown
+from opconform._cases.row import Problem, Row, shown
+from opconform._errors import nearest
 from opconform._sources import Values
 from opref import Operator, Refused
 from opref._attrs import Attr

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from opconform._cases.row import Problem, nearest, shown
+from opconform._cases.row import Problem, shown
+from opconform._errors import nearest
 
 ATTRIBUTES = (
     "other_compilation_params",

@@ -1,13 +1,13 @@
 """Decides what a row is, and hands it to its dialect."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from opconform._case import Case
 from opconform._cases import kernel
-from opconform._cases.row import Problem, Row, hint, shown
+from opconform._cases.row import Problem, Row, shown
+from opconform._errors import hint
 from opconform._result import Status
 from opref import Operator
 

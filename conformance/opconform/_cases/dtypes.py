@@ -2,7 +2,8 @@
 
 import re
 
-from opconform._cases.row import Problem, hint, shown
+from opconform._cases.row import Problem, shown
+from opconform._errors import hint
 from opconform._result import Status
 from opref._dtypes import DTYPES
 

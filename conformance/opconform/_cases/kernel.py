@@ -9,9 +9,10 @@ from opconform._case import Case, default_aliases
 from opconform._cases import attributes, draft, dtypes, entries
 from opconform._cases.draft import Draft
 from opconform._cases.entries import Entries, Slots, members
-from opconform._cases.row import Problem, Row, hint, shown
+from opconform._cases.row import Problem, Row, shown
 from opconform._cases.signatures import Dtypes
 from opconform._cases.views import Placement
+from opconform._errors import hint
 from opref import Operator, Refused
 from opref._parts import Call, Input, Output
 from opref._slots import expand, list_length, order

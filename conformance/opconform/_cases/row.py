@@ -1,8 +1,6 @@
 """One row as text, and the ways in which it can fail to become a case."""
 
-import difflib
-import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -48,20 +46,3 @@ def shown(value: object) -> str:
     """A user's text or value, made safe and short for a message."""
     text = repr(value[:61] if isinstance(value, str) else value)
     return text if len(text) <= 62 else text[:59] + "..."
-
-
-def nearest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
-    """The known name that `word` is probably a slip for."""
-    return _nearest(word[:100].lower(), tuple(known), cutoff)
-
-
-@functools.lru_cache(1024)
-def _nearest(word: str, known: tuple[str, ...], cutoff: float) -> str | None:
-    lowered = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word, lowered, 1, cutoff)
-    return lowered[close[0]] if close else None
-
-
-def hint(word: str, known: Iterable[str]) -> str:
-    name = nearest(word, known)
-    return f"; did you mean {name}?" if name else ""

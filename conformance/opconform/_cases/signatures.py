@@ -50,12 +50,12 @@ def _fitting(op: Operator, pool: list[Signature], given: Dtypes, shared: bool) -
             return found
     if not shared:
         return []
-    main = _main_input(op)
+    main = main_input(op)
     found = [s for s in pool if s.inputs[main] == given[main]]
     return sorted(found, key=lambda s: -s.inputs.count(s.inputs[main]))
 
 
-def _main_input(op: Operator) -> int:
+def main_input(op: Operator) -> int:
     """The first input whose dtype varies: the data, and not a mask or an axis before it."""
     for i, part in enumerate(op.inputs):
         if not part.const and len({s.inputs[i] for s in op.signatures}) > 1:

@@ -8,7 +8,8 @@ import numpy as np
 
 from opconform._case import View
 from opconform._cases import entries
-from opconform._cases.row import Problem, Row, hint, shown
+from opconform._cases.row import Problem, Row, shown
+from opconform._errors import hint
 from opconform._layouts import LAYOUTS, dense_strides
 from opref._dtypes import Shape
 

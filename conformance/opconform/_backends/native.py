@@ -1,0 +1,40 @@
+"""Libraries that export the opconform C ABI: the bundled one, or a vendor's."""
+
+from pathlib import Path
+
+from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
+from opnative import NativeError
+from opnative._abi import NativeLibrary, bundled_path
+
+_NO_KERNEL = 561003
+
+
+class NativeBackend(Backend):
+    def __init__(self, path: str | None = None) -> None:
+        self._library = NativeLibrary(Path(path) if path else bundled_path())
+        self._by_contract = {info.contract: info for info in self._library.operators.values()}
+
+    def describe(self) -> str:
+        return self._library.runtime_info() or ""
+
+    def run(self, call: Invocation) -> None:
+        info = self._by_contract.get(call.op.name)
+        if info is None:
+            raise Unsupported(f"the library has no {call.op.name}")
+        inputs = [buffer.array if buffer else None for buffer in call.inputs]
+        outputs = [buffer.array for buffer in call.outputs]
+        attrs = {attr.name: call.attrs[attr.name] for attr in info.attrs if attr.name in call.attrs}
+        for attr in call.op.attrs:
+            dropped = attr.name not in attrs and attr.name != "seed"
+            if dropped and (
+                attr.default is None or call.attrs[attr.name] != attr.coerce(attr.default)
+            ):
+                raise Unsupported(f"the library's {info.name} has no attribute {attr.name}")
+        try:
+            with self._library.plan(info, inputs, outputs, attrs) as plan:
+                size = plan.workspace_size
+                plan.run(call.workspace(size).array if size else None)
+        except NativeError as error:
+            if error.status == _NO_KERNEL:
+                raise Unsupported(str(error)) from None
+            raise Rejected(str(error), error.status) from None

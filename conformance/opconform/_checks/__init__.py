@@ -1,0 +1,1 @@
+"""The checks that turn what a backend did into findings."""

@@ -1,0 +1,133 @@
+"""The comparison modes: the contract's derived bound, and TTK's rules."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform._case import Tolerance
+from opref._dtypes import Array, bits, dtype_name, finfo, is_float, round_to, widen
+from opref._estimate import Estimate, margin, rejected
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A failed comparison: the elements to blame, the error each may have, and the rule broken."""
+
+    wrong: Array
+    allowed: Array | float
+    rule: str = ""
+
+
+Mode = Callable[[Estimate, Array, Tolerance], Mismatch | None]
+
+# rtol, atol and the floor of the cap on the largest error.
+_MIXED = {
+    "float32": (2**-10, 2**-16, 0.01),
+    "float16": (2**-9, 2**-9, 0.1),
+    "bfloat16": (2**-6, 2**-6, 1.0),
+    "float8_e4m3fn": (2**-2, 2**-4, 1.0),
+    "float8_e5m2": (2**-1, 2**-3, 0.1),
+}
+# The default of both rtol and ptol.
+_CLOSE = {"float16": 1e-3, "bfloat16": 1e-3, "float8_e4m3fn": 0.25, "float8_e5m2": 0.5}
+
+
+def ulp(values: Array, dtype: str) -> Array:
+    """The spacing of `dtype` at each of the float64 `values`."""
+    info = finfo(dtype)
+    exponent = np.frexp(np.maximum(np.abs(values), float(info.tiny)))[1]
+    return np.asarray(np.ldexp(float(info.eps), exponent - 1))
+
+
+def distance(got: Array, golden: Array) -> Array:
+    """abs(got - golden): 0 where both are NaN or the same infinity, else infinite for those."""
+    got, golden = got.astype(np.float64), golden.astype(np.float64)
+    same = (got == golden) | (np.isnan(got) & np.isnan(golden))
+    return np.where(same, 0.0, np.nan_to_num(np.abs(got - golden), nan=np.inf, posinf=np.inf))
+
+
+def _bound(estimate: Estimate, got: Array, _: Tolerance) -> Mismatch | None:
+    wrong = rejected(estimate, got)
+    return Mismatch(wrong, margin(estimate, dtype_name(got.dtype))) if wrong.any() else None
+
+
+def _binary(estimate: Estimate, got: Array, _: Tolerance) -> Mismatch | None:
+    golden = round_to(estimate.value, dtype_name(got.dtype))
+    both_nan = (got != got) & (golden != golden)
+    wrong = np.asarray((bits(got) != bits(golden)) & ~both_nan & _judged(estimate, got))
+    return Mismatch(wrong, 0.0, "binary needs equal bytes") if wrong.any() else None
+
+
+def _close(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
+    dtype = dtype_name(got.dtype)
+    rtol, ptol = (_CLOSE.get(dtype, 1e-4) if x is None else x for x in (given.rtol, given.ptol))
+    atol = 1e-8 if given.atol is None else given.atol
+    golden = widen(round_to(estimate.value, dtype))
+    allowed = atol + rtol * _finite_size(golden)
+    wrong = np.asarray((distance(got, golden) > allowed) & _judged(estimate, got))
+    if np.count_nonzero(wrong) / got.size <= ptol:
+        return None
+    return Mismatch(wrong, allowed, f"close lets {ptol * 100:g}% miss rtol {rtol:g}, atol {atol:g}")
+
+
+def _mixed(estimate: Estimate, got: Array, _: Tolerance) -> Mismatch | None:
+    dtype = dtype_name(got.dtype)
+    rtol, atol, floor = _MIXED.get(dtype, _MIXED["float32"])
+    rounded = widen(round_to(estimate.value, dtype))
+    golden = np.where(np.isfinite(rounded), estimate.value, rounded)
+    error = np.where(_judged(estimate, got), distance(got, golden), 0.0)
+    allowed = atol + rtol * _finite_size(golden)
+    wrong = np.asarray(error > allowed)
+    if np.count_nonzero(wrong) * 100 > got.size:
+        return Mismatch(wrong, allowed, f"mixed lets 1% miss rtol {rtol:g}, atol {atol:g}")
+    cap = max(floor, 32 * float(ulp(_finite_size(golden).flat[np.argmax(error)], dtype)))
+    if error.max() > cap:
+        return Mismatch(np.asarray(error > cap), cap, f"mixed caps every error at {cap:g}")
+    return None
+
+
+def _cosine(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
+    rtol = 0.01 if given.rtol is None else given.rtol
+    golden = widen(round_to(estimate.value, dtype_name(got.dtype)))
+    judged = np.broadcast_to(_judged(estimate, got), got.shape)
+    if not judged.any():
+        return None
+    a, g = (x[judged] / np.abs(x[judged]).max() for x in (widen(got), golden))
+    similarity = np.sum(a * g) / np.sqrt(np.sum(a * a) * np.sum(g * g))
+    if 1 - similarity <= rtol:
+        return None
+    rule = f"cosine needs a similarity of {1 - rtol:g}, and it is {similarity:.6g}"
+    if np.isnan(similarity):
+        rule = "cosine fails whenever a side is all zero or not finite"
+    return Mismatch(np.asarray((distance(got, golden) > 0) & judged), 0.0, rule)
+
+
+def _judged(estimate: Estimate, got: Array) -> Array:
+    """No mode blames a backend for what the contract leaves open."""
+    excused = np.asarray(estimate.unspecified)
+    for other in estimate.alternatives:
+        excused = excused | (bits(got) == bits(round_to(other, dtype_name(got.dtype))))
+    return ~excused
+
+
+def _finite_size(values: Array) -> Array:
+    return np.where(np.isfinite(values), np.abs(values), 0.0)
+
+
+MODES: Mapping[str, Mode] = {
+    "bound": _bound,
+    "close": _close,
+    "mixed": _mixed,
+    "binary": _binary,
+    "cosine": _cosine,
+}
+
+
+def compare(mode: str, estimate: Estimate, got: Array, tolerance: Tolerance) -> Mismatch | None:
+    if not got.size:
+        return None
+    if mode != "bound" and not is_float(dtype_name(got.dtype)):
+        mode = "binary"
+    with np.errstate(all="ignore"):
+        return MODES[mode](estimate, got, tolerance)

@@ -1,0 +1,37 @@
+"""The command line. Command modules import the heavy parts only when they run."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from opconform._cli import check, golden, ops, run
+from opconform._errors import UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="opconform", description="Judge tensor kernels against a reference.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in (run, check, ops, golden):
+        module.add_to(commands)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        args = parser.parse_args(argv)
+        return int(args.command(args))
+    except UsageError as error:
+        print(f"opconform: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("opconform: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -1,0 +1,89 @@
+"""opconform gen-data and opconform compare-data"""
+
+import argparse
+from pathlib import Path
+
+from opconform._cli import options
+from opconform._errors import UsageError
+
+_NAMES = {
+    "input": "input_{index}_{name}.bin",
+    "golden": "golden_{index}_{name}.bin",
+    "output": "output_{index}_{name}.bin",
+}
+
+
+def add_to(commands: options.Commands) -> None:
+    parser = options.new_command(commands, "gen-data", _generate)
+    add = parser.add_argument
+    add("what", nargs="+", metavar="OP [SHAPE [DTYPE]] | PATH", help="an operator, or case files")
+    add("--shape", help="of the operator's main input, such as 33,65 or '(9, 40)'")
+    add("--dtype", help="of the operator's main input (default: its first)")
+    add("--attrs", default="{}", metavar="DICT", help="such as \"{'min_val': -0.7}\"")
+    add("--range", default="", metavar="RANGES", help="as in input_data_ranges: '(-3, 3, nan)'")
+    add("--out", type=Path, default=Path(), metavar="DIR", help="(default: the current folder)")
+    options.add_filters(parser)
+    options.add_seed(parser)
+    for kind, default in _NAMES.items():
+        text = "(default %(default)s; {op} and {dtype} are fields too)"
+        add(f"--{kind}-name", default=default, metavar="TEMPLATE", help=text)
+
+    parser = options.new_command(commands, "compare-data", _compare)
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="where gen-data wrote"
+    )
+    options.add_compare(parser)
+    options.add_results(parser)
+
+
+def _generate(args: argparse.Namespace) -> int:
+    """Write seeded inputs and goldens as raw .bin files, with a manifest."""
+    import opref
+    from opconform._case import Case
+    from opconform._golden.generate import Names, generate
+    from opconform._golden.request import requested_case
+    from opconform._report.publish import publish
+    from opconform._report.terminal import counted
+    from opconform._result import Result
+    from opconform._runner.capacity import admit, usable_memory
+    from opconform._selection import Selection
+
+    operators, first = opref.operators(), args.what[0]
+    items: list[Case | Result]
+    if Path(first).exists() and not (first in operators and (args.shape or args.what[1:])):
+        if args.shape or args.dtype or args.range or args.attrs != "{}":
+            raise UsageError("--shape, --dtype, --attrs and --range go with an operator, not files")
+        selection = Selection([Path(path) for path in args.what], args.op, args.case, args.soc)
+        items = list(selection.items(operators, options.note))
+    else:
+        shape, dtype = (*args.what[1:], None, None)[:2]
+        if args.what[3:]:
+            raise UsageError("an operator is followed by a shape and a dtype, and no more")
+        words = (shape or args.shape, dtype or args.dtype, args.attrs, args.range)
+        items = [requested_case(operators, first, *words)]
+
+    memory = usable_memory()
+    items = [admit(item, memory) if isinstance(item, Case) else item for item in items]
+    cases = [item for item in items if isinstance(item, Case)]
+    left_out = [item for item in items if isinstance(item, Result)]
+    failed = bool(left_out) and publish(left_out, None)
+    if cases:
+        names = Names(args.input_name, args.golden_name, args.output_name)
+        generate(cases, operators, args.out, args.seed, names)
+    print(f"wrote {counted(len(cases), 'case')} to {args.out}")
+    return int(failed or not cases)
+
+
+def _compare(args: argparse.Namespace) -> int:
+    """Judge the .bin outputs that were written beside gen-data's files."""
+    import opref
+    from opconform._golden import manifest
+    from opconform._golden.compare import judge
+    from opconform._report.publish import publish
+
+    folder = args.folder.parent if args.folder.is_file() else args.folder
+    results = [
+        judge(case, opref.operators(), folder, args.compare) for case in manifest.read(folder)
+    ]
+    failed = publish(results, args.results, command="compare-data", compare=args.compare)
+    return int(failed or not results)

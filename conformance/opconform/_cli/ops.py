@@ -1,0 +1,32 @@
+"""opconform ops"""
+
+import argparse
+
+from opconform._cli import options
+from opconform._errors import UsageError, hint
+
+
+def add_to(commands: options.Commands) -> None:
+    parser = options.new_command(commands, "ops", _ops)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="show these in full")
+    options.add_results(parser)
+
+
+def _ops(args: argparse.Namespace) -> int:
+    """List the operators, or show what a row needs to know about some."""
+    import opref
+    from opconform._report.contract import describe
+    from opconform._report.results_file import ResultsFile
+    from opconform._result import Result, Status
+
+    operators = opref.operators()
+    for name in args.names:
+        if name not in operators:
+            raise UsageError(f"{name}: no such operator{hint(name, operators)}")
+    width = max(map(len, operators))
+    with ResultsFile(args.results, command="ops") as file:
+        for name in args.names or operators:
+            op = operators[name]
+            print(describe(op) if args.names else f"{name:{width}}  {op.summary}")
+            file.write(Result(name, name, Status.OK))
+    return 0

@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from opconform._selection import Selection
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def new_command(
+    commands: Commands, name: str, function: Callable[[argparse.Namespace], int]
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
+    parser.set_defaults(command=function)
+    return parser
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time above 0")
+    return float(text)
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--op", action="append", default=[], metavar="NAME", help="only this operator; repeatable")
+    add("--case", action="append", default=[], metavar="ID", help="only this case; repeatable")
+    add("--soc", metavar="CHIP", help="skip rows whose soc_series rules this chip out")
+
+
+def add_results(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--results", type=Path, metavar="FILE.jsonl", help="write JSON Lines here")
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the data (default 0)")
+
+
+def add_compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--compare",
+        choices=("bound", "close", "mixed", "binary", "cosine"),
+        default="bound",
+        help="the operator's derived bound (default), or one of TTK's rules",
+    )
+
+
+def selection(args: argparse.Namespace) -> "Selection":
+    from opconform._selection import Selection
+
+    return Selection(args.paths, args.op, args.case, args.soc)
+
+
+def note(text: str) -> None:
+    from opconform._report.terminal import printable
+
+    print(f"note: {printable(text)}", file=sys.stderr, flush=True)

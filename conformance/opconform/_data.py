@@ -1,0 +1,90 @@
+"""Draws a case's inputs, and asks the contract what must come out."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from opconform._buffers import Buffer
+from opconform._case import Case, Tensor, spec_of
+from opref import Operator
+from opref._dtypes import DTYPES, Array, widen
+from opref._estimate import Estimate
+from opref._parts import Call
+from opref._slots import group
+
+
+def rng_for(case_id: str, seed: int) -> np.random.Generator:
+    """The data depends on the id and the seed alone, never on order, jobs or shards."""
+    digest = hashlib.blake2b(f"{seed}:{case_id}".encode(errors="replace"), digest_size=16).digest()
+    return np.random.default_rng(int.from_bytes(digest))
+
+
+def draw(case: Case, op: Operator, seed: int) -> tuple[Call, list[Array | None]]:
+    """The validated call and its flat inputs."""
+    rng = rng_for(case.id, seed)
+    inputs = [None if tensor is None else _draw(tensor, rng) for tensor in case.inputs]
+    attrs = {"seed": int(rng.integers(2**31)), **case.attrs} if op.random else case.attrs
+    declared = [
+        (slot[0] if part.many else slot).dtype
+        for part, slot in zip(op.outputs, group(op.outputs, case.outputs), strict=True)
+    ]
+    call = op.plan(list(map(spec_of, case.inputs, inputs)), attrs, declared)
+    if op.prepare:
+        prepared = op.prepare(call, list(inputs), rng)
+        inputs = [
+            old if tensor is None or tensor.fixed else np.asarray(new, DTYPES[tensor.dtype])
+            for tensor, old, new in zip(case.inputs, inputs, prepared, strict=True)
+        ]
+    return call, list(map(_as_stored, case.inputs, inputs))
+
+
+def expect(
+    case: Case,
+    op: Operator,
+    call: Call,
+    inputs: Sequence[Array | None],
+    got: Sequence[Array] | None,
+) -> list[Estimate]:
+    """What each output must be. Golden files that the row names replace the reference's values."""
+    if op.random and got is not None:
+        call = dataclasses.replace(call, observed=tuple(got))
+    estimates = op.evaluate(call, inputs)
+    for position, source in case.goldens.items():
+        output, derived = case.outputs[position], estimates[position]
+        golden = widen(source.draw(output.shape, output.dtype, rng_for(case.id, 0)))
+        estimates[position] = Estimate(golden, derived.error, derived.underflow)
+    return estimates
+
+
+def _draw(tensor: Tensor, rng: np.random.Generator) -> Array:
+    if tensor.source is None:
+        raise ValueError("an input has no source of values")
+    shape = tensor.shape
+    if tensor.view and not tensor.fixed:  # draw only what is stored, so planted values survive
+        shape = tuple(
+            n if s else min(n, 1) for n, s in zip(shape, tensor.view.strides, strict=True)
+        )
+    values = np.asarray(tensor.source.draw(shape, tensor.dtype, rng))
+    return values if shape == tensor.shape else np.broadcast_to(values, tensor.shape)
+
+
+def _as_stored(tensor: Tensor | None, values: Array | None) -> Array | None:
+    """A view whose elements overlap cannot hold any values at will: return those it does hold."""
+    if tensor is None or not _may_overlap(tensor):
+        return values
+    buffer = Buffer(tensor, "")
+    buffer.reset(0, values)
+    return buffer.array.copy()
+
+
+def _may_overlap(tensor: Tensor) -> bool:
+    if tensor.view is None or not tensor.size:
+        return False
+    reach = 0
+    for stride, extent in sorted(zip(map(abs, tensor.view.strides), tensor.shape, strict=True)):
+        if extent > 1 and stride <= reach:
+            return True
+        reach += stride * (extent - 1)
+    return False

@@ -1,0 +1,1 @@
+"""Golden data: raw files for tests that run without Python, and the frozen vectors."""

@@ -1,0 +1,105 @@
+"""Judges the raw outputs that came back, by the contract that `opconform run` applies."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform._case import Case, Tensor, Tolerance
+from opconform._checks.values import wrong_values
+from opconform._data import draw, expect
+from opconform._errors import hint
+from opconform._golden import manifest
+from opconform._result import Finding, Result, Status, result_of
+from opref import Operator
+from opref._dtypes import DTYPES, Array, Shape
+
+
+class _BadFile(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """A source of values that are read already, whatever their file is called."""
+
+    values: Array
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        return self.values
+
+
+def judge(
+    entry: Mapping[str, Any], operators: Mapping[str, Operator], folder: Path, mode: str
+) -> Result:
+    """The verdict on one case of a manifest."""
+    case_id, name, place = str(entry.get("id")), str(entry.get("op")), str(folder / manifest.NAME)
+    if name not in operators:
+        finding = Finding("unknown-op", f"no operator {name}{hint(name, operators)}")
+        return Result(case_id, name, Status.UNKNOWN_OP, place, None, (finding,))
+    op = operators[name]
+    try:
+        case = _case(entry, op, folder)
+        call, inputs = draw(case, op, 0)
+        paths = [_path(folder, output["file"]) for output in entry["outputs"]]
+        if [spec.shape for spec in call.outputs] != [output.shape for output in case.outputs]:
+            raise ValueError("its output shapes contradict the operator's shape rule")
+    except (KeyError, TypeError, ValueError) as error:
+        cause = str(error) if isinstance(error, _BadFile) else f"the entry is damaged: {error}"
+        return Result(case_id, name, Status.INVALID, place, None, (Finding("invalid", cause),))
+    try:
+        outputs = list(map(_read, paths, case.outputs))
+    except _BadFile as error:
+        return result_of(case, Status.FAIL, Finding("output-file", str(error)))
+    estimates = expect(case, op, call, inputs, outputs)
+    findings = list(wrong_values(op, inputs, estimates, outputs, mode, case.tolerances))
+    return result_of(case, Status.FAIL if findings else Status.PASS, *findings)
+
+
+def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:
+    outputs = entry["outputs"]
+    return Case(
+        str(entry["id"]),
+        op.name,
+        tuple(stored and _input(stored, folder) for stored in entry["inputs"]),
+        tuple(map(_tensor, outputs)),
+        manifest.decode_attrs(op, entry["attrs"]),
+        tolerances=tuple(Tolerance(**stored["tolerance"]) for stored in outputs),
+        goldens={
+            i: _Loaded(_read(_path(folder, stored["golden"]), _tensor(stored)))
+            for i, stored in enumerate(outputs)
+            if stored["golden_is_given"]
+        },
+        file=str(folder / manifest.NAME),
+    )
+
+
+def _tensor(stored: Mapping[str, Any]) -> Tensor:
+    return Tensor(tuple(stored["shape"]), stored["dtype"])
+
+
+def _input(stored: Mapping[str, Any], folder: Path) -> Tensor:
+    path, tensor = _path(folder, stored["file"]), _tensor(stored)
+    values = _read(path, tensor)
+    if hashlib.sha256(values.tobytes()).hexdigest() != stored["sha256"]:
+        raise _BadFile(f"{path} has changed since gen-data wrote it")
+    return Tensor(tensor.shape, tensor.dtype, source=_Loaded(values), fixed=True)
+
+
+def _path(folder: Path, name: str) -> Path:
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise _BadFile(f"{name} lies outside the manifest's folder")
+    return folder / name
+
+
+def _read(path: Path, tensor: Tensor) -> Array:
+    dtype = DTYPES[tensor.dtype]
+    try:
+        if (size := path.stat().st_size) != (due := tensor.size * dtype.itemsize):
+            raise _BadFile(f"{path} has {size} bytes; {tensor.dtype} {tensor.shape} takes {due}")
+        return np.fromfile(path, dtype).reshape(tensor.shape)
+    except OSError as error:
+        raise _BadFile(f"{path}: {error.strerror}") from None

@@ -1,0 +1,123 @@
+"""Frozen vectors: stored inputs, results and error bounds, which expose any drift of a contract."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform._case import Case
+from opconform._data import draw
+from opconform._golden.manifest import decode_attrs, encode_attrs
+from opconform._sampling import attribute_settings, boundary_points, sample_case
+from opref import Operator, Refused
+from opref._dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, widen
+from opref._estimate import Estimate, margin
+from opref._parts import Call, Spec
+from opref._slots import expand
+
+FORMAT = 1
+_SHAPE = (2, 8)
+_SPECIALS = (np.nan, np.inf, -np.inf, -0.0, 0.0)
+
+
+def freeze(op: Operator, path: Path) -> None:
+    """Record what the reference computes today, one vector a line."""
+    lines = []
+    for case in _cases(op):
+        call, inputs = draw(case, op, 0)
+        inputs = _with_edges(op, call, inputs)
+        vector = {
+            "attrs": encode_attrs(call.attrs if op.random else case.attrs),
+            "inputs": [None if values is None else _pack(values) for values in inputs],
+            "outputs": [
+                {**_pack(round_to(estimate.value, spec.dtype)), **_slack(estimate, spec.dtype)}
+                for estimate, spec in zip(op.evaluate(call, inputs), call.outputs, strict=True)
+            ],
+        }
+        lines.append(json.dumps(vector, separators=(",", ":")))
+    head = f'{{"format":{FORMAT},"op":"{op.name}","vectors":[\n'
+    path.write_text(head + ",\n".join(lines) + "\n]}\n")
+
+
+def drift(op: Operator, path: Path) -> Iterator[str]:
+    """Each way in which the reference departs from the vectors in `path`."""
+    for line, vector in enumerate(json.loads(path.read_text())["vectors"], start=2):
+        inputs = [stored and _unpack(stored) for stored in vector["inputs"]]
+        frozen = [_unpack(stored) for stored in vector["outputs"]]
+        specs = [None if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in inputs]
+        names = [part.name for part, _ in expand(op.outputs, len(frozen))]
+        dtypes = dict(zip(names, (dtype_name(x.dtype) for x in frozen), strict=True))
+        call = op.plan(specs, decode_attrs(op, vector["attrs"]), list(dtypes.values()))
+        if op.random:  # numpy does not promise to keep its streams
+            call = dataclasses.replace(call, observed=tuple(frozen))
+        for i, estimate in enumerate(op.evaluate(call, inputs)):
+            dtype, place = call.outputs[i].dtype, f"{path.name}:{line}: {names[i]}"
+            if not _same(golden := round_to(estimate.value, dtype), frozen[i]):
+                yield f"{place} was {frozen[i]}, and is {golden}"
+            for name, now in _slack(estimate, dtype).items():
+                then = vector["outputs"][i][name]
+                if not np.isclose(float(now), float(then), rtol=1e-4, atol=0):
+                    yield f"{place}: {name} was {then}, and is {now}"
+
+
+def _cases(op: Operator) -> Iterator[Case]:
+    """Each dtype of the main input, a few arrangements and each attribute setting, once."""
+    samples = list(op.arrange(_SHAPE)) or list(op.arrange((2, *_SHAPE)))
+    by_dtype = {signature.inputs[0]: signature for signature in reversed(op.signatures)}
+    main = op.signatures[0]
+    wanted: list[tuple[Any, Any, Any]] = [
+        *((samples[0], signature, {}) for signature in by_dtype.values()),
+        *((sample, main, {}) for sample in samples[1:4]),
+        *((samples[0], main, attrs) for attrs in attribute_settings(op)),
+    ]
+    for number, (sample, signature, attrs) in enumerate(wanted):
+        try:
+            case = sample_case(op, f"{op.name}/{number}", sample, signature, attrs)
+        except Refused:  # one attribute's sample need not suit the others' values
+            continue
+        if max(tensor.size for tensor in case.tensors) <= 256 or number == 0:
+            yield case
+
+
+def _with_edges(op: Operator, call: Call, inputs: list[Array | None]) -> list[Array | None]:
+    """Put boundaries, and special values in the main input, into the first elements."""
+    edited = list(inputs)
+    for i, (part, _) in enumerate(expand(op.inputs, len(inputs))):
+        values = inputs[i]
+        if values is None or not is_float(dtype := dtype_name(values.dtype)):
+            continue
+        edges = [*boundary_points(op, part.name, call.attrs), *(_SPECIALS if i == 0 else ())]
+        flat = values.flatten()
+        edges = edges[: flat.size // 2]
+        flat[: len(edges)] = round_to(edges, dtype)
+        edited[i] = flat.reshape(values.shape)
+    return edited
+
+
+def _slack(estimate: Estimate, dtype: str) -> dict[str, Any]:
+    unspecified = np.broadcast_to(estimate.unspecified, estimate.value.shape)
+    total = margin(estimate, dtype)[~unspecified].sum()
+    return {"total_margin": f"{total:.5e}", "unspecified": int(unspecified.sum())}
+
+
+def _same(now: Array, frozen: Array) -> bool:
+    if now.shape != frozen.shape:
+        return False
+    if not is_float(dtype_name(now.dtype)):
+        return np.array_equal(now, frozen)
+    # The last bits of a float64 result depend on the platform's maths library.
+    rtol = 1e-13 if now.dtype == np.float64 else 0
+    close = np.isclose(widen(now), widen(frozen), rtol, 0, equal_nan=True)
+    return bool(np.all(close & ((widen(now) != 0) | (bits(now) == bits(frozen)))))
+
+
+def _pack(values: Array) -> dict[str, Any]:
+    return {"dtype": dtype_name(values.dtype), "shape": values.shape, "hex": values.tobytes().hex()}
+
+
+def _unpack(stored: Mapping[str, Any]) -> Array:
+    data = bytes.fromhex(stored["hex"])
+    return np.frombuffer(data, DTYPES[stored["dtype"]]).reshape(stored["shape"])

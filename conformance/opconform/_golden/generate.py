@@ -1,0 +1,115 @@
+"""Writes seeded inputs and goldens as raw files."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opconform._case import Case, Tensor
+from opconform._data import draw, expect
+from opconform._errors import UsageError
+from opconform._golden import manifest
+from opref import Operator
+from opref._dtypes import Array, round_to
+from opref._slots import expand
+
+_FIELD = re.compile(r"\{(\w*)\}")
+
+
+@dataclass(frozen=True)
+class Names:
+    """File name templates, with the fields {index}, {name}, {op} and {dtype}."""
+
+    input: str
+    golden: str
+    output: str
+
+
+def generate(
+    cases: Sequence[Case], operators: Mapping[str, Operator], folder: Path, seed: int, names: Names
+) -> None:
+    """One case is written into `folder` itself; several get a subfolder each."""
+    entries = []
+    try:
+        for case in cases:
+            prefix = f"{_folder_name(case.id)}/" if len(cases) > 1 else ""
+            entry, files = _entry(case, operators[case.op], seed, names, prefix)
+            (folder / prefix).mkdir(parents=True, exist_ok=True)
+            for name, values in files.items():
+                (folder / name).write_bytes(values.tobytes())
+            entries.append(entry)
+        manifest.write(folder, seed, entries)
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from None
+
+
+def _folder_name(case_id: str) -> str:
+    """Safe on any file system. The hash keeps apart ids that differ in what is replaced."""
+    digest = hashlib.sha256(case_id.encode(errors="replace")).hexdigest()[:8]
+    return f"{_plain(case_id)[:80]}-{digest}".lstrip("-")
+
+
+def _entry(
+    case: Case, op: Operator, seed: int, names: Names, prefix: str
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    call, inputs = draw(case, op, seed)
+    files: dict[str, Array] = {}
+    taken = {prefix + manifest.NAME}
+
+    def file(template: str, index: int, label: str, tensor: Tensor) -> str:
+        fields = {"index": str(index), "name": label, "op": op.name, "dtype": tensor.dtype}
+        name = prefix + _fill(template, fields)
+        if name in taken:
+            raise UsageError(f"two files would be called {name}; put {{index}} in {template!r}")
+        taken.add(name)
+        return name
+
+    def describe(label: str, tensor: Tensor) -> dict[str, Any]:
+        view = {"view": vars(tensor.view)} if tensor.view else {}
+        return {"name": label, "dtype": tensor.dtype, "shape": tensor.shape, **view}
+
+    entry: dict[str, Any] = {
+        "id": case.id,
+        "op": op.name,
+        "attrs": manifest.encode_attrs(call.attrs),
+        "inputs": [None] * len(inputs),
+        "outputs": [],
+    }
+    for i, (_, label) in enumerate(expand(op.inputs, len(inputs))):
+        if (tensor := case.inputs[i]) and (values := inputs[i]) is not None:
+            name = file(names.input, i, label, tensor)
+            files[name] = values
+            digest = hashlib.sha256(values.tobytes()).hexdigest()
+            entry["inputs"][i] = {**describe(label, tensor), "file": name, "sha256": digest}
+    estimates = expect(case, op, call, inputs, None)
+    for i, (_, label) in enumerate(expand(op.outputs, len(case.outputs))):
+        output = case.outputs[i]
+        name = file(names.golden, i, label, output)
+        files[name] = round_to(estimates[i].value, output.dtype)
+        entry["outputs"].append(
+            {
+                **describe(label, output),
+                "golden": name,
+                "file": file(names.output, i, label, output),
+                "shares_input": case.aliases.get(i),
+                "golden_is_given": i in case.goldens,
+                "tolerance": vars(case.tolerances[i]) if case.tolerances else {},
+            }
+        )
+    return entry, files
+
+
+def _fill(template: str, fields: Mapping[str, str]) -> str:
+    if unknown := set(_FIELD.findall(template)) - fields.keys():
+        known = ", ".join(f"{{{field}}}" for field in fields)
+        raise UsageError(f"{template!r} has no field {{{min(unknown)}}}; there are {known}")
+    name = _FIELD.sub(lambda match: _plain(fields[match[1]]), template)
+    if Path(name).name != name or not name:
+        raise UsageError(f"{template!r} must be a file name, without a folder")
+    return name
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_")

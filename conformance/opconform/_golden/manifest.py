@@ -1,0 +1,58 @@
+"""manifest.json, which says what each .bin file beside it holds."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from opconform._errors import UsageError
+from opref import Operator
+from opref._attrs import Attrs
+
+FORMAT = 1
+NAME = "manifest.json"
+
+
+def write(folder: Path, seed: int, cases: list[dict[str, Any]]) -> None:
+    record = {"format": FORMAT, "byte_order": "little", "seed": seed, "cases": cases}
+    (folder / NAME).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n")
+
+
+def read(folder: Path) -> list[dict[str, Any]]:
+    path = folder / NAME
+    try:
+        record = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}; gen-data writes it") from None
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{path}:{error.lineno}:{error.colno}: {error.msg}") from None
+    except (ValueError, RecursionError):
+        raise UsageError(f"{path}: not JSON text") from None
+    cases = record.get("cases") if isinstance(record, dict) else None
+    if not isinstance(cases, list) or not all(isinstance(case, dict) for case in cases):
+        raise UsageError(f"{path}: not a manifest from gen-data")
+    if record.get("format") != FORMAT:
+        raise UsageError(f"{path}: has format {record.get('format')}; this release reads {FORMAT}")
+    return cases
+
+
+def encode_attrs(attrs: Attrs) -> dict[str, Any]:
+    """JSON has no infinity or NaN, so those are written as "inf", "-inf" and "nan"."""
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return [encode(item) for item in value]
+        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    return {name: encode(value) for name, value in attrs.items()}
+
+
+def decode_attrs(op: Operator, stored: Mapping[str, Any]) -> dict[str, Any]:
+    attrs = dict(stored)
+    for attr in op.attrs:
+        if attr.name in attrs and attr.kind == "float":
+            attrs[attr.name] = float(attrs[attr.name])
+        elif attr.name in attrs and attr.kind == "floats":
+            attrs[attr.name] = [float(item) for item in attrs[attr.name]]
+    return attrs

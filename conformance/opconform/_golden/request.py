@@ -1,0 +1,91 @@
+"""The case that gen-data's command line asks for."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from opconform._case import Case
+from opconform._cases import dtypes, entries
+from opconform._cases.row import Problem
+from opconform._cases.signatures import main_input
+from opconform._errors import UsageError, hint
+from opconform._sampling import sample_case
+from opref import Operator, Refused
+from opref._attrs import Attrs
+from opref._parts import Sample, Signature
+from opref._slots import expand
+
+T = TypeVar("T")
+
+
+def requested_case(
+    operators: Mapping[str, Operator],
+    name: str,
+    shape: str | None,
+    dtype: str | None,
+    attrs: str,
+    ranges: str,
+) -> Case:
+    if name not in operators:
+        raise UsageError(f"{name}: no such operator or file{hint(name, operators)}")
+    if shape is None:
+        raise UsageError(f"give {name} a --shape, such as 33,65")
+    op = operators[name]
+    shapes = _parse("--shape", entries.shapes, shape) or ((),)
+    sample = next(iter(op.arrange(shapes[0])), None) if len(shapes) == 1 else None
+    if sample is None:
+        raise UsageError(f"--shape: {name} cannot take {shape}; a case row can give each input's")
+    sample = _with_given(op, sample, _parse("--attrs", entries.attributes, attrs))
+    case = _first_valid(op, sample, _signatures(op, dtype))
+    sources = _parse("--range", entries.ranges, ranges) if ranges else ()
+    if len(sources) not in (0, 1, len(case.inputs)):
+        raise UsageError(f"--range: give one range, or one for each of {len(case.inputs)} inputs")
+    inputs = [
+        dataclasses.replace(tensor, source=sources[i % len(sources)] or tensor.source)
+        if sources and tensor and not tensor.fixed
+        else tensor
+        for i, tensor in enumerate(case.inputs)
+    ]
+    return dataclasses.replace(case, inputs=tuple(inputs))
+
+
+def _parse(option: str, parser: Callable[[str], T], text: str) -> T:
+    try:
+        return parser(text)
+    except Problem as problem:
+        raise UsageError(f"{option}: {problem.cause}") from None
+
+
+def _with_given(op: Operator, sample: Sample, given: Attrs) -> Sample:
+    """As in a row, a key that names an input gives that input's value."""
+    values = {part.name: given[part.name] for part in op.inputs if part.name in given}
+    parts = expand(op.inputs, len(sample.shapes))
+    shapes = [
+        np.shape(values[part.name]) or (shape and (1,)) if part.name in values else shape
+        for (part, _), shape in zip(parts, sample.shapes, strict=True)
+    ]
+    attrs = {key: value for key, value in given.items() if key not in values}
+    return Sample(tuple(shapes), {**sample.attrs, **attrs}, {**sample.values, **values})
+
+
+def _signatures(op: Operator, dtype: str | None) -> list[Signature]:
+    if dtype is None:
+        return list(op.signatures)
+    wanted, main = _parse("--dtype", lambda text: dtypes.canonical(text, ""), dtype), main_input(op)
+    if found := [signature for signature in op.signatures if signature.inputs[main] == wanted]:
+        return sorted(found, key=lambda signature: -signature.inputs.count(wanted))
+    known = ", ".join(dict.fromkeys(signature.inputs[main] for signature in op.signatures))
+    raise UsageError(f"--dtype: {op.name} takes {known}, not {wanted}")
+
+
+def _first_valid(op: Operator, sample: Sample, signatures: list[Signature]) -> Case:
+    """Attributes such as cast's dst_type choose among signatures, so each is tried."""
+    errors = []
+    for signature in signatures:
+        try:
+            return sample_case(op, op.name, sample, signature, sample.attrs)
+        except (Refused, ValueError, TypeError, OverflowError) as error:
+            errors.append(error)
+    raise UsageError(f"--attrs: {errors[0]}")

@@ -1,0 +1,18 @@
+"""Reports results that are all at hand."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from opconform._report.results_file import ResultsFile
+from opconform._report.terminal import Terminal
+from opconform._result import BAD, Result
+
+
+def publish(results: Sequence[Result], path: Path | None, **run: Any) -> bool:
+    """Print the results and write them to `path`, if any. Returns whether one of them is bad."""
+    with ResultsFile(path, **run) as file, Terminal(len(results)) as terminal:
+        for result in results:
+            file.write(result)
+            terminal.add(result)
+    return any(result.status in BAD for result in results)

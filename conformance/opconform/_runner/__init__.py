@@ -1,0 +1,1 @@
+"""Spreads cases over worker processes, so that a crash or a hang costs one case."""

@@ -1,0 +1,47 @@
+"""Decides from sizes alone whether a case fits, before anything is allocated."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+from opconform._case import Case
+from opconform._result import Finding, Result, Status, result_of
+from opref._dtypes import DTYPES
+
+# Per element: the drawn values, two runs' outputs, and the reference's float64 temporaries.
+_WORKING_BYTES = 48
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_memory() -> int:
+    """Free memory in bytes, or the container's limit if that is lower."""
+    found = [psutil.virtual_memory().available]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        limit = Path("/sys/fs/cgroup", name)
+        if limit.is_file() and (text := limit.read_text().strip()).isdigit():
+            found.append(int(text))
+    return min(found)
+
+
+def footprint(case: Case) -> int:
+    """About the most bytes that running the case takes."""
+    return sum(t.storage * DTYPES[t.dtype].itemsize + t.size * _WORKING_BYTES for t in case.tensors)
+
+
+def admit(case: Case, memory: int, max_elements: int | None = None) -> Case | Result:
+    """The case itself, or a `skipped` result that gives its size."""
+    largest = max(tensor.size for tensor in case.tensors)
+    if max_elements is not None and largest > max_elements:
+        reason = f"a tensor has {largest:,} elements, over --max-elements {max_elements:,}"
+    elif (needed := footprint(case)) > memory:
+        reason = (
+            f"a tensor has {largest:,} elements: the case needs about {needed / 2**30:,.1f} GiB "
+            f"and {memory / 2**30:,.1f} GiB are free"
+        )
+    else:
+        return case
+    return result_of(case, Status.SKIPPED, Finding("too-large", reason))

@@ -1,0 +1,58 @@
+"""Makes cases from an operator's declaration, with no row written."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opconform._case import Case, Tensor, default_aliases, spec_of
+from opconform._sources import Range, Values
+from opref import Operator
+from opref._attrs import Attrs
+from opref._dtypes import DTYPES
+from opref._parts import Input, Sample, Signature
+from opref._slots import expand
+
+DEFAULT_DOMAIN = (-2, 2)
+
+
+def sample_case(
+    op: Operator, case_id: str, sample: Sample, signature: Signature, attrs: Attrs | None = None
+) -> Case:
+    """A dense case with data from each input's domain. Raises `Refused` if it is not valid."""
+    dtypes = {part.name: dtype for part, dtype in zip(op.inputs, signature.inputs, strict=True)}
+    inputs: list[Tensor | None] = []
+    specs = []
+    for (part, _), shape in zip(expand(op.inputs, len(sample.shapes)), sample.shapes, strict=True):
+        dtype, tensor, value = dtypes[part.name], None, None
+        if shape is not None and part.name in sample.values:
+            value = np.asarray(sample.values[part.name], DTYPES[dtype]).reshape(shape)
+            tensor = Tensor(shape, dtype, source=Values(tuple(value.ravel().tolist())), fixed=True)
+        elif shape is not None:
+            tensor = Tensor(shape, dtype, source=domain_of(part))
+        inputs.append(tensor)
+        specs.append(spec_of(tensor, value))
+    given = {**sample.attrs, **signature.attrs, **(attrs or {})}
+    call = op.plan(specs, given, signature.outputs)
+    outputs = tuple(Tensor(spec.shape, spec.dtype) for spec in call.outputs)
+    return Case(case_id, op.name, tuple(inputs), outputs, given, default_aliases(op, call))
+
+
+def domain_of(part: Input) -> Range:
+    return Range(*(part.domain or DEFAULT_DOMAIN))
+
+
+def attribute_settings(op: Operator) -> Iterator[Attrs]:
+    """Each attribute in turn at each value that its declaration calls worth testing."""
+    for attr in op.attrs:
+        values = (*attr.samples, *attr.choices, *((False, True) if attr.kind == "bool" else ()))
+        yield from ({attr.name: v} for v in {repr(v): v for v in values}.values())
+
+
+def boundary_points(op: Operator, name: str, attrs: Attrs) -> list[float]:
+    """Where the formula switches branch in the input `name`, given every attribute."""
+    return [
+        float(
+            point(attrs) if callable(point) else attrs[point] if isinstance(point, str) else point
+        )
+        for point in op.boundaries.get(name, ())
+    ]

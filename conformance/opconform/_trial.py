@@ -1,0 +1,71 @@
+"""Calls a backend on guarded, poisoned buffers and notes what it did to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opconform._backends.base import Backend, Invocation
+from opconform._buffers import Buffer
+from opconform._case import Case, Tensor
+from opconform._checks import memory
+from opconform._result import Finding
+from opref import Operator
+from opref._attrs import Attrs
+from opref._dtypes import Array
+from opref._slots import expand
+
+
+@dataclass(frozen=True)
+class Outcome:
+    outputs: list[Array]
+    findings: list[Finding]
+
+
+class Trial:
+    """The buffers of one case, which can be run on any number of times."""
+
+    def __init__(
+        self, case: Case, op: Operator, attrs: Attrs, values: Sequence[Array | None]
+    ) -> None:
+        self._case, self._op, self._attrs = case, op, attrs
+        labels = [label for _, label in expand(op.inputs, len(case.inputs))]
+        self._inputs = [
+            Buffer(tensor, f"input {label}") if tensor else None
+            for tensor, label in zip(case.inputs, labels, strict=True)
+        ]
+        self._contents: dict[Buffer, Array | None] = {
+            buffer: array for buffer, array in zip(self._inputs, values, strict=True) if buffer
+        }
+        self.outputs: list[Buffer] = []
+        for position, (_, label) in enumerate(expand(op.outputs, len(case.outputs))):
+            shared = self._inputs[case.aliases[position]] if position in case.aliases else None
+            buffer = shared or Buffer(case.outputs[position], "")
+            buffer.label = f"output {label}"
+            self._contents.setdefault(buffer, None)
+            self.outputs.append(buffer)
+
+    def run(self, backend: Backend, poison: int) -> Outcome:
+        contents = dict(self._contents)
+
+        def workspace(size: int) -> Buffer:
+            buffer = Buffer(Tensor((size,), "uint8"), "the workspace")
+            buffer.reset(poison)
+            contents[buffer] = None
+            return buffer
+
+        for buffer, values in contents.items():
+            buffer.reset(poison, values)
+        backend.run(
+            Invocation(self._op, self._inputs, self.outputs, self._attrs, workspace, self._case.api)
+        )
+        findings: list[Finding] = []
+        written = set(self.outputs)
+        outputs = {}
+        for buffer, before in contents.items():
+            after, strays = buffer.take()
+            if strays.size:
+                findings += memory.stray_writes(buffer, strays)
+            if buffer in written:
+                outputs[buffer] = after
+            elif before is not None:
+                findings += memory.modified_input(buffer.label, before, after)
+        return Outcome([outputs[buffer] for buffer in self.outputs], findings)

@@ -1,0 +1,44 @@
+"""Helpers for testing the harness as its users meet it."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+@dataclass
+class Run:
+    code: int
+    out: str
+    err: str
+    header: dict
+    results: dict
+
+    def statuses(self):
+        return {case_id: result["status"] for case_id, result in self.results.items()}
+
+
+def opconform(folder, *words, env=None, results=True):
+    """Run the command line in `folder`, and read its results file."""
+    path = Path(folder, "results.jsonl")
+    command = [sys.executable, "-m", "opconform", *map(str, words)]
+    command += ["--results", path] if results else []
+    done = subprocess.run(
+        command, cwd=folder, capture_output=True, text=True, env=os.environ | (env or {})
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    lines = path.read_text().splitlines() if results and path.exists() else ["{}"]
+    header, *cases = map(json.loads, lines)
+    return Run(done.returncode, done.stdout, done.stderr, header, {c["id"]: c for c in cases})
+
+
+def compile_library(source, folder):
+    """Build a C file against the ABI's header."""
+    library = Path(folder, f"lib{Path(source).stem}.so")
+    flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Werror", f"-I{ROOT / 'native/include'}"]
+    subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library, "-lm"], check=True)
+    return library
