@@ -1,0 +1,80 @@
+// Signs, bits, and tests for infinities and NaN.
+#include "kernels/unary/unary.h"
+
+namespace opc::OPC_ISA {
+namespace {
+
+Op& predicate(Registry& ops, const char* name, const char* summary,
+              const char* input = kFloatInput) {
+  return ops.add(name, summary)
+      .input("x", input)
+      .output("y", "The answers: bool, with the shape of x.")
+      .elementwise();
+}
+
+template <class Test>
+void test_floats(Plan& p, Test test) {
+  map<kFloats>(p, [test](F32 x) { return as_bool(test(x)); });
+}
+
+}  // namespace
+
+OPC_KERNELS(ops) {
+  unary(ops, "abs", "Takes the magnitude of each element. The most negative integer is unchanged.",
+        "The values: float16, bfloat16, float32 or a signed integer type.")
+      .plan([](Plan& p) { map<kFloats | kSigned>(p, [](auto x) { return abs(x); }); });
+  unary(ops, "neg", "Negates each element. The most negative integer is unchanged.",
+        "The values: float16, bfloat16, float32, int8, int32 or int64.")
+      .plan([](Plan& p) { map<kFloats | kInt8 | kInt32 | kInt64>(p, [](auto x) { return -x; }); });
+  unary(ops, "sign", "Gives the sign of each element as -1, 0 or 1. NaN and -0 give +0.",
+        "The values: float16, bfloat16, float32 or any integer type.")
+      .plan([](Plan& p) {
+        map<kFloats | kIntegers>(p, [](auto x) {
+          return indicator<decltype(x)>(x > 0) - indicator<decltype(x)>(x < 0);
+        });
+      });
+  unary(ops, "logical_not", "Negates each truth value.", "The values: bool.").plan([](Plan& p) {
+    map<kBool>(p, [](I32 x) { return as_bool(x == 0); });
+  });
+  unary(ops, "invert", "Flips every bit of each element.", "The values: any integer type.")
+      .plan([](Plan& p) { map<kIntegers>(p, [](auto x) { return ~x; }); });
+
+  predicate(
+      ops, "signbit", "Tests the sign bit of each element, which is set in -0 too.",
+      "The values: float16, bfloat16, float32, float64, int8, uint8, int32, int64, uint64 or bool.")
+      .plan([](Plan& p) {
+        map<kFloats | kFloat64 | kInt8 | kUInt8 | kInt32 | kInt64 | kUInt64 | kBool>(p, [](auto x) {
+          if constexpr (kIsFloat<decltype(x)>) {
+            return as_bool(bits(x) < 0);
+          } else {
+            return as_bool(x < 0);
+          }
+        });
+      });
+  predicate(ops, "is_finite", "Tests that each element is neither infinite nor NaN.")
+      .plan([](Plan& p) { test_floats(p, [](F32 x) { return abs(x) < kInfinity; }); });
+  predicate(ops, "is_inf", "Tests each element for positive or negative infinity.")
+      .plan([](Plan& p) { test_floats(p, [](F32 x) { return abs(x) == kInfinity; }); });
+  predicate(ops, "is_nan", "Tests each element for NaN.").plan([](Plan& p) {
+    test_floats(p, [](F32 x) { return x != x; });
+  });
+  predicate(ops, "is_neg_inf", "Tests each element for negative infinity.").plan([](Plan& p) {
+    test_floats(p, [](F32 x) { return x == -kInfinity; });
+  });
+  predicate(ops, "is_pos_inf", "Tests each element for positive infinity.").plan([](Plan& p) {
+    test_floats(p, [](F32 x) { return x == kInfinity; });
+  });
+
+  unary(ops, "nan_to_num", "Replaces NaNs and infinities. A replacement is not replaced again.")
+      .attr("nan", Default::required(OPC_VALUE_FLOAT), "Replaces NaN.")
+      .attr("posinf", Default::required(OPC_VALUE_FLOAT), "Replaces positive infinity.")
+      .attr("neginf", Default::required(OPC_VALUE_FLOAT), "Replaces negative infinity.")
+      .plan([](Plan& p) {
+        const float nan = p.f32("nan"), high = p.f32("posinf"), low = p.f32("neginf");
+        map<kFloats>(p, [=](F32 x) {
+          return select(x != x, nan, select(x == kInfinity, high, select(x == -kInfinity, low, x)));
+        });
+      });
+}
+
+}  // namespace opc::OPC_ISA
