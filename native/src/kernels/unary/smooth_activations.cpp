@@ -31,7 +31,7 @@ OPC_KERNELS(ops) {
 
   unary(ops, "gelu_v2", "Applies the Gaussian error linear unit. -inf gives NaN.")
       .attr("approximate", "none", "none for the exact form, or tanh for that of gelu.",
-            "none|tanh")
+            "none,tanh")
       .plan(
           [](Plan& p) { p.is("approximate", "tanh") ? apply<gelu_tanh>(p) : apply<gelu_erf>(p); });
 
