@@ -1,0 +1,75 @@
+"""The unary float kernels keep their bounds over the whole range, on each instruction set."""
+
+import shutil
+
+import numpy as np
+import pytest
+from support.sweeps import misses, patterns
+
+import opref
+from opnative._abi import NativeLibrary, allocate_workspace, bundled_path
+from opref._dtypes import DTYPES, FLOATS
+from opref._families.general import required_attrs
+from opref._parts import Spec
+
+UNARY = [
+    op
+    for op in opref.operators().values()
+    if op.family in ("unary", "activation", "arithmetic")
+    and not op.inputs[0].many
+    and op.signatures[0].inputs == ("float32",)
+    and not op.signatures[0].attrs
+]
+
+
+def load_for(isa, folder):
+    """A library reads OPCONFORM_ISA once, so each instruction set needs its own copy."""
+    with pytest.MonkeyPatch.context() as patch:
+        if isa:
+            patch.setenv("OPCONFORM_ISA", isa)
+        library = NativeLibrary(shutil.copy(bundled_path(), folder))
+        assert library.runtime_info().startswith(isa)
+    return library
+
+
+@pytest.fixture(scope="module", params=["", "portable"], ids=["default", "portable"])
+def library(request, tmp_path_factory):
+    return load_for(request.param, tmp_path_factory.mktemp("isa"))
+
+
+def run(library, op, x, attrs):
+    info = next(i for i in library.operators.values() if (i.contract or i.name) == op.name)
+    y = np.empty(x.shape, DTYPES[op.plan([Spec(x.shape, x.dtype.name)], attrs).outputs[0].dtype])
+    with library.plan(info, [x], [y], attrs) as plan:
+        plan.run(allocate_workspace(plan.workspace_size))
+    return y
+
+
+def accepted(op, attrs):
+    try:
+        return op.plan([Spec((), "float32")], attrs)
+    except opref.Refused:
+        return None
+
+
+def settings(op):
+    """Each sample of each attribute alone, then the n-th samples of all together."""
+    found = [{attr.name: value} for attr in op.attrs for value in attr.samples]
+    found += [{a.name: a.samples[n % len(a.samples)] for a in op.attrs} for n in range(3)]
+    found = [required_attrs(op.attrs) | attrs for attrs in found]
+    return [attrs for attrs in found if attrs and accepted(op, attrs)]
+
+
+@pytest.mark.parametrize("op", UNARY, ids=lambda op: op.name)
+def test_the_whole_range(library, op):
+    calls = [(patterns(dtype), required_attrs(op.attrs)) for dtype in FLOATS]
+    calls += [(patterns("float32", 2**13), attrs) for attrs in settings(op)]
+    for x, attrs in calls:
+        wrong = misses(op, x, run(library, op, x, attrs), **attrs)
+        assert not wrong.size, (attrs, wrong[:5])
+
+
+@pytest.mark.parametrize("op", [opref.sin, opref.cos], ids=lambda op: op.name)
+def test_angles_next_to_the_zeros(library, op):
+    x = np.float32(np.arange(100_000) * np.pi / 2)
+    assert not misses(op, x, run(library, op, x, {})).size

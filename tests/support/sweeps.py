@@ -1,0 +1,27 @@
+"""Inputs that span a float type, and the contract's verdict on results for them."""
+
+import numpy as np
+
+from opref._dtypes import DTYPES
+from opref._estimate import rejected
+from opref._parts import Spec
+
+BOUNDARY_NEIGHBOURS = np.arange(-3, 4, dtype=np.int32)
+
+
+def patterns(dtype, count=2**16):
+    """All 16-bit patterns; or float32 spread over all patterns, with the usual range and edges."""
+    if dtype != "float32":
+        return np.arange(2**16, dtype=np.uint16).view(DTYPES[dtype])
+    spread = np.arange(0, 2**32, 2**32 // count + 1).astype(np.uint32).view(np.float32)
+    usual = np.random.default_rng(0).uniform(-1, 1, count // 4) ** 3 * 110
+    edges = np.float32([0, 0.5, 1, 3, 2**-126, np.inf])
+    near = (edges.view(np.int32)[:, None] + BOUNDARY_NEIGHBOURS).view(np.float32).ravel()
+    return np.concatenate([spread, np.float32(usual), near, -near])
+
+
+def misses(op, x, got, variant=None, **attrs):
+    """The inputs whose results the contract of a unary operator rejects."""
+    call = op.plan([Spec(x.shape, x.dtype.name)], attrs)
+    (estimate,) = op.evaluate(call, [x], variant)
+    return x[rejected(estimate, got)]
