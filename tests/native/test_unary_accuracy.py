@@ -4,13 +4,13 @@ import shutil
 
 import numpy as np
 import pytest
-from support.sweeps import misses, patterns
 
 import opref
 from opnative._abi import NativeLibrary, allocate_workspace, bundled_path
 from opref._dtypes import DTYPES, FLOATS
 from opref._families.general import required_attrs
 from opref._parts import Spec
+from support.sweeps import misses, patterns
 
 UNARY = [
     op

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy import special
-from support.sweeps import misses, patterns
 
 import opref
 from opref._dtypes import round_to
+from support.sweeps import misses, patterns
 
 X = patterns("float32", 2**14)
 X = np.concatenate([X, np.float32([0.25, 0.35, 2.5, 25, 3e38]), np.arange(-99, 99, 0.05, "f")])

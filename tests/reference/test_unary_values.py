@@ -51,7 +51,22 @@ def softplus(t):
 SMOOTH = [
     *(
         (name, {}, getattr(mp, name))
-        for name in "sqrt exp expm1 log log1p sin cos asin acos atan atanh tanh erf erfc".split()
+        for name in [
+            "sqrt",
+            "exp",
+            "expm1",
+            "log",
+            "log1p",
+            "sin",
+            "cos",
+            "asin",
+            "acos",
+            "atan",
+            "atanh",
+            "tanh",
+            "erf",
+            "erfc",
+        ]
     ),
     ("rsqrt", {}, lambda x: x**-0.5),
     ("square", {}, lambda x: x**2),
