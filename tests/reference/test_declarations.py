@@ -1,0 +1,83 @@
+"""What holds for every declaration."""
+
+import numpy as np
+import pytest
+
+import opref
+from opconform._data import draw
+from opconform._sampling import sample_case
+from opref._dtypes import round_to, widen
+
+OPERATORS = list(opref.operators().values())
+SHAPES = [(), (6,), (4, 6), (2, 4, 6), (0, 4), (2, 1, 2, 1, 2, 1, 2, 2)]
+
+
+def each(operators):
+    return pytest.mark.parametrize("op", operators, ids=lambda op: op.name)
+
+
+@each(OPERATORS)
+def test_it_is_documented(op):
+    assert op.summary.endswith(".")
+    assert op.formula
+    assert all(attr.doc for attr in op.attrs)
+
+
+@each(OPERATORS)
+def test_every_arrangement_evaluates_and_an_inexact_result_has_a_derivation(op):
+    samples = [sample for shape in SHAPES for sample in op.arrange(shape)]
+    assert samples
+    for sample in samples:
+        signature = next(
+            s for s in op.signatures if all(sample.attrs.get(k, v) == v for k, v in s.attrs.items())
+        )
+        call, inputs = draw(sample_case(op, "case", sample, signature), op, 0)
+        for estimate, spec in zip(op.evaluate(call, inputs), call.outputs, strict=True):
+            assert estimate.value.shape == spec.shape
+            assert estimate.error is None or op.bound
+
+
+@each([op for op in OPERATORS if op.specials])
+def test_special_values(op):
+    for special in op.specials:
+        dtypes = op.signatures[0].inputs
+        inputs = [round_to([x], dtype) for x, dtype in zip(special.inputs, dtypes, strict=False)]
+        got = op(*inputs, **special.attrs)
+        expected = round_to([special.output], got.dtype.name)
+        assert repr(widen(got)) == repr(widen(expected)), special
+
+
+@each([op for op in OPERATORS if op.refusals])
+def test_each_refusal_refuses_its_example(op):
+    sample = next(sample for shape in SHAPES[2:] for sample in op.arrange(shape))
+    for refusal in op.refusals:
+        with pytest.raises(opref.Refused, match=op.name):
+            sample_case(op, "case", sample, op.signatures[0], refusal.example)
+
+
+def test_the_worked_example_of_hardtanh_grad():
+    x, grad = np.float32([1, 1, 1, 2, 1, 2, 3, 3]), np.arange(8, dtype=np.float32)
+    y = opref.hardtanh_grad(x, grad, min_val=1.2, max_val=2.4)
+    assert (y.tolist(), y.dtype) == ([0, 0, 0, 3, 0, 5, 0, 0], np.float32)
+
+
+def test_hardtanh_grad_compares_with_float32_bounds():
+    x, grad = round_to([0.7, 0.75], "bfloat16"), round_to([1, 1], "bfloat16")  # 0.69921875
+    assert opref.hardtanh_grad(x, grad, max_val=0.7).tolist() == [1, 0]
+    assert opref.hardtanh_grad(x, grad, max_val=0.7, variant="narrow_bounds").tolist() == [0, 0]
+    assert opref.hardtanh_grad(x, grad, max_val=0.75, variant="closed").tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "status", "text"),
+    [
+        ((np.ones(2, "f"), None), 161001, "grad is missing"),
+        ((np.ones(2, "f"), np.ones(3, "f")), 161002, "shapes must be equal"),
+        ((np.ones(2, "f"), np.ones(2, "e")), 161002, "does not take the dtypes"),
+        ((np.ones((1,) * 9, "f"),) * 2, 161002, "rank 9"),
+    ],
+)
+def test_an_invalid_call_is_refused_with_its_status(inputs, status, text):
+    with pytest.raises(opref.Refused, match=text) as caught:
+        opref.hardtanh_grad(*inputs)
+    assert caught.value.status == status
