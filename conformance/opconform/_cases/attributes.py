@@ -71,6 +71,15 @@ def _checked(attr: Attr, value: Any) -> Any:
     return value
 
 
+def member(name: str, value: Any, index: int, length: int) -> Any:
+    """One tensor's share of the contents of a list."""
+    if not isinstance(value, tuple):
+        return value
+    if len(value) not in (1, length):
+        raise Problem(f"{len(value)} values for the {length} tensors of {name}", "attributes")
+    return value[index % len(value)]
+
+
 def as_values(name: str, value: Any, dtype: str) -> Values:
     """Contents in the tensor's dtype. The string 'hex:...' gives little-endian bytes."""
     try:

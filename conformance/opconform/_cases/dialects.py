@@ -1,31 +1,87 @@
-"""Decides what a row is, and hands it to its dialect."""
+"""Decides whether a row runs and which dialect it is in, and finds its operator."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from opconform._aclnn_apis import APIS, Api
 from opconform._case import Case
-from opconform._cases import kernel
-from opconform._cases.row import Problem, Row, shown
-from opconform._errors import hint
+from opconform._cases import aclnn, kernel
+from opconform._cases.outline import Dialect, Outline, outline
+from opconform._cases.row import Problem, Row, hint, shown
 from opconform._result import Status
 from opref import Operator
 
-Fallback: TypeAlias = Callable[[Row], Operator | None]
+Fallback: TypeAlias = Callable[[Outline], Operator | None]
+
+# With the words that spreadsheets in other languages write for TRUE and FALSE.
+_TRUE = frozenset("true yes y on wahr vrai verdadero vero verdadeiro waar 是 真".split())  # noqa: SIM905
+_FALSE = frozenset("false no n off falsch faux falso onwaar 否 假".split())  # noqa: SIM905
 
 
-@dataclass(frozen=True)
 class Dialects:
-    operators: Mapping[str, Operator]
-    soc: str | None
-    fallback: Fallback | None
+    def __init__(
+        self, operators: Mapping[str, Operator], soc: str | None, fallback: Fallback | None
+    ) -> None:
+        self.operators, self.soc, self.fallback = operators, soc, fallback
+        # An e2e function needs no more than an entry here, with no outputs among its parameters.
+        self.apis: dict[str, list[Api]] = defaultdict(list)
+        for api in APIS:
+            if api.op in operators:
+                self.apis[api.name].append(api)
 
     def read(self, row: Row) -> Case:
-        name = row.cells.get("op_name", "")
-        if name not in self.operators:
-            cause = f"unknown operator {shown(name)}{hint(name, self.operators)}"
-            raise Problem(cause, "op_name", Status.UNKNOWN_OP)
-        return kernel.read(row, self.operators[name])
+        self._check_selected(row)
+        dialect, column = _dialect(row)
+        name = row.cells.get(column, "None")
+        if name == "None":
+            raise Problem("the row names no operator", column)
+        if dialect == "kernel" and name in self.operators:
+            return kernel.read(row, self.operators[name])
+        if dialect != "kernel" and name in self.apis:
+            return aclnn.read(row, self.apis[name], self.operators)
+        warnings = list(row.warnings)
+        parsed = outline(row, dialect, name)  # a row that cannot be read is invalid first
+        row.warnings = warnings
+        if self.fallback and (op := self.fallback(parsed)):
+            if dialect == "kernel":
+                return kernel.read(row, op)
+            return aclnn.read(row, [aclnn.positional(parsed, op)], {op.name: op})
+        if dialect == "e2e":
+            cause = f"{shown(name)} is a framework function, which no contract is mapped to"
+        else:
+            known = self.operators if dialect == "kernel" else self.apis
+            cause = f"unknown operator {shown(name)}{hint(name, known)}"
+        raise Problem(cause, column, Status.UNKNOWN_OP)
 
     def operator_name(self, cells: Mapping[str, str]) -> str:
-        return cells.get("api_name") or cells.get("op_name", "")
+        """The contract's name if it is known, and otherwise the row's."""
+        name = cells.get("api_name") or cells.get("op_name", "")
+        return self.apis[name][0].op if name in self.apis else name[:200]
+
+    def _check_selected(self, row: Row) -> None:
+        if "is_enabled" in row.cells and not row.parse("is_enabled", _enabled):
+            raise Problem("the row is disabled", "is_enabled", Status.SKIPPED)
+        if self.soc and (series := row.cells.get("soc_series", "None")) != "None":
+            chips = re.findall(r"""[^\s,;()\[\]'"]+""", series)
+            listed = [chip for chip in chips if not chip.startswith("-")]
+            if f"-{self.soc}" in chips or (listed and self.soc not in listed):
+                raise Problem(f"the row is not for {self.soc}", "soc_series", Status.SKIPPED)
+
+
+def _dialect(row: Row) -> tuple[Dialect, str]:
+    api = row.cells.get("api_name", "None")
+    if api == "None":
+        return "kernel", "op_name" if "op_name" in row.spelled else "api_name"
+    return "aclnn" if api.lower().startswith("aclnn") else "e2e", "api_name"
+
+
+def _enabled(text: str) -> bool:
+    word = text.lower()
+    if word in _TRUE or word in _FALSE or word == "none":
+        return word not in _FALSE
+    try:
+        return float(word.replace(",", ".")) != 0
+    except ValueError:
+        raise Problem(f"expected true, false or a number, not {shown(text)}") from None

@@ -31,6 +31,7 @@ class Draft:
         dtype: None takes the signature's.
         contents: Explicit values, as written.
         path: A file of values, which for an output are the golden ones.
+        whole_storage: That file holds the storage, and not just the view.
     """
 
     shape: Shape | None = None
@@ -39,6 +40,7 @@ class Draft:
     placement: Placement | None = None
     contents: Any = None
     path: str | None = None
+    whole_storage: bool = False
     source: Source | None = None
 
 
@@ -92,8 +94,7 @@ def _complete(row: Row, part: Input, draft: Draft, dtype: str) -> Spec:
     if draft.contents is None and part.const and draft.range and draft.range.constant:
         draft.contents = draft.range.low
     if draft.path is not None and shape is not None:
-        whole = draft.placement and "manual_tensor_binaries" in row.cells
-        view = draft.placement.view(shape) if draft.placement and whole else None
+        view = draft.placement.view(shape) if draft.placement and draft.whole_storage else None
         draft.source = _file(row, "manual_input_binaries", draft.path, Spec(shape, dtype), view)
     elif draft.contents is not None:
         draft.source = values = attributes.as_values(part.name, draft.contents, dtype)
@@ -198,8 +199,8 @@ def _heed_rule(row: Row, position: int, draft: Draft, shape: Shape) -> None:
     if draft.shape is None or draft.shape == shape:
         return
     if {draft.shape, shape} != {(), (1,)}:
-        column = "tensor_view_shapes" if "api_name" in row.cells else "output_shapes"
-        row.warn(column, f"output {position} is {shape} by the shape rule, not {draft.shape}")
+        cause = f"output {position} is {shape} by the shape rule, not {draft.shape}"
+        row.warn("output_shapes", cause)
     draft.placement = None  # it was written for the other shape
 
 
@@ -213,6 +214,12 @@ def _check_aliases(call: Call, aliases: Mapping[int, int]) -> None:
             other = f"{theirs.dtype} {theirs.shape}" if theirs else "absent"
             cause = f"an output that is {mine.dtype} {mine.shape} cannot replace an input that is"
             raise Problem(f"{cause} {other}", column)
+
+
+def paths(row: Row, column: str, slots: Slots) -> list[str | None]:
+    if column in row.cells and len(row.parse(column, entries.paths)) == 1 < len(slots.counts):
+        raise Problem("give a path, or None, for every tensor", column)
+    return slots.spread(row, column, entries.paths, strict=True)
 
 
 def tolerances(row: Row, slots: Slots) -> tuple[Tolerance, ...]:

@@ -161,6 +161,16 @@ def attributes(text: str) -> Mapping[str, Any]:
     return value
 
 
+def keyword_arguments(text: str) -> Entries:
+    value = evaluate(text)
+    return value if isinstance(value, tuple) else () if value is None else (value,)
+
+
+def needed(shapes: Sequence[Any]) -> int:
+    """How many slots a column must cover: absent tensors at the end need no entry."""
+    return max((i + 1 for i, shape in enumerate(shapes) if shape is not None), default=0)
+
+
 def members(entry: Any) -> list[Any]:
     return entry if isinstance(entry, list) else [entry]
 

@@ -23,7 +23,7 @@ class NotACaseFile(Problem):
 
 
 class Table(NamedTuple):
-    """`records` starts with the header, and is empty without one. `part` names a sheet or member."""
+    """`records` starts with the header, or is empty. `part` names a sheet or a member."""
 
     records: Iterator[Record]
     part: str = ""

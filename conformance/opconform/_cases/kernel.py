@@ -68,20 +68,24 @@ def _inputs(
     if gaps:
         slots = Slots(slots.counts, slots.order, gaps)
     shapes = slots.flatten(per_slot)
-    described = per_slot[: len(written)] if len(written) > 1 else per_slot[:2]
-    needed = max((i + 1 for i, shape in enumerate(described) if shape is not None), default=0)
+    needed = entries.needed(per_slot[: max(len(written), 1)])
     names = slots.spread(row, "input_dtypes", entries.words, needed=needed, strict=True)
     if needed and not any(names):
         raise Problem("the inputs' dtypes must be given", "input_dtypes")
     ranges = slots.spread(row, "input_data_ranges", entries.ranges)
-    placements, paths = _placements(row, "input", slots), _paths(row, "input", slots)
+    placements, paths = (
+        _placements(row, "input", slots),
+        draft.paths(row, "manual_input_binaries", slots),
+    )
     _check_formats(row, "input", slots, shapes)
     drafts: list[Draft | None] = []
     for i, (slot, member) in enumerate(order(op.inputs, length)):
         if shapes[i] is None:
             drafts.append(None)
             continue
-        value = _member(op.inputs[slot], contents.get(op.inputs[slot].name), member, length)
+        part = op.inputs[slot]
+        value = contents.get(part.name)
+        value = attributes.member(part.name, value, member, length) if part.many else value
         dtype = names[i] and dtypes.supported(names[i], "input_dtypes")
         shape = None if shapes[i] is _BY_VALUE else shapes[i]
         drafts.append(Draft(shape, dtype, ranges[i], placements[i], value, paths[i]))
@@ -146,14 +150,6 @@ def _length(op: Operator, per_slot: Sequence[Any]) -> int:
     return max(lengths.values(), default=1)
 
 
-def _member(part: Input, value: Any, member: int, length: int) -> Any:
-    if not part.many or not isinstance(value, tuple):
-        return value
-    if len(value) not in (1, length):
-        raise Problem(f"{len(value)} values for the {length} tensors of {part.name}", "attributes")
-    return value[member % len(value)]
-
-
 def _placements(row: Row, side: str, slots: Slots) -> list[Placement | None]:
     columns = _VIEW_COLUMNS[side]
     if row.cells.keys().isdisjoint(columns):
@@ -170,15 +166,6 @@ _VIEW_COLUMNS = {
     side: (f"{side}_strides", f"{side}_offsets", f"{side}_storage_sizes")
     for side in ("input", "output")
 }
-
-
-def _paths(row: Row, side: str, slots: Slots) -> list[str | None]:
-    column = "manual_input_binaries" if side == "input" else "manual_golden_binaries"
-    if column not in row.cells:
-        return [None] * len(slots.order)
-    if len(row.parse(column, entries.paths)) == 1 < len(slots.counts):
-        raise Problem("give a path, or None, for every tensor", column)
-    return slots.spread(row, column, entries.paths, strict=True)
 
 
 def _check_formats(row: Row, side: str, slots: Slots, shapes: Sequence[Any]) -> None:
@@ -222,7 +209,10 @@ def _outputs(row: Row, slots: Slots, declared: Entries) -> list[Draft]:
         shapes = slots.spread(row, "output_shapes", entries.shapes)
     _check_formats(row, "output", slots, shapes)
     columns = zip(
-        shapes, _placements(row, "output", slots), _paths(row, "output", slots), strict=True
+        shapes,
+        _placements(row, "output", slots),
+        draft.paths(row, "manual_golden_binaries", slots),
+        strict=True,
     )
     return [Draft(shape, placement=placement, path=path) for shape, placement, path in columns]
 

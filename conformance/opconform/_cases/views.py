@@ -25,6 +25,16 @@ class Placement(NamedTuple):
     strides_column: str
     storage_column: str
 
+    @classmethod
+    def within(
+        cls, shape: Shape, storage: Shape | None, strides: Shape | None, offset: int | None
+    ) -> "Placement | None":
+        """As the aclnn dialect writes it, where nothing is inferred from the strides."""
+        size = math.prod(shape if storage is None else storage)
+        if size == math.prod(shape) and strides in (None, dense_strides(shape)) and not offset:
+            return None
+        return cls(strides, offset or 0, size, "tensor_view_strides", "tensor_storage_shapes")
+
     def view(self, shape: Shape) -> View:
         strides = dense_strides(shape) if self.strides is None else self.strides
         if len(strides) != len(shape):

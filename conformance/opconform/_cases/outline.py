@@ -1,0 +1,103 @@
+"""What a row says without its operator's help: all that there is for an unknown name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, Literal, TypeAlias
+
+from opconform._cases import attributes, dtypes, entries
+from opconform._cases.entries import Entries, Slots, members, needed
+from opconform._cases.kernel import SHAPE_KEYWORD
+from opconform._cases.row import Problem, Row
+from opref._dtypes import Shape
+from opref._parts import Spec
+
+Dialect: TypeAlias = Literal["kernel", "aclnn", "e2e"]
+Slot: TypeAlias = Spec | list[Spec | None] | None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A parsed row. Dtypes are canonical, though perhaps unsupported, and "" where not given.
+
+    Attributes:
+        name: The operator or function that the row names.
+        output_slots: For aclnn and e2e, where the outputs stand among all the tensors.
+        row: For any other column.
+    """
+
+    dialect: Dialect
+    name: str
+    inputs: tuple[Slot, ...]
+    outputs: tuple[Slot, ...]
+    attrs: Mapping[str, Any]
+    output_slots: tuple[int, ...]
+    row: Row
+
+
+def outline(row: Row, dialect: Dialect, name: str) -> Outline:
+    attrs = attributes.given(row)
+    row.parse("input_data_ranges", entries.ranges)
+    row.parse("precision_tolerances", entries.tolerance_pairs)
+    row.parse("absolute_precision", entries.tolerances)
+    if dialect == "kernel":
+        shapes = row.parse("input_shapes", entries.shapes)
+        inputs = _slots(row, shapes, "input_dtypes")
+        outputs = _slots(row, _output_shapes(row, shapes, attrs), "output_dtypes")
+        return Outline(dialect, name, inputs, outputs, attrs, (), row)
+    slots = _slots(row, row.parse("tensor_view_shapes", entries.shapes), "tensor_dtypes")
+    last = (len(slots) - 1,) if dialect == "aclnn" and slots else ()
+    written = output_slots(row, len(slots)) or last
+    inputs = tuple(slot for i, slot in enumerate(slots) if i not in written)
+    return Outline(dialect, name, inputs, tuple(slots[i] for i in written), attrs, written, row)
+
+
+def output_slots(row: Row, count: int) -> tuple[int, ...]:
+    indexes = row.parse("output_tensor_indexes", entries.integers)
+    if not all(isinstance(i, int) and -count <= i < count for i in indexes):
+        raise Problem(f"an index is not one of the {count} tensors", "output_tensor_indexes")
+    return tuple(sorted({i % count for i in indexes}))
+
+
+def _slots(row: Row, shapes: Entries, column: str) -> tuple[Slot, ...]:
+    spread = Slots.as_written(shapes).spread(row, column, entries.words, needed=needed(shapes))
+    names = iter(spread)
+
+    def spec(shape: Shape | None) -> Spec | None:
+        name = next(names)
+        return (
+            None if shape is None else Spec(shape, dtypes.canonical(name, column) if name else "")
+        )
+
+    return tuple(list(map(spec, slot)) if isinstance(slot, list) else spec(slot) for slot in shapes)
+
+
+def _output_shapes(row: Row, inputs: Entries, attrs: Mapping[str, Any]) -> Entries:
+    keyword = SHAPE_KEYWORD.fullmatch(row.cells.get("output_shapes", ""))
+    if not keyword:
+        return row.parse("output_shapes", entries.shapes)
+    shapes = [shape for slot in inputs for shape in members(slot)]
+    reduce = keyword[1].upper() == "REDUCE"
+    try:
+        given = entries.keyword_arguments(keyword[2] or "")
+        axes, count, relations, *_ = (*(() if reduce else ((),)), *given, None, None, None)
+        axes = attrs.get("axes", attrs.get("axis", ())) if axes is None else axes
+        sources = (relations or (None,) * min(count or 1, 64))[:64]
+        return tuple(
+            _widest(shapes if used is None else [shapes[i] for i in _tuple(used)], _tuple(axes))
+            for used in sources
+        )
+    except (Problem, TypeError, IndexError, KeyError):
+        raise Problem(f"{keyword[1]} does not fit the inputs", "output_shapes") from None
+
+
+def _tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _widest(shapes: Sequence[Shape], reduced: Sequence[int]) -> Shape:
+    sizes = [max(axis) for axis in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=0)]
+    sizes.reverse()
+    for axis in reduced:
+        sizes[axis] = 1
+    return tuple(sizes)
