@@ -9,7 +9,8 @@ from opconform._aclnn_apis import APIS, Api
 from opconform._case import Case
 from opconform._cases import aclnn, kernel
 from opconform._cases.outline import Dialect, Outline, outline
-from opconform._cases.row import Problem, Row, hint, shown
+from opconform._cases.row import Problem, Row, shown
+from opconform._errors import hint
 from opconform._result import Status
 from opref import Operator
 
