@@ -1,0 +1,237 @@
+#include "isa/slice_pass.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+#include "core/threads.h"
+#include "isa/convert.h"
+#include "isa/simd.h"
+#include "isa/strided.h"
+
+namespace opc::OPC_ISA {
+namespace {
+
+constexpr int64_t kRowTile = 4096;      // elements: a few operands' worth stays in the L1 cache
+constexpr int64_t kColumnTile = 8192;   // elements, when slices lie abreast
+constexpr int64_t kTaskSize = 16384;    // elements: enough to pay for waking a thread
+constexpr int64_t kShortRun = 16;       // elements: below it, a call for each run costs too much
+constexpr int64_t kShortestPiece = 32;  // positions: keeps the partial results few
+
+struct Range {
+  const Nest& nest;
+  int64_t first, count;
+};
+
+// A tile is a range of slices by a range of positions. In its buffers, each line holds one slice,
+// or one position of every slice if they lie abreast.
+class SlicePass {
+ public:
+  // `cut` allows slices to be worked on in pieces. The totals must then have room for each piece.
+  SlicePass(const SliceOperands& operands, const SliceLoop& loop, bool cut);
+
+  int64_t pieces() const { return pieces_; }
+  // The totals of successive pieces lie `piece_step` bytes apart.
+  void schedule(Plan& plan, int64_t piece_step = 0);
+
+ private:
+  struct Operand {
+    Place place;
+    int64_t size, loop_size;  // of an element, in the tensor and in the loop
+    Converter convert;        // toward the loop for an input, and away from it for the others
+    bool converted;
+    bool in_place;  // the loop works on the tensor's own memory
+    int64_t buffer;
+  };
+
+  void choose_tiles(bool cut);
+  void place_buffers();
+  void run(const Run& run) const;
+  void run_tile(char* const* tensors, int64_t tile, char* stage) const;
+  void move(int operand, char* tensor, Range lines, Range run, char* stage) const;
+
+  SliceLoop loop_;
+  std::vector<std::max_align_t> functor_;
+  int first_output_, first_total_, count_;
+  Operand operands_[kMaxSliceOperands];
+  Nest across_, along_;  // the slices, and the positions in one
+  int64_t lanes_;
+  bool abreast_ = false;
+  int64_t tile_slices_ = 1, tile_length_ = 0, pitch_ = 0;
+  int64_t blocks_ = 0, pieces_ = 1, piece_step_ = 0, tiles_per_task_ = 1;
+  int64_t spare_buffer_ = 0, stage_bytes_ = 0;
+  int threads_ = 1;
+};
+
+SlicePass::SlicePass(const SliceOperands& given, const SliceLoop& loop, bool cut)
+    : loop_(loop),
+      functor_(loop.functor_size / sizeof(std::max_align_t) + 1),
+      first_output_(given.inputs.size),
+      first_total_(first_output_ + given.outputs.size),
+      count_(first_total_ + given.totals.size),
+      lanes_(kVectorBytes / size_of(loop.dtype)) {
+  if (count_ > kMaxSliceOperands) fail(OPC_ERR_INTERNAL, "a slice pass has too many operands");
+  std::memcpy(functor_.data(), loop.functor, loop.functor_size);
+  View views[kMaxSliceOperands];
+  for (int i = 0; i < count_; ++i) {
+    const bool input = i < first_output_, total = i >= first_total_;
+    views[i] = input   ? given.inputs[i].broadcast_to(given.inputs[0].shape)
+               : total ? given.totals[i - first_total_]
+                       : given.outputs[i - first_output_];
+    const DType own = views[i].dtype, seen = total ? loop.total_dtype : loop.dtype;
+    const Converter convert = input ? converter(own, seen) : converter(seen, own);
+    operands_[i] = {views[i].place, size_of(own), size_of(seen), convert, own != seen, false, 0};
+  }
+  across_ = Nest({views, count_}, ~given.axes);
+  along_ = Nest({views, count_}, given.axes);
+  choose_tiles(cut);
+  place_buffers();
+}
+
+void SlicePass::choose_tiles(bool cut) {
+  const int64_t length = along_.count,
+                width = round_up(std::max<int64_t>(across_.count, 1), lanes_);
+  const bool outer = distance(across_.steps[0][0]) < distance(along_.steps[0][0]);
+  abreast_ = 2 * across_.count >= lanes_ && (outer || length < 4 * lanes_);
+  const int64_t longest = abreast_ ? std::max(kShortestPiece, kColumnTile / width) : kRowTile;
+  tile_length_ = cut ? std::min(length, longest) : length;
+  const int64_t some = std::max<int64_t>(tile_length_, 1);
+  if (abreast_) {
+    tile_slices_ = std::min(width, round_up(ceil_div(kColumnTile, some), 32));
+    // Lines a multiple of 256 bytes apart would compete for few sets of the cache.
+    pitch_ = tile_slices_ + (tile_slices_ % 64 == 0 ? 16 : 0);
+  } else {
+    pitch_ = round_up(some, lanes_);
+    tile_slices_ = std::min(width, ceil_div(kRowTile, pitch_));
+  }
+  pieces_ = std::max<int64_t>(ceil_div(length, some), 1);
+  blocks_ = ceil_div(across_.count, tile_slices_);
+  tiles_per_task_ = ceil_div(kTaskSize, tile_slices_ * some);
+}
+
+void SlicePass::place_buffers() {
+  const int64_t tile = pitch_ * (abreast_ ? tile_length_ : tile_slices_);
+  const bool whole_vectors = !abreast_ && along_.rank == 1 && along_.count % lanes_ == 0;
+  int64_t spare = 0;
+  for (int i = 0; i < count_; ++i) {
+    Operand& operand = operands_[i];
+    const bool total = i >= first_total_;
+    operand.in_place =
+        !total && whole_vectors && !operand.converted && along_.steps[i][0] == operand.size;
+    if (operand.in_place) continue;
+    const int64_t elements = total ? tile_slices_ : tile;
+    operand.buffer = stage_bytes_;
+    stage_bytes_ += round_up(elements * operand.loop_size, 64);
+    if (operand.converted) spare = std::max(spare, elements * operand.size);
+  }
+  spare_buffer_ = stage_bytes_;
+  stage_bytes_ += round_up(spare, 64);
+}
+
+void SlicePass::schedule(Plan& plan, int64_t piece_step) {
+  if (blocks_ == 0) return;
+  piece_step_ = piece_step;
+  threads_ = int(std::min<int64_t>(plan.threads(), ceil_div(blocks_ * pieces_, tiles_per_task_)));
+  if (stage_bytes_ > (int64_t{1} << 60) / threads_) refuse("the workspace would be too large");
+  plan.reserve_temporary(threads_ * stage_bytes_);
+  plan.step([pass = *this](const Run& run) { pass.run(run); });
+}
+
+void SlicePass::run(const Run& run) const {
+  char* tensors[kMaxSliceOperands];
+  for (int i = 0; i < count_; ++i) tensors[i] = run.data(operands_[i].place);
+  const int64_t tiles = blocks_ * pieces_;
+  parallel_for(ceil_div(tiles, tiles_per_task_), threads_, [&](int64_t task, int worker) {
+    const int64_t end = std::min(tiles, (task + 1) * tiles_per_task_);
+    for (int64_t tile = task * tiles_per_task_; tile < end; ++tile) {
+      run_tile(tensors, tile, run.temporary() + worker * stage_bytes_);
+    }
+  });
+}
+
+void SlicePass::run_tile(char* const* tensors, int64_t tile, char* stage) const {
+  // Successive tiles follow the first input's memory order.
+  const int64_t block = abreast_ ? tile % blocks_ : tile / pieces_;
+  const int64_t piece = abreast_ ? tile / blocks_ : tile % pieces_;
+  const int64_t first = block * tile_slices_, start = piece * tile_length_;
+  const Range slices{across_, first, std::min(tile_slices_, across_.count - first)};
+  const Range positions{along_, start, std::min(tile_length_, along_.count - start)};
+  const auto move_all = [&](int from, int to) {
+    for (int i = from; i < to && positions.count > 0; ++i) {
+      if (operands_[i].in_place) continue;
+      move(i, tensors[i], abreast_ ? positions : slices, abreast_ ? slices : positions, stage);
+    }
+  };
+
+  move_all(0, first_output_);
+  SliceBatch batch{{},          positions.count, abreast_ ? pitch_ : lanes_,
+                   abreast_,    pieces_ > 1,     first_output_,
+                   first_total_};
+  for (int64_t slice = 0; slice < slices.count; slice += abreast_ ? lanes_ : 1) {
+    for (int i = 0; i < count_; ++i) {
+      const Operand& operand = operands_[i];
+      const int64_t at = abreast_ || i >= first_total_ ? slice : slice * pitch_;
+      batch.data[i] = operand.in_place && positions.count > 0
+                          ? tensors[i] + across_.offset(i, first + slice) + start * operand.size
+                          : stage + operand.buffer + at * operand.loop_size;
+    }
+    loop_.body(functor_.data(), batch);
+  }
+  move_all(first_output_, first_total_);
+  static constexpr Nest kOneLine;
+  for (int i = first_total_; i < count_; ++i) {
+    move(i, tensors[i] + piece * piece_step_, {kOneLine, 0, 1}, slices, stage);
+  }
+}
+
+// Copies a tile from an input to its buffer, or from the buffer to any other operand.
+void SlicePass::move(int index, char* tensor, Range lines, Range run, char* stage) const {
+  const Operand& operand = operands_[index];
+  const bool reading = index < first_output_;
+  const int64_t line_step = lines.nest.steps[index][0], step = run.nest.steps[index][0];
+  // Long dense runs are converted as they are copied. Others are gathered first, as they are.
+  const bool dense = step == operand.size && run.nest.sizes[0] >= kShortRun;
+  const bool two_steps = operand.converted && !dense;
+  char* const buffer = stage + (two_steps ? spare_buffer_ : operand.buffer);
+  const int64_t size = two_steps ? operand.size : operand.loop_size;
+  const int64_t extent = (lines.count - 1) * pitch_ + run.count;
+
+  if (two_steps && !reading) operand.convert(stage + operand.buffer, buffer, extent);
+  for (int64_t line = 0, rows; line < lines.count; line += rows) {
+    rows = std::min(lines.count - line, lines.nest.run(lines.first + line));
+    for (int64_t at = 0, cols; at < run.count; at += cols) {
+      cols = std::min(run.count - at, run.nest.run(run.first + at));
+      const Strided near{buffer + (line * pitch_ + at) * size, pitch_ * size, size};
+      const Strided far{tensor + lines.nest.offset(index, lines.first + line) +
+                            run.nest.offset(index, run.first + at),
+                        line_step, step};
+      const Strided from = reading ? far : near, to = reading ? near : far;
+      if (!dense) copy_matrix(from, to, rows, cols, size);
+      for (int64_t row = 0; dense && row < rows; ++row) {
+        operand.convert(from.data + row * from.row_step, to.data + row * to.row_step, cols);
+      }
+    }
+  }
+  if (two_steps && reading) operand.convert(buffer, stage + operand.buffer, extent);
+}
+
+}  // namespace
+
+void add_slice_pass(Plan& plan, const SliceOperands& operands, const SliceLoop& loop) {
+  SlicePass(operands, loop, false).schedule(plan);
+}
+
+void add_reduction(Plan& plan, Axes axes, Span<View> inputs, const View& total,
+                   const SliceLoop& first, const SliceLoop& merge) {
+  SlicePass whole({axes, inputs, {}, {&total, 1}}, first, true);
+  if (whole.pieces() == 1) return whole.schedule(plan);
+  const int axis = __builtin_ctz(axes);
+  Shape shape = total.shape;
+  shape[axis] = whole.pieces();
+  const View partials = plan.scratch(shape, first.total_dtype);
+  SlicePass({axes, inputs, {}, {partials.slice(axis, 0, 1)}}, first, true)
+      .schedule(plan, partials.strides[axis] * size_of(partials.dtype));
+  add_slice_pass(plan, {axes, {partials}, {}, {total}}, merge);
+}
+
+}  // namespace opc::OPC_ISA

@@ -1,0 +1,45 @@
+// The scheduler for reductions and normalisations. It feeds slices of any layout and dtype to a
+// loop that knows only whole vectors of one compute type. Kernels include isa/slices.h instead.
+#pragma once
+
+#include "core/plan.h"
+#include "core/slicing.h"
+#include "isa/target.h"
+
+namespace opc::OPC_ISA {
+
+// What one call of a loop works on. The lanes of a vector hold either consecutive positions of one
+// slice, or, if `abreast`, one position of as many slices. Lanes past the end hold anything.
+struct SliceBatch {
+  char* data[kMaxSliceOperands];  // the inputs, the outputs, then the totals
+  int64_t length;                 // positions in a slice
+  int64_t pitch;                  // elements from one vector to the next
+  bool abreast;
+  bool partial;  // the slice is one piece of a longer one
+  int first_output, first_total;
+};
+
+struct SliceLoop {
+  void (*body)(const void* functor, const SliceBatch& batch) = nullptr;
+  DType dtype = kNoDType;        // of the inputs and the outputs, as the loop sees them
+  DType total_dtype = kNoDType;  // likewise, of the totals
+  const void* functor = nullptr;
+  size_t functor_size = 0;
+};
+
+struct SliceOperands {
+  Axes axes;           // those that a slice spans
+  Span<View> inputs;   // the first gives the shape, and the others are broadcast to it
+  Span<View> outputs;  // of that shape
+  Span<View> totals;   // outputs with one value for each slice: they have length 1 along the axes
+};
+
+// Adds a step that runs the loop on every slice, whole.
+void add_slice_pass(Plan& plan, const SliceOperands& operands, const SliceLoop& loop);
+
+// Adds a reduction to one total. Long slices are cut into pieces at places that their layout alone
+// decides; `first` reduces each piece, and `merge` the pieces' results.
+void add_reduction(Plan& plan, Axes axes, Span<View> inputs, const View& total,
+                   const SliceLoop& first, const SliceLoop& merge);
+
+}  // namespace opc::OPC_ISA

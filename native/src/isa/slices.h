@@ -1,0 +1,188 @@
+// Turns a functor over slices into a reduction or a normalisation. Kernels include this header.
+//
+// The functor takes a `Slice<V>` and works on it through `fold` and `each`. A result of `fold` is a
+// vector, so that the same code serves one slice along the lanes and many slices abreast.
+#pragma once
+
+#include "core/op.h"
+#include "isa/memory.h"
+#include "isa/slice_pass.h"
+
+namespace opc::OPC_ISA {
+
+// Ways to fold. Each gives the result for no elements, and combines two vectors or two numbers.
+struct Sum {
+  template <class T>
+  static constexpr T kSeed = 0;
+  template <class V>
+  OPC_INLINE V operator()(V a, V b) const {
+    return a + b;
+  }
+};
+struct Product {
+  template <class T>
+  static constexpr T kSeed = 1;
+  template <class V>
+  OPC_INLINE V operator()(V a, V b) const {
+    return a * b;
+  }
+};
+// With kKeepsNaN a NaN wins. Without it a NaN may be lost, and the fold takes one instruction.
+template <bool kLargest, bool kKeepsNaN = true>
+struct Extreme {
+  template <class T, class Limits = std::numeric_limits<T>>
+  static constexpr T kSeed = Limits::has_infinity ? (kLargest ? -1 : 1) * Limits::infinity()
+                             : kLargest           ? Limits::min()
+                                                  : Limits::max();
+  template <class V>
+  OPC_INLINE V operator()(V a, V b) const {
+    const V winner = (kLargest ? a > b : a < b) ? a : b;
+    if constexpr (kKeepsNaN) return a != a ? a : winner;
+    return winner;
+  }
+};
+using Max = Extreme<true>;
+using Min = Extreme<false>;
+
+template <class V>
+class Slice {
+ public:
+  using T = Lane<V>;
+  static constexpr int64_t kWidth = kLanesOf<V>;
+
+  explicit Slice(const SliceBatch& batch) : batch_(batch) {}
+
+  const T* input(int i) const { return reinterpret_cast<const T*>(batch_.data[i]); }
+  T* output(int i) const { return reinterpret_cast<T*>(batch_.data[batch_.first_output + i]); }
+  template <class Total = T>
+  Total* total(int i) const {  // one value, or one for each lane if the slices lie abreast
+    return reinterpret_cast<Total*>(batch_.data[batch_.first_total + i]);
+  }
+  OPC_INLINE void set_total(int i, V v) const {
+    if (abreast()) return store(total(i), v);
+    *total(i) = v[0];
+  }
+
+  int64_t length() const { return batch_.length; }
+  bool abreast() const { return batch_.abreast; }
+  bool partial() const { return batch_.partial; }  // its total is yet to be merged with others
+  int64_t vectors() const { return abreast() ? length() : (length() + kWidth - 1) / kWidth; }
+  int64_t pitch() const { return batch_.pitch; }
+
+  // Calls `f(at)` with the offset of each vector, in order.
+  template <class F>
+  OPC_INLINE void each(F f) const {
+    const int64_t step = pitch(), end = vectors() * step;
+    for (int64_t at = 0; at < end; at += step) f(at);
+  }
+
+  // Folds `term(at)` over the slice, in a tree that depends on the length alone: four chains hide
+  // the latency, and restarting them for each block keeps the rounding errors of a long sum small.
+  template <class Op, class F>
+  OPC_INLINE V fold(F term) const {
+    constexpr int64_t kBlock = 512;
+    const Op op;
+    const V seed = splat<V>(Op::template kSeed<T>);
+    const int64_t step = pitch(), full = abreast() ? length() : length() / kWidth;
+    V result = seed;
+    int64_t i = 0, at = 0;
+    while (i + 4 <= full) {
+      V a = seed, b = seed, c = seed, d = seed;
+      for (const int64_t end = i + kBlock < full ? i + kBlock : full; i + 4 <= end; i += 4) {
+        a = op(a, term(at)), b = op(b, term(at + step));
+        c = op(c, term(at + 2 * step)), d = op(d, term(at + 3 * step));
+        at += 4 * step;
+      }
+      result = op(result, op(op(a, b), op(c, d)));
+    }
+    for (const int64_t end = vectors(); i < end; ++i, at += step) {
+      const int64_t valid = i < full ? kWidth : length() % kWidth;
+      result = op(result, select(first_lanes(valid), term(at), seed));
+    }
+    return abreast() ? result : splat<V>(fold_lanes(result, op));
+  }
+
+  // Folds the first input as it is.
+  template <class Op>
+  OPC_INLINE V fold() const {
+    return fold<Op>([x = input(0)](int64_t at) { return load(x + at); });
+  }
+
+ private:
+  static OPC_INLINE auto first_lanes(int64_t count) {
+    Bits<V> index = {};
+#pragma GCC unroll 16
+    for (int i = 0; i < kWidth; ++i) index[i] = i;
+    return index < splat<Bits<V>>(count);
+  }
+
+  const SliceBatch& batch_;
+};
+
+using FloatSlice = Slice<F32>;
+
+// The loop of a functor, in the compute type of `dtype`, which must be in kSet. If the functor
+// returns a vector, that is its first total. The loop borrows the functor.
+template <DTypes kSet, class F>
+SliceLoop slice_loop(DType dtype, const F& functor) {
+  static_assert(std::is_trivially_copy_constructible_v<F>, "a functor captures plain values only");
+  SliceLoop loop{nullptr, compute_type(dtype), compute_type(dtype), &functor, sizeof functor};
+  dispatch<compute_types(kSet)>(loop.dtype, [&](auto element) {
+    using S = Slice<Vec<decltype(element)>>;
+    loop.body = [](const void* bytes, const SliceBatch& batch) __attribute__((flatten)) {
+      const F f = *static_cast<const F*>(bytes);  // a copy, which the stores cannot change
+      if constexpr (std::is_void_v<std::invoke_result_t<const F&, S>>) {
+        f(S(batch));
+      } else {
+        S(batch).set_total(0, f(S(batch)));
+      }
+    };
+  });
+  return loop;
+}
+
+// Runs `f(FloatSlice)` on every slice, whole.
+template <class F>
+void map_slices(Plan& plan, const SliceOperands& operands, const F& f) {
+  add_slice_pass(plan, operands, slice_loop<kFloats>(kFloat32, f));
+}
+
+// Reduces float inputs to `total`: `first` gives the result for a piece of a slice, and `merge`
+// that for a slice of such results.
+template <class First, class Merge>
+void reduce(Plan& plan, Axes axes, Span<View> inputs, const View& total, const First& first,
+            const Merge& merge) {
+  add_reduction(plan, axes, inputs, total, slice_loop<kFloats>(kFloat32, first),
+                slice_loop<kFloats>(kFloat32, merge));
+}
+
+// The functor that folds its one input.
+template <class Op>
+struct Fold {
+  template <class V>
+  V operator()(Slice<V> slice) const {
+    return slice.template fold<Op>();
+  }
+};
+
+// Reduces to the sum of `term(slice)(at)`, divided by `divisor`. With a divisor above 1, finite
+// terms whose sum overflows are scaled down by a power of two and added again.
+template <class Term>
+void reduce_terms(Plan& plan, Axes axes, Span<View> inputs, const View& total, int64_t divisor,
+                  Term term) {
+  const float scale =
+      divisor > 1 ? 1 / float(uint64_t{2} << (63 - __builtin_clzll(divisor - 1))) : 1;
+  const float whole = float(divisor), rest = whole * scale;
+  const auto first = [=](FloatSlice s) {
+    const auto at = term(s);
+    const F32 sum = s.fold<Sum>(at);
+    const F32 result = s.partial() ? sum * scale : sum / whole;
+    const auto finite = abs(sum) < kInfinity;
+    if (scale == 1 || all(finite)) return result;
+    const F32 scaled = s.fold<Sum>([=](int64_t i) { return at(i) * scale; });
+    return select(finite, result, s.partial() ? scaled : scaled / rest);
+  };
+  reduce(plan, axes, inputs, total, first, [=](FloatSlice s) { return s.fold<Sum>() / rest; });
+}
+
+}  // namespace opc::OPC_ISA

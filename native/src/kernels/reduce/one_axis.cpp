@@ -1,0 +1,134 @@
+#include "isa/slices.h"
+
+namespace opc::OPC_ISA {
+namespace {
+
+Axes one_axis(Plan& p, const View& x) {
+  const std::vector<int64_t> listed = p.const_ints(1);
+  if (listed.size() != 1) {
+    refuse("%s must hold one axis, but holds %zu", p.input(1).name, listed.size());
+  }
+  return axes_of(listed, x.rank());
+}
+
+// Finds the extreme, then its first occurrence, which by then is in the cache.
+template <class Op, class V>
+void locate(Slice<V> s) {
+  const V best = s.template fold<Op>();
+  const auto* const x = s.input(0);
+  int64_t* const found = s.template total<int64_t>(0);
+  const auto hits = [&](int64_t i) {
+    const V v = load(x + i * s.pitch());
+    return (v == best) | (v != v);
+  };
+  if (s.abreast()) {
+    // Going backward, the last hit of each lane is its first. A block's indexes fit any lane.
+    constexpr int64_t kBlock = 1 << 30;
+    for (int64_t end = s.length(); end > 0; end -= kBlock) {
+      const int64_t start = end > kBlock ? end - kBlock : 0;
+      auto index = splat<Bits<V>>(-1);
+      for (int64_t i = end; i-- > start;) index = select(hits(i), i - start, index);
+      for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+        if (index[lane] >= 0) found[lane] = start + index[lane];
+      }
+    }
+    return;
+  }
+  int64_t i = 0, lane = 0;
+  while (!any(hits(i))) ++i;  // a real hit comes before any in the spare lanes
+  for (const auto mask = hits(i); !mask[lane];) ++lane;
+  *found = i * kLanesOf<V> + lane;
+}
+
+template <class Op>
+void plan_position(Plan& p) {
+  constexpr DTypes kAllowed = kFloats | kInt32 | kInt64;
+  const View x = p.input(0);
+  require_dtype(x, kAllowed);
+  const Axes axes = one_axis(p, x);
+  const DType dtype = p.dtype("dtype");
+  if (!(dtype & (kInt32 | kInt64)))
+    refuse("dtype is %s, but must be int32 or int64", name_of(dtype));
+  if (dtype == kInt32 && slice_length(x.shape, axes) > int64_t{1} << 31) {
+    refuse("an axis of more than 2^31 elements needs the dtype int64");
+  }
+  require_elements(x, axes);
+  const View y = p.output(0, reduced_shape(x.shape, axes, false), dtype);
+  const auto functor = [](auto s) { locate<Op>(s); };
+  SliceLoop loop = slice_loop<kAllowed>(x.dtype, functor);
+  loop.total_dtype = kInt64;
+  add_slice_pass(p, {axes, {x}, {}, {with_reduced_axes(y, axes)}}, loop);
+}
+
+Op& add_position(Registry& ops, const char* name, const char* summary) {
+  return ops.add(name, summary)
+      .input("x", "The values: float16, bfloat16, float32, int32 or int64.")
+      .input("dimension", "The one axis to search, which may count from the end: int32 or int64.",
+             OPC_TENSOR_CONST)
+      .output("y", "The positions, with the shape of x less that axis.")
+      .attr("dtype", kInt32, "The dtype of y: int32 or int64.");
+}
+
+template <class V>
+void accumulate(Slice<V> s, bool exclusive) {
+  using T = Lane<V>;
+  const T* const x = s.input(0);
+  T* const y = s.output(0);
+  if (s.abreast()) {
+    V sum = {};
+    return s.each([&](int64_t at) {
+      const V before = sum;
+      sum += load(x + at);
+      store(y + at, exclusive ? before : sum);
+    });
+  }
+  const int64_t count = s.length() - exclusive;
+  if (exclusive && count >= 0) y[0] = 0;
+  // Summing each group of four by itself leaves one addition in four on the critical path.
+  T sum = 0;
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    const T one = x[i], two = one + x[i + 1], three = two + x[i + 2], four = three + x[i + 3];
+    T* const to = y + exclusive + i;
+    to[0] = sum + one, to[1] = sum + two, to[2] = sum + three, to[3] = sum += four;
+  }
+  for (; i < count; ++i) y[exclusive + i] = sum += x[i];
+}
+
+void plan_cumsum(Plan& p) {
+  View x = p.input(0);
+  require_dtype(x, kFloats | kInt8 | kUInt8 | kInt32 | kInt64 | kUInt64);
+  const Axes axes = one_axis(p, x);
+  View y = p.output(0, x.shape, x.dtype);
+  if (axes && p.flag("reverse")) x = x.flip(__builtin_ctz(axes)), y = y.flip(__builtin_ctz(axes));
+  const auto functor = [exclusive = p.flag("exclusive")](auto s) { accumulate(s, exclusive); };
+  const DType wrapping = x.dtype == kUInt64 ? kInt64 : x.dtype;
+  add_slice_pass(p, {axes, {x}, {y}, {}}, slice_loop<kFloats | kInt32 | kInt64>(wrapping, functor));
+}
+
+}  // namespace
+
+OPC_KERNELS(ops) {
+  add_position(ops, "arg_max_v2",
+               "Finds the position of the largest element along one axis.\n\n"
+               "The lowest index wins a tie. NaN beats every number, and the first NaN wins.")
+      .plan(plan_position<Max>);
+
+  add_position(ops, "arg_min",
+               "Finds the position of the smallest element along one axis.\n\n"
+               "The lowest index wins a tie. NaN beats every number, and the first NaN wins.")
+      .plan(plan_position<Min>);
+
+  ops.add("cumsum",
+          "Keeps a running sum along one axis.\n\n"
+          "Floats are accumulated in float32, and integers wrap. An empty sum is 0.")
+      .input("x", "The values: float16, bfloat16, float32, int8, uint8, int32, int64 or uint64.")
+      .input("axis", "The one axis to add along, which may count from the end: int32 or int64.",
+             OPC_TENSOR_CONST)
+      .output("y", "The sums, with the shape and dtype of x.")
+      .attr("exclusive", false, "Leaves each element out of its own sum.")
+      .attr("reverse", false, "Adds from the end of the axis.")
+      .plan(plan_cumsum);
+}
+
+}  // namespace opc::OPC_ISA
