@@ -71,7 +71,10 @@ def rejected(estimate: Estimate, got: Array) -> Array:
     if not wrong.any():
         return wrong
     for other in estimate.alternatives:
-        wrong &= ~_same(got, round_to(other, dtype))
+        other = round_to(other, dtype)
+        with np.errstate(invalid="ignore"):
+            either_zero = (got == 0) & (other == 0) & np.logical_not(estimate.signed_zero)
+        wrong &= ~(_same(got, other) | either_zero)
     wrong &= ~np.asarray(estimate.unspecified)
     if is_float(dtype):
         suspects = wrong.copy()

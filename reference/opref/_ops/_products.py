@@ -6,19 +6,13 @@ import math
 
 import numpy as np
 
-from opref._ops._math import FLOAT32_MAX, TINY, U
+from opref._ops._math import TINY, U
+from opref._sums import overflows
 from opref.declare import Array, Estimate
-
-_LARGEST = FLOAT32_MAX * (1 - 16 * U)  # rounding can carry a term over the top
 
 ANY_ORDER = """\
 The factors may be multiplied in any order. So a partial product may underflow before the other
 factors scale it up, and where one can overflow float32, the infinity or NaN that follows passes."""
-
-
-def overflows(term: Array | float) -> Array:
-    """Where a finite term is too large for float32."""
-    return np.asarray(np.isfinite(term) & (np.abs(term) > _LARGEST))
 
 
 def product(
@@ -40,7 +34,7 @@ def product(
         underflow=(count + 4) * most,
         signed_zero=False,
     )
-    over = np.asarray(most > _LARGEST)
+    over = overflows(np.asarray(most))
     infinite = functools.reduce(np.logical_or, map(np.isinf, sizes), over)
     if not infinite.any():
         return estimate

@@ -8,10 +8,10 @@ from opref._ops._products import (
     ANY_ORDER,
     also,
     exact_where,
-    overflows,
     product,
     unspecified_where,
 )
+from opref._sums import overflows
 from opref.declare import (
     FLOATS,
     Array,
@@ -158,7 +158,7 @@ def _elu_grad(
     if is_result:
         slope = np.where(low, a + alpha * scale, scale)
         estimate = product(g, inner, slope, roundings=1, slack=np.where(low, abs(alpha * scale), 0))
-        return unspecified_where(low & overflows(alpha * scale), estimate)
+        return unspecified_where(low & overflows(np.asarray(alpha * scale)), estimate)
     t = np.where(low, input_scale * a, 0)
     # e ** 300 is far past float32, and leaves float64 room for the other factors.
     power = np.exp(np.where(np.isinf(t), t, np.minimum(t, 300)))

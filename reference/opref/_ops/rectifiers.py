@@ -121,7 +121,7 @@ def hard_sigmoid(input_x: Array, *, alpha: float, beta: float) -> Estimate:
 
     int32 is evaluated in float32, fused or not, and truncated to 0 or 1.
     """
-    product = alpha * as_float32(input_x)
+    product = alpha * (input_x if input_x.dtype == np.float64 else as_float32(input_x))
     t = product + beta
     if input_x.dtype != np.float64:
         fused, unfused = (as_float32(s) >= 1 for s in (t, as_float32(product) + beta))

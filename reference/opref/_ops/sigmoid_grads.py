@@ -18,8 +18,9 @@ from opref._ops._math import (
     sigmoid,
     softplus,
 )
-from opref._ops._products import also, exact_where, overflows, product, unspecified_where
+from opref._ops._products import also, exact_where, product, unspecified_where
 from opref._ops.output_grads import MIXED_FLOATS
+from opref._sums import overflows
 from opref.declare import (
     Array,
     Attr,
@@ -89,7 +90,6 @@ def _nan_or_limit(at: Array, limit: Estimate) -> Estimate:
     if not at.any():
         return limit
     either = also(exact_where(at, nan, limit), at, limit.value)
-    either = also(either, at, -limit.value * np.where(limit.value == 0, 1, -1))  # either zero
     return unspecified_where(np.asarray(limit.unspecified), either)
 
 

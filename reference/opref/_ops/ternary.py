@@ -5,7 +5,8 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.general import Declarer
-from opref._ops._products import ANY_ORDER, also, overflows, plus, product
+from opref._ops._products import ANY_ORDER, also, plus, product
+from opref._sums import overflows
 from opref.declare import (
     FLOATS,
     Array,
