@@ -13,26 +13,30 @@ constexpr int64_t kTaskBytes = 65536;
 // Dense x is (tables, length) slices, indices is (batches, picks) and y is (tables, picks) slices.
 struct Gather {
   int64_t tables_per_batch, length, picks, slice_bytes;
-  int64_t wrap;  // added to a negative index
+  int64_t wrap;  // added to an index out of range, which helps only a negative one
 };
 
 // Writes the slices of y from `at` to `end`. kBytes is the size of one, or 0 for any size.
 template <class Index, int kBytes>
 void gather(const Gather& g, const char* x, const char* indices, char* y, int64_t at, int64_t end) {
-  const int64_t bytes = kBytes ? kBytes : g.slice_bytes, length = g.length, wrap = g.wrap;
+  const int64_t bytes = kBytes ? kBytes : g.slice_bytes;
+  const uint64_t length = g.length, wrap = g.wrap;
   int64_t table = at / g.picks, pick = at % g.picks;
   int64_t batch = table / g.tables_per_batch, in_batch = table % g.tables_per_batch;
   for (; at < end; ++table, pick = 0) {
     const Index* picked = reinterpret_cast<const Index*>(indices) + batch * g.picks;
     const char* slices = x + table * length * bytes;
-    for (const int64_t stop = std::min(end, at + g.picks - pick); at < stop; ++at, ++pick) {
-      const int64_t index = picked[pick] + (picked[pick] < 0 ? wrap : 0);
-      if (__builtin_expect(uint64_t(index) < uint64_t(length), 1)) {
-        std::memcpy(y + at * bytes, slices + index * bytes, bytes);
+    const int64_t count = std::min(end - at, g.picks - pick);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      uint64_t index = picked[pick + i];
+      if (__builtin_expect(index < length, 1) || (index += wrap) < length) {
+        std::memcpy(y + (at + i) * bytes, slices + index * bytes, bytes);
       } else {
-        std::memset(y + at * bytes, 0, bytes);
+        std::memset(y + (at + i) * bytes, 0, bytes);
       }
     }
+    at += count;
     if (++in_batch == g.tables_per_batch) ++batch, in_batch = 0;
   }
 }

@@ -8,8 +8,9 @@ import numpy as np
 
 from opref._dtypes import widen
 from opref._families.elementwise import common_shape
+from opref._families.reduction import reshaped
 from opref._ops._axes import check_count
-from opref._ops._terms import any_order
+from opref._sums import total
 from opref.declare import (
     FLOATS,
     Array,
@@ -39,14 +40,6 @@ def _calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape,) * count, {"N": count})
 
 
-def _total(*terms: Array) -> Array:
-    return np.asarray(reduce(np.add, terms))
-
-
-def _whole(*terms: Array) -> Any:
-    return reduce(np.logical_and, (term == np.trunc(term) for term in terms))
-
-
 def _stepwise(x: list[Array], *, call: Call, **_: Any) -> Array:
     return reduce(lambda a, b: widen(round_to(a + b, call.outputs[0].dtype)), x)
 
@@ -63,8 +56,8 @@ def _stepwise(x: list[Array], *, call: Call, **_: Any) -> Array:
     formula="y = x[0] + x[1] + ... + x[N - 1]",
     bound=(
         "One or two tensors give a correctly rounded result. More, added in float32 in any order, "
-        "err by at most N * u * S, where S sums their magnitudes; by nothing if they are integers "
-        "and S <= 2**24. Integers wrap."
+        "err by at most (N - 1) * u * S, where S sums their magnitudes, and by nothing where "
+        "every partial sum is exact. Integer dtypes wrap."
     ),
     constraints=("The tensors have one shape.",),
     variants=(
@@ -75,5 +68,5 @@ def _stepwise(x: list[Array], *, call: Call, **_: Any) -> Array:
 def add_n(x: list[Array], **_: Any) -> Array | Estimate:
     """Add a list of tensors, element by element."""
     if len(x) <= 2 or x[0].dtype != np.float64:
-        return _total(*x)
-    return any_order(_total, *x, roundings=len(x), whole=_whole)
+        return np.asarray(reduce(np.add, x))
+    return reshaped(total(np.stack(x), (0,)), x[0].shape)

@@ -1,14 +1,16 @@
 """CANN's optimiser steps, which take their hyperparameters as tensors and work in place."""
 
-import dataclasses
+import math
 from collections.abc import Iterator
+from functools import reduce
 from math import inf, nan
 from typing import Any
 
 import numpy as np
 
 from opref._families.elementwise import common_shape
-from opref._ops._terms import any_order
+from opref._families.reduction import reshaped
+from opref._sums import TINY, U, overflows, total
 from opref.declare import (
     FLOATS,
     Array,
@@ -27,8 +29,6 @@ from opref.declare import (
     signatures,
 )
 
-_U, _TINY, _LARGEST = 2.0**-24, 2.0**-149, float(np.finfo(np.float32).max)
-
 
 @elementwise(
     Input("var", "The parameter."),
@@ -41,14 +41,13 @@ _U, _TINY, _LARGEST = 2.0**-24, 2.0**-149, float(np.finfo(np.float32).max)
         "The product and the difference each round once: c = 2 and S = abs(var) + "
         "abs(alpha * delta). Where the product overflows float32, so may the result."
     ),
-    specials=(Special((1, 0, inf), nan), Special((1, 2, inf), -inf), Special((-0.0, 1, 0), -0.0)),
+    specials=(Special((1, 0, inf), nan), Special((1, 2, inf), -inf)),
     ignored=("use_locking",),
     example=Example(([1, 2], [0.5], [1, -1])),
 )
-def apply_gradient_descent(var: Array, alpha: Array, delta: Array) -> Estimate:
+def apply_gradient_descent(var: Array, alpha: Array, delta: Array) -> Estimate | Array:
     """Take one step of plain gradient descent."""
-    estimate = any_order(np.add, var, -alpha.flat[0] * delta, roundings=2)
-    return dataclasses.replace(estimate, signed_zero=True)
+    return reshaped(total(np.stack([var, -alpha.flat[0] * delta]), (0,), 1), var.shape)
 
 
 _ADAM_BOUND = """\
@@ -96,8 +95,7 @@ def _adam_calls(shape: Shape) -> Iterator[Sample]:
 
 
 def _overflows(*terms: Any) -> Array:
-    near = [np.isfinite(term) & (np.abs(term) > _LARGEST * (1 - 16 * _U)) for term in terms]
-    return np.asarray(np.any(np.broadcast_arrays(*near), axis=0))
+    return np.asarray(reduce(np.logical_or, map(overflows, terms)))
 
 
 def _moment(old: Array, new: Array, beta: Any, roundings: int) -> Estimate:
@@ -113,13 +111,13 @@ def _moment(old: Array, new: Array, beta: Any, roundings: int) -> Estimate:
 
 
 def _absolute(moment: Estimate) -> Array:
-    return np.asarray(np.asarray(moment.error) * _U + moment.underflow * _TINY)
+    return np.asarray(np.asarray(moment.error) * U + moment.underflow * TINY)
 
 
 def _correction(power: Any, beta: Any) -> tuple[Any, Any]:
     """1 - power * beta, and the smallest magnitude that rounding can give it."""
     value = 1 - power * beta
-    return value, abs(value) - 1.01 * _U * (abs(value) + abs(power * beta))
+    return value, abs(value) - 1.01 * U * (abs(value) + abs(power * beta))
 
 
 @operator(
@@ -166,27 +164,31 @@ def apply_adam_w(*inputs: Any, amsgrad: bool, maximize: bool) -> tuple[Estimate,
 
     peak = np.maximum(old_peak, v.value) if amsgrad else v.value
     ratio = peak / c2
-    ratio_error = (np.abs(peak) + _absolute(v)) / least2 * (1 + 2 * _U) - np.abs(ratio)
-    ratio_error = np.where(np.isinf(ratio), 0, ratio_error + 2 * _TINY * (peak != 0))
+    ratio_error = (np.abs(peak) + _absolute(v)) / least2 * (1 + 2 * U) - np.abs(ratio)
+    ratio_error = np.where(np.isinf(ratio), 0, ratio_error + 2 * TINY * (peak != 0))
     root = np.sqrt(ratio)
     spread = np.sqrt(ratio + ratio_error) - root, root - np.sqrt(np.maximum(ratio - ratio_error, 0))
-    root_error = np.where(np.isinf(root), 0, np.maximum(*spread) + 4 * _U * root)
+    root_error = np.where(np.isinf(root), 0, np.maximum(*spread) + 4 * U * root)
     denominator = root + epsilon
     least = np.abs(denominator) - root_error
 
     update = lr * (m.value / c1) / denominator
     largest = abs(lr) * (np.abs(m.value) + _absolute(m)) / least1 / least
-    size = np.abs(var) * (1 + abs(lr * decay)) + largest
+    kept = np.abs(var) * (1 + abs(lr * decay))
     # Kernels group the update's four factors in every way, so any partial product may underflow
     # or overflow, and the remaining factors then scale the damage.
     factors = abs(lr), np.abs(m.value), 1 / least1, np.where(least > 0, 1 / least, 0)
-    growth = np.prod(np.broadcast_arrays(*(np.fmax(x, 1) for x in factors)), axis=0)
+    growth = math.prod(np.where(np.isfinite(x), np.maximum(x, 1), 1) for x in factors)
+    shrinkage = math.prod(np.minimum(x, 1) for x in factors)
     unsure = (least1 <= 0) | (least2 <= 0) | ((least <= 0) & (root_error > 0))
     unsure |= (np.abs(ratio) <= ratio_error) & ((old_v < 0) | (not 0 <= beta2 <= 1) | (c2 < 0))
-    lost = _overflows(growth, size, ratio, denominator, lr * decay, c1, c2, c1 * denominator)
+    unsure |= np.isinf(update) & (shrinkage < 4 * TINY) & (denominator != 0)
+    unsure |= np.isinf(var) & (abs(1 - lr * decay) <= 2 * U)
+    lost = _overflows(growth, kept, kept + largest, ratio, denominator, c1 * denominator)
+    lost |= _overflows(lr * decay, c1, c2)
     new_var = Estimate(
         var * (1 - lr * decay) - update,
-        8 * size + (largest - np.abs(update)) / _U,
+        8 * (kept + largest) + (largest - np.abs(update)) / U,
         underflow=4 * growth,
         signed_zero=False,
         unspecified=unsure | lost | m.unspecified | v.unspecified | np.isinf(rates).any(),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opref._families.general import Declarer
-from opref._ops._terms import any_order, lowest_bit
+from opref._sums import headroom, overflow_outcomes
 from opref.declare import (
     FLOATS,
     Array,
@@ -43,11 +43,31 @@ def _hf32(x: Array) -> Array:
     return np.where(np.abs(rounded) >= 2.0**128, x * np.inf, rounded)
 
 
-def _whole(a: Array, b: Array, bias: Array) -> Array:
-    """Where the common factors of a row and a column make all their products integers."""
-    rows = lowest_bit(a).min(axis=-1, keepdims=True, initial=np.inf)
-    columns = lowest_bit(b).min(axis=-2, keepdims=True, initial=np.inf)
-    return np.asarray((rows * columns >= 1) & (bias == np.trunc(bias)))
+def _grain(x: Array, axis: int) -> Array:
+    """The largest power of two that divides all of a row or a column; inf if it is all zeros."""
+    fraction, exponent = np.frexp(x)
+    digits = (fraction * 2.0**24).astype(np.int32)
+    lowest = np.ldexp((digits & -digits).astype(np.float64), exponent - 24)
+    return np.asarray(lowest.min(axis, keepdims=True, initial=np.inf, where=x != 0))
+
+
+def _estimate(a: Array, b: Array, bias: Array) -> Estimate:
+    value, roundings = a @ b + bias, a.shape[-1] + 2
+    a, b, bias = (np.where(np.isfinite(x), x, 0.0) for x in (a, b, bias))
+    size = np.abs(a) @ np.abs(b) + np.abs(bias)
+    whole = (_grain(a, -1) * _grain(b, -2) >= 1) & (bias == np.trunc(bias))
+    steps = np.where(whole & (size <= 2**24), 0, roundings)
+    outcomes: tuple[Array, ...] = ()
+    if np.any(size > headroom(roundings)):
+        gains, losses = (_gains(sign * a, b, sign * bias) for sign in (1, -1))
+        outcomes = overflow_outcomes(value, gains, losses, roundings)
+    return Estimate(value, steps * size, steps, signed_zero=False, alternatives=outcomes)
+
+
+def _gains(a: Array, b: Array, bias: Array) -> Array:
+    """The sum of the positive terms."""
+    alike = np.maximum(a, 0) @ np.maximum(b, 0) + np.minimum(a, 0) @ np.minimum(b, 0)
+    return np.asarray(alike + np.maximum(bias, 0))
 
 
 def _product(
@@ -56,14 +76,7 @@ def _product(
     a, b = x1.mT if flip1 else x1, x2.mT if flip2 else x2
     if hf32 and call.inputs[0] is not None and call.inputs[0].dtype == "float32":
         a, b = _hf32(a), _hf32(b)
-    return any_order(
-        lambda a, b, bias: a @ b + bias,
-        a,
-        b,
-        np.zeros(()) if bias is None else bias,
-        roundings=a.shape[-1] + 2,
-        whole=_whole,
-    )
+    return _estimate(a, b, np.zeros(()) if bias is None else bias)
 
 
 def _flipped(shape: Shape, flip: bool) -> Shape:
@@ -118,6 +131,10 @@ def _declare(
         if batched and len(shape) < 5:  # x1 is the one that broadcasts
             yield sample((False, False), 3, (2, *batch), (3,))
 
+    def reduces(call: Call) -> dict[str, tuple[int, ...]]:
+        x1, x2 = (len(spec.shape) for spec in call.inputs[:2] if spec)
+        return {"x1": (x1 - 1 - call.attrs[flags[0]],), "x2": (x2 - 2 + call.attrs[flags[1]],)}
+
     found = signatures("T T T int8 -> T", T=FLOATS)
     for pattern in ("T T float32 int8 -> T", "T T T int8 -> float32"):
         found += signatures(pattern, T=FLOATS[1:])
@@ -147,6 +164,7 @@ def _declare(
             else "bias is (N,) or (1, N).",
         ),
         variants=(variant,),
+        reduces=reduces,
         ignored=ignored,
         example=Example(([[1, 2], [3, 4]], [[5, 6], [7, 8]], [0.5, -0.5], None)),
     )

@@ -1,0 +1,103 @@
+"""The gated linear unit with a swish gate, and its gradient."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opref._ops import _math
+from opref._ops._axes import axis_of
+from opref._ops._products import ANY_ORDER, product
+from opref.declare import (
+    FLOATS,
+    Array,
+    Attr,
+    Estimate,
+    Example,
+    Gradient,
+    Input,
+    Output,
+    Refused,
+    Sample,
+    Shape,
+    Spec,
+    operator,
+    signatures,
+)
+
+_DIM = Attr("dim", "int", -1, "The axis of x that is cut in two.")
+_X = Input("x", "Two halves along dim: a, which is activated, and then b.", domain=(-6, 6))
+_EVEN = "x has an even length along dim."
+
+
+def _halved(shape: Shape, dim: int) -> Shape:
+    axis = axis_of("dim", dim, len(shape))
+    if shape[axis] % 2:
+        raise Refused(f"x is {shape}, but its length along axis {axis} must be even")
+    return (*shape[:axis], shape[axis] // 2, *shape[axis + 1 :])
+
+
+def _cuts(shape: Shape) -> Iterator[tuple[Shape, int]]:
+    """Shapes of x, and the axis to cut. The last axis comes first; an odd length is doubled."""
+    rank = len(shape)
+    for dim in (*range(-1, -rank - 1, -1), *range(rank)):
+        axis = dim % rank
+        yield (*shape[:axis], shape[axis] * (1 + shape[axis] % 2), *shape[axis + 1 :]), dim
+
+
+@operator(
+    _X,
+    outputs=(Output("y", "With the shape of one half."),),
+    signatures=signatures("T -> T", T=FLOATS),
+    shapes=lambda x, *, dim: [_halved(x.shape, dim)],
+    arrange=lambda shape: [Sample((x,), {"dim": dim}) for x, dim in _cuts(shape)],
+    attrs=(_DIM,),
+    family="activation",
+    formula="y = a * sigmoid(a) * b",
+    bound=f"abs(a * b) times the bound of sigmoid, and 3u relatively for the product. {ANY_ORDER}",
+    constraints=(_EVEN,),
+    boundaries={"x": (-100, 100)},
+    example=Example(([[-1, 1, 2, 2], [0, 3, 5, -1]],)),
+)
+def swi_glu(x: Array, *, dim: int) -> Estimate:
+    """Multiply the swish of the first half of x by the second half."""
+    a, b = np.split(x, 2, dim)
+    return product(a, b, _math.sigmoid(a), slack=_math.sigmoid_error(a))
+
+
+def _grad_shapes(y_grad: Spec, x: Spec, *, dim: int) -> list[Shape]:
+    if y_grad.shape != (half := _halved(x.shape, dim)):
+        raise Refused(f"y_grad is {y_grad.shape}, but one half of x is {half}")
+    return [x.shape]
+
+
+@operator(
+    Input("y_grad", "The incoming gradient g."),
+    _X,
+    outputs=(Output("x_grad", "The gradients of a and of b, joined along dim."),),
+    signatures=signatures("T T -> T", T=FLOATS),
+    shapes=_grad_shapes,
+    arrange=lambda shape: [Sample((_halved(x, d), x), {"dim": d}) for x, d in _cuts(shape)],
+    attrs=(_DIM,),
+    family="gradient",
+    formula="s = sigmoid(a)\na_grad = g * b * s * (1 + a * (1 - s))\nb_grad = g * a * s",
+    bound=(
+        "s has the bound of sigmoid. The slope s * (1 + a * (1 - s)) may be off by 1 + abs(a) "
+        "times as much and by 4 roundings of its terms, but past a = 24, where s is 1 in float32, "
+        f"a amplifies nothing. The product adds 3u relatively. {ANY_ORDER}"
+    ),
+    constraints=(_EVEN, "y_grad has the shape of one half."),
+    boundaries={"x": (-100, 100)},
+    gradient=Gradient("swi_glu", grad="y_grad", x="x"),
+    example=Example(([[1, 1], [2, 2]], [[-1, 1, 2, 2], [0, 3, 5, -1]])),
+)
+def swi_glu_grad(y_grad: Array, x: Array, *, dim: int) -> Estimate:
+    """Pass the gradient of swi_glu back to both halves of x."""
+    a, b = np.split(x, 2, dim)
+    s, s_error = _math.sigmoid(a), _math.sigmoid_error(a)
+    bump = a * s * _math.sigmoid(-a)
+    slope_error = s_error * (1 + np.where(a < 24, np.abs(a), 0)) + 4 * (s + np.abs(bump))
+    factors = (y_grad, y_grad), (b, a), (s + bump, s)
+    return product(
+        *(np.concatenate(halves, dim) for halves in factors),
+        slack=np.concatenate((slope_error, s_error), dim),
+    )
