@@ -16,7 +16,7 @@ constexpr int64_t kStagedElements = 2048;
 constexpr int64_t kShortRow = 48;
 // A transposed tile, in bytes along each side. Both sides are long runs in memory for some
 // operand, and the buffer stays in the L2 cache.
-constexpr int64_t kTransposedColBytes = 2048, kTransposedRowBytes = 512;
+constexpr int64_t kTransposedColBytes = 2048, kTransposedRowBytes = 256;
 
 }  // namespace
 

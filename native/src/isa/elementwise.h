@@ -38,21 +38,26 @@ enum MapFlags : unsigned {
 
 namespace detail {
 
+// Stores a functor's result, or the two results for the even and the odd elements of bfloat16.
 template <class V>
 struct Writer {
   static constexpr int kCount = 1;
-  template <class T>
-  static OPC_INLINE void write(char* const* data, int64_t at, V v) {
-    store(reinterpret_cast<T*>(data[0]) + at, v);
+  template <class T, class... Odd>
+  static OPC_INLINE void write(char* const* data, int64_t at, V v, Odd... odd) {
+    if constexpr (sizeof...(Odd) == 0) {
+      store(reinterpret_cast<T*>(data[0]) + at, v);
+    } else {
+      store_even_odd(reinterpret_cast<T*>(data[0]) + at, v, odd...);
+    }
   }
 };
 template <class V, int N>
 struct Writer<Results<V, N>> {
   static constexpr int kCount = N;
-  template <class T>
-  static OPC_INLINE void write(char* const* data, int64_t at, const Results<V, N>& r) {
+  template <class T, class... R>
+  static OPC_INLINE void write(char* const* data, int64_t at, const R&... r) {
 #pragma GCC unroll 12
-    for (int i = 0; i < N; ++i) store(reinterpret_cast<T*>(data[i]) + at, r.values[i]);
+    for (int i = 0; i < N; ++i) Writer<V>::template write<T>(data + i, at, r.values[i]...);
   }
 };
 template <class Mask>
@@ -61,6 +66,11 @@ struct Writer<BoolResult<Mask>> {
   template <class T>
   static OPC_INLINE void write(char* const* data, int64_t at, BoolResult<Mask> r) {
     store_mask(reinterpret_cast<Bool8*>(data[0]) + at, r.mask);
+  }
+  template <class T>
+  static OPC_INLINE void write(char* const* data, int64_t at, BoolResult<Mask> even,
+                               BoolResult<Mask> odd) {
+    store_bytes(data[0] + at, high_halves((U32)((even.mask & 1 << 16) | (odd.mask & 1 << 24))));
   }
 };
 
@@ -87,6 +97,8 @@ struct LoopFor<T, F, std::index_sequence<I...>> {
   using V = Vec<Compute<T>>;
   using Result = decltype(std::declval<const F&>()((void(I), V{})...));
   static constexpr int kInputs = sizeof...(I), kOutputs = Writer<Result>::kCount;
+  static constexpr bool kPaired = std::is_same_v<T, BFloat16>;
+  static constexpr int kStep = kLanesOf<V> * (kPaired ? 2 : 1);
 
   __attribute__((flatten)) static void body(const void* functor, char* const* data, int64_t count) {
     // Local copies tell the compiler that the stores cannot change these.
@@ -94,13 +106,18 @@ struct LoopFor<T, F, std::index_sequence<I...>> {
     const T* const inputs[] = {reinterpret_cast<const T*>(data[I])...};
     char* outputs[kOutputs];
     for (int i = 0; i < kOutputs; ++i) outputs[i] = data[kInputs + i];
-    for (int64_t at = 0; at < count; at += kLanesOf<V>) {
-      Writer<Result>::template write<T>(outputs, at, f(load(inputs[I] + at)...));
+    for (int64_t at = 0; at < count; at += kStep) {
+      if constexpr (kPaired) {
+        Writer<Result>::template write<T>(outputs, at, f(load_even(inputs[I] + at)...),
+                                          f(load_odd(inputs[I] + at)...));
+      } else {
+        Writer<Result>::template write<T>(outputs, at, f(load(inputs[I] + at)...));
+      }
     }
   }
 
-  static constexpr Loop kLoop = {body,     kLanesOf<V>, kInputs,
-                                 kOutputs, kDTypeOf<T>, kIsBool<Result> ? kBool : kDTypeOf<T>};
+  static constexpr DType kOutput = kIsBool<Result> ? kBool : kDTypeOf<T>;
+  static constexpr Loop kLoop = {body, kStep, kInputs, kOutputs, kDTypeOf<T>, kOutput};
 };
 
 // The dtypes that get a loop: the compute types, and on the fast instruction sets the 16-bit

@@ -62,6 +62,28 @@ OPC_INLINE U32 round_to_bfloat16(F32 v) {
 
 OPC_INLINE void store(BFloat16* to, F32 v) { store_bytes(to, high_halves(round_to_bfloat16(v))); }
 
+// Where the order of the lanes does not matter, a whole vector of bfloat16 widens into its even and
+// its odd elements with no shuffle, and is rounded back with half the instructions.
+OPC_INLINE F32 load_even(const BFloat16* from) { return (F32)(load_bytes<U32>(from) << 16); }
+OPC_INLINE F32 load_odd(const BFloat16* from) { return (F32)(load_bytes<U32>(from) & 0xffff0000); }
+
+// In each lane, the low half of `low` and the high half of `high`.
+OPC_INLINE Vec<int16_t> blend_halves(U32 low, U32 high) {
+#if OPC_VECTOR_BYTES == 32
+  return (Vec<int16_t>)_mm256_blend_epi16((__m256i)low, (__m256i)high, 0xaa);
+#else
+  return (Vec<int16_t>)((low & 0xffff) | (high & 0xffff0000));
+#endif
+}
+
+OPC_INLINE void store_even_odd(BFloat16* to, F32 even, F32 odd) {
+  const auto kept = blend_halves((U32)even >> 16, (U32)odd);
+  const auto dropped = blend_halves((U32)even, (U32)odd << 16);
+  // Adding the last kept bit tips a tie towards even. The mask is -1 above one half.
+  const auto rounded = kept - (((dropped | (kept & 1)) ^ INT16_MIN) > 0);
+  store_bytes(to, rounded | blend_halves((U32)(even != even), (U32)(odd != odd)));
+}
+
 OPC_INLINE F32 load(const Float16* from) {
   const auto v = load_bytes<PackedHalves>(from);
 #if OPC_VECTOR_BYTES == 64

@@ -48,44 +48,64 @@ void copy_elements(Strided from, Strided to, int64_t rows, int64_t cols) {
   }
 }
 
-// Interleaves the low (kHalf = 0) or high halves of two vectors.
-template <int kHalf, class V, size_t... I>
-OPC_INLINE V zip(V a, V b, std::index_sequence<I...>) {
-  constexpr size_t n = sizeof...(I);
-#if defined(__clang__)
-  return __builtin_shufflevector(a, b, (kHalf * n / 2 + I / 2 + I % 2 * n)...);
+// Shuffles are cheap only within 16 bytes, so a wider vector transposes two squares at once.
+constexpr int kSquares = kVectorBytes > 16 ? 2 : 1;
+
+template <class V>
+OPC_INLINE V load_lines(const char* first, [[maybe_unused]] const char* second) {
+#if OPC_VECTOR_BYTES > 16
+  return (V)_mm256_inserti128_si256(_mm256_castsi128_si256(load_bytes<__m128i>(first)),
+                                    load_bytes<__m128i>(second), 1);
 #else
-  return __builtin_shuffle(a, b, V{(kHalf * n / 2 + I / 2 + I % 2 * n)...});
+  return load_bytes<V>(first);
 #endif
 }
 
-// Transposes a square whose rows are 16 bytes long, which every instruction set can shuffle.
+// Interleaves the low (kHalf = 0) or high halves of each 16 bytes of two vectors.
+template <int kHalf, class V, size_t... I>
+OPC_INLINE V zip(V a, V b, std::index_sequence<I...>) {
+  constexpr size_t n = sizeof...(I) / kSquares;
+#define OPC_SOURCES (I / n * n + kHalf * n / 2 + I % n / 2 + I % 2 * n * kSquares)...
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, OPC_SOURCES);
+#else
+  return __builtin_shuffle(a, b, V{OPC_SOURCES});
+#endif
+#undef OPC_SOURCES
+}
+
+// Transposes a square whose rows are kSquares * 16 bytes long.
 template <class T>
 OPC_INLINE void transpose_square(const char* from, int64_t from_pitch, char* to, int64_t to_pitch) {
   constexpr int n = 16 / sizeof(T);
-  using V = Vec<T, n>;
-  V lines[n], next[n];
+  constexpr auto lanes = std::make_index_sequence<n * kSquares>();
+  using V = Vec<T, n * kSquares>;
+  for (int part = 0; part < kSquares; ++part, from += 16, to += n * to_pitch) {
+    V lines[n], next[n];
 #pragma GCC unroll 16
-  for (int i = 0; i < n; ++i) lines[i] = load_bytes<V>(from + i * from_pitch);
+    for (int i = 0; i < n; ++i) {
+      lines[i] = load_lines<V>(from + i * from_pitch, from + (i + n) * from_pitch);
+    }
 #pragma GCC unroll 4
-  for (int stage = 1; stage < n; stage *= 2) {
+    for (int stage = 0; stage < __builtin_ctz(n); ++stage) {
 #pragma GCC unroll 8
-    for (int i = 0; i < n / 2; ++i) {
-      next[2 * i] = zip<0>(lines[i], lines[i + n / 2], std::make_index_sequence<n>());
-      next[2 * i + 1] = zip<1>(lines[i], lines[i + n / 2], std::make_index_sequence<n>());
+      for (int i = 0; i < n / 2; ++i) {
+        next[2 * i] = zip<0>(lines[i], lines[i + n / 2], lanes);
+        next[2 * i + 1] = zip<1>(lines[i], lines[i + n / 2], lanes);
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < n; ++i) lines[i] = next[i];
     }
 #pragma GCC unroll 16
-    for (int i = 0; i < n; ++i) lines[i] = next[i];
+    for (int i = 0; i < n; ++i) store_bytes(to + i * to_pitch, lines[i]);
   }
-#pragma GCC unroll 16
-  for (int i = 0; i < n; ++i) store_bytes(to + i * to_pitch, lines[i]);
 }
 
 // `from` is dense along its rows and `to` along its columns. The side with the longer pitch is the
 // one in main memory: it is walked in long runs, and the runs that come next are prefetched.
 template <class T>
 void transpose(Strided from, Strided to, int64_t rows, int64_t cols) {
-  constexpr int64_t n = 16 / sizeof(T), kAhead = 8;
+  constexpr int64_t n = kSquares * 16 / sizeof(T), kAhead = n < 8 ? 8 : n, kLine = 64 / sizeof(T);
   const int64_t from_pitch = from.row_step, to_pitch = to.col_step;
   const bool reading = std::abs(from_pitch) >= std::abs(to_pitch);
   if (!reading) {
@@ -97,7 +117,7 @@ void transpose(Strided from, Strided to, int64_t rows, int64_t cols) {
   for (int64_t row = 0; row < whole_rows; row += n) {
     const bool prefetch = row + kAhead + n <= rows;
     for (int64_t col = 0; col < whole_cols; col += n) {
-      if (prefetch && col % (4 * n) == 0) {
+      if (prefetch && col % kLine == 0) {
         for (int i = 0; i < n; ++i) __builtin_prefetch(shifted(far, row + kAhead + i, col).data);
       }
       transpose_square<T>(shifted(from, row, col).data, from_pitch, shifted(to, row, col).data,
@@ -115,6 +135,25 @@ void transpose(Strided from, Strided to, int64_t rows, int64_t cols) {
 }
 
 }  // namespace
+
+void stream(char* to, const char* from, int64_t bytes) {
+#if defined(__SSE2__)
+  if ((reinterpret_cast<uintptr_t>(to) | bytes) % 16 == 0) {
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < bytes; at += 16) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), load_bytes<__m128i>(from + at));
+    }
+    return;
+  }
+#endif
+  std::memcpy(to, from, bytes);
+}
+
+void finish_streaming() {
+#if defined(__SSE2__)
+  _mm_sfence();
+#endif
+}
 
 void copy_matrix(Strided from, Strided to, int64_t rows, int64_t cols, int64_t size) {
   if (rows > 1 && from.row_step == size && from.col_step != size) {

@@ -16,4 +16,15 @@ struct Strided {
 // Copies rows x cols elements of `size` bytes (1, 2, 4 or 8), transposing in registers if it helps.
 void copy_matrix(Strided from, Strided to, int64_t rows, int64_t cols, int64_t size);
 
+#if defined(__SSE2__)
+constexpr bool kCanStream = true;
+#else
+constexpr bool kCanStream = false;
+#endif
+
+// A memcpy that bypasses the caches where the CPU can, which saves reading the target first. Call
+// finish_streaming() before any other thread may look at the target.
+void stream(char* to, const char* from, int64_t bytes);
+void finish_streaming();
+
 }  // namespace opc::OPC_ISA

@@ -12,6 +12,10 @@ namespace {
 
 // Elements converted at a time. The buffers of all operands stay in the L1 cache.
 constexpr int64_t kBlock = 256;
+// An output of this size will not stay in the last-level cache, so it is written past it.
+constexpr int64_t kStreamedBytes = 32 << 20;
+// From this length, a row gains more from aligned vectors than a partial first one costs.
+constexpr int64_t kAlignedRow = 4096;
 
 void repeat_first(char* buffer, int64_t count, int64_t size) {
   copy_matrix({buffer, 0, 0}, {buffer + size, 0, size}, 1, count - 1, size);
@@ -22,6 +26,7 @@ void repeat_first(char* buffer, int64_t count, int64_t size) {
 struct Sweep::Job {
   const void* functor;
   char* origins[kMaxOperands];
+  uint32_t streamed;
 };
 
 Sweep::Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs)
@@ -40,6 +45,10 @@ Sweep::Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs
     if (operand.dtype != loop_dtype(i)) converted_ |= 1u << i;
     if (!operand.staged && operand.strides[0] == 0) repeated_ |= 1u << i;
   }
+  for (int i = loop.inputs; kCanStream && i < tiling_.operand_count; ++i) {
+    const bool large = outputs[0].count() * size_of(loop.output_dtype) >= kStreamedBytes;
+    if (large && !tiling_.operands[i].staged) streamed_ |= (1u << i) & ~converted_;
+  }
 }
 
 DType Sweep::loop_dtype(int operand) const {
@@ -52,12 +61,20 @@ void Sweep::run(const Run& run, const void* functor) const {
   Job job;
   job.functor = functor;
   for (int i = 0; i < t.operand_count; ++i) job.origins[i] = run.data(t.operands[i].place);
+  // An output that is also an input is in the cache already.
+  job.streamed = streamed_;
+  for (int i = t.input_count; job.streamed && i < t.operand_count; ++i) {
+    if (std::count(job.origins, job.origins + t.input_count, job.origins[i])) {
+      job.streamed &= ~(1u << i);
+    }
+  }
   if (t.tiles == 1) return run_tile(job, 0, run.temporary());
   parallel_for(ceil_div(t.tiles, t.tiles_per_task), threads_, [&](int64_t task, int worker) {
     const int64_t end = std::min(t.tiles, (task + 1) * t.tiles_per_task);
     for (int64_t tile = task * t.tiles_per_task; tile < end; ++tile) {
       run_tile(job, tile, run.temporary() + worker * t.stage_bytes);
     }
+    if (job.streamed) finish_streaming();
   });
 }
 
@@ -94,9 +111,19 @@ void Sweep::run_tile(const Job& job, int64_t tile, char* stage) const {
 }
 
 void Sweep::run_row(const Job& job, char* const* data, int64_t count) const {
-  const int64_t direct = repeated_ | converted_ ? 0 : count & -loop_.lanes;
-  if (direct > 0) loop_.body(job.functor, data, direct);
-  if (direct < count) run_blocks(job, data, direct, count);
+  if (repeated_ | converted_ | job.streamed) return run_blocks(job, data, 0, count);
+  // Arrays tend to share their offset within a cache line, so aligning the first aligns them all.
+  const int64_t input_size = size_of(loop_.input_dtype);
+  const int64_t head =
+      count < kAlignedRow ? 0 : -reinterpret_cast<uintptr_t>(data[0]) % 64 / input_size;
+  const int64_t end = head + ((count - head) & -loop_.lanes);
+  if (head > 0) run_blocks(job, data, 0, head);
+  char* aligned[kMaxOperands];
+  for (int i = 0; i < tiling_.operand_count; ++i) {
+    aligned[i] = data[i] + head * size_of(loop_dtype(i));
+  }
+  loop_.body(job.functor, aligned, end - head);
+  if (end < count) run_blocks(job, data, end, count);
 }
 
 // Goes through buffers for the operands that need it, and for all of them in a last partial
@@ -114,7 +141,7 @@ void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t
   while (start < end) {
     const bool partial = end - start < loop_.lanes;
     const int64_t count = partial ? end - start : std::min(kBlock, (end - start) & -loop_.lanes);
-    const uint32_t buffered = partial ? ~0u : repeated_ | converted_;
+    const uint32_t buffered = partial ? ~0u : repeated_ | converted_ | job.streamed;
     char *here[kMaxOperands], *arguments[kMaxOperands];
     for (int i = 0; i < operands; ++i) {
       arguments[i] = buffers[i];
@@ -129,7 +156,11 @@ void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t
     }
     loop_.body(job.functor, arguments, partial ? loop_.lanes : count);
     for (int i = inputs; i < operands; ++i) {
-      if (buffered >> i & 1) converters_[i](buffers[i], here[i], count);
+      if (job.streamed >> i & 1) {
+        stream(here[i], buffers[i], count * size_of(loop_.output_dtype));
+      } else if (buffered >> i & 1) {
+        converters_[i](buffers[i], here[i], count);
+      }
     }
     start += count;
   }

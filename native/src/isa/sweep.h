@@ -38,6 +38,7 @@ class Sweep {
   // One bit for each operand.
   uint32_t repeated_ = 0;   // inputs with one value for a whole row
   uint32_t converted_ = 0;  // operands whose dtype is not the loop's
+  uint32_t streamed_ = 0;   // outputs too large to be worth caching
 };
 
 // Adds a step that runs a sweep with a copy of the functor's bytes.

@@ -21,13 +21,13 @@ struct Update : Settings {
   auto operator()(V w, V grad, V m, V v) const {
     const V g = min(clip, max(-clip, Lane<V>(rescale) * grad));
     if constexpr (kMulti) {
-      m = beta1 * (m - g) + g;
-      v = beta2 * (v - g * g) + g * g;
+      m = mul_add(beta1, m - g, g);
+      v = mul_add(beta2, v - g * g, g * g);
     } else {
-      m = beta1 * m + (1 - beta1) * g;
-      v = beta2 * v + (1 - beta2) * (g * g);
+      m = mul_add(beta1, m, (1 - beta1) * g);
+      v = mul_add(1 - beta2, g * g, beta2 * v);
     }
-    w = w - eta * ((lr * m) / (sqrt(v) + epsilon) + wd * w);
+    w = mul_add(-eta, mul_add(wd, w, (lr * m) / (sqrt(v) + epsilon)), w);
     if constexpr (kMaster) {
       return results(w, m, v, w);
     } else {
