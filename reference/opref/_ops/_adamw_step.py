@@ -1,11 +1,12 @@
 """One AdamW step in float64, carrying a first-order error bound through the formula."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from opref._dtypes import widen
-from opref._estimate import compute_type
+from opref._estimate import compute_type, margin
 from opref.declare import Array, Call, Estimate, round_to
 
 BOUND = """\
@@ -73,11 +74,17 @@ def step(
         unspecified=lost | sign_unsure | divides_by_zero,
     )
     return (
-        updated,
+        _as_float64(updated) if master and call.outputs[0].dtype == "float64" else updated,
         Estimate(m, 5 * m_size, m_floor, signed_zero=False, unspecified=m_lost),
         Estimate(v, 8 * v_size, v_floor, signed_zero=False, unspecified=v_lost),
         *(updated for _ in master),
     )
+
+
+def _as_float64(master: Estimate) -> Estimate:
+    """A float64 weight is only the float32 master widened, so it keeps float32's allowance."""
+    unit = margin(Estimate(np.ones(()), error=1.0, underflow=0.0), "float64")
+    return replace(master, error=margin(master, "float32") / unit)
 
 
 def _blend(old: Array, new: Array, beta: float, lerp: bool) -> tuple[Array, Array]:
