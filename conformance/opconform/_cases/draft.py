@@ -227,5 +227,5 @@ def tolerances(row: Row, slots: Slots) -> tuple[Tolerance, ...]:
         return ()
     pairs = slots.spread(row, "precision_tolerances", entries.tolerance_pairs)
     atols = slots.spread(row, "absolute_precision", entries.tolerances)
-    both = zip(pairs, atols, strict=True)
-    return tuple([Tolerance(*(pair or (None, None)), atol) for pair, atol in both])  # type: ignore[misc]
+    both = zip([pair or (None, None) for pair in pairs], atols, strict=True)
+    return tuple([Tolerance(rtol, ptol, atol) for (rtol, ptol), atol in both])

@@ -100,7 +100,7 @@ def _legacy(row: Row, op: Operator, written: Entries) -> tuple[Entries, tuple[in
     if lengths and not any(map(_is_group, written)):
         if not all(isinstance(n, int) and 0 <= n <= len(written) for n in lengths):
             raise Problem("the lengths do not fit the inputs", "input_as_list_distribution")
-        rest, nested = list(written), []
+        rest, nested = list(written), list[Any]()
         for n in lengths:
             nested += [rest[:n]] if n and rest else rest[:1]
             del rest[: max(n, 1)]

@@ -80,7 +80,8 @@ def _output_shapes(row: Row, inputs: Entries, attrs: Mapping[str, Any]) -> Entri
     reduce = keyword[1].upper() == "REDUCE"
     try:
         given = entries.keyword_arguments(keyword[2] or "")
-        axes, count, relations, *_ = (*(() if reduce else ((),)), *given, None, None, None)
+        padded = [*given, None, None, None]
+        axes, count, relations = padded[:3] if reduce else [(), *padded[:2]]
         axes = attrs.get("axes", attrs.get("axis", ())) if axes is None else axes
         sources = (relations or (None,) * min(count or 1, 64))[:64]
         return tuple(
