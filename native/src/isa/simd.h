@@ -87,15 +87,22 @@ OPC_INLINE V indicator(Mask mask) {
   return (V)(bits(splat<V>(1)) & (Bits<V>)mask);
 }
 
-// One instruction each. They return b if either is NaN, or if the two are equal.
+// One instruction each. They return b if either is NaN, or if the two are equal. Given a constant,
+// GCC would compare and blend instead, so the instruction is named where it matters most.
 template <class A, class B, class V = Either<A, B>>
 OPC_INLINE V min(A a, B b) {
   const V x = splat<V>(a), y = splat<V>(b);
+#if OPC_VECTOR_BYTES == 32
+  if constexpr (std::is_same_v<V, F32>) return _mm256_min_ps(x, y);
+#endif
   return x < y ? x : y;
 }
 template <class A, class B, class V = Either<A, B>>
 OPC_INLINE V max(A a, B b) {
   const V x = splat<V>(a), y = splat<V>(b);
+#if OPC_VECTOR_BYTES == 32
+  if constexpr (std::is_same_v<V, F32>) return _mm256_max_ps(x, y);
+#endif
   return x > y ? x : y;
 }
 

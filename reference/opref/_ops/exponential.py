@@ -44,7 +44,8 @@ def _ln(base: float) -> float:
 def exp(x: Array, *, base: float, scale: float, shift: float) -> Estimate:
     """Raise e, or another base, to the power scale * x + shift.
 
-    With base 1, an exponent that is not finite in float32 has an unspecified result.
+    The result is unspecified for base 1 with an exponent that is not finite, and where forming
+    the exponent gives NaN in float32 alone, which takes an infinite attribute.
     """
     t = scale * x + shift
     value = np.exp(t * _ln(base))
@@ -52,7 +53,8 @@ def exp(x: Array, *, base: float, scale: float, shift: float) -> Estimate:
     if not roundings:
         return Estimate(value, 6 * value, underflow=6)
     moved = roundings * U * abs(_ln(base)) * (np.abs(scale * x) + abs(shift))
-    unsure = base == 1 and ~np.isfinite(as_float32(scale * x) + shift)
+    lost = np.isnan((as_float32(scale * x) + shift) * _ln(base))
+    unsure = lost & (~np.isnan(value) | (base == 1))
     return Estimate(value, value * (6 + np.expm1(moved) / U), underflow=6, unspecified=unsure)
 
 

@@ -107,7 +107,7 @@ def softplus_v2(x: Array, *, beta: float, threshold: float) -> Estimate:
     Equality takes the logarithm. A beta of 0 is accepted, and gives infinity.
     """
     t = beta * x
-    smooth = _math.softplus(t) / beta
+    smooth = np.where(t > 0, x, 0) + _math.softplus(-np.abs(t)) / beta
     linear = _math.as_float32(t) > threshold
     error = np.abs(smooth) * (15 + np.maximum(-t, 0))
     unsure = linear != (t > threshold)

@@ -6,7 +6,7 @@ import numpy as np
 
 from opref._dtypes import widen
 from opref._families.unary import unary
-from opref._ops._math import ROUNDED_ONCE, U, as_float32, rounded_once
+from opref._ops._math import FLOAT32_MAX, ROUNDED_ONCE, U, as_float32, rounded_once
 from opref.declare import (
     FLOATS,
     SIGNED,
@@ -79,7 +79,8 @@ def elu(x: Array, *, alpha: float, scale: float, input_scale: float) -> Estimate
     """Apply the exponential linear unit.
 
     Where the exponential overflows float32, which takes a negative input_scale, and a factor
-    below 1 might bring it back, the result is unspecified.
+    below 1 might bring it back, the result is unspecified. So is the whole negative side if
+    alpha * scale overflows.
     """
     t, positive = input_scale * x, x > 0
     value = np.where(positive, scale * x, scale * alpha * np.expm1(t))
@@ -89,7 +90,7 @@ def elu(x: Array, *, alpha: float, scale: float, input_scale: float) -> Estimate
         np.abs(value) * np.where(positive, scale != 1, 10 + np.maximum(t, 0)),
         underflow=np.where(positive, scale != 1, 2 + abs(scale) + 8 * abs(alpha * scale)),
         signed_zero=False,
-        unspecified=shrinks & ~positive & (t > 88),
+        unspecified=(x <= 0) & ((shrinks & (t > 88)) | (abs(alpha * scale) > FLOAT32_MAX)),
     )
 
 
@@ -123,14 +124,19 @@ def hard_sigmoid(input_x: Array, *, alpha: float, beta: float) -> Estimate:
     """
     product = alpha * (input_x if input_x.dtype == np.float64 else as_float32(input_x))
     t = product + beta
+    unfused = as_float32(as_float32(product) + beta)
     if input_x.dtype != np.float64:
-        fused, unfused = (as_float32(s) >= 1 for s in (t, as_float32(product) + beta))
-        return Estimate(
-            unfused.astype(input_x.dtype), alternatives=(fused,), unspecified=np.isnan(t)
-        )
+        value = (unfused >= 1).astype(input_x.dtype)
+        return Estimate(value, alternatives=(as_float32(t) >= 1,), unspecified=np.isnan(unfused))
     error = 3 * (np.abs(product) + abs(beta))
     sloped = np.isfinite(t) & (np.abs(t - 0.5) <= 0.5 + error * U)
-    return Estimate(np.clip(t, 0, 1), np.where(sloped, error, 0), 2.0 * sloped, signed_zero=False)
+    return Estimate(
+        np.clip(t, 0, 1),
+        np.where(sloped, error, 0),
+        underflow=2.0 * sloped,
+        signed_zero=False,
+        alternatives=(np.clip(unfused, 0, 1),),  # NaN where the product overflows against beta
+    )
 
 
 _LAMBD = Attr("lambd", "float", 0.5, "The half-width of the gap.", samples=(0.7, 0.3, 0.0, -0.5))

@@ -17,15 +17,40 @@ void test_floats(Plan& p, Test test) {
   map<kFloats>(p, [test](F32 x) { return as_bool(test(x)); });
 }
 
+// Only the sign bit changes, so 16-bit floats need no widening and a vector holds twice as many.
+template <uint16_t kKept, uint16_t kFlipped>
+void change_signs(const void*, char* const* data, int64_t count) {
+  const auto* x = reinterpret_cast<const uint16_t*>(data[0]);
+  auto* y = reinterpret_cast<uint16_t*>(data[1]);
+  for (int64_t at = 0; at < count; at += kLanes<uint16_t>) {
+    store(y + at, (load(x + at) & kKept) ^ kFlipped);
+  }
+}
+
+// As map, with a loop of its own for the 16-bit floats.
+template <DTypes kOthers, class F>
+void map_signs(Plan& p, Loop::Body halves, F f) {
+  const View x = p.input(0);
+  require_dtype(x, kFloats | kOthers);
+  if (!(x.dtype & (kFloat16 | kBFloat16))) return map<kFloat32 | kOthers>(p, f);
+  const Loop loop = {halves, kLanes<uint16_t>, 1, 1, x.dtype, x.dtype};
+  add_sweep(p, loop, {x}, {p.output(0, x.shape, x.dtype)}, &f, sizeof f);
+}
+
 }  // namespace
 
 OPC_KERNELS(ops) {
   unary(ops, "abs", "Takes the magnitude of each element. The most negative integer is unchanged.",
         "The values: float16, bfloat16, float32 or a signed integer type.")
-      .plan([](Plan& p) { map<kFloats | kSigned>(p, [](auto x) { return abs(x); }); });
+      .plan([](Plan& p) {
+        map_signs<kSigned>(p, change_signs<0x7fff, 0>, [](auto x) { return abs(x); });
+      });
   unary(ops, "neg", "Negates each element. The most negative integer is unchanged.",
         "The values: float16, bfloat16, float32, int8, int32 or int64.")
-      .plan([](Plan& p) { map<kFloats | kInt8 | kInt32 | kInt64>(p, [](auto x) { return -x; }); });
+      .plan([](Plan& p) {
+        map_signs<kInt8 | kInt32 | kInt64>(p, change_signs<0xffff, 0x8000>,
+                                           [](auto x) { return -x; });
+      });
   unary(ops, "sign", "Gives the sign of each element as -1, 0 or 1. NaN and -0 give +0.",
         "The values: float16, bfloat16, float32 or any integer type.")
       .plan([](Plan& p) {
