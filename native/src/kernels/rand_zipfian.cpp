@@ -1,26 +1,10 @@
-#include <algorithm>
 #include <cmath>
 
-#include "core/threads.h"
 #include "isa/elementwise.h"
+#include "kernels/random.h"
 
 namespace opc::OPC_ISA {
 namespace {
-
-constexpr int64_t kDrawsPerTask = 4096;
-
-// The finaliser of SplitMix64.
-uint64_t mix(uint64_t z) {
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-  return z ^ (z >> 31);
-}
-
-// Uniform on [0, 1). A draw depends on its index alone, so threads cannot change it. The seed is
-// mixed so that the streams of nearby seeds are not shifted copies of each other.
-double uniform(uint64_t seed, uint64_t index) {
-  return double(mix(mix(seed) + (index + 1) * 0x9e3779b97f4a7c15) >> 11) * 0x1p-53;
-}
 
 void plan_zipfian(Plan& p) {
   const View classes = p.input(0);
@@ -35,11 +19,8 @@ void plan_zipfian(Plan& p) {
   const double log_range = std::log1p(double(range));
   p.step([=, threads = p.threads()](const Run& run) {
     int64_t* const data = run.data<int64_t>(samples);
-    parallel_for(ceil_div(count, kDrawsPerTask), threads, [&](int64_t task, int) {
-      const int64_t end = std::min(count, (task + 1) * kDrawsPerTask);
-      for (int64_t i = task * kDrawsPerTask; i < end; ++i) {
-        data[i * samples.strides[0]] = int64_t(std::expm1(uniform(seed, i) * log_range)) % range;
-      }
+    for_each_draw(seed, count, threads, [&](int64_t i, double u) {
+      data[i * samples.strides[0]] = int64_t(std::expm1(u * log_range)) % range;
     });
   });
   const auto expected = [=](F64 c) {

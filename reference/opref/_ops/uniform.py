@@ -1,0 +1,79 @@
+"""Uniform sampling."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from opref._dtypes import widen
+from opref._goodness import misfit
+from opref.declare import (
+    FLOATS,
+    Array,
+    Attr,
+    Call,
+    Estimate,
+    Example,
+    Input,
+    Output,
+    Refusal,
+    Sample,
+    operator,
+    round_to,
+    signatures,
+)
+
+
+def _judge(low: float, high: float, dtype: str, samples: Array) -> str | None:
+    draws = widen(samples).ravel()
+    least, most = widen(round_to([low, high], dtype))
+    if (outside := draws[~((least <= draws) & (draws <= most))]).size:
+        return f"{outside.size} draws lie outside [{least:g}, {most:g}], such as {outside[0]:g}"
+    if least == most:
+        return None
+
+    def cdf(points: Array) -> Array:
+        # A draw rounds to a point or below if it lies below the midpoint to the next number.
+        above = widen(np.nextafter(round_to(points, dtype), round_to(np.inf, dtype)))
+        return np.clip(((points + above) / 2 - low) / (high - low), 0, 1)
+
+    points = np.unique(widen(round_to(np.linspace(low, high, 33), dtype)))
+    largest = widen(np.nextafter(round_to([np.inf], dtype), round_to(0.0, dtype)))
+    return misfit(draws, cdf, points[np.abs(points) < largest])
+
+
+@operator(
+    Input("data", "Gives the shape and the dtype. Its values are not read."),
+    outputs=(Output("y", "The samples."),),
+    signatures=signatures("T -> T", T=(*FLOATS, "float64")),
+    shapes=lambda data, **_: [data.shape],
+    arrange=lambda shape: [Sample((shape,))],
+    attrs=(
+        Attr("low", "float", 0.0, "The lower end of the range.", samples=(-3.0, 1.0)),
+        Attr("high", "float", 1.0, "The upper end of the range.", samples=(0.001, 250.0)),
+        Attr("seed", "int", 0, "Equal seeds give equal draws on one backend.", samples=(1,)),
+    ),
+    family="random",
+    random=True,
+    formula="y = low + u * (high - low), with u uniform on [0, 1), drawn for each element",
+    bound=(
+        "Samples must lie between the rounded ends and pass a goodness-of-fit test that a correct "
+        "sampler fails less than once in 1e9 cases. The test allows for rounding to the dtype."
+    ),
+    refusals=(
+        Refusal("low > high", lambda a: a["low"] > a["high"], {"low": 2.0}),
+        Refusal(
+            "an end that is infinite or NaN",
+            lambda a: not (math.isfinite(a["low"]) and math.isfinite(a["high"])),
+            {"high": math.inf},
+        ),
+    ),
+    example=Example(([0, 0, 0],), {"low": -1.0, "high": 1.0}),
+)
+def uniform_like(data: Array, *, low: float, high: float, seed: int, call: Call) -> Estimate:
+    """Draw uniform samples in the shape and dtype of a tensor.
+
+    Rounding to the dtype can give high itself. Backends need not draw the same samples.
+    """
+    samples = np.random.default_rng(seed % 2**64).uniform(low, high, data.shape)
+    return Estimate(samples, test=partial(_judge, low, high, call.outputs[0].dtype))
