@@ -20,6 +20,7 @@ _OPERATIONS = {
     "sub": ("_minus", "broadcast_sub", "_npi_subtract"),
     "mul": ("_mul", "broadcast_mul", "_npi_multiply"),
     "div": ("_div", "broadcast_div", "_npi_true_divide"),
+    "pow": ("_power", "broadcast_power", "_npi_power"),
     "less": ("_lesser", "broadcast_lesser", "_npi_less"),
     "less_equal": ("_lesser_equal", "broadcast_lesser_equal", "_npi_less_equal"),
     "greater": ("_greater", "broadcast_greater", "_npi_greater"),

@@ -12,6 +12,7 @@ from numpy import empty, ndarray
 from opnative._abi import NativeLibrary
 from opnative._arrays import as_const, as_inputs, as_outputs
 from opnative._attrs import convert_attr, parse_attr
+from opnative._errors import InputError
 from opnative._flat import Flat, list_length
 from opnative._info import Array, AttrType, OpInfo
 from opnative._prepared import Prepared, check_writable, describable, targets_of
@@ -189,7 +190,11 @@ class Caller:
         return [x.tobytes() for i, x in enumerate(inputs) if slots[i].const and x is not None]
 
     def _as_arrays(self, inputs: Sequence[Any]) -> list[Array | None]:
-        name, slots = self.info.name, self._flat(inputs).slots
+        name, flat = self.info.name, self._flat(inputs)
+        slots = flat.slots
+        for i in flat.updates:
+            if i is not None and np.isscalar(inputs[i]):
+                raise InputError(f"{name}: {slots[i].name} is updated in place; a scalar cannot be")
         plain = [None if slot.const else x for x, slot in zip(inputs, slots, strict=True)]
         arrays = as_inputs(plain, [slot.name for slot in slots], name)
         for i, slot in enumerate(slots):

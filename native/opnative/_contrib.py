@@ -129,11 +129,6 @@ def _wrap_adamw(library: Library, root: str, name: str) -> Function:
     wrapper = _ADAMW[name](getattr(getattr(library, root)._internal, name))
     document(wrapper, library.operators[name], root == "sym")
     patch_type(wrapper, "rescale_grad", " or float")
-    # The wrapper takes the lists as lists.
-    lines = (wrapper.__doc__ or "").split("\n")
-    flat_only = ("The number of positional inputs", "The lists are interleaved")
-    text = "\n".join(line for line in lines if not line.startswith(flat_only))
-    wrapper.__doc__ = text.replace("\n\n\n", "\n\n")
     return wrapper
 
 

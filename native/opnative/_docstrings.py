@@ -57,17 +57,17 @@ def _entry(name: str, kind: str, description: str) -> str:
     return f"{name} : {kind}\n{textwrap.indent(description.strip(), '    ')}".rstrip()
 
 
-def _parameters(op: OpDescription, symbolic: bool) -> list[str]:
+def _parameters(op: OpDescription, symbolic: bool, takes_extras: bool) -> list[str]:
     shown: dict[str, Argument] = {}
     for argument in op.arguments:
         if argument.name not in ("num_args", op.count_parameter):
             shown.setdefault(argument.name, argument)
     entries = [_entry(a.python_name, a.type, a.description) for a in shown.values()]
     if symbolic:
-        last = _entry("name", "string, optional", "The name of the new node.")
+        extra = _entry("name", "string, optional", "The name of the new node.")
     else:
-        last = _entry("out", "NDArray or list of NDArray, optional", "Where to write the result.")
-    return ["Parameters", "----------", *entries, "", last]
+        extra = _entry("out", "NDArray or list of NDArray, optional", "Where to write the result.")
+    return ["Parameters", "----------", *entries, *["", extra] * takes_extras]
 
 
 def _returns(op: OpDescription, symbolic: bool) -> list[str]:
@@ -81,13 +81,15 @@ def _returns(op: OpDescription, symbolic: bool) -> list[str]:
 
 
 def document(function: Callable[..., Any], op: OpDescription, symbolic: bool) -> None:
-    lines = [op.summary.strip()]
-    if op.count_parameter or (op.info and op.variadic):
+    """Sets the docstring of an operator's function, or of a hand-written wrapper of it."""
+    flags, lines = function.__code__.co_flags, [op.summary.strip()]
+    if flags & inspect.CO_VARARGS:
         lines += ["", "The number of positional inputs may vary."]
-    lists = [argument.python_name for argument in op.inputs if argument.is_list]
-    if len(lists) > 1:
-        lines += [f"The lists are interleaved: the first of {', '.join(lists)}, then the second."]
-    lines += ["", *_parameters(op, symbolic), "", *_returns(op, symbolic), ""]
+        lists = [argument.python_name for argument in op.inputs if argument.is_list]
+        if len(lists) > 1:
+            lines += [f"Lists are interleaved: the first of {', '.join(lists)}, then the second."]
+    parameters = _parameters(op, symbolic, bool(flags & inspect.CO_VARKEYWORDS))
+    lines += ["", *parameters, "", *_returns(op, symbolic), ""]
     text = "\n".join(lines).replace("NDArray-or-Symbol", "Symbol" if symbolic else "NDArray")
     base = SymbolDoc if symbolic else NDArrayDoc
     function.__doc__ = text + _extra_text(base.__subclasses__(), op.name)

@@ -9,9 +9,11 @@ from opnative._abi import NativeLibrary
 from opnative._attrs import complete_attrs
 from opnative._binding import Binding, Layout, Shaped
 from opnative._caller import Caller, fresh_seed
-from opnative._flat import Flat, list_length
+from opnative._flat import list_length
 from opnative._info import Array, AttrInfo, AttrType, OpFlag, OpInfo, TensorInfo, TensorSpec
 from opnative._schema import Argument, OpDescription, name_arguments
+
+_MAX_CREATED = 65536
 
 _TYPE_NAMES = {
     AttrType.INT: "int",
@@ -71,13 +73,9 @@ class NativeBinding(Caller, Binding):
 
     def layout(self, params: Mapping[str, Any], count: int) -> Layout:
         info = self.info
-        attrs = self.attributes(params if info.attrs else {}, 0)
-        length = 1
-        if self.op.variadic and info.count_attr and info.count_attr in params:
-            length = attrs[info.count_attr]  # more than were given makes new variables
-        elif self.op.variadic:
-            length = list_length(info, count)
-            attrs = self.attributes(params if info.attrs else {}, length)
+        params = params if info.attrs else {}  # without parameters, any key is an annotation
+        length = self._length(params, count)
+        attrs = self.attributes(params, length)
         reseed = self.seed is not None and params.get("seed", 0) is None
         attrs = complete_attrs(info, attrs | ({"seed": 0} if reseed else {}))
         for attr in info.attrs:
@@ -90,6 +88,14 @@ class NativeBinding(Caller, Binding):
         outputs = [f"output{i}" for i in range(len(flat.returned))]
         attrs |= {"seed": None} if reseed else {}
         return Layout(attrs, flat.slots, ["output"] if len(outputs) == 1 else outputs)
+
+    def _length(self, params: Mapping[str, Any], count: int) -> int:
+        """The length of the lists. A stated one that is above `count` makes new variables."""
+        stated: int = self.attributes(params, 0).get(self.info.count_attr or "", 0)
+        if not 0 <= stated <= max(count, _MAX_CREATED):
+            name = f"{self.info.name}: {self.info.count_attr}"
+            raise ValueError(f"{name} must be from 0 to {_MAX_CREATED}, not {stated}")
+        return stated or list_length(self.info, count)
 
     def complete(self, inputs: Sequence[Shaped | None], layout: Layout) -> None:
         # opc_plan only infers forwards. Like MXNet, assume that elementwise inputs are alike.
@@ -119,7 +125,7 @@ class NativeBinding(Caller, Binding):
     def run_reference(self, inputs: Sequence[Array | None], layout: Layout) -> list[Array]:
         from opnative._reference import evaluate  # opref and scipy are slow to import
 
-        flat: Flat = self._flat(inputs)
+        flat = self._flat(inputs)
         outputs = evaluate(self.info, inputs, self._seeded(layout))
         for position, source in enumerate(flat.updates):
             if source is not None and (state := inputs[source]) is not None:

@@ -34,7 +34,7 @@ class Symbol:
     """One or more outputs of a graph. `sym.var` and the functions of `sym` make them.
 
     A symbol never changes. Indexing and iterating give its outputs, not elements. The operators
-    ``+ - * / < <= > >= == !=`` take symbols and Python numbers, and broadcast.
+    ``+ - * / ** < <= > >= == !=`` take symbols and Python numbers, and broadcast.
     """
 
     __module__ = "opnative"
@@ -164,6 +164,7 @@ class Symbol:
     __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", True)
     __mul__, __rmul__ = _arithmetic("mul"), _arithmetic("mul", True)
     __truediv__, __rtruediv__ = _arithmetic("div"), _arithmetic("div", True)
+    __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", True)
     __lt__, __le__ = _arithmetic("less"), _arithmetic("less_equal")
     __gt__, __ge__ = _arithmetic("greater"), _arithmetic("greater_equal")
     __eq__ = _arithmetic("equal")  # type: ignore[assignment]

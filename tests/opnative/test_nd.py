@@ -87,6 +87,8 @@ def test_arrays_that_cannot_be_written(toy):
         toy.nd.scale(x, out=np.lib.stride_tricks.as_strided(np.zeros(1), (2,), (0,)))
     with pytest.raises(ValueError, match="two arrays that it writes to overlap"):
         toy.nd.spread(np.ones(2), out=[x, x])
+    with pytest.raises(TypeError, match="total is updated in place"):
+        toy.nd.accumulate(x, np.float64(1))
     with pytest.raises(ValueError, match="out needs 2 arrays, not 1"):
         toy.nd.spread(x, out=x)
 

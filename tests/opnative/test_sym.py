@@ -75,6 +75,8 @@ def test_variadic_inputs(S):
     assert S.total(a, num_args=2, name="t").list_arguments() == ["a", "t_arg1"]
     with pytest.raises(TypeError, match="takes 1 inputs here, not 2"):
         S.total(a, b, num_args=1)
+    with pytest.raises(ValueError, match="num_args must be from 0 to"):
+        S.total(a, num_args=10**12)
     with pytest.raises(TypeError, match="all by position or all by name"):
         S.total(a, arg1=b)
 
