@@ -13,10 +13,15 @@ struct Format {
   int exponent_bits, fraction_bits;
   bool has_infinity;
 
-  int sign_bit() const { return 1 << (exponent_bits + fraction_bits); }
-  int min_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
-  int nan() const { return sign_bit() - 1; }
-  int overflow() const { return has_infinity ? sign_bit() - (1 << fraction_bits) : nan(); }
+  constexpr int sign_bit() const { return 1 << (exponent_bits + fraction_bits); }
+  constexpr int min_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
+  constexpr int nan() const { return sign_bit() - 1; }
+  constexpr int overflow() const {
+    return has_infinity ? sign_bit() - (1 << fraction_bits) : nan();
+  }
+  // A normal number's float32 bits are (code << shift()) + rebias().
+  constexpr int shift() const { return 23 - fraction_bits; }
+  constexpr int rebias() const { return (126 + min_exponent()) << 23; }
 };
 
 constexpr Format format_of(Float8E4M3) { return {4, 3, false}; }
@@ -24,44 +29,56 @@ constexpr Format format_of(Float8E5M2) { return {5, 2, true}; }
 constexpr Format format_of(Float16) { return {5, 10, true}; }
 constexpr Format format_of(BFloat16) { return {8, 7, true}; }
 
-double power_of_two(int exponent) { return bit_cast<double>(int64_t{exponent + 1023} << 52); }
+OPC_INLINE float power_of_two(int exponent) { return bit_cast<float>((exponent + 127) << 23); }
 
-__attribute__((noinline)) double decode(Format format, int code) {
-  const double sign = code & format.sign_bit() ? -1 : 1;
-  const int rest = code & format.nan(), one = 1 << format.fraction_bits;
-  if (rest >= format.overflow()) {
-    return std::copysign(format.has_infinity && rest == format.overflow() ? kInfinity : kNaN, sign);
-  }
-  const int binade = rest < one ? 0 : rest / one - 1;
-  return sign * (rest - binade * one) *
-         power_of_two(format.min_exponent() + binade - format.fraction_bits);
+// Floats next to this one are spaced like the format's subnormals.
+OPC_INLINE float subnormal_anchor(Format f) { return power_of_two(f.min_exponent() + f.shift()); }
+
+// These two compute every case and then choose, so that the compiler vectorises their loops.
+OPC_INLINE float decode(Format f, int code) {
+  const int rest = code & f.nan();
+  const float anchor = subnormal_anchor(f);
+  const float subnormal = bit_cast<float>(bit_cast<int>(anchor) + rest) - anchor;
+  const int normal = (rest << f.shift()) + f.rebias();
+  const int finite = rest < 1 << f.fraction_bits ? bit_cast<int>(subnormal) : normal;
+  const int special = bit_cast<int>(f.has_infinity && rest == f.overflow() ? kInfinity : kNaN);
+  const int sign = code & f.sign_bit() ? INT32_MIN : 0;
+  return bit_cast<float>(sign | (rest < f.overflow() ? finite : special));
 }
 
-__attribute__((noinline)) int encode(Format format, double value) {
-  const int sign = std::signbit(value) ? format.sign_bit() : 0;
-  if (std::isnan(value)) return sign | format.nan();
-  const double size = std::fabs(value);
-  if (size >= 0x1p200) return sign | format.overflow();
-  int exponent = int(bit_cast<int64_t>(size) >> 52) - 1023;
-  if (exponent < format.min_exponent()) exponent = format.min_exponent();
+OPC_INLINE int encode(Format f, float value) {
+  const float size = std::fabs(value), anchor = subnormal_anchor(f);
+  const int u = bit_cast<int>(size), below_half = (1 << (f.shift() - 1)) - 1;
+  const int subnormal = bit_cast<int>(size + anchor) - bit_cast<int>(anchor);
   // Rounding up to the next binade carries into the exponent field by itself.
-  const int code = int(std::rint(size * power_of_two(format.fraction_bits - exponent))) +
-                   ((exponent - format.min_exponent()) << format.fraction_bits);
-  return sign | (code < format.overflow() ? code : format.overflow());
+  const int normal = (u - f.rebias() + below_half + (u >> f.shift() & 1)) >> f.shift();
+  const int limited = normal < f.overflow() ? normal : f.overflow();
+  const int finite = size < power_of_two(f.min_exponent()) ? subnormal : limited;
+  return (bit_cast<int>(value) < 0 ? f.sign_bit() : 0) | (value != value ? f.nan() : finite);
 }
 
 // A double that rounds to a narrow float as the value itself would: bits that do not fit are kept
 // as one sticky bit, so that there is no second rounding.
 template <class T>
-double sticky_double(T value) {
+OPC_INLINE double sticky_double(T value) {
   if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
     if (std::fabs(double(value)) >= 0x1p53 && (value & 0x7ff)) value = (value & ~T{0x7ff}) | 0x800;
   }
   return double(value);
 }
 
+// The same for a float: an inexact result becomes the neighbour whose last bit is set.
+template <class T>
+OPC_INLINE float sticky_float(T value) {
+  if constexpr (std::is_same_v<T, float>) return value;
+  const double wide = sticky_double(value);
+  const float nearest = float(wide);
+  const int above = std::fabs(double(nearest)) > std::fabs(wide), inexact = nearest != wide;
+  return bit_cast<float>((bit_cast<int>(nearest) - above) | inexact);
+}
+
 template <class To, class From>
-To convert_one(From value) {
+OPC_INLINE To convert_one(From value) {
   if constexpr (std::is_same_v<From, Bool8>) {
     return To(value.bits != 0);
   } else if constexpr (!std::is_arithmetic_v<From>) {
@@ -69,7 +86,7 @@ To convert_one(From value) {
   } else if constexpr (std::is_same_v<To, Bool8>) {
     return {value != 0};
   } else if constexpr (!std::is_arithmetic_v<To>) {
-    return {decltype(To::bits)(encode(format_of(To{}), sticky_double(value)))};
+    return {decltype(To::bits)(encode(format_of(To{}), sticky_float(value)))};
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     constexpr To lowest = std::numeric_limits<To>::min(), highest = std::numeric_limits<To>::max();
     constexpr From limit = From(highest / 2 + 1) * 2;
