@@ -79,9 +79,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   target_compile_definitions(core PRIVATE OPC_HAS_X86_KERNELS)
   add_isa(avx2 32 ${avx2_flags})
   if(OPCONFORM_EMULATE_AVX512)
-    add_compile_definitions(OPC_EMULATE_AVX512)
-    include_directories(tests)
-    add_isa(avx512 64 ${avx2_flags} -Wno-psabi)
+    set_property(SOURCE src/core/runtime.cpp PROPERTY COMPILE_DEFINITIONS OPC_EMULATE_AVX512)
+    add_isa(avx512 64 ${avx2_flags} -DOPC_EMULATE_AVX512 -Wno-psabi)
+    target_include_directories(avx512_options INTERFACE tests)
   else()
     # GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
     add_isa(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
