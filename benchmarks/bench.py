@@ -142,7 +142,8 @@ def main() -> None:
     library = NativeLibrary(bundled_path())
     print(
         f"opconform: {library.runtime_info()}. PyTorch {torch.__version__}: "
-        f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads.\n"
+        f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads. "
+        f"Load average: {os.getloadavg()[0]:.1f}.\n"
     )
     print(
         "| Operator | dtype | Elements | opconform, ms | PyTorch, ms | Speed-up | Goal | Of copy |"
