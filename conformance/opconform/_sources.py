@@ -55,7 +55,11 @@ class Range:
         sample = _over_magnitudes(dtype, rng) if whole else _uniform(low, high, rng)
         values = np.empty(count, DTYPES[dtype])
         for start in range(0, count, _BLOCK):
-            values[start : start + _BLOCK] = sample(min(_BLOCK, count - start))
+            block = sample(min(_BLOCK, count - start))
+            # ml_dtypes goes through float32 too, but takes far longer about it.
+            values[start : start + _BLOCK] = (
+                block if values.dtype.kind == "f" else block.astype("f")
+            )
         return values, planted
 
     def _ints(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -69,6 +69,8 @@ def _int(value: Any) -> int:
 
 
 def _float(value: Any) -> float:
+    if type(value) is float and abs(value) < 3e38:  # the usual case, and errstate is slow
+        return float(np.float32(value))
     with np.errstate(over="ignore"):
         return float(np.float32(_number(value)))
 

@@ -16,12 +16,14 @@ from opref import Operator, Refused
 from opref._attrs import Attr
 from opref._dtypes import CANN_CODES, DTYPES, is_float, round_to
 
+_COLUMNS = frozenset(ATTRIBUTES)
+
 
 def given(row: Row) -> dict[str, Any]:
     """All the attribute columns merged, without TTK's internal keys."""
     merged: dict[str, Any] = {}
-    for column in ATTRIBUTES:
-        if column in row.cells:
+    for column in row.cells:  # which come in the order of ATTRIBUTES
+        if column in _COLUMNS:
             merged |= row.parse(column, entries.attributes)
     return {key: value for key, value in merged.items() if not key.startswith(("!", "#", "@"))}
 

@@ -128,7 +128,7 @@ def _strict(text: str, separator: str) -> list[str] | None:
         text = text.replace("\t", " ")
     try:
         reader = csv.reader((text,), delimiter=separator, skipinitialspace=True, strict=True)
-        return [cell.strip() for cell in next(reader, [])]
+        return list(map(str.strip, next(reader, [])))
     except csv.Error as error:
         if "end of data" in str(error):
             return None
@@ -143,7 +143,7 @@ def _strict(text: str, separator: str) -> list[str] | None:
 
 def _lenient(text: str, separator: str) -> list[str]:
     reader = csv.reader((text[: limits.CELL_CHARS],), delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader, [])]
+    return list(map(str.strip, next(reader, [])))
 
 
 def _up_to_fault(text: str, separator: str) -> list[str]:

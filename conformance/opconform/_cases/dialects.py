@@ -9,6 +9,7 @@ from opconform._aclnn_apis import APIS, Api
 from opconform._case import Case
 from opconform._cases import aclnn, kernel
 from opconform._cases.outline import Dialect, Outline, outline
+from opconform._cases.recent import Recent
 from opconform._cases.row import Problem, Row, shown
 from opconform._errors import hint
 from opconform._result import Status
@@ -26,6 +27,7 @@ class Dialects:
         self, operators: Mapping[str, Operator], soc: str | None, fallback: Fallback | None
     ) -> None:
         self.operators, self.soc, self.fallback = operators, soc, fallback
+        self._recent = Recent()
         # An e2e function needs no more than an entry here, with no outputs among its parameters.
         self.apis: dict[str, list[Api]] = defaultdict(list)
         for api in APIS:
@@ -39,7 +41,7 @@ class Dialects:
         if name == "None":
             raise Problem("the row names no operator", column)
         if dialect == "kernel" and name in self.operators:
-            return kernel.read(row, self.operators[name])
+            return self._recent.read(row, self.operators[name])
         if dialect != "kernel" and name in self.apis:
             return aclnn.read(row, self.apis[name], self.operators)
         warnings = list(row.warnings)

@@ -45,6 +45,11 @@ def supported(name: str, column: str) -> str:
     return dtype
 
 
+def is_label(name: str) -> bool:
+    """Whether a format only names the axes."""
+    return bool(_LABEL.fullmatch(name))
+
+
 def check_format(name: str, column: str, *, reshaped: bool) -> None:
     """Refuse a format that rearranges the data, as a blocked one does if the shape is changed."""
     upper = name.strip().upper()

@@ -5,6 +5,7 @@ so nothing may change them.
 """
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -19,6 +20,9 @@ Entries: TypeAlias = tuple[Any, ...]
 Parser: TypeAlias = Callable[[str], Entries]
 
 _cached = functools.lru_cache(512)
+_SIZE = "(?:0|[1-9][0-9]{0,17})"
+_PLAIN_SHAPE = rf"\((?:{_SIZE}, ?){{1,16}}{_SIZE}?\)"
+_PLAIN_SHAPES = re.compile(rf"\((?:{_PLAIN_SHAPE}, ?){{1,64}}(?:{_PLAIN_SHAPE})?\)")
 
 
 def _entries(value: Any, convert: Callable[[Any], Any], *, flat: bool = False) -> Entries:
@@ -103,6 +107,9 @@ def _string(value: Any) -> str:
 
 @_cached
 def shapes(text: str) -> Entries:
+    if _PLAIN_SHAPES.fullmatch(text):  # shapes seldom recur, so the cache cannot save the parsing
+        groups = text[1:].replace(",", " ").replace("(", " ").split(")")[:-2]
+        return tuple([tuple(map(int, group.split())) for group in groups])
     return _entries(_lone(evaluate(text)), _shape, flat=True)
 
 
@@ -207,10 +214,10 @@ class Slots:
         entries = list(row.parse(column, parser))
         if len(entries) == 1 and not isinstance(entries[0], list):
             return entries * total
+        if len(entries) == total and list not in map(type, entries):
+            return [entries[i] for i in self.order]
         if len(entries) == 1:  # a group serves every list
             entries = [entries[0] if n > 1 else entries[0][:1] for n in self.counts]
-        elif len(entries) == total > len(self.counts) and list not in map(type, entries):
-            return [entries[i] for i in self.order]
         elif entries and len(entries) < len(self.counts):
             for gap in self.gaps:
                 entries.insert(gap, None)
@@ -223,6 +230,8 @@ class Slots:
         return self.flatten(entries + [None] * (len(self.counts) - len(entries)), column)
 
     def flatten(self, entries: Sequence[Any], column: str = "") -> list[Any]:
+        if len(self.order) == len(self.counts) and list not in map(type, entries):
+            return [entries[i] for i in self.order]
         flat: list[Any] = []
         for entry, count in zip(entries, self.counts, strict=False):
             group = members(entry)

@@ -14,7 +14,7 @@ from opconform._cases.signatures import Dtypes
 from opconform._cases.views import Placement
 from opconform._errors import hint
 from opref import Operator, Refused
-from opref._parts import Call, Input, Output
+from opref._parts import Call
 from opref._slots import expand, list_length, order
 
 SHAPE_KEYWORD = re.compile(r"(ELEWISE|REDUCE)\s*(\(.*\))?", re.IGNORECASE | re.DOTALL)
@@ -31,7 +31,7 @@ def read(row: Row, op: Operator) -> Case:
     call = draft.plan(row, op, inputs, attrs, wanted, shared_dtype=shared)
     flat = len(slots.counts) > len(op.inputs) and not any(map(_is_group, declared))
     length = list_length(op.outputs, len(call.outputs))
-    output_slots = _slots(op.outputs, length, flat=flat)
+    output_slots = _slots(op, "outputs", length, flat=flat)
     outputs = _outputs(row, output_slots, declared)
     aliases = _aliases(row, op, call, slots, output_slots)
     tolerances = draft.tolerances(row, output_slots)
@@ -43,9 +43,10 @@ def _is_group(entry: Any) -> bool:
 
 
 @functools.lru_cache(512)
-def _slots(parts: tuple[Input, ...] | tuple[Output, ...], length: int, *, flat: bool) -> Slots:
+def _slots(op: Operator, side: str, length: int, *, flat: bool) -> Slots:
     """With `flat`, a row writes lists interleaved, as MXNet does: one slot for each tensor."""
-    places = order(parts, length)  # type: ignore[type-var]
+    parts = getattr(op, side)
+    places = order(parts, length)
     if flat:
         return Slots((1,) * len(places), range(len(places)))
     written = {place: position for position, place in enumerate(sorted(places))}
@@ -64,7 +65,7 @@ def _inputs(
         length = list_length(op.inputs, len(written)) if flat else _length(op, per_slot)
     except Refused as refused:
         raise Problem(str(refused), "input_shapes") from None
-    slots = _slots(op.inputs, length, flat=flat)
+    slots = _slots(op, "inputs", length, flat=flat)
     if gaps:
         slots = Slots(slots.counts, slots.order, gaps)
     shapes = slots.flatten(per_slot)
@@ -119,6 +120,8 @@ def _fill(row: Row, op: Operator, written: Entries, contents: Mapping[str, Any])
     """One entry per declared input, supplying those that the row need not write."""
     if not written and row.cells.get("input_shapes", "").startswith(("(", "[")) and op.inputs:
         written = ((),)  # it cannot mean "no tensors" here
+    if len(written) == len(op.inputs):
+        return list(written)
     names = ", ".join(part.name for part in op.inputs)
     mismatch = f"{len(written)} shapes for the inputs ({names}) of {op.name}"
     if any(shape is not None for shape in written[len(op.inputs) :]):
@@ -173,7 +176,7 @@ def _check_formats(row: Row, side: str, slots: Slots, shapes: Sequence[Any]) -> 
     if column not in row.cells:
         return
     for i, name in enumerate(slots.spread(row, column, entries.words)):
-        if name not in (None, "ND") and shapes[i] is not None:
+        if name and shapes[i] is not None and not dtypes.is_label(name):
             originals = [
                 shape
                 for entry in row.parse(f"{side}_ori_shapes", entries.strides)

@@ -160,7 +160,7 @@ def _check(header: Header, record: Record, cells: Mapping[str, str]) -> None:
             raise Problem(problem.cause, problem.column)
     if "testcase_name" in header.read and "testcase_name" not in cells:
         raise Problem("the row has no name", "testcase_name")
-    if max(map(len, record.cells)) > limits.CELL_CHARS:
+    if max(map(len, cells.values()), default=0) > limits.CELL_CHARS:
         for column, text in cells.items():
             if len(text) > limits.CELL_CHARS:
                 raise Problem(f"the cell is longer than {limits.CELL_CHARS:,} characters", column)
