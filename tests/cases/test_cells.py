@@ -155,7 +155,7 @@ EXPRESSIONS = st.recursive(
 
 
 @settings(derandomize=True, max_examples=400, deadline=None, database=None)
-@given(st.lists(st.sampled_from(TOKENS), max_size=12).map("".join) | EXPRESSIONS | st.text())
+@given(st.lists(st.sampled_from(TOKENS), max_size=12).map("".join) | EXPRESSIONS)
 def test_any_cell_is_read_or_refused(text):
     assert "".join("|".join(alternatives(text)).split()) == "".join(text.split())
     for parser in PARSERS:

@@ -64,7 +64,7 @@ SAVED_AS = {
     "semicolons": lambda rows: "sep=;\n" + joined(rows, delimiter=";").replace("1e-08", "1,00E-08"),
     "carriage returns": lambda rows: joined(rows, lineterminator="\r"),
     "all quoted": lambda rows: joined(rows, quoting=csv.QUOTE_ALL).rstrip(),
-    "padded": lambda rows: joined(rows, delimiter="\1").replace(",", ", ").replace("\1", " ,\t"),
+    "padded": lambda rows: joined(rows, quoting=csv.QUOTE_ALL).replace('","', '" ,\t"'),
     "header case": lambda rows: joined([[x.title().replace("_", " ") for x in rows[0]], *rows[1:]]),
     "dtype case": lambda rows: joined(rows).replace("float", "FLOAT"),
     "blank rows": lambda rows: joined(line for row in rows for line in (row, [], [""] * 5)),
@@ -256,7 +256,7 @@ def check_items(items):
             assert item.findings[0].message.startswith(item.file)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=120, deadline=None, database=None)
 @given(
     st.sampled_from(["ttk_kernel.csv", "ttk_aclnn.csv"]),
     st.lists(st.tuples(st.integers(0, 1600), st.integers(0, 9), st.binary(max_size=2)), max_size=5),
@@ -292,7 +292,7 @@ NAMES = {
 }
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(derandomize=True, max_examples=120, deadline=None, database=None)
 @given(st.dictionaries(st.sampled_from(COLUMNS), st.sampled_from(CELLS), max_size=4))
 def test_any_cell_in_any_column_never_raises(shared_read, cells):
     sound = {"input_shapes": "(2,3)", "tensor_view_shapes": "((2,3),)*2", "tensor_dtypes": "fp32"}

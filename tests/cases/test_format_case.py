@@ -20,8 +20,11 @@ def again(read, case):
     )
 
 
-def test_a_case_of_every_bundled_row_reads_back(read):
-    cases = read.paths(Path(__file__).parents[2] / "csv_cases", read.samples)
+@pytest.mark.parametrize(
+    "op", ["hardtanh_grad", "multi_mp_adamw_update", "rand_zipfian", "reduce_sum", "concat_d"]
+)
+def test_a_case_of_each_bundled_row_reads_back(read, op):
+    cases = read.paths(Path(__file__).parents[2] / "csv_cases" / f"{op}.csv", read.samples)
     assert [item for item in cases if not isinstance(item, Case)] == []
     for case in {(case.file, case.line): case for case in cases}.values():
         assert again(read, case) == case

@@ -72,7 +72,7 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
         tensor = members(tensors[param.name])[0] or Draft()
         assert param.output is not None
         outputs[param.output] = Draft(tensor.shape, tensor.dtype, None, tensor.placement, path=path)
-    _check_constants(api, given, outputs)
+    _heed_dtypes(api, given, outputs)
     random = any(p.type == "aclScalar*" and p.name not in given for p in api.params)
     for attempt in range(_DRAWS if random else 1):
         inputs, attrs = _bind(row, api, op, tensors, given | _scalars(row, api, given, attempt))
@@ -169,15 +169,23 @@ def _scalars(row: Row, api: Api, given: Mapping[str, Any], attempt: int) -> dict
     return values
 
 
-def _check_constants(api: Api, values: Mapping[str, Any], outputs: Sequence[Draft] = ()) -> None:
+def _heed_dtypes(api: Api, values: Mapping[str, Any], outputs: Sequence[Draft]) -> None:
+    """An aclDataType parameter must be the dtype of its output."""
     for param in api.params:
-        value, wanted = values.get(param.name), param.constant
-        if value is not None and outputs and param.output is not None and not param.is_tensor:
+        value = values.get(param.name)
+        if param.type == "aclDataType" and param.output is not None and value is not None:
             name = CANN_CODES.get(value, value) if isinstance(value, int) else value
-            if (dtype := dtypes.canonical(str(name), "attributes")) != outputs[param.output].dtype:
+            dtype, output = dtypes.supported(str(name), "attributes"), outputs[param.output]
+            if output.dtype not in (None, dtype):
                 cause = f"{api.op} cannot convert to {dtype} on the way to its output"
                 raise Problem(cause, "attributes", Status.UNSUPPORTED)
-        elif None not in (value, wanted) and value != wanted:
+            output.dtype = dtype
+
+
+def _check_constants(api: Api, values: Mapping[str, Any]) -> None:
+    for param in api.params:
+        value, wanted = values.get(param.name), param.constant
+        if None not in (value, wanted) and value != wanted:
             cause = f"{api.name} is {api.op} only if {param.name} is {wanted}, not {shown(value)}"
             raise Problem(cause, "attributes", Status.UNSUPPORTED)
 
