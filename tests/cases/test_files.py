@@ -273,7 +273,7 @@ def test_damaged_files_never_raise(shared_read, name, edits, mark, zipped):
 
 CELLS = [
     "", "None", "()", "0", "-1", "2.5", "(2,3)", "((2,3),(3,))", "((2,3),None,(2,3))", "((),)",
-    "(((2,),(3,)),)", "(((2,),None),(2,))", "((2,3),)*3", "(0,1,2)", "fp32", "int32", "(fp16,int64)",
+    "(((2,),(3,)),)", "(((2,),None),(2,))", "((2,3),)*3", "(0,1,2)", "fp32", "i32", "(fp16,int64)",
     "((fp32,fp32),fp32)", "step", "'x.bin'", "{}", "nan", "ELEWISE(2,(0,None))", "REDUCE(9)", "x",
     "{'axes':[0],'axis':-1,'dim':0,'dims':[0],'keepDims':1}", "{'x':[[1]],'self':'a','dtype':{}}",
     "{'axes':1e99,'perm':[],'alpha':[1],'dim':(),'dims':3,'min':None}", "(2**62,2**62)",

@@ -124,11 +124,8 @@ def _strict(text: str, separator: str) -> list[str] | None:
     """The cells, or None if the text ends inside quotes."""
     if len(text) > limits.ROW_CHARS:
         raise Problem(f"the row is longer than {limits.ROW_CHARS:,} characters")
-    if separator != "\t" and '\t"' in text:
-        text = text.replace("\t", " ")
     try:
-        reader = csv.reader((text,), delimiter=separator, skipinitialspace=True, strict=True)
-        return list(map(str.strip, next(reader, [])))
+        return _split(text, separator, strict=True)
     except csv.Error as error:
         if "end of data" in str(error):
             return None
@@ -142,7 +139,14 @@ def _strict(text: str, separator: str) -> list[str] | None:
 
 
 def _lenient(text: str, separator: str) -> list[str]:
-    reader = csv.reader((text[: limits.CELL_CHARS],), delimiter=separator, skipinitialspace=True)
+    return _split(text[: limits.CELL_CHARS], separator, strict=False)
+
+
+def _split(text: str, separator: str, *, strict: bool) -> list[str]:
+    for blank in "\t\xa0":  # before a quote, the csv module passes over plain spaces only
+        if blank != separator and blank in text:
+            text = text.replace(blank, " ")
+    reader = csv.reader((text,), delimiter=separator, skipinitialspace=True, strict=strict)
     return list(map(str.strip, next(reader, [])))
 
 

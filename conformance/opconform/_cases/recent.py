@@ -26,7 +26,7 @@ _BLANK = dict.fromkeys(("testcase_name", *_SHAPES))
 
 @dataclass(frozen=True)
 class _Model:
-    """A case with what it takes to give it other shapes. `layouts` is None if it cannot have any."""
+    """A case with what it takes to give it other shapes. Without `layouts` it cannot have any."""
 
     case: Case
     texts: tuple[str | None, ...]
