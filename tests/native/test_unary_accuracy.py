@@ -1,16 +1,14 @@
 """The unary float kernels keep their bounds over the whole range, on each instruction set."""
 
-import shutil
-
 import numpy as np
 import pytest
 
 import opref
-from opnative._abi import NativeLibrary, allocate_workspace, bundled_path
+from opnative._abi import allocate_workspace
 from opref._dtypes import DTYPES, FLOATS
 from opref._families.general import required_attrs
 from opref._parts import Spec
-from support.sweeps import misses, patterns
+from support.sweeps import misses, patterns, settings
 
 UNARY = [
     op
@@ -22,42 +20,12 @@ UNARY = [
 ]
 
 
-def load_for(isa, folder):
-    """A library reads OPCONFORM_ISA once, so each instruction set needs its own copy."""
-    with pytest.MonkeyPatch.context() as patch:
-        if isa:
-            patch.setenv("OPCONFORM_ISA", isa)
-        library = NativeLibrary(shutil.copy(bundled_path(), folder))
-        assert library.runtime_info().startswith(isa)
-    return library
-
-
-@pytest.fixture(scope="module", params=["", "portable"], ids=["default", "portable"])
-def library(request, tmp_path_factory):
-    return load_for(request.param, tmp_path_factory.mktemp("isa"))
-
-
 def run(library, op, x, attrs):
     info = next(i for i in library.operators.values() if (i.contract or i.name) == op.name)
     y = np.empty(x.shape, DTYPES[op.plan([Spec(x.shape, x.dtype.name)], attrs).outputs[0].dtype])
     with library.plan(info, [x], [y], attrs) as plan:
         plan.run(allocate_workspace(plan.workspace_size))
     return y
-
-
-def accepted(op, attrs):
-    try:
-        return op.plan([Spec((), "float32")], attrs)
-    except opref.Refused:
-        return None
-
-
-def settings(op):
-    """Each sample of each attribute alone, then the n-th samples of all together."""
-    found = [{attr.name: value} for attr in op.attrs for value in attr.samples]
-    found += [{a.name: a.samples[n % len(a.samples)] for a in op.attrs} for n in range(3)]
-    found = [required_attrs(op.attrs) | attrs for attrs in found]
-    return [attrs for attrs in found if attrs and accepted(op, attrs)]
 
 
 @pytest.mark.parametrize("op", UNARY, ids=lambda op: op.name)

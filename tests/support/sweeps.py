@@ -2,8 +2,10 @@
 
 import numpy as np
 
+import opref
 from opref._dtypes import DTYPES
 from opref._estimate import rejected
+from opref._families.general import required_attrs
 from opref._parts import Spec
 
 BOUNDARY_NEIGHBOURS = np.arange(-3, 4, dtype=np.int32)
@@ -25,3 +27,18 @@ def misses(op, x, got, variant=None, **attrs):
     call = op.plan([Spec(x.shape, x.dtype.name)], attrs)
     (estimate,) = op.evaluate(call, [x], variant)
     return x[rejected(estimate, got)]
+
+
+def accepted(op, attrs):
+    try:
+        return op.plan([Spec((), dtype) for dtype in op.signatures[0].inputs], attrs)
+    except opref.Refused:
+        return None
+
+
+def settings(op):
+    """Each sample of each attribute alone, then the n-th samples of all together."""
+    found = [{attr.name: value} for attr in op.attrs for value in attr.samples]
+    found += [{a.name: a.samples[n % len(a.samples)] for a in op.attrs} for n in range(3)]
+    found = [required_attrs(op.attrs) | attrs for attrs in found]
+    return [attrs for attrs in found if attrs and accepted(op, attrs)]
