@@ -12,7 +12,7 @@ import torch
 from opnative import nd
 
 GOAL = 1.5
-ROUNDS, CALLS = 30, 1000
+ROUNDS, CALLS = 300, 100
 
 # Whether the goal covers it, our call, and PyTorch's.
 CASES = (

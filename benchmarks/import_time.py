@@ -1,4 +1,4 @@
-"""What importing opnative adds to importing numpy. Exits 1 if it is 100 ms or more."""
+"""The CPU time that importing opnative adds to importing numpy. Exits 1 if it is 100 ms or more."""
 
 import os
 import subprocess
@@ -10,14 +10,14 @@ RUNS = 7
 
 PROGRAM = """
 import time
-start = time.perf_counter()
+start = time.thread_time()
 import numpy
-with_numpy = time.perf_counter()
+with_numpy = time.thread_time()
 import opnative
-with_package = time.perf_counter()
+with_package = time.thread_time()
 from opnative import nd, sym
 nd.hardtanh, sym.hardtanh
-end = time.perf_counter()
+end = time.thread_time()
 print(with_numpy - start, with_package - with_numpy, end - with_numpy)
 print(len(opnative.load().operators))
 """

@@ -134,7 +134,8 @@ class Builder:
             raise TypeError(f"{self.op.name} takes {len(slots)} inputs here, not {len(inputs)}")
         for key in named:
             if key not in names:
-                raise TypeError(f"{self.op.name} has no input {key!r}; it takes {', '.join(names)}")
+                listed = ", ".join(names) or "none"
+                raise TypeError(f"{self.op.name} has no input {key!r}; it takes {listed}")
         return [*inputs, *(named.get(name) for name in names[len(inputs) :])]
 
     def _entry(self, slot: Slot, value: Any, node: str, attrs: Mapping[str, str]) -> Entry | None:

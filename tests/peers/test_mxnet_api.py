@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import opnative
-from opnative import NameManager, NativeError, stubs
+from opnative import NameManager, NativeError
+from opnative.__main__ import main
 from opnative._mxnet import installed_mxnet
 
 pytestmark = pytest.mark.peers
@@ -106,6 +107,6 @@ def test_control_flow_runs_on_mxnets_operators(mx):
 
 
 def test_stubs_are_valid_python(tmp_path):
-    assert stubs._main(["--library", str(installed_mxnet()), "--output", str(tmp_path)]) == 0
+    assert main(["stubs", "--library", str(installed_mxnet()), "--output", str(tmp_path)]) == 0
     tree = ast.parse((tmp_path / "sym" / "op.pyi").read_text())
     assert sum(isinstance(node, ast.FunctionDef) for node in tree.body) == 269
