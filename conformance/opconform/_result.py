@@ -46,6 +46,9 @@ class Result:
     Attributes:
         dtype: That of the first input, or of the first output if there is no input.
         elements: The size of the largest tensor.
+        max_ulp: The largest error of a finite float output, in units in the last place.
+        errors: For an elementwise operator, a few pairs of a value of its main input and the
+            largest error in ULPs near that value.
     """
 
     id: str
@@ -57,6 +60,8 @@ class Result:
     dtype: str | None = None
     elements: int | None = None
     seconds: float | None = None
+    max_ulp: float | None = None
+    errors: tuple[tuple[float, float], ...] = ()
 
 
 def result_of(

@@ -1,6 +1,8 @@
 """The options that decide a verdict, which every worker receives."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -9,3 +11,10 @@ class Settings:
     seed: int = 0
     compare: str = "bound"
     timeout: float = 60.0
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """From parsed options or the first line of a results file, which both hold more."""
+        known = {name: values[name] for name in vars(cls()) if values.get(name) is not None}
+        known |= {name: tuple(value) for name, value in known.items() if isinstance(value, list)}
+        return cls(**known)

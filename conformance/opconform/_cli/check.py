@@ -24,4 +24,4 @@ def _check(args: argparse.Namespace) -> int:
         for item in options.selection(args).items(opref.operators(), options.note)
     ]
     paths = [str(path) for path in args.paths]
-    return int(publish(results, args.results, command="check", paths=paths))
+    return int(publish(results, args.results, {"command": "check", "paths": paths}))

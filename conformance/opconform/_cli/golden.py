@@ -66,7 +66,7 @@ def _generate(args: argparse.Namespace) -> int:
     items = [admit(item, memory) if isinstance(item, Case) else item for item in items]
     cases = [item for item in items if isinstance(item, Case)]
     left_out = [item for item in items if isinstance(item, Result)]
-    failed = bool(left_out) and publish(left_out, None)
+    failed = bool(left_out) and publish(left_out, None, {})
     if cases:
         names = Names(args.input_name, args.golden_name, args.output_name)
         generate(cases, operators, args.out, args.seed, names)
@@ -85,5 +85,5 @@ def _compare(args: argparse.Namespace) -> int:
     results = [
         judge(case, opref.operators(), folder, args.compare) for case in manifest.read(folder)
     ]
-    failed = publish(results, args.results, command="compare-data", compare=args.compare)
+    failed = publish(results, args.results, {"command": "compare-data", "compare": args.compare})
     return int(failed or not results)

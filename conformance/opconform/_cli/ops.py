@@ -24,7 +24,7 @@ def _ops(args: argparse.Namespace) -> int:
         if name not in operators:
             raise UsageError(f"{name}: no such operator{hint(name, operators)}")
     width = max(map(len, operators))
-    with ResultsFile(args.results, command="ops") as file:
+    with ResultsFile(args.results, {"command": "ops"}) as file:
         for name in args.names or operators:
             op = operators[name]
             print(describe(op) if args.names else f"{name:{width}}  {op.summary}")

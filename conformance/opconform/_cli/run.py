@@ -1,10 +1,15 @@
 """opconform run"""
 
 import argparse
+import dataclasses
+import re
 from pathlib import Path
+from typing import Any
 
 from opconform._cli import options
 from opconform._settings import Settings
+
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
 def add_to(commands: options.Commands) -> None:
@@ -17,32 +22,52 @@ def add_to(commands: options.Commands) -> None:
         metavar="PATH",
         help="case files or folders (default: bundled)",
     )
-    add("--backend", default=Settings.backend, metavar="NAME", help="cpu (default) or lib:FILE.so")
+    add("--backend", metavar="NAME", help="cpu (default) or lib:FILE.so")
     options.add_filters(parser)
-    add("--jobs", type=options.count, metavar="N", help="worker processes (default: one per CPU)")
     options.add_seed(parser)
-    add(
-        "--timeout",
-        type=options.seconds,
-        default=Settings.timeout,
-        metavar="SECONDS",
-        help="per case (default %(default)g)",
-    )
-    add("--max-elements", type=options.count, metavar="N", help="skip cases with a larger tensor")
     options.add_compare(parser)
+    add("--timeout", type=options.seconds, metavar="SECONDS", help="per case (default 60)")
     options.add_results(parser)
+
+    add = parser.add_argument_group("large suites").add_argument
+    add("--jobs", type=options.count, metavar="N", help="worker processes (default: one per CPU)")
+    add("--max-elements", type=options.count, metavar="N", help="skip cases with a larger tensor")
+    add("--max-memory", type=_size, metavar="SIZE", help="for all jobs (default: what is free)")
+    add("--resume", action="store_true", help="go on with the --results file of a broken-off run")
+    add("--rerun-failed", type=Path, metavar="FILE.jsonl", help="only the cases that failed there")
+    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N, from 1")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    # None tells an option that was left out, which --rerun-failed may supply, from its default.
+    parser.set_defaults(**dict.fromkeys(vars(Settings())))
 
 
 def _run(args: argparse.Namespace) -> int:
     """Run cases on a backend and judge the results."""
-    from opconform._runner.session import run
+    from opconform._report.results_file import read_results
+    from opconform._result import BAD
+    from opconform._runner.session import Logistics, run
 
-    settings = Settings(args.backend, args.seed, args.compare, args.timeout)
-    return run(
-        options.selection(args),
-        settings,
-        jobs=args.jobs,
-        max_elements=args.max_elements,
-        results=args.results,
-        note=options.note,
-    )
+    recalled: dict[str, Any] = {}
+    only = None
+    if args.rerun_failed:
+        earlier = read_results(args.rerun_failed)
+        recalled, only = earlier.header, {r.id for r in earlier.results if r.status in BAD}
+        args.paths = args.paths or [Path(path) for path in recalled.get("paths", ())]
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    fields = {field.name for field in dataclasses.fields(Logistics)}
+    how = Logistics(only=only, **{name: given[name] for name in fields & given.keys()})
+    return run(options.selection(args), Settings.of(recalled | given), how, options.note)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.upper())
+    if not match or float(match[1]) * _UNITS[match[2]] < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 512M or 8G")
+    return int(float(match[1]) * _UNITS[match[2]])

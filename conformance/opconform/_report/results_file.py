@@ -1,34 +1,62 @@
 """The results file: JSON Lines, written as cases finish."""
 
+import dataclasses
 import datetime
+import fcntl
 import json
-from importlib import metadata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from opconform._errors import UsageError
-from opconform._result import Result
+from opconform._result import Finding, Result, Status
+from opconform._settings import Settings
 
 FORMAT = 1
+_OPENING = b'{"format"'
+_FIELDS = {field.name for field in dataclasses.fields(Result)}
+_TYPES: Mapping[str, Any] = {
+    "id": str,
+    "op": str,
+    "file": str | None,
+    "line": int | None,
+    "dtype": str | None,
+    "elements": int | None,
+    "seconds": float | int | None,
+    "max_ulp": float | int | None,
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A results file as read. `size` counts the bytes before a torn last line, if there is one."""
+
+    path: Path
+    header: dict[str, Any]
+    results: list[Result]
+    size: int
 
 
 class ResultsFile:
-    """The first line describes the run, and every other line is one case. No path, no file."""
+    """The first line describes the run, and every other line is one case. No path, no file.
 
-    def __init__(self, path: Path | None, **run: Any) -> None:
-        self._path, self._file = path, None
-        if path is None:
-            return
-        if path.is_file() and path.stat().st_size and not _holds_results(path):
-            raise UsageError(f"{path} exists and is not a results file, so it is left alone")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("wb", buffering=0)
-        except OSError as error:
-            raise self._unwritable(error) from None
-        started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        self._line({"format": FORMAT, "version": version(), "started": started, **run})
+    With `after`, the file keeps its whole lines and the new ones follow them.
+    """
+
+    def __init__(
+        self, path: Path | None, header: Mapping[str, Any], after: Stored | None = None
+    ) -> None:
+        self._path = path
+        self._file = None if path is None else self._open(path, after.size if after else 0)
+        if self._file and not after:
+            started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+            try:
+                self._line({"format": FORMAT, "version": _version(), "started": started, **header})
+            except UsageError:
+                self._file.close()
+                raise
 
     def __enter__(self) -> Self:
         return self
@@ -43,25 +71,113 @@ class ResultsFile:
         if self._file:
             self._line({**vars(result), "findings": [vars(f) for f in result.findings]})
 
+    def _open(self, path: Path, keep: int) -> BinaryIO:
+        try:
+            if path.is_file() and not _may_hold_results(path):
+                raise UsageError(f"{path} exists and is not a results file, so it is left alone")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = path.open("ab", buffering=0)
+            if path.is_file():
+                _lock(file, path)
+                file.truncate(keep)
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        return file
+
     def _line(self, record: dict[str, Any]) -> None:
         line = json.dumps(record, allow_nan=False).encode() + b"\n"
         try:
             while line and self._file:
                 line = line[self._file.write(line) :]
         except OSError as error:
-            raise self._unwritable(error) from None
-
-    def _unwritable(self, error: OSError) -> UsageError:
-        return UsageError(f"cannot write {self._path}: {error.strerror}")
+            advice = "the lines written so far stand, and --resume goes on from them"
+            raise UsageError(f"cannot write {self._path}: {error.strerror}; {advice}") from None
 
 
-def version() -> str:
+def read_results(path: Path) -> Stored:
+    """A last line that was cut off is left out; any other damage raises `UsageError`."""
+    header: dict[str, Any] | None = None
+    results, size = [], 0
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.endswith(b"\n"):
+                    break
+                size += len(line)
+                if header is None:
+                    header = _header(path, line)
+                elif line.strip():
+                    results.append(_result(f"{path}:{number}", line))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    return Stored(path, header or _header(path, b""), results, size)
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], also: Iterable[str] = ()) -> str:
+    """Why two runs' results may not stand in one file, or nothing if they may."""
+    if old.get("command") != new.get("command"):
+        return f"`opconform {old.get('command')}`"
+    if old.get("suite") != new.get("suite"):
+        return "other cases, or case files that have changed since"
+    names = [field.name for field in dataclasses.fields(Settings) if field.name != "timeout"]
+    pairs = {
+        name: (json.dumps(old.get(name)), json.dumps(new.get(name))) for name in (*names, *also)
+    }
+    changed = [f"{name} {was}, not {now}" for name, (was, now) in pairs.items() if was != now]
+    return f"a run with {'; '.join(changed)}" if changed else ""
+
+
+def _header(path: Path, line: bytes) -> dict[str, Any]:
+    try:
+        header: dict[str, Any] = json.loads(line)
+        found = header["format"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise UsageError(f"{path}:1: not a results file") from None
+    if found != FORMAT:
+        raise UsageError(f"{path}:1: has format {found}; this release reads {FORMAT}")
+    return header
+
+
+def _result(place: str, line: bytes) -> Result:
+    try:
+        record = {name: value for name, value in json.loads(line).items() if name in _FIELDS}
+        for name, kind in _TYPES.items():
+            if not isinstance(record.get(name), kind):
+                raise ValueError(f"its {name} is {record.get(name)!r:.40}")
+        record["status"] = Status(record["status"])
+        record["findings"] = tuple(
+            Finding(str(f["kind"]), str(f["message"]), dict(f.get("detail", {})))
+            for f in record.get("findings", ())
+        )
+        record["errors"] = tuple((float(x), float(ulp)) for x, ulp in record.get("errors", ()))
+        return Result(**record)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{place}:{error.colno}: {error.msg}") from None
+    except KeyError as error:
+        raise UsageError(f"{place}: not a result: it has no {error}") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{place}: not a result: {error}") from None
+
+
+def _lock(file: BinaryIO, path: Path) -> None:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise UsageError(f"another run is writing {path}") from None
+    except OSError:  # some network file systems have no locks
+        pass
+
+
+def _version() -> str:
+    from importlib import metadata
+
     try:
         return metadata.version("opconform")
     except metadata.PackageNotFoundError:
         return "unknown"
 
 
-def _holds_results(path: Path) -> bool:
+def _may_hold_results(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(9) == b'{"format"'
+        return _OPENING.startswith(file.read(len(_OPENING)))

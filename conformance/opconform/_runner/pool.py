@@ -1,121 +1,96 @@
-"""The pool of workers, seen from the parent."""
+"""The pool of workers on this machine, seen from the parent."""
 
-from concurrent.futures import Future, wait
 import multiprocessing
 import signal
+from collections import deque
 from collections.abc import Iterable, Iterator
-from types import TracebackType
-from typing import Self
+from concurrent.futures import Future, wait
+from functools import cached_property
 
-from pebble import ProcessExpired, ProcessPool
+from pebble import CONSTS, ProcessExpired, ProcessPool
 
-from opconform._case import Case
 from opconform._errors import UsageError
-from opconform._result import Finding, Result, Status, result_of
+from opconform._result import Result
 from opconform._runner import worker
-from opconform._runner.worker import Phase
+from opconform._runner.batch import Batch
+from opconform._runner.deaths import death, ending, harness_error
 from opconform._settings import Settings
 
-# Cases handed out per worker: enough that none waits for the parent.
-_DEPTH = 4
+# Batches handed out per worker: enough that none waits for the parent.
+_DEPTH = 2
 # Loading a framework can take far longer than a case.
 _LOAD_TIMEOUT = 300.0
 
+# How often Pebble looks for dead workers. Its default would cost a tenth of a second per crash.
+CONSTS.sleep_unit = 0.02
+
 
 class Pool:
-    """Raises `UsageError` on entry if the backend cannot be loaded. The parent never loads it."""
+    """The workers start at once and load the backend, which the parent never does.
 
-    def __init__(self, settings: Settings, jobs: int) -> None:
-        self._settings = settings
+    Together, the cases that run at one time need at most `memory` bytes.
+    """
+
+    def __init__(self, settings: Settings, jobs: int, memory: int) -> None:
+        self._settings, self._jobs, self._memory = settings, jobs, memory
         # A fork of this threaded process could inherit a held lock; a fork server has none.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([worker.__name__])
-        self._phases = context.RawArray("b", jobs * _DEPTH)
+        context.set_forkserver_preload(["opconform._runner.preload"])
+        self._progress = worker.Progress(context.RawArray("i", jobs * _DEPTH))
         self._pool = ProcessPool(
-            jobs, initializer=worker.start, initargs=[self._phases], context=context
+            jobs, initializer=worker.start, initargs=[self._progress], context=context
         )
-        self.description = ""
+        self._loaded = self._pool.schedule(worker.describe, [settings], timeout=_LOAD_TIMEOUT)
 
-    def __enter__(self) -> Self:
+    @cached_property
+    def description(self) -> str:
+        """Raises `UsageError` if the backend cannot be loaded."""
         try:
-            self.description = self._describe()
-        except BaseException:
-            self._stop()
-            raise
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
-    ) -> None:
-        self._stop()
-
-    def run(self, items: Iterable[Case | Result]) -> Iterator[Result]:
-        """Results as they finish. Items that are results already pass through."""
-        running: dict[Future[Result], tuple[Case, int]] = {}
-        free = list(range(len(self._phases)))
-
-        def finished() -> Iterator[Result]:
-            for future in wait(running, return_when="FIRST_COMPLETED").done:
-                case, slot = running.pop(future)
-                free.append(slot)
-                yield self._result(future, case, Phase(self._phases[slot]))
-
-        for item in items:
-            if isinstance(item, Result):
-                yield item
-                continue
-            if not free:
-                yield from finished()
-            slot = free.pop()
-            self._phases[slot] = Phase.PREPARING
-            arguments = [item, self._settings, slot]
-            future = self._pool.schedule(worker.run_case, arguments, timeout=self._settings.timeout)
-            running[future] = item, slot
-        while running:
-            yield from finished()
-
-    def _describe(self) -> str:
-        future = self._pool.schedule(worker.describe, [self._settings], timeout=_LOAD_TIMEOUT)
-        try:
-            return str(future.result())
-        except ProcessExpired as death:
-            cause = f"loading it {_ending(death)}"
+            return str(self._loaded.result())
+        except ProcessExpired as error:
+            cause = f"loading it {ending(error.exitcode)}"
         except TimeoutError:
             cause = f"it was still loading after {_LOAD_TIMEOUT:g} s"
         raise UsageError(f"cannot load backend {self._settings.backend}: {cause}")
 
-    def _result(self, future: Future[Result], case: Case, phase: Phase) -> Result:
-        try:
-            return future.result()
-        except ProcessExpired as death:
-            # A kernel that wrecks the heap may bring the process down only after it returns.
-            if phase is Phase.PREPARING or (phase is Phase.CHECKING and _was_killed(death)):
-                return _harness_error(case, f"the worker {_ending(death)} outside the backend")
-            return result_of(case, Status.CRASH, Finding("crash", f"the call {_ending(death)}"))
-        except TimeoutError:
-            limit = f"{self._settings.timeout:g} s"
-            if phase is not Phase.IN_BACKEND:
-                return _harness_error(case, f"the harness needed over {limit}; raise --timeout")
-            return result_of(case, Status.TIMEOUT, Finding("timeout", f"no answer within {limit}"))
-        except Exception as error:
-            return _harness_error(case, f"{type(error).__name__}: {error}")
+    def run(self, batches: Iterable[Batch]) -> Iterator[Result]:
+        """Results as they finish."""
+        waiting = deque(batches)
+        running: dict[Future[list[Result]], tuple[Batch, int]] = {}
+        free = list(range(self._jobs * _DEPTH))
+        while waiting or running:
+            while waiting and free and self._fits(waiting[0], [b for b, _ in running.values()]):
+                batch, slot = waiting.popleft(), free.pop()
+                running[self._start(batch, slot)] = batch, slot
+            for future in wait(running, return_when="FIRST_COMPLETED").done:
+                batch, slot = running.pop(future)
+                free.append(slot)
+                if (error := future.exception()) is None:
+                    yield from future.result()
+                    continue
+                cases = batch.cases()
+                index, phase = self._progress.read(slot)
+                culprit = cases.pop(index)
+                if cases:
+                    waiting.appendleft(Batch.of(cases))
+                if isinstance(error, ProcessExpired | TimeoutError):
+                    code = getattr(error, "exitcode", -signal.SIGALRM)
+                    yield death(culprit, code, phase, self._settings.timeout)
+                else:
+                    yield harness_error(culprit, f"{type(error).__name__}: {error}")
 
-    def _stop(self) -> None:
+    def close(self) -> None:
         self._pool.stop()  # type: ignore[no-untyped-call]
         self._pool.join()
 
+    def _fits(self, batch: Batch, running: list[Batch]) -> bool:
+        largest = sorted((other.footprint for other in (*running, batch)), reverse=True)
+        return not running or sum(largest[: self._jobs]) <= self._memory
 
-def _harness_error(case: Case, message: str) -> Result:
-    return result_of(case, Status.ERROR, Finding("harness", message))
-
-
-def _was_killed(death: ProcessExpired) -> bool:
-    return bool(death.exitcode == -signal.SIGKILL)
-
-
-def _ending(death: ProcessExpired) -> str:
-    if death.exitcode >= 0:
-        return f"ended the process with exit code {death.exitcode}"
-    number = -death.exitcode
-    name = signal.Signals(number).name if number in signal.Signals.__members__.values() else number
-    return f"died of signal {name} ({signal.strsignal(number)})"
+    def _start(self, batch: Batch, slot: int) -> Future[list[Result]]:
+        self._progress.write(slot, 0, worker.Phase.PREPARING)
+        # The worker's own alarm comes first, unless the backend has disabled it.
+        backstop = self._settings.timeout * batch.size + _LOAD_TIMEOUT
+        return self._pool.schedule(
+            worker.run_batch, [batch, self._settings, slot], timeout=backstop
+        )

@@ -1,71 +1,111 @@
 """One run, from selecting the cases to the exit code."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import opref
-from opconform._case import Case, Tolerance
+from opconform._errors import UsageError
 from opconform._report.rerun import rerun_command
-from opconform._report.results_file import ResultsFile
+from opconform._report.results_file import ResultsFile, Stored, differences, read_results
 from opconform._report.terminal import Terminal, counted
-from opconform._result import BAD, EXECUTED, Result
-from opconform._runner.capacity import admit, usable_cpus, usable_memory
+from opconform._result import BAD, EXECUTED, Status
+from opconform._runner.capacity import usable_cpus, usable_memory
+from opconform._runner.cluster import Cluster
 from opconform._runner.pool import Pool
+from opconform._runner.suite import Share, gather
 from opconform._selection import Selection
 from opconform._settings import Settings
 
 
+@dataclass(frozen=True)
+class Logistics:
+    """How a run is carried out. None of it changes the verdict on a case that runs."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    max_elements: int | None = None
+    max_memory: int | None = None
+    shard: tuple[int, int] = (1, 1)
+    only: Collection[str] | None = None
+    results: Path | None = None
+    resume: bool = False
+
+
 def run(
-    selection: Selection,
-    settings: Settings,
-    *,
-    jobs: int | None,
-    max_elements: int | None,
-    results: Path | None,
-    note: Callable[[str], None],
+    selection: Selection, settings: Settings, how: Logistics, note: Callable[[str], None]
 ) -> int:
-    memory = usable_memory()
-    items = [
-        admit(item, memory, max_elements) if isinstance(item, Case) else item
-        for item in selection.items(opref.operators(), note)
-    ]
-    if settings.compare not in ("close", "cosine") and (unused := _with_tolerances(items)):
-        note(
-            f"the tolerance columns of {counted(unused, 'case')} go unused under --compare "
-            f"{settings.compare}; --compare close reads them"
-        )
+    earlier = _earlier(how)
+    share = Share(how.shard, how.only, {r.id for r in earlier.results} if earlier else ())
+    # On a cluster, each machine decides what fits in its own memory.
+    memory = how.max_memory or (sys.maxsize if how.scheduler else usable_memory())
     paths = [str(path) for path in selection.paths]
-    rerun = functools.partial(rerun_command, settings=settings, paths=paths)
-    with (
-        Pool(settings, min(jobs or usable_cpus(), len(items) or 1)) as pool,
-        ResultsFile(
-            results,
-            command="run",
-            paths=paths,
-            runtime=pool.description,
+    with contextlib.ExitStack() as stack:
+        workers = stack.enter_context(contextlib.closing(_workers(settings, how, memory)))
+        suite = gather(selection.items(opref.operators(), note), share, memory, how.max_elements)
+        header: dict[str, Any] = {
+            "command": "run",
+            "paths": paths,
             **dataclasses.asdict(settings),
-        ) as file,
-        Terminal(len(items), rerun) as terminal,
-    ):
-        runtime = pool.description and f" ({pool.description})"
-        terminal.say(
-            f"{counted(len(items), 'case')} on {settings.backend}{runtime}, seed {settings.seed}"
-        )
-        for result in pool.run(items):
+            "runtime": workers.description,
+            "suite": suite.digest,
+            "suite_cases": suite.selected,
+            "shard": "{}/{}".format(*how.shard),
+            "cases": suite.due,
+        }
+        if earlier and (changed := differences(earlier.header, header, ("shard", "cases"))):
+            raise UsageError(f"cannot resume {how.results}: it is from {changed}")
+        if suite.with_tolerances and settings.compare not in ("close", "cosine"):
+            note(
+                f"the tolerance columns of {counted(suite.with_tolerances, 'case')} go unused "
+                f"under --compare {settings.compare}; --compare close reads them"
+            )
+        file = stack.enter_context(ResultsFile(how.results, header, after=earlier))
+        rerun = functools.partial(rerun_command, settings=settings, paths=paths)
+        terminal = stack.enter_context(Terminal(suite.due, rerun))
+        terminal.say(_headline(header, len(share.done)))
+        for result in earlier.results if earlier else ():
+            terminal.add(result)
+        for result in itertools.chain(suite.settled, workers.run(suite.batches)):
             file.write(result)
             terminal.add(result)
-    if not EXECUTED & terminal.counts.keys():
+    return exit_code(terminal.counts, note)
+
+
+def exit_code(statuses: Collection[Status], note: Callable[[str], None]) -> int:
+    if EXECUTED.isdisjoint(statuses):
         note("no case was executed, so the run fails")
         return 1
-    return int(bool(BAD & terminal.counts.keys()))
+    return int(not BAD.isdisjoint(statuses))
 
 
-def _with_tolerances(items: Sequence[Case | Result]) -> int:
-    unset = (Tolerance(), Tolerance(atol=1e-8))  # many files spell out TTK's default
-    return sum(
-        any(tolerance not in unset for tolerance in item.tolerances)
-        for item in items
-        if isinstance(item, Case)
-    )
+def _workers(settings: Settings, how: Logistics, memory: int) -> Pool | Cluster:
+    if how.scheduler:
+        return Cluster(settings, how.scheduler)
+    return Pool(settings, how.jobs or usable_cpus(), memory)
+
+
+def _earlier(how: Logistics) -> Stored | None:
+    """What there is to resume. A run that died before its first line was whole left nothing."""
+    if not how.resume:
+        return None
+    if how.results is None:
+        raise UsageError("--resume needs the --results file to go on with")
+    if not how.results.is_file():
+        return None
+    with how.results.open("rb") as file:
+        return read_results(how.results) if file.readline().endswith(b"\n") else None
+
+
+def _headline(header: dict[str, Any], done: int) -> str:
+    runtime = header["runtime"] and f" ({header['runtime']})"
+    shard = f", shard {header['shard']}" * (header["shard"] != "1/1")
+    resumed = f", {done} done already" * bool(done)
+    cases = counted(header["cases"], "case")
+    return f"{cases} on {header['backend']}{runtime}, seed {header['seed']}{shard}{resumed}"

@@ -1,36 +1,54 @@
 """What runs inside a worker process."""
 
+import contextlib
 import functools
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import MutableSequence
+from collections.abc import Iterator, MutableSequence
 from enum import IntEnum
 
 import opref
 from opconform._backends import load_backend
 from opconform._backends.base import Backend, Invocation
-from opconform._case import Case
 from opconform._execute import execute
 from opconform._result import Result
+from opconform._runner.batch import Batch
 from opconform._settings import Settings
 
 
 class Phase(IntEnum):
-    """How far a case has come. It is shared, so that a death is blamed on the right side."""
+    """How far a case has come, so that a death is blamed on the right side."""
 
     PREPARING = 0
     IN_BACKEND = 1
     CHECKING = 2
 
 
-_phases: MutableSequence[int] = []
+class Progress:
+    """Shared memory with a slot for each batch in flight, which outlives a dead worker."""
+
+    def __init__(self, slots: MutableSequence[int]) -> None:
+        self._slots = slots
+
+    def write(self, slot: int, index: int, phase: Phase) -> None:
+        self._slots[slot] = index * len(Phase) + phase
+
+    def advance(self, slot: int, phase: Phase) -> None:
+        self.write(slot, self._slots[slot] // len(Phase), phase)
+
+    def read(self, slot: int) -> tuple[int, Phase]:
+        index, phase = divmod(self._slots[slot], len(Phase))
+        return index, Phase(phase)
 
 
-def start(phases: MutableSequence[int]) -> None:
-    global _phases
-    _phases = phases
+_progress = Progress([])
+
+
+def start(progress: Progress) -> None:
+    global _progress
+    _progress = progress
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
@@ -39,23 +57,41 @@ def describe(settings: Settings) -> str:
     return _backend(settings.backend).describe()
 
 
-def run_case(case: Case, settings: Settings, slot: int) -> Result:
-    return execute(case, opref.get(case.op), _Watched(_backend(settings.backend), slot), settings)
+def run_batch(batch: Batch, settings: Settings, slot: int) -> list[Result]:
+    backend = _backend(settings.backend)
+    results = []
+    # The alarm's default action ends the process even inside a call that holds the GIL.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    try:
+        with _watching(backend, slot):
+            for index, case in enumerate(batch.cases()):
+                _progress.write(slot, index, Phase.PREPARING)
+                signal.setitimer(signal.ITIMER_REAL, settings.timeout)
+                results.append(execute(case, opref.get(case.op), backend, settings))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    return results
 
 
 _backend = functools.cache(load_backend)
 
 
-class _Watched(Backend):
-    def __init__(self, backend: Backend, slot: int) -> None:
-        self._backend, self._slot = backend, slot
+@contextlib.contextmanager
+def _watching(backend: Backend, slot: int) -> Iterator[None]:
+    run = backend.run
 
-    def run(self, call: Invocation) -> None:
-        _phases[self._slot] = Phase.IN_BACKEND
+    def watched(call: Invocation) -> None:
+        _progress.advance(slot, Phase.IN_BACKEND)
         try:
-            self._backend.run(call)
+            run(call)
         finally:
-            _phases[self._slot] = Phase.CHECKING
+            _progress.advance(slot, Phase.CHECKING)
+
+    vars(backend)["run"] = watched
+    try:
+        yield
+    finally:
+        del vars(backend)["run"]
 
 
 def _end_with_parent() -> None:

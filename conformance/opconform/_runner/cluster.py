@@ -1,0 +1,82 @@
+"""Runs batches on an existing Dask cluster."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from opconform._errors import UsageError
+from opconform._result import Result
+from opconform._runner import agent
+from opconform._runner.batch import Batch
+from opconform._runner.deaths import harness_error
+from opconform._settings import Settings
+
+_DEPTH = 4
+_PATIENCE = 30  # seconds
+
+
+class Cluster:
+    """A kernel never runs in a Dask worker itself, so only a lost machine loses a task, and Dask
+    then runs that task elsewhere."""
+
+    def __init__(self, settings: Settings, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise UsageError("--scheduler needs Dask: install opconform's extra `dask`") from None
+        self._dask: Any = distributed
+        self._job = agent.Job(uuid4().hex, settings, Path.cwd())
+        try:
+            self._client = self._dask.Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise UsageError(f"--scheduler {address}: {error}") from None
+
+    @cached_property
+    def description(self) -> str:
+        try:
+            self._client.wait_for_workers(1, timeout=_PATIENCE)
+            return str(self._submit(None).result())
+        except UsageError:
+            raise
+        except Exception as error:
+            raise UsageError(f"the cluster cannot run opconform: {error}") from None
+
+    def run(self, batches: Iterable[Batch]) -> Iterator[Result]:
+        waiting = iter(batches)
+        running: dict[Any, Batch] = {}
+        finished = self._dask.as_completed(loop=self._client.loop)
+
+        def top_up() -> None:
+            room = _DEPTH * max(1, sum(self._client.nthreads().values())) - len(running)
+            for batch in itertools.islice(waiting, max(room, 0)):
+                running[future := self._submit(batch)] = batch
+                finished.add(future)
+
+        try:
+            top_up()
+            for future in finished:
+                yield from self._results(future, running.pop(future))
+                top_up()
+        except (OSError, self._dask.client.CancelledError) as error:
+            raise UsageError(f"lost the scheduler ({error}); --resume goes on from here") from None
+
+    def close(self) -> None:
+        try:
+            if self._client.status == "running":
+                self._client.run(agent.dismiss, self._job.id, on_error="ignore")
+        finally:
+            self._client.close()
+
+    def _submit(self, batch: Batch | None) -> Any:
+        return self._client.submit(agent.ask, self._job, batch, pure=False, retries=2)
+
+    def _results(self, future: Any, batch: Batch) -> list[Result]:
+        try:
+            return list(future.result())
+        except (OSError, self._dask.client.CancelledError):
+            raise
+        except Exception as error:
+            return [harness_error(case, f"on the cluster: {error}") for case in batch.cases()]
