@@ -18,6 +18,12 @@ constexpr int64_t kTaskSize = 16384;    // elements: enough to pay for waking a 
 constexpr int64_t kShortRun = 16;       // elements: below it, a call for each run costs too much
 constexpr int64_t kShortestPiece = 32;  // positions: keeps the partial results few
 
+// Lines that lie far apart are beyond the hardware's own prefetching.
+constexpr int64_t kAhead = 4;
+void prefetch(const char* start, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(start + at);
+}
+
 struct Range {
   const Nest& nest;
   int64_t first, count;
@@ -69,7 +75,7 @@ SlicePass::SlicePass(const SliceOperands& given, const SliceLoop& loop, bool cut
       first_output_(given.inputs.size),
       first_total_(first_output_ + given.outputs.size),
       count_(first_total_ + given.totals.size),
-      lanes_(kVectorBytes / size_of(loop.dtype)) {
+      lanes_(kVectorBytes / size_of(compute_type(loop.dtype))) {
   if (count_ > kMaxSliceOperands) fail(OPC_ERR_INTERNAL, "a slice pass has too many operands");
   std::memcpy(functor_.data(), loop.functor, loop.functor_size);
   View views[kMaxSliceOperands];
@@ -93,7 +99,14 @@ void SlicePass::choose_tiles(bool cut) {
                 width = round_up(std::max<int64_t>(across_.count, 1), lanes_);
   const bool outer = distance(across_.steps[0][0]) < distance(along_.steps[0][0]);
   abreast_ = 2 * across_.count >= lanes_ && (outer || length < 4 * lanes_);
-  const int64_t longest = abreast_ ? std::max(kShortestPiece, kColumnTile / width) : kRowTile;
+  const bool whole_vectors = !abreast_ && along_.rank == 1 && length % lanes_ == 0;
+  int64_t row_tile = kTaskSize;  // the cache sets no limit unless something is staged
+  for (int i = 0; i < first_total_; ++i) {
+    Operand& operand = operands_[i];
+    operand.in_place = whole_vectors && !operand.converted && along_.steps[i][0] == operand.size;
+    if (!operand.in_place) row_tile = kRowTile;
+  }
+  const int64_t longest = abreast_ ? std::max(kShortestPiece, kColumnTile / width) : row_tile;
   tile_length_ = cut ? std::min(length, longest) : length;
   const int64_t some = std::max<int64_t>(tile_length_, 1);
   if (abreast_) {
@@ -102,7 +115,7 @@ void SlicePass::choose_tiles(bool cut) {
     pitch_ = tile_slices_ + (tile_slices_ % 64 == 0 ? 16 : 0);
   } else {
     pitch_ = round_up(some, lanes_);
-    tile_slices_ = std::min(width, ceil_div(kRowTile, pitch_));
+    tile_slices_ = std::min(width, ceil_div(row_tile, pitch_));
   }
   pieces_ = std::max<int64_t>(ceil_div(length, some), 1);
   blocks_ = ceil_div(across_.count, tile_slices_);
@@ -111,15 +124,11 @@ void SlicePass::choose_tiles(bool cut) {
 
 void SlicePass::place_buffers() {
   const int64_t tile = pitch_ * (abreast_ ? tile_length_ : tile_slices_);
-  const bool whole_vectors = !abreast_ && along_.rank == 1 && along_.count % lanes_ == 0;
   int64_t spare = 0;
   for (int i = 0; i < count_; ++i) {
     Operand& operand = operands_[i];
-    const bool total = i >= first_total_;
-    operand.in_place =
-        !total && whole_vectors && !operand.converted && along_.steps[i][0] == operand.size;
     if (operand.in_place) continue;
-    const int64_t elements = total ? tile_slices_ : tile;
+    const int64_t elements = i >= first_total_ ? tile_slices_ : tile;
     operand.buffer = stage_bytes_;
     stage_bytes_ += round_up(elements * operand.loop_size, 64);
     if (operand.converted) spare = std::max(spare, elements * operand.size);
@@ -208,6 +217,8 @@ void SlicePass::move(int index, char* tensor, Range lines, Range run, char* stag
       const Strided from = reading ? far : near, to = reading ? near : far;
       if (!dense) copy_matrix(from, to, rows, cols, size);
       for (int64_t row = 0; dense && row < rows; ++row) {
+        if (abreast_ && row + kAhead < rows)
+          prefetch(far.data + (row + kAhead) * line_step, cols * step);
         operand.convert(from.data + row * from.row_step, to.data + row * to.row_step, cols);
       }
     }

@@ -1,5 +1,5 @@
 // The scheduler for reductions and normalisations. It feeds slices of any layout and dtype to a
-// loop that knows only whole vectors of one compute type. Kernels include isa/slices.h instead.
+// loop that knows only whole vectors of one dtype. Kernels include isa/slices.h instead.
 #pragma once
 
 #include "core/plan.h"

@@ -1,11 +1,10 @@
 // Turns a functor over slices into a reduction or a normalisation. Kernels include this header.
 //
-// The functor takes a `Slice<V>` and works on it through `fold` and `each`. A result of `fold` is a
+// The functor takes a `Slice` and works on it through `fold` and `each`. A result of `fold` is a
 // vector, so that the same code serves one slice along the lanes and many slices abreast.
 #pragma once
 
-#include "core/op.h"
-#include "isa/memory.h"
+#include "isa/elementwise.h"
 #include "isa/slice_pass.h"
 
 namespace opc::OPC_ISA {
@@ -44,16 +43,20 @@ struct Extreme {
 using Max = Extreme<true>;
 using Min = Extreme<false>;
 
-template <class V>
+// The inputs and outputs hold elements of type Stored, which `load` and `store` widen and narrow.
+template <class Stored>
 class Slice {
  public:
-  using T = Lane<V>;
+  using T = Compute<Stored>;
+  using V = Vec<T>;
   static constexpr int64_t kWidth = kLanesOf<V>;
 
   explicit Slice(const SliceBatch& batch) : batch_(batch) {}
 
-  const T* input(int i) const { return reinterpret_cast<const T*>(batch_.data[i]); }
-  T* output(int i) const { return reinterpret_cast<T*>(batch_.data[batch_.first_output + i]); }
+  const Stored* input(int i) const { return reinterpret_cast<const Stored*>(batch_.data[i]); }
+  Stored* output(int i) const {
+    return reinterpret_cast<Stored*>(batch_.data[batch_.first_output + i]);
+  }
   template <class Total = T>
   Total* total(int i) const {  // one value, or one for each lane if the slices lie abreast
     return reinterpret_cast<Total*>(batch_.data[batch_.first_total + i]);
@@ -79,9 +82,8 @@ class Slice {
   // Folds `term(at)` over the slice, in a tree that depends on the length alone: four chains hide
   // the latency, and restarting them for each block keeps the rounding errors of a long sum small.
   template <class Op, class F>
-  OPC_INLINE V fold(F term) const {
+  OPC_INLINE V fold(Op op, F term) const {
     constexpr int64_t kBlock = 512;
-    const Op op;
     const V seed = splat<V>(Op::template kSeed<T>);
     const int64_t step = pitch(), full = abreast() ? length() : length() / kWidth;
     V result = seed;
@@ -104,8 +106,8 @@ class Slice {
 
   // Folds the first input as it is.
   template <class Op>
-  OPC_INLINE V fold() const {
-    return fold<Op>([x = input(0)](int64_t at) { return load(x + at); });
+  OPC_INLINE V fold(Op op) const {
+    return fold(op, [x = input(0)](int64_t at) { return load(x + at); });
   }
 
  private:
@@ -119,16 +121,19 @@ class Slice {
   const SliceBatch& batch_;
 };
 
-using FloatSlice = Slice<F32>;
+using FloatSlice = Slice<float>;
 
-// The loop of a functor, in the compute type of `dtype`, which must be in kSet. If the functor
-// returns a vector, that is its first total. The loop borrows the functor.
+// The loop of a functor for operands of `dtype`. It borrows the functor, and if that returns a
+// vector, stores it as the first total. With 16-bit floats in kSet, their conversions happen in
+// registers; without, the functor sees them as float32, and may use its outputs as scratch.
 template <DTypes kSet, class F>
 SliceLoop slice_loop(DType dtype, const F& functor) {
   static_assert(std::is_trivially_copy_constructible_v<F>, "a functor captures plain values only");
-  SliceLoop loop{nullptr, compute_type(dtype), compute_type(dtype), &functor, sizeof functor};
-  dispatch<compute_types(kSet)>(loop.dtype, [&](auto element) {
-    using S = Slice<Vec<decltype(element)>>;
+  constexpr DTypes kOwnLoop = detail::loop_dtypes(kSet);
+  const DType wide = compute_type(dtype);
+  SliceLoop loop{nullptr, dtype & kOwnLoop ? dtype : wide, wide, &functor, sizeof functor};
+  dispatch<kOwnLoop>(loop.dtype, [&](auto element) {
+    using S = Slice<decltype(element)>;
     loop.body = [](const void* bytes, const SliceBatch& batch) __attribute__((flatten)) {
       const F f = *static_cast<const F*>(bytes);  // a copy, which the stores cannot change
       if constexpr (std::is_void_v<std::invoke_result_t<const F&, S>>) {
@@ -141,27 +146,31 @@ SliceLoop slice_loop(DType dtype, const F& functor) {
   return loop;
 }
 
-// Runs `f(FloatSlice)` on every slice, whole.
-template <class F>
+// Runs a functor on every slice of float operands, whole.
+template <DTypes kSet, class F>
 void map_slices(Plan& plan, const SliceOperands& operands, const F& f) {
-  add_slice_pass(plan, operands, slice_loop<kFloats>(kFloat32, f));
+  DTypes seen = 0;
+  for (Span<View> views : {operands.inputs, operands.outputs}) {
+    for (const View& view : views) seen |= view.dtype;
+  }
+  add_slice_pass(plan, operands, slice_loop<kSet>(seen & (seen - 1) ? kFloat32 : DType(seen), f));
 }
 
-// Reduces float inputs to `total`: `first` gives the result for a piece of a slice, and `merge`
-// that for a slice of such results.
-template <class First, class Merge>
+// Reduces floats of one dtype to `total`: `first` gives the result for a piece of a slice, and
+// `merge` that for a slice of such results.
+template <DTypes kSet, class First, class Merge>
 void reduce(Plan& plan, Axes axes, Span<View> inputs, const View& total, const First& first,
             const Merge& merge) {
-  add_reduction(plan, axes, inputs, total, slice_loop<kFloats>(kFloat32, first),
-                slice_loop<kFloats>(kFloat32, merge));
+  add_reduction(plan, axes, inputs, total, slice_loop<kSet>(inputs[0].dtype, first),
+                slice_loop<kFloat32>(kFloat32, merge));
 }
 
 // The functor that folds its one input.
 template <class Op>
 struct Fold {
-  template <class V>
-  V operator()(Slice<V> slice) const {
-    return slice.template fold<Op>();
+  template <class Stored>
+  auto operator()(Slice<Stored> slice) const {
+    return slice.fold(Op());
   }
 };
 
@@ -173,16 +182,17 @@ void reduce_terms(Plan& plan, Axes axes, Span<View> inputs, const View& total, i
   const float scale =
       divisor > 1 ? 1 / float(uint64_t{2} << (63 - __builtin_clzll(divisor - 1))) : 1;
   const float whole = float(divisor), rest = whole * scale;
-  const auto first = [=](FloatSlice s) {
+  const auto first = [=](auto s) {
     const auto at = term(s);
-    const F32 sum = s.fold<Sum>(at);
+    const F32 sum = s.fold(Sum(), at);
     const F32 result = s.partial() ? sum * scale : sum / whole;
     const auto finite = abs(sum) < kInfinity;
     if (scale == 1 || all(finite)) return result;
-    const F32 scaled = s.fold<Sum>([=](int64_t i) { return at(i) * scale; });
+    const F32 scaled = s.fold(Sum(), [=](int64_t i) { return at(i) * scale; });
     return select(finite, result, s.partial() ? scaled : scaled / rest);
   };
-  reduce(plan, axes, inputs, total, first, [=](FloatSlice s) { return s.fold<Sum>() / rest; });
+  reduce<kFloats>(plan, axes, inputs, total, first,
+                  [=](FloatSlice s) { return s.fold(Sum()) / rest; });
 }
 
 }  // namespace opc::OPC_ISA

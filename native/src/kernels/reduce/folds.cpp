@@ -8,8 +8,9 @@ constexpr DTypes kNumbers = kFloats | kInt8 | kUInt8 | kInt32 | kInt64;
 template <class Op>
 void fold(Plan& p, const OverAxes& call) {
   const Fold<Op> functor;
-  const SliceLoop loop = slice_loop<kNumbers>(call.y.dtype, functor);
-  add_reduction(p, call.axes, {call.x}, call.y, loop, loop);
+  const SliceLoop first = slice_loop<kNumbers>(call.y.dtype, functor);
+  add_reduction(p, call.axes, {call.x}, call.y, first,
+                slice_loop<kNumbers>(first.total_dtype, functor));
 }
 
 template <class Op>
@@ -24,13 +25,13 @@ template <bool kSought, DTypes kAllowed>
 void plan_search(Plan& p) {
   const OverAxes call(p, kAllowed, kBool, false);
   const auto search = [](auto s) {
-    const auto found = s.template fold<Sum>([x = s.input(0)](int64_t at) {
+    const auto found = s.fold(Sum(), [x = s.input(0)](int64_t at) {
       const auto v = load(x + at);
       return indicator<std::decay_t<decltype(v)>>(kSought ? v != 0 : v == 0);
     });
     return indicator<std::decay_t<decltype(found)>>(kSought ? found != 0 : found == 0);
   };
-  const SliceLoop loop = slice_loop<kAllowed>(call.x.dtype, search);
+  const SliceLoop loop = slice_loop<kFloat32 | kInt32>(call.x.dtype, search);
   add_reduction(p, call.axes, {call.x}, call.y, loop, loop);
 }
 
@@ -56,9 +57,8 @@ OPC_KERNELS(ops) {
                 "The values: float16, bfloat16 or float32.", "The means, with the dtype of x.")
       .plan([](Plan& p) {
         const OverAxes call(p, kFloats);
-        reduce_terms(
-            p, call.axes, {call.x}, call.y, slice_length(call.x.shape, call.axes),
-            [](FloatSlice s) { return [x = s.input(0)](int64_t i) { return load(x + i); }; });
+        reduce_terms(p, call.axes, {call.x}, call.y, slice_length(call.x.shape, call.axes),
+                     [](auto s) { return [x = s.input(0)](int64_t i) { return load(x + i); }; });
       });
 
   add_over_axes(ops, "reduce_prod",

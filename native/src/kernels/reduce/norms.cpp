@@ -13,15 +13,15 @@ struct Moments {
 };
 
 // Takes two passes if kCentred. A slice whose sums overflow is shrunk and measured again.
-template <bool kCentred, class Load>
-Moments measure(FloatSlice s, float epsilon, Load x) {
+template <bool kCentred, class S, class Load>
+Moments measure(S s, float epsilon, Load x) {
   const float count = float(s.length());
   Moments m{splat<F32>(1), {}, {}, {}};
   F32 moment;
   for (bool shrunk = false;; shrunk = true) {
     if constexpr (kCentred)
-      m.centre = s.fold<Sum>([=](int64_t i) { return x(i) * m.shrink; }) / count;
-    moment = s.fold<Sum>([=](int64_t i) {
+      m.centre = s.fold(Sum(), [=](int64_t i) { return x(i) * m.shrink; }) / count;
+    moment = s.fold(Sum(), [=](int64_t i) {
       const F32 offset = mul_add(x(i), m.shrink, -m.centre);
       return offset * offset;
     });
@@ -35,11 +35,11 @@ Moments measure(FloatSlice s, float epsilon, Load x) {
   return m;
 }
 
-// Checks a gamma or a beta that spans the axes of x from `first` on, and widens it once for all.
+// Checks a gamma or a beta that spans the axes of x from `first` on.
 View parameter(Plan& p, const View& view, const View& x, int first) {
   require_dtype(view, x.dtype | kFloat32);
   require_shape(view, reduced_shape(x.shape, all_axes(first), false));
-  return dense_input(p, view, kFloat32);
+  return dense_input(p, view, view.dtype);
 }
 
 // gamma is in input `slot`, and beta in the next.
@@ -57,8 +57,8 @@ void layer_norm(Plan& p, int slot, int norm_axis, int params_axis, DType stats_d
   const View y = p.output(0, x.shape, x.dtype);
   const View mean = p.output(1, stats, stats_dtype), rstd = p.output(2, stats, stats_dtype);
   const float epsilon = p.f32("epsilon");
-  map_slices(p, {axes, inputs, {y}, {mean, rstd}}, [=](FloatSlice s) {
-    const float *x = s.input(0), *gamma = s.input(1), *beta = s.input(1 + scaled);
+  map_slices<kFloats>(p, {axes, inputs, {y}, {mean, rstd}}, [=](auto s) {
+    const auto *x = s.input(0), *gamma = s.input(1), *beta = s.input(1 + scaled);
     const Moments m = measure<true>(s, epsilon, [=](int64_t i) { return load(x + i); });
     s.each([=, y = s.output(0)](int64_t i) {
       F32 v = m.normalise(load(x + i));
@@ -104,11 +104,10 @@ struct RmsCall {
   Shape stats;
 };
 
-F32 rms_norm(FloatSlice s, float epsilon, const float* x, const float* gamma) {
-  const Moments m = measure<false>(s, epsilon, [=](int64_t i) { return load(x + i); });
-  s.each([=, y = s.output(0)](int64_t i) {
-    store(y + i, m.normalise(load(x + i)) * load(gamma + i));
-  });
+template <class Stored, class Load>
+F32 rms_norm(Slice<Stored> s, float epsilon, const Stored* gamma, Load x) {
+  const Moments m = measure<false>(s, epsilon, x);
+  s.each([=, y = s.output(0)](int64_t i) { store(y + i, m.normalise(x(i)) * load(gamma + i)); });
   return m.rstd;
 }
 
@@ -117,8 +116,8 @@ void plan_rms_norm(Plan& p) {
   require_dtype(x, kFloats);
   const RmsCall call(p, x, p.input(1));
   const View y = p.output(0, x.shape, x.dtype), rstd = p.output(1, call.stats, kFloat32);
-  map_slices(p, {call.axes, {x, call.gamma}, {y}, {rstd}}, [e = p.f32("epsilon")](FloatSlice s) {
-    return rms_norm(s, e, s.input(0), s.input(1));
+  map_slices<kFloats>(p, {call.axes, {x, call.gamma}, {y}, {rstd}}, [e = p.f32("epsilon")](auto s) {
+    return rms_norm(s, e, s.input(1), [x = s.input(0)](int64_t i) { return load(x + i); });
   });
 }
 
@@ -130,12 +129,12 @@ void plan_add_rms_norm(Plan& p) {
   const View y = p.output(0, shape, dtype), rstd = p.output(1, call.stats, kFloat32);
   const View sum = p.output(2, shape, dtype);
   const float epsilon = p.f32("epsilon");
-  map_slices(p, {call.axes, {x1, x2, call.gamma}, {y, sum}, {rstd}}, [=](FloatSlice s) {
-    float* const x = s.output(1);
-    s.each([=, a = s.input(0), b = s.input(1)](int64_t i) {
-      store(x + i, load(a + i) + load(b + i));
-    });
-    return rms_norm(s, epsilon, x, s.input(2));
+  map_slices<kFloats>(p, {call.axes, {x1, x2, call.gamma}, {y, sum}, {rstd}}, [=](auto s) {
+    const auto x = [a = s.input(0), b = s.input(1)](int64_t i) {
+      return load(a + i) + load(b + i);
+    };
+    s.each([=, to = s.output(1)](int64_t i) { store(to + i, x(i)); });
+    return rms_norm(s, epsilon, s.input(2), x);
   });
 }
 
@@ -151,21 +150,21 @@ void plan_rms_norm_grad(Plan& p) {
   }
   const View rstd = dense_input(p, given, kFloat32).reshape(call.stats);
   const View dx = p.output(0, shape, dtype), dgamma = p.output(1, gamma.shape, kFloat32);
-  map_slices(p, {call.axes, {dy, x, rstd, call.gamma}, {dx}, {}}, [](FloatSlice s) {
+  map_slices<kFloat32>(p, {call.axes, {dy, x, rstd, call.gamma}, {dx}, {}}, [](FloatSlice s) {
     const float *dy = s.input(0), *x = s.input(1), *rstd = s.input(2), *gamma = s.input(3);
     const auto h = [=](int64_t i) { return load(x + i) * load(rstd + i); };
     const auto t = [=](int64_t i) { return load(dy + i) * load(gamma + i); };
-    const F32 mean = s.fold<Sum>([=](int64_t i) { return t(i) * h(i); }) / float(s.length());
+    const F32 mean = s.fold(Sum(), [=](int64_t i) { return t(i) * h(i); }) / float(s.length());
     s.each(
         [=, dx = s.output(0)](int64_t i) { store(dx + i, load(rstd + i) * (t(i) - h(i) * mean)); });
   });
   const Axes across = all_axes(x.rank()) & ~call.axes;
   const auto piece = [](FloatSlice s) {
-    return s.fold<Sum>([dy = s.input(0), x = s.input(1), rstd = s.input(2)](int64_t i) {
+    return s.fold(Sum(), [dy = s.input(0), x = s.input(1), rstd = s.input(2)](int64_t i) {
       return load(dy + i) * (load(x + i) * load(rstd + i));
     });
   };
-  reduce(p, across, {dy, x, rstd}, with_reduced_axes(dgamma, across), piece, Fold<Sum>());
+  reduce<kFloat32>(p, across, {dy, x, rstd}, with_reduced_axes(dgamma, across), piece, Fold<Sum>());
 }
 
 }  // namespace

@@ -12,9 +12,9 @@ Axes one_axis(Plan& p, const View& x) {
 }
 
 // Finds the extreme, then its first occurrence, which by then is in the cache.
-template <class Op, class V>
-void locate(Slice<V> s) {
-  const V best = s.template fold<Op>();
+template <class Op, class T, class V = Vec<T>>
+void locate(Slice<T> s) {
+  const V best = s.fold(Op());
   const auto* const x = s.input(0);
   int64_t* const found = s.template total<int64_t>(0);
   const auto hits = [&](int64_t i) {
@@ -55,7 +55,7 @@ void plan_position(Plan& p) {
   require_elements(x, axes);
   const View y = p.output(0, reduced_shape(x.shape, axes, false), dtype);
   const auto functor = [](auto s) { locate<Op>(s); };
-  SliceLoop loop = slice_loop<kAllowed>(x.dtype, functor);
+  SliceLoop loop = slice_loop<compute_types(kAllowed)>(x.dtype, functor);
   loop.total_dtype = kInt64;
   add_slice_pass(p, {axes, {x}, {}, {with_reduced_axes(y, axes)}}, loop);
 }
@@ -69,9 +69,8 @@ Op& add_position(Registry& ops, const char* name, const char* summary) {
       .attr("dtype", kInt32, "The dtype of y: int32 or int64.");
 }
 
-template <class V>
-void accumulate(Slice<V> s, bool exclusive) {
-  using T = Lane<V>;
+template <class T, class V = Vec<T>>
+void accumulate(Slice<T> s, bool exclusive) {
   const T* const x = s.input(0);
   T* const y = s.output(0);
   if (s.abreast()) {
@@ -103,7 +102,8 @@ void plan_cumsum(Plan& p) {
   if (axes && p.flag("reverse")) x = x.flip(__builtin_ctz(axes)), y = y.flip(__builtin_ctz(axes));
   const auto functor = [exclusive = p.flag("exclusive")](auto s) { accumulate(s, exclusive); };
   const DType wrapping = x.dtype == kUInt64 ? kInt64 : x.dtype;
-  add_slice_pass(p, {axes, {x}, {y}, {}}, slice_loop<kFloats | kInt32 | kInt64>(wrapping, functor));
+  add_slice_pass(p, {axes, {x}, {y}, {}},
+                 slice_loop<kFloat32 | kInt32 | kInt64>(wrapping, functor));
 }
 
 }  // namespace

@@ -8,13 +8,14 @@ namespace {
 using QuickMax = Extreme<true, false>;
 
 F32 sum_of_exponentials(FloatSlice s, F32 top) {
-  return s.fold<Sum>([=, x = s.input(0)](int64_t i) { return exp_nonpositive(load(x + i) - top); });
+  return s.fold(Sum(),
+                [=, x = s.input(0)](int64_t i) { return exp_nonpositive(load(x + i) - top); });
 }
 
 void softmax(FloatSlice s) {
-  const F32 top = s.fold<QuickMax>();
+  const F32 top = s.fold(QuickMax());
   float* const y = s.output(0);
-  const F32 scale = 1 / s.fold<Sum>([=, x = s.input(0)](int64_t i) {
+  const F32 scale = 1 / s.fold(Sum(), [=, x = s.input(0)](int64_t i) {
     const F32 e = exp_nonpositive(load(x + i) - top);
     store(y + i, e);
     return e;
@@ -23,7 +24,7 @@ void softmax(FloatSlice s) {
 }
 
 void log_softmax(FloatSlice s) {
-  const F32 top = s.fold<QuickMax>(), log_sum = log(sum_of_exponentials(s, top));
+  const F32 top = s.fold(QuickMax()), log_sum = log(sum_of_exponentials(s, top));
   s.each([=, x = s.input(0), y = s.output(0)](int64_t i) {
     store(y + i, (load(x + i) - top) - log_sum);
   });
@@ -31,33 +32,34 @@ void log_softmax(FloatSlice s) {
 
 // It merges its own partial results too.
 F32 log_sum_exp(FloatSlice s) {
-  const F32 top = s.fold<Max>();
+  const F32 top = s.fold(Max());
   return select(abs(top) < kInfinity, top + log(sum_of_exponentials(s, top)), top);
 }
 
-void softmax_grad(FloatSlice s) {
-  const float *p = s.input(0), *g = s.input(1);
-  const F32 dot = s.fold<Sum>([=](int64_t i) { return load(p + i) * load(g + i); });
+template <class S>
+void softmax_grad(S s) {
+  const auto *p = s.input(0), *g = s.input(1);
+  const F32 dot = s.fold(Sum(), [=](int64_t i) { return load(p + i) * load(g + i); });
   s.each([=, y = s.output(0)](int64_t i) { store(y + i, load(p + i) * (load(g + i) - dot)); });
 }
 
 void log_softmax_grad(FloatSlice s) {
-  const F32 sum = s.fold<Sum>();
+  const F32 sum = s.fold(Sum());
   s.each([=, g = s.input(0), x = s.input(1), y = s.output(0)](int64_t i) {
     store(y + i, mul_add(exp(load(x + i)), -sum, load(g + i)));
   });
 }
 
-// Checks inputs of one shape and dtype, and runs kFunction along the axes in the attribute.
-template <void (*kFunction)(FloatSlice)>
-void along(Plan& p, const char* attribute, DType result = kNoDType) {
+// Checks inputs of one shape and dtype, and runs the functor along the axes in the attribute.
+template <DTypes kSet = kFloat32, class F>
+void along(Plan& p, const char* attribute, F functor, DType result = kNoDType) {
   const std::vector<View> inputs = p.inputs();
   const DType dtype = same_dtype(inputs, kFloats);
   const Shape shape = same_shape(inputs);
   const Span<int64_t> listed = p.ints(attribute);
   const Axes axes = listed.size ? axes_of(listed, shape.rank) : axes_of({-1}, shape.rank);
   const View y = p.output(0, shape, result ? result : dtype);
-  map_slices(p, {axes, inputs, {y}, {}}, [](FloatSlice s) { kFunction(s); });
+  map_slices<kSet>(p, {axes, inputs, {y}, {}}, functor);
 }
 
 }  // namespace
@@ -76,7 +78,7 @@ OPC_KERNELS(ops) {
       .attr("half_to_float", false, "Gives float32. x must then be float16.")
       .plan([](Plan& p) {
         if (p.flag("half_to_float")) require_dtype(p.input(0), kFloat16);
-        along<softmax>(p, "axes", p.flag("half_to_float") ? kFloat32 : kNoDType);
+        along(p, "axes", [](auto s) { softmax(s); }, p.flag("half_to_float") ? kFloat32 : kNoDType);
       });
 
   ops.add("log_softmax_v2",
@@ -85,21 +87,21 @@ OPC_KERNELS(ops) {
       .input("logits", "The logits: float16, bfloat16 or float32.")
       .output("logsoftmax", "The log-probabilities, with the shape and dtype of logits.")
       .attr("axes", last, axes)
-      .plan([](Plan& p) { along<log_softmax>(p, "axes"); });
+      .plan([](Plan& p) { along(p, "axes", [](auto s) { log_softmax(s); }); });
 
   ops.add("softmax_grad", "Carries a gradient back through softmax_v2.")
       .input("softmax", "The forward output: float16, bfloat16 or float32.")
       .input("grad_softmax", "Its gradient, with the shape and dtype of softmax.")
       .output("grad_x", "The gradient of the forward input, with the shape and dtype of softmax.")
       .attr("axes", last, axes)
-      .plan([](Plan& p) { along<softmax_grad>(p, "axes"); });
+      .plan([](Plan& p) { along<kFloats>(p, "axes", [](auto s) { softmax_grad(s); }); });
 
   ops.add("log_softmax_grad", "Carries a gradient back through log_softmax_v2.")
       .input("grad", "The gradient of the forward output: float16, bfloat16 or float32.")
       .input("x", "The forward output, with the shape and dtype of grad.")
       .output("y", "The gradient of the forward input, with the shape and dtype of grad.")
       .attr("axis", last, axes)
-      .plan([](Plan& p) { along<log_softmax_grad>(p, "axis"); });
+      .plan([](Plan& p) { along(p, "axis", [](auto s) { log_softmax_grad(s); }); });
 
   add_over_axes(ops, "reduce_log_sum_exp",
                 "Takes the logarithm of the sum of exponentials along the given axes.\n\n"
@@ -109,7 +111,7 @@ OPC_KERNELS(ops) {
       .plan([](Plan& p) {
         const OverAxes call(p, kFloats);
         const auto functor = [](FloatSlice s) { return log_sum_exp(s); };
-        reduce(p, call.axes, {call.x}, call.y, functor, functor);
+        reduce<kFloat32>(p, call.axes, {call.x}, call.y, functor, functor);
       });
 }
 

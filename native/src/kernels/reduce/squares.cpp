@@ -1,4 +1,3 @@
-#include "isa/elementwise.h"
 #include "isa/slices.h"
 
 namespace opc::OPC_ISA {
@@ -13,7 +12,7 @@ void sum_all(Plan& p, Span<View> inputs, int slot, int64_t divisor, Term term) {
 }
 
 void sum_squares(Plan& p, const View& x, int slot, int64_t divisor) {
-  sum_all(p, {x}, slot, divisor, [](FloatSlice s) {
+  sum_all(p, {x}, slot, divisor, [](auto s) {
     return [x = s.input(0)](int64_t at) { return load(x + at) * load(x + at); };
   });
 }
@@ -27,7 +26,7 @@ void plan_mse_loss(Plan& p) {
   const std::vector<View> inputs = p.inputs();
   same_dtype(inputs, kFloats);
   const int64_t count = same_shape(inputs).count();
-  sum_all(p, inputs, 0, p.is("reduction", "mean") ? count : 1, [](FloatSlice s) {
+  sum_all(p, inputs, 0, p.is("reduction", "mean") ? count : 1, [](auto s) {
     return [predict = s.input(0), label = s.input(1)](int64_t at) {
       return squared_error(load(predict + at), load(label + at));
     };
