@@ -70,6 +70,8 @@ SAVED_AS = {
     "blank rows": lambda rows: joined(line for row in rows for line in (row, [], [""] * 5)),
     "joined files": lambda rows: joined([*rows[:3], rows[0], *rows[3:]]),
     "columns reversed": lambda rows: joined(["", *row[::-1]] for row in rows),
+    "markdown": lambda rows: f"```csv\n{joined(rows)}```\n",
+    "nul padding": lambda rows: joined(rows).replace(",hardtanh", "\0\0,hardtanh"),
     "xlsx": lambda rows: workbook(cases=TITLE + rows),
     "zip": lambda rows: archive(a=joined(rows[:3]), b=joined([rows[0], *rows[3:]])),
 }
@@ -84,6 +86,10 @@ def test_a_file_as_people_save_it(read, form):
 
 def test_gb18030_names_survive(read):
     assert read.text(f"{HEADER}用例,{GOOD}".encode("gb18030"))[0].id == "用例"
+
+
+def test_an_id_has_no_control_characters(read):
+    assert read.text(f'{HEADER}"a\x1b[0m\nb",{GOOD}')[0].id == "a_[0m_b"
 
 
 def test_sheets(read):
@@ -125,6 +131,12 @@ def test_an_unclosed_quote_names_its_column_even_at_the_end(read):
 def test_lines_are_physical(read):
     items = read.text(f'title\n\n{HEADER}a,hardtanh,"(4,\n2)",fp32,"x,\n\ny"\n\nb,{GOOD}')
     assert summary(items) == [("a", 4, "case"), ("b", 9, "case")]
+
+
+@pytest.mark.parametrize(("breaks", "status"), [(limits.ROW_LINES, "case"), (10**4, "invalid")])
+def test_a_cell_spans_a_limited_number_of_lines(read, breaks, status):
+    items = read.text(f'{HEADER}a,hardtanh,3,fp32,"{chr(10) * breaks}x"\nb,{GOOD}')
+    assert (summary(items)[0], summary(items)[-1]) == (("a", 2, status), ("b", breaks + 3, "case"))
 
 
 def test_surplus_cells_are_harmless_only_after_text(read):

@@ -75,7 +75,7 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
             return
         while len(rest) > limits.ROW_CHARS and not rest.endswith("\n"):
             rest = text.readline(limits.ROW_CHARS + 1)
-        yield number, line.strip("\x1a\x00\ufeff")
+        yield number, line.replace("\0", "").strip("\x1a\ufeff")
 
 
 def _body(lines: Iterator[tuple[int, str]], separator: str, width: int) -> Iterator[Record]:
@@ -89,7 +89,7 @@ def _body(lines: Iterator[tuple[int, str]], separator: str, width: int) -> Itera
         except Problem as problem:
             yield Record(number, _up_to_fault(text, separator), problem.cause)
         else:
-            if any(cells):
+            if any(cells) and cells != ["```"]:  # the end of a table pasted from Markdown
                 yield Record(number, cells)
 
 

@@ -2,7 +2,7 @@
 
 CELL_CHARS = 100_000
 ROW_CHARS = 1_000_000
-ROW_LINES = 200  # that one quoted cell may span
+ROW_LINES = 200  # that may continue a row
 DEPTH = 16  # of brackets and operators in a cell
 INTEGER_BITS = 1024
 ITEMS = 100_000  # in a cell, once repetitions are written out

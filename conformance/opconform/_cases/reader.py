@@ -17,6 +17,7 @@ from opconform._cases.row import Problem, Row, shown
 from opconform._result import Finding, Result, Status
 from opref import Operator
 
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # which nobody can type after --case
 _DECIMAL_COMMA = re.compile(r"\d,\d+([eE][-+]?\d+)?")
 
 
@@ -115,6 +116,7 @@ class _Reader:
         unnamed = f"{source.path.stem}:{record.line}"
         automatic = "testcase_name" not in source.header.read
         name = f"auto_testcase_name_{number}" if automatic else cells.get("testcase_name", unnamed)
+        name = name if name.isprintable() else _CONTROLS.sub("_", name)
         fault, varied = None, {}
         try:
             _check(source.header, record, cells)

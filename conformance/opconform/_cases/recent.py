@@ -9,7 +9,7 @@ import dataclasses
 import re
 from dataclasses import dataclass
 
-from opconform._case import Case, Tensor
+from opconform._case import Case, Tensor, spec_of
 from opconform._cases import dtypes, entries, kernel, views
 from opconform._cases.entries import Entries
 from opconform._cases.row import Problem, Row
@@ -99,7 +99,7 @@ def _adapt(row: Row, op: Operator, model: _Model, layouts: list[str]) -> Case | 
             tensor = _shaped(tensor, shape, layouts[i], i, written=False)
         inputs.append(tensor)
         value = tensor.source.array if tensor and part.const else None  # type: ignore[union-attr]
-        specs.append(tensor and Spec(tensor.shape, tensor.dtype, value))
+        specs.append(spec_of(tensor, value))
     shapes = tuple(op.shapes(*specs, **model.attrs))
     if row.parse("output_shapes", entries.shapes) != (shapes if model.texts[1] else ()):
         return None
