@@ -15,8 +15,8 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 import torch
-from cases import CASES, Array, Case
 
+from cases import CASES, Array, Case
 from opnative._abi import NativeLibrary, Plan, allocate_workspace, bundled_path
 
 DTYPES = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
