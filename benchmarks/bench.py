@@ -90,7 +90,7 @@ def measure(library: NativeLibrary, case: Case, dtype: str, count: int, rounds: 
     tensors = [as_tensor(array) for array in (*inputs, *separate)]
     source, target = (np.ones(count, DTYPES[dtype]) for _ in range(2))
     with library.plan(info, inputs, outputs, case.attrs) as planned:
-        calls = [
+        calls: list[Callable[[], object]] = [
             native_call(library, planned),
             lambda: case.peer(*tensors),
             partial(as_tensor(target).copy_, as_tensor(source)),
