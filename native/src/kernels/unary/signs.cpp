@@ -22,6 +22,7 @@ template <uint16_t kKept, uint16_t kFlipped>
 void change_signs(const void*, char* const* data, int64_t count) {
   const auto* x = reinterpret_cast<const uint16_t*>(data[0]);
   auto* y = reinterpret_cast<uint16_t*>(data[1]);
+#pragma GCC unroll 4
   for (int64_t at = 0; at < count; at += kLanes<uint16_t>) {
     store(y + at, (load(x + at) & kKept) ^ kFlipped);
   }
