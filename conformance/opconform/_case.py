@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -29,6 +30,15 @@ class View:
     storage: int
 
 
+class Memory(Enum):
+    """What surrounds a tensor's storage."""
+
+    GUARDED = auto()  # poisoned bytes on both sides
+    FENCE_AFTER = auto()  # an inaccessible page in place of the second guard
+    FENCE_BEFORE = auto()  # or of the first
+    SPARSE = auto()  # a mapping of which only the pages near the elements are ever touched
+
+
 @dataclass(frozen=True)
 class Tensor:
     """An input or output. A `view` of None is dense; outputs have no `source`.
@@ -41,6 +51,7 @@ class Tensor:
     view: View | None = None
     source: Source | None = None
     fixed: bool = False
+    memory: Memory = Memory.GUARDED
 
     @property
     def size(self) -> int:
@@ -58,6 +69,28 @@ class Tolerance:
     rtol: float | None = None
     ptol: float | None = None
     atol: float | None = None
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a probe asks for beyond two checked runs.
+
+    Attributes:
+        runs: How many times the call is made. All must give the same bytes.
+        earlier: A call to make first, in the same process. Its results do not count.
+        twin: This call on a shape that no earlier call had, which tells a stale plan from a bug.
+        refusal: The call is invalid: the status that it must get, and why.
+        unbiased: Narrow outputs may not lean toward zero or away from it.
+        float_modes: Also judge what loading the backend did to the floating-point modes, and
+            call it with an unusual one.
+    """
+
+    runs: int = 2
+    earlier: "Case | None" = None
+    twin: "Case | None" = None
+    refusal: tuple[int, str] | None = None
+    unbiased: bool = False
+    float_modes: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,10 +120,27 @@ class Case:
     file: str | None = None
     line: int | None = None
     warnings: tuple[str, ...] = ()
+    conditions: Conditions = Conditions()
 
     @property
     def tensors(self) -> list[Tensor]:
         return [tensor for tensor in (*self.inputs, *self.outputs) if tensor is not None]
+
+    def changed(self, changes: Mapping[int, Mapping[str, Any]]) -> "Case":
+        """With new fields for some tensors. Positions run through the inputs, then the outputs.
+
+        An output that shares an input's memory takes that input's view.
+        """
+        inputs = tuple(
+            replace(tensor, **changes[i]) if tensor and i in changes else tensor
+            for i, tensor in enumerate(self.inputs)
+        )
+        outputs = []
+        for i, tensor in enumerate(self.outputs):
+            shared = inputs[self.aliases[i]] if i in self.aliases else None
+            fields = {"view": shared.view} if shared else changes.get(len(inputs) + i)
+            outputs.append(replace(tensor, **fields) if fields else tensor)
+        return replace(self, inputs=inputs, outputs=tuple(outputs))
 
 
 def default_aliases(op: Operator, call: Call) -> dict[int, int]:

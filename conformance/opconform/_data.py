@@ -24,13 +24,9 @@ def rng_for(case_id: str, seed: int) -> np.random.Generator:
 def draw(case: Case, op: Operator, seed: int) -> tuple[Call, list[Array | None]]:
     """The validated call and its flat inputs."""
     rng = rng_for(case.id, seed)
-    inputs = [None if tensor is None else _draw(tensor, rng) for tensor in case.inputs]
+    inputs = unprepared(case, rng)
     attrs = {"seed": int(rng.integers(2**31)), **case.attrs} if op.random else case.attrs
-    declared = [
-        (slot[0] if part.many else slot).dtype
-        for part, slot in zip(op.outputs, group(op.outputs, case.outputs), strict=True)
-    ]
-    call = op.plan(list(map(spec_of, case.inputs, inputs)), attrs, declared)
+    call = op.plan(list(map(spec_of, case.inputs, inputs)), attrs, _declared(case, op))
     if op.prepare:
         prepared = op.prepare(call, list(inputs), rng)
         inputs = [
@@ -38,6 +34,18 @@ def draw(case: Case, op: Operator, seed: int) -> tuple[Call, list[Array | None]]
             for tensor, old, new in zip(case.inputs, inputs, prepared, strict=True)
         ]
     return call, list(map(_as_stored, case.inputs, inputs))
+
+
+def unprepared(case: Case, rng: np.random.Generator) -> list[Array | None]:
+    """The inputs as their sources give them, whether or not the call is valid."""
+    return [None if tensor is None else _draw(tensor, rng) for tensor in case.inputs]
+
+
+def plan(case: Case, op: Operator) -> Call:
+    """Validate a case without drawing its data, or raise `Refused`."""
+    rng = rng_for(case.id, 0)
+    specs = [spec_of(t, _draw(t, rng) if t and t.fixed else None) for t in case.inputs]
+    return op.plan(specs, case.attrs, _declared(case, op))
 
 
 def expect(
@@ -56,6 +64,13 @@ def expect(
         golden = widen(source.draw(output.shape, output.dtype, rng_for(case.id, 0)))
         estimates[position] = Estimate(golden, derived.error, derived.underflow)
     return estimates
+
+
+def _declared(case: Case, op: Operator) -> list[str]:
+    return [
+        (slot[0] if part.many else slot).dtype
+        for part, slot in zip(op.outputs, group(op.outputs, case.outputs), strict=True)
+    ]
 
 
 def _draw(tensor: Tensor, rng: np.random.Generator) -> Array:

@@ -13,6 +13,13 @@ def dense_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(max(size, 1) for size in shape[k + 1 :]) for k in range(len(shape)))
 
 
+def view_of(shape: Shape, strides: tuple[int, ...], lead: int = 0) -> View:
+    """The view with these strides in the least storage, after `lead` unused elements."""
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    offset = lead - sum(reach for reach in reaches if reach < 0)
+    return View(strides, offset, offset + sum(reach for reach in reaches if reach > 0) + 1)
+
+
 def lay_out(layout: str, shape: Shape, position: int = 0, *, written: bool = False) -> View | None:
     """The view that `layout` gives the tensor at `position` among a case's inputs and outputs.
 

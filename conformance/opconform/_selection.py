@@ -8,37 +8,86 @@ from opconform._bundled import bundled
 from opconform._case import Case
 from opconform._cases import read_cases
 from opconform._errors import UsageError, hint
+from opconform._probes import GROUPS, OPT_IN, PREFIX, locate, probes
 from opconform._result import Result, Status
 from opref import Operator
 
 
 @dataclass(frozen=True)
 class Selection:
-    """With no `paths`, the bundled cases."""
+    """With no `paths`, the bundled cases.
+
+    Attributes:
+        probes: "all" beside the rows, "none", or "only" those. None means all if there are no
+            paths, and otherwise those that `opt_in` or `ids` name.
+        opt_in: Groups of probes that run only on request.
+    """
 
     paths: Sequence[Path] = ()
     ops: Sequence[str] = ()
     ids: Sequence[str] = ()
     soc: str | None = None
+    probes: str | None = "none"
+    opt_in: Sequence[str] = ()
 
     def items(
         self, operators: Mapping[str, Operator], note: Callable[[str], None]
     ) -> Iterator[Case | Result]:
         """Cases, and results for the rows that cannot become one."""
+        self._validate(operators)
+        missing = set(self.ids)
+        for item in self._rows(operators, note):
+            missing.discard(item.id)
+            yield item
+        for case in self._probes(operators):
+            if not self.ids or case.id in missing:
+                missing.discard(case.id)
+                yield case
+        if missing:
+            name = min(missing)
+            others = (
+                self._probes(operators)
+                if name.startswith(PREFIX)
+                else read_cases(self._paths, operators, note=lambda _: None)
+            )
+            raise UsageError(f"--case {name}: no such case{hint(name, (x.id for x in others))}")
+
+    @property
+    def _paths(self) -> Sequence[Path]:
+        return self.paths or [bundled("csv_cases")]
+
+    def _validate(self, operators: Mapping[str, Operator]) -> None:
         for path in self.paths:
             if not path.exists():
                 raise UsageError(f"{path}: no such file or folder")
         for name in self.ops:
             if name not in operators:
                 raise UsageError(f"--op {name}: no such operator{hint(name, operators)}")
-        paths = self.paths or [bundled("csv_cases")]
-        missing = set(self.ids)
-        for item in read_cases(paths, operators, soc=self.soc, note=note, only=self.ids):
+        if self.probes == "only" and self.paths:
+            raise UsageError("--probes only runs no rows, so it takes no PATH")
+        if self.probes == "none" and self.opt_in:
+            raise UsageError(f"--probes none rules out the {self.opt_in[0]} probes")
+
+    def _rows(
+        self, operators: Mapping[str, Operator], note: Callable[[str], None]
+    ) -> Iterator[Case | Result]:
+        only_probes = self.ids and all(name.startswith(PREFIX) for name in self.ids)
+        if self.probes == "only" or (only_probes and not self.paths):
+            return
+        for item in read_cases(self._paths, operators, soc=self.soc, note=note, only=self.ids):
             # A row too broken to name its operator may be one of those asked for.
             nameless = isinstance(item, Result) and item.status is Status.INVALID and not item.op
             if not self.ops or item.op in self.ops or nameless:
-                missing.discard(item.id)
                 yield item
-        if missing:
-            known = (item.id for item in read_cases(paths, operators, note=lambda _: None))
-            raise UsageError(f"--case {min(missing)}: no such case{hint(min(missing), known)}")
+
+    def _probes(self, operators: Mapping[str, Operator]) -> Iterator[Case]:
+        if self.probes == "none":
+            return
+        named = [locate(name) for name in self.ids if name.startswith(PREFIX)]
+        groups = set(self.opt_in)
+        if self.probes or not self.paths:
+            groups |= GROUPS.keys() - OPT_IN
+        for name in dict.fromkeys(self.ops or operators):
+            wanted = {group for op, group in named if op == name} if self.ids else groups
+            if wanted:
+                yield from probes(operators[name], wanted)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opconform import _float_modes
 from opconform._backends.base import Backend, Invocation
 from opconform._buffers import Buffer
 from opconform._case import Case, Tensor
@@ -43,7 +44,7 @@ class Trial:
             self._contents.setdefault(buffer, None)
             self.outputs.append(buffer)
 
-    def run(self, backend: Backend, poison: int) -> Outcome:
+    def run(self, backend: Backend, poison: int, *, toward_zero: bool = False) -> Outcome:
         contents = dict(self._contents)
 
         def workspace(size: int) -> Buffer:
@@ -54,10 +55,9 @@ class Trial:
 
         for buffer, values in contents.items():
             buffer.reset(poison, values)
-        backend.run(
-            Invocation(self._op, self._inputs, self.outputs, self._attrs, workspace, self._case.api)
-        )
-        findings: list[Finding] = []
+        case = self._case
+        call = Invocation(self._op, self._inputs, self.outputs, self._attrs, workspace, case.api)
+        findings = _call(backend, call, toward_zero)
         written = set(self.outputs)
         outputs = {}
         for buffer, before in contents.items():
@@ -69,3 +69,20 @@ class Trial:
             elif before is not None:
                 findings += memory.modified_input(buffer.label, before, after)
         return Outcome([outputs[buffer] for buffer in self.outputs], findings)
+
+
+def _call(backend: Backend, call: Invocation, toward_zero: bool) -> list[Finding]:
+    """The reference and later cases must not inherit floating-point modes from a kernel."""
+    if toward_zero:
+        _float_modes.round_toward_zero()
+    before = _float_modes.unusual()
+    try:
+        backend.run(call)
+    finally:
+        after = _float_modes.unusual()
+        if before or after:
+            _float_modes.restore()
+    if after == before:
+        return []
+    change = f"from {before or 'the defaults'} to {after or 'the defaults'}"
+    return [Finding("fp-env", f"the call changed its caller's floating-point modes {change}")]

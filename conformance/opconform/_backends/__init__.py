@@ -2,6 +2,7 @@
 
 import pkgutil
 
+from opconform import _float_modes
 from opconform._backends.base import Backend
 from opconform._errors import UsageError, hint
 
@@ -21,8 +22,9 @@ def load_backend(spec: str) -> Backend:
     if "[" not in usage and bool(argument) != (":" in usage):
         raise UsageError(f"write this backend as {usage}")
     try:
-        factory = pkgutil.resolve_name(target)
-        backend: Backend = factory(argument) if argument else factory()
+        with _float_modes.loading():
+            factory = pkgutil.resolve_name(target)
+            backend: Backend = factory(argument) if argument else factory()
     except Exception as error:
         raise UsageError(f"cannot load backend {spec}: {error}") from None
     return backend

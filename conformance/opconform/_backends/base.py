@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 
 from opconform._buffers import Buffer
 from opref import Operator
 from opref._attrs import Attrs
+from opref._slots import expand
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,22 @@ class Invocation:
     workspace: Callable[[int], Buffer]
     api: str | None = None
 
+    @property
+    def in_place(self) -> bool:
+        """Whether an output is an input's memory although the contract does not make it so."""
+        parts = expand(self.op.outputs, len(self.outputs))
+        pairs = zip(parts, self.outputs, strict=True)
+        return any(buffer in self.inputs for (part, _), buffer in pairs if not part.updates)
+
+
+class Ability(Flag):
+    """What a backend can express beyond valid calls."""
+
+    # The kernel works on the buffers' own memory, rather than on a copy on a device.
+    HOST_MEMORY = auto()
+    # An invalid call, null inputs included, reaches the library, which answers with aclnn's codes.
+    STATUS_CODES = auto()
+
 
 class Unsupported(Exception):
     """The backend lacks the operator, dtype or layout."""
@@ -39,6 +57,9 @@ class Rejected(Exception):
 
 class Backend(ABC):
     """Lives in a worker process. A constructor that raises makes the run exit with code 2."""
+
+    # Probes that need an ability which the backend lacks are `unsupported`.
+    abilities = Ability(0)
 
     def describe(self) -> str:
         """How the backend runs here, for the head of a report."""

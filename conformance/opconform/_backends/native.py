@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
-from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
+from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
 from opnative import NativeError
 from opnative._abi import NativeLibrary, bundled_path
+from opnative._info import OpFlag
 
 _NO_KERNEL = 561003
 
 
 class NativeBackend(Backend):
+    abilities = Ability.HOST_MEMORY | Ability.STATUS_CODES
+
     def __init__(self, path: str | None = None) -> None:
         self._library = NativeLibrary(Path(path) if path else bundled_path())
         self._by_contract = {info.contract: info for info in self._library.operators.values()}
@@ -21,6 +24,8 @@ class NativeBackend(Backend):
         info = self._by_contract.get(call.op.name)
         if info is None:
             raise Unsupported(f"the library has no {call.op.name}")
+        if OpFlag.ELEMENTWISE not in info.flags and call.op.elementwise and call.in_place:
+            raise Unsupported(f"the library's {info.name} cannot write its output over an input")
         inputs = [buffer.array if buffer else None for buffer in call.inputs]
         outputs = [buffer.array for buffer in call.outputs]
         attrs = {attr.name: call.attrs[attr.name] for attr in info.attrs if attr.name in call.attrs}

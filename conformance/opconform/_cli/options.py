@@ -4,6 +4,7 @@ import argparse
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -40,6 +41,19 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     add("--soc", metavar="CHIP", help="skip rows whose soc_series rules this chip out")
 
 
+def add_probes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--probes",
+        choices=("all", "none", "only"),
+        help="run probes beside the rows, not at all, or alone (default: all if there is no PATH)",
+    )
+    for flag, group, text in (
+        ("--huge-offsets", "huge-offset", "probe offsets past 2**31, on sparse mappings"),
+        ("--all-float32", "all-float32", "probe all 2**32 float32 inputs of unary operators"),
+    ):
+        parser.add_argument(flag, action="append_const", const=group, dest="opt_in", help=text)
+
+
 def add_results(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", type=Path, metavar="FILE.jsonl", help="write JSON Lines here")
 
@@ -60,7 +74,12 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
 def selection(args: argparse.Namespace) -> "Selection":
     from opconform._selection import Selection
 
-    return Selection(args.paths, args.op, args.case, args.soc)
+    selection = Selection(args.paths, args.op, args.case, args.soc)
+    return (
+        replace(selection, probes=args.probes, opt_in=args.opt_in or ())
+        if "probes" in args
+        else selection
+    )
 
 
 def note(text: str) -> None:

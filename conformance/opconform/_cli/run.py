@@ -24,6 +24,7 @@ def add_to(commands: options.Commands) -> None:
     )
     add("--backend", metavar="NAME", help="cpu (default) or lib:FILE.so")
     options.add_filters(parser)
+    options.add_probes(parser)
     options.add_seed(parser)
     options.add_compare(parser)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="per case (default 60)")

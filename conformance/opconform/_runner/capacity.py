@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from opconform._case import Case
+from opconform._case import Case, Memory
 from opconform._result import Finding, Result, Status, result_of
 from opref._dtypes import DTYPES
 
@@ -29,7 +29,9 @@ def usable_memory() -> int:
 
 def footprint(case: Case) -> int:
     """About the most bytes that running the case takes."""
-    return sum(t.storage * DTYPES[t.dtype].itemsize + t.size * _WORKING_BYTES for t in case.tensors)
+    stored = (t for t in case.tensors if t.memory is not Memory.SPARSE)
+    working = sum(t.size for t in case.tensors) * _WORKING_BYTES
+    return working + sum(t.storage * DTYPES[t.dtype].itemsize for t in stored)
 
 
 def admit(case: Case, memory: int, max_elements: int | None = None) -> Case | Result:

@@ -1,0 +1,120 @@
+"""Makes a case's calls and applies every check to them."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform import _float_modes
+from opconform._backends.base import Ability, Backend, Rejected, Unsupported
+from opconform._buffers import POISONS
+from opconform._case import Case, Memory
+from opconform._checks import memory
+from opconform._checks.bias import biased
+from opconform._checks.values import wrong_values
+from opconform._data import draw, expect, rng_for, unprepared
+from opconform._result import Finding
+from opconform._settings import Settings
+from opconform._trial import Outcome, Trial
+from opref import Operator
+from opref._dtypes import Array, bits
+from opref._estimate import Estimate
+from opref._parts import Call
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The findings and, if the call returned outputs, what they rest on."""
+
+    findings: list[Finding]
+    call: Call | None = None
+    inputs: Sequence[Array | None] = ()
+    outputs: Sequence[Array] = ()
+    estimates: Sequence[Estimate] = ()
+
+
+def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
+    """Raises `Unsupported` if the backend cannot make the call."""
+    if Ability.HOST_MEMORY not in backend.abilities and any(
+        tensor.memory is not Memory.GUARDED for tensor in case.tensors
+    ):
+        raise Unsupported("the backend does not run on the harness's own memory")
+    if case.conditions.refusal:
+        return Evidence(list(_invalid_call(case, op, backend, *case.conditions.refusal)))
+    if earlier := case.conditions.earlier:
+        call, inputs = draw(dataclasses.replace(earlier, id=case.id), op, settings.seed)
+        with contextlib.suppress(Rejected):  # other probes judge such a call
+            Trial(earlier, op, call.attrs, inputs).run(backend, POISONS[0])
+    try:
+        return _valid_call(case, op, backend, settings)
+    except Rejected as error:
+        message = f"a valid call failed: {error}"
+        return Evidence([Finding("rejected", message, {"status": error.status})])
+
+
+def _valid_call(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
+    conditions = case.conditions
+    call, inputs = draw(case, op, settings.seed)
+    trial = Trial(case, op, call.attrs, inputs)
+    runs = [trial.run(backend, POISONS[i % 2]) for i in range(conditions.runs)]
+    # A store of the very byte that one run was poisoned with shows in the other.
+    findings = next((run.findings for run in runs if run.findings), [])
+    outputs = runs[0].outputs
+    estimates = expect(case, op, call, inputs, outputs)
+    for i in range(len(outputs)):
+        findings += _compare_runs(trial, backend, runs, i, estimates)
+    findings += wrong_values(op, inputs, estimates, outputs, settings.compare, case.tolerances)
+    if conditions.unbiased and settings.compare == "bound":
+        for buffer, estimate, got in zip(trial.outputs, estimates, outputs, strict=True):
+            findings += biased(buffer.label, estimate, got)
+    if conditions.float_modes:
+        if modes := _float_modes.left_by_loading:
+            findings.append(Finding("fp-env", f"loading the backend left {modes} set"))
+        findings = findings or trial.run(backend, POISONS[0], toward_zero=True).findings
+    return Evidence(findings, call, inputs, outputs, estimates)
+
+
+def _compare_runs(
+    trial: Trial, backend: Backend, runs: Sequence[Outcome], i: int, estimates: list[Estimate]
+) -> Iterator[Finding]:
+    """Judge output `i` by how it differs between runs. Excuses what was never written."""
+    one, other, *later = (run.outputs[i] for run in runs)
+    differs = np.asarray(bits(one) != bits(other))
+    for got in later:
+        differs |= bits(one) != bits(got)
+    if not differs.any():
+        return
+    label, missing = trial.outputs[i].label, memory.unwritten([one, other])
+    if missing.any():
+        yield memory.never_wrote(label, missing)
+        # Poison is no result, so it is not reported a second time as a wrong value.
+        excused = missing | estimates[i].unspecified
+        estimates[i] = dataclasses.replace(estimates[i], unspecified=excused)
+    if (differs := differs & ~missing).any():
+        # Old memory is to blame only if each poison always gives the same result.
+        again = (trial.run(backend, POISONS[k % 2]).outputs[i] for k in range(4))
+        repeatable = all(
+            np.array_equal(bits(got), bits((one, other)[k % 2]))
+            for results in (later, again)
+            for k, got in enumerate(results)
+        )
+        yield memory.unsteady(label, differs, repeatable=repeatable)
+
+
+def _invalid_call(
+    case: Case, op: Operator, backend: Backend, status: int, reason: str
+) -> Iterator[Finding]:
+    if Ability.STATUS_CODES not in backend.abilities:
+        raise Unsupported("the backend has no status codes to refuse an invalid call with")
+    attrs = {a.name: a.coerce(case.attrs.get(a.name, a.default)) for a in op.attrs}
+    try:
+        Trial(case, op, attrs, unprepared(case, rng_for(case.id, 0))).run(backend, POISONS[0])
+    except Rejected as error:
+        if error.status != status:
+            message = f"refused with {error.status}, where the contract says {status}: {reason}"
+            yield Finding("wrong-status", message, {"status": error.status, "expected": status})
+    else:
+        message = f"accepted a call that must be refused with {status}: {reason}"
+        yield Finding("not-refused", message, {"expected": status})

@@ -1,0 +1,50 @@
+"""Cases made from an operator's declaration alone, each aimed at a known kind of defect."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from opconform._case import Case
+from opconform._probes import attributes, invalid, layouts, shapes, slices, state, values
+from opconform._probes.kit import PREFIX, Draft, Kit
+from opref import Operator
+
+__all__ = ["GROUPS", "OPT_IN", "PREFIX", "locate", "probes"]
+
+GROUPS: Mapping[str, Callable[[Kit], Iterator[Draft]]] = {
+    "dtype": values.every_signature,
+    "layout": layouts.views,
+    "alias": layouts.in_place,
+    "size": shapes.sizes,
+    "empty": shapes.empty,
+    "rank": shapes.ranks,
+    "axis": shapes.axes,
+    "value": values.crossed,
+    "tail": values.in_the_tail,
+    "sweep": values.sweeps,
+    "slice": slices.patterns,
+    "accumulate": slices.exact_sums,
+    "bias": values.bias,
+    "attribute": attributes.settings,
+    "boundary": attributes.boundaries,
+    "fence": state.fences,
+    "repeat": state.repeats,
+    "cache": state.second_calls,
+    "fp-env": state.float_environment,
+    "invalid": invalid.calls,
+    "huge-offset": layouts.huge_offsets,
+    "all-float32": values.all_float32,
+}
+OPT_IN = frozenset({"huge-offset", "all-float32"})
+
+
+def probes(op: Operator, groups: Collection[str] = GROUPS.keys() - OPT_IN) -> Iterator[Case]:
+    """The probes of `op`. No data is made until a worker draws it."""
+    kit = Kit(op)
+    for group, drafts in GROUPS.items():
+        if group in groups:
+            yield from kit.finish(group, drafts(kit))
+
+
+def locate(case_id: str) -> tuple[str, str]:
+    """The operator and the group that a probe's id names."""
+    op, group, *_ = *case_id.removeprefix(PREFIX).split("/"), ""
+    return op, group

@@ -1,0 +1,84 @@
+"""Probes of attributes, and of the points where a formula switches branch."""
+
+import math
+from collections.abc import Iterator
+
+from opconform._probes.kit import Draft, Kit
+from opconform._probes.pools import ALL_KINDS
+from opconform._probes.sources import Cycle, Pool
+from opconform._probes.values import sprinkled
+from opconform._sampling import attribute_settings, boundary_points
+from opref import Operator
+from opref._attrs import Attrs
+from opref._parts import Signature
+
+# The first rounds up in float16 and down in bfloat16, and the second the other way.
+_INEXACT = (0.7, 0.1)
+_UNUSUAL = {"float": (0.0, -0.75), "int": (0, -1)}
+
+
+def settings(kit: Kit) -> Iterator[Draft]:
+    """Each has a length of its own, so that a stale plan is not taken for a wrong attribute."""
+    for i, (name, attrs) in enumerate(named_settings(kit.op).items()):
+        for signature in (*kit.deep, kit.cover[i % len(kit.cover)], kit.cover[-1]):
+            for draft in _call(kit, signature, 301 + 2 * i, attrs):
+                yield draft.named(name)
+                if signature is kit.main:
+                    yield sprinkled(draft, f"{name}-edges", Pool(ALL_KINDS))
+
+
+def boundaries(kit: Kit) -> Iterator[Draft]:
+    op = kit.op
+    if not op.boundaries:
+        return
+    moving = any(callable(p) or isinstance(p, str) for ps in op.boundaries.values() for p in ps)
+    choices: dict[str, Attrs] = {"default": {}}
+    if moving:
+        choices |= named_settings(op) | {_name(attrs): attrs for attrs in _inexact(op)}
+    for i, (name, attrs) in enumerate(choices.items()):
+        for signature in kit.cover:
+            for draft in _call(kit, signature, 515 + 2 * i, attrs):
+                yield from _on_boundaries(draft, name)
+
+
+def named_settings(op: Operator) -> dict[str, Attrs]:
+    """Each attribute at its samples, at zero and below it; then all at their first samples."""
+    found = list(attribute_settings(op))
+    found += [{a.name: x} for a in op.attrs if not a.choices for x in _UNUSUAL.get(a.kind, ())]
+    defaults = [{a.name: a.default} for a in op.attrs]
+    named = {_name(attrs): attrs for attrs in found if attrs not in defaults}
+    together = {a.name: a.samples[0] for a in op.attrs if a.samples}
+    return named | ({"together": together} if len(together) > 1 else {})
+
+
+def _call(kit: Kit, signature: Signature, length: int, attrs: Attrs) -> Iterator[Draft]:
+    if kit.op.elementwise:
+        return kit.line(signature, length, attrs)
+    # Square, so that an attribute which swaps or picks axes leaves the call valid.
+    side = length // 2 % 64 + 3
+    return kit.call(signature, (side, side) if len(kit.shape) == 2 else kit.shape, 0, attrs)
+
+
+def _name(attrs: Attrs) -> str:
+    ((name, value),) = attrs.items()
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{name}={text.strip('()[],').replace(' ', '')}"
+
+
+def _inexact(op: Operator) -> Iterator[Attrs]:
+    for attr in op.attrs:
+        if attr.kind == "float":
+            yield from ({attr.name: math.copysign(x, attr.default or 1)} for x in _INEXACT)
+
+
+def _on_boundaries(draft: Draft, name: str) -> Iterator[Draft]:
+    given = draft.case.attrs
+    attrs = {a.name: a.coerce(given.get(a.name, a.default)) for a in draft.op.attrs}
+    for x in draft.data:
+        assert x.part
+        try:
+            points = boundary_points(draft.op, x.part.name, attrs)
+        except ArithmeticError:  # a slope of 0, say, leaves no such point
+            continue
+        if points:
+            yield draft.fed(f"{x.name}-{name}", {x.position: Cycle(Pool(near=tuple(points)))})

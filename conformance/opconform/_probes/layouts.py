@@ -1,0 +1,91 @@
+"""Probes of where the elements lie: views of each operand, and outputs that are inputs."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from opconform._buffers import ALIGNMENT
+from opconform._case import Memory, View
+from opconform._layouts import dense_strides, lay_out, view_of
+from opconform._probes.kit import Draft, Kit, Operand
+
+_LAYOUTS = ("transposed", "step", "pitched", "offset", "misaligned", "broadcast", "reversed")
+_MOST_OPERANDS = 8
+
+
+def views(kit: Kit) -> Iterator[Draft]:
+    for turn, signature in enumerate(kit.cover):
+        for draft in kit.call(signature, kit.shape):
+            for layout in (*_LAYOUTS, "mixed"):
+                yield draft.viewed(f"all-{layout}", partial(_view, layout))
+        # The second signature takes another call, such as the reduction of another axis.
+        for draft in kit.call(signature, kit.shape, 0 if kit.op.elementwise else turn):
+            if signature in kit.deep:
+                yield from _one_at_a_time(draft)
+    for draft in kit.call(kit.main, (2, 5, 3, 7)):
+        for x in draft.operands[:_MOST_OPERANDS]:
+            if len(x.tensor.shape) == 4:
+                view = _view("channels-last", x)
+                yield draft.changed(f"{x.name}-channels-last", {x.position: {"view": view}})
+    for shape in ((), (131, 259), (1031, 3)):
+        for draft in kit.call(kit.main, shape):
+            for layout in ("transposed", "step", "mixed") if shape else ("offset",):
+                yield draft.viewed(f"all-{layout}-{draft.case.id}", partial(_view, layout))
+
+
+def in_place(kit: Kit) -> Iterator[Draft]:
+    if not kit.op.elementwise:
+        return
+    for signature in kit.cover:
+        large = [(70_001,)] if signature is kit.main else []
+        for draft in (d for shape in (kit.shape, *large) for d in kit.call(signature, shape)):
+            case, out = draft.case, draft.case.outputs[0]
+            for x in draft.data:
+                alike = (x.tensor.shape, x.tensor.dtype) == (out.shape, out.dtype)
+                if alike and not x.written and 0 not in case.aliases:
+                    name = f"out-is-{x.name}-{case.id}"
+                    shared = draft.but(id=name, aliases={**case.aliases, 0: x.position})
+                    yield shared
+                    if signature in kit.deep and len(out.shape) > 1:
+                        yield shared.viewed(f"{name}-mixed", partial(_view, "mixed"))
+
+
+def huge_offsets(kit: Kit) -> Iterator[Draft]:
+    """Few elements, so far apart that their offsets pass 2**31 and 2**32."""
+    for signature in kit.deep:
+        for draft in kit.call(signature, (3, *kit.shape[1:])):
+            for x in draft.operands[:_MOST_OPERANDS]:
+                shape = x.tensor.shape
+                if x.tensor.size and shape[:1] > (1,):
+                    for power in (31, 32):
+                        stride = 2**power // (shape[0] - 1) + 4096
+                        # An offset that wraps still lands in the mapping, where it harms nothing.
+                        view = view_of(shape, (stride, *dense_strides(shape)[1:]), 2**31)
+                        changes = {x.position: {"view": view, "memory": Memory.SPARSE}}
+                        yield draft.changed(f"{x.name}-past-2e{power}", changes)
+
+
+def _one_at_a_time(draft: Draft) -> Iterator[Draft]:
+    for x in draft.operands[:_MOST_OPERANDS]:
+        for layout in _LAYOUTS:
+            if view := _view(layout, x):
+                yield draft.changed(f"{x.name}-{layout}", {x.position: {"view": view}})
+
+
+def _view(layout: str, x: Operand) -> View | None:
+    """None where the layout makes no difference to such a tensor."""
+    shape, dense = x.tensor.shape, dense_strides(x.tensor.shape)
+    view: View | None
+    if not x.tensor.size:
+        return None
+    if layout == "offset":  # aligned, which tells an ignored offset from a misaligned one
+        view = view_of(shape, dense, ALIGNMENT * (x.position + 1))
+    elif layout == "misaligned":
+        view = view_of(shape, dense, 1)
+    elif layout == "pitched":  # the first columns of a wider matrix
+        view = view_of(shape, dense_strides((*shape[:-1], *(n + 3 for n in shape[-1:]))))
+    elif layout == "channels-last":
+        n, c, h, w = shape
+        view = View((c * h * w, 1, w * c, c), 0, n * c * h * w)
+    else:  # "broadcast" repeats the first wide axis at even positions and the second at odd ones
+        view = lay_out(layout, shape, x.position, written=x.written)
+    return None if view == View(dense, 0, x.tensor.size) else view

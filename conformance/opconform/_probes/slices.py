@@ -1,0 +1,148 @@
+"""Probes for operators that accumulate: each slice that is folded holds one telling pattern."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform._case import Source
+from opconform._data import plan
+from opconform._probes.kit import Draft, Kit
+from opconform._sources import Range
+from opref._dtypes import DTYPES, Array, Shape, finfo, is_float, round_to
+from opref._parts import Signature
+
+_ANY = ("negative", "positive", "ties", "constant", "lowest", "highest")
+_FLOAT = (
+    *("one-nan", "one-inf", "one-minus-inf", "leading-minus-inf", "zeros"),
+    *("far-below-0", "far-above-0", "near-max", "large-mean", "subnormal"),
+)
+_ONE = {"one-nan": math.nan, "one-inf": math.inf, "one-minus-inf": -math.inf}
+_INTERVALS = {
+    "negative": (-9, -1),
+    "positive": (1, 9),
+    "far-below-0": (-10_010, -10_000),
+    "far-above-0": (90, 110),
+}
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Fills every slice over `axes` with the pattern."""
+
+    pattern: str
+    axes: tuple[int, ...]
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        order = [axis for axis in range(len(shape)) if axis not in self.axes] + list(self.axes)
+        length = math.prod(shape[axis] for axis in self.axes)
+        rows = _rows(self.pattern, (math.prod(shape) // length, length), dtype, rng)
+        if dtype != "bool" and DTYPES[dtype].kind == "u" and rows.dtype != DTYPES[dtype]:
+            rows = np.abs(rows)
+        values = round_to(rows, dtype).reshape([shape[axis] for axis in order])
+        return values.transpose(np.argsort(order))
+
+
+def patterns(kit: Kit) -> Iterator[Draft]:
+    for signature in kit.cover:
+        deep = signature in kit.deep
+        for length in (4, 131, 1031) if signature is kit.main else (131,):
+            for draft, where, inputs in _folds(kit, signature, 9, length, both=deep):
+                for name, position, axes in inputs:
+                    floats = is_float(signature.inputs[position])
+                    for pattern in _ANY + _FLOAT * floats:
+                        sources = {position: Slices(pattern, axes)}
+                        yield draft.fed(f"{name}-{pattern}-{where}", sources)
+
+
+def exact_sums(kit: Kit) -> Iterator[Draft]:
+    """Small integers, which float32 adds exactly in any order and 16-bit types do not."""
+    for signature in kit.cover:
+        for length in (18, 600, 4098):
+            for draft, where, inputs in _folds(kit, signature, 5, length, both=True):
+                for name, position, axes in inputs:
+                    if not is_float(signature.inputs[position]):
+                        continue
+                    others: dict[int, Source] = {x.position: Range(1, 1) for x in draft.data}
+                    for pattern in ("ones", "cancelling"):
+                        sources = others | {position: Slices(pattern, axes)}
+                        yield draft.fed(f"{name}-{pattern}-{where}", sources)
+
+
+def _folds(
+    kit: Kit, signature: Signature, count: int, length: int, *, both: bool
+) -> Iterator[tuple[Draft, str, list[tuple[str, int, tuple[int, ...]]]]]:
+    """A call that folds rows of `length`, and one that folds columns, with the inputs folded."""
+    if not kit.op.reduces and kit.op.family != "matmul":
+        return
+    for shape, axis in [((count, length), 1), ((length, count), 0)][: 1 + both]:
+        chosen = None
+        for draft in kit.calls(signature, shape):
+            inputs = _folded(draft)
+            if inputs and inputs[0][2] == (axis,):
+                chosen = draft, inputs
+                break
+            if inputs and axis == 1:  # it may fold nothing less than the whole tensor
+                chosen = chosen or (draft, inputs)
+        if chosen:
+            yield chosen[0], f"{'rows' if axis else 'columns'}-of-{length}", chosen[1]
+
+
+def _folded(draft: Draft) -> list[tuple[str, int, tuple[int, ...]]]:
+    op, case = draft.op, draft.case
+    if op.reduces:
+        axes = op.reduces(plan(case, op))
+    else:  # a product folds the axis of its first operand that the output lacks
+        first = draft.data[0]
+        axes = {first.name: (int(first.tensor.shape[0] == case.outputs[0].shape[0]),)}
+    return [(x.name, x.position, tuple(axes[x.name])) for x in draft.data if axes.get(x.name)]
+
+
+def _rows(pattern: str, shape: tuple[int, int], dtype: str, rng: np.random.Generator) -> Array:
+    count, length = shape
+    rows = rng.uniform(*_INTERVALS.get(pattern, (-2, 2)), shape)
+    # The tail first, so that an operator which makes one slice of everything meets it.
+    places = np.resize([length - 1, 0, length // 2, 1, length - 2, length // 3], count)
+    if pattern in _ONE:
+        rows[np.arange(count), places] = _ONE[pattern]
+    elif pattern == "leading-minus-inf":
+        rows[np.arange(length) < np.maximum(places, 1)[:, None]] = -math.inf
+    elif pattern == "ties":  # two equal peaks and two equal troughs, near or far apart
+        for row in rows:
+            row[rng.choice(length, min(length, 4), replace=False)] = (7, 7, -7, -7)[:length]
+    elif pattern == "cancelling":
+        half = rng.integers(1, 256, (count, length // 2))
+        rows[:] = rng.permuted(np.hstack([half, -half, np.zeros((count, length % 2))]), axis=1)
+    elif pattern in ("lowest", "highest"):
+        return _limits(pattern == "lowest", shape, dtype)
+    elif pattern not in _INTERVALS:
+        return np.broadcast_to(_level(pattern, rows, dtype), shape)
+    return rows
+
+
+def _level(pattern: str, noise: Array, dtype: str) -> Array:
+    """Slices whose elements are alike. `noise` is uniform in [-2, 2]."""
+    match pattern:
+        case "ones":
+            return np.ones(())
+        case "constant":
+            return 50 * noise[:, :1]
+        case "zeros":  # all negative, all positive, or of both signs
+            return np.asarray(np.copysign(0.0, noise + np.resize([-3, 3, 0], len(noise))[:, None]))
+        case "near-max":
+            return float(finfo(dtype).max) * (0.8 + noise / 20)
+        case "large-mean":  # as large as leaves the spread a few bits
+            return min(40_000, 0.25 / float(finfo(dtype).eps)) + noise
+    return float(finfo(dtype).tiny) * noise / 4
+
+
+def _limits(lowest: bool, shape: Shape, dtype: str) -> Array:
+    """Slices of nothing but the value that a maximum or a minimum should start from."""
+    if is_float(dtype):
+        return np.full(shape, -math.inf if lowest else math.inf)
+    if dtype == "bool":
+        rows = np.full(shape, not lowest)
+        rows[1::2, -1] = lowest  # and one element that decides otherwise
+        return rows
+    return np.full(shape, np.iinfo(dtype).min if lowest else np.iinfo(dtype).max, dtype)

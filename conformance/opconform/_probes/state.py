@@ -1,0 +1,77 @@
+"""Probes of what surrounds a call: the pages beside it, other threads, earlier calls, the FPU."""
+
+from collections.abc import Iterator
+
+from opconform._case import Memory
+from opconform._layouts import lay_out
+from opconform._probes.attributes import named_settings
+from opconform._probes.kit import Draft, Kit
+from opref._attrs import Attrs
+
+_RUNS = 8
+
+
+def fences(kit: Kit) -> Iterator[Draft]:
+    for signature in kit.cover:
+        drafts = list(kit.line(signature, 67))
+        if signature in kit.deep:
+            drafts += [*kit.line(signature, 1), *kit.calls(signature, (5, 37), 3)]
+        if signature is kit.main:
+            drafts += [_laid(d, how) for d in drafts[-1:] for how in ("transposed", "step")]
+            drafts += [*kit.line(signature, 4099), *kit.line(signature, 0)]
+        for draft in drafts:
+            present = [i for i, t in enumerate((*draft.case.inputs, *draft.case.outputs)) if t]
+            for side, memory in (("after", Memory.FENCE_AFTER), ("before", Memory.FENCE_BEFORE)):
+                changes = {position: {"memory": memory} for position in present}
+                yield draft.changed(f"{side}-{draft.case.id}", changes)
+
+
+def repeats(kit: Kit) -> Iterator[Draft]:
+    """Past the size at which kernels start threads."""
+    drafts = list(kit.line(kit.main, 131_075))
+    for draft in kit.calls(kit.deep[-1], (263, 257), 1 if kit.op.elementwise else 3):
+        drafts.append(_laid(draft, "mixed") if kit.op.elementwise else draft)
+    return (draft.under(runs=_RUNS) for draft in drafts)
+
+
+def second_calls(kit: Kit) -> Iterator[Draft]:
+    """A call that follows one of the same shape. No other probe has these lengths."""
+    pairs: dict[str, tuple[Attrs, Attrs]] = {}
+    settings = named_settings(kit.op)
+    for attr in kit.op.attrs:
+        for name in [name for name, attrs in settings.items() if list(attrs) == [attr.name]][:2]:
+            pairs[name] = {}, settings[name]
+        if attr.kind == "float":  # a key that holds a rounded attribute misses this
+            pairs[f"{attr.name}=1e-07"] = {attr.name: 0.0}, {attr.name: 1e-7}
+    for i, (name, (first, second)) in enumerate(pairs.items()):
+        length = 701 + 4 * i
+        yield from _after(
+            name,
+            kit.line(kit.main, length, first),
+            kit.line(kit.main, length, second),
+            kit.line(kit.main, length + 2, second),
+        )
+    stepped = ((_laid(d, "step") for d in kit.line(kit.main, n)) for n in (691, 693))
+    yield from _after("strides", kit.line(kit.main, 691), *stepped)
+    for other in kit.cover[1:2]:
+        yield from _after(
+            "dtype", *(kit.line(s, n) for s, n in ((kit.main, 695), (other, 695), (other, 697)))
+        )
+
+
+def float_environment(kit: Kit) -> Iterator[Draft]:
+    for signature in kit.deep:
+        for draft in kit.call(signature, kit.shape):
+            yield draft.named("kept").under(float_modes=True)
+
+
+def _laid(draft: Draft, layout: str) -> Draft:
+    return draft.viewed(
+        f"{draft.case.id}-{layout}",
+        lambda x: lay_out(layout, x.tensor.shape, x.position, written=x.written),
+    )
+
+
+def _after(name: str, *calls: Iterator[Draft]) -> Iterator[Draft]:
+    for first, second, twin in zip(*calls, strict=False):
+        yield second.named(f"then-{name}").under(earlier=first.case, twin=twin.case)

@@ -1,0 +1,149 @@
+"""Probes of what the inputs hold: special values, crossed between operands, and sweeps."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from math import inf, nan
+
+from opconform._case import Source
+from opconform._probes.kit import Draft, Kit, Operand
+from opconform._probes.pools import ALL_KINDS, kinds_of, pool
+from opconform._probes.sources import Cycle, Noise, Patterns, Pool, Sprinkle
+from opconform._sampling import domain_of
+from opconform._sources import Range
+from opref._dtypes import DTYPES, is_float
+from opref._parts import Signature
+
+_MOST_CROSSED = 4099
+# Whole vectors of any width up to 256, and three elements more.
+_BODY_AND_TAIL = 259
+_SPECIAL = (nan, inf, -inf, -0.0, 0.0)
+_CHUNK = 2**20
+
+
+def sprinkled(draft: Draft, name: str, values: Pool, share: float = 0.5) -> Draft:
+    """Ordinary data with `values` strewn over it, thinly where outputs mix many inputs."""
+    if draft.op.reduces or draft.op.family == "matmul":
+        share /= 50
+    return draft.fed(name, {x.position: Sprinkle(values, _ordinary(x), share) for x in draft.data})
+
+
+def every_signature(kit: Kit) -> Iterator[Draft]:
+    for signature in kit.op.signatures:
+        for draft in kit.call(signature, kit.shape):
+            if signature in kit.cover:
+                yield draft.named("ordinary")
+            else:  # this is all that such a signature gets
+                yield sprinkled(draft, "edges", Pool(ALL_KINDS), 0.8)
+
+
+def crossed(kit: Kit) -> Iterator[Draft]:
+    for signature in kit.cover:
+        for draft in kit.call(signature, kit.shape):
+            for kind in kinds_of(x.tensor.dtype for x in draft.data):
+                yield from _cross(kit, draft, kind)
+            yield draft.fed("random-bits", {x.position: Noise() for x in draft.data})
+            if any(is_float(x.tensor.dtype) for x in draft.data):
+                for top in (12, 110):
+                    wide = {x.position: Range(-top, top) for x in draft.data}
+                    yield draft.fed(f"up-to-{top}", wide)
+            if signature in kit.deep:
+                yield from _scalars(draft)
+    for i, special in enumerate(kit.op.specials):
+        calls = (d for s in kit.op.signatures for d in kit.line(s, 67, special.attrs))
+        for draft in itertools.islice(calls, 1):
+            given = zip(draft.case.inputs, special.inputs, strict=False)
+            pinned = {j: Cycle(Pool(numbers=(x,))) for j, (t, x) in enumerate(given) if t}
+            yield draft.fed(f"pinned{i}", pinned)
+
+
+def in_the_tail(kit: Kit) -> Iterator[Draft]:
+    """Three combinations at a time fill the vectors, and are the three elements left over."""
+    if not kit.op.elementwise:
+        return
+    for signature in kit.cover:
+        for draft in kit.line(signature, _BODY_AND_TAIL):
+            floats = [x for x in draft.data if is_float(x.tensor.dtype)]
+            rows = _combinations(len(floats), fully=signature is kit.main)
+            for start in range(0, len(rows), 3):
+                columns = zip(floats, zip(*rows[start : start + 3], strict=True), strict=True)
+                sources = {x.position: Cycle(Pool(numbers=column)) for x, column in columns}
+                yield draft.fed(f"special{start // 3}", sources)
+
+
+def sweeps(kit: Kit) -> Iterator[Draft]:
+    """Every value of an 8-bit or 16-bit input that alone decides the branch taken."""
+    unary = kit.op.elementwise and len(kit.op.inputs) == 1
+    for signature in kit.op.signatures if unary else kit.cover:
+        for position in _swept(kit):
+            dtype = signature.inputs[position]
+            size = DTYPES[dtype].itemsize
+            if dtype != "bool" and (size == 1 or (size == 2 and is_float(dtype))):
+                for draft in kit.line(signature, 256**size):
+                    yield draft.fed(f"all-{kit.op.inputs[position].name}", {position: Patterns()})
+
+
+def all_float32(kit: Kit) -> Iterator[Draft]:
+    if not kit.op.elementwise or len(kit.op.inputs) != 1:
+        return
+    for signature in kit.op.signatures:
+        if signature.inputs == ("float32",):
+            for draft in kit.line(signature, _CHUNK):
+                for first in range(0, 2**32, _CHUNK):
+                    yield draft.fed(f"from-{first:08x}", {0: Patterns(first)})
+
+
+def bias(kit: Kit) -> Iterator[Draft]:
+    for signature in filter(_narrows, kit.cover):
+        shape = (4099,) if kit.op.elementwise else (521, 19)
+        for draft in kit.call(signature, shape if kit.samples(shape) else kit.shape):
+            yield draft.named("mean-error").under(unbiased=True)
+
+
+def _narrows(signature: Signature) -> bool:
+    return any(is_float(dtype) and DTYPES[dtype].itemsize < 4 for dtype in signature.outputs)
+
+
+def _ordinary(operand: Operand) -> Source:
+    assert operand.part
+    return domain_of(operand.part)
+
+
+def _cross(kit: Kit, draft: Draft, kind: str) -> Iterator[Draft]:
+    """Every combination of the kind's values, or random ones if they are too many."""
+    values = Pool((kind,))
+    if not kit.op.elementwise:
+        yield sprinkled(draft, kind, values)
+        return
+    counts = [pool(kind, x.tensor.dtype).size for x in draft.data]
+    total = math.prod(counts)
+    for line in kit.line(draft.signature, min(max(total, 131), _MOST_CROSSED)):
+        if total > _MOST_CROSSED:
+            yield sprinkled(line, kind, values, 0.8)
+        else:
+            holds = (math.prod(counts[:i]) for i in range(len(counts)))
+            cycles = {x.position: Cycle(values, n) for x, n in zip(line.data, holds, strict=True)}
+            yield line.fed(kind, cycles)
+
+
+def _scalars(draft: Draft) -> Iterator[Draft]:
+    base = sprinkled(draft, "", Pool(("special",)))
+    for x in draft.operands:
+        if x.part and x.part.scalar:
+            for value in (*_SPECIAL, 1.0, -1.0) if is_float(x.tensor.dtype) else (0, 1):
+                yield base.fed(f"{x.name}={value:g}", {x.position: Cycle(Pool(numbers=(value,)))})
+
+
+def _combinations(count: int, *, fully: bool) -> list[Sequence[float]]:
+    if fully and count == 2:
+        return list(itertools.product((*_SPECIAL, 0.5), repeat=2))
+    return [[x if j == i else 0.5 for j in range(count)] for i in range(count) for x in _SPECIAL]
+
+
+def _swept(kit: Kit) -> list[int]:
+    op = kit.op
+    if not op.elementwise or any(part.many for part in op.inputs):
+        return []
+    spread = [part.name for part in op.inputs if not part.scalar]
+    gates = {op.gradient.x or op.gradient.y} if op.gradient else set(op.boundaries)
+    return [i for i, p in enumerate(op.inputs) if p.name in (spread if len(spread) == 1 else gates)]
