@@ -41,10 +41,10 @@ OPC_INLINE F32 expm1_reduced(F32 r) { return mul_add(r * r, polynomial(r, kExpm1
 // For 1 + f between sqrt(1/2) and sqrt(2).
 OPC_INLINE F32 log1p_reduced(F32 f) { return mul_add(f * f, polynomial(f, kLog1p), f); }
 
-// x - n * ln(2). The first constant is short enough for its product to be exact.
-OPC_INLINE F32 minus_ln2s(F32 x, F32 n) {
-  return mul_add(n, 2.12194440e-4f, mul_add(n, -0.693359375f, x));
-}
+// ln(2) in two parts, the first so short that its multiples are exact.
+constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
+
+OPC_INLINE F32 minus_ln2s(F32 x, F32 n) { return mul_add(n, -kLn2Low, mul_add(n, -kLn2High, x)); }
 
 // The integer n nearest to x / ln(2), and 2^(n + kShift), which means nothing unless it is normal.
 struct Octave {
@@ -89,12 +89,18 @@ OPC_INLINE F32 with_log_limits(F32 x, F32 usual) {
 // scale * erfc(sqrt(square) * a) for a >= 0, where `square` is a power of two.
 OPC_INLINE F32 scaled_erfc(F32 a, float square, float root, float scale) {
   a = min(10.2f / root, a);
-  // The exponent reaches -104, so rounding it would cost 104u. The leading bits square exactly.
-  const F32 leading = (F32)(bits(a) & ~0xfff);
-  const F32 high = leading * leading * -square, low = (a - leading) * (a + leading) * -square;
-  const auto [n, power] = octave_of<64>(high + low);
+  const F32 factor = a * -square;
+  const auto [n, power] = octave_of<64>(a * factor);
+  // The exponent reaches -104, so rounding it before the reduction would cost 104u.
+  F32 r;
+  if constexpr (kHasFma) {
+    r = fma(n, -kLn2Low, fma(a, factor, n * -kLn2High));
+  } else {
+    const F32 leading = (F32)(bits(a) & ~0xfff);  // squares exactly
+    r = minus_ln2s(leading * leading * -square, n) - (a - leading) * (a + leading) * square;
+  }
   const F32 t = 1 / mul_add(a, 0.4f * root, 1);
-  const F32 gauss = mul_add(expm1_reduced(minus_ln2s(high, n) + low), power, power);
+  const F32 gauss = mul_add(expm1_reduced(r), power, power);
   return gauss * (t * polynomial(t, kErfc)) * (scale * 0x1p-64f);
 }
 

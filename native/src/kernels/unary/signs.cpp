@@ -28,14 +28,24 @@ void change_signs(const void*, char* const* data, int64_t count) {
   }
 }
 
+// Likewise, a 16-bit float is finite unless all of its exponent bits are set.
+template <uint16_t kExponent>
+void test_exponents(const void*, char* const* data, int64_t count) {
+  const auto* x = reinterpret_cast<const uint16_t*>(data[0]);
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < count; at += kLanes<uint16_t>) {
+    store_bytes(data[1] + at, convert_lanes<int8_t>((load(x + at) & kExponent) != kExponent) & 1);
+  }
+}
+
 // As map, with a loop of its own for the 16-bit floats.
 template <DTypes kOthers, class F>
-void map_signs(Plan& p, Loop::Body halves, F f) {
+void map_with_halves(Plan& p, Loop::Body halves, F f, DType result = kNoDType) {
   const View x = p.input(0);
   require_dtype(x, kFloats | kOthers);
   if (!(x.dtype & (kFloat16 | kBFloat16))) return map<kFloat32 | kOthers>(p, f);
-  const Loop loop = {halves, kLanes<uint16_t>, 1, 1, x.dtype, x.dtype};
-  add_sweep(p, loop, {x}, {p.output(0, x.shape, x.dtype)}, &f, sizeof f);
+  const Loop loop = {halves, kLanes<uint16_t>, 1, 1, x.dtype, result ? result : x.dtype};
+  add_sweep(p, loop, {x}, {p.output(0, x.shape, loop.output_dtype)}, &f, sizeof f);
 }
 
 }  // namespace
@@ -44,13 +54,13 @@ OPC_KERNELS(ops) {
   unary(ops, "abs", "Takes the magnitude of each element. The most negative integer is unchanged.",
         "The values: float16, bfloat16, float32 or a signed integer type.")
       .plan([](Plan& p) {
-        map_signs<kSigned>(p, change_signs<0x7fff, 0>, [](auto x) { return abs(x); });
+        map_with_halves<kSigned>(p, change_signs<0x7fff, 0>, [](auto x) { return abs(x); });
       });
   unary(ops, "neg", "Negates each element. The most negative integer is unchanged.",
         "The values: float16, bfloat16, float32, int8, int32 or int64.")
       .plan([](Plan& p) {
-        map_signs<kInt8 | kInt32 | kInt64>(p, change_signs<0xffff, 0x8000>,
-                                           [](auto x) { return -x; });
+        map_with_halves<kInt8 | kInt32 | kInt64>(p, change_signs<0xffff, 0x8000>,
+                                                 [](auto x) { return -x; });
       });
   unary(ops, "sign", "Gives the sign of each element as -1, 0 or 1. NaN and -0 give +0.",
         "The values: float16, bfloat16, float32 or any integer type.")
@@ -78,7 +88,11 @@ OPC_KERNELS(ops) {
         });
       });
   predicate(ops, "is_finite", "Tests that each element is neither infinite nor NaN.")
-      .plan([](Plan& p) { test_floats(p, [](F32 x) { return abs(x) < kInfinity; }); });
+      .plan([](Plan& p) {
+        const auto halves =
+            p.input(0).dtype == kFloat16 ? test_exponents<0x7c00> : test_exponents<0x7f80>;
+        map_with_halves<0>(p, halves, [](F32 x) { return as_bool(abs(x) < kInfinity); }, kBool);
+      });
   predicate(ops, "is_inf", "Tests each element for positive or negative infinity.")
       .plan([](Plan& p) { test_floats(p, [](F32 x) { return abs(x) == kInfinity; }); });
   predicate(ops, "is_nan", "Tests each element for NaN.").plan([](Plan& p) {
