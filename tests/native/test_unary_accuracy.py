@@ -14,6 +14,7 @@ UNARY = [
     op
     for op in opref.operators().values()
     if op.family in ("unary", "activation", "arithmetic")
+    and op.elementwise
     and not op.inputs[0].many
     and op.signatures[0].inputs == ("float32",)
     and not op.signatures[0].attrs
