@@ -12,9 +12,10 @@
 namespace opc::OPC_ISA {
 namespace {
 
-constexpr int64_t kRowTile = 4096;      // elements: a few operands' worth stays in the L1 cache
-constexpr int64_t kColumnTile = 8192;   // elements, when slices lie abreast
-constexpr int64_t kTaskSize = 16384;    // elements: enough to pay for waking a thread
+constexpr int64_t kRowTile = 4096;     // elements: a few operands' worth stays in the L1 cache
+constexpr int64_t kColumnTile = 8192;  // elements, when slices lie abreast
+constexpr int64_t kTaskSize = 16384;   // elements: enough to pay for waking a thread
+constexpr int64_t kNearBytes = 1 << 18;
 constexpr int64_t kShortRun = 16;       // elements: below it, a call for each run costs too much
 constexpr int64_t kShortestPiece = 32;  // positions: keeps the partial results few
 
@@ -51,6 +52,7 @@ class SlicePass {
   };
 
   void choose_tiles(bool cut);
+  bool columns_usable() const;
   void place_buffers();
   void run(const Run& run) const;
   void run_tile(char* const* tensors, int64_t tile, char* stage) const;
@@ -62,7 +64,7 @@ class SlicePass {
   Operand operands_[kMaxSliceOperands];
   Nest across_, along_;  // the slices, and the positions in one
   int64_t lanes_;
-  bool abreast_ = false;
+  bool abreast_ = false, any_in_place_ = false;
   int64_t tile_slices_ = 1, tile_length_ = 0, pitch_ = 0;
   int64_t blocks_ = 0, pieces_ = 1, piece_step_ = 0, tiles_per_task_ = 1;
   int64_t spare_buffer_ = 0, stage_bytes_ = 0;
@@ -113,6 +115,10 @@ void SlicePass::choose_tiles(bool cut) {
     tile_slices_ = std::min(width, round_up(ceil_div(kColumnTile, some), 32));
     // Lines a multiple of 256 bytes apart would compete for few sets of the cache.
     pitch_ = tile_slices_ + (tile_slices_ % 64 == 0 ? 16 : 0);
+    if (columns_usable()) {
+      pitch_ = along_.steps[0][0] / operands_[0].size;
+      for (int i = 0; i < first_total_; ++i) operands_[i].in_place = true;
+    }
   } else {
     pitch_ = round_up(some, lanes_);
     tile_slices_ = std::min(width, ceil_div(row_tile, pitch_));
@@ -122,11 +128,25 @@ void SlicePass::choose_tiles(bool cut) {
   tiles_per_task_ = ceil_div(kTaskSize, tile_slices_ * some);
 }
 
+// Whether slices can be taken abreast where they lie. The operands must share a pitch, and a tile
+// must stay in the L2 cache, since each vector uses only part of a cache line.
+bool SlicePass::columns_usable() const {
+  const int64_t step = along_.steps[0][0];
+  bool usable = along_.rank == 1 && across_.sizes[0] % lanes_ == 0 && step > 0 &&
+                tile_length_ <= kNearBytes / step;
+  for (int i = 0; i < first_total_; ++i) {
+    usable = usable && !operands_[i].converted && across_.steps[i][0] == operands_[i].size &&
+             along_.steps[i][0] == step;
+  }
+  return usable;
+}
+
 void SlicePass::place_buffers() {
   const int64_t tile = pitch_ * (abreast_ ? tile_length_ : tile_slices_);
   int64_t spare = 0;
   for (int i = 0; i < count_; ++i) {
     Operand& operand = operands_[i];
+    any_in_place_ |= operand.in_place;
     if (operand.in_place) continue;
     const int64_t elements = i >= first_total_ ? tile_slices_ : tile;
     operand.buffer = stage_bytes_;
@@ -173,18 +193,24 @@ void SlicePass::run_tile(char* const* tensors, int64_t tile, char* stage) const 
   };
 
   move_all(0, first_output_);
-  SliceBatch batch{{},          positions.count, abreast_ ? pitch_ : lanes_,
-                   abreast_,    pieces_ > 1,     first_output_,
-                   first_total_};
-  for (int64_t slice = 0; slice < slices.count; slice += abreast_ ? lanes_ : 1) {
+  SliceBatch batch{{},       {},          positions.count, abreast_ ? pitch_ : lanes_,
+                   abreast_, pieces_ > 1, first_output_,   first_total_};
+  const int64_t each = abreast_ ? lanes_ : 1;
+  for (int64_t slice = 0, run; slice < slices.count; slice += run) {
+    // Buffers have no seams, so without an operand in place the whole tile is one run.
+    run = std::min(slices.count - slice, any_in_place_ ? across_.run(first + slice) : slices.count);
     for (int i = 0; i < count_; ++i) {
       const Operand& operand = operands_[i];
-      const int64_t at = abreast_ || i >= first_total_ ? slice : slice * pitch_;
-      batch.data[i] = operand.in_place && positions.count > 0
-                          ? tensors[i] + across_.offset(i, first + slice) + start * operand.size
-                          : stage + operand.buffer + at * operand.loop_size;
+      const bool in_place = operand.in_place && positions.count > 0;
+      const int64_t step = in_place
+                               ? across_.steps[i][0]
+                               : (abreast_ || i >= first_total_ ? 1 : pitch_) * operand.loop_size;
+      batch.data[i] =
+          in_place ? tensors[i] + across_.offset(i, first + slice) + start * along_.steps[i][0]
+                   : stage + operand.buffer + slice * step;
+      batch.steps[i] = step * each;
     }
-    loop_.body(functor_.data(), batch);
+    loop_.body(functor_.data(), batch, ceil_div(run, each));
   }
   move_all(first_output_, first_total_);
   static constexpr Nest kOneLine;

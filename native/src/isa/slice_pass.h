@@ -8,19 +8,21 @@
 
 namespace opc::OPC_ISA {
 
-// What one call of a loop works on. The lanes of a vector hold either consecutive positions of one
-// slice, or, if `abreast`, one position of as many slices. Lanes past the end hold anything.
+// What a loop works on, and how it moves on. The lanes of a vector hold either consecutive
+// positions of one slice, or, if `abreast`, one position of as many slices. Lanes past the end hold
+// anything.
 struct SliceBatch {
-  char* data[kMaxSliceOperands];  // the inputs, the outputs, then the totals
-  int64_t length;                 // positions in a slice
-  int64_t pitch;                  // elements from one vector to the next
+  char* data[kMaxSliceOperands];     // the inputs, the outputs, then the totals
+  int64_t steps[kMaxSliceOperands];  // bytes to the next slice, or to the next lanes' worth of them
+  int64_t length;                    // positions in a slice
+  int64_t pitch;                     // elements from one vector to the next
   bool abreast;
   bool partial;  // the slice is one piece of a longer one
   int first_output, first_total;
 };
 
 struct SliceLoop {
-  void (*body)(const void* functor, const SliceBatch& batch) = nullptr;
+  void (*body)(const void* functor, const SliceBatch& batch, int64_t repeats) = nullptr;
   DType dtype = kNoDType;        // of the inputs and the outputs, as the loop sees them
   DType total_dtype = kNoDType;  // likewise, of the totals
   const void* functor = nullptr;

@@ -51,15 +51,13 @@ class Slice {
   using V = Vec<T>;
   static constexpr int64_t kWidth = kLanesOf<V>;
 
-  explicit Slice(const SliceBatch& batch) : batch_(batch) {}
+  Slice(const SliceBatch& batch, int64_t index) : batch_(batch), index_(index) {}
 
-  const Stored* input(int i) const { return reinterpret_cast<const Stored*>(batch_.data[i]); }
-  Stored* output(int i) const {
-    return reinterpret_cast<Stored*>(batch_.data[batch_.first_output + i]);
-  }
+  const Stored* input(int i) const { return reinterpret_cast<const Stored*>(data(i)); }
+  Stored* output(int i) const { return reinterpret_cast<Stored*>(data(batch_.first_output + i)); }
   template <class Total = T>
   Total* total(int i) const {  // one value, or one for each lane if the slices lie abreast
-    return reinterpret_cast<Total*>(batch_.data[batch_.first_total + i]);
+    return reinterpret_cast<Total*>(data(batch_.first_total + i));
   }
   OPC_INLINE void set_total(int i, V v) const {
     if (abreast()) return store(total(i), v);
@@ -111,6 +109,8 @@ class Slice {
   }
 
  private:
+  char* data(int operand) const { return batch_.data[operand] + index_ * batch_.steps[operand]; }
+
   static OPC_INLINE auto first_lanes(int64_t count) {
     Bits<V> index = {};
 #pragma GCC unroll 16
@@ -119,6 +119,7 @@ class Slice {
   }
 
   const SliceBatch& batch_;
+  int64_t index_;
 };
 
 using FloatSlice = Slice<float>;
@@ -134,14 +135,20 @@ SliceLoop slice_loop(DType dtype, const F& functor) {
   SliceLoop loop{nullptr, dtype & kOwnLoop ? dtype : wide, wide, &functor, sizeof functor};
   dispatch<kOwnLoop>(loop.dtype, [&](auto element) {
     using S = Slice<decltype(element)>;
-    loop.body = [](const void* bytes, const SliceBatch& batch) __attribute__((flatten)) {
-      const F f = *static_cast<const F*>(bytes);  // a copy, which the stores cannot change
-      if constexpr (std::is_void_v<std::invoke_result_t<const F&, S>>) {
-        f(S(batch));
-      } else {
-        S(batch).set_total(0, f(S(batch)));
-      }
-    };
+    loop.body = [](const void* bytes, const SliceBatch& given, int64_t repeats)
+                    __attribute__((flatten)) {
+                      // Local copies tell the compiler that the stores cannot change these.
+                      const F f = *static_cast<const F*>(bytes);
+                      const SliceBatch batch = given;
+                      for (int64_t done = 0; done < repeats; ++done) {
+                        const S slice(batch, done);
+                        if constexpr (std::is_void_v<std::invoke_result_t<const F&, S>>) {
+                          f(slice);
+                        } else {
+                          slice.set_total(0, f(slice));
+                        }
+                      }
+                    };
   });
   return loop;
 }
