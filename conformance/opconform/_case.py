@@ -69,6 +69,17 @@ class Tolerance:
     rtol: float | None = None
     ptol: float | None = None
     atol: float | None = None
+    standard: Mapping[str, Any] | None = None  # a golden plug-in's own entry, with its mode
+
+
+class Plugin(Protocol):
+    """The origin of an operator that has no declaration. It must pickle."""
+
+    def operator(self) -> Operator:
+        """Enough of an operator to read one row."""
+
+    def bind(self, case: "Case", seed: int) -> tuple["Case", Operator]:
+        """In a worker: the case as it is to be run, and the operator that judges it."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +131,7 @@ class Case:
     file: str | None = None
     line: int | None = None
     warnings: tuple[str, ...] = ()
+    plugin: Plugin | None = None
     conditions: Conditions = Conditions()
 
     @property

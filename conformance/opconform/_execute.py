@@ -6,6 +6,7 @@ from opconform._backends.base import Backend, Unsupported
 from opconform._buffers import NoRoom
 from opconform._case import Case
 from opconform._examination import examine
+from opconform._modules import UserCodeError
 from opconform._result import Finding, Result, Status, result_of
 from opconform._settings import Settings
 from opref import Operator
@@ -20,6 +21,8 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
         status, findings = Status.UNSUPPORTED, [Finding("unsupported", str(reason))]
     except NoRoom as reason:
         status, findings = Status.SKIPPED, [Finding("too-large", str(reason))]
+    except UserCodeError as error:
+        status, findings = Status.ERROR, [Finding("plugin", f"the plug-in failed: {error}")]
     except Exception as error:
         message = f"the harness failed, not the backend: {type(error).__name__}: {error}"
         status, findings = Status.ERROR, [Finding("harness", message)]

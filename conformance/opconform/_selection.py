@@ -7,7 +7,9 @@ from pathlib import Path
 from opconform._bundled import bundled
 from opconform._case import Case
 from opconform._cases import read_cases
+from opconform._cases.dialects import Fallback
 from opconform._errors import UsageError, hint
+from opconform._plugins.catalogue import catalogue
 from opconform._probes import GROUPS, OPT_IN, PREFIX, locate, probes
 from opconform._result import Result, Status
 from opref import Operator
@@ -29,14 +31,23 @@ class Selection:
     soc: str | None = None
     probes: str | None = "none"
     opt_in: Sequence[str] = ()
+    plugin: tuple[str, ...] = ()
 
     def items(
-        self, operators: Mapping[str, Operator], note: Callable[[str], None]
+        self, note: Callable[[str], None], *, goldens: bool = True
     ) -> Iterator[Case | Result]:
-        """Cases, and results for the rows that cannot become one."""
+        """Cases, and results for the rows that cannot become one.
+
+        Without `goldens`, a row that only a TTK golden plug-in knows is an unknown operator.
+        """
+        known = catalogue(self.plugin)
+        known.report(note)
+        operators = known.operators
         self._validate(operators)
+        if not self.paths:  # or the probes of a declaration that is broken would pass unseen
+            yield from known.failures()
         missing = set(self.ids)
-        for item in self._rows(operators, note):
+        for item in self._rows(operators, known.fallback if goldens else None, note):
             missing.discard(item.id)
             yield item
         for case in self._probes(operators):
@@ -61,7 +72,7 @@ class Selection:
             if not path.exists():
                 raise UsageError(f"{path}: no such file or folder")
         for name in self.ops:
-            if name not in operators:
+            if name not in operators and not (self.plugin and self.paths):
                 raise UsageError(f"--op {name}: no such operator{hint(name, operators)}")
         if self.probes == "only" and self.paths:
             raise UsageError("--probes only runs no rows, so it takes no PATH")
@@ -69,12 +80,17 @@ class Selection:
             raise UsageError(f"--probes none rules out the {self.opt_in[0]} probes")
 
     def _rows(
-        self, operators: Mapping[str, Operator], note: Callable[[str], None]
+        self,
+        operators: Mapping[str, Operator],
+        fallback: Fallback | None,
+        note: Callable[[str], None],
     ) -> Iterator[Case | Result]:
         only_probes = self.ids and all(name.startswith(PREFIX) for name in self.ids)
         if self.probes == "only" or (only_probes and not self.paths):
             return
-        for item in read_cases(self._paths, operators, soc=self.soc, note=note, only=self.ids):
+        for item in read_cases(
+            self._paths, operators, soc=self.soc, note=note, only=self.ids, fallback=fallback
+        ):
             # A row too broken to name its operator may be one of those asked for.
             nameless = isinstance(item, Result) and item.status is Status.INVALID and not item.op
             if not self.ops or item.op in self.ops or nameless:
@@ -89,5 +105,5 @@ class Selection:
             groups |= GROUPS.keys() - OPT_IN
         for name in dict.fromkeys(self.ops or operators):
             wanted = {group for op, group in named if op == name} if self.ids else groups
-            if wanted:
+            if wanted and name in operators:
                 yield from probes(operators[name], wanted)

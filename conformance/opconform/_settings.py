@@ -11,6 +11,7 @@ class Settings:
     seed: int = 0
     compare: str = "bound"
     timeout: float = 60.0
+    plugin: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:

@@ -10,7 +10,7 @@ import numpy as np
 from opref._dtypes import CANN_CODES, dtype_name
 
 Attrs: TypeAlias = Mapping[str, Any]
-AttrKind: TypeAlias = Literal["int", "float", "bool", "str", "dtype", "ints", "floats"]
+AttrKind: TypeAlias = Literal["int", "float", "bool", "str", "dtype", "ints", "floats", "any"]
 
 
 class Refused(ValueError):
@@ -103,4 +103,5 @@ _KINDS: Mapping[str, tuple[Callable[[Any], Any], str]] = {
     "dtype": (_dtype, "a dtype name or CANN dtype number"),
     "ints": (_list_of(_int), "a list of integers"),
     "floats": (_list_of(_float), "a list of numbers"),
+    "any": (lambda value: value, "anything"),  # for an operator known only by its golden
 }

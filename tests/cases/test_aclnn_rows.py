@@ -1,5 +1,6 @@
 import dataclasses
 from math import inf, nan
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -94,7 +95,8 @@ def test_a_fallback_takes_a_functions_tensors_in_order(read):
     op = dataclasses.replace(opref.get("hardtanh_grad"), name="mine")
     cells = {"api_name": "aclnnMine", "output_tensor_indexes": "0", "attributes": "{'min_val':0}"}
     (case,) = read.rows(
-        BACKWARD | cells | {"input_data_ranges": "((0,0),(1,1),(2,2))"}, fallback=lambda _: op
+        BACKWARD | cells | {"input_data_ranges": "((0,0),(1,1),(2,2))"},
+        fallback=lambda _: SimpleNamespace(operator=lambda: op),
     )
     assert ([t.source.low for t in case.inputs], case.attrs) == ([1, 2], {"min_val": 0})
 

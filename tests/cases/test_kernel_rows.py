@@ -1,6 +1,7 @@
 import dataclasses
 import itertools
 from math import nan
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -275,7 +276,8 @@ def test_a_fallback_builds_an_operator_from_the_row(read):
 
     def fallback(outline):
         seen.append(outline)
-        return dataclasses.replace(opref.get("hardtanh_grad"), name=outline.name)
+        op = dataclasses.replace(opref.get("hardtanh_grad"), name=outline.name)
+        return SimpleNamespace(operator=lambda: op)
 
     cells = {"op_name": "mine", "output_shapes": "REDUCE((0,))", "attributes": "{'min_val':0}"}
     (case,) = read.rows(cells, fallback=fallback)

@@ -26,6 +26,15 @@ class Invocation:
     workspace: Callable[[int], Buffer]
     api: str | None = None
 
+    def changed_attrs(self) -> set[str]:
+        """The attributes that a backend cannot leave out: those away from their defaults."""
+        return {
+            attr.name
+            for attr in self.op.attrs
+            if (attr.default is None or self.attrs[attr.name] != attr.coerce(attr.default))
+            and not (self.op.random and attr.name == "seed")
+        }
+
     @property
     def in_place(self) -> bool:
         """Whether an output is an input's memory although the contract does not make it so."""

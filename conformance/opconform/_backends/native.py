@@ -29,12 +29,8 @@ class NativeBackend(Backend):
         inputs = [buffer.array if buffer else None for buffer in call.inputs]
         outputs = [buffer.array for buffer in call.outputs]
         attrs = {attr.name: call.attrs[attr.name] for attr in info.attrs if attr.name in call.attrs}
-        for attr in call.op.attrs:
-            dropped = attr.name not in attrs and attr.name != "seed"
-            if dropped and (
-                attr.default is None or call.attrs[attr.name] != attr.coerce(attr.default)
-            ):
-                raise Unsupported(f"the library's {info.name} has no attribute {attr.name}")
+        if len(attrs) < len(call.attrs) and (missing := call.changed_attrs() - attrs.keys()):
+            raise Unsupported(f"the library's {info.name} has no attribute {min(missing)}")
         try:
             with self._library.plan(info, inputs, outputs, attrs) as plan:
                 size = plan.workspace_size

@@ -1,12 +1,13 @@
 """Decides whether a row runs and which dialect it is in, and finds its operator."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from opconform._aclnn_apis import APIS, Api
-from opconform._case import Case
+from opconform._case import Case, Plugin
 from opconform._cases import aclnn, kernel
 from opconform._cases.outline import Dialect, Outline, outline
 from opconform._cases.recent import Recent
@@ -15,7 +16,7 @@ from opconform._errors import hint
 from opconform._result import Status
 from opref import Operator
 
-Fallback: TypeAlias = Callable[[Outline], Operator | None]
+Fallback: TypeAlias = Callable[[Outline], Plugin | None]
 
 # With the words that spreadsheets in other languages write for TRUE and FALSE.
 _TRUE = frozenset("true yes y on wahr vrai verdadero vero verdadeiro waar 是 真".split())  # noqa: SIM905
@@ -47,10 +48,13 @@ class Dialects:
         warnings = list(row.warnings)
         parsed = outline(row, dialect, name)  # a row that cannot be read is invalid first
         row.warnings = warnings
-        if self.fallback and (op := self.fallback(parsed)):
+        if self.fallback and (plugin := self.fallback(parsed)):
+            op = plugin.operator()
             if dialect == "kernel":
-                return kernel.read(row, op)
-            return aclnn.read(row, [aclnn.positional(parsed, op)], {op.name: op})
+                case = kernel.read(row, op)
+            else:
+                case = aclnn.read(row, [aclnn.positional(parsed, op)], {op.name: op})
+            return dataclasses.replace(case, plugin=plugin)
         if dialect == "e2e":
             cause = f"{shown(name)} is a framework function, which no contract is mapped to"
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opconform._case import Tolerance
-from opref._dtypes import Array, bits, dtype_name, finfo, is_float, round_to, widen
+from opref._dtypes import FLOAT8S, Array, bits, dtype_name, finfo, is_float, round_to, widen
 from opref._estimate import Estimate, margin, rejected
 
 
@@ -31,6 +31,7 @@ _MIXED = {
 }
 # The default of both rtol and ptol.
 _CLOSE = {"float16": 1e-3, "bfloat16": 1e-3, "float8_e4m3fn": 0.25, "float8_e5m2": 0.5}
+_STAT_REL_ERR = {"float16": 2**-10, "bfloat16": 2**-7, "float8_e4m3fn": 2**-3, "float8_e5m2": 2**-2}
 
 
 def ulp(values: Array, dtype: str) -> Array:
@@ -71,17 +72,20 @@ def _close(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
     return Mismatch(wrong, allowed, f"close lets {ptol * 100:g}% miss rtol {rtol:g}, atol {atol:g}")
 
 
-def _mixed(estimate: Estimate, got: Array, _: Tolerance) -> Mismatch | None:
-    dtype = dtype_name(got.dtype)
+def _mixed(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
+    dtype, own = dtype_name(got.dtype), given.standard or {}
     rtol, atol, floor = _MIXED.get(dtype, _MIXED["float32"])
-    rounded = widen(round_to(estimate.value, dtype))
-    golden = np.where(np.isfinite(rounded), estimate.value, rounded)
+    rtol, atol = own.get("rtol", rtol), own.get("atol", atol)
+    share = own.get("required_matched_ratio", 0.99)
+    golden = _unrounded(estimate, dtype)
     error = np.where(_judged(estimate, got), distance(got, golden), 0.0)
     allowed = atol + rtol * _finite_size(golden)
     wrong = np.asarray(error > allowed)
-    if np.count_nonzero(wrong) * 100 > got.size:
-        return Mismatch(wrong, allowed, f"mixed lets 1% miss rtol {rtol:g}, atol {atol:g}")
+    if np.count_nonzero(~wrong) / got.size < share:
+        rule = f"mixed needs {share * 100:g}% within rtol {rtol:g}, atol {atol:g}"
+        return Mismatch(wrong, allowed, rule)
     cap = max(floor, 32 * float(ulp(_finite_size(golden).flat[np.argmax(error)], dtype)))
+    cap = own.get("max_abs_error_limit", cap)
     if error.max() > cap:
         return Mismatch(np.asarray(error > cap), cap, f"mixed caps every error at {cap:g}")
     return None
@@ -103,6 +107,35 @@ def _cosine(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None
     return Mismatch(np.asarray((distance(got, golden) > 0) & judged), 0.0, rule)
 
 
+def _stat_rel_err(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
+    dtype = dtype_name(got.dtype)
+    limit = (given.standard or {}).get("threshold", _STAT_REL_ERR.get(dtype, 2**-13))
+    golden = widen(round_to(estimate.value, dtype))
+    scale = _finite_size(golden) + 1e-7
+    error = np.where(_judged(estimate, got), distance(got, golden), 0.0) / scale
+    if error.mean() < limit and error.max() < 10 * limit:
+        return None
+    rule = f"stat_rel_err needs a mean relative error below {limit:g}, and none ten times that"
+    return Mismatch(np.asarray(error >= limit), limit * scale, rule)
+
+
+def _quant(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
+    golden, ptol = round_to(estimate.value, dtype_name(got.dtype)), given.ptol or 0
+    if dtype_name(got.dtype) in FLOAT8S:  # by their codes
+        got, golden = got.view(np.int8), golden.view(np.int8)
+        ptol = 1e-3 if given.ptol is None else ptol
+    wrong = np.asarray((distance(got, golden) > 1) & ~np.asarray(estimate.unspecified))
+    if np.count_nonzero(wrong) / got.size <= ptol:
+        return None
+    return Mismatch(wrong, 1.0, f"quant lets {ptol * 100:g}% differ by more than 1")
+
+
+def _unrounded(estimate: Estimate, dtype: str) -> Array:
+    """The wide golden, but infinite where the output's dtype overflows."""
+    rounded = widen(round_to(estimate.value, dtype))
+    return np.where(np.isfinite(rounded), estimate.value, rounded)
+
+
 def _judged(estimate: Estimate, got: Array) -> Array:
     """No mode blames a backend for what the contract leaves open."""
     excused = np.asarray(estimate.unspecified)
@@ -122,12 +155,15 @@ MODES: Mapping[str, Mode] = {
     "binary": _binary,
     "cosine": _cosine,
 }
+_ALL_MODES = {**MODES, "stat_rel_err": _stat_rel_err, "quant": _quant, "requant": _quant}
 
 
 def compare(mode: str, estimate: Estimate, got: Array, tolerance: Tolerance) -> Mismatch | None:
     if not got.size:
         return None
-    if mode != "bound" and not is_float(dtype_name(got.dtype)):
+    if mode == "bound" and tolerance.standard:  # a golden plug-in derives no bound
+        mode = tolerance.standard["mode"]
+    if mode not in ("bound", "quant") and not is_float(dtype_name(got.dtype)):
         mode = "binary"
     with np.errstate(all="ignore"):
-        return MODES[mode](estimate, got, tolerance)
+        return _ALL_MODES[mode](estimate, got, tolerance)

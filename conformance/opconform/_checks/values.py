@@ -1,6 +1,7 @@
 """Judges output values, and describes the worst element of a wrong output."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,13 @@ from opref._estimate import Estimate
 from opref._slots import expand
 
 
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SelfJudging(Operator):
+    """An operator that brings its own comparison. `judge` takes what `wrong_values` does."""
+
+    judge: Callable[..., Iterator[Finding]]
+
+
 def wrong_values(
     op: Operator,
     inputs: Sequence[Array | None],
@@ -22,6 +30,9 @@ def wrong_values(
     mode: str = "bound",
     tolerances: Sequence[Tolerance] = (),
 ) -> Iterator[Finding]:
+    if isinstance(op, SelfJudging):
+        yield from op.judge(inputs, estimates, outputs, mode, tolerances)
+        return
     for position, (_, label) in enumerate(expand(op.outputs, len(outputs))):
         estimate, got = estimates[position], outputs[position]
         if estimate.test:

@@ -10,18 +10,18 @@ def add_to(commands: options.Commands) -> None:
     parser = options.new_command(commands, "check", _check)
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="case files or folders")
     options.add_filters(parser)
+    options.add_plugins(parser)
     options.add_results(parser)
 
 
 def _check(args: argparse.Namespace) -> int:
     """Read and validate case files, and run nothing."""
-    import opref
     from opconform._report.publish import publish
     from opconform._result import Result, Status, result_of
 
     results = [
         item if isinstance(item, Result) else result_of(item, Status.OK)
-        for item in options.selection(args).items(opref.operators(), options.note)
+        for item in options.selection(args).items(options.note)
     ]
     paths = [str(path) for path in args.paths]
     return int(publish(results, args.results, {"command": "check", "paths": paths}))

@@ -23,6 +23,7 @@ def add_to(commands: options.Commands) -> None:
     add("--range", default="", metavar="RANGES", help="as in input_data_ranges: '(-3, 3, nan)'")
     add("--out", type=Path, default=Path(), metavar="DIR", help="(default: the current folder)")
     options.add_filters(parser)
+    options.add_plugins(parser)
     options.add_seed(parser)
     for kind, default in _NAMES.items():
         text = "(default %(default)s; {op} and {dtype} are fields too)"
@@ -32,29 +33,36 @@ def add_to(commands: options.Commands) -> None:
     parser.add_argument(
         "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="where gen-data wrote"
     )
+    options.add_plugins(parser)
     options.add_compare(parser)
     options.add_results(parser)
 
 
 def _generate(args: argparse.Namespace) -> int:
     """Write seeded inputs and goldens as raw .bin files, with a manifest."""
-    import opref
     from opconform._case import Case
     from opconform._golden.generate import Names, generate
     from opconform._golden.request import requested_case
+    from opconform._plugins.catalogue import catalogue
     from opconform._report.publish import publish
     from opconform._report.terminal import counted
     from opconform._result import Result
     from opconform._runner.capacity import admit, usable_memory
     from opconform._selection import Selection
 
-    operators, first = opref.operators(), args.what[0]
+    operators, first = catalogue(tuple(args.plugin)).operators, args.what[0]
     items: list[Case | Result]
     if Path(first).exists() and not (first in operators and (args.shape or args.what[1:])):
         if args.shape or args.dtype or args.range or args.attrs != "{}":
             raise UsageError("--shape, --dtype, --attrs and --range go with an operator, not files")
-        selection = Selection([Path(path) for path in args.what], args.op, args.case, args.soc)
-        items = list(selection.items(operators, options.note))
+        selection = Selection(
+            [Path(path) for path in args.what],
+            args.op,
+            args.case,
+            args.soc,
+            plugin=tuple(args.plugin),
+        )
+        items = list(selection.items(options.note, goldens=False))
     else:
         shape, dtype = (*args.what[1:], None, None)[:2]
         if args.what[3:]:
@@ -76,14 +84,15 @@ def _generate(args: argparse.Namespace) -> int:
 
 def _compare(args: argparse.Namespace) -> int:
     """Judge the .bin outputs that were written beside gen-data's files."""
-    import opref
     from opconform._golden import manifest
     from opconform._golden.compare import judge
+    from opconform._plugins.catalogue import catalogue
     from opconform._report.publish import publish
 
     folder = args.folder.parent if args.folder.is_file() else args.folder
     results = [
-        judge(case, opref.operators(), folder, args.compare) for case in manifest.read(folder)
+        judge(case, catalogue(tuple(args.plugin)).operators, folder, args.compare)
+        for case in manifest.read(folder)
     ]
     failed = publish(results, args.results, {"command": "compare-data", "compare": args.compare})
     return int(failed or not results)

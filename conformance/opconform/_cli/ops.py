@@ -9,17 +9,20 @@ from opconform._errors import UsageError, hint
 def add_to(commands: options.Commands) -> None:
     parser = options.new_command(commands, "ops", _ops)
     parser.add_argument("names", nargs="*", metavar="NAME", help="show these in full")
+    options.add_plugins(parser)
     options.add_results(parser)
 
 
 def _ops(args: argparse.Namespace) -> int:
     """List the operators, or show what a row needs to know about some."""
-    import opref
+    from opconform._plugins.catalogue import catalogue
     from opconform._report.contract import describe
     from opconform._report.results_file import ResultsFile
     from opconform._result import Result, Status
 
-    operators = opref.operators()
+    known = catalogue(tuple(args.plugin))
+    known.report(options.note)
+    operators = known.operators
     for name in args.names:
         if name not in operators:
             raise UsageError(f"{name}: no such operator{hint(name, operators)}")

@@ -54,6 +54,11 @@ def add_probes(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="append_const", const=group, dest="opt_in", help=text)
 
 
+def add_plugins(parser: argparse.ArgumentParser) -> None:
+    text = "a file or folder with your own operators or TTK golden plug-ins; repeatable"
+    parser.add_argument("--plugin", action="append", default=[], metavar="PATH", help=text)
+
+
 def add_results(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", type=Path, metavar="FILE.jsonl", help="write JSON Lines here")
 
@@ -74,7 +79,7 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
 def selection(args: argparse.Namespace) -> "Selection":
     from opconform._selection import Selection
 
-    selection = Selection(args.paths, args.op, args.case, args.soc)
+    selection = Selection(args.paths, args.op, args.case, args.soc, plugin=tuple(args.plugin))
     return (
         replace(selection, probes=args.probes, opt_in=args.opt_in or ())
         if "probes" in args

@@ -22,9 +22,10 @@ def add_to(commands: options.Commands) -> None:
         metavar="PATH",
         help="case files or folders (default: bundled)",
     )
-    add("--backend", metavar="NAME", help="cpu (default) or lib:FILE.so")
+    add("--backend", metavar="NAME", help="cpu (default), lib:FILE.so or py:FILE.py")
     options.add_filters(parser)
     options.add_probes(parser)
+    options.add_plugins(parser)
     options.add_seed(parser)
     options.add_compare(parser)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="per case (default 60)")
@@ -57,7 +58,9 @@ def _run(args: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(args).items() if value is not None}
     fields = {field.name for field in dataclasses.fields(Logistics)}
     how = Logistics(only=only, **{name: given[name] for name in fields & given.keys()})
-    return run(options.selection(args), Settings.of(recalled | given), how, options.note)
+    settings = Settings.of(recalled | given)
+    args.plugin = settings.plugin
+    return run(options.selection(args), settings, how, options.note)
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opconform._case import Case, Tensor
+from opconform._case import Case, Tensor, Tolerance
 from opconform._data import draw, expect
 from opconform._errors import UsageError
 from opconform._golden import manifest
@@ -95,10 +95,14 @@ def _entry(
                 "file": file(names.output, i, label, output),
                 "shares_input": case.aliases.get(i),
                 "golden_is_given": i in case.goldens,
-                "tolerance": vars(case.tolerances[i]) if case.tolerances else {},
+                "tolerance": _tolerance(case.tolerances[i]) if case.tolerances else {},
             }
         )
     return entry, files
+
+
+def _tolerance(tolerance: Tolerance) -> dict[str, float | None]:
+    return {"rtol": tolerance.rtol, "ptol": tolerance.ptol, "atol": tolerance.atol}
 
 
 def _fill(template: str, fields: Mapping[str, str]) -> str:

@@ -20,6 +20,7 @@ def rerun_command(result: Result, settings: Settings, paths: Sequence[str]) -> s
     words += [f"--case={result.id}"] if result.id.startswith("-") else ["--case", result.id]
     for name, default in vars(Settings()).items():
         if (value := getattr(settings, name)) != default:
-            words += [f"--{name}", str(value)]
+            for each in value if isinstance(value, tuple) else [value]:
+                words += [f"--{name}", str(each)]
     variables = [f"{v}={shlex.quote(os.environ[v])} " for v in _ENVIRONMENT if v in os.environ]
     return "".join(variables) + shlex.join(words)

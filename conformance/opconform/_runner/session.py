@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import opref
 from opconform._errors import UsageError
 from opconform._report.rerun import rerun_command
 from opconform._report.results_file import ResultsFile, Stored, differences, read_results
@@ -48,7 +47,7 @@ def run(
     paths = [str(path) for path in selection.paths]
     with contextlib.ExitStack() as stack:
         workers = stack.enter_context(contextlib.closing(_workers(settings, how, memory)))
-        suite = gather(selection.items(opref.operators(), note), share, memory, how.max_elements)
+        suite = gather(selection.items(note), share, memory, how.max_elements)
         header: dict[str, Any] = {
             "command": "run",
             "paths": paths,

@@ -9,11 +9,12 @@ import threading
 from collections.abc import Iterator, MutableSequence
 from enum import IntEnum
 
-import opref
 from opconform._backends import load_backend
 from opconform._backends.base import Backend, Invocation
+from opconform._case import Case
 from opconform._execute import execute
-from opconform._result import Result
+from opconform._plugins.catalogue import catalogue
+from opconform._result import Finding, Result, Status, result_of
 from opconform._runner.batch import Batch
 from opconform._settings import Settings
 
@@ -67,13 +68,21 @@ def run_batch(batch: Batch, settings: Settings, slot: int) -> list[Result]:
             for index, case in enumerate(batch.cases()):
                 _progress.write(slot, index, Phase.PREPARING)
                 signal.setitimer(signal.ITIMER_REAL, settings.timeout)
-                results.append(execute(case, opref.get(case.op), backend, settings))
+                results.append(_run_case(case, backend, settings))
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     return results
 
 
 _backend = functools.cache(load_backend)
+
+
+def _run_case(case: Case, backend: Backend, settings: Settings) -> Result:
+    try:
+        case, op = catalogue(settings.plugin).resolve(case, settings.seed)
+    except Exception as error:
+        return result_of(case, Status.ERROR, Finding("plugin", f"the plug-in failed: {error}"))
+    return execute(case, op, backend, settings)
 
 
 @contextlib.contextmanager

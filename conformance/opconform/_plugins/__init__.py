@@ -1,0 +1,1 @@
+"""A team's own operators: declarations in their files, and TTK golden plug-ins."""

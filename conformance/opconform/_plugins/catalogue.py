@@ -1,0 +1,103 @@
+"""The operators of a run: the bundled ones, and those that `--plugin` adds."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+
+import opref
+from opconform._case import Case
+from opconform._cases.outline import Outline
+from opconform._cases.row import Problem
+from opconform._errors import UsageError
+from opconform._modules import UserCodeError, import_file
+from opconform._plugins.scan import Scanned, plugin_files, scan
+from opconform._plugins.ttk_row import Entry, GoldenRow, golden_row
+from opconform._result import Finding, Result, Status
+from opref import Operator
+from opref._registry import declared_in
+
+
+class Catalogue:
+    """Declarations are imported at once. A TTK golden is imported by the worker that needs it."""
+
+    def __init__(self, paths: tuple[str, ...]) -> None:
+        self.operators = dict(opref.operators())
+        self._files = [scan(path) for path in dict.fromkeys(plugin_files(paths))]
+        self._notes: list[str] = []
+        owners: dict[str, Scanned] = {}
+        for file in self._files:
+            for op in _declarations(file):
+                if op is self.operators.get(op.name):
+                    continue
+                if owners.setdefault(op.name, file) is not file:
+                    raise UsageError(f"{file.path} and {owners[op.name].path} declare {op.name}")
+                if op.name in self.operators:
+                    self._notes.append(f"{file.path}: its {op.name} replaces the bundled one")
+                self.operators[op.name] = op
+
+    @property
+    def broken(self) -> list[Scanned]:
+        return [file for file in self._files if file.fault]
+
+    def report(self, note: Callable[[str], None]) -> None:
+        for text in (*self._notes, *(f"cannot use plug-in {file.fault}" for file in self.broken)):
+            note(text)
+        named = {name for file in self._files for name in _table(file, "__golden__", "kernel")}
+        if shadowed := sorted(named & self.operators.keys()):
+            note(
+                f"the contract judges {', '.join(shadowed[:8])}, so their golden plug-ins go unused"
+            )
+
+    def failures(self) -> Iterator[Result]:
+        for file in self.broken:
+            if "opref" in file.text:
+                finding = Finding("plugin", f"cannot use plug-in {file.fault}")
+                yield Result(str(file.path), "", Status.ERROR, str(file.path), None, (finding,))
+
+    def fallback(self, row: Outline) -> GoldenRow | None:
+        """The golden plug-in for a row that names no declared operator."""
+        golden = self._spec(row.name) or self._function("__golden__", row)
+        if golden:
+            return golden_row(row, golden, self._function("__input__", row))
+        for file in self.broken:
+            if re.search(rf"\b{re.escape(row.name)}\b", file.text):
+                raise Problem(f"cannot use plug-in {file.fault}", status=Status.ERROR)
+        return None
+
+    def resolve(self, case: Case, seed: int) -> tuple[Case, Operator]:
+        """The case as it is to be run, and its operator. May raise `UserCodeError`."""
+        return case.plugin.bind(case, seed) if case.plugin else (case, self.operators[case.op])
+
+    def _function(self, table: str, row: Outline) -> Entry | None:
+        for file in self._files:
+            if name := _table(file, table, row.dialect).get(row.name):
+                return Entry(file.path.absolute(), str(name), file.parameters.get(str(name), ()))
+        return None
+
+    def _spec(self, op: str) -> Entry | None:
+        implied = "".join(word[:1].upper() + word[1:] for word in op.split("_")) + "TestSpec"
+        for file in self._files:
+            name = str(file.tables.get("__spec__", {}).get(op, implied))
+            if name in file.parameters or name != implied:
+                return Entry(file.path.absolute(), name, file.parameters.get(name, ()), spec=True)
+        return None
+
+
+@functools.cache
+def catalogue(paths: tuple[str, ...] = ()) -> Catalogue:
+    return Catalogue(paths)
+
+
+def _table(file: Scanned, table: str, dialect: str) -> dict[str, str]:
+    entries = file.tables.get(table, {}).get(dialect)
+    return entries if isinstance(entries, dict) else {}
+
+
+def _declarations(file: Scanned) -> list[Operator]:
+    if not file.declares or file.fault:
+        return []
+    try:
+        return declared_in(import_file(file.path))
+    except UserCodeError as error:
+        file.fault = str(error)
+        return []

@@ -1,0 +1,219 @@
+"""Calls a TTK plug-in's functions the way TTK does."""
+
+import dataclasses
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opconform._case import Case, Tensor
+from opconform._checks.values import SelfJudging
+from opconform._data import draw
+from opconform._modules import UserCodeError, import_file, located
+from opconform._plugins import ttk_judge
+from opconform._plugins.ttk_row import Entry, GoldenRow
+from opconform._sources import Range, Values
+from opref import Operator
+from opref._dtypes import DTYPES, FLOAT8S, Array, dtype_name, is_float, round_to, widen
+from opref._estimate import Estimate
+from opref._parts import Spec
+from opref._slots import flatten, group
+
+_PROMOTED = dict.fromkeys(("float16", "bfloat16", *FLOAT8S), "float32") | {"float32": "float64"}
+
+
+def bind(row: GoldenRow, case: Case, seed: int) -> tuple[Case, Operator]:
+    """Let the plug-in adjust the inputs and, as in TTK, have the last word on output shapes."""
+    plugin = _Plugin(row, case)
+    inputs = plugin.customized(draw(case, plugin.op, seed)[1])
+    tensors = [
+        None if x is None or old is None else _holding(old, x)
+        for old, x in zip(case.inputs, inputs, strict=True)
+    ]
+    goldens = plugin.goldens(inputs)
+    outputs, warnings = list(case.outputs), list(case.warnings)
+    for i, (old, golden) in enumerate(zip(case.outputs, goldens, strict=True)):
+        if golden is not None and (golden.size != old.size or row.dialect == "e2e"):
+            outputs[i] = Tensor(golden.shape, old.dtype)
+            if row.dialect != "e2e":
+                place = f"{case.file}:{case.line}: output {i}"
+                warnings.append(f"{place} is {golden.shape} by its golden, not {old.shape}")
+
+    def function(*slots: Any, **_: Any) -> Any:
+        results = plugin.goldens(flatten(plugin.op.inputs, slots))
+        estimates = group(plugin.op.outputs, list(map(_estimate, results, outputs)))
+        return tuple(estimates) if len(estimates) > 1 else estimates[0]
+
+    def slots(parts: Any, flat: Sequence[Tensor | None]) -> tuple[Any, ...]:
+        return tuple(group(parts, [t and Spec(t.shape, t.dtype) for t in flat]))
+
+    bound = dataclasses.replace(row, outputs=slots(plugin.op.outputs, outputs))
+    judge = functools.partial(ttk_judge.judge, plugin.member, plugin.guarded, plugin.op)
+    op = SelfJudging(function=function, judge=judge, **bound.fields())
+    changes: dict[str, Any] = {"inputs": tuple(tensors), "outputs": tuple(outputs)}
+    return dataclasses.replace(case, warnings=tuple(warnings), **changes), op
+
+
+class _Plugin:
+    def __init__(self, row: GoldenRow, case: Case) -> None:
+        self.row, self.case, self.op = row, case, row.operator()
+        self._target = _load(row.golden)
+        self._attrs = {k: v for k, v in row.attrs.items() if k not in row.input_names}
+        standards = [ttk_judge.standard(self.member, output.dtype) for output in case.outputs]
+        self._promote = any(s["mode"] == "mixed" for s in standards)
+
+    def member(self, name: str) -> Any:
+        return getattr(self._target, name, None) if self.row.golden.spec else None
+
+    def guarded(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return function(*args, **keywords)
+        except (Exception, SystemExit) as error:
+            raise UserCodeError(located(error, self.row.golden.path)) from None
+
+    def customized(self, inputs: list[Array | None]) -> list[Array | None]:
+        function = self.member("customize_inputs")
+        if not (function := function or (self.row.customize and _load(self.row.customize))):
+            return inputs
+        copies = [None if x is None else x.copy() for x in inputs]
+        sources = [tensor and tensor.source for tensor in self.case.inputs]
+        ranges = tuple(
+            (s.low, s.high, *s.extras) if isinstance(s, Range) else None for s in sources
+        )
+        returned = self._call(function, copies, {"input_ranges": ranges})
+        if returned is None or self.row.dialect != "kernel":  # edited in place
+            return copies
+        slots = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if len(slots) != len(self.op.inputs):
+            raise UserCodeError(
+                f"{self.row.golden.path}: the input function must return all inputs"
+            )
+        return [None if x is None else _array(x) for x in flatten(self.op.inputs, slots)]
+
+    def goldens(self, inputs: Sequence[Array | None]) -> list[Array | None]:
+        """One for each flat output; None where the plug-in gives nothing to compare with."""
+        function = self.member("golden") if self.row.golden.spec else self._target
+        if isinstance(function, str):
+            function = self.guarded(pkgutil.resolve_name, function)
+        if not callable(function):
+            raise UserCodeError(f"{self.row.golden.path}: {self.row.golden.name} has no golden")
+        arrays = [
+            None if x is None or t is None else np.array(round_to(x, self._seen_as(t.dtype)))
+            for x, t in zip(inputs, self.case.inputs, strict=True)
+        ]
+        extra: dict[str, Any] = {"golden_mode": "Promote" if self._promote else "Enable"}
+        for key in {"input_dtypes", "output_dtypes"} & self.row.keywords.keys():
+            extra[key] = tuple(map(self._seen_as, self.row.keywords[key]))
+        leaves = iter(list(_leaves(self._call(function, arrays, extra))))
+        slots = group(self.op.outputs, self.case.outputs)
+        nested = [
+            [next(leaves, None) for _ in slot] if isinstance(slot, list) else next(leaves, None)
+            for slot in slots
+        ]
+        flat = flatten(self.op.outputs, nested)
+        return [None if x is None else self.guarded(_array, x) for x in flat]
+
+    def _seen_as(self, dtype: str) -> str:
+        return _PROMOTED.get(dtype, dtype) if self._promote else dtype
+
+    def _call(self, function: Any, inputs: list[Array | None], extra: Mapping[str, Any]) -> Any:
+        slots = group(self.op.inputs, inputs)
+        keywords = {**self.row.keywords, **extra, **self._attrs}
+        if inspect.isclass(function):
+            named = dict(zip(self.row.input_names, slots, strict=True)) | keywords
+            function = self.guarded(function, **_declared(function, named))
+        if self.row.dialect != "kernel":
+            slots = self._c_arguments(function, slots)
+        return self.guarded(function, *slots, **_declared(function, keywords, len(slots)))
+
+    def _c_arguments(self, function: Any, inputs: list[Any]) -> list[Any]:
+        """Every parameter in order, outputs included. Its own names place the scalars."""
+        blank = [np.zeros(t.shape, DTYPES[self._seen_as(t.dtype)]) for t in self.case.outputs]
+        tensors = list(inputs)
+        for position, slot in zip(
+            self.row.output_slots, group(self.op.outputs, blank), strict=False
+        ):
+            tensors.insert(position, slot)
+        tensors = [self.guarded(_as_torch, slot) for slot in tensors]
+        arguments = []
+        for name in _positional(function):
+            if not tensors:
+                break
+            arguments.append(self._attrs[name] if name in self._attrs else tensors.pop(0))
+        return arguments + tensors
+
+
+def _load(entry: Entry) -> Any:
+    module = import_file(entry.path)
+    if not hasattr(module, entry.name):
+        raise UserCodeError(f"{entry.path} has no {entry.name}")
+    return getattr(module, entry.name)
+
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return (
+            []
+            if isinstance(function, np.ufunc)
+            else [*inspect.signature(function).parameters.values()]
+        )
+    except ValueError:
+        return []
+
+
+def _positional(function: Any) -> list[str]:
+    return [p.name for p in _parameters(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _declared(function: Any, keywords: Mapping[str, Any], filled: int = 0) -> dict[str, Any]:
+    """The keywords that the function takes, once its first `filled` parameters are given."""
+    parameters = _parameters(function)
+    names = {p.name for p in parameters}
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        names = set(keywords)
+    names -= set(_positional(function)[:filled])
+    return {name: value for name, value in keywords.items() if name in names}
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _array(value: Any) -> Array:
+    if hasattr(value, "detach"):  # a torch tensor, whose bfloat16 numpy cannot take
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+    array = np.asarray(value)
+    if dtype_name(array.dtype) not in DTYPES:
+        raise TypeError(f"the plug-in returned {array.dtype} values")
+    return array
+
+
+def _as_torch(slot: Any) -> Any:
+    """A tensor that shares the array's memory, so that an input function can edit it."""
+    if slot is None or isinstance(slot, list):
+        return slot and list(map(_as_torch, slot))
+    import torch
+
+    kind = getattr(torch, dtype_name(slot.dtype), None)
+    return slot if kind is None else torch.from_numpy(slot.view(f"i{slot.itemsize}")).view(kind)
+
+
+def _holding(tensor: Tensor, values: Array) -> Tensor:
+    view = tensor.view if values.shape == tensor.shape else None
+    return Tensor(values.shape, tensor.dtype, view, Values(values), fixed=True)
+
+
+def _estimate(golden: Array | None, output: Tensor) -> Estimate:
+    if golden is None:
+        return Estimate(widen(np.zeros(output.shape, DTYPES[output.dtype])), unspecified=True)
+    value = round_to(golden, "float64" if is_float(output.dtype) else output.dtype)
+    return Estimate(value.reshape(output.shape))

@@ -1,0 +1,139 @@
+"""A row whose operator is known only through a TTK golden plug-in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opconform._case import Case
+from opconform._cases import dtypes, entries
+from opconform._cases.entries import members
+from opconform._cases.outline import Dialect, Outline, Slot
+from opconform._cases.row import Problem
+from opconform._result import Status
+from opref import Operator
+from opref._attrs import Attr
+from opref._parts import Input, Output, Signature, Spec
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A function, or with `spec` a class, in a file that has not been imported."""
+
+    path: Path
+    name: str
+    parameters: tuple[str, ...] = ()
+    spec: bool = False
+
+
+@dataclass(frozen=True)
+class GoldenRow:
+    """All that a worker needs to call the plug-in. `keywords` describe the row, as TTK's do."""
+
+    dialect: Dialect
+    name: str
+    golden: Entry
+    customize: Entry | None
+    inputs: tuple[Slot, ...]
+    outputs: tuple[Slot, ...]
+    output_slots: tuple[int, ...]
+    attrs: Mapping[str, Any]
+    keywords: Mapping[str, Any]
+
+    @property
+    def input_names(self) -> list[str]:
+        """The golden's own, which let an attribute give an input's values."""
+        names = self.golden.parameters if self.dialect == "kernel" else ()
+        return [names[i] if i < len(names) else f"x{i}" for i in range(len(self.inputs))]
+
+    def fields(self) -> dict[str, Any]:
+        """Those of an `Operator` that takes exactly this row's tensors."""
+        names = self.input_names
+        attrs = {key: value for key, value in self.attrs.items() if key not in names}
+        shapes = [
+            [spec.shape for spec in slot if spec] if isinstance(slot, list) else _first(slot).shape
+            for slot in self.outputs
+        ]
+        return {
+            "name": self.name,
+            "doc": f"Known through {self.golden.path}.",
+            "inputs": tuple(
+                Input(name, optional=slot is None, many=isinstance(slot, list))
+                for name, slot in zip(names, self.inputs, strict=True)
+            ),
+            "outputs": tuple(
+                Output(f"y{i}", many=isinstance(slot, list)) for i, slot in enumerate(self.outputs)
+            ),
+            "signatures": (Signature(_dtypes(self.inputs), _dtypes(self.outputs)),),
+            "attrs": tuple(Attr(key, "any") for key, value in attrs.items() if value is not None),
+            "ignored": tuple(attrs),
+            "shapes": lambda *_, **__: shapes,
+            "arrange": lambda _: (),
+            "family": "plug-in",
+        }
+
+    def operator(self) -> Operator:
+        """For reading the row, which evaluates nothing."""
+        return Operator(function=_not_imported, **self.fields())
+
+    def bind(self, case: Case, seed: int) -> tuple[Case, Operator]:
+        from opconform._plugins.ttk_call import bind
+
+        return bind(self, case, seed)
+
+
+def golden_row(row: Outline, golden: Entry, customize: Entry | None) -> GoldenRow:
+    # A framework's outputs are its return values, which only the golden can tell.
+    outputs = row.outputs or (row.inputs[:1] if row.dialect == "e2e" else ())
+    if not any(outputs):
+        raise Problem("a golden plug-in needs the outputs' shapes", "output_shapes")
+    outputs = tuple(slot or Spec((0,), _dtypes(outputs)[0]) for slot in outputs)
+    for side, slots in (("input", row.inputs), ("output", outputs)):
+        column = f"{side}_dtypes" if row.dialect == "kernel" else "tensor_dtypes"
+        for spec in (spec for slot in slots for spec in members(slot) if spec):
+            if not spec.dtype:
+                raise Problem(f"a golden plug-in needs the {side}s' dtypes", column)
+            dtypes.supported(spec.dtype, column)
+        if len({len(slot) for slot in slots if isinstance(slot, list)}) > 1:
+            raise Problem("lists of different lengths", f"{side}_shapes", Status.UNSUPPORTED)
+    return GoldenRow(
+        row.dialect, row.name, golden, customize, row.inputs, outputs, row.output_slots,
+        row.attrs, _keywords(row),
+    )  # fmt: skip
+
+
+def _keywords(row: Outline) -> dict[str, Any]:
+    def words(column: str, count: int) -> tuple[Any, ...]:
+        given = row.row.parse(column, entries.words) or ("ND",)
+        return given * count if len(given) == 1 else (*given, *["ND"] * (count - len(given)))
+
+    found: dict[str, Any] = {"testcase_name": row.row.id, "short_soc_version": None}
+    if row.dialect != "kernel":
+        return found | {
+            "tensor_dtypes": row.row.parse("tensor_dtypes", entries.words),
+            "tensor_formats": words("tensor_formats", len(row.inputs) + len(row.outputs)),
+            "scalar_dtypes": row.row.parse("scalar_dtypes", entries.words),
+            "use_numpy": False,
+        }
+    for side, slots in (("input", row.inputs), ("output", row.outputs)):
+        found[f"{side}_dtypes"] = _dtypes(slots)
+        found[f"{side}_formats"] = words(f"{side}_formats", len(slots))
+        found[f"{side}_ori_formats"] = found[f"{side}_formats"]
+        found[f"{side}_ori_shapes"] = tuple(map(_shape, slots))
+    return found | {"full_soc_version": None}
+
+
+def _shape(slot: Slot) -> Any:
+    return tuple(map(_shape, slot)) if isinstance(slot, list) else slot and slot.shape
+
+
+def _first(slot: Slot) -> Spec:
+    return members(slot)[0] or Spec((), "float32")
+
+
+def _dtypes(slots: Sequence[Slot]) -> tuple[str, ...]:
+    return tuple(_first(slot).dtype for slot in slots)
+
+
+def _not_imported(*_: Any, **__: Any) -> None:
+    raise RuntimeError("a golden plug-in is evaluated only once its case is bound")
