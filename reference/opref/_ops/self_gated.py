@@ -29,7 +29,8 @@ def _product(x: Array, gate: Array, gate_error: Array, *, limit: bool) -> Estima
     error = np.abs(x) * gate_error + 2 * np.abs(value)
     # A gate is at most 1, so an infinity can only come from an intermediate product.
     headroom = (_math.FLOAT32_MAX - np.abs(value)) / _math.U
-    return Estimate(value, np.minimum(error, headroom), signed_zero=x == 0)
+    # x / 2 + x / 2 * erf(...) is as honest as the product, and turns -0 into +0.
+    return Estimate(value, np.minimum(error, headroom), signed_zero=False)
 
 
 def _gated(meaning: str, *, limit: bool = False, **details: Unpack[Details]) -> Declarer:
