@@ -1,4 +1,6 @@
 // The C ABI of the test library. A plan keeps nothing, so a run validates its call again.
+#include <dlfcn.h>
+
 #include <cfenv>
 #include <csignal>
 #include <cstdlib>
@@ -8,8 +10,14 @@
 #include "op.h"
 
 bool planted(const char* name) {
+  static const std::string stem = [] {
+    Dl_info self;
+    dladdr(reinterpret_cast<void*>(planted), &self);
+    const std::string path = self.dli_fname, file = path.substr(path.rfind('/') + 1);
+    return file.substr(0, file.find('.'));
+  }();
   const char* chosen = std::getenv("OPCONFORM_MUTANT");
-  return chosen && std::strcmp(chosen, name) == 0;
+  return std::strcmp(chosen ? chosen : stem.c_str(), name) == 0;
 }
 
 int64_t trapping_divide(int64_t a, int64_t b, int64_t most) {

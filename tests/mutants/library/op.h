@@ -5,8 +5,9 @@
 
 #include "tensor.h"
 
-// Whether the environment variable OPCONFORM_MUTANT holds this name from catalogue.py. It is read
-// at every call, so one process can try one mutant after another.
+// Whether this mutant of catalogue.py is the chosen one. OPCONFORM_MUTANT is read at every call,
+// so one process can try one after another. Without it, a copy of the library named NAME.so is
+// NAME.
 bool planted(const char* name);
 
 struct Refusal {

@@ -6,29 +6,8 @@
 
 namespace {
 
-int fraction_bits(Type type) { return type == F16 ? 10 : 7; }
-
-uint16_t encode(double x, Type type, Rounding rounding) {
-  const int bits = fraction_bits(type), lowest = 2 - (1 << (14 - bits));
-  const int sign = std::signbit(x) << 15, infinity = 0x7FFF >> bits << bits;
-  if (!std::isfinite(x)) return sign | infinity | std::isnan(x) << (bits - 1);
-  const int exponent = std::max(std::ilogb(x), lowest);
-  const int digits = int(rounding(std::ldexp(std::fabs(x), bits - exponent)));
-  return sign | std::min(((exponent - lowest) << bits) + digits, infinity);
-}
-
-double decode(uint16_t code, Type type) {
-  const int bits = fraction_bits(type), lowest = 2 - (1 << (14 - bits));
-  const int field = (code & 0x7FFF) >> bits, fraction = code & ((1 << bits) - 1);
-  double size = fraction ? NAN : INFINITY;
-  if (field != 0x7FFF >> bits) {
-    size = std::ldexp(fraction + (field ? 1 << bits : 0), lowest + std::max(field - 1, 0) - bits);
-  }
-  return code >> 15 ? -size : size;
-}
-
 template <class T>
-T read(const char* at) {
+T read(const void* at) {
   T value;
   std::memcpy(&value, at, sizeof value);
   return value;
@@ -37,6 +16,36 @@ T read(const char* at) {
 template <class T>
 void write(char* at, T value) {
   std::memcpy(at, &value, sizeof value);
+}
+
+// ldexp and ilogb would take most of the library's time.
+double power_of_two(int64_t n) {
+  const int64_t code = (n + 1023) << 52;
+  return read<double>(&code);
+}
+
+int exponent_of(double x) { return int(read<uint64_t>(&x) >> 52 & 0x7FF) - 1023; }
+
+int fraction_bits(Type type) { return type == F16 ? 10 : 7; }
+
+uint16_t encode(double x, Type type, Rounding rounding) {
+  const int bits = fraction_bits(type), lowest = 2 - (1 << (14 - bits));
+  const int sign = std::signbit(x) << 15, infinity = 0x7FFF >> bits << bits;
+  if (!std::isfinite(x)) return sign | infinity | std::isnan(x) << (bits - 1);
+  const int exponent = std::clamp(exponent_of(x), lowest, 128);
+  const int digits = int(rounding(std::min(std::fabs(x) * power_of_two(bits - exponent), 4096.0)));
+  return sign | std::min(((exponent - lowest) << bits) + digits, infinity);
+}
+
+double decode(uint16_t code, Type type) {
+  const int bits = fraction_bits(type), lowest = 2 - (1 << (14 - bits));
+  const int field = (code & 0x7FFF) >> bits, fraction = code & ((1 << bits) - 1);
+  double size = fraction ? NAN : INFINITY;
+  if (field != 0x7FFF >> bits) {
+    size =
+        (fraction + (field ? 1 << bits : 0)) * power_of_two(lowest + std::max(field - 1, 0) - bits);
+  }
+  return code >> 15 ? -size : size;
 }
 
 }  // namespace
