@@ -12,10 +12,10 @@
 namespace opc::OPC_ISA {
 namespace {
 
-constexpr int64_t kRowTile = 4096;     // elements: a few operands' worth stays in the L1 cache
-constexpr int64_t kColumnTile = 8192;  // elements, when slices lie abreast
-constexpr int64_t kTaskSize = 16384;   // elements: enough to pay for waking a thread
-constexpr int64_t kNearBytes = 1 << 18;
+constexpr int64_t kRowTile = 4096;      // elements: a few operands' worth stays in the L1 cache
+constexpr int64_t kColumnTile = 8192;   // elements, when slices lie abreast
+constexpr int64_t kTaskSize = 16384;    // elements: enough to pay for waking a thread
+constexpr int64_t kNearBytes = 131072;  // a wider tile is faster copied than read in place
 constexpr int64_t kShortRun = 16;       // elements: below it, a call for each run costs too much
 constexpr int64_t kShortestPiece = 32;  // positions: keeps the partial results few
 
