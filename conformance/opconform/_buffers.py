@@ -19,6 +19,8 @@ POISONS = (0xFF, 0x5A)
 
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on
 _PROT_NONE = 0
+_NONE = np.empty(0, np.int64)
+_PIECE = 1 << 16
 
 
 class NoRoom(Exception):
@@ -60,17 +62,24 @@ class Buffer:
         if values is not None:
             bits(self.array)[...] = bits(values)
 
-    def take(self) -> tuple[Array, Array]:
-        """Remove the view's contents. Returns them, and the bytes that changed outside the view.
+    def take(self, likely: Array | None = None) -> tuple[Array, Array]:
+        """Returns the view's contents, which may be destroyed, and the changed bytes outside it.
 
         The positions count from the start of the storage, so those in the first guard are negative.
+        If the contents equal `likely`, that very array is returned, and no copy is made.
         """
-        values = self.array.copy()
+        values = likely if likely is not None and _equal(self.array, likely) else self.array.copy()
+        if self.tensor.view is None and self._watched is None:
+            guards = (
+                self.raw[: self.start].tobytes() + self.raw[self.start + values.nbytes :].tobytes()
+            )
+            if guards == bytes([self.poison]) * len(guards):
+                return values, _NONE
         bits(self.array)[...] = poison_bits(self.poison, self.array.itemsize)
         if self._watched is not None:
             return values, self._watched[self.raw[self._watched] != self.poison] - self.start
         if self.raw.min() == self.poison == self.raw.max():
-            return values, np.empty(0, np.int64)
+            return values, _NONE
         return values, np.flatnonzero(self.raw != self.poison) - self.start
 
     def _near_elements(self) -> Array:
@@ -83,6 +92,14 @@ class Buffer:
 
 def poison_bits(poison: int, itemsize: int) -> int:
     return int.from_bytes(bytes([poison]) * itemsize)
+
+
+def _equal(one: Array, other: Array) -> bool:
+    """Byte for byte, and in pieces, since a whole mask of a large tensor is large too."""
+    if one.size <= _PIECE:
+        return one.tobytes() == other.tobytes()
+    pieces = np.nditer([bits(one), bits(other)], ["external_loop", "buffered"], buffersize=_PIECE)
+    return all(np.array_equal(*pair) for pair in pieces)
 
 
 def _allocate(size: int, memory: Memory) -> tuple[Array, int]:

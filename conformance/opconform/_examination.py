@@ -12,8 +12,10 @@ from opconform._backends.base import Ability, Backend, Rejected, Unsupported
 from opconform._buffers import POISONS
 from opconform._case import Case, Memory
 from opconform._checks import memory
+from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
-from opconform._checks.values import wrong_values
+from opconform._checks.chunks import is_chunked, wrong_chunks
+from opconform._checks.values import excusing, wrong_values
 from opconform._data import draw, expect, rng_for, unprepared
 from opconform._result import Finding
 from opconform._settings import Settings
@@ -33,6 +35,7 @@ class Evidence:
     inputs: Sequence[Array | None] = ()
     outputs: Sequence[Array] = ()
     estimates: Sequence[Estimate] = ()
+    accuracy: Accuracy | None = None
 
 
 def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
@@ -62,10 +65,18 @@ def _valid_call(case: Case, op: Operator, backend: Backend, settings: Settings) 
     # A store of the very byte that one run was poisoned with shows in the other.
     findings = next((run.findings for run in runs if run.findings), [])
     outputs = runs[0].outputs
-    estimates = expect(case, op, call, inputs, outputs)
+    # Poison is no result, so it is not reported a second time as a wrong value.
+    unwritten: list[Array | None] = [None] * len(outputs)
     for i in range(len(outputs)):
-        findings += _compare_runs(trial, backend, runs, i, estimates)
+        findings += _compare_runs(trial, backend, runs, i, unwritten)
+    accuracy = Accuracy()
+    if is_chunked(case, op, settings.compare):
+        findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy)
+        return Evidence(findings, accuracy=accuracy)
+    estimates = excusing(expect(case, op, call, inputs, outputs), unwritten)
     findings += wrong_values(op, inputs, estimates, outputs, settings.compare, case.tolerances)
+    admitted = not findings and settings.compare == "bound" and not case.plugin
+    accuracy.add(op, inputs, estimates, outputs, admitted=admitted)
     if conditions.unbiased and settings.compare == "bound":
         for buffer, estimate, got in zip(trial.outputs, estimates, outputs, strict=True):
             findings += biased(buffer.label, estimate, got)
@@ -73,25 +84,23 @@ def _valid_call(case: Case, op: Operator, backend: Backend, settings: Settings) 
         if modes := _float_modes.left_by_loading:
             findings.append(Finding("fp-env", f"loading the backend left {modes} set"))
         findings = findings or trial.run(backend, POISONS[0], toward_zero=True).findings
-    return Evidence(findings, call, inputs, outputs, estimates)
+    return Evidence(findings, call, inputs, outputs, estimates, accuracy)
 
 
 def _compare_runs(
-    trial: Trial, backend: Backend, runs: Sequence[Outcome], i: int, estimates: list[Estimate]
+    trial: Trial, backend: Backend, runs: Sequence[Outcome], i: int, unwritten: list[Array | None]
 ) -> Iterator[Finding]:
-    """Judge output `i` by how it differs between runs. Excuses what was never written."""
+    """Judge output `i` by how it differs between runs. Notes what was never written."""
     one, other, *later = (run.outputs[i] for run in runs)
+    if all(got is one for got in (other, *later)):
+        return
     differs = np.asarray(bits(one) != bits(other))
     for got in later:
         differs |= bits(one) != bits(got)
-    if not differs.any():
-        return
     label, missing = trial.outputs[i].label, memory.unwritten([one, other])
     if missing.any():
         yield memory.never_wrote(label, missing)
-        # Poison is no result, so it is not reported a second time as a wrong value.
-        excused = missing | estimates[i].unspecified
-        estimates[i] = dataclasses.replace(estimates[i], unspecified=excused)
+        unwritten[i] = missing
     if (differs := differs & ~missing).any():
         # Old memory is to blame only if each poison always gives the same result.
         again = (trial.run(backend, POISONS[k % 2]).outputs[i] for k in range(4))

@@ -13,9 +13,10 @@ from opref import Operator
 
 
 def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
-    started = time.perf_counter()
+    started, accuracy = time.perf_counter(), None
     try:
-        findings = examine(case, op, backend, settings).findings
+        evidence = examine(case, op, backend, settings)
+        findings, accuracy = evidence.findings, evidence.accuracy
         status = Status.FAIL if findings else Status.PASS
     except Unsupported as reason:
         status, findings = Status.UNSUPPORTED, [Finding("unsupported", str(reason))]
@@ -26,4 +27,6 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
     except Exception as error:
         message = f"the harness failed, not the backend: {type(error).__name__}: {error}"
         status, findings = Status.ERROR, [Finding("harness", message)]
-    return result_of(case, status, *findings, seconds=round(time.perf_counter() - started, 6))
+    measured = {"max_ulp": accuracy.max_ulp, "errors": accuracy.errors} if accuracy else {}
+    seconds = round(time.perf_counter() - started, 6)
+    return result_of(case, status, *findings, seconds=seconds, **measured)

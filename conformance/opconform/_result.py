@@ -46,7 +46,8 @@ class Result:
     Attributes:
         dtype: That of the first input, or of the first output if there is no input.
         elements: The size of the largest tensor.
-        max_ulp: The largest error of a finite float output, in units in the last place.
+        max_ulp: The farthest that a finite float output lies from the correctly rounded result,
+            in units in the last place.
         errors: For an elementwise operator, a few pairs of a value of its main input and the
             largest error in ULPs near that value.
     """
@@ -64,9 +65,7 @@ class Result:
     errors: tuple[tuple[float, float], ...] = ()
 
 
-def result_of(
-    case: Case, status: Status, *findings: Finding, seconds: float | None = None
-) -> Result:
+def result_of(case: Case, status: Status, *findings: Finding, **measured: Any) -> Result:
     tensors = case.tensors
     warnings = (Finding("warning", text) for text in case.warnings)
     return Result(
@@ -78,5 +77,5 @@ def result_of(
         (*findings, *warnings),
         tensors[0].dtype,
         max(tensor.size for tensor in tensors),
-        seconds,
+        **measured,
     )

@@ -43,6 +43,7 @@ class Trial:
             buffer.label = f"output {label}"
             self._contents.setdefault(buffer, None)
             self.outputs.append(buffer)
+        self._first: dict[Buffer, Array] = {}
 
     def run(self, backend: Backend, poison: int, *, toward_zero: bool = False) -> Outcome:
         contents = dict(self._contents)
@@ -61,13 +62,14 @@ class Trial:
         written = set(self.outputs)
         outputs = {}
         for buffer, before in contents.items():
-            after, strays = buffer.take()
+            after, strays = buffer.take(self._first.get(buffer) if buffer in written else before)
             if strays.size:
                 findings += memory.stray_writes(buffer, strays)
             if buffer in written:
                 outputs[buffer] = after
-            elif before is not None:
+            elif before is not None and after is not before:
                 findings += memory.modified_input(buffer.label, before, after)
+        self._first = self._first or outputs
         return Outcome([outputs[buffer] for buffer in self.outputs], findings)
 
 

@@ -1,7 +1,7 @@
 """Judges output values, and describes the worst element of a wrong output."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,13 @@ def wrong_values(
             yield _describe(op, inputs, label, estimate, got, mismatch)
 
 
+def excusing(estimates: Sequence[Estimate], masks: Sequence[Array | None]) -> list[Estimate]:
+    return [
+        estimate if mask is None else replace(estimate, unspecified=mask | estimate.unspecified)
+        for estimate, mask in zip(estimates, masks, strict=True)
+    ]
+
+
 def show(value: Any) -> str:
     """An element, in the fewest digits that tell it from its neighbours."""
     dtype = dtype_name(value.dtype)
@@ -81,11 +88,16 @@ def _describe(
         "expected": show(golden[at]),
         "got": show(got[at]),
         "allowed": f"{allowed[worst]:.3g}",
+        "excess": min(float(excess[worst]), 1e300),
     }
-    rule = f" ({mismatch.rule})" if mismatch.rule else ""
+    return value_finding(detail, mismatch.rule)
+
+
+def value_finding(detail: dict[str, Any], rule: str = "") -> Finding:
+    rule = rule and f" ({rule})"
     given = ", ".join(f"{name}={value}" for name, value in detail["inputs"].items())
     message = (
-        f"{count} of {got.size} elements of {label} are wrong{rule}\n"
+        f"{detail['wrong']} of {detail['total']} elements of {detail['output']} are wrong{rule}\n"
         f"worst at {detail['index']}{given and ': ' + given}\n"
         f"expected {detail['expected']}, got {detail['got']}, allowed error {detail['allowed']}"
     )

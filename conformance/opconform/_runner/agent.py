@@ -89,13 +89,14 @@ def _reserved(footprint: int) -> Iterator[None]:
 
 def serve(descriptor: int) -> None:
     link = Connection(descriptor)
-    pool = Pool(link.recv(), 1, usable_memory())
+    settings = link.recv()
+    pool = Pool(settings, 1, usable_memory())
     with contextlib.closing(pool), contextlib.suppress(EOFError, ConnectionError):
         while True:  # until the Dask worker goes
-            link.send(_answer(pool, link.recv()))
+            link.send(_answer(pool, settings.compare, link.recv()))
 
 
-def _answer(pool: Pool, batch: Batch | None) -> str | list[Result] | UsageError:
+def _answer(pool: Pool, compare: str, batch: Batch | None) -> str | list[Result] | UsageError:
     try:
         description = pool.description
     except UsageError as error:
@@ -103,7 +104,7 @@ def _answer(pool: Pool, batch: Batch | None) -> str | list[Result] | UsageError:
     if batch is None:
         return description
     memory = usable_memory()
-    items = [admit(case, memory) for case in batch.cases()]
+    items = [admit(case, memory, compare) for case in batch.cases()]
     cases = [item for item in items if isinstance(item, Case)]
     skipped = [item for item in items if isinstance(item, Result)]
-    return [*skipped, *pool.run([Batch.of(cases)] if cases else [])]
+    return [*skipped, *pool.run([Batch.of(cases, batch.footprint)] if cases else [])]

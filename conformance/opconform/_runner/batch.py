@@ -21,24 +21,24 @@ class Batch:
     footprint: int
 
     @classmethod
-    def of(cls, cases: Sequence[Case]) -> Self:
+    def of(cls, cases: Sequence[Case], footprint: int) -> Self:
         packed = pickle.dumps(list(cases), pickle.HIGHEST_PROTOCOL)
-        return cls(packed, len(cases), max(map(footprint, cases)))
+        return cls(packed, len(cases), footprint)
 
     def cases(self) -> list[Case]:
         cases: list[Case] = pickle.loads(self.packed)
         return cases
 
 
-def batched(cases: Iterable[Case]) -> Iterator[Batch]:
+def batched(cases: Iterable[Case], compare: str) -> Iterator[Batch]:
     """Batches start at one case and grow, so a short run spreads well and reports at once."""
     pending: list[Case] = []
-    weight = 0
+    sizes: list[int] = []
     for seen, case in enumerate(cases):
         pending.append(case)
-        weight += footprint(case)
-        if len(pending) >= min(1 + seen // 32, _MOST_CASES) or weight >= _MOST_BYTES:
-            yield Batch.of(pending)
-            pending, weight = [], 0
+        sizes.append(footprint(case, compare))
+        if len(pending) >= min(1 + seen // 32, _MOST_CASES) or sum(sizes) >= _MOST_BYTES:
+            yield Batch.of(pending, max(sizes))
+            pending, sizes = [], []
     if pending:
-        yield Batch.of(pending)
+        yield Batch.of(pending, max(sizes))

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import psutil
 
+import opref
 from opconform._case import Case, Memory
+from opconform._checks.chunks import is_chunked
 from opconform._result import Finding, Result, Status, result_of
 from opref._dtypes import DTYPES
 
@@ -27,19 +29,26 @@ def usable_memory() -> int:
     return min(found)
 
 
-def footprint(case: Case) -> int:
-    """About the most bytes that running the case takes."""
-    stored = (t for t in case.tensors if t.memory is not Memory.SPARSE)
-    working = sum(t.size for t in case.tensors) * _WORKING_BYTES
-    return working + sum(t.storage * DTYPES[t.dtype].itemsize for t in stored)
+def footprint(case: Case, compare: str | None = None) -> int:
+    """About the most bytes that the case takes: to run under `compare`, or to evaluate whole."""
+    tensors = case.tensors
+    stored = sum(
+        t.storage * DTYPES[t.dtype].itemsize for t in tensors if t.memory is not Memory.SPARSE
+    )
+    if compare and is_chunked(case, opref.operators().get(case.op), compare):
+        # A second copy of each tensor, and a failing case's masks.
+        return stored + sum(t.size * (DTYPES[t.dtype].itemsize + 1) for t in tensors)
+    return stored + sum(t.size for t in tensors) * _WORKING_BYTES
 
 
-def admit(case: Case, memory: int, max_elements: int | None = None) -> Case | Result:
+def admit(
+    case: Case, memory: int, compare: str | None = None, max_elements: int | None = None
+) -> Case | Result:
     """The case itself, or a `skipped` result that gives its size."""
     largest = max(tensor.size for tensor in case.tensors)
     if max_elements is not None and largest > max_elements:
         reason = f"a tensor has {largest:,} elements, over --max-elements {max_elements:,}"
-    elif (needed := footprint(case)) > memory:
+    elif (needed := footprint(case, compare)) > memory:
         reason = (
             f"a tensor has {largest:,} elements: the case needs about {needed / 2**30:,.1f} GiB "
             f"and {memory / 2**30:,.1f} GiB are free"

@@ -72,7 +72,7 @@ class Pool:
                 index, phase = self._progress.read(slot)
                 culprit = cases.pop(index)
                 if cases:
-                    waiting.appendleft(Batch.of(cases))
+                    waiting.appendleft(Batch.of(cases, batch.footprint))
                 if isinstance(error, ProcessExpired | TimeoutError):
                     code = getattr(error, "exitcode", -signal.SIGALRM)
                     yield death(culprit, code, phase, self._settings.timeout)

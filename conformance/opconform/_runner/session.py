@@ -47,7 +47,7 @@ def run(
     paths = [str(path) for path in selection.paths]
     with contextlib.ExitStack() as stack:
         workers = stack.enter_context(contextlib.closing(_workers(settings, how, memory)))
-        suite = gather(selection.items(note), share, memory, how.max_elements)
+        suite = gather(selection.items(note), share, settings.compare, memory, how.max_elements)
         header: dict[str, Any] = {
             "command": "run",
             "paths": paths,

@@ -53,7 +53,11 @@ class Suite:
 
 
 def gather(
-    items: Iterable[Case | Result], share: Share, memory: int, max_elements: int | None
+    items: Iterable[Case | Result],
+    share: Share,
+    compare: str,
+    memory: int,
+    max_elements: int | None,
 ) -> Suite:
     suite, digest = Suite(), hashlib.sha256()
 
@@ -70,14 +74,16 @@ def gather(
             suite.due += 1
             if item.id in share.done:
                 continue
-            admitted = admit(item, memory, max_elements) if isinstance(item, Case) else item
+            admitted = (
+                admit(item, memory, compare, max_elements) if isinstance(item, Case) else item
+            )
             if isinstance(admitted, Result):
                 suite.settled.append(admitted)
             else:
                 suite.with_tolerances += any(t not in _UNSET for t in admitted.tolerances)
                 yield admitted
 
-    suite.batches = list(batched(runnable()))
+    suite.batches = list(batched(runnable(), compare))
     suite.digest = digest.hexdigest()[:16]
     return suite
 

@@ -1,0 +1,78 @@
+"""Measures how far outputs lie from the correctly rounded result, whatever the verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from opconform._checks.modes import ulp
+from opref import Operator
+from opref._dtypes import Array, bits, dtype_name, is_float, round_to, widen
+from opref._estimate import Estimate
+
+_ENOUGH_FOR_A_CURVE = 256
+
+
+@dataclass
+class Accuracy:
+    """The worst error in ULPs, overall and for each sign and size of the main input.
+
+    NaNs, infinities and unspecified results have no distance, and do not count.
+    """
+
+    max_ulp: float | None = None
+    _worst: dict[int, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> tuple[tuple[float, float], ...]:
+        return tuple(sorted((float(f"{x:.6g}"), _short(e)) for x, e in self._worst.values()))
+
+    def add(
+        self,
+        op: Operator,
+        inputs: Sequence[Array | None],
+        estimates: Sequence[Estimate],
+        outputs: Sequence[Array],
+        *,
+        admitted: bool,
+    ) -> None:
+        """With `admitted`, an output that must be exact is known to be so."""
+        for estimate, got in zip(estimates, outputs, strict=True):
+            dtype = dtype_name(got.dtype)
+            if not got.size or estimate.test or not is_float(dtype):
+                continue
+            self.max_ulp = self.max_ulp or 0.0
+            if admitted and estimate.error is None:
+                continue
+            golden = round_to(estimate.value, dtype)
+            off = np.asarray((bits(got) != bits(golden)) & ~np.asarray(estimate.unspecified))
+            for other in estimate.alternatives:
+                off &= bits(got) != bits(round_to(other, dtype))
+            if not off.any():
+                continue
+            right = widen(golden[off])
+            with np.errstate(all="ignore"):
+                errors = np.abs(widen(got[off]) - right) / ulp(right, dtype)
+            errors[~np.isfinite(errors)] = 0
+            self.max_ulp = max(self.max_ulp, _short(errors.max()))
+            x = inputs[main_position(op)] if op.elementwise else None
+            if x is not None and x.shape == got.shape and x.size >= _ENOUGH_FOR_A_CURVE:
+                self._add_points(widen(x[off]).astype(np.float64), errors)
+
+    def _add_points(self, x: Array, errors: Array) -> None:
+        bands = np.where(x < 0, -1, 1) * (np.clip(np.frexp(x)[1], -4, 7) // 2 + 3)
+        errors = np.where(np.isfinite(x), errors, 0)
+        for band in np.flatnonzero(np.bincount(bands + 6)) - 6:
+            i = np.argmax(np.where(bands == band, errors, 0))
+            if bands[i] == band and errors[i] > self._worst.get(band, (0, 0))[1]:
+                self._worst[band] = float(x[i]), float(errors[i])
+
+
+def main_position(op: Operator) -> int:
+    """The input that a plot runs along: for a gradient, the forward value."""
+    name = op.gradient and (op.gradient.x or op.gradient.y)
+    return next((i for i, part in enumerate(op.inputs) if part.name == name), 0)
+
+
+def _short(error: float) -> float:
+    return float(f"{min(error, 1e300):.4g}")
