@@ -38,13 +38,13 @@ def draw(case: Case, op: Operator, seed: int) -> tuple[Call, list[Array | None]]
 
 def unprepared(case: Case, rng: np.random.Generator) -> list[Array | None]:
     """The inputs as their sources give them, whether or not the call is valid."""
-    return [None if tensor is None else _draw(tensor, rng) for tensor in case.inputs]
+    return [None if tensor is None else draw_tensor(tensor, rng) for tensor in case.inputs]
 
 
 def plan(case: Case, op: Operator) -> Call:
     """Validate a case without drawing its data, or raise `Refused`."""
     rng = rng_for(case.id, 0)
-    specs = [spec_of(t, _draw(t, rng) if t and t.fixed else None) for t in case.inputs]
+    specs = [spec_of(t, draw_tensor(t, rng) if t and t.fixed else None) for t in case.inputs]
     return op.plan(specs, case.attrs, _declared(case, op))
 
 
@@ -73,7 +73,7 @@ def _declared(case: Case, op: Operator) -> list[str]:
     ]
 
 
-def _draw(tensor: Tensor, rng: np.random.Generator) -> Array:
+def draw_tensor(tensor: Tensor, rng: np.random.Generator) -> Array:
     if tensor.source is None:
         raise ValueError("an input has no source of values")
     shape = tensor.shape

@@ -5,11 +5,12 @@ import time
 from opconform._backends.base import Backend, Unsupported
 from opconform._buffers import NoRoom
 from opconform._case import Case
-from opconform._examination import examine
+from opconform._diagnosis import Attempt, diagnose
+from opconform._examination import Evidence, examine
 from opconform._modules import UserCodeError
 from opconform._result import Finding, Result, Status, result_of
 from opconform._settings import Settings
-from opref import Operator
+from opref import Operator, Refused
 
 
 def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
@@ -17,6 +18,9 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
     try:
         evidence = examine(case, op, backend, settings)
         findings, accuracy = evidence.findings, evidence.accuracy
+        if findings:
+            attempt = _controls(op, backend, settings, started)
+            findings = [*findings, *diagnose(case, op, evidence, attempt)]
         status = Status.FAIL if findings else Status.PASS
     except Unsupported as reason:
         status, findings = Status.UNSUPPORTED, [Finding("unsupported", str(reason))]
@@ -30,3 +34,18 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
     measured = {"max_ulp": accuracy.max_ulp, "errors": accuracy.errors} if accuracy else {}
     seconds = round(time.perf_counter() - started, 6)
     return result_of(case, status, *findings, seconds=seconds, **measured)
+
+
+def _controls(op: Operator, backend: Backend, settings: Settings, started: float) -> Attempt:
+    """Controls share the case's time limit, and must not turn a failure into a timeout."""
+    last_start = started + settings.timeout / 2 - 2 * (time.perf_counter() - started)
+
+    def attempt(control: Case) -> Evidence | None:
+        if time.perf_counter() > last_start:
+            return None
+        try:
+            return examine(control, op, backend, settings)
+        except (Unsupported, NoRoom, Refused):
+            return None
+
+    return attempt

@@ -93,6 +93,11 @@ class Operator:
     def summary(self) -> str:
         return self.doc.partition("\n")[0]
 
+    @property
+    def accumulates(self) -> bool:
+        """Whether an output element is made from many elements of an input."""
+        return self.reduces is not None or self.family == "matmul"
+
     def plan(
         self,
         inputs: Sequence[Spec | None],

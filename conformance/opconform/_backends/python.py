@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
+from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
 from opconform._modules import import_file, located
 from opref._slots import group
 
 
 class PythonBackend(Backend):
+    abilities = Ability.HOST_MEMORY
+
     def __init__(self, path: str) -> None:
         self._path = Path(path)
         if not self._path.is_file():

@@ -74,7 +74,7 @@ def _folds(
     kit: Kit, signature: Signature, count: int, length: int, *, both: bool
 ) -> Iterator[tuple[Draft, str, list[tuple[str, int, tuple[int, ...]]]]]:
     """A call that folds rows of `length`, and one that folds columns, with the inputs folded."""
-    if not kit.op.reduces and kit.op.family != "matmul":
+    if not kit.op.accumulates:
         return
     for shape, axis in [((count, length), 1), ((length, count), 0)][: 1 + both]:
         chosen = None

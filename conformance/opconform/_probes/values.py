@@ -23,7 +23,7 @@ _CHUNK = 2**20
 
 def sprinkled(draft: Draft, name: str, values: Pool, share: float = 0.5) -> Draft:
     """Ordinary data with `values` strewn over it, thinly where outputs mix many inputs."""
-    if draft.op.reduces or draft.op.family == "matmul":
+    if draft.op.accumulates:
         share /= 50
     return draft.fed(name, {x.position: Sprinkle(values, _ordinary(x), share) for x in draft.data})
 

@@ -4,17 +4,20 @@ import sys
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from opconform._result import BAD, EXECUTED, Result, Status
+from opconform._diagnosis import cause_of, group_key
+from opconform._result import BAD, EXECUTED, Finding, Result, Status
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 _MOST_REASONS = 10
+_MOST_NAMES = 8
 
 
 def printable(text: str) -> str:
@@ -26,13 +29,44 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+@dataclass
+class _Group:
+    """Failures with one cause."""
+
+    smallest: Result
+    ops: Counter[str] = field(default_factory=Counter)
+    dtypes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, result: Result) -> None:
+        self.ops[result.op] += 1
+        self.dtypes.update([result.dtype] if result.dtype else [])
+        # The id decides between equal sizes, since the order of arrival varies.
+        self.smallest = min(self.smallest, result, key=lambda r: (r.elements or 0, r.id))
+
+    def heading(self) -> str:
+        cause = cause_of(self.smallest)
+        what = f"with the cause {cause.defect}" if cause and cause.defect else "alike"
+        where = f"{_listed(self.ops)}; {_listed(self.dtypes)}"
+        return f"{self.ops.total()} cases fail {what} ({where}). The smallest:"
+
+
+def _listed(counts: Counter[str]) -> str:
+    names = sorted(counts)
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
+
+
 class Terminal:
-    """A progress bar on a terminal, and plain lines anywhere else."""
+    """A progress bar on a terminal, and plain lines anywhere else.
+
+    The first failure of each cause gets a line at once. The groups follow in full at the end.
+    """
 
     def __init__(self, total: int, rerun: Callable[[Result], str] | None = None) -> None:
         self.counts: Counter[Status] = Counter()
         self._total, self._rerun = total, rerun
         self._not_run: Counter[str] = Counter()
+        self._groups: dict[Hashable, _Group] = {}
         self._warned: set[str] = set()
         self._started = self._last_line = time.monotonic()
         self._bar = _progress_bar(total) if sys.stdout.isatty() else None
@@ -47,6 +81,13 @@ class Terminal:
     ) -> None:
         if self._bar:
             self._bar.stop()
+        for group in sorted(self._groups.values(), key=lambda g: (-g.ops.total(), g.smallest.id)):
+            self.say("")
+            if group.ops.total() > 1:
+                self.say(group.heading(), "bold")
+            self._failure(group.smallest)
+        if self._groups:
+            self.say("")
         for reason, count in self._not_run.most_common(_MOST_REASONS):
             self.say(f"{count} {reason}")
         if (hidden := len(self._not_run) - _MOST_REASONS) > 0:
@@ -66,18 +107,30 @@ class Terminal:
             if finding.kind == "warning" and finding.message not in self._warned:
                 self._warned.add(finding.message)
                 self.say(f"warning: {finding.message}", "yellow")
-        if result.status in BAD:
+        if result.status in (Status.INVALID, Status.UNKNOWN_OP):  # each row needs its own fix
             self._failure(result)
+        elif result.status in BAD:
+            self._collect(result)
         elif result.status in (Status.SKIPPED, Status.UNSUPPORTED) and result.findings:
             reason = result.findings[0].message.removeprefix(f"{result.file}:{result.line}: ")
             self._not_run[f"{result.status}: {reason}"] += 1
         self._advance()
 
+    def _collect(self, result: Result) -> None:
+        key = group_key(result)
+        if key not in self._groups:
+            self._groups[key] = _Group(result)
+            if self.counts.total() < self._total:
+                first = cause_of(result) or next(iter(result.findings), None)
+                summary = first.message.partition("\n")[0] if first else ""
+                self.say(f"first {result.status}: {result.id}: {summary}", "red")
+        self._groups[key].add(result)
+
     def _failure(self, result: Result) -> None:
         place = ":".join(str(part) for part in (result.file, result.line) if part)
         self.say(f"{result.status.upper()} {result.id}{place and f'  ({place})'}", "bold red")
         lines = [
-            f"{finding.kind}: {finding.message}".replace("\n", "\n  ")
+            f"{_title(finding)}: {finding.message}".replace("\n", "\n  ")
             for finding in result.findings
             if finding.kind != "warning"
         ]
@@ -94,6 +147,11 @@ class Terminal:
 
     def _tally(self) -> str:
         return ", ".join(f"{self.counts[s]} {s}" for s in Status if self.counts[s])
+
+
+def _title(finding: Finding) -> str:
+    defect = finding.kind == "cause" and finding.detail.get("class")
+    return f"cause ({defect})" if defect else finding.kind
 
 
 def _progress_bar(total: int) -> "Progress":

@@ -5,11 +5,14 @@ import signal
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
-from functools import cached_property
+from functools import cached_property, partial
 
 from pebble import CONSTS, ProcessExpired, ProcessPool
 
+from opconform._case import Case
+from opconform._diagnosis import diagnose_death
 from opconform._errors import UsageError
+from opconform._plugins.catalogue import catalogue
 from opconform._result import Result
 from opconform._runner import worker
 from opconform._runner.batch import Batch
@@ -69,19 +72,28 @@ class Pool:
                     yield from future.result()
                     continue
                 cases = batch.cases()
-                index, phase = self._progress.read(slot)
-                culprit = cases.pop(index)
+                culprit = cases.pop(self._progress.read(slot)[0])
                 if cases:
                     waiting.appendleft(Batch.of(cases, batch.footprint))
-                if isinstance(error, ProcessExpired | TimeoutError):
-                    code = getattr(error, "exitcode", -signal.SIGALRM)
-                    yield death(culprit, code, phase, self._settings.timeout)
-                else:
-                    yield harness_error(culprit, f"{type(error).__name__}: {error}")
+                result = self._lost(culprit, slot, error)
+                if op := catalogue(self._settings.plugin).operators.get(culprit.op):
+                    result = diagnose_death(culprit, op, result, partial(self._alone, slot=slot))
+                yield result
 
     def close(self) -> None:
         self._pool.stop()  # type: ignore[no-untyped-call]
         self._pool.join()
+
+    def _lost(self, case: Case, slot: int, error: BaseException) -> Result:
+        if not isinstance(error, ProcessExpired | TimeoutError):
+            return harness_error(case, f"{type(error).__name__}: {error}")
+        code = getattr(error, "exitcode", -signal.SIGALRM)
+        return death(case, code, self._progress.read(slot)[1], self._settings.timeout)
+
+    def _alone(self, case: Case, slot: int) -> Result:
+        future = self._start(Batch.of([case], 0), slot)
+        error = future.exception()
+        return self._lost(case, slot, error) if error else future.result()[0]
 
     def _fits(self, batch: Batch, running: list[Batch]) -> bool:
         largest = sorted((other.footprint for other in (*running, batch)), reverse=True)

@@ -1,0 +1,166 @@
+"""A failing case under investigation, and the controls that can be made from it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opconform._case import Case, Source, Tensor, View
+from opconform._data import draw_tensor
+from opconform._examination import Evidence
+from opconform._sampling import DEFAULT_DOMAIN, sample_case
+from opconform._sources import Range, Values
+from opref import Operator, Refused
+from opref._dtypes import Array, Shape, is_float
+from opref._parts import Input, Signature
+from opref._slots import expand, group
+
+# Runs a control. None means that it could not be run, which proves nothing.
+Attempt: TypeAlias = Callable[[Case], Evidence | None]
+
+
+@dataclass(frozen=True)
+class _AsBefore:
+    """The values that a tensor had under another view, which may have repeated some."""
+
+    tensor: Tensor
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        return draw_tensor(self.tensor, rng)
+
+
+class Inquiry:
+    """Controls keep the case's id, and with it the data. Positions run on into the outputs."""
+
+    def __init__(self, case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> None:
+        self.case, self.op, self.evidence, self.attempt = case, op, evidence, attempt
+        self.parts = [part for part, _ in expand(op.inputs, len(case.inputs))]
+        self._fine_on_ordinary_data: bool | None = None
+
+    def passes(self, control: Case) -> bool:
+        evidence = self.attempt(control)
+        return evidence is not None and not evidence.findings
+
+    def fails(self, control: Case) -> bool:
+        evidence = self.attempt(control)
+        return evidence is not None and bool(evidence.findings)
+
+    def cured_by(self, control: Case) -> bool:
+        """Whether `control` passes. If it fails instead, it becomes the case to explain."""
+        evidence = self.attempt(control)
+        if evidence is None:
+            return False
+        if evidence.findings:
+            self.case, self.evidence = control, evidence
+            return False
+        return not self.shows("nondeterministic")  # such a kernel also passes by luck
+
+    def shows(self, *kinds: str) -> bool:
+        return any(finding.kind in kinds for finding in self.evidence.findings)
+
+    @property
+    def tensors(self) -> dict[int, Tensor]:
+        """Those with memory of their own."""
+        case = self.case
+        own = [None if i in case.aliases else t for i, t in enumerate(case.outputs)]
+        return {i: tensor for i, tensor in enumerate((*case.inputs, *own)) if tensor}
+
+    @property
+    def data(self) -> dict[int, Tensor]:
+        """The inputs of which every element counts."""
+        pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
+        return {i: t for i, (part, t) in pairs if t and not (part.const or part.scalar)}
+
+    def label(self, position: int) -> str:
+        case, op = self.case, self.op
+        if position < len(case.inputs):
+            return f"input {expand(op.inputs, len(case.inputs))[position][1]}"
+        return f"output {expand(op.outputs, len(case.outputs))[position - len(case.inputs)][1]}"
+
+    def viewed(self, views: Mapping[int, View | None]) -> Case:
+        """The same values, with these views and every other tensor dense."""
+        changes: dict[int, dict[str, Any]] = {}
+        for i, tensor in self.tensors.items():
+            changes[i] = {"view": views.get(i)}
+            repeats = tensor.source and tensor.view and 0 in tensor.view.strides
+            if repeats and views.get(i) != tensor.view:
+                changes[i]["source"] = _AsBefore(tensor)
+        return self.case.changed(changes)
+
+    def fed(self, change: Callable[[Array], Array]) -> Case:
+        """The case with `change` applied to the values of each input that holds data."""
+        values = {i: self.evidence.inputs[i] for i in self.data}
+        with np.errstate(all="ignore"):
+            sources = {i: {"source": Values(change(x))} for i, x in values.items() if x is not None}
+        return replace(self.case.changed(sources), goldens={})
+
+    def fine_on_ordinary_data(self) -> bool:
+        """If so, the values are to blame. Otherwise a pattern in them may be a coincidence."""
+        if self._fine_on_ordinary_data is None:
+            pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
+            changes = {
+                i: {"source": _ordinary(part, t.dtype), "fixed": False}
+                for i, (part, t) in pairs
+                if t and not part.const
+            }
+            control = replace(self.case.changed(changes), goldens={})
+            self._fine_on_ordinary_data = self.passes(control)
+        return self._fine_on_ordinary_data
+
+    def reshaped(self, shape: Shape, *, same_call: bool = False) -> Iterator[Case]:
+        """The operator's calls around another shape, with the case's dtypes and kinds of data."""
+        case, op = self.case, self.op
+        for sample in op.arrange(shape):
+            own = {name: x for name, x in case.attrs.items() if name not in sample.attrs}
+            try:
+                control = sample_case(op, case.id, sample, self._signature(), own)
+            except Refused:
+                continue
+            pairs = list(enumerate(zip(case.inputs, control.inputs, strict=False)))
+            if not same_call or (control.attrs == case.attrs and _alike(case, control)):
+                sources = {
+                    i: a.source for i, (a, b) in pairs if a and b and not (a.fixed or b.fixed)
+                }
+                yield control.changed(
+                    {i: {"source": s} for i, s in sources.items() if _flexible(s)}
+                )
+
+    def all_pass(self, controls: Iterable[Case]) -> bool:
+        listed = list(controls)
+        return bool(listed) and all(map(self.passes, listed))
+
+    def _signature(self) -> Signature:
+        def dtypes(parts: Sequence[Any], flat: Sequence[Tensor | None]) -> list[str | None]:
+            slots = (s[0] if p.many else s for p, s in zip(parts, group(parts, flat), strict=True))
+            return [tensor.dtype if tensor else None for tensor in slots]
+
+        given = dtypes(self.op.inputs, self.case.inputs) + dtypes(
+            self.op.outputs, self.case.outputs
+        )
+        return next(
+            s
+            for s in self.op.signatures
+            if all(a in (None, b) for a, b in zip(given, s.inputs + s.outputs, strict=True))
+        )
+
+
+def _ordinary(part: Input, dtype: str) -> Source:
+    """Inside the domain, whose ends are planted and are often boundaries. No integer is 0."""
+    low, high = part.domain or DEFAULT_DOMAIN
+    if not is_float(dtype):
+        return Range(0, 1) if dtype == "bool" else Range(max(low, 1), max(high, 1))
+    return Range(low + 0.033 * (high - low), high - 0.041 * (high - low))
+
+
+def _flexible(source: Source | None) -> bool:
+    return source is not None and not isinstance(source, Values | _AsBefore)
+
+
+def _alike(case: Case, other: Case) -> bool:
+    """Whether the same inputs are present, with the same ranks and the same dictated values."""
+
+    def outline(tensors: Sequence[Tensor | None]) -> list[object]:
+        return [t and (len(t.shape), t.fixed and t.source) for t in tensors]
+
+    return outline(case.inputs) == outline(other.inputs)
