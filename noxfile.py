@@ -1,5 +1,9 @@
 """Every session sets up what it needs: `nox -s conformance`, `nox -s tests`, `nox -l`."""
 
+import os
+import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import nox
@@ -9,31 +13,135 @@ nox.options.sessions = ["conformance", "tests", "lint", "types"]
 nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+NATIVE = "build/native"
 
 
-def install(session: nox.Session, *groups: str, extras: str = "") -> None:
-    """The project, editable, and its dependency groups. Sessions share one build folder."""
-    session.install(
-        *PROJECT["build-system"]["requires"],
-        "cmake",
-        "ninja",
-        *nox.project.dependency_groups(PROJECT, *groups),
-    )
-    session.install("--no-build-isolation", "-e", f".[{extras}]" if extras else ".")
+def install(session: nox.Session, *groups: str, extras: str = "", native: bool = True) -> None:
+    """The project, editable, with dependency groups. All sessions share one native build."""
+    tools = [*PROJECT["build-system"]["requires"], *["cmake", "ninja"] * native]
+    session.install(*tools, *nox.project.dependency_groups(PROJECT, *groups))
+    project = f".[{extras}]" if extras else "."
+    session.install("--no-build-isolation", "--config-settings=wheel.cmake=false", "-e", project)
+    if native:
+        werror = os.environ.get("OPCONFORM_WERROR", "OFF")
+        build(session, NATIVE, f"-DOPCONFORM_WERROR={werror}")
+        session.run("cmake", "--install", NATIVE, "--prefix", "native", silent=True)
+
+
+def build(session: nox.Session, folder: str, *options: str) -> None:
+    ninja = f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja', path=session.bin)}"
+    session.run("cmake", "-S", "native", "-B", folder, "-GNinja", ninja, *options, silent=True)
+    session.log("compiling the native library: a few minutes the first time")
+    session.run("cmake", "--build", folder, silent=True)
+
+
+def given(words: list[str], option: str) -> str | None:
+    """The value of an option among a session's arguments."""
+    parts = [part for word in words for part in word.split("=", 1)]
+    return parts[parts.index(option) + 1] if option in parts[:-1] else None
 
 
 @nox.session
 def conformance(session: nox.Session) -> None:
-    """Judge the bundled library against the reference. Arguments go to `opconform run`."""
-    install(session)
-    session.run("opconform", "run", *session.posargs)
+    """Judge the bundled kernels against the reference. Arguments go to one `opconform run`."""
+    words = session.posargs
+    install(session, "tests")
+    backends = [given(words, "--backend") or "cpu"] if words else ["cpu", "aclnn-cpu"]
+    files, red = [], []
+    for backend in backends:
+        name = re.sub(r"[^\w-].*", "", backend)
+        files.append(given(words, "--results") or f"build/results/{name}.jsonl")
+        if "--resume" not in words and not given(words, "--results"):
+            Path(files[-1]).unlink(missing_ok=True)  # or a run that cannot start would report it
+        try:
+            session.run("opconform", "run", "--backend", backend, "--results", files[-1], *words)
+        except nox.command.CommandFailed:
+            red.append(backend)
+    if written := [file for file in files if Path(file).exists()]:
+        reports = {"junit": "junit.xml", "html": "report.html", "markdown": "summary.md"}
+        options = [f"--{kind}=build/reports/{name}" for kind, name in reports.items()]
+        session.run("opconform", "report", *written, *options, success_codes=[0, 1])
+    if red:
+        session.error(f"not green: {', '.join(red)}")
+    if not words:
+        session.run("pytest", "-q", "tests/programs")
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """The Python and C++ tests. Arguments go to pytest."""
+    """The C++ and Python tests. With arguments, just pytest."""
+    install(session, "tests", extras="docs")
+    if not session.posargs:
+        native_tests(session, NATIVE)
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+def native_tests(session: nox.Session, folder: str, *options: str) -> None:
+    build(session, folder, "-DOPCONFORM_TESTS=ON", *options)
+    session.run("ctest", "--test-dir", folder, "--output-on-failure")
+    for dtype in ("float32", "float16", "bfloat16"):
+        data = f"{folder}/golden/{dtype}"
+        shutil.rmtree(data, ignore_errors=True)
+        session.run("opconform", "gen-data", "hardtanh_grad", "33,65", dtype, "--out", data)
+        session.run(f"{folder}/tests/run_golden", data, dtype, external=True)
+        session.run("opconform", "compare-data", data)
+
+
+@nox.session
+def isas(session: nox.Session) -> None:
+    """Rows and probes on each instruction set that this CPU has, and on AVX-512 by emulation."""
+    install(session)
+    here = session.run("python", "tests/support/isas.py", silent=True).split()
+    for isa in here:
+        session.run("opconform", "run", *session.posargs, env={"OPCONFORM_ISA": isa})
+    if here[-1] == "avx2":
+        native_tests(session, "build/emulated", "-DOPCONFORM_EMULATE_AVX512=ON")
+        library = "lib:build/emulated/libopconform.so"
+        session.run("opconform", "run", "--backend", library, *session.posargs)
+
+
+@nox.session
+def sanitize(session: nox.Session) -> None:
+    """The C++ tests, rows and probes under AddressSanitizer and UBSan. Needs GCC."""
+    install(session, native=False)
+    native_tests(session, "build/sanitize", "-DOPCONFORM_SANITIZE=ON")
+    runtimes = [
+        session.run("c++", f"-print-file-name={name}", silent=True, external=True).strip()
+        for name in ("libasan.so", "libstdc++.so")  # the first wraps the second's exceptions
+    ]
+    # Python never frees everything, so leaks are left to the C++ tests.
+    env = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
+    library = "lib:build/sanitize/libopconform.so"
+    session.run("opconform", "run", "--backend", library, *session.posargs, env=env)
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """Install from a wheel, an sdist and a git URL, and run each outside the checkout."""
+    session.install("build")
+    shutil.rmtree("dist", ignore_errors=True)
+    session.run("python", "-m", "build", silent=True)
+    sources = [*Path("dist").resolve().iterdir(), f"git+{Path.cwd().as_uri()}"]
+    for source in sources:
+        session.run("pip", "uninstall", "-qy", "opconform", silent=True)
+        session.install(str(source))
+        with tempfile.TemporaryDirectory() as elsewhere, session.chdir(elsewhere):
+            session.run("opconform", "run", "--op", "hardtanh_grad", "--op", "reduce_sum")
+            session.run("opconform", "run", "--op", "hardtanh_grad", "--backend", "aclnn-cpu")
+            session.run("opconform", "new-op", "my_gate", silent=True)
+            own = ("--plugin", "my_gate", "--backend", "py:my_gate/kernel.py")
+            session.run("opconform", "run", "my_gate", *own)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the library beside PyTorch. Arguments go to benchmarks/bench.py."""
+    session.install("torch==2.13.0")
     install(session, "tests")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("python", "benchmarks/bench.py", *session.posargs)
+    if not session.posargs:
+        for script in ("call_cost", "import_time", "harness"):
+            session.run("python", f"benchmarks/{script}.py")
 
 
 @nox.session
@@ -54,6 +162,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def types(session: nox.Session) -> None:
-    """mypy --strict on the source."""
-    install(session, "types")
+    """mypy --strict on the source, and a check that the generated stubs are current."""
+    install(session, "types", extras="docs")
     session.run("mypy")
+    session.run("python", "-m", "opnative", "stubs", "--check")

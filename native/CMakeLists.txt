@@ -100,6 +100,12 @@ endif()
 
 install(TARGETS opconform LIBRARY DESTINATION opnative/lib)
 install(FILES include/opconform.h DESTINATION opnative/include)
+if(SKBUILD_STATE STREQUAL "wheel") # a checkout uses these folders where they lie
+  foreach(folder csv_cases golden/frozen examples/own_operator)
+    install(DIRECTORY "../${folder}/" DESTINATION "opconform/data/${folder}"
+            PATTERN __pycache__ EXCLUDE)
+  endforeach()
+endif()
 
 if(OPCONFORM_TESTS)
   enable_testing()

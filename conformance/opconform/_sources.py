@@ -34,8 +34,8 @@ class Range:
         fill = self._floats if is_float(dtype) else self._bools if dtype == "bool" else self._ints
         with np.errstate(all="ignore"):
             values, planted = fill(math.prod(shape), dtype, rng)
-        _, first = np.unique(bits(planted), return_index=True)
-        return _plant(values, planted[np.sort(first)], rng).reshape(shape)
+        distinct = np.array([*dict.fromkeys(bits(planted).tolist())], bits(planted).dtype)
+        return _plant(values, distinct.view(planted.dtype), rng).reshape(shape)
 
     def holds_an_integer(self, dtype: str) -> bool:
         low, high = self._integer_bounds(dtype)

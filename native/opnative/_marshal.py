@@ -98,9 +98,8 @@ def _int64s(values: Sequence[int]) -> Any:
     return (ctypes.c_int64 * len(values))(*values)
 
 
-def _allocation(array: Array) -> int:
-    """The lowest address at which an array that `array` is a view of starts."""
-    start: int = array.ctypes.data
+def _allocation(array: Array, start: int) -> int:
+    """The lowest address at which `array`, at `start`, or an array that it is a view of starts."""
     base: Any = array.base
     while base is not None:
         if isinstance(base, np.ndarray):
@@ -119,7 +118,7 @@ def pack_tensor(value: Array | TensorSpec) -> c.Tensor:
         tensor.strides = _int64s([stride // size for stride in value.strides])
         # A real offset, so that a library that ignores it is caught. `data` stays aligned.
         address = value.ctypes.data
-        tensor.byte_offset = (address - _allocation(value)) // size * size
+        tensor.byte_offset = (address - _allocation(value, address)) // size * size
         tensor.data = address - tensor.byte_offset
     return tensor
 

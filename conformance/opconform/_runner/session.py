@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opconform._errors import UsageError
 from opconform._report.rerun import rerun_command
@@ -16,11 +16,13 @@ from opconform._report.results_file import ResultsFile, Stored, differences, rea
 from opconform._report.terminal import Terminal, counted
 from opconform._result import BAD, EXECUTED, Status
 from opconform._runner.capacity import usable_cpus, usable_memory
-from opconform._runner.cluster import Cluster
 from opconform._runner.pool import Pool
 from opconform._runner.suite import Share, gather
 from opconform._selection import Selection
 from opconform._settings import Settings
+
+if TYPE_CHECKING:
+    from opconform._runner.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,10 @@ def exit_code(statuses: Collection[Status], note: Callable[[str], None]) -> int:
     return int(not BAD.isdisjoint(statuses))
 
 
-def _workers(settings: Settings, how: Logistics, memory: int) -> Pool | Cluster:
+def _workers(settings: Settings, how: Logistics, memory: int) -> "Pool | Cluster":
     if how.scheduler:
+        from opconform._runner.cluster import Cluster
+
         return Cluster(settings, how.scheduler)
     return Pool(settings, how.jobs or usable_cpus(), memory)
 

@@ -35,7 +35,7 @@ def _judge(low: float, high: float, dtype: str, samples: Array) -> str | None:
     def cdf(points: Array) -> Array:
         # A draw rounds to a point or below if it lies below the midpoint to the next number.
         above = widen(np.nextafter(round_to(points, dtype), round_to(np.inf, dtype)))
-        return np.clip(((points + above) / 2 - low) / (high - low), 0, 1)
+        return np.asarray(np.clip(((points + above) / 2 - low) / (high - low), 0, 1))
 
     points = np.unique(widen(round_to(np.linspace(low, high, 33), dtype)))
     largest = widen(np.nextafter(round_to([np.inf], dtype), round_to(0.0, dtype)))

@@ -1,0 +1,15 @@
+"""The bundled rows on every instruction set that the CPU has."""
+
+import pytest
+
+from support.harness import ROOT, opconform
+from support.isas import available
+
+
+@pytest.mark.parametrize("isa", available())
+def test_every_row_passes(tmp_path, isa):
+    env = {"OPCONFORM_ISA": isa, "OPCONFORM_THREADS": "3"}
+    run = opconform(tmp_path, "run", ROOT / "csv_cases", "--jobs", 1, env=env)
+    assert run.header["runtime"] == f"{isa}, 3 threads"
+    assert run.code == 0, run.out
+    assert list(run.statuses().values()).count("pass") > 9000
