@@ -9,7 +9,7 @@ from pathlib import Path
 import nox
 
 nox.needs_version = ">=2025.2.9"
-nox.options.sessions = ["conformance", "tests", "lint", "types"]
+nox.options.sessions = ["conformance", "tests", "lint", "types", "docs"]
 nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
@@ -166,3 +166,12 @@ def types(session: nox.Session) -> None:
     install(session, "types", extras="docs")
     session.run("mypy")
     session.run("python", "-m", "opnative", "stubs", "--check")
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the site into build/docs, and run its examples. Arguments go to sphinx-build."""
+    install(session, extras="docs")
+    options = ["-W", "-q", "-d", "build/doctrees", *session.posargs, "docs"]
+    session.run("sphinx-build", "-b", "html", *options, "build/docs")
+    session.run("sphinx-build", "-b", "doctest", *options, "build/doctest")

@@ -1,0 +1,42 @@
+"""opconform docs"""
+
+import argparse
+import importlib.util
+import sys
+from pathlib import Path
+
+from opconform._cli import options
+from opconform._errors import UsageError
+
+
+def add_to(commands: options.Commands) -> None:
+    add = options.new_command(commands, "docs", _docs).add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="write the site here")
+    add("--library", type=Path, metavar="FILE.so", help="by default the bundled one")
+    add("--package", default="vendor", metavar="NAME", help="its name in Python (default vendor)")
+    for flag, metavar, text in (
+        ("--plugin", "PATH", "your own declarations"),
+        ("--cases", "PATH", "your own case files, to list their rows"),
+        ("--results", "FILE.jsonl", "what backends were measured to pass"),
+    ):
+        add(flag, type=Path, nargs="+", action="extend", default=[], metavar=metavar, help=text)
+    add("--op", action="append", default=[], metavar="NAME", help="only this one; * is a wildcard")
+
+
+def _docs(args: argparse.Namespace) -> int:
+    """Build the documentation site of a library, and run its examples."""
+    if not all(map(importlib.util.find_spec, ("sphinx", "furo"))):
+        raise UsageError("this needs Sphinx and Furo: pip install 'opconform[docs]'")
+    from opconform._report.terminal import counted, printable
+    from opconform._site.model import Options, Site
+    from opconform._site.project import build
+
+    lists = tuple(args.plugin), tuple(args.cases), tuple(args.results), tuple(args.op)
+    site = Site(Options(args.library, args.package, *lists))
+    if disagreements := list(site.disagreements()):
+        print(printable("\n".join(disagreements)), file=sys.stderr)
+        return 1
+    if code := build(site, args.out):
+        return code
+    print(f"{counted(len(site.entries), 'operator')}: {args.out / 'index.html'}")
+    return 0

@@ -1,0 +1,77 @@
+"""The small calls of the reference from which a page's example, values and plot are made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opconform._data import draw
+from opconform._sampling import sample_case
+from opref import Operator, _slots
+from opref._attrs import Attrs
+from opref._dtypes import Array, dtype_name, is_float, round_to, widen
+from opref.declare import Estimate, Example, Signature, Spec
+
+
+@dataclass(frozen=True)
+class Worked:
+    """A valid call. `slots` has an array, a list of arrays or None for each declared input."""
+
+    op: Operator
+    signature: Signature
+    slots: list[Any]
+    attrs: Attrs
+
+    @property
+    def required_attrs(self) -> dict[str, Any]:
+        required = {attr.name for attr in self.op.attrs if attr.default is None}
+        return {name: value for name, value in self.attrs.items() if name in required}
+
+
+def worked(op: Operator) -> Worked | None:
+    """The declaration's example, or else a drawn one."""
+    example = op.example or _drawn(op)
+    if example is None:
+        return None
+    attrs = {attr.name: attr.default for attr in op.attrs} | dict(example.attrs)
+    fitting = (s for s in op.signatures if all(attrs[k] == v for k, v in s.attrs.items()))
+    signature = next(fitting, op.signatures[0])
+    slots: list[Any] = [None] * len(op.inputs)
+    for i, (value, dtype) in enumerate(zip(example.inputs, signature.inputs, strict=False)):
+        if op.inputs[i].many:
+            slots[i] = [round_to(member, dtype) for member in value]
+        elif value is not None:
+            slots[i] = round_to(value, dtype)
+    return Worked(op, signature, slots, example.attrs)
+
+
+def _drawn(op: Operator) -> Example | None:
+    sample = next((s for shape in ((4,), (2, 4), (2, 2, 4)) for s in op.arrange(shape)), None)
+    if sample is None:
+        return None
+    case = sample_case(op, "example", sample, op.signatures[0])
+    flat = [
+        np.round(widen(x), 1) if x is not None and is_float(dtype_name(x.dtype)) else x
+        for x in draw(case, op, 0)[1]
+    ]
+    return Example(tuple(_slots.group(op.inputs, flat)), case.attrs)
+
+
+def evaluate(
+    op: Operator, slots: Sequence[Any], attrs: Attrs, variant: str | None = None
+) -> list[tuple[Array, Estimate]]:
+    """Each flat output, rounded, with what the reference knows about it."""
+    flat = _slots.flatten(op.inputs, slots)
+    call = op.plan([x if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in flat], attrs)
+    estimates = op.evaluate(call, flat, variant)
+    return [(round_to(e.value, s.dtype), e) for e, s in zip(estimates, call.outputs, strict=True)]
+
+
+def settings(op: Operator, attrs: Attrs) -> dict[str, Any]:
+    """Every attribute's value, as it was written."""
+    return {attr.name: attrs.get(attr.name, attr.default) for attr in op.attrs}
+
+
+def spelled(attrs: Attrs) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in attrs.items())

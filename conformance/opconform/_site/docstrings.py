@@ -1,0 +1,63 @@
+"""Shows autodoc the docstrings of generated functions without letting it parse them."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from docutils import nodes
+
+from opconform._report.terminal import printable
+from opconform._site import markup
+from opconform._site.model import Site
+from opnative._docstrings import _documented
+
+_HEADING = re.compile(r"(?m)^(\S.*)\n-{3,}$")
+
+
+def operator_of(function: object) -> str | None:
+    """The library's name for the operator whose text is in this function's docstring."""
+    return (
+        _documented[function][1]
+        if inspect.isfunction(function) and function in _documented
+        else None
+    )
+
+
+def stand_in(function: Callable[..., Any]) -> list[str]:
+    """The lines that autodoc gets: a summary for autosummary, and a directive for the rest."""
+    summary = printable(markup.first_sentence(_parts(function)[0]))
+    # A backslash before every mark of punctuation leaves nothing that reST would act on.
+    escaped = re.sub(r"([^\w\s]|_)", r"\\\1", summary)
+    path = f"{function.__module__}.{function.__name__}"
+    return [escaped, "", f".. opconform:: function {path}", ""]
+
+
+def details(site: Site, function: Callable[..., Any]) -> list[nodes.Node]:
+    text, rest = _parts(function)
+    summary, body = markup.first_sentence(text), markup.prose(text)
+    if body and body[0].astext().startswith(summary):  # autodoc has shown it
+        remainder = body[0].astext().removeprefix(summary).strip()
+        body[:1] = [markup.para(remainder)] * bool(remainder)
+    _, *sections = _HEADING.split(rest)
+    for title, content in zip(sections[::2], sections[1::2], strict=True):
+        body.append(nodes.rubric("", printable(title)))
+        listed = title in ("Parameters", "Returns")
+        body += [markup.definitions(_entries(content))] if listed else markup.prose(content)
+    if entry := site.by_library_name.get(operator_of(function) or ""):
+        body.append(markup.para("Operator: ", markup.page_link(entry.page, entry.name)))
+    return [nodes.container("", *body, support_smartquotes=False)]
+
+
+def _parts(function: Callable[..., Any]) -> tuple[str, str]:
+    """The prose, and the numpydoc sections after it."""
+    text, heading, rest = (function.__doc__ or "").rpartition("\nParameters\n----------\n")
+    return text, heading + rest
+
+
+def _entries(content: str) -> Iterator[tuple[markup.Cell, list[nodes.Node]]]:
+    for line, text in re.findall(r"(?m)^(\S.*)((?:\n(?: .*|$))*)", content):
+        name, _, kind = line.partition(" : ")
+        term: list[markup.Inline] = [markup.code(name), " ", markup.span("opc-remark", kind)]
+        yield term, markup.prose(textwrap.dedent(text))

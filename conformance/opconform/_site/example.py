@@ -1,0 +1,149 @@
+"""An operator's example, as a doctest: the reference's result, then the library's."""
+
+import copy
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from docutils import nodes
+from sphinx.util import logging
+
+from opconform._report.terminal import printable
+from opconform._site import markup
+from opconform._site.calls import Worked, evaluate
+from opconform._site.model import Entry, Site
+from opnative import NativeError, OpDescription
+from opnative._schema import NAMESPACES, identifier
+from opref import _slots
+from opref._dtypes import Array, dtype_name, is_float, widen
+from opref._estimate import rejected
+
+_TAKEN = ("np", "nd", "opref", "reference", "float")
+logger = logging.getLogger(__name__)
+
+
+def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
+    op = call.op
+    attrs = {**call.attrs, **({"seed": call.attrs.get("seed", 0)} if op.random else {})}
+    names = [identifier(part.name, _TAKEN) for part in op.inputs]
+    function = f"opref.{op.name}" if site.is_bundled(op) else "reference"
+    lines = [">>> import numpy as np", *[">>> import opref"] * site.is_bundled(op)]
+    for name, part, slot in zip(names, op.inputs, call.slots, strict=True):
+        lines.append(f">>> {name} = {_source(slot, plain=part.const)}")
+    golden = _slots.group(op.outputs, [x for x, _ in evaluate(op, call.slots, attrs)])
+    outputs = [identifier(part.name, _TAKEN + tuple(names)) for part in op.outputs]
+    lines += _shown(_call(function, names, attrs), outputs, golden)
+    if entry.description and not entry.disagreements:
+        lines += _on_library(site, entry.description, call, attrs, names)
+    found: list[nodes.Node] = [_doctest("\n".join(lines))]
+    if not site.is_bundled(op):
+        setup = (
+            "from opconform._plugins.catalogue import catalogue\n"
+            f"reference = catalogue({site.plugins!r}).operators[{op.name!r}]"
+        )
+        found.insert(0, nodes.comment("", testnodetype="testsetup", groups=["default"], test=setup))
+        found.append(markup.note(markup.code("reference"), " is the plug-in's declaration."))
+    return found
+
+
+def _on_library(
+    site: Site, description: OpDescription, call: Worked, attrs: dict[str, Any], names: list[str]
+) -> list[str]:
+    op, path = call.op, function_path(description)
+    slots = copy.deepcopy(call.slots)  # a kernel may update its state in place
+    given = [
+        slot.tolist() if part.const and slot is not None else slot
+        for part, slot in zip(op.inputs, slots, strict=True)
+    ]
+    labels = [
+        [f"{name}[{i}]" for i in range(len(slot))] if part.many else name
+        for name, part, slot in zip(names, op.inputs, slots, strict=True)
+    ]
+    python_names = {a.name: a.python_name for a in description.parameters}
+    keywords = {python_names.get(name, name): value for name, value in attrs.items()}
+    function: Any = functools.reduce(getattr, path.split("."), site.library.nd)
+    try:
+        result = function(*_slots.flatten(op.inputs, given), **keywords)
+    except NativeError:  # no kernel for this dtype, or no device here
+        return []
+    returned = [part for part in op.outputs if not part.updates] or list(op.outputs)
+    flat = list(result) if isinstance(result, list | tuple) else [result]
+    _judge(description.name, call, dict(zip(_labels(returned, flat), flat, strict=True)))
+    text = _call(f"nd.{path}", _slots.flatten(op.inputs, labels), keywords)
+    if len(returned) > 1 and not any(part.many for part in returned):
+        shown = _shown(text, [identifier(p.name, _TAKEN + tuple(names)) for p in returned], flat)
+    else:
+        shown = _shown(text, [""], [result])
+    return [f">>> from {site.package} import nd", *shown]
+
+
+def function_path(description: OpDescription) -> str:
+    """The shortest name of an operator's function below `nd` and `sym`."""
+    name = description.python_name
+    short = description.namespace == "op" and name not in (*NAMESPACES, "var", "Group", "Symbol")
+    return name if short else f"{description.namespace}.{name}"
+
+
+def _labels(parts: Sequence[Any], flat: Sequence[Any]) -> list[str]:
+    return [label for _, label in _slots.expand(parts, len(flat))]
+
+
+def _judge(name: str, call: Worked, results: dict[str, Array]) -> None:
+    if call.op.random:
+        return
+    expected = evaluate(call.op, call.slots, call.attrs)
+    for label, (golden, estimate) in zip(_labels(call.op.outputs, expected), expected, strict=True):
+        got = results.get(label, golden)
+        if (got.shape, got.dtype) != (golden.shape, golden.dtype) or rejected(estimate, got).any():
+            text = f"{name} fails its own example: {label} is {got.tolist()}, not {golden.tolist()}"
+            logger.warning("%s", printable(text), type="opconform", subtype="example")
+
+
+def _call(function: str, inputs: Sequence[str], attrs: dict[str, Any]) -> str:
+    keywords = [
+        f"{name}={_literal(value)}"
+        if identifier(name) == name
+        else f"**{{{name!a}: {_literal(value)}}}"
+        for name, value in attrs.items()
+    ]
+    return f"{function}({', '.join([*inputs, *keywords])})"
+
+
+def _shown(call: str, names: Sequence[str], values: Sequence[Any]) -> Iterator[str]:
+    if len(values) == 1:
+        yield from (f">>> {call}", repr(values[0]))
+        return
+    yield f">>> {', '.join(names)} = {call}"
+    for name, value in zip(names, values, strict=True):
+        yield from (f">>> {name}", repr(value))
+
+
+def _source(slot: Any, *, plain: bool) -> str:
+    if isinstance(slot, list):
+        return f"[{', '.join(_source(member, plain=plain) for member in slot)}]"
+    if slot is None or plain:
+        return _literal(slot)
+    dtype = dtype_name(slot.dtype)
+    return f'np.array({_literal(slot)}, "{dtype}")'
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, np.ndarray | list | tuple) and np.ndim(value):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+        if not is_float(dtype_name(array.dtype)):
+            return repr(array.item())
+        value = float(str(array[()])) if array.dtype.kind == "f" else float(widen(array))
+    if isinstance(value, float) and not np.isfinite(value):
+        return f'float("{value}")'
+    return ascii(value)
+
+
+def _doctest(text: str) -> nodes.Node:
+    node = markup.block(text, "pycon")
+    test = re.sub(r"(?m)^$", "<BLANKLINE>", text)
+    node.attributes.update(testnodetype="doctest", groups=["default"], test=test)
+    return node

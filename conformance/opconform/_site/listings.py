@@ -1,0 +1,63 @@
+"""The front page, the index of operators, and each family's page."""
+
+from collections.abc import Sequence
+
+from docutils import nodes
+
+from opconform._report.terminal import counted
+from opconform._site import markup
+from opconform._site.model import FOLDER, Entry, Site
+
+
+def home(site: Site) -> nodes.section:
+    """The front page of a site that has no hand-written one."""
+    pages = {
+        "index": ("Operators", f"{counted(len(site.entries), 'page')}, by family."),
+        "measured": ("Measured results", "What each backend passed, and its worst error."),
+        "namespaces/nd": (f"{site.package}.nd", "The functions that run at once, on arrays."),
+        "namespaces/sym": (f"{site.package}.sym", "The functions that build a graph."),
+    }
+    load = f"opnative.load({site.library.path.name!r}, package={site.package!r})\n"
+    use = f"import opnative\n\n{load}" * bool(site.options.library)
+    return markup.section(
+        site.library.path.name,
+        markup.para("Generated from what the library says of itself, and from the contracts."),
+        markup.block(f"{use}from {site.package} import nd, sym", "python"),
+        markup.definitions(
+            (markup.page_link(f"{FOLDER}/{page}", title), [markup.para(text)])
+            for page, (title, text) in pages.items()
+        ),
+        anchor="home",
+    )
+
+
+def index(site: Site) -> nodes.section:
+    covered = sum(entry.contract is not None for entry in site.entries.values())
+    contracts = "Each has" if covered == len(site.entries) else f"{covered or 'None'} of them have"
+    rows: markup.Rows = [
+        [
+            markup.page_link(f"{FOLDER}/families/{slug}", members[0].family),
+            markup.joined((markup.page_link(entry.page, entry.name) for entry in members), " "),
+        ]
+        for slug, members in site.families.items()
+    ]
+    return markup.section(
+        "Operators",
+        markup.para(
+            f"{counted(len(site.entries), 'operator')}, for ",
+            markup.code(site.library.path.name),
+            f". {contracts} a contract, which says exactly what a kernel must return. ",
+            markup.page_link(f"{FOLDER}/measured", "Measured results"),
+            " shows what each backend passed.",
+        ),
+        markup.table(["Family", "Operators"], rows, "opc-index"),
+    )
+
+
+def family(members: Sequence[Entry]) -> nodes.section:
+    rows: markup.Rows = [
+        [markup.page_link(entry.page, entry.name), markup.first_sentence(entry.text)]
+        for entry in members
+    ]
+    table = markup.table(["Operator", "Summary"], rows)
+    return markup.section(members[0].family, table, anchor="family")

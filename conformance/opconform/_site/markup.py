@@ -1,0 +1,106 @@
+"""Document nodes from plain text. Nothing here parses what it is given."""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from docutils import nodes
+from sphinx import addnodes
+
+from opconform._report.terminal import printable
+
+Inline: TypeAlias = str | nodes.Node
+Cell: TypeAlias = Inline | Sequence[Inline]
+Rows: TypeAlias = list[list[Cell]]
+
+
+def _inline(parts: Cell) -> list[nodes.Node]:
+    listed = [parts] if isinstance(parts, str | nodes.Node) else parts
+    return [nodes.Text(printable(part)) if isinstance(part, str) else part for part in listed]
+
+
+def para(*parts: Inline, style: str = "") -> nodes.paragraph:
+    return nodes.paragraph("", "", *_inline(parts), classes=style.split())
+
+
+def note(*parts: Inline) -> nodes.paragraph:
+    return para(*parts, style="opc-note")
+
+
+def span(style: str, *parts: Inline) -> nodes.inline:
+    return nodes.inline("", "", *_inline(parts), classes=style.split())
+
+
+def code(text: str) -> nodes.literal:
+    return nodes.literal("", printable(text))
+
+
+def joined(items: Iterable[Inline], separator: str = ", ") -> list[Inline]:
+    return [part for item in items for part in (separator, item)][1:]
+
+
+def block(text: str, language: str = "text") -> nodes.literal_block:
+    text = printable(text.expandtabs())
+    return nodes.literal_block(text, text, language=language, force=True, classes=["opc-block"])
+
+
+def box(style: str, *children: nodes.Node) -> nodes.container:
+    return nodes.container("", *children, classes=style.split())
+
+
+def definitions(items: Iterable[tuple[Cell, Sequence[nodes.Node]]]) -> nodes.definition_list:
+    listed = (
+        nodes.definition_list_item(
+            "", nodes.term("", "", *_inline(term)), nodes.definition("", *body)
+        )
+        for term, body in items
+    )
+    return nodes.definition_list("", *listed, classes=["opc-terms"])
+
+
+def table(head: Sequence[Cell], rows: Iterable[Sequence[Cell]], style: str = "") -> nodes.table:
+    def entry(cell: Cell) -> nodes.entry:
+        whole = isinstance(cell, nodes.container)
+        return nodes.entry("", *(_inline(cell) if whole else [para(*_inline(cell))]))
+
+    group = nodes.tgroup("", *(nodes.colspec(colwidth=1) for _ in head), cols=len(head))
+    group += nodes.thead("", nodes.row("", *map(entry, head)))
+    group += nodes.tbody("", *(nodes.row("", *map(entry, row)) for row in rows))
+    return nodes.table("", group, classes=["colwidths-auto", "opc-table", *style.split()])
+
+
+def section(title: str, *children: nodes.Node, anchor: str = "") -> nodes.section:
+    heading = nodes.title("", printable(" ".join(title.split())))
+    ids = [anchor or nodes.make_id(title)]
+    return nodes.section("", heading, *children, ids=ids, support_smartquotes=False)
+
+
+def page_link(page: str, text: str) -> addnodes.pending_xref:
+    target = {"refdomain": "std", "reftype": "doc", "reftarget": f"/{page}"}
+    return addnodes.pending_xref("", span("", text), refexplicit=True, refwarn=True, **target)
+
+
+def function_link(target: str, text: str) -> addnodes.pending_xref:
+    return addnodes.pending_xref("", code(text), refdomain="py", reftype="func", reftarget=target)
+
+
+def prose(text: str) -> list[nodes.Node]:
+    """Paragraphs. Indented runs keep their layout, and so do the lines of a list or a table."""
+    found: list[nodes.Node] = []
+    chunks = [c for c in re.split(r"\n\s*\n", text.strip().expandtabs()) if c.strip()]
+    for verbatim, run in itertools.groupby(chunks, lambda c: c.startswith((" ", ">>>", "+-"))):
+        if verbatim:
+            found.append(block(textwrap.dedent("\n\n".join(run))))
+            continue
+        for chunk in run:
+            lines = re.search(r"\n(\s|[-*+] |\d+\. )", chunk)
+            found.append(para(chunk, style="opc-lines") if lines else para(" ".join(chunk.split())))
+    return found
+
+
+def first_sentence(text: str) -> str:
+    paragraph = " ".join(re.split(r"\n\s*\n", text.strip())[0].split())
+    sentence = re.split(r"(?<=[^.]{3}\.) (?=[A-Z])", paragraph)[0]
+    return sentence if len(sentence) <= 200 else sentence[:197] + "..."

@@ -1,0 +1,121 @@
+"""The measured results, for one operator and for all."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from docutils import nodes
+
+from opconform._site import markup
+from opconform._site.evidence import NOT_RUN, OUTCOMES, Backend, Tally
+from opconform._site.model import FOLDER, Entry, Site
+from opref._dtypes import DTYPES
+
+_MARKS = dict(zip(OUTCOMES, "✓✗∅·", strict=True))
+_NOTHING = "Nothing was measured: this site was built without results files."
+_ULPS = (
+    "The error is the largest of any finite result, in units in the last place of the output's "
+    "dtype; 0.5 is correct rounding. Where terms cancel, a correct result can be many ULPs off."
+)
+
+
+def operator_results(site: Site, entry: Entry) -> list[nodes.Node]:
+    found = [backend.tallies.get(entry.key or "", {}) for backend in site.backends]
+    if not any(found):
+        none = "Nothing was measured: the results files have no case of this operator."
+        return [markup.para(none if site.backends else _NOTHING)]
+    rows: markup.Rows = [
+        [markup.code(dtype), *(_counts(tallies.get(dtype, Tally())) for tallies in found)]
+        for dtype in _dtypes(entry, found)
+    ]
+    overview = markup.page_link(f"{FOLDER}/measured", "The overview")
+    return [
+        markup.table(["dtype", *(b.name for b in site.backends)], rows, "opc-measured"),
+        markup.note("Cases by their first tensor's dtype. ", overview, " describes the runs."),
+    ]
+
+
+def overview(site: Site) -> nodes.section:
+    if not site.backends:
+        how = markup.code("opconform run --results FILE.jsonl")
+        return markup.section("Measured results", markup.para(_NOTHING, " ", how, " writes one."))
+    groups = {members[0].family: members for members in site.families.values()}
+    groups = {title: [e for e in members if e.key] for title, members in groups.items()}
+    paged = {entry.key for entry in site.entries.values()}
+    others = sorted({op for backend in site.backends for op in backend.tallies} - paged)
+    if not site.options.only:
+        groups["Without a page here"] = [Entry(op, op, None, None) for op in others]
+    legend = [_chip(outcome, f"{_MARKS[outcome]} {outcome}") for outcome in OUTCOMES]
+    return markup.section(
+        "Measured results",
+        markup.para("What each backend did when it was run, whatever it claims to support."),
+        _runs(site.backends),
+        markup.para(
+            *markup.joined(legend, " "),
+            " A dtype has failed if one of its cases did, even as a declared failure. Cases that "
+            "were skipped, or that the harness could not read or judge, count as not run.",
+        ),
+        markup.note(_ULPS),
+        *(
+            markup.section(title, _matrix(site, members), anchor=f"group-{i}")
+            for i, (title, members) in enumerate(groups.items())
+            if members
+        ),
+    )
+
+
+def _runs(backends: Iterable[Backend]) -> nodes.Node:
+    rows: markup.Rows = []
+    for backend in backends:
+        header = backend.header
+        about = [str(header.get("runtime") or ""), str(header.get("started") or "")[:10]]
+        name = markup.box(
+            "", markup.para(backend.name), markup.note("; ".join(filter(None, about)))
+        )
+        rows.append([name, *(f"{backend.total.counts[outcome]:,}" for outcome in OUTCOMES)])
+    return markup.table(["Backend", *map(str.capitalize, OUTCOMES)], rows)
+
+
+def _matrix(site: Site, entries: Iterable[Entry]) -> nodes.Node:
+    rows = []
+    for entry in entries:
+        found = [backend.tallies.get(entry.key or "", {}) for backend in site.backends]
+        name = markup.page_link(entry.page, entry.name) if entry.slug else entry.name
+        rows.append([name, *(_dtype_chips(tallies, _dtypes(entry, found)) for tallies in found)])
+    return markup.table(["Operator", *(b.name for b in site.backends)], rows, "opc-measured")
+
+
+def _dtypes(entry: Entry, found: Iterable[Mapping[str, Tally]]) -> list[str]:
+    """Those that were measured, and those of the contract that were not."""
+    names = {dtype for tallies in found for dtype in tallies}
+    if entry.contract:
+        names |= {(s.inputs or s.outputs)[0] for s in entry.contract.signatures}
+    return [*(dtype for dtype in DTYPES if dtype in names), *sorted(names - DTYPES.keys())]
+
+
+def _chip(outcome: str, text: str) -> nodes.Node:
+    return markup.span(f"opc-chip opc-{outcome.replace(' ', '-')}", text)
+
+
+def _counts(tally: Tally) -> list[markup.Inline]:
+    chips = [_chip(o, f"{tally.counts[o]:,} {o}") for o in OUTCOMES if tally.counts[o]]
+    return [*markup.joined(chips or [_chip(NOT_RUN, NOT_RUN)], " "), *_error([tally])]
+
+
+def _dtype_chips(tallies: Mapping[str, Tally], dtypes: Sequence[str]) -> list[markup.Inline]:
+    outcomes = {dtype: tallies.get(dtype, Tally()).outcome for dtype in dtypes}
+    if len(kinds := set(outcomes.values()) or {NOT_RUN}) == 1 and kinds <= set(OUTCOMES[2:]):
+        (outcome,) = kinds
+        return [_chip(outcome, f"{_MARKS[outcome]} {outcome}")]
+    chips = [_chip(o, f"{_MARKS[o]} {_short(dtype)}") for dtype, o in outcomes.items()]
+    return [*markup.joined(chips, " "), *_error(tallies.values())]
+
+
+def _short(dtype: str) -> str:
+    return dtype.replace("float", "f").replace("uint", "u").replace("int", "i")
+
+
+def _error(tallies: Iterable[Tally]) -> list[markup.Inline]:
+    worst = max((tally.worst for tally in tallies if tally.worst is not None), default=None)
+    if worst is None:
+        return []
+    text = f"{worst:,.0f}" if 100 <= worst < 1e6 else f"{worst:.3g}"
+    return [" ", markup.span("opc-ulp", f"{text} ULP")]

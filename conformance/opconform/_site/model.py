@@ -1,0 +1,180 @@
+"""What a site is about: a library's operators, joined with their contracts."""
+
+import fnmatch
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import opnative
+import opref
+from opconform._bundled import bundled
+from opconform._errors import UsageError, hint
+from opconform._plugins.catalogue import catalogue
+from opconform._site.agreement import disagreements
+from opconform._site.evidence import Backend, read_evidence
+from opconform._site.rows import Row, read_rows
+from opnative import OpDescription
+from opnative._schema import identifier
+from opref import Operator
+
+FOLDER = "operators"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The ``opconform_*`` values of conf.py."""
+
+    library: Path | None = None
+    package: str = "vendor"
+    plugins: tuple[Path, ...] = ()
+    cases: tuple[Path, ...] = ()
+    results: tuple[Path, ...] = ()
+    only: tuple[str, ...] = ()
+
+
+@dataclass
+class Entry:
+    """One operator's page. It has a description from the library, a contract, or both.
+
+    `key` is its name in case files and results, which MXNet's operators do not have.
+    """
+
+    name: str
+    key: str | None
+    description: OpDescription | None
+    contract: Operator | None
+    aliases: list[OpDescription] = field(default_factory=list)
+    slug: str = ""
+
+    @property
+    def page(self) -> str:
+        return f"{FOLDER}/{self.slug}"
+
+    @property
+    def family(self) -> str:
+        if self.description and not self.contract:
+            return f"Namespace {self.description.namespace}"
+        family = self.contract.family if self.contract else ""
+        return family[:1].upper() + family[1:] or "Other"
+
+    @property
+    def text(self) -> str:
+        if self.contract and self.contract.doc:
+            return self.contract.doc
+        return self.description.summary if self.description else ""
+
+    @property
+    def descriptions(self) -> list[OpDescription]:
+        return [self.description, *self.aliases] if self.description else []
+
+    @property
+    def disagreements(self) -> list[str]:
+        info = self.description.info if self.description else None
+        if not (info and self.contract):
+            return []
+        found = disagreements(info, self.contract)
+        return [f"{info.name} disagrees with its contract: {text}" for text in found]
+
+
+class Site:
+    """Raises `UsageError` if anything that the options name cannot be used."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        package = options.package if options.library else None
+        self.package = package or "opnative"
+        try:
+            self.library = opnative.load(options.library, package=package)
+        except (opnative.LoadError, ValueError) as error:
+            raise UsageError(str(error)) from None
+        self.plugins = tuple(map(str, options.plugins))
+        plugged = catalogue(self.plugins)
+        if plugged.broken:
+            raise UsageError(f"cannot use plug-in {plugged.broken[0].fault}")
+        if missing := [path for path in options.cases if not path.exists()]:
+            raise UsageError(f"{missing[0]}: no such file or folder")
+        self.contracts: Mapping[str, Operator] = plugged.operators
+        self.backends: list[Backend] = read_evidence(options.results)
+        entries = self._chosen(sorted(self._entries(), key=lambda e: (e.name.lower(), e.name)))
+        for entry, slug in zip(entries, slugs(e.name for e in entries), strict=True):
+            entry.slug = slug
+        self.entries = {entry.slug: entry for entry in entries}
+
+    @cached_property
+    def families(self) -> dict[str, list[Entry]]:
+        """By the slug of the family's page."""
+        found: dict[str, list[Entry]] = {}
+        for entry in sorted(self.entries.values(), key=lambda e: ("_" in e.family, e.family)):
+            found.setdefault(entry.family, []).append(entry)
+        return dict(zip(slugs(name.lower() for name in found), found.values(), strict=True))
+
+    @cached_property
+    def by_library_name(self) -> dict[str, Entry]:
+        return {d.name: entry for entry in self.entries.values() for d in entry.descriptions}
+
+    @cached_property
+    def wrappers(self) -> list[str]:
+        """The functions of `contrib` that are written in Python, such as `foreach`."""
+        operators = self.library.operators.values()
+        generated = {d.python_name for d in operators if d.namespace == "contrib"}
+        return [name for name in self.library.nd.contrib.__all__ if name not in generated]
+
+    @cached_property
+    def case_paths(self) -> list[Path]:
+        """The bundled files of these operators, those named, and those beside the plug-ins."""
+        keys = {entry.key for entry in self.entries.values()}
+        ours = [path for path in sorted(bundled("csv_cases").glob("*.csv")) if path.stem in keys]
+        beside = [p if p.is_dir() else p.with_suffix(".csv") for p in self.options.plugins]
+        return [*ours, *self.options.cases, *filter(Path.exists, beside)]
+
+    @cached_property
+    def rows(self) -> Mapping[str, list[Row]]:
+        return read_rows(self.case_paths, self.contracts)
+
+    def is_bundled(self, contract: Operator) -> bool:
+        return opref.operators().get(contract.name) is contract
+
+    def disagreements(self) -> Iterator[str]:
+        for entry in self.entries.values():
+            yield from entry.disagreements
+
+    def _entries(self) -> Iterator[Entry]:
+        described = dict(self.library.operators)
+        keys = Counter(d.info.contract for d in described.values() if d.info)
+        entries = {}
+        for name, description in described.items():
+            if description.alias_of not in described:
+                key = description.info.contract if description.info else None
+                contract = self.contracts.get(key or "")
+                title = contract.name if contract and keys[contract.name] == 1 else name
+                entries[name] = Entry(title, key, description, contract)
+        for description in described.values():
+            if description.alias_of in entries:
+                entries[description.alias_of].aliases.append(description)
+        yield from entries.values()
+        for name, contract in self.contracts.items():
+            if name not in keys and not (self.options.library and self.is_bundled(contract)):
+                yield Entry(name, name, None, contract)
+
+    def _chosen(self, entries: list[Entry]) -> list[Entry]:
+        names = [{entry.name, *(d.name for d in entry.descriptions)} for entry in entries]
+        known = sorted(set[str]().union(*names))
+        wanted: set[str] = set()
+        for pattern in self.options.only:
+            if not (matching := fnmatch.filter(known, pattern)):
+                raise UsageError(f"{pattern}: no such operator{hint(pattern, known)}")
+            wanted.update(matching)
+        return [e for e, own in zip(entries, names, strict=True) if not wanted or own & wanted]
+
+
+def slugs(names: Iterable[str]) -> Iterator[str]:
+    """File names that are safe, and distinct even where case does not count."""
+    taken = {"index", "measured"}
+    for name in names:
+        slug = identifier(name[:80])
+        while slug.lower() in taken:
+            slug += "_"
+        taken.add(slug.lower())
+        yield slug

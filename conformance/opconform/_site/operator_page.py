@@ -1,0 +1,237 @@
+"""An operator's page: what the library says of it, joined with its contract."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from docutils import nodes
+
+from opconform._report.terminal import counted
+from opconform._site import markup
+from opconform._site.calls import worked
+from opconform._site.example import example, function_path
+from opconform._site.markup import Cell, Inline, code, para
+from opconform._site.measured import operator_results
+from opconform._site.model import Entry, Site
+from opconform._site.plot import plot
+from opconform._site.rows import Row
+from opconform._site.values import value_tables
+from opnative import OpDescription
+from opnative._info import AttrInfo, TensorInfo
+from opnative._schema import identifier
+from opref import Operator
+from opref._parts import MAX_RANK
+from opref.declare import Attr, Input, Output
+
+_MOST_ROWS = 40
+_KINDS = {"ints": "list of int", "floats": "list of float"}
+
+
+def operator_page(site: Site, entry: Entry) -> nodes.section:
+    op, description = entry.contract, entry.description
+    call = worked(op) if op else None
+    parts: dict[str, Sequence[nodes.Node]] = {
+        "Formula": [markup.block(op.formula)] if op and op.formula else [],
+        "Curve": plot(call) if call else [],
+        "Parameters": _parameters(entry),
+        "Example": example(site, entry, call) if call else [],
+        "Boundary and special values": value_tables(call) if call else [],
+        "Dtypes": [_dtypes(op)] if op else [],
+        "Constraints and status codes": [_constraints(op)] if op else [],
+        "Variants": _variants(op) if op else [],
+        "Error bound": _bound(op) if op else [],
+        "In the library's words": markup.prose(description.summary) if op and description else [],
+        "Measured results": operator_results(site, entry),
+        "Cases": _rows(site.rows.get(entry.key, [])) if entry.key else [],
+    }
+    text = markup.prose(entry.text)
+    return markup.section(
+        entry.name,
+        *text[:1],
+        markup.block(_signature(entry), "python"),
+        markup.note(*_whereabouts(site, entry)),
+        *text[1:],
+        *(markup.section(title, *body) for title, body in parts.items() if body),
+        anchor="operator",
+    )
+
+
+def _signature(entry: Entry) -> str:
+    op, description = entry.contract, entry.description
+    words, outputs = [], []
+    if op:
+        words = [identifier(p.name) + "=None" * p.optional for p in op.inputs]
+        words += [
+            identifier(a.name) + f"={a.default!r}" * (a.default is not None) for a in op.attrs
+        ]
+        outputs = [identifier(part.name) for part in op.outputs]
+    elif description:
+        arguments = (*description.inputs, *description.parameters)
+        words = ["*" * a.is_list + a.python_name + "=..." * a.optional for a in arguments]
+        outputs = [identifier(output.name) for output in description.outputs]
+    name = description.python_name if description and not op else identifier(entry.name)
+    returns = f" -> {', '.join(outputs)}" * bool(outputs)
+    line = f"{name}({', '.join(words)}){returns}"
+    if len(line) <= 84:
+        return line
+    lines = [""]
+    for word in words:
+        if len(lines[-1]) + len(word) > 76:
+            lines.append("")
+        lines[-1] += f" {word},"
+    return "\n".join([f"{name}(", *(f"   {text}" for text in lines), f"){returns}"])
+
+
+def _whereabouts(site: Site, entry: Entry) -> list[Inline]:
+    op = entry.contract
+    links = [link for d in entry.descriptions for link in _functions(site, d)]
+    if op and site.is_bundled(op):
+        links.append(code(f"opref.{op.name}"))
+    found = markup.joined(links, " · ")
+    if not entry.description:
+        found.append(f" {site.library.path.name} has no kernel for this operator.")
+    elif not op:
+        found.append(" No contract covers this operator: all here is the library's own account.")
+    if op and op.gradient:
+        forward = next((e for e in site.entries.values() if e.key == op.gradient.forward), None)
+        name = markup.page_link(forward.page, forward.name) if forward else op.gradient.forward
+        found += [" · the gradient of ", name]
+    return found
+
+
+def _functions(site: Site, description: OpDescription) -> Iterator[nodes.Node]:
+    full = f"{description.namespace}.{description.python_name}"
+    wrapper = description.python_name.lstrip("_")
+    for root in ("nd", "sym"):
+        if description.namespace == "_internal" and wrapper in site.wrappers:
+            target = short = f"contrib.{wrapper}"
+        else:
+            target, short = full, function_path(description)
+        yield markup.function_link(f"{site.package}.{root}.{target}", f"{root}.{short}")
+
+
+def _parameters(entry: Entry) -> list[nodes.Node]:
+    """Types come from the contract. The words are the library's, and then the contract's."""
+    op, description = entry.contract, entry.description
+    groups: dict[str, list[tuple[str, str, list[str]]]] = {}
+    info = description.info if description else None
+    if op:
+        theirs: Sequence[Sequence[TensorInfo | AttrInfo]]
+        theirs = (info.inputs, info.attrs, info.outputs) if info else ((), (), ())
+        ours: Sequence[Sequence[Input | Attr | Output]] = (op.inputs, op.attrs, op.outputs)
+        for title, parts, said in zip(("Input", "Attribute", "Output"), ours, theirs, strict=True):
+            words = {part.name: part.description for part in said}
+            groups[title] = [(p.name, _type(p), _merged(words.get(p.name, ""), p)) for p in parts]
+    elif description:
+        listed = (description.inputs, description.parameters, description.outputs)
+        for title, arguments in zip(("Input", "Attribute", "Output"), listed, strict=True):
+            groups[title] = [
+                (a.name, a.type.replace("NDArray-or-Symbol", "tensor"), [a.description])
+                for a in arguments
+            ]
+    return [
+        markup.table(
+            [title, "Type", "Meaning"],
+            [[code(name), kind, _meaning(texts)] for name, kind, texts in rows],
+            "opc-parameters",
+        )
+        for title, rows in groups.items()
+        if rows
+    ]
+
+
+def _merged(theirs: str, part: Input | Attr | Output) -> list[str]:
+    return [theirs] if part.doc.rstrip(".") in theirs else [theirs, part.doc]
+
+
+def _meaning(texts: Sequence[str]) -> nodes.Node:
+    first, *rest = [text for text in texts if text] or [""]
+    return markup.box("", *markup.prose(first), *(markup.note("Contract: ", t) for t in rest))
+
+
+def _type(part: Input | Attr | Output) -> str:
+    if isinstance(part, Attr):
+        kind = " | ".join(map(repr, part.choices)) or _KINDS.get(part.kind, part.kind)
+        return f"{kind}, required" if part.default is None else f"{kind} = {part.default!r}"
+    words = ["list of tensors" if part.many else "tensor"]
+    if isinstance(part, Output):
+        return ", ".join(words + [f"updates {part.updates}"] * bool(part.updates))
+    flags = {"optional": part.optional, "read when planning": part.const, "one value": part.scalar}
+    return ", ".join(words + [word for word, applies in flags.items() if applies])
+
+
+def _dtypes(op: Operator) -> nodes.Node:
+    """Signatures are folded: equal columns into one, then rows that differ in one column."""
+    names = [part.name for part in op.inputs] + [f"→ {part.name}" for part in op.outputs]
+    columns: dict[tuple[str, ...], list[str]] = {}
+    for name, *dtypes in zip(names, *(s.inputs + s.outputs for s in op.signatures), strict=True):
+        columns.setdefault(tuple(dtypes), []).append(name)
+    for attr in sorted({name for signature in op.signatures for name in signature.attrs}):
+        values = tuple(str(signature.attrs.get(attr, "any")) for signature in op.signatures)
+        columns.setdefault(values, []).append(f"= {attr}")
+    rows: list[tuple[tuple[str, ...], ...]] = [
+        tuple((dtype,) for dtype in row) for row in zip(*columns, strict=True)
+    ]
+    for i in reversed(range(len(columns))):
+        merged: dict[tuple[tuple[str, ...], ...], tuple[str, ...]] = {}
+        for row in rows:
+            merged[row[:i] + row[i + 1 :]] = merged.get(row[:i] + row[i + 1 :], ()) + row[i]
+        rows = [(*rest[:i], dtypes, *rest[i:]) for rest, dtypes in merged.items()]
+    head = [
+        ", ".join(group).replace(", →", " →", 1).replace(", →", ",") for group in columns.values()
+    ]
+    body = [[markup.joined(map(code, dict.fromkeys(cell)), " ") for cell in row] for row in rows]
+    return markup.table([title.replace(", =", " =") for title in head], body)
+
+
+def _constraints(op: Operator) -> nodes.Node:
+    rules = [
+        *op.constraints,
+        *(f"Refused: {refusal.text}." for refusal in op.refusals),
+        f"The dtypes are among those above, and no rank exceeds {MAX_RANK}.",
+    ]
+    rows: list[list[Cell]] = [[rule, code("161002")] for rule in rules]
+    rows.append(["No required tensor is null.", code("161001")])
+    return markup.table(["Rule", "Status if broken"], rows)
+
+
+def _variants(op: Operator) -> list[nodes.Node]:
+    if not op.variants:
+        return []
+    intro = "Real kernels differ here. A backend that follows one of these names it in its profile."
+    return [
+        para(intro),
+        markup.definitions((code(v.name), markup.prose(v.doc)) for v in op.variants),
+    ]
+
+
+def _bound(op: Operator) -> list[nodes.Node]:
+    if not op.bound:
+        return [para("None: every result is exact, or correctly rounded.")]
+    terms = (
+        "u is the unit roundoff of the compute type: 2^-24, also for 16-bit tensors, and 2^-53 for "
+        "float64. A result passes if it is the rounding of some number within the bound."
+    )
+    return [*markup.prose(op.bound), *[markup.note(terms)] * (not op.bound.startswith("Exact"))]
+
+
+def _rows(rows: Sequence[Row]) -> list[nodes.Node]:
+    found: list[nodes.Node] = []
+    for file, group in itertools.groupby(rows[:_MOST_ROWS], lambda row: row.file):
+        shown = list(group)
+        cases = counted(sum(row.cases for row in shown), "case")
+        found.append(para(f"{counted(len(shown), 'row')} of ", code(file), f", making {cases}."))
+        found.append(markup.table(["Row", "Cells"], map(_row, shown), "opc-rows"))
+    if len(rows) > _MOST_ROWS:
+        found.append(markup.note(f"{len(rows) - _MOST_ROWS:,} more rows are not shown."))
+    return found
+
+
+def _row(row: Row) -> list[Cell]:
+    cells = {name: text for name, text in row.cells.items() if name != "op_name"}
+    title = cells.pop("testcase_name", "")
+    where = markup.note(f"line {row.line}, {counted(row.cases, 'case')}")
+    lines = [
+        para(markup.span("opc-column", name), " ", text[:600] + "..." * (len(text) > 600))
+        for name, text in cells.items()
+    ]
+    return [markup.box("", para(title[:200]), where), markup.box("opc-cells", *lines)]

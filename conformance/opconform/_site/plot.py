@@ -1,0 +1,119 @@
+"""The curve of an operator of one variable, as inline SVG in the theme's colours."""
+
+import html
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from docutils import nodes
+
+from opconform._site import markup
+from opconform._site.calls import Worked, evaluate, settings, spelled
+from opconform._site.values import typical
+from opref._dtypes import Array, is_float, round_to, widen
+
+_WIDTH, _HEIGHT = 640, 260
+_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 624, 22, 232
+_REACH = 4.0
+_POINTS = 481
+
+
+@dataclass(frozen=True)
+class _Axis:
+    low: float
+    high: float
+    start: int
+    end: int
+
+    def place(self, value: Array | float) -> Array:
+        share = (np.asarray(value) - self.low) / (self.high - self.low)
+        return np.asarray(self.start + share * (self.end - self.start))
+
+    def ticks(self, most: int) -> list[float]:
+        span = self.high - self.low
+        unit = 10.0 ** math.floor(math.log10(span / most))
+        step = next(unit * k for k in (1, 2, 5, 10) if span / (unit * k) <= most)
+        first, last = math.ceil(self.low / step), math.floor(self.high / step)
+        return [i * step for i in range(first, last + 1)]
+
+
+def plot(call: Worked) -> list[nodes.Node]:
+    """Nothing unless one float input decides one float output, apart from an incoming gradient."""
+    op, dtypes = call.op, call.signature
+    held = op.gradient.grad if op.gradient else None
+    free = [i for i, part in enumerate(op.inputs) if part.name != held]
+    floats = all(map(is_float, dtypes.inputs + dtypes.outputs))
+    if not (op.elementwise and floats and len(free) == len(op.outputs) == 1) or op.random:
+        return []
+    part = op.inputs[free[0]]
+    if part.many:
+        return []
+    low, high = part.domain or (-_REACH, _REACH)
+    if low < _REACH and high > -_REACH:
+        low, high = max(low, -_REACH), min(high, _REACH)
+    x = np.linspace(low, high, _POINTS)
+    columns = [x if i in free else np.full_like(x, v) for i, v in enumerate(typical(call))]
+    slots = [round_to(column, d) for column, d in zip(columns, dtypes.inputs, strict=True)]
+    y, *others = (
+        widen(evaluate(op, slots, call.required_attrs, name)[0][0])
+        for name in (None, *(variant.name for variant in op.variants))
+    )
+    if low == high or np.isfinite(y).sum() < 2:
+        return []
+    across, up = _Axis(low, high, _LEFT, _RIGHT), _Axis(*_extent(y), _BOTTOM, _TOP)
+    with np.errstate(invalid="ignore"):  # a variant that differs at a few points would not show
+        visible = {
+            variant.name: other
+            for variant, other in zip(op.variants, others, strict=True)
+            if (np.abs(up.place(other) - up.place(y)) > 2).sum() > 4
+        }
+    shapes = [
+        *_frame(across, up, part.name, op.outputs[0].name),
+        *(_curve(across, up, x, other, "variant") for other in visible.values()),
+        _curve(across, up, x, y, "curve"),
+    ]
+    label = html.escape(f"{op.outputs[0].name} against {part.name}")
+    svg = (
+        f'<svg class="opc-plot" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label}">'
+        f"{''.join(shapes)}</svg>"
+    )
+    fixed = spelled(({held: 1} if held else {}) | settings(op, call.required_attrs))
+    caption = f"With {fixed}. " * bool(fixed) + f"Dashed: {', '.join(visible)}." * bool(visible)
+    return [nodes.raw("", svg, format="html"), *[markup.note(caption)] * bool(caption)]
+
+
+def _extent(y: Array) -> tuple[float, float]:
+    """The values' range, less what a pole would add to it."""
+    least, low, high, most = np.percentile(y[np.isfinite(y)], [0, 2, 98, 100])
+    reach = (high - low) / 2 or math.inf
+    low, high = max(least, low - reach), min(most, high + reach)
+    margin = (high - low) * 0.08 or max(1, abs(high))
+    return float(low - margin), float(high + margin)
+
+
+def _frame(across: _Axis, up: _Axis, x_name: str, y_name: str) -> Iterator[str]:
+    for tick in across.ticks(10):
+        at, style = f"{across.place(tick):.1f}", "grid" if tick else "axis"
+        yield f'<path class="{style}" d="M{at} {_TOP}V{_BOTTOM}"/>'
+        yield f'<text x="{at}" y="{_BOTTOM + 15}" text-anchor="middle">{tick:g}</text>'
+    for tick in up.ticks(6):
+        at, style = f"{up.place(tick):.1f}", "grid" if tick else "axis"
+        yield f'<path class="{style}" d="M{_LEFT} {at}H{_RIGHT}"/>'
+        yield f'<text x="{_LEFT - 8}" y="{at}" dy="4" text-anchor="end">{tick:g}</text>'
+    yield f'<text class="name" x="{_LEFT}" y="{_TOP - 9}">{html.escape(y_name)}</text>'
+    where = f'x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 1}" text-anchor="middle"'
+    yield f'<text class="name" {where}>{html.escape(x_name)}</text>'
+
+
+def _curve(across: _Axis, up: _Axis, x: Array, y: Array, style: str) -> str:
+    """The pen lifts at a jump, and where the curve leaves the frame."""
+    xs, ys = across.place(x), up.place(y)
+    inside = (ys >= _TOP) & (ys <= _BOTTOM)
+    steps = np.abs(np.diff(np.where(inside, ys, np.nan), prepend=np.nan))
+    around = np.pad(np.nan_to_num(steps), 2)
+    # An isolated value, such as sign(0), makes two steps in a row.
+    smooth = steps <= 3 + 4 * np.maximum(around[:-4], around[4:])
+    moves = (f"{'L' if smooth[i] else 'M'}{xs[i]:.1f} {ys[i]:.1f}" for i in np.flatnonzero(inside))
+    path = "".join(move + "h0" * move.startswith("M") for move in moves)
+    return f'<path class="{style}" d="{path}"/>'

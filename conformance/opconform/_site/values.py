@@ -1,0 +1,208 @@
+"""The table of boundary and special values, computed by the reference."""
+
+from collections.abc import Iterator, Sequence
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+from docutils import nodes
+
+from opconform._sampling import boundary_points
+from opconform._site import markup
+from opconform._site.calls import Worked, evaluate, settings, spelled
+from opref import Refused, _slots
+from opref._attrs import Attrs
+from opref._dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to, widen
+from opref.declare import Estimate
+
+
+class Point(NamedTuple):
+    """A value for each input, and what is special about them."""
+
+    inputs: tuple[Any, ...]
+    remark: str
+    attrs: Attrs
+
+
+def value_tables(call: Worked) -> list[nodes.Node]:
+    op = call.op
+    if op.random:
+        return []
+    if not op.elementwise or any(part.many for part in op.inputs):
+        return _disturbed(call)
+    crossed = len(op.inputs) == 2 and len(op.outputs) == 1 and not op.gradient
+    points = [*_boundaries(call), *_pinned(call), *([] if crossed else _extremes(call))]
+    dtypes = " and ".join(dict.fromkeys(call.signature.inputs))
+    attrs = spelled(settings(op, call.required_attrs))
+    return [
+        markup.para(f"Computed by the reference in {dtypes}", attrs and f", with {attrs}", "."),
+        *([_grid(call)] if crossed else []),
+        *([_listing(call, points)] if points else []),
+    ]
+
+
+def typical(call: Worked) -> list[Any]:
+    """An unremarkable value of each input, to hold it at while another varies."""
+    op, values = call.op, list[Any]()
+    for part, slot, dtype in zip(op.inputs, call.slots, call.signature.inputs, strict=True):
+        if slot is None or not slot.size:
+            values.append(None if part.optional else 1)
+        elif op.gradient and part.name == op.gradient.grad:
+            values.append(1)
+        else:
+            values.append(0.5 if len(op.inputs) < 3 and is_float(dtype) else slot.flat[0])
+    return values
+
+
+def number(value: Any) -> str:
+    """The shortest text that tells a value from its neighbours."""
+    array = np.asarray(value)
+    if not is_float(dtype_name(array.dtype)):
+        return str(array.item())
+    text = str(array[()] if array.dtype.kind == "f" else widen(array)[()])
+    return text.removesuffix(".0").replace("nan", "NaN")
+
+
+def _specials(dtype: str) -> list[Any]:
+    if is_float(dtype):
+        return [-inf, -1, -0.0, 0.0, 1, inf, nan]
+    if dtype == "bool":
+        return [False, True]
+    limits = np.iinfo(DTYPES[dtype])
+    return sorted({limits.min, max(limits.min, -1), 0, 1, limits.max})
+
+
+def _varied(call: Worked, index: int, value: Any, remark: str) -> Point:
+    inputs = typical(call)
+    inputs[index] = value
+    return Point(tuple(inputs), remark, call.required_attrs)
+
+
+def _boundaries(call: Worked) -> Iterator[Point]:
+    op = call.op
+    for i, (part, dtype) in enumerate(zip(op.inputs, call.signature.inputs, strict=True)):
+        attrs = {a.name: a.coerce(settings(op, call.required_attrs)[a.name]) for a in op.attrs}
+        points = boundary_points(op, part.name, attrs) if is_float(dtype) else []
+        for point, declared in zip(points, op.boundaries.get(part.name, ()), strict=False):
+            name = declared if isinstance(declared, str) else "a boundary"
+            at = round_to(point, dtype)
+            near = len(points) <= 3 and np.isfinite(at)  # more would drown the table
+            if near:
+                yield _varied(call, i, np.nextafter(at, round_to(-inf, dtype)), "one step below")
+            yield _varied(call, i, at, f"{part.name} on {name}")
+            if near:
+                yield _varied(call, i, np.nextafter(at, round_to(inf, dtype)), "one step above")
+
+
+def _pinned(call: Worked) -> Iterator[Point]:
+    for special in call.op.specials:
+        inputs = (*special.inputs, *[None] * len(call.op.inputs))[: len(call.op.inputs)]
+        own = {k: v for k, v in special.attrs.items() if call.required_attrs.get(k) != v}
+        yield Point(inputs, spelled(own), {**call.required_attrs, **special.attrs})
+
+
+def _extremes(call: Worked) -> Iterator[Point]:
+    few = len(call.op.inputs) < 3
+    for i, (usual, dtype) in enumerate(zip(typical(call), call.signature.inputs, strict=True)):
+        if usual is not None and (few or is_float(dtype)):
+            for value in _specials(dtype) if few and usual != 1 else _specials(dtype)[-2:]:
+                yield _varied(call, i, value, "")
+            if call.op.inputs[i].scalar:
+                yield _varied(call, i, 0, "")
+
+
+def _slots_at(call: Worked, inputs: Sequence[Any]) -> list[Array | None]:
+    pairs = zip(inputs, call.signature.inputs, strict=True)
+    return [None if value is None else round_to([value], dtype) for value, dtype in pairs]
+
+
+def _texts(output: Array, estimate: Estimate) -> list[str]:
+    free = np.broadcast_to(estimate.unspecified, output.shape).ravel()
+    signed = np.broadcast_to(estimate.signed_zero, output.shape).ravel()
+    texts = []
+    for i, value in enumerate(output.ravel()):
+        others = [np.broadcast_to(a, output.shape).flat[i] for a in estimate.alternatives]
+        values = [value, *(round_to(other, dtype_name(output.dtype)) for other in others)]
+        either = is_float(dtype_name(output.dtype)) and not signed[i]
+        words = ["±0" if either and v == 0 else number(v) for v in values]
+        texts.append("unspecified" if free[i] else " or ".join(dict.fromkeys(words)))
+    return texts
+
+
+def _results(
+    call: Worked, slots: Sequence[Any], attrs: Attrs, variant: str | None = None
+) -> list[str]:
+    try:
+        flat = evaluate(call.op, slots, attrs, variant)
+    except Refused:
+        return ["refused"] * len(call.op.outputs)
+    grouped = _slots.group(call.op.outputs, [", ".join(_texts(*output)) for output in flat])
+    return [slot if isinstance(slot, str) else "; ".join(slot) for slot in grouped]
+
+
+def _listing(call: Worked, points: Sequence[Point]) -> nodes.Node:
+    op = call.op
+    rows: dict[tuple[str, ...], list[str]] = {}
+    variants = [variant.name for variant in op.variants]
+    for inputs, remark, attrs in points:
+        slots = _slots_at(call, inputs)
+        shown = ["absent" if x is None else number(x[0]) for x in slots]
+        results = _results(call, slots, attrs)
+        others = [_results(call, slots, attrs, name) for name in variants]
+        remarks = [remark] * bool(remark) + [
+            f"{name}: {', '.join(other)}"
+            for name, other in zip(variants, others, strict=True)
+            if other != results
+        ]
+        rows.setdefault((*shown, spelled(attrs)), [*shown, *results, "; ".join(remarks)])
+    given = len(op.inputs)
+    head = [*(part.name for part in op.inputs), *(part.name for part in op.outputs)]
+    remarked = any(row[-1] for row in rows.values())
+    body: markup.Rows = [
+        [
+            *row[:given],
+            *(markup.span("opc-result", text) for text in row[given:-1]),
+            *[markup.span("opc-remark", row[-1])] * remarked,
+        ]
+        for row in rows.values()
+    ]
+    return markup.table([*head, *[""] * remarked], body, "opc-values")
+
+
+def _grid(call: Worked) -> nodes.Node:
+    (first, second), dtypes = call.op.inputs, call.signature.inputs
+    down, across = ([round_to(v, dtype) for v in _specials(dtype)] for dtype in dtypes)
+
+    def result(a: Array, b: Array) -> nodes.Node:
+        text = _results(call, _slots_at(call, (a, b)), call.required_attrs)[0]
+        return markup.span("opc-result", text)
+
+    rows: markup.Rows = [[number(a), *(result(a, b) for b in across)] for a in down]
+    corner = f"{first.name} ↓  {second.name} →"
+    return markup.table([corner, *map(number, across)], rows, "opc-values")
+
+
+def _disturbed(call: Worked) -> list[nodes.Node]:
+    """For operators that mix elements: the example, with its first input made extreme."""
+    op, dtype = call.op, call.signature.inputs[0]
+    part = op.inputs[0]
+    first = call.slots[0][0] if part.many else call.slots[0]
+    if first is None or not first.size:
+        return []
+    changes: list[tuple[str, Any, Any]] = [("The example", slice(0), 0)]
+    if is_float(dtype):
+        changes += [(f"First element {number(v)}", 0, v) for v in (nan, inf, -inf)]
+        changes += [("All -inf", ..., -inf), ("All -0", ..., -0.0)]
+        changes += [("All the largest finite value", ..., finfo(dtype).max)]
+    else:
+        changes += [(f"All {value}", ..., value) for value in _specials(dtype)]
+    rows: markup.Rows = []
+    for title, where, value in changes:
+        changed = first.copy()
+        changed.reshape(-1)[where] = value
+        slots = [[changed, *call.slots[0][1:]] if part.many else changed, *call.slots[1:]]
+        results = _results(call, slots, call.attrs)
+        rows.append([markup.span("opc-remark", title), *results])
+    intro = f"Computed by the reference from the example above, with changes to {part.name}."
+    head = [part.name, *(output.name for output in op.outputs)]
+    return [markup.para(intro), markup.table(head, rows, "opc-values")]
