@@ -10,6 +10,7 @@ from opconform._errors import UsageError, hint
 _BUILT_IN = {
     "cpu": ("opconform._backends.native:NativeBackend", "cpu"),
     "lib": ("opconform._backends.native:NativeBackend", "lib:FILE.so"),
+    "torch": ("opconform._backends.torch.backend:TorchBackend", "torch[:DEVICE]"),
     "py": ("opconform._backends.python:PythonBackend", "py:FILE.py"),
 }
 

@@ -11,6 +11,16 @@ from opref._attrs import Attrs
 from opref._slots import expand
 
 
+def changed_attrs(op: Operator, attrs: Attrs) -> set[str]:
+    """The attributes that a backend cannot leave out: those away from their defaults."""
+    return {
+        attr.name
+        for attr in op.attrs
+        if (attr.default is None or attrs[attr.name] != attr.coerce(attr.default))
+        and not (op.random and attr.name == "seed")
+    }
+
+
 @dataclass(frozen=True)
 class Invocation:
     """One call. Tensors are flat and in the contract's order; `attrs` has every attribute.
@@ -27,13 +37,7 @@ class Invocation:
     api: str | None = None
 
     def changed_attrs(self) -> set[str]:
-        """The attributes that a backend cannot leave out: those away from their defaults."""
-        return {
-            attr.name
-            for attr in self.op.attrs
-            if (attr.default is None or self.attrs[attr.name] != attr.coerce(attr.default))
-            and not (self.op.random and attr.name == "seed")
-        }
+        return changed_attrs(self.op, self.attrs)
 
     @property
     def in_place(self) -> bool:

@@ -22,7 +22,9 @@ def add_to(commands: options.Commands) -> None:
         metavar="PATH",
         help="case files or folders (default: bundled)",
     )
-    add("--backend", metavar="NAME", help="cpu (default), lib:FILE.so or py:FILE.py")
+    add(
+        "--backend", metavar="NAME", help="cpu (default), lib:FILE.so, torch[:DEVICE] or py:FILE.py"
+    )
     options.add_filters(parser)
     options.add_probes(parser)
     options.add_plugins(parser)

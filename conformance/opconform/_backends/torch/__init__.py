@@ -1,0 +1,31 @@
+"""`torch[:DEVICE]`: PyTorch's own kernels, writing into the harness's guarded buffers."""
+
+import importlib.util
+from collections.abc import Sequence
+
+if importlib.util.find_spec("torch") is None:
+    raise ImportError("PyTorch is not installed: run `pip install 'opconform[torch]'`")
+
+import torch
+
+from opconform._backends.spelling import spell
+from opconform._backends.torch import activations, arithmetic, structured
+from opconform._backends.torch.forms import Prepared
+from opref import Operator
+from opref._attrs import Attrs
+
+TABLE = {**activations.TABLE, **arithmetic.TABLE, **structured.TABLE}
+
+
+def prepare(
+    op: Operator,
+    inputs: Sequence[torch.Tensor | None],
+    outputs: Sequence[torch.Tensor],
+    attrs: Attrs,
+) -> Prepared:
+    """The PyTorch call for a contract's call, with nothing left to work out, or `Unsupported`.
+
+    Tensors are flat, and `attrs` has every attribute. The call returns the results. They are
+    `outputs`, except where PyTorch has no kernel that writes to a given tensor.
+    """
+    return spell("PyTorch", TABLE, op, inputs, outputs, attrs)
