@@ -9,7 +9,7 @@ from pathlib import Path
 import nox
 
 nox.needs_version = ">=2025.2.9"
-nox.options.sessions = ["conformance", "tests", "lint", "types", "docs"]
+nox.options.sessions = ["conformance", "tests", "mutants", "lint", "types", "docs"]
 nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
@@ -142,6 +142,13 @@ def bench(session: nox.Session) -> None:
     if not session.posargs:
         for script in ("call_cost", "import_time", "harness"):
             session.run("python", f"benchmarks/{script}.py")
+
+
+@nox.session
+def mutants(session: nox.Session) -> None:
+    """Planted faults must be caught and named, and correct kernels pass. See `-- --help`."""
+    install(session, native=False)
+    session.run("python", "-m", "mutants", *session.posargs, env={"PYTHONPATH": "tests"})
 
 
 @nox.session

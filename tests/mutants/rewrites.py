@@ -1,0 +1,78 @@
+"""Looks for false alarms: probes that fail on the baseline, or on a correct rewrite of it."""
+
+import functools
+import os
+
+import opref
+from mutants.catalogue import REWRITES, VARIABLE
+from opconform._backends import load_backend
+from opconform._backends.base import Unsupported
+from opconform._buffers import POISONS
+from opconform._checks.bias import biased
+from opconform._checks.values import wrong_values
+from opconform._data import draw, rng_for, unprepared
+from opconform._examination import examine
+from opconform._probes import probes
+from opconform._settings import Settings
+from opconform._trial import Trial
+
+# The groups that vary the values. The others vary where the same kind of values lie.
+_VALUE_GROUPS = ("dtype", "value", "slice", "accumulate", "bias", "attribute")
+
+
+def rewrites_of(op_name):
+    return [rewrite.name for rewrite in REWRITES if op_name in rewrite.ops]
+
+
+def alarms(op_name, backend_name, seed, everything):
+    """The number of verdicts given, and a line for each false alarm.
+
+    Unless `everything` is set, only values are judged, and only on the probes aimed at them.
+    """
+    op, backend, settings = opref.get(op_name), load_backend(backend_name), Settings(seed=seed)
+    verdicts, found = 0, []
+    for case in probes(op) if everything else _seeded(op_name):
+        try:
+            findings = _judge(case, op, backend, settings, everything)
+        except Unsupported:
+            continue
+        verdicts += len(findings)
+        for name, each in findings.items():
+            found += [f"{name}, --case {case.id} --seed {seed}: {f.message}" for f in each[:1]]
+    return verdicts, found
+
+
+def _judge(case, op, backend, settings, everything):
+    """A rewrite shares the baseline's loads and stores, so it is spared the second run."""
+    findings, names = {}, rewrites_of(op.name)
+    if everything:
+        evidence = examine(case, op, backend, settings)
+        findings["baseline"] = evidence.findings
+        call, inputs, estimates = evidence.call, evidence.inputs, evidence.estimates
+    else:
+        names = ["baseline", *names]
+        call, inputs = draw(case, op, settings.seed)
+        estimates = op.evaluate(call, inputs)
+    if call is None or not names:  # an invalid call has no values
+        return findings
+    trial = Trial(case, op, call.attrs, inputs)
+    for name in names:
+        os.environ[VARIABLE] = name
+        try:
+            run = trial.run(backend, POISONS[0])
+        finally:
+            del os.environ[VARIABLE]
+        findings[name] = [*run.findings, *wrong_values(op, inputs, estimates, run.outputs)]
+        if case.conditions.unbiased:
+            for buffer, estimate, got in zip(trial.outputs, estimates, run.outputs, strict=True):
+                findings[name] += biased(buffer.label, estimate, got)
+    return findings
+
+
+@functools.cache
+def _seeded(op_name):
+    def data(case, seed):
+        return [x.tobytes() for x in unprepared(case, rng_for(case.id, seed)) if x is not None]
+
+    cases = probes(opref.get(op_name), _VALUE_GROUPS)
+    return [case for case in cases if data(case, 1) != data(case, 2)]
