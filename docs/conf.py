@@ -1,6 +1,7 @@
 """The project's own site. `nox -s docs` builds it."""
 
 from pathlib import Path
+from typing import Any
 
 from docutils import nodes
 from sphinx.application import Sphinx
@@ -39,6 +40,13 @@ def _test_every_session(app: Sphinx, doctree: nodes.document) -> None:
             block.attributes.update(testnodetype="doctest", groups=["default"])
 
 
+def _collapse_sidebar(app: Sphinx, page: str, template: str, context: Any, doctree: Any) -> None:
+    """Listing every operator on every page would slow the build a good deal."""
+    toctree = context["toctree"]
+    context["toctree"] = lambda **options: toctree(**options | {"collapse": True})
+
+
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _list_other_pages)
     app.connect("doctree-read", _test_every_session)
+    app.connect("html-page-context", _collapse_sidebar, priority=100)

@@ -15,7 +15,7 @@ from opconform._site import markup
 from opconform._site.calls import Worked, evaluate
 from opconform._site.model import Entry, Site
 from opnative import NativeError, OpDescription
-from opnative._schema import NAMESPACES, identifier
+from opnative._schema import identifier
 from opref import _slots
 from opref._dtypes import Array, dtype_name, is_float, widen
 from opref._estimate import rejected
@@ -29,15 +29,17 @@ def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
     attrs = {**call.attrs, **({"seed": call.attrs.get("seed", 0)} if op.random else {})}
     names = [identifier(part.name, _TAKEN) for part in op.inputs]
     function = f"opref.{op.name}" if site.is_bundled(op) else "reference"
+    native = list[str]()
+    if entry.description and not entry.disagreements:
+        native += _on_library(site, entry.description, call, attrs, names)
     lines = [">>> import numpy as np", *[">>> import opref"] * site.is_bundled(op)]
+    lines += [f">>> from {site.package} import nd"] * bool(native)
     for name, part, slot in zip(names, op.inputs, call.slots, strict=True):
         lines.append(f">>> {name} = {_source(slot, plain=part.const)}")
     golden = _slots.group(op.outputs, [x for x, _ in evaluate(op, call.slots, attrs)])
     outputs = [identifier(part.name, _TAKEN + tuple(names)) for part in op.outputs]
-    lines += _shown(_call(function, names, attrs), outputs, golden)
-    if entry.description and not entry.disagreements:
-        lines += _on_library(site, entry.description, call, attrs, names)
-    found: list[nodes.Node] = [_doctest("\n".join(lines))]
+    lines += _shown(function, _arguments(names, attrs), outputs, golden)
+    found: list[nodes.Node] = [_doctest("\n".join(lines + native))]
     if not site.is_bundled(op):
         setup = (
             "from opconform._plugins.catalogue import catalogue\n"
@@ -51,39 +53,35 @@ def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
 def _on_library(
     site: Site, description: OpDescription, call: Worked, attrs: dict[str, Any], names: list[str]
 ) -> list[str]:
-    op, path = call.op, function_path(description)
+    op, path = call.op, site.function(description)
     slots = copy.deepcopy(call.slots)  # a kernel may update its state in place
     given = [
         slot.tolist() if part.const and slot is not None else slot
         for part, slot in zip(op.inputs, slots, strict=True)
     ]
-    labels = [
+    labels: list[Any] = [
         [f"{name}[{i}]" for i in range(len(slot))] if part.many else name
         for name, part, slot in zip(names, op.inputs, slots, strict=True)
     ]
     python_names = {a.name: a.python_name for a in description.parameters}
     keywords = {python_names.get(name, name): value for name, value in attrs.items()}
     function: Any = functools.reduce(getattr, path.split("."), site.library.nd)
+    if not site.wrapper(description):  # which takes its lists whole
+        given, labels = _slots.flatten(op.inputs, given), _slots.flatten(op.inputs, labels)
+    else:
+        labels = list(names)
     try:
-        result = function(*_slots.flatten(op.inputs, given), **keywords)
+        result = function(*given, **keywords)
     except NativeError:  # no kernel for this dtype, or no device here
         return []
     returned = [part for part in op.outputs if not part.updates] or list(op.outputs)
     flat = list(result) if isinstance(result, list | tuple) else [result]
     _judge(description.name, call, dict(zip(_labels(returned, flat), flat, strict=True)))
-    text = _call(f"nd.{path}", _slots.flatten(op.inputs, labels), keywords)
-    if len(returned) > 1 and not any(part.many for part in returned):
-        shown = _shown(text, [identifier(p.name, _TAKEN + tuple(names)) for p in returned], flat)
-    else:
-        shown = _shown(text, [""], [result])
-    return [f">>> from {site.package} import nd", *shown]
-
-
-def function_path(description: OpDescription) -> str:
-    """The shortest name of an operator's function below `nd` and `sym`."""
-    name = description.python_name
-    short = description.namespace == "op" and name not in (*NAMESPACES, "var", "Group", "Symbol")
-    return name if short else f"{description.namespace}.{name}"
+    arguments = _arguments(labels, keywords)
+    if len(returned) == 1 or any(part.many for part in returned):
+        return list(_shown(f"nd.{path}", arguments, [""], [result]))
+    outputs = [identifier(part.name, _TAKEN + tuple(names)) for part in returned]
+    return list(_shown(f"nd.{path}", arguments, outputs, flat))
 
 
 def _labels(parts: Sequence[Any], flat: Sequence[Any]) -> list[str]:
@@ -101,23 +99,26 @@ def _judge(name: str, call: Worked, results: dict[str, Array]) -> None:
             logger.warning("%s", printable(text), type="opconform", subtype="example")
 
 
-def _call(function: str, inputs: Sequence[str], attrs: dict[str, Any]) -> str:
-    keywords = [
-        f"{name}={_literal(value)}"
-        if identifier(name) == name
-        else f"**{{{name!a}: {_literal(value)}}}"
-        for name, value in attrs.items()
+def _arguments(inputs: Sequence[str], attrs: dict[str, Any]) -> list[str]:
+    return [
+        *inputs,
+        *(
+            f"{name}={_literal(value)}"
+            if identifier(name) == name
+            else f"**{{{name!a}: {_literal(value)}}}"
+            for name, value in attrs.items()
+        ),
     ]
-    return f"{function}({', '.join([*inputs, *keywords])})"
 
 
-def _shown(call: str, names: Sequence[str], values: Sequence[Any]) -> Iterator[str]:
-    if len(values) == 1:
-        yield from (f">>> {call}", repr(values[0]))
-        return
-    yield f">>> {', '.join(names)} = {call}"
+def _shown(
+    function: str, arguments: Sequence[str], names: Sequence[str], values: Sequence[Any]
+) -> Iterator[str]:
+    targets = f"{', '.join(names)} = " * (len(values) > 1)
+    yield ">>> " + markup.call_text(targets + function, arguments).replace("\n", "\n... ")
     for name, value in zip(names, values, strict=True):
-        yield from (f">>> {name}", repr(value))
+        yield from [f">>> {name}"] * bool(targets)
+        yield repr(value)
 
 
 def _source(slot: Any, *, plain: bool) -> str:
@@ -137,6 +138,8 @@ def _literal(value: Any) -> str:
         if not is_float(dtype_name(array.dtype)):
             return repr(array.item())
         value = float(str(array[()])) if array.dtype.kind == "f" else float(widen(array))
+        if np.isfinite(value) and repr(value) != "-0.0":  # -0 would lose its sign
+            return repr(value).removesuffix(".0")
     if isinstance(value, float) and not np.isfinite(value):
         return f'float("{value}")'
     return ascii(value)

@@ -104,3 +104,16 @@ def first_sentence(text: str) -> str:
     paragraph = " ".join(re.split(r"\n\s*\n", text.strip())[0].split())
     sentence = re.split(r"(?<=[^.]{3}\.) (?=[A-Z])", paragraph)[0]
     return sentence if len(sentence) <= 200 else sentence[:197] + "..."
+
+
+def call_text(function: str, arguments: Sequence[str], after: str = "") -> str:
+    """A call on one line, or on as many as the page's width needs."""
+    line = f"{function}({', '.join(arguments)}){after}"
+    if len(line) <= 78:
+        return line
+    lines = [""]
+    for argument in arguments:
+        if lines[-1] and len(lines[-1]) + len(argument) > 72:
+            lines.append("")
+        lines[-1] += f" {argument},"
+    return "\n".join([f"{function}(", *(f"   {text}" for text in lines), f"){after}"])

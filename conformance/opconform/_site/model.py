@@ -16,10 +16,11 @@ from opconform._site.agreement import disagreements
 from opconform._site.evidence import Backend, read_evidence
 from opconform._site.rows import Row, read_rows
 from opnative import OpDescription
-from opnative._schema import identifier
+from opnative._schema import NAMESPACES, identifier
 from opref import Operator
 
 FOLDER = "operators"
+_CONTROL_FLOW = ("foreach", "while_loop", "cond")  # ours do not call MXNet's of these names
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,19 @@ class Site:
     @cached_property
     def rows(self) -> Mapping[str, list[Row]]:
         return read_rows(self.case_paths, self.contracts)
+
+    def wrapper(self, description: OpDescription) -> str | None:
+        """The function that people call in place of an internal operator's own, if any."""
+        name = description.python_name.lstrip("_")
+        wrapped = description.namespace == "_internal" and name in self.wrappers
+        return f"contrib.{name}" if wrapped and name not in _CONTROL_FLOW else None
+
+    def function(self, description: OpDescription) -> str:
+        """The name by which people reach an operator below `nd` and `sym`."""
+        name = description.python_name
+        if description.namespace == "op" and name not in (*NAMESPACES, "var", "Group", "Symbol"):
+            return name
+        return self.wrapper(description) or f"{description.namespace}.{name}"
 
     def is_bundled(self, contract: Operator) -> bool:
         return opref.operators().get(contract.name) is contract

@@ -8,7 +8,7 @@ from docutils import nodes
 from opconform._report.terminal import counted
 from opconform._site import markup
 from opconform._site.calls import worked
-from opconform._site.example import example, function_path
+from opconform._site.example import example
 from opconform._site.markup import Cell, Inline, code, para
 from opconform._site.measured import operator_results
 from opconform._site.model import Entry, Site
@@ -70,15 +70,7 @@ def _signature(entry: Entry) -> str:
         outputs = [identifier(output.name) for output in description.outputs]
     name = description.python_name if description and not op else identifier(entry.name)
     returns = f" -> {', '.join(outputs)}" * bool(outputs)
-    line = f"{name}({', '.join(words)}){returns}"
-    if len(line) <= 84:
-        return line
-    lines = [""]
-    for word in words:
-        if len(lines[-1]) + len(word) > 76:
-            lines.append("")
-        lines[-1] += f" {word},"
-    return "\n".join([f"{name}(", *(f"   {text}" for text in lines), f"){returns}"])
+    return markup.call_text(name, words, returns)
 
 
 def _whereabouts(site: Site, entry: Entry) -> list[Inline]:
@@ -99,20 +91,16 @@ def _whereabouts(site: Site, entry: Entry) -> list[Inline]:
 
 
 def _functions(site: Site, description: OpDescription) -> Iterator[nodes.Node]:
-    full = f"{description.namespace}.{description.python_name}"
-    wrapper = description.python_name.lstrip("_")
+    target = site.wrapper(description) or f"{description.namespace}.{description.python_name}"
     for root in ("nd", "sym"):
-        if description.namespace == "_internal" and wrapper in site.wrappers:
-            target = short = f"contrib.{wrapper}"
-        else:
-            target, short = full, function_path(description)
-        yield markup.function_link(f"{site.package}.{root}.{target}", f"{root}.{short}")
+        text = f"{root}.{site.function(description)}"
+        yield markup.function_link(f"{site.package}.{root}.{target}", text)
 
 
 def _parameters(entry: Entry) -> list[nodes.Node]:
-    """Types come from the contract. The words are the library's, and then the contract's."""
+    """Types come from the contract. Of two descriptions, the fuller one is shown."""
     op, description = entry.contract, entry.description
-    groups: dict[str, list[tuple[str, str, list[str]]]] = {}
+    groups: dict[str, list[tuple[str, str, str]]] = {}
     info = description.info if description else None
     if op:
         theirs: Sequence[Sequence[TensorInfo | AttrInfo]]
@@ -120,32 +108,25 @@ def _parameters(entry: Entry) -> list[nodes.Node]:
         ours: Sequence[Sequence[Input | Attr | Output]] = (op.inputs, op.attrs, op.outputs)
         for title, parts, said in zip(("Input", "Attribute", "Output"), ours, theirs, strict=True):
             words = {part.name: part.description for part in said}
-            groups[title] = [(p.name, _type(p), _merged(words.get(p.name, ""), p)) for p in parts]
+            groups[title] = [
+                (p.name, _type(p), max(p.doc, words.get(p.name, ""), key=len)) for p in parts
+            ]
     elif description:
         listed = (description.inputs, description.parameters, description.outputs)
         for title, arguments in zip(("Input", "Attribute", "Output"), listed, strict=True):
             groups[title] = [
-                (a.name, a.type.replace("NDArray-or-Symbol", "tensor"), [a.description])
+                (a.name, a.type.replace("NDArray-or-Symbol", "tensor"), a.description)
                 for a in arguments
             ]
     return [
         markup.table(
             [title, "Type", "Meaning"],
-            [[code(name), kind, _meaning(texts)] for name, kind, texts in rows],
+            [[code(name), kind, markup.box("", *markup.prose(text))] for name, kind, text in rows],
             "opc-parameters",
         )
         for title, rows in groups.items()
         if rows
     ]
-
-
-def _merged(theirs: str, part: Input | Attr | Output) -> list[str]:
-    return [theirs] if part.doc.rstrip(".") in theirs else [theirs, part.doc]
-
-
-def _meaning(texts: Sequence[str]) -> nodes.Node:
-    first, *rest = [text for text in texts if text] or [""]
-    return markup.box("", *markup.prose(first), *(markup.note("Contract: ", t) for t in rest))
 
 
 def _type(part: Input | Attr | Output) -> str:

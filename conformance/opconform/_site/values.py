@@ -89,7 +89,7 @@ def _boundaries(call: Worked) -> Iterator[Point]:
             near = len(points) <= 3 and np.isfinite(at)  # more would drown the table
             if near:
                 yield _varied(call, i, np.nextafter(at, round_to(-inf, dtype)), "one step below")
-            yield _varied(call, i, at, f"{part.name} on {name}")
+            yield _varied(call, i, at, f"on {name}")
             if near:
                 yield _varied(call, i, np.nextafter(at, round_to(inf, dtype)), "one step above")
 
@@ -150,7 +150,7 @@ def _listing(call: Worked, points: Sequence[Point]) -> nodes.Node:
         results = _results(call, slots, attrs)
         others = [_results(call, slots, attrs, name) for name in variants]
         remarks = [remark] * bool(remark) + [
-            f"{name}: {', '.join(other)}"
+            f"variant {name} gives {', '.join(other)}"
             for name, other in zip(variants, others, strict=True)
             if other != results
         ]
