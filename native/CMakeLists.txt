@@ -106,6 +106,7 @@ if(SKBUILD_STATE STREQUAL "wheel") # a checkout uses these folders where they li
             PATTERN __pycache__ EXCLUDE)
   endforeach()
 endif()
+add_subdirectory(src/aclnn)
 
 if(OPCONFORM_TESTS)
   enable_testing()

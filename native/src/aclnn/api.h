@@ -1,0 +1,104 @@
+// How an aclnn function is defined: its C parameters, and the kernel call that they stand for.
+#pragma once
+
+#include "status.h"
+
+#pragma GCC visibility push(default)
+namespace aclcpu {
+
+struct Dims {
+  const int64_t* data;
+  int64_t size;
+
+  bool operator==(Dims other) const {
+    for (int64_t i = 0; i < size && size == other.size; ++i) {
+      if (data[i] != other.data[i]) return false;
+    }
+    return size == other.size;
+  }
+};
+
+// Each throws 161001 for NULL.
+aclDataType dtype_of(const aclTensor* tensor);
+Dims shape_of(const aclTensor* tensor);
+Dims values_of(const aclIntArray* array);
+long double value_of(const aclScalar* scalar);
+
+// A kernel's tensor. A NULL aclTensor stays NULL, for the kernel to accept or refuse.
+struct Operand {
+  enum Form {
+    kEnd,
+    kTensor,
+    kList,
+    kInts,     // an aclIntArray, as an int64 tensor
+    kNumber,   // a 0-d tensor with the dtype of the first input
+    kAxis,     // a 0-d int64 tensor
+    kAllAxes,  // every axis of the first input
+    kScratch   // an output that the caller does not want
+  };
+
+  Operand(Form form = kEnd, long double number = 0) : form(form), number(number) {}
+  Operand(const aclTensor* tensor) : form(kTensor), handle(tensor) {}
+  Operand(const aclTensorList* list) : form(kList), handle(list) {}
+  Operand(const aclIntArray* array) : form(kInts), handle(array) {}
+  Operand(const aclScalar* scalar) : form(kNumber), number(value_of(scalar)) {}
+
+  Form form;
+  const void* handle = nullptr;
+  long double number = 0;
+};
+
+// A kernel's attribute. A number, an aclDataType included, takes the type that the kernel declares.
+struct Attr {
+  Attr() = default;
+  Attr(const char* name, double number) : name(name), number(number) {}
+  Attr(const char* name, const aclScalar* scalar) : name(name), number(double(value_of(scalar))) {}
+  Attr(const char* name, const char* text) : name(name), text(text) {
+    if (!text) fail(ACLNN_ERR_PARAM_NULLPTR, "%s is NULL", name);
+  }
+
+  const char* name = nullptr;
+  const char* text = nullptr;
+  double number = 0;
+};
+
+// Optional inputs at the end and attributes with defaults may be left out.
+struct Call {
+  const char* kernel;  // NULL for a call that has nothing to do
+  Operand inputs[12];
+  Operand outputs[3];
+  Attr attrs[4] = {};
+  aclnnStatus refusal = ACLNN_ERR_PARAM_INVALID;  // what the kernel's 161002 becomes
+};
+
+aclnnStatus first_phase(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
+                        Call (*describe)(const void*), const void* arguments) noexcept;
+aclnnStatus second_phase(const char* function, void* workspace, uint64_t workspace_size,
+                         aclOpExecutor* executor, aclrtStream stream) noexcept;
+
+}  // namespace aclcpu
+#pragma GCC visibility pop
+
+// Opens the definition of aclnn<Name>GetWorkspaceSize, which CMakeLists.txt declares in
+// aclnnop/aclnn_<header>.h, and defines aclnn<Name>.
+#define ACLNN_OP(header, Name, ...)                                                               \
+  aclnnStatus aclnn##Name(void* memory, uint64_t size, aclOpExecutor* plan, aclrtStream stream) { \
+    return second_phase(__func__, memory, size, plan, stream);                                    \
+  }                                                                                               \
+  aclnnStatus aclnn##Name##GetWorkspaceSize(__VA_ARGS__, uint64_t* workspaceSize,                 \
+                                            aclOpExecutor** executor)
+
+// The body of such a definition. The argument makes a Call, and may throw.
+#define PLAN(...)                                              \
+  const auto describe = [&]() -> Call { return __VA_ARGS__; }; \
+  return first_phase(                                          \
+      __func__, workspaceSize, executor,                       \
+      [](const void* f) { return (*static_cast<decltype(&describe)>(f))(); }, &describe)
+
+#define ACLNN_UNARY(header, Name, kernel) \
+  ACLNN_OP(header, Name, const aclTensor* self, aclTensor* out) { PLAN({kernel, {self}, {out}}); }
+
+#define ACLNN_BINARY(header, Name, kernel)                                                \
+  ACLNN_OP(header, Name, const aclTensor* self, const aclTensor* other, aclTensor* out) { \
+    PLAN({kernel, {self, other}, {out}});                                                 \
+  }
