@@ -83,6 +83,21 @@ class Plugin(Protocol):
 
 
 @dataclass(frozen=True)
+class ApiRow:
+    """What a row of the aclnn dialect says of the C call, beyond the contract's view of it.
+
+    Attributes:
+        outputs: Where the outputs stand among the function's tensor parameters.
+        absent: Likewise, the tensors that the row leaves out.
+        scalar_dtypes: The column as it is written.
+    """
+
+    outputs: tuple[int, ...]
+    absent: tuple[int, ...]
+    scalar_dtypes: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
 class Conditions:
     """What a probe asks for beyond two checked runs.
 
@@ -133,6 +148,7 @@ class Case:
     warnings: tuple[str, ...] = ()
     plugin: Plugin | None = None
     conditions: Conditions = Conditions()
+    api_row: ApiRow | None = field(default=None, compare=False)
 
     @property
     def tensors(self) -> list[Tensor]:

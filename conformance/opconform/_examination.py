@@ -44,6 +44,7 @@ def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> E
         tensor.memory is not Memory.GUARDED for tensor in case.tensors
     ):
         raise Unsupported("the backend does not run on the harness's own memory")
+    backend.admit(case)
     if case.conditions.refusal:
         return Evidence(list(_invalid_call(case, op, backend, *case.conditions.refusal)))
     if earlier := case.conditions.earlier:

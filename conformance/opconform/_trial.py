@@ -57,7 +57,9 @@ class Trial:
         for buffer, values in contents.items():
             buffer.reset(poison, values)
         case = self._case
-        call = Invocation(self._op, self._inputs, self.outputs, self._attrs, workspace, case.api)
+        call = Invocation(
+            self._op, self._inputs, self.outputs, self._attrs, workspace, case.api, case.api_row
+        )
         findings = _call(backend, call, toward_zero)
         written = set(self.outputs)
         outputs = {}

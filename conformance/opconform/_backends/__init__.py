@@ -11,6 +11,8 @@ _BUILT_IN = {
     "cpu": ("opconform._backends.native:NativeBackend", "cpu"),
     "lib": ("opconform._backends.native:NativeBackend", "lib:FILE.so"),
     "torch": ("opconform._backends.torch.backend:TorchBackend", "torch[:DEVICE]"),
+    "aclnn": ("opconform._backends.aclnn:AclnnBackend", "aclnn"),
+    "aclnn-cpu": ("opconform._backends.aclnn:StandInBackend", "aclnn-cpu"),
     "py": ("opconform._backends.python:PythonBackend", "py:FILE.py"),
 }
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 
 from opconform._buffers import Buffer
+from opconform._case import ApiRow, Case
 from opref import Operator
 from opref._attrs import Attrs
 from opref._slots import expand
@@ -35,6 +36,7 @@ class Invocation:
     attrs: Attrs
     workspace: Callable[[int], Buffer]
     api: str | None = None
+    api_row: ApiRow | None = None
 
     def changed_attrs(self) -> set[str]:
         return changed_attrs(self.op, self.attrs)
@@ -73,10 +75,21 @@ class Backend(ABC):
 
     # Probes that need an ability which the backend lacks are `unsupported`.
     abilities = Ability(0)
+    # How many devices `--devices` may choose from.
+    device_count = 0
 
     def describe(self) -> str:
         """How the backend runs here, for the head of a report."""
         return ""
+
+    def use_device(self, device: int) -> None:  # noqa: B027 (optional)
+        """Run later calls on this one of `device_count` devices."""
+
+    def admit(self, case: Case) -> None:  # noqa: B027
+        """Raise `Unsupported` here, if the case alone tells, to save drawing its data."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the constructor took. Called when the worker ends in good order."""
 
     @abstractmethod
     def run(self, call: Invocation) -> None:

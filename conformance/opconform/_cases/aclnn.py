@@ -1,5 +1,6 @@
 """Rows that call a function by its own parameters, which an `Api` maps to a contract."""
 
+import dataclasses
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opconform._aclnn_apis import Api, Inexpressible, Param
-from opconform._case import Case, default_aliases
+from opconform._case import ApiRow, Case, default_aliases
 from opconform._cases import attributes, draft, dtypes, entries
 from opconform._cases.draft import Draft
 from opconform._cases.entries import Slots, members, needed
@@ -87,9 +88,21 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
     if len(call.outputs) != len(outputs):
         raise Problem("a list of outputs cannot be mapped", "api_name", Status.UNSUPPORTED)
     tolerances = draft.tolerances(row, Slots.as_written(outputs))
-    return draft.finish(
-        row, op, call, inputs, outputs, default_aliases(op, call), attrs, tolerances
+    aliases = default_aliases(op, call)
+    case = draft.finish(row, op, call, inputs, outputs, aliases, attrs, tolerances)
+    if not api.name.startswith("aclnn"):
+        return case
+    api_row = ApiRow(
+        _output_positions(api),
+        tuple(i for i, tensor in enumerate(tensors.values()) if tensor is None),
+        tuple(row.parse("scalar_dtypes", entries.words)),
     )
+    return dataclasses.replace(case, api_row=api_row)
+
+
+def _output_positions(api: Api) -> tuple[int, ...]:
+    tensors = (param for param in api.params if param.is_tensor)
+    return tuple(i for i, param in enumerate(tensors) if param.output is not None)
 
 
 def _tensors(row: Row, api: Api, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,7 +112,7 @@ def _tensors(row: Row, api: Api, given: Mapping[str, Any]) -> dict[str, Any]:
     if len(written) != len(params):
         names = ", ".join(param.name for param in params)
         raise Problem(f"{len(written)} shapes for the tensors ({names})", "tensor_view_shapes")
-    outputs = tuple(i for i, param in enumerate(params) if param.output is not None)
+    outputs = _output_positions(api)
     if output_slots(row, len(params)) not in ((), outputs):
         row.warn("output_tensor_indexes", f"the outputs of {api.name} are {outputs}")
     slots = Slots.as_written(written)

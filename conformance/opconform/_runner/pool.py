@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
@@ -17,6 +18,7 @@ from opconform._result import Result
 from opconform._runner import worker
 from opconform._runner.batch import Batch
 from opconform._runner.deaths import death, ending, harness_error
+from opconform._runner.devices import Seats
 from opconform._settings import Settings
 
 # Batches handed out per worker: enough that none waits for the parent.
@@ -34,14 +36,18 @@ class Pool:
     Together, the cases that run at one time need at most `memory` bytes.
     """
 
-    def __init__(self, settings: Settings, jobs: int, memory: int) -> None:
+    def __init__(
+        self, settings: Settings, jobs: int, memory: int, devices: tuple[int, ...] = ()
+    ) -> None:
         self._settings, self._jobs, self._memory = settings, jobs, memory
         # A fork of this threaded process could inherit a held lock; a fork server has none.
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["opconform._runner.preload"])
         self._progress = worker.Progress(context.RawArray("i", jobs * _DEPTH))
+        self._locks = tempfile.NamedTemporaryFile() if devices else None  # noqa: SIM115
+        seats = Seats(devices, jobs, self._locks.name) if self._locks else None
         self._pool = ProcessPool(
-            jobs, initializer=worker.start, initargs=[self._progress], context=context
+            jobs, initializer=worker.start, initargs=[self._progress, seats], context=context
         )
         self._loaded = self._pool.schedule(worker.describe, [settings], timeout=_LOAD_TIMEOUT)
 
@@ -83,6 +89,8 @@ class Pool:
     def close(self) -> None:
         self._pool.stop()  # type: ignore[no-untyped-call]
         self._pool.join()
+        if self._locks:
+            self._locks.close()
 
     def _lost(self, case: Case, slot: int, error: BaseException) -> Result:
         if not isinstance(error, ProcessExpired | TimeoutError):

@@ -30,6 +30,7 @@ class Logistics:
     """How a run is carried out. None of it changes the verdict on a case that runs."""
 
     jobs: int | None = None
+    devices: tuple[int, ...] = ()
     scheduler: str | None = None
     max_elements: int | None = None
     max_memory: int | None = None
@@ -87,11 +88,13 @@ def exit_code(statuses: Collection[Status], note: Callable[[str], None]) -> int:
 
 
 def _workers(settings: Settings, how: Logistics, memory: int) -> "Pool | Cluster":
+    if how.scheduler and how.devices:
+        raise UsageError("--devices chooses among this machine's, so --scheduler cannot go with it")
     if how.scheduler:
         from opconform._runner.cluster import Cluster
 
         return Cluster(settings, how.scheduler)
-    return Pool(settings, how.jobs or usable_cpus(), memory)
+    return Pool(settings, how.jobs or len(how.devices) or usable_cpus(), memory, how.devices)
 
 
 def _earlier(how: Logistics) -> Stored | None:

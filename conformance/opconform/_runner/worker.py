@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import multiprocessing
+import multiprocessing.util
 import os
 import signal
 import threading
@@ -12,10 +12,12 @@ from enum import IntEnum
 from opconform._backends import load_backend
 from opconform._backends.base import Backend, Invocation
 from opconform._case import Case
+from opconform._errors import UsageError
 from opconform._execute import execute
 from opconform._plugins.catalogue import catalogue
 from opconform._result import Finding, Result, Status, result_of
 from opconform._runner.batch import Batch
+from opconform._runner.devices import Seats
 from opconform._settings import Settings
 
 
@@ -45,11 +47,12 @@ class Progress:
 
 
 _progress = Progress([])
+_seats: Seats | None = None
 
 
-def start(progress: Progress) -> None:
-    global _progress
-    _progress = progress
+def start(progress: Progress, seats: Seats | None) -> None:
+    global _progress, _seats
+    _progress, _seats = progress, seats
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
@@ -74,7 +77,22 @@ def run_batch(batch: Batch, settings: Settings, slot: int) -> list[Result]:
     return results
 
 
-_backend = functools.cache(load_backend)
+@functools.cache
+def _backend(spec: str) -> Backend:
+    backend = load_backend(spec)
+    # Workers skip atexit, but run these when the pool stops them.
+    multiprocessing.util.Finalize(None, _close, [backend], exitpriority=0)
+    if _seats:
+        if (last := max(_seats.devices)) >= (count := backend.device_count):
+            known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
+            raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
+        backend.use_device(_seats.claim())
+    return backend
+
+
+def _close(backend: Backend) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the pool kills a worker that takes too long
+    backend.close()
 
 
 def _run_case(case: Case, backend: Backend, settings: Settings) -> Result:

@@ -74,7 +74,7 @@ ACLNN_OP(clamp, Clamp, const aclTensor* self, const aclScalar* clipValueMin,
 
 // ---- Several tensors ----
 
-ACLNN_BINARY(div, Div, "real_div")
+ACLNN_BINARY(div, Div, dtype_of(self) == ACL_DOUBLE ? "div" : "real_div")
 ACLNN_BINARY(mul, Mul, "mul")
 
 ACLNN_OP(add, Add, const aclTensor* self, const aclTensor* other, const aclScalar* alpha,

@@ -1,0 +1,135 @@
+"""An installed CANN, or the bundled stand-in for one, through the aclnn C interface."""
+
+import functools
+import sys
+from typing import Any
+
+from opconform._aclnn_apis import Api, Inexpressible
+from opconform._backends import aclnn_arguments
+from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
+from opconform._buffers import NoRoom
+from opconform._case import Case
+from opnative._aclnn.call import invoke
+from opnative._aclnn.installation import Function, Installation, Unavailable, load, stand_in_home
+from opnative._aclnn.runtime import Runtime
+from opnative._errors import ERR_NO_KERNEL, LoadError, NativeError
+
+_OUT_OF_MEMORY = 207001
+_INNER_STEP_FAILED = 561103
+
+
+class AclnnBackend(Backend):
+    abilities = Ability.STATUS_CODES
+
+    def __init__(self, installation: Installation | None = None) -> None:
+        self._installation = installation or Installation.from_environment()
+        self._runtime = Runtime(self._installation)
+        self._find = functools.cache(self._look_up)
+        self._busy = False
+        try:
+            # Passing over a broken package would test the built-in kernels in its place.
+            for package in (self._installation.built_in, *self._installation.custom):
+                load(package.libraries[0])
+            self.device_count = self._runtime.device_count()
+            if not self.device_count:
+                raise LoadError(f"{self._installation.home} finds no device")
+            self._chip = self._runtime.describe()
+        except Exception:
+            self.close()
+            raise
+
+    def describe(self) -> str:
+        custom = "".join(f", {package.root}" for package in self._installation.custom)
+        return f"{self._chip}, {self._installation.home}{custom}"
+
+    def use_device(self, device: int) -> None:
+        self._runtime.reset()
+        self._runtime.device = device
+
+    def close(self) -> None:
+        if self._busy:  # interrupted inside a call: the driver cleans up after the process
+            return
+        try:
+            self._runtime.close()
+        except NativeError as error:
+            print(f"opconform: {error}", file=sys.stderr)
+
+    def admit(self, case: Case) -> None:
+        if not aclnn_arguments.entries(case.op, case.api) and not case.api_row:
+            raise Unsupported(f"no aclnn function is known to run {case.op}")
+        for tensor in case.tensors:
+            if tensor.size and tensor.view and min(tensor.view.strides, default=0) < 0:
+                raise Unsupported("aclnn cannot describe negative strides")
+
+    def run(self, call: Invocation) -> None:
+        self._busy = True
+        try:
+            api, function, arguments = self._choose(call)
+            self._invoke(call, function, arguments)
+        except (Unavailable, Inexpressible) as reason:
+            raise Unsupported(str(reason)) from None
+        except NativeError as error:
+            raise _verdict(error, api, call) from None
+        finally:
+            self._busy = False
+
+    def _invoke(self, call: Invocation, function: Function, arguments: list[Any]) -> None:
+        try:
+            invoke(
+                self._runtime,
+                function,
+                arguments,
+                lambda size: aclnn_arguments.memory_of(call.workspace(size)),
+            )
+        finally:
+            if reports := self._runtime.audit():
+                raise Rejected(f"aclnn-cpu reports: {reports}")
+
+    def _choose(self, call: Invocation) -> tuple[Api | None, Function, list[Any]]:
+        """The first of the operator's functions that can make the call and is installed."""
+        entries = aclnn_arguments.entries(call.op.name, call.api)
+        if not entries and call.api and call.api_row:
+            if isinstance(function := self._find(call.api), str):
+                raise Unsupported(function)
+            return None, function, aclnn_arguments.by_header(function, call, call.api_row)
+        reasons = []
+        for api in entries:
+            try:
+                arguments = aclnn_arguments.by_table(api, call)
+            except Inexpressible as reason:
+                reasons.append(str(reason))
+                continue
+            if isinstance(function := self._find(api.name), str):
+                reasons.append(function)
+                continue
+            aclnn_arguments.check_signature(api, function)
+            return api, function, arguments
+        raise Unsupported("; ".join(reasons) or f"no aclnn function is known to run {call.op.name}")
+
+    def _look_up(self, name: str) -> Function | str:
+        """The function, or why there is none."""
+        try:
+            return self._installation.find(name)
+        except Unavailable as reason:
+            return str(reason)
+
+
+class StandInBackend(AclnnBackend):
+    """Custom packages are left out, since theirs are kernels for an NPU."""
+
+    def __init__(self) -> None:
+        super().__init__(Installation.at(stand_in_home()))
+
+    def describe(self) -> str:
+        return self._chip
+
+
+def _verdict(error: NativeError, api: Api | None, call: Invocation) -> Exception:
+    if error.status == ERR_NO_KERNEL:
+        return Unsupported(str(error))
+    if error.status == _OUT_OF_MEMORY and error.message.startswith("aclrtMalloc"):
+        return NoRoom(str(error))
+    late = api and api.checks_out_late and error.status == _INNER_STEP_FAILED
+    if late and aclnn_arguments.has_wrong_output(call):
+        return Unsupported(f"no status is laid down for a wrong output: {error}")
+    return Rejected(str(error), error.status)

@@ -1,0 +1,150 @@
+"""Turns an invocation into an aclnn function's arguments, by the table or by the header alone."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from opconform._aclnn_apis import APIS, Api, Inexpressible, Tensors, arguments
+from opconform._backends.base import Invocation
+from opconform._buffers import Buffer
+from opconform._case import ApiRow
+from opconform._cases.dtypes import supported
+from opconform._cases.row import Problem
+from opconform._layouts import dense_strides
+from opnative._aclnn.call import Memory, Tensor
+from opnative._aclnn.headers import Parameter
+from opnative._aclnn.installation import Function, Unavailable
+from opref._dtypes import Array, round_to
+from opref._parts import Call, Spec
+from opref._slots import group
+
+_TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
+
+
+@functools.cache
+def entries(op: str, named: str | None) -> tuple[Api, ...]:
+    """The table's ways to run `op`. A row that names an aclnn function gets no other."""
+    only = named if named and named.startswith("aclnn") else None
+    return tuple(api for api in APIS if api.op == op and only in (None, api.name))
+
+
+def check_signature(api: Api, function: Function) -> None:
+    """A parameter may be renamed, but not retyped, nor take a name that belongs elsewhere."""
+    listed = tuple(Parameter(param.type, param.name) for param in api.params)
+    if listed == function.parameters:
+        return
+    names = {name for param in api.params for name in (param.name, param.target)}
+    if len(listed) != len(function.parameters) or any(
+        found.type != param.type or found.name in names - {param.name, param.target}
+        for param, found in zip(api.params, function.parameters, strict=True)
+    ):
+        raise Unavailable(
+            f"{function.header} declares {function}, which was not called: "
+            f"{api.op} is known to run as ({', '.join(map(str, listed))})"
+        )
+
+
+def by_table(api: Api, call: Invocation) -> list[Any]:
+    outputs = tuple(Spec(buffer.tensor.shape, buffer.tensor.dtype) for buffer in call.outputs)
+    inputs = [buffer.array if buffer else None for buffer in call.inputs]
+    values = arguments(api, call.op, Call(_input_specs(call), outputs, call.attrs), inputs)
+    dtypes = _scalar_dtypes(call.api_row)
+    for i, (param, value) in enumerate(zip(api.params, values, strict=True)):
+        if isinstance(value, Tensors):
+            buffers = call.inputs if value.side == "inputs" else call.outputs
+            tensors = [_tensor(buffers[position]) for position in value.positions]
+            values[i] = tensors if param.type == "aclTensorList*" else next(iter(tensors), None)
+        elif param.type == "aclScalar*":
+            values[i] = _scalar(value, next(dtypes))
+    return values
+
+
+def by_header(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
+    """For a function outside the table: tensors in the row's order, the rest by their C names."""
+    slots: list[Any] = list(group(call.op.inputs, call.inputs))
+    for position, slot in zip(row.outputs, group(call.op.outputs, call.outputs), strict=True):
+        slots.insert(position, None if position in row.absent else slot)
+    wanted = ["aclTensorList*" if isinstance(slot, list) else "aclTensor*" for slot in slots]
+    declared = [p.type for p in function.parameters if p.type in _TENSOR_TYPES]
+    if len(wanted) != len(declared) or any(
+        slot is not None and a != b for slot, a, b in zip(slots, wanted, declared, strict=True)
+    ):
+        raise Inexpressible(f"the row's tensors do not fit {function} in {function.header}")
+    values: list[Any] = []
+    dtypes = _scalar_dtypes(row)
+    for parameter in function.parameters:
+        if parameter.type not in _TENSOR_TYPES:
+            values.append(_attribute(function, parameter, call, dtypes))
+        elif isinstance(slot := slots.pop(0), list):
+            values.append(list(map(_tensor, slot)))
+        else:
+            values.append(_tensor(slot))
+    return values
+
+
+def has_wrong_output(call: Invocation) -> bool:
+    planned = call.op.plan(_input_specs(call), call.attrs).outputs
+    return planned != tuple(Spec(out.tensor.shape, out.tensor.dtype) for out in call.outputs)
+
+
+def memory_of(buffer: Buffer) -> Memory:
+    return Memory(buffer.raw, buffer.start)
+
+
+def _input_specs(call: Invocation) -> tuple[Spec | None, ...]:
+    return tuple(Spec(x.tensor.shape, x.tensor.dtype, x.array) if x else None for x in call.inputs)
+
+
+def _tensor(buffer: Buffer | None) -> Tensor | None:
+    if buffer is None:
+        return None
+    shape, view = buffer.tensor.shape, buffer.tensor.view if buffer.tensor.size else None
+    strides, storage = (view.strides, (view.storage,)) if view else (dense_strides(shape), shape)
+    return Tensor(memory_of(buffer), buffer.tensor.dtype, shape, strides, buffer.offset, storage)
+
+
+def _attribute(
+    function: Function, parameter: Parameter, call: Invocation, dtypes: Iterator[Any]
+) -> Any:
+    value = call.attrs.get(parameter.name)
+    if value is None and not (parameter.name.endswith("Optional") and "*" in parameter.type):
+        raise Inexpressible(f"{function.name} needs {parameter.name} among the row's attributes")
+    if parameter.type == "aclScalar*":
+        return _scalar(value, next(dtypes))
+    if parameter.type == "aclScalarList*":
+        given = next(dtypes)
+        each = given if isinstance(given, list | tuple) else itertools.repeat(given)
+        return None if value is None else list(map(_scalar, np.ravel(value).tolist(), each))
+    if parameter.type == "aclDataType" and isinstance(value, str):
+        return _dtype(value)
+    return value
+
+
+def _scalar_dtypes(row: ApiRow | None) -> Iterator[Any]:
+    """One for each scalar parameter, or None. A single entry stands for all."""
+    given = row.scalar_dtypes if row else ()
+    return itertools.chain(given, itertools.repeat(given[0] if len(given) == 1 else None))
+
+
+def _scalar(value: Any, dtype: Any) -> Array | None:
+    """Without a dtype, a float is a float32 if that holds it, as the contract's attributes are."""
+    if value is None:
+        return None
+    if not isinstance(value, int | float):
+        raise Inexpressible(f"an aclScalar cannot hold {value!r:.60}")
+    if dtype:
+        return np.asarray(round_to(value, _dtype(dtype)))
+    single = np.asarray(round_to(value, "float32"))
+    exact = isinstance(value, float) and (single.item() == value or math.isnan(value))
+    return single if exact else np.asarray(value)
+
+
+def _dtype(name: Any) -> str:
+    try:
+        return supported(str(name), "")
+    except Problem as problem:
+        raise Inexpressible(problem.cause) from None

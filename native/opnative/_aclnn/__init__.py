@@ -1,0 +1,1 @@
+"""A ctypes binding for CANN's aclnn C interface."""
