@@ -64,6 +64,8 @@ def site(tmp_path_factory):
         {"id": str(i), "op": "scaled_relu", "status": status, "dtype": dtype, "max_ulp": ulp}
         for i, (status, dtype, ulp) in enumerate(cases)
     ]
+    refusal = "probe/scaled_relu/invalid/bfloat16/rank-9"
+    lines.append({"id": refusal, "op": "scaled_relu", "status": "pass", "dtype": "bfloat16"})
     (folder / "mine.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     options = ["--plugin", PLUGIN, "--cases", "more.csv", "--results", "mine.jsonl"]
     run = docs(folder, "--library", library(folder), "--package", "mine", *options)
@@ -102,10 +104,11 @@ def test_outcomes_are_kept_apart_by_dtype(site):
         ["float32", "2 passed 1 not run 0.5 ULP"],
         ["float16", "1 failed 12 ULP"],
         ["bfloat16", "1 unsupported"],
+        ["refusals", "1 passed"],
     ]
     overview = table_rows(article(site, "operators/measured"))
-    assert overview[1] == [f"lib:<i>mine.so {MARKUP}", "2", "1", "1", "1"]
-    assert ["scaled_relu", "✓ f32 ✗ f16 ∅ bf16 12 ULP"] in overview
+    assert overview[1] == [f"lib:<i>mine.so {MARKUP}", "3", "1", "1", "1"]
+    assert ["scaled_relu", "✓ f32 ✗ f16 ∅ bf16 ✓ refusals 12 ULP"] in overview
 
 
 def test_a_rows_text_stays_text(site):
@@ -158,9 +161,12 @@ def test_a_signature_that_contradicts_the_contract_fails_the_build(tmp_path):
     assert message in done.stderr
 
 
-def test_a_kernel_that_gets_its_example_wrong_fails_the_build(tmp_path):
+def test_a_kernel_or_a_declaration_that_fails_on_its_example_fails_the_build(tmp_path):
+    broken = PLUGIN.read_text().replace("scaled_relu_", "broken").replace("scale * x)", "nothing)")
+    (tmp_path / "broken.py").write_text(broken)
     wrong = library(tmp_path, ("? 0 : scale * value", "? 1 : scale * value + 1"))
-    run = docs(tmp_path, "--library", wrong, "--plugin", PLUGIN)
+    run = docs(tmp_path, "--library", wrong, "--plugin", PLUGIN, "broken.py")
     assert run.code == 1
+    assert "the declaration of broken fails on its example: NameError" in run.err
     assert "scaled_relu fails its own example" in run.err
     assert not (tmp_path / "site").exists()

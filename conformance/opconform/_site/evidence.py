@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from opconform._errors import UsageError
+from opconform._probes import PREFIX, locate
 from opconform._report.results_file import read_results
 from opconform._result import FAULTS, Result, Status
 
 OUTCOMES = PASSED, FAILED, UNSUPPORTED, NOT_RUN = "passed", "failed", "unsupported", "not run"
+REFUSALS = "refusals"
 _OUTCOME = {
     **dict.fromkeys((*FAULTS, Status.XFAIL), FAILED),
     Status.PASS: PASSED,
@@ -39,7 +41,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Backend:
-    """`tallies` is by operator, then by dtype. `header` is that of its last file."""
+    """`tallies` is by operator, then by dtype or `REFUSALS`. `header` is that of its last file."""
 
     name: str
     header: Mapping[str, Any]
@@ -75,5 +77,7 @@ def _without_folders(backend: str) -> str:
 def _tallies(results: Iterable[Result]) -> dict[str, dict[str, Tally]]:
     groups: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
-        groups[result.op][result.dtype or "other"].append(result)
+        # Refusing a bad call says nothing about support for its dtype.
+        invalid = result.id.startswith(PREFIX) and locate(result.id)[1] == "invalid"
+        groups[result.op][REFUSALS if invalid else result.dtype or "other"].append(result)
     return {op: {d: Tally.of(rs) for d, rs in dtypes.items()} for op, dtypes in groups.items()}

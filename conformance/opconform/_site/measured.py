@@ -11,9 +11,10 @@ from opref._dtypes import DTYPES
 
 _MARKS = dict(zip(OUTCOMES, "✓✗∅·", strict=True))
 _NOTHING = "Nothing was measured: this site was built without results files."
-_ULPS = (
-    "The error is the largest of any finite result, in units in the last place of the output's "
-    "dtype; 0.5 is correct rounding. Where terms cancel, a correct result can be many ULPs off."
+_TERMS = (
+    'Cases count under their first tensor\'s dtype; "refusals" are invalid calls, which must get '
+    "the right status. The ULP figure is the farthest that a finite result lay from the correctly "
+    "rounded one. Where terms cancel or underflow, a result can be far off and within its bound."
 )
 
 
@@ -23,13 +24,13 @@ def operator_results(site: Site, entry: Entry) -> list[nodes.Node]:
         none = "Nothing was measured: the results files have no case of this operator."
         return [markup.para(none if site.backends else _NOTHING)]
     rows: markup.Rows = [
-        [markup.code(dtype), *(_counts(tallies.get(dtype, Tally())) for tallies in found)]
+        [dtype, *(_counts(tallies.get(dtype, Tally())) for tallies in found)]
         for dtype in _dtypes(entry, found)
     ]
     overview = markup.page_link(f"{FOLDER}/measured", "The overview")
     return [
         markup.table(["dtype", *(b.name for b in site.backends)], rows, "opc-measured"),
-        markup.note("Cases by their first tensor's dtype. ", overview, " describes the runs."),
+        markup.note(_TERMS, " ", overview, " describes the runs."),
     ]
 
 
@@ -48,17 +49,19 @@ def overview(site: Site) -> nodes.section:
         "Measured results",
         markup.para("What each backend did when it was run, whatever it claims to support."),
         _runs(site.backends),
-        markup.para(
-            *markup.joined(legend, " "),
-            " A dtype has failed if one of its cases did, even as a declared failure. Cases that "
-            "were skipped, or that the harness could not read or judge, count as not run.",
+        markup.para(*markup.joined(legend, " ")),
+        markup.note(
+            "A dtype has failed if one of its cases did, even as a declared failure. Otherwise it "
+            "has passed if any did; the operator's page has the counts. Cases that were skipped, "
+            "or that the harness could not read or judge, count as not run.",
         ),
-        markup.note(_ULPS),
+        markup.note(_TERMS),
         *(
             markup.section(title, _matrix(site, members), anchor=f"group-{i}")
             for i, (title, members) in enumerate(groups.items())
             if members
         ),
+        anchor="measured",
     )
 
 

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from docutils import nodes
+from sphinx.util import logging
 
-from opconform._report.terminal import counted
+from opconform._report.terminal import counted, printable
 from opconform._site import markup
 from opconform._site.calls import worked
 from opconform._site.example import example
@@ -28,13 +29,13 @@ _KINDS = {"ints": "list of int", "floats": "list of float"}
 
 def operator_page(site: Site, entry: Entry) -> nodes.section:
     op, description = entry.contract, entry.description
-    call = worked(op) if op else None
+    curve, session, values = _computed(site, entry)
     parts: dict[str, Sequence[nodes.Node]] = {
         "Formula": [markup.block(op.formula)] if op and op.formula else [],
-        "Curve": plot(call) if call else [],
+        "Curve": curve,
         "Parameters": _parameters(entry),
-        "Example": example(site, entry, call) if call else [],
-        "Boundary and special values": value_tables(call) if call else [],
+        "Example": session,
+        "Boundary and special values": values,
         "Dtypes": [_dtypes(op)] if op else [],
         "Constraints and status codes": [_constraints(op)] if op else [],
         "Variants": _variants(op) if op else [],
@@ -53,6 +54,19 @@ def operator_page(site: Site, entry: Entry) -> nodes.section:
         *(markup.section(title, *body) for title, body in parts.items() if body),
         anchor="operator",
     )
+
+
+def _computed(site: Site, entry: Entry) -> list[list[nodes.Node]]:
+    """The parts that run the declaration, which may be a user's."""
+    try:
+        if call := entry.contract and worked(entry.contract):
+            return [plot(call), example(site, entry, call), value_tables(call)]
+    except Exception as error:
+        if entry.contract and site.is_bundled(entry.contract):
+            raise
+        text = printable(f"the declaration of {entry.name} fails on its example: {error!r}")
+        logging.getLogger(__name__).warning("%s", text, type="opconform", subtype="example")
+    return [[], [], []]
 
 
 def _signature(entry: Entry) -> str:

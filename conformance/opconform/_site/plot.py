@@ -13,7 +13,7 @@ from opconform._site.calls import Worked, evaluate, settings, spelled
 from opconform._site.values import typical
 from opref._dtypes import Array, is_float, round_to, widen
 
-_WIDTH, _HEIGHT = 640, 260
+_WIDTH, _HEIGHT = 640, 266
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 624, 22, 232
 _REACH = 4.0
 _POINTS = 481

@@ -108,8 +108,8 @@ def _namespace(module: str, functions: Sequence[str]) -> str:
     return "".join(
         [
             _title(module.partition(".")[2]),
-            _block(f"currentmodule:: {module}"),
+            _block(f"automodule:: {module}"),
             _block("autosummary::", [":signatures: none", "", *functions]),
-            _block(f"automodule:: {module}", [f":members: {', '.join(functions)}"]),
+            *(_block(f"autofunction:: {name}") for name in functions),
         ]
     )

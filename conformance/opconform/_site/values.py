@@ -32,6 +32,8 @@ def value_tables(call: Worked) -> list[nodes.Node]:
         return _disturbed(call)
     crossed = len(op.inputs) == 2 and len(op.outputs) == 1 and not op.gradient
     points = [*_boundaries(call), *_pinned(call), *([] if crossed else _extremes(call))]
+    if len(op.inputs) == 1:
+        points.sort(key=lambda point: (np.isnan(float(point.inputs[0])), float(point.inputs[0])))
     dtypes = " and ".join(dict.fromkeys(call.signature.inputs))
     attrs = spelled(settings(op, call.required_attrs))
     return [
