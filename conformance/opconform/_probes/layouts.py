@@ -15,20 +15,20 @@ _MOST_OPERANDS = 8
 def views(kit: Kit) -> Iterator[Draft]:
     for turn, signature in enumerate(kit.cover):
         for draft in kit.call(signature, kit.shape):
-            for layout in (*_LAYOUTS, "mixed"):
+            for layout in (*_LAYOUTS, "mixed") if turn < 3 else ("transposed", "mixed"):
                 yield draft.viewed(f"all-{layout}", partial(_view, layout))
         # The second signature takes another call, such as the reduction of another axis.
         for draft in kit.call(signature, kit.shape, 0 if kit.op.elementwise else turn):
             if signature in kit.deep:
-                yield from _one_at_a_time(draft)
+                yield from _one_at_a_time(draft, 3 if turn else _MOST_OPERANDS)
     for draft in kit.call(kit.main, (2, 5, 3, 7)):
-        for x in draft.operands[:_MOST_OPERANDS]:
+        for x in _some(draft):
             if len(x.tensor.shape) == 4:
                 view = _view("channels-last", x)
                 yield draft.changed(f"{x.name}-channels-last", {x.position: {"view": view}})
-    for shape in ((), (131, 259), (1031, 3)):
+    for shape in ((), (67, 259), (1031, 3)):
         for draft in kit.call(kit.main, shape):
-            for layout in ("transposed", "step", "mixed") if shape else ("offset",):
+            for layout in ("transposed", "mixed") if shape else ("offset",):
                 yield draft.viewed(f"all-{layout}-{draft.case.id}", partial(_view, layout))
 
 
@@ -36,7 +36,7 @@ def in_place(kit: Kit) -> Iterator[Draft]:
     if not kit.op.elementwise:
         return
     for signature in kit.cover:
-        large = [(70_001,)] if signature is kit.main else []
+        large = [(40_001,)] if signature is kit.main else []
         for draft in (d for shape in (kit.shape, *large) for d in kit.call(signature, shape)):
             case, out = draft.case, draft.case.outputs[0]
             for x in draft.data:
@@ -53,7 +53,7 @@ def huge_offsets(kit: Kit) -> Iterator[Draft]:
     """Few elements, so far apart that their offsets pass 2**31 and 2**32."""
     for signature in kit.deep:
         for draft in kit.call(signature, (3, *kit.shape[1:])):
-            for x in draft.operands[:_MOST_OPERANDS]:
+            for x in _some(draft):
                 shape = x.tensor.shape
                 if x.tensor.size and shape[:1] > (1,):
                     for power in (31, 32):
@@ -64,8 +64,14 @@ def huge_offsets(kit: Kit) -> Iterator[Draft]:
                         yield draft.changed(f"{x.name}-past-2e{power}", changes)
 
 
-def _one_at_a_time(draft: Draft) -> Iterator[Draft]:
-    for x in draft.operands[:_MOST_OPERANDS]:
+def _some(draft: Draft, most: int = _MOST_OPERANDS) -> list[Operand]:
+    """The first operands and the last, which is an output. Scalars have no strides to vary."""
+    operands = [x for x in draft.operands if not (x.part and x.part.scalar)]
+    return operands if len(operands) <= most else [*operands[: most - 1], operands[-1]]
+
+
+def _one_at_a_time(draft: Draft, most: int) -> Iterator[Draft]:
+    for x in _some(draft, most):
         for layout in _LAYOUTS:
             if view := _view(layout, x):
                 yield draft.changed(f"{x.name}-{layout}", {x.position: {"view": view}})

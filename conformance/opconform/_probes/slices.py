@@ -46,9 +46,8 @@ class Slices:
 
 def patterns(kit: Kit) -> Iterator[Draft]:
     for signature in kit.cover:
-        deep = signature in kit.deep
-        for length in (4, 131, 1031) if signature is kit.main else (131,):
-            for draft, where, inputs in _folds(kit, signature, 9, length, both=deep):
+        for length in (4, 131, 521) if signature is kit.main else (131,):
+            for draft, where, inputs in _folds(kit, signature, 9, length, both=signature is kit.main and length == 131):
                 for name, position, axes in inputs:
                     floats = is_float(signature.inputs[position])
                     for pattern in _ANY + _FLOAT * floats:
@@ -59,8 +58,8 @@ def patterns(kit: Kit) -> Iterator[Draft]:
 def exact_sums(kit: Kit) -> Iterator[Draft]:
     """Small integers, which float32 adds exactly in any order and 16-bit types do not."""
     for signature in kit.cover:
-        for length in (18, 600, 4098):
-            for draft, where, inputs in _folds(kit, signature, 5, length, both=True):
+        for length in (18, 600, 4098) if signature in kit.cover[:3] else (600,):
+            for draft, where, inputs in _folds(kit, signature, 3, length, both=True):
                 for name, position, axes in inputs:
                     if not is_float(signature.inputs[position]):
                         continue

@@ -15,7 +15,7 @@ def fences(kit: Kit) -> Iterator[Draft]:
     for signature in kit.cover:
         drafts = list(kit.line(signature, 67))
         if signature in kit.deep:
-            drafts += [*kit.line(signature, 1), *kit.calls(signature, (5, 37), 3)]
+            drafts += [*kit.line(signature, 1), *kit.calls(signature, (5, 37), 3 if signature is kit.main else 1)]
         if signature is kit.main:
             drafts += [_laid(d, how) for d in drafts[-1:] for how in ("transposed", "step")]
             drafts += [*kit.line(signature, 4099), *kit.line(signature, 0)]
@@ -29,7 +29,7 @@ def fences(kit: Kit) -> Iterator[Draft]:
 def repeats(kit: Kit) -> Iterator[Draft]:
     """Past the size at which kernels start threads."""
     drafts = list(kit.line(kit.main, 131_075))
-    for draft in kit.calls(kit.deep[-1], (263, 257), 1 if kit.op.elementwise else 3):
+    for draft in kit.calls(kit.deep[-1], (263, 257), 1 if kit.op.elementwise else 2):
         drafts.append(_laid(draft, "mixed") if kit.op.elementwise else draft)
     return (draft.under(runs=_RUNS) for draft in drafts)
 

@@ -52,6 +52,8 @@ def step(
     v, v_size = _blend(var, g * g, beta2, lerp)
     m_floor, v_floor = 4 * (1 + abs(beta1)), 4 * (1 + abs(beta2))
     m_lost, v_lost = overflows(g, m_size), overflows(g * g, v_size)
+    if lerp:  # the difference is a term of its own, even where a beta of 0 then discards it
+        m_lost, v_lost = m_lost | overflows(mean - g), v_lost | overflows(var - g * g)
     m_error, v_error = 5 * u * m_size + m_floor * tiny, 8 * u * v_size + v_floor * tiny
 
     w = master[0] if master else weight
