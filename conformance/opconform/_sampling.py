@@ -56,3 +56,12 @@ def boundary_points(op: Operator, name: str, attrs: Attrs) -> list[float]:
         )
         for point in op.boundaries.get(name, ())
     ]
+
+
+def case_boundaries(op: Operator, name: str, given: Attrs) -> list[float]:
+    """The same for a valid case's attributes, which may leave some out."""
+    attrs = {a.name: a.coerce(given.get(a.name, a.default)) for a in op.attrs}
+    try:
+        return boundary_points(op, name, attrs)
+    except ArithmeticError:  # a slope of 0, say, leaves no such point
+        return []

@@ -65,7 +65,12 @@ class Selection:
 
     @property
     def _paths(self) -> Sequence[Path]:
-        return self.paths or [bundled("csv_cases")]
+        if self.paths:
+            return self.paths
+        folder = bundled("csv_cases")
+        # Each operator has one file, and reading them all takes longer than its cases do.
+        own = (folder / f"{name}.csv" for name in sorted(set(self.ops)))
+        return [path for path in own if path.is_file()] if self.ops else [folder]
 
     def _validate(self, operators: Mapping[str, Operator]) -> None:
         for path in self.paths:

@@ -1,7 +1,6 @@
-/* A float32 neg and an int32 floor_div, right but for the fault that $FAULT names. */
+/* A float32 neg and an int32 floor_div, which are right unless $FAULTY is set. */
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "opconform.h"
 
@@ -11,10 +10,10 @@ static const OpcOpInfo kOps[] = {
     {"neg", "", kInputs, 1, &kOutput, 1, NULL, 0, OPC_OP_ELEMENTWISE, NULL, NULL},
     {"floor_div", "", kInputs, 2, &kOutput, 1, NULL, 0, 0, NULL, NULL}};
 
-static int has(const char* fault) { return !strcmp(getenv("FAULT"), fault); }
+static int faulty(void) { return getenv("FAULTY") != NULL; }
 
 __attribute__((constructor)) static void load(void) {
-  if (!has("fp-env")) return;
+  if (!faulty()) return;
 #if defined(__x86_64__)
   __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
 #else
@@ -46,9 +45,9 @@ OpcStatus opc_plan(const OpcCall* call, uint64_t* workspace_size, OpcExecutor** 
   const OpcTensor *x = call->inputs[0], *y = call->outputs[0];
   *workspace_size = 0;
   *executor = NULL;
-  if (!x) return has("status") ? OPC_ERR_INVALID : OPC_ERR_NULL;
+  if (!x) return faulty() ? OPC_ERR_INVALID : OPC_ERR_NULL;
   if (x->dtype.code != y->dtype.code || count(x) != count(y)) return OPC_ERR_INVALID;
-  if (x->ndim > OPC_MAX_RANK && !has("status")) return OPC_ERR_INVALID;
+  if (x->ndim > OPC_MAX_RANK && !faulty()) return OPC_ERR_INVALID;
   const int fits = x->dtype.bits == 32 && x->dtype.code == (call->op ? OPC_INT : OPC_FLOAT);
   return fits ? OPC_OK : OPC_ERR_NO_KERNEL;
 }
@@ -57,11 +56,11 @@ OpcStatus opc_run(const OpcExecutor* executor, const OpcCall* call, void* worksp
                   uint64_t workspace_size) {
   const OpcTensor *x = call->inputs[0], *y = call->outputs[0];
   const int64_t n = count(x);
-  if (has("empty") && n == 0) raise(SIGFPE);
-  if (has("rank-edge") && x->ndim > 7) abort();
-  if (has("misaligned") && n && (uintptr_t)element(x, 0) % 16) raise(SIGSEGV);
-  if (has("oob-read") && n) (void)((volatile float*)element(x, n - 1))[1];
-  if (has("oob-write") && n) ((float*)element(y, 0))[-1] = 0;
+  if (faulty() && n == 0) raise(SIGFPE);
+  if (faulty() && x->ndim > 7) abort();
+  if (faulty() && n == 4099 && (uintptr_t)element(x, 0) % 16) raise(SIGSEGV);
+  if (faulty() && n == 67) (void)((volatile float*)element(x, n - 1))[1];
+  if (faulty() && n == 1) ((float*)element(y, 0))[-1] = 0;
   for (int64_t i = 0; i < n; ++i) {
     if (call->op == 0) {
       *(float*)element(y, i) = -*(float*)element(x, i);

@@ -15,9 +15,9 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("probes")
     library = compile_library(Path(__file__).with_name("faulty.c"), folder)
 
-    def run(fault, *words):
+    def run(faulty, *words):
         words = ("run", *words, "--backend", f"lib:{library}", "--jobs", 1)
-        return opconform(folder, *words, env={"FAULT": fault})
+        return opconform(folder, *words, env={"FAULTY": "1"} if faulty else None)
 
     return run
 
@@ -27,7 +27,7 @@ def messages(result, kind):
 
 
 def test_a_right_library_passes_the_probes_and_the_rows(run):
-    done = run("none", "--op", "neg", "--huge-offsets")
+    done = run(False, "--op", "neg", "--huge-offsets")
     passed = [result for result in done.results.values() if result["status"] == "pass"]
     probes = [result for result in passed if result["id"].startswith(NEG)]
     assert done.code == 0
@@ -36,33 +36,40 @@ def test_a_right_library_passes_the_probes_and_the_rows(run):
     assert {"huge-offset", "invalid", "fence"} <= {result["id"].split("/")[2] for result in probes}
 
 
-@pytest.mark.parametrize(
-    ("fault", "case", "status", "text"),
-    [
-        ("oob-read", NEG + "fence/float32/after-67", "crash", "read past the end of input x"),
-        ("oob-write", NEG + "fence/float32/before-67", "crash", "stores outside"),
-        ("misaligned", NEG + "fence/float32/after-67", "crash", "right when aligned"),
-        ("empty", NEG + "empty/float32/10x0", "crash", "a dimension is 0"),
-        ("rank-edge", NEG + "rank/float32/2x3x2x1x2x3x2x5", "crash", "wrong at rank 8"),
-        ("div-trap", "probe/floor_div/value/int32/zero", "crash", "integer division traps"),
-        ("fp-env", NEG + "fp-env/float32/kept", "fail", "floating-point modes"),
-    ],
-)
-def test_a_death_or_a_changed_mode_is_explained(run, fault, case, status, text):
-    healthy = NEG + "value/float32/subnormal"
-    done = run(fault, "--case", case, "--case", healthy)
-    result = done.results[case]
-    (cause,) = (finding for finding in result["findings"] if finding["kind"] == "cause")
-    assert (result["status"], cause["detail"]["class"]) == (status, fault)
+DEATHS = {
+    "oob-read": (NEG + "fence/float32/after-67", "read past the end of input x"),
+    "oob-write": (NEG + "fence/float32/before-1", "stores outside"),
+    "misaligned": (NEG + "fence/float32/after-4099", "right when aligned"),
+    "empty": (NEG + "empty/float32/10x0", "a dimension is 0"),
+    "rank-edge": (NEG + "rank/float32/2x3x2x1x2x3x2x5", "wrong at rank 8"),
+    "div-trap": ("probe/floor_div/value/int32/zero", "integer division traps"),
+}
+NULL, DEEP = (f"{NEG}invalid/float32/{name}" for name in ("x-null", "rank-9"))
+MODES, SUBNORMAL = NEG + "fp-env/float32/kept", NEG + "value/float32/subnormal"
+
+
+@pytest.fixture(scope="module")
+def faulty(run):
+    ids = (*(case for case, _ in DEATHS.values()), NULL, DEEP, MODES, SUBNORMAL)
+    return run(True, *(f"--case={case}" for case in ids)).results
+
+
+@pytest.mark.parametrize("fault", DEATHS)
+def test_a_crash_is_explained(faulty, fault):
+    case, text = DEATHS[fault]
+    (cause,) = (finding for finding in faulty[case]["findings"] if finding["kind"] == "cause")
+    assert (faulty[case]["status"], cause["detail"]["class"]) == ("crash", fault)
     assert text in cause["message"]
-    assert (done.results[healthy]["status"] == "pass") == (fault != "oob-write")
 
 
-def test_an_invalid_call_must_get_the_contracts_status(run):
-    null, deep = (f"{NEG}invalid/float32/{name}" for name in ("x-null", "rank-9"))
-    results = run("status", "--case", null, "--case", deep).results
-    assert "161002, where the contract says 161001" in messages(results[null], "wrong-status")[0]
-    assert "rank 9" in messages(results[deep], "not-refused")[0]
+def test_flush_to_zero_set_on_loading_fails_one_probe_and_is_undone(faulty):
+    assert messages(faulty[MODES], "fp-env") == ["loading the backend left flush-to-zero set"]
+    assert faulty[SUBNORMAL]["status"] == "pass"
+
+
+def test_an_invalid_call_must_get_the_contracts_status(faulty):
+    assert "161002, where the contract says 161001" in messages(faulty[NULL], "wrong-status")[0]
+    assert "rank 9" in messages(faulty[DEEP], "not-refused")[0]
 
 
 def test_failures_with_one_cause_print_as_one_group(tmp_path):

@@ -60,7 +60,8 @@ class Accuracy:
                 self._add_points(widen(x[off]).astype(np.float64), errors)
 
     def _add_points(self, x: Array, errors: Array) -> None:
-        bands = np.where(x < 0, -1, 1) * (np.clip(np.frexp(x)[1], -4, 7) // 2 + 3)
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            bands = np.where(x < 0, -1, 1) * (np.clip(np.frexp(x)[1], -4, 7) // 2 + 3)
         errors = np.where(np.isfinite(x), errors, 0)
         for band in np.flatnonzero(np.bincount(bands + 6)) - 6:
             i = np.argmax(np.where(bands == band, errors, 0))

@@ -1,5 +1,6 @@
 """Causes that show in which elements are wrong."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,10 +11,10 @@ from opconform._diagnosis.causes import Cause
 from opconform._diagnosis.inquiry import Inquiry
 from opconform._diagnosis.wrong import Wrong
 from opconform._result import Finding
-from opconform._sampling import boundary_points
 from opref._dtypes import Array, bits, dtype_name, finfo, is_float, round_to
 
 _LONGEST_TAIL = 255
+_DIVIDES = re.compile(r"(floor|trunc)\(.*/|mod\(")
 
 
 def causes(inquiry: Inquiry) -> Iterator[Cause]:
@@ -24,10 +25,13 @@ def causes(inquiry: Inquiry) -> Iterator[Cause]:
         return
     if split := _body_and_tail(wrong):
         yield split
-    for rule in _RULES:
-        if found := rule(wrong):
+    remarks = []
+    for found in filter(None, (rule(wrong) for rule in _RULES)):
+        if found.defect:
             yield found
             return
+        remarks.append(found)
+    yield from remarks
     if not split and wrong.mask.size > 64 and not wrong.mask.all() and (place := wrong.stretch()):
         yield Cause(None, place)
 
@@ -115,11 +119,7 @@ def _boundary(wrong: Wrong) -> Cause | None:
     inquiry = wrong.inquiry
     on, beside = (np.zeros(wrong.got.shape, bool) for _ in range(2))
     for i, x in wrong.operands.items():
-        try:
-            points = np.array(boundary_points(inquiry.op, inquiry.parts[i].name, wrong.call.attrs))
-        except ArithmeticError:
-            continue
-        points = _wide(round_to(points, "float32"))
+        points = _wide(round_to(inquiry.boundaries(i), "float32"))
         on |= np.isin(_wide(x), points)
         beside |= np.isin(_wide(x), _wide(round_to(points, dtype_name(x.dtype))))
     values = list(wrong.operands.values())
@@ -143,22 +143,21 @@ def _nudged(wrong: Wrong, direction: int) -> Case:
             return x
         if x.dtype.kind in "iub":
             return np.where(wrong.mask, x.astype(np.int64) + direction, x)
-        return np.where(wrong.mask, np.nextafter(x, np.array(direction * np.inf, x.dtype)), x)
+        toward = np.where(np.isinf(x), 0, direction * np.inf).astype(x.dtype)
+        return np.where(wrong.mask, np.nextafter(x, toward), x)
 
     return wrong.inquiry.fed(nudge)
 
 
 def _division(wrong: Wrong) -> Cause | None:
-    if len(wrong.operands) != 2:
+    if len(wrong.operands) != 2 or not _DIVIDES.search(wrong.inquiry.op.formula):
         return None
     a, b = map(_wide, wrong.operands.values())
     gap = np.abs(wrong.got - wrong.expected)
     mixed = (a < 0) != (b < 0)
     # The quotient is one off, or the remainder one divisor.
     one_step = (gap == 1).all() or np.allclose(gap, np.abs(b), 2**-6, 0)
-    size = np.abs(wrong.expected)
-    divides = (np.abs(wrong.expected - a / b) <= 1).all() or (size <= np.abs(b)).all()
-    if mixed.all() and one_step and divides:
+    if mixed.all() and one_step:
         text = "off by one step, and only for operands of mixed sign"
         return Cause("div-sign", f"{text}: flooring and truncating are mixed up")
     return None

@@ -1,5 +1,6 @@
 """A failing case under investigation, and the controls that can be made from it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -9,11 +10,11 @@ import numpy as np
 from opconform._case import Case, Source, Tensor, View
 from opconform._data import draw_tensor
 from opconform._examination import Evidence
-from opconform._sampling import DEFAULT_DOMAIN, sample_case
+from opconform._sampling import DEFAULT_DOMAIN, case_boundaries, sample_case
 from opconform._sources import Range, Values
 from opref import Operator, Refused
-from opref._dtypes import Array, Shape, is_float
-from opref._parts import Input, Signature
+from opref._dtypes import Array, Shape, bits, is_float, round_to
+from opref._parts import Signature
 from opref._slots import expand, group
 
 # Runs a control. None means that it could not be run, which proves nothing.
@@ -28,6 +29,27 @@ class _AsBefore:
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         return draw_tensor(self.tensor, rng)
+
+
+@dataclass(frozen=True)
+class _Unremarkable:
+    """Values of a domain that are no boundary, no tie, and unequal to those of the next input."""
+
+    domain: tuple[float, float]
+    avoided: tuple[float, ...]
+    position: int
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        low, high = self.domain
+        if not is_float(dtype):  # 0 is remarkable as a divisor
+            source = Range(0, 1) if dtype == "bool" else Range(max(low, 1), max(high, 1))
+            return source.draw(shape, dtype, rng)
+        inset = (high - low) / 29  # the ends are often boundaries
+        values = Range(low + inset, high - inset).draw((math.prod(shape),), dtype, rng)
+        patterns = bits(values)
+        patterns[:] = (patterns | 3) - 2 * (self.position % 2)
+        patterns[np.isin(patterns, bits(round_to(self.avoided, dtype)))] ^= 4
+        return values.reshape(shape)
 
 
 class Inquiry:
@@ -72,6 +94,9 @@ class Inquiry:
         pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
         return {i: t for i, (part, t) in pairs if t and not (part.const or part.scalar)}
 
+    def boundaries(self, position: int) -> tuple[float, ...]:
+        return tuple(case_boundaries(self.op, self.parts[position].name, self.case.attrs))
+
     def label(self, position: int) -> str:
         case, op = self.case, self.op
         if position < len(case.inputs):
@@ -100,7 +125,10 @@ class Inquiry:
         if self._fine_on_ordinary_data is None:
             pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
             changes = {
-                i: {"source": _ordinary(part, t.dtype), "fixed": False}
+                i: {
+                    "source": _Unremarkable(part.domain or DEFAULT_DOMAIN, self.boundaries(i), i),
+                    "fixed": False,
+                }
                 for i, (part, t) in pairs
                 if t and not part.const
             }
@@ -143,14 +171,6 @@ class Inquiry:
             for s in self.op.signatures
             if all(a in (None, b) for a, b in zip(given, s.inputs + s.outputs, strict=True))
         )
-
-
-def _ordinary(part: Input, dtype: str) -> Source:
-    """Inside the domain, whose ends are planted and are often boundaries. No integer is 0."""
-    low, high = part.domain or DEFAULT_DOMAIN
-    if not is_float(dtype):
-        return Range(0, 1) if dtype == "bool" else Range(max(low, 1), max(high, 1))
-    return Range(low + 0.033 * (high - low), high - 0.041 * (high - low))
 
 
 def _flexible(source: Source | None) -> bool:

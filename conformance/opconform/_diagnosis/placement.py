@@ -17,7 +17,7 @@ _MOST_TO_ALIGN = 2**18
 
 def _earlier_call(inquiry: Inquiry) -> Cause | None:
     conditions = inquiry.case.conditions
-    if not (conditions.earlier and conditions.twin):
+    if not (conditions.earlier and conditions.twin) or inquiry.shows("nondeterministic"):
         return None
     # The earlier call has the same size, so if it passes, the size is not to blame.
     if inquiry.passes(conditions.twin) and inquiry.passes(conditions.earlier):

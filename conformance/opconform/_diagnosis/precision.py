@@ -69,7 +69,7 @@ def narrow_path(wrong: Wrong) -> Cause | None:
 
 
 def cancellation(wrong: Wrong) -> Cause | None:
-    if not wrong.operands or not is_float(wrong.dtype):
+    if not wrong.operands or wrong.estimate.error is None or not wrong.exact.all():
         return None
     error, size = np.abs(wrong.got - wrong.exact), np.abs(wrong.exact)
     terms = np.max(
@@ -77,7 +77,7 @@ def cancellation(wrong: Wrong) -> Cause | None:
     )
     error -= ulp(wrong.exact, wrong.dtype) / 2
     absolute = (error <= 4 * _EPS * np.minimum(terms, 100)).all() and (size < 0.5).all()
-    if absolute and (error > 256 * _EPS * size).any():
+    if absolute and (error > 32 * _EPS * size).any():
         text = "small results err by the last bit of 1"
         return Cause("cancel", f"{text}: nearly equal terms are subtracted, as in exp(x) - 1")
     return None
@@ -121,7 +121,7 @@ def narrow_accumulator(wrong: Wrong) -> Cause | None:
     inputs = [np.asarray(inquiry.evidence.inputs[i]).astype(np.float64) for i in inquiry.data]
     whole = all(((x == np.trunc(x)) & (np.abs(x) <= 256)).all() for x in inputs)
     plausible = whole or (wrong.error_is_small and wrong.output.itemsize == 2)
-    if plausible and inquiry.passes(inquiry.fed(_thinned)):
+    if plausible and inputs[0].size > 8 and inquiry.passes(inquiry.fed(_thinned)):
         text = "right while the sums are short and small, and too far off when they are not"
         return Cause("narrow-acc", f"{text}: the accumulator is narrower than float32")
     return None

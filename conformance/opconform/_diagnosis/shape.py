@@ -34,6 +34,9 @@ def attributes(inquiry: Inquiry) -> Iterator[Cause]:
     case, op = inquiry.case, inquiry.op
     if inquiry.shows("nondeterministic", "fp-env"):
         return
+    wrong = Wrong.of(inquiry)
+    if wrong and not wrong.gross and not wrong.matches_default_attributes():
+        return  # the attribute may only bring out an inaccuracy
     selectors = {name for signature in op.signatures for name in signature.attrs}
     for attr in op.attrs:
         usual = attr.default if attr.default is not None else next(iter(attr.samples), None)
@@ -109,6 +112,9 @@ def _size(inquiry: Inquiry) -> Cause | None:
     else:
         return None
     if not inquiry.all_pass(controls) or inquiry.fine_on_ordinary_data():
+        return None
+    # A longer slice also changes the odds, of holding no positive value for one.
+    if wrong and inquiry.op.accumulates and not inquiry.fails(inquiry.fed(np.ones_like)):
         return None
     if wrong and wrong.matches_default_attributes():
         text = "gives the answer for the default attributes, but not on a shape that is new to it"

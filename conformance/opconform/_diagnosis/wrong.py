@@ -107,9 +107,10 @@ class Wrong:
         first, last = int(places[0]), int(places[-1])
         if places.size == size:
             return "wrong at this size" if size < 64 or not self.inquiry.op.elementwise else None
-        if size - first <= 4 * places.size + 4:
+        # A few right elements at an end may be luck.
+        if size - first <= 4 * places.size + 4 and first >= min(size // 4, 64):
             return f"wrong only in the last {_elements(size - first)}"
-        if last - first < 4 * places.size:
+        if last - first < min(4 * places.size, size - min(size // 4, 64)):
             return f"wrong only in elements {first} to {last} of {size}"
         width = self.mask.shape[-1]
         if (tail := width - int((places % width).min())) < min(width, 64):

@@ -7,7 +7,7 @@ from opconform._probes.kit import Draft, Kit
 from opconform._probes.pools import ALL_KINDS
 from opconform._probes.sources import Cycle, Pool
 from opconform._probes.values import sprinkled
-from opconform._sampling import attribute_settings, boundary_points
+from opconform._sampling import attribute_settings, case_boundaries
 from opref import Operator
 from opref._attrs import Attrs
 from opref._parts import Signature
@@ -72,13 +72,7 @@ def _inexact(op: Operator) -> Iterator[Attrs]:
 
 
 def _on_boundaries(draft: Draft, name: str) -> Iterator[Draft]:
-    given = draft.case.attrs
-    attrs = {a.name: a.coerce(given.get(a.name, a.default)) for a in draft.op.attrs}
     for x in draft.data:
         assert x.part
-        try:
-            points = boundary_points(draft.op, x.part.name, attrs)
-        except ArithmeticError:  # a slope of 0, say, leaves no such point
-            continue
-        if points:
+        if points := case_boundaries(draft.op, x.part.name, draft.case.attrs):
             yield draft.fed(f"{x.name}-{name}", {x.position: Cycle(Pool(near=tuple(points)))})

@@ -47,7 +47,9 @@ class Slices:
 def patterns(kit: Kit) -> Iterator[Draft]:
     for signature in kit.cover:
         for length in (4, 131, 521) if signature is kit.main else (131,):
-            for draft, where, inputs in _folds(kit, signature, 9, length, both=signature is kit.main and length == 131):
+            for draft, where, inputs in _folds(
+                kit, signature, 9, length, both=signature is kit.main and length == 131
+            ):
                 for name, position, axes in inputs:
                     floats = is_float(signature.inputs[position])
                     for pattern in _ANY + _FLOAT * floats:

@@ -15,7 +15,10 @@ def fences(kit: Kit) -> Iterator[Draft]:
     for signature in kit.cover:
         drafts = list(kit.line(signature, 67))
         if signature in kit.deep:
-            drafts += [*kit.line(signature, 1), *kit.calls(signature, (5, 37), 3 if signature is kit.main else 1)]
+            drafts += [
+                *kit.line(signature, 1),
+                *kit.calls(signature, (5, 37), 3 if signature is kit.main else 1),
+            ]
         if signature is kit.main:
             drafts += [_laid(d, how) for d in drafts[-1:] for how in ("transposed", "step")]
             drafts += [*kit.line(signature, 4099), *kit.line(signature, 0)]
