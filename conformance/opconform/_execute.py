@@ -10,7 +10,7 @@ from opconform._examination import Evidence, examine
 from opconform._modules import UserCodeError
 from opconform._result import Finding, Result, Status, result_of
 from opconform._settings import Settings
-from opref import Operator, Refused
+from opref import Operator
 
 
 def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
@@ -45,7 +45,7 @@ def _controls(op: Operator, backend: Backend, settings: Settings, started: float
             return None
         try:
             return examine(control, op, backend, settings)
-        except (Unsupported, NoRoom, Refused):
+        except Exception:  # unsupported, or not valid after the change: it proves nothing
             return None
 
     return attempt

@@ -101,7 +101,7 @@ def test_a_memory_fault_fails_in_every_mode(fault, kind, text, compare):
 def test_an_unwritten_element_shows_even_where_nan_is_expected():
     nans = Range(np.nan, np.nan)
     assert verdict(source=nans) == ("pass", {})
-    assert list(verdict(skips_the_last, source=nans)[1]) == ["unwritten"]
+    assert list(verdict(skips_the_last, source=nans)[1]) == ["unwritten", "cause"]
 
 
 def test_a_failure_of_the_harness_is_not_blamed_on_the_backend():

@@ -57,7 +57,7 @@ OpcStatus opc_run(const OpcExecutor* executor, const OpcCall* call, void* worksp
   const OpcTensor *x = call->inputs[0], *y = call->outputs[0];
   const int64_t n = count(x);
   if (faulty() && n == 0) raise(SIGFPE);
-  if (faulty() && x->ndim > 7) abort();
+  if (faulty() && x->ndim == 8) abort();
   if (faulty() && n == 4099 && (uintptr_t)element(x, 0) % 16) raise(SIGSEGV);
   if (faulty() && n == 67) (void)((volatile float*)element(x, n - 1))[1];
   if (faulty() && n == 1) ((float*)element(y, 0))[-1] = 0;

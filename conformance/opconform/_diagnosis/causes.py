@@ -41,8 +41,9 @@ def from_memory_checks(findings: Iterable[Finding]) -> Iterator[Cause]:
 
 
 def cause_of(result: Result) -> Cause | None:
-    causes = (f for f in result.findings if f.kind == "cause")
-    return next((Cause(f.detail.get("class"), f.message) for f in causes), None)
+    """The first cause that has a class, or else the first."""
+    causes = [Cause(f.detail.get("class"), f.message) for f in result.findings if f.kind == "cause"]
+    return min(causes, key=lambda cause: cause.defect is None, default=None)
 
 
 def group_key(result: Result) -> Hashable:

@@ -119,9 +119,11 @@ def _size(inquiry: Inquiry) -> Cause | None:
     if wrong and wrong.matches_default_attributes():
         text = "gives the answer for the default attributes, but not on a shape that is new to it"
         return Cause("stale-cache", text)
-    place = wrong.stretch() if wrong else "fails at this size"
+    if not wrong:
+        return Cause(None, "fails at this size, and passes at a round one")
+    place = wrong.stretch()
     # Wrong elements all over the place point to something that the control changed by the way.
-    if place is None or (wrong and not inquiry.op.elementwise and wrong.error_is_small):
+    if place is None or (not inquiry.op.elementwise and wrong.error_is_small):
         return None
     return Cause("last-tile", f"{place}; right at a round size")
 

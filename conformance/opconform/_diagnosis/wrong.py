@@ -110,7 +110,7 @@ class Wrong:
         # A few right elements at an end may be luck.
         if size - first <= 4 * places.size + 4 and first >= min(size // 4, 64):
             return f"wrong only in the last {_elements(size - first)}"
-        if last - first < min(4 * places.size, size - min(size // 4, 64)):
+        if first < last < first + min(4 * places.size, size - min(size // 4, 64)):
             return f"wrong only in elements {first} to {last} of {size}"
         width = self.mask.shape[-1]
         if (tail := width - int((places % width).min())) < min(width, 64):
