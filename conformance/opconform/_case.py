@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from opref._attrs import Attrs
 from opref._dtypes import Array, Shape
 from opref._parts import Call, Spec
 from opref._slots import expand
+
+if TYPE_CHECKING:
+    from opconform._expectations.profile import Profile
 
 
 class Source(Protocol):
@@ -132,6 +135,7 @@ class Case:
         goldens: Output position to values that replace the reference's.
         api: The name that an aclnn or framework row called the operator by.
         warnings: What was odd about the row without making it invalid.
+        profile: How the backend of this run differs from the contract.
     """
 
     id: str
@@ -149,6 +153,7 @@ class Case:
     plugin: Plugin | None = None
     conditions: Conditions = Conditions()
     api_row: ApiRow | None = field(default=None, compare=False)
+    profile: "Profile | None" = None
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -16,8 +16,11 @@ from opref import Operator
 def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
     started, accuracy = time.perf_counter(), None
     try:
+        op = case.profile.applied_to(op) if case.profile else op
         evidence = examine(case, op, backend, settings)
         findings, accuracy = evidence.findings, evidence.accuracy
+        if case.profile and case.profile.excuses(case, findings):
+            raise Unsupported("the backend refuses empty tensors, as its profile says")
         if findings:
             attempt = _controls(op, backend, settings, started)
             findings = [*findings, *diagnose(case, op, evidence, attempt)]

@@ -12,6 +12,8 @@ class Settings:
     compare: str = "bound"
     timeout: float = 60.0
     plugin: tuple[str, ...] = ()
+    expect: str | None = None
+    soc: str | None = None
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:

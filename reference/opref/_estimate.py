@@ -24,6 +24,7 @@ class Estimate:
         signed_zero: Where a result that is exactly zero must have the sign of `value`.
         unspecified: Where any result passes.
         alternatives: Other values that pass, such as either zero for the larger of -0 and +0.
+        others: Other estimates, with bounds of their own, whose results pass too.
         test: For random draws: replaces the comparison, and returns a complaint or None.
     """
 
@@ -34,6 +35,7 @@ class Estimate:
     unspecified: Array | bool = False
     alternatives: tuple[Array, ...] = ()
     test: Callable[[Array], str | None] | None = None
+    others: tuple["Estimate", ...] = ()
 
 
 def compute_type(dtype: str) -> np.finfo[np.floating]:
@@ -79,6 +81,8 @@ def rejected(estimate: Estimate, got: Array) -> Array:
     if is_float(dtype):
         suspects = wrong.copy()
         wrong[suspects] = ~_admitted(estimate, widen(got[suspects]), dtype, suspects)
+    for second in estimate.others:
+        wrong &= rejected(second, got)
     return wrong
 
 

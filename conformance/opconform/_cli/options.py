@@ -38,7 +38,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--op", action="append", default=[], metavar="NAME", help="only this operator; repeatable")
     add("--case", action="append", default=[], metavar="ID", help="only this case; repeatable")
-    add("--soc", metavar="CHIP", help="skip rows whose soc_series rules this chip out")
+    add("--soc", metavar="CHIP", help="the chip, for soc_series and for --expect")
 
 
 def add_probes(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +57,11 @@ def add_probes(parser: argparse.ArgumentParser) -> None:
 def add_plugins(parser: argparse.ArgumentParser) -> None:
     text = "a file or folder with your own operators or TTK golden plug-ins; repeatable"
     parser.add_argument("--plugin", action="append", default=[], metavar="PATH", help=text)
+
+
+def add_expect(parser: argparse.ArgumentParser) -> None:
+    text = "the backend's profile and known failures"
+    parser.add_argument("--expect", metavar="FILE.toml", help=text)
 
 
 def add_results(parser: argparse.ArgumentParser) -> None:

@@ -30,6 +30,7 @@ def add_to(commands: options.Commands) -> None:
     options.add_filters(parser)
     options.add_probes(parser)
     options.add_plugins(parser)
+    options.add_expect(parser)
     options.add_seed(parser)
     options.add_compare(parser)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="per case (default 60)")
@@ -64,7 +65,7 @@ def _run(args: argparse.Namespace) -> int:
     fields = {field.name for field in dataclasses.fields(Logistics)}
     how = Logistics(only=only, **{name: given[name] for name in fields & given.keys()})
     settings = Settings.of(recalled | given)
-    args.plugin = settings.plugin
+    args.plugin, args.soc = settings.plugin, settings.soc
     return run(options.selection(args), settings, how, options.note)
 
 

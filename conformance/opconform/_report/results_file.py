@@ -16,6 +16,7 @@ from opconform._settings import Settings
 
 FORMAT = 1
 _OPENING = b'{"format"'
+_INCIDENTAL = ("timeout", "expect")
 _FIELDS = {field.name for field in dataclasses.fields(Result)}
 _TYPES: Mapping[str, Any] = {
     "id": str,
@@ -117,9 +118,12 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any], also: Iterable[s
     """Why two runs' results may not stand in one file, or nothing if they may."""
     if old.get("command") != new.get("command"):
         return f"`opconform {old.get('command')}`"
+    # What the expectations say counts, and where their file lies does not.
+    if old.get("expectations") != new.get("expectations"):
+        return "a run with other expectations"
     if old.get("suite") != new.get("suite"):
         return "other cases, or case files that have changed since"
-    names = [field.name for field in dataclasses.fields(Settings) if field.name != "timeout"]
+    names = [field.name for field in dataclasses.fields(Settings) if field.name not in _INCIDENTAL]
     pairs = {
         name: (json.dumps(old.get(name)), json.dumps(new.get(name))) for name in (*names, *also)
     }

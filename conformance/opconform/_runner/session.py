@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opconform._errors import UsageError
+from opconform._expectations.file import Expectations
 from opconform._report.rerun import rerun_command
 from opconform._report.results_file import ResultsFile, Stored, differences, read_results
 from opconform._report.terminal import Terminal, counted
@@ -43,6 +44,7 @@ class Logistics:
 def run(
     selection: Selection, settings: Settings, how: Logistics, note: Callable[[str], None]
 ) -> int:
+    expectations = Expectations(settings, note)
     earlier = _earlier(how)
     share = Share(how.shard, how.only, {r.id for r in earlier.results} if earlier else ())
     # On a cluster, each machine decides what fits in its own memory.
@@ -50,11 +52,13 @@ def run(
     paths = [str(path) for path in selection.paths]
     with contextlib.ExitStack() as stack:
         workers = stack.enter_context(contextlib.closing(_workers(settings, how, memory)))
-        suite = gather(selection.items(note), share, settings.compare, memory, how.max_elements)
+        items = expectations.items(selection, note)
+        suite = gather(items, share, settings.compare, memory, how.max_elements)
         header: dict[str, Any] = {
             "command": "run",
             "paths": paths,
             **dataclasses.asdict(settings),
+            **expectations.header,
             "runtime": workers.description,
             "suite": suite.digest,
             "suite_cases": suite.selected,
@@ -71,10 +75,12 @@ def run(
         file = stack.enter_context(ResultsFile(how.results, header, after=earlier))
         rerun = functools.partial(rerun_command, settings=settings, paths=paths)
         terminal = stack.enter_context(Terminal(suite.due, rerun))
-        terminal.say(_headline(header, len(share.done)))
+        terminal.say(_headline(header, len(share.done)) + expectations.headline())
         for result in earlier.results if earlier else ():
             terminal.add(result)
-        for result in itertools.chain(suite.settled, workers.run(suite.batches)):
+        for result in itertools.chain(
+            suite.settled, map(expectations.judge, workers.run(suite.batches))
+        ):
             file.write(result)
             terminal.add(result)
     return exit_code(terminal.counts, note)

@@ -1,0 +1,1 @@
+"""What a backend declares about itself with `--expect`: its profile and its known failures."""

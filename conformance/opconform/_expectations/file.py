@@ -1,0 +1,83 @@
+"""An expectations file as a run uses it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from opconform._case import Case
+from opconform._expectations.document import Document
+from opconform._expectations.known import Known, judged
+from opconform._expectations.profile import Profile
+from opconform._expectations.reader import Reader
+from opconform._expectations.stale import Census
+from opconform._plugins.catalogue import catalogue
+from opconform._result import Result
+from opconform._selection import Selection
+from opconform._settings import Settings
+
+
+class Expectations:
+    """Without `--expect`, it changes nothing. Raises `UsageError` for a bad file.
+
+    Attributes:
+        header: For the first line of the results file.
+    """
+
+    def __init__(self, settings: Settings, note: Callable[[str], None]) -> None:
+        self.header: dict[str, Any] = {}
+        self.profile: Profile | None = None
+        self._entries: list[Known] = []
+        self._by_op: dict[str, list[Known]] = defaultdict(list)
+        self._suite: list[Path] = []
+        if settings.expect is None:
+            return
+        document = Document(Path(settings.expect))
+        operators = catalogue(settings.plugin).operators
+        reader = Reader(document.root, operators, plugins=bool(settings.plugin))
+        self.profile = profile = reader.profile(settings.soc)
+        self._entries, self._suite = list(reader.known()), reader.suite()
+        for entry in self._entries:
+            for op in entry.scope.ops:
+                self._by_op[op].append(entry)
+        self.header["expectations"] = {
+            "digest": document.digest,
+            "traits": profile.traits(),
+            "known": len(self._entries),
+            "profile": document.root["profile"].value or {},
+        }
+        if settings.soc is None and any(lack.chips for lack in reader.lacks()):
+            note(f"{settings.expect} lists dtypes per chip, which apply only with --soc CHIP")
+        if settings.compare != "bound" and (profile.flushes or profile.approximations):
+            note(f"--compare {settings.compare} ignores flushed subnormals and approximations")
+
+    def items(self, selection: Selection, note: Callable[[str], None]) -> Iterator[Case | Result]:
+        """The selection under the profile, and then a result for each entry that matches nothing.
+
+        Being results, those are sharded, resumed, merged and reported like any other.
+        """
+        census = Census(self._entries)
+        for item in selection.items(note):
+            census.count(item)
+            yield self.admit(item) if isinstance(item, Case) else item
+        if not selection.ids:
+            yield from census.stale(selection, self._suite)
+
+    def admit(self, case: Case) -> Case | Result:
+        return self.profile.admit(case) if self.profile else case
+
+    def entries(self, op: str) -> list[Known]:
+        return self._by_op.get(op, [])
+
+    def judge(self, result: Result) -> Result:
+        named = [e for e in self.entries(result.op) if e.names(result.id, result.op, result.dtype)]
+        return judged(result, named) if named else result
+
+    def headline(self) -> str:
+        """A line to follow a run's first, or nothing."""
+        if self.profile is None:
+            return ""
+        sometimes = sum(entry.sometimes for entry in self._entries)
+        known = f"known failures: {len(self._entries)}"
+        known += f", of which {sometimes} may also pass" * bool(sometimes)
+        return f"\nprofile: {'; '.join(self.profile.traits()) or 'the contract'}\n{known}"

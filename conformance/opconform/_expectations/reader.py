@@ -1,0 +1,160 @@
+"""Reads and validates an expectations file."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from opconform._cases.dtypes import NAMES
+from opconform._diagnosis import CLASSES
+from opconform._errors import hint
+from opconform._expectations.document import Node
+from opconform._expectations.known import KINDS, Known
+from opconform._expectations.patterns import Patterns
+from opconform._expectations.profile import Approximation, Choice, Lack, Profile, Scope
+from opconform._result import Status
+from opref import Operator
+from opref._dtypes import DTYPES, FLOATS, is_float
+
+FORMAT = 1
+_DEATHS = ("crash", "timeout")
+_KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in _DEATHS], **{k: [k] for k in _DEATHS}}
+_NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
+_NARROWING = ("cases", "dtype", "kind", "status", "cause", "max_ulp")
+
+
+class Reader:
+    """With `plugins`, an operator that has no declaration may be one of a golden plug-in."""
+
+    def __init__(self, root: Node, operators: Mapping[str, Operator], *, plugins: bool) -> None:
+        self._root, self._operators, self._plugins = root, operators, plugins
+        version = root["format"]
+        if version.given and (type(version.value) is not int or version.value != FORMAT):
+            raise version.error(f"has format {version.value!r:.40}; this release reads {FORMAT}")
+        root.table((), ("format", "suite", "profile", "known"))
+        if not version.given:
+            raise root.error(f"an expectations file starts with: format = {FORMAT}")
+        self._profile = root["profile"].table(
+            (), ("lacks", "refuses_empty", "flushes_subnormals", "approximate", "variant")
+        )
+
+    def suite(self) -> list[Path]:
+        node = self._root["suite"]
+        paths = {text: node.document.path.parent / text for text in node.texts()}
+        for text, path in paths.items():
+            if not path.exists():
+                raise node.error(f"{path}: no such file or folder", text)
+        return list(paths.values())
+
+    def lacks(self) -> Iterator[Lack]:
+        for entry in self._profile["lacks"].tables(("dtype",), ("soc", "op", "reason")):
+            entry["reason"].text()
+            yield Lack(_dtypes(entry["dtype"]), Scope(self._ops(entry["op"])), entry["soc"].texts())
+
+    def profile(self, soc: str | None) -> Profile:
+        empty = self._profile["refuses_empty"]
+        everywhere = Scope() if empty.value is True else None
+        return Profile(
+            tuple(lack for lack in self.lacks() if lack.holds_on(soc)),
+            Scope(self._ops(empty)) if _lists(empty) else everywhere,
+            self._flushes(),
+            tuple(self._approximations()),
+            tuple(self._choices()),
+        )
+
+    def known(self) -> Iterator[Known]:
+        optional = (*_NARROWING, "except", "sometimes")
+        for entry in self._root["known"].tables(("op", "reason"), optional):
+            known = Known(
+                str(entry.document.path),
+                entry.line,
+                " ".join(entry["reason"].text().split()),
+                self._scope(entry),
+                Patterns(entry["cases"].texts()),
+                Patterns(entry["except"].texts()),
+                _kinds(entry),
+                entry["cause"].among(CLASSES, "cause"),
+                entry["max_ulp"].number(),
+                entry["sometimes"].flag(),
+            )
+            if not any(entry[key].given for key in _NARROWING):
+                raise entry.error(f"this entry is too broad: give one of {', '.join(_NARROWING)}")
+            bounded = known.causes or known.max_ulp or known.cases.exact
+            if known.sometimes and not (entry["kind"].given and bounded):
+                raise entry["sometimes"].error(
+                    "an entry that may pass could hide other failures, so it needs a kind, and "
+                    "also a cause, a max_ulp or cases without *"
+                )
+            yield known
+
+    def _flushes(self) -> tuple[str, ...]:
+        node = self._profile["flushes_subnormals"]
+        if not _lists(node):
+            return (*FLOATS, "float64") if node.value else ()
+        for dtype in _dtypes(node):
+            if not is_float(dtype):
+                raise node.error(f"{dtype} has no subnormals", dtype)
+        return _dtypes(node)
+
+    def _approximations(self) -> Iterator[Approximation]:
+        scopes: dict[int, Scope] = {}
+        node = self._profile["approximate"]
+        for entry in node.tables(("op", "reason"), ("dtype", "ulp", "absolute")):
+            entry["reason"].text()
+            if not (entry["ulp"].given or entry["absolute"].given):
+                raise entry.error("this entry needs a budget: ulp, absolute or both")
+            scope = self._own_scope(entry, scopes)
+            yield Approximation(scope, entry["ulp"].number(), entry["absolute"].number())
+
+    def _choices(self) -> Iterator[Choice]:
+        scopes: dict[int, Scope] = {}
+        for entry in self._profile["variant"].tables(("op", "name"), ("dtype", "reason")):
+            entry["reason"].text()
+            scope, name = self._own_scope(entry, scopes), entry["name"].text()
+            for op in scope.ops:
+                variants = self._operators[op].variants if op in self._operators else ()
+                entry["name"].among([variant.name for variant in variants], f"variant of {op}:")
+            yield Choice(scope, name)
+
+    def _own_scope(self, entry: Node, taken: dict[int, Scope]) -> Scope:
+        scope = self._scope(entry)
+        for line, other in taken.items():
+            for op in scope.ops:
+                if any(other.covers(op, dtype) for dtype in scope.dtypes or (None,)):
+                    raise entry["op"].error(f"the entry on line {line} covers {op} already", op)
+        taken[entry.line] = scope
+        return scope
+
+    def _scope(self, entry: Node) -> Scope:
+        return Scope(self._ops(entry["op"]), _dtypes(entry["dtype"]))
+
+    def _ops(self, node: Node) -> tuple[str, ...]:
+        for name in node.texts():
+            if name not in self._operators and not self._plugins:
+                advice = hint(name, self._operators) or "; one of your own needs its --plugin"
+                raise node.error(f"unknown operator {name[:60]!r}{advice}", name)
+        return node.texts()
+
+
+def _lists(node: Node) -> bool:
+    """For a key that takes true, false or names."""
+    if isinstance(node.value, list | str):
+        return True
+    node.flag()
+    return False
+
+
+def _dtypes(node: Node) -> tuple[str, ...]:
+    aliases = [name for name in node.texts() if name in NAMES]
+    return tuple(NAMES[name] for name in node.among((*DTYPES, *aliases), "dtype"))
+
+
+def _kinds(entry: Node) -> tuple[str, ...]:
+    for node in (entry["status"], entry["kind"]):
+        for word in _NOT_THE_BACKEND.intersection(node.texts()):
+            raise node.error(f"{word} is no fault of the backend, so it cannot be expected", word)
+    statuses = entry["status"].among(_KINDS_OF_STATUS, "status")
+    possible = [kind for status in statuses or ("fail",) for kind in _KINDS_OF_STATUS[status]]
+    kinds = entry["kind"].among(KINDS, "kind")
+    for kind in kinds:
+        if statuses and kind not in possible:
+            raise entry["kind"].error(f"the status {statuses[0]} never has the kind {kind}", kind)
+    return kinds or tuple(possible)

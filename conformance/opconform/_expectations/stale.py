@@ -1,0 +1,82 @@
+"""Finds the entries that match no case. A case counts even if this run leaves it out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opconform._bundled import bundled
+from opconform._case import Case
+from opconform._cases import read_cases
+from opconform._expectations.known import Known
+from opconform._expectations.patterns import Patterns
+from opconform._plugins.catalogue import catalogue
+from opconform._probes import GROUPS, probes
+from opconform._result import Finding, Result, Status
+from opconform._selection import Selection
+
+STALE = "stale-entry"
+
+
+class Census:
+    """Each operator of an entry needs a case, and so does each of its patterns."""
+
+    def __init__(self, entries: Sequence[Known]) -> None:
+        self._entries: dict[str, list[Known]] = defaultdict(list)
+        for entry in entries:
+            for op in entry.scope.ops:
+                self._entries[op].append(entry)
+        self._ops = {entry: set(entry.scope.ops) for entry in entries}
+        self._patterns = {e: {text: Patterns([text]) for text in e.cases.texts} for e in entries}
+        self._met: set[str] = set()
+
+    def count(self, item: Case | Result) -> None:
+        self._met.add(item.op)
+        for entry in self._entries.get(item.op, ()):
+            dtype = item.tensors[0].dtype if isinstance(item, Case) else item.dtype
+            if self._waits(entry) and entry.names(item.id, item.op, dtype):
+                self._ops[entry].discard(item.op)
+                left = self._patterns[entry]
+                for text in [text for text, pattern in left.items() if item.id in pattern]:
+                    del left[text]
+
+    def stale(self, selection: Selection, suite: Sequence[Path]) -> Iterator[Result]:
+        """After every selected case is counted. Only operators that the run has are asked about."""
+        whole = not selection.paths and not selection.ops
+        asked = [e for e in self._ops if whole or not self._met.isdisjoint(e.scope.ops)]
+        asked = list(filter(self._waits, asked))
+        ops = {op for entry in asked for op in entry.scope.ops}
+        for source in _elsewhere(selection, suite, ops):
+            if not any(map(self._waits, asked)):
+                return
+            for item in source:
+                self.count(item)
+        yield from map(self._result, filter(self._waits, asked))
+
+    def _waits(self, entry: Known) -> bool:
+        return bool(self._ops[entry] or self._patterns[entry])
+
+    def _result(self, entry: Known) -> Result:
+        ops, patterns = sorted(self._ops[entry]), list(self._patterns[entry])
+        subject = f"the pattern {patterns[0]!r}" if patterns else "the entry"
+        message = (
+            f"{subject} matches no case of {', '.join(ops or entry.scope.ops)}: correct or remove "
+            "it, or name the files that hold its cases under `suite`"
+        )
+        op, finding = (ops or entry.scope.ops)[0], Finding(STALE, message)
+        return Result(f"known:{entry.line}", op, Status.INVALID, entry.file, entry.line, (finding,))
+
+
+def _elsewhere(
+    selection: Selection, suite: Sequence[Path], ops: set[str]
+) -> Iterator[Iterator[Case | Result]]:
+    """Where else cases of `ops` may be, the cheapest place first."""
+    known = catalogue(selection.plugin)
+    yield (
+        case for op in ops & known.operators.keys() for case in probes(known.operators[op], GROUPS)
+    )
+    beside = [
+        file for path in selection.paths if path.is_file() for file in path.parent.glob("*.csv")
+    ]
+    own = [file for file in bundled("csv_cases").rglob("*.csv") if file.stem in ops]
+    for paths in (own, suite or sorted(set(beside))):
+        yield read_cases(paths, known.operators, note=lambda _: None, fallback=known.fallback)
