@@ -15,6 +15,11 @@ class Settings:
     expect: str | None = None
     soc: str | None = None
 
+    @property
+    def files(self) -> list[str]:
+        """The paths that these settings may name."""
+        return [self.backend.partition(":")[2], *self.plugin, self.expect or ""]
+
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """From parsed options or the first line of a results file, which both hold more."""

@@ -49,6 +49,15 @@ def read_cases(
                 yield from reader.file(path, named=not folder)
 
 
+def holds_cases(path: Path) -> bool:
+    """Whether a folder's reader would take up this file. A damaged one it would, to report it."""
+    try:
+        firsts = (next(table.records, None) for table in files.tables(path))
+        return any(first and not read_header(first.cells).saved for first in firsts)
+    except (OSError, Problem) as problem:
+        return not isinstance(problem, NotACaseFile)
+
+
 @dataclass
 class _Source:
     """The table being read."""

@@ -61,8 +61,9 @@ class Accuracy:
 
     def _add_points(self, x: Array, errors: Array) -> None:
         with np.errstate(invalid="ignore"):  # a signalling NaN
-            bands = np.where(x < 0, -1, 1) * (np.clip(np.frexp(x)[1], -4, 7) // 2 + 3)
-        errors = np.where(np.isfinite(x), errors, 0)
+            finite = np.isfinite(x)  # frexp warns of a signalling NaN
+        x, errors = np.where(finite, x, 0), np.where(finite, errors, 0)
+        bands = np.where(x < 0, -1, 1) * (np.clip(np.frexp(x)[1], -4, 7) // 2 + 3)
         for band in np.flatnonzero(np.bincount(bands + 6)) - 6:
             i = np.argmax(np.where(bands == band, errors, 0))
             if bands[i] == band and errors[i] > self._worst.get(band, (0, 0))[1]:

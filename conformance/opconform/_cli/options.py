@@ -68,6 +68,14 @@ def add_results(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", type=Path, metavar="FILE.jsonl", help="write JSON Lines here")
 
 
+def add_reports(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reports").add_argument
+    add("--junit", type=Path, metavar="FILE", help="JUnit XML for a CI system")
+    add("--html", type=Path, metavar="FILE", help="one self-contained web page")
+    add("--markdown", type=Path, metavar="FILE", help="a summary for a CI job's page")
+    add("--csv", type=Path, metavar="FILE", help="a row per case, for a spreadsheet")
+
+
 def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the data (default 0)")
 

@@ -35,6 +35,7 @@ def add_to(commands: options.Commands) -> None:
     options.add_compare(parser)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="per case (default 60)")
     options.add_results(parser)
+    options.add_reports(parser)
 
     add = parser.add_argument_group("large suites").add_argument
     add("--jobs", type=options.count, metavar="N", help="worker processes (default: one per CPU)")
@@ -51,6 +52,7 @@ def add_to(commands: options.Commands) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     """Run cases on a backend and judge the results."""
+    from opconform._report import targets
     from opconform._report.results_file import read_results
     from opconform._result import BAD
     from opconform._runner.session import Logistics, run
@@ -62,9 +64,11 @@ def _run(args: argparse.Namespace) -> int:
         recalled, only = earlier.header, {r.id for r in earlier.results if r.status in BAD}
         args.paths = args.paths or [Path(path) for path in recalled.get("paths", ())]
     given = {name: value for name, value in vars(args).items() if value is not None}
+    settings = Settings.of(recalled | given)
+    inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]
+    given["reports"] = targets.requested(given, inputs)
     fields = {field.name for field in dataclasses.fields(Logistics)}
     how = Logistics(only=only, **{name: given[name] for name in fields & given.keys()})
-    settings = Settings.of(recalled | given)
     args.plugin, args.soc = settings.plugin, settings.soc
     return run(options.selection(args), settings, how, options.note)
 

@@ -1,1 +1,1 @@
-"""Where results go: the terminal and the results file."""
+"""Where results go: the terminal, the results file and the reports."""

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opconform._result import Result
 from opconform._settings import Settings
@@ -10,8 +10,21 @@ from opconform._settings import Settings
 _ENVIRONMENT = ("OPCONFORM_ISA", "OPCONFORM_THREADS")
 
 
-def rerun_command(result: Result, settings: Settings, paths: Sequence[str]) -> str:
-    """`paths` are those of the run. With none, the case is a bundled one."""
+def environment() -> dict[str, str]:
+    """The variables that can change a verdict."""
+    return {name: os.environ[name] for name in _ENVIRONMENT if name in os.environ}
+
+
+def rerun_command(
+    result: Result,
+    settings: Settings,
+    paths: Sequence[str],
+    variables: Mapping[str, str] | None = None,
+) -> str:
+    """`paths` are those of the run. With none, the case is a bundled one.
+
+    `variables` is the run's `environment()`, by default that of this process.
+    """
     words = ["opconform", "run"]
     if paths and result.file:
         words.append(f"./{result.file}" if result.file.startswith("-") else result.file)
@@ -22,5 +35,6 @@ def rerun_command(result: Result, settings: Settings, paths: Sequence[str]) -> s
         if (value := getattr(settings, name)) != default:
             for each in value if isinstance(value, tuple) else [value]:
                 words += [f"--{name}", str(each)]
-    variables = [f"{v}={shlex.quote(os.environ[v])} " for v in _ENVIRONMENT if v in os.environ]
-    return "".join(variables) + shlex.join(words)
+    given = environment() if variables is None else variables
+    prefix = [f"{name}={shlex.quote(str(given[name]))} " for name in _ENVIRONMENT if name in given]
+    return "".join(prefix) + shlex.join(words)

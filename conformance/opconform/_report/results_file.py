@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import fcntl
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,9 +53,8 @@ class ResultsFile:
         self._path = path
         self._file = None if path is None else self._open(path, after.size if after else 0)
         if self._file and not after:
-            started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
             try:
-                self._line({"format": FORMAT, "version": _version(), "started": started, **header})
+                self._line(stamped(header))
             except UsageError:
                 self._file.close()
                 raise
@@ -74,7 +74,7 @@ class ResultsFile:
 
     def _open(self, path: Path, keep: int) -> BinaryIO:
         try:
-            if path.is_file() and not _may_hold_results(path):
+            if path.is_file() and not may_hold_results(path):
                 raise UsageError(f"{path} exists and is not a results file, so it is left alone")
             path.parent.mkdir(parents=True, exist_ok=True)
             file = path.open("ab", buffering=0)
@@ -93,6 +93,11 @@ class ResultsFile:
         except OSError as error:
             advice = "the lines written so far stand, and --resume goes on from them"
             raise UsageError(f"cannot write {self._path}: {error.strerror}; {advice}") from None
+
+
+def stamped(header: Mapping[str, Any]) -> dict[str, Any]:
+    started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    return {"format": FORMAT, "version": _version(), "started": started, **header}
 
 
 def read_results(path: Path) -> Stored:
@@ -139,6 +144,9 @@ def _header(path: Path, line: bytes) -> dict[str, Any]:
         raise UsageError(f"{path}:1: not a results file") from None
     if found != FORMAT:
         raise UsageError(f"{path}:1: has format {found}; this release reads {FORMAT}")
+    for name in ("paths", "plugin"):
+        if not isinstance(header.get(name, []), list):
+            raise UsageError(f"{path}:1: not a results file: its {name} is not a list")
     return header
 
 
@@ -148,6 +156,8 @@ def _result(place: str, line: bytes) -> Result:
         for name, kind in _TYPES.items():
             if not isinstance(record.get(name), kind):
                 raise ValueError(f"its {name} is {record.get(name)!r:.40}")
+        if not all(math.isfinite(record.get(name) or 0) for name in ("seconds", "max_ulp")):
+            raise ValueError("its seconds or max_ulp is not finite")
         record["status"] = Status(record["status"])
         record["findings"] = tuple(
             Finding(str(f["kind"]), str(f["message"]), dict(f.get("detail", {})))
@@ -159,7 +169,7 @@ def _result(place: str, line: bytes) -> Result:
         raise UsageError(f"{place}:{error.colno}: {error.msg}") from None
     except KeyError as error:
         raise UsageError(f"{place}: not a result: it has no {error}") from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise UsageError(f"{place}: not a result: {error}") from None
 
 
@@ -182,6 +192,6 @@ def _version() -> str:
         return "unknown"
 
 
-def _may_hold_results(path: Path) -> bool:
+def may_hold_results(path: Path) -> bool:
     with path.open("rb") as file:
         return _OPENING.startswith(file.read(len(_OPENING)))

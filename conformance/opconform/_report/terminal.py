@@ -22,6 +22,8 @@ _MOST_NAMES = 8
 
 def printable(text: str) -> str:
     """Text from a file or a library, made unable to steer the terminal."""
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
@@ -130,7 +132,7 @@ class Terminal:
         place = ":".join(str(part) for part in (result.file, result.line) if part)
         self.say(f"{result.status.upper()} {result.id}{place and f'  ({place})'}", "bold red")
         lines = [
-            f"{_title(finding)}: {finding.message}".replace("\n", "\n  ")
+            f"{title(finding)}: {finding.message}".replace("\n", "\n  ")
             for finding in result.findings
             if finding.kind != "warning"
         ]
@@ -149,7 +151,7 @@ class Terminal:
         return ", ".join(f"{self.counts[s]} {s}" for s in Status if self.counts[s])
 
 
-def _title(finding: Finding) -> str:
+def title(finding: Finding) -> str:
     defect = finding.kind == "cause" and finding.detail.get("class")
     return f"cause ({defect})" if defect else finding.kind
 

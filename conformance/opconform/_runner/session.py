@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from opconform._errors import UsageError
 from opconform._expectations.file import Expectations
-from opconform._report.rerun import rerun_command
+from opconform._report.rerun import environment, rerun_command
 from opconform._report.results_file import ResultsFile, Stored, differences, read_results
+from opconform._report.targets import Targets, reporting
 from opconform._report.terminal import Terminal, counted
 from opconform._result import BAD, EXECUTED, Status
 from opconform._runner.capacity import usable_cpus, usable_memory
@@ -39,6 +40,7 @@ class Logistics:
     only: Collection[str] | None = None
     results: Path | None = None
     resume: bool = False
+    reports: Targets | None = None
 
 
 def run(
@@ -60,6 +62,7 @@ def run(
             **dataclasses.asdict(settings),
             **expectations.header,
             "runtime": workers.description,
+            "environment": environment(),
             "suite": suite.digest,
             "suite_cases": suite.selected,
             "shard": "{}/{}".format(*how.shard),
@@ -73,6 +76,7 @@ def run(
                 f"under --compare {settings.compare}; --compare close reads them"
             )
         file = stack.enter_context(ResultsFile(how.results, header, after=earlier))
+        report = stack.enter_context(reporting(how.reports, header, earlier))
         rerun = functools.partial(rerun_command, settings=settings, paths=paths)
         terminal = stack.enter_context(Terminal(suite.due, rerun))
         terminal.say(_headline(header, len(share.done)) + expectations.headline())
@@ -82,6 +86,7 @@ def run(
             suite.settled, map(expectations.judge, workers.run(suite.batches))
         ):
             file.write(result)
+            report(result)
             terminal.add(result)
     return exit_code(terminal.counts, note)
 

@@ -1,0 +1,69 @@
+"""opconform report and opconform diff"""
+
+import argparse
+import math
+from pathlib import Path
+
+from opconform._cli import options
+from opconform._errors import UsageError
+
+_MOST_LISTED = 20
+
+
+def add_to(commands: options.Commands) -> None:
+    parser = options.new_command(commands, "report", _report)
+    text = "one for each backend, or the shards of a run"
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE.jsonl", help=text)
+    options.add_reports(parser)
+
+    add = options.new_command(commands, "diff", _diff).add_argument
+    add("old", type=Path, metavar="OLD.jsonl")
+    add("new", type=Path, metavar="NEW.jsonl")
+    add("--ulps", type=_ulps, default=0, metavar="N", help="let errors grow this much (default 0)")
+    add("--allow-vanished", action="store_true", help="cases that NEW lacks are no regression")
+    add("--all", action="store_true", help=f"list every change, not {_MOST_LISTED} of each kind")
+
+
+def _report(args: argparse.Namespace) -> int:
+    """Turn results files into JUnit XML, a web page, a Markdown summary or a CSV table."""
+    from opconform._report import targets
+    from opconform._report.results_file import read_results
+    from opconform._report.runs import headline, runs_of
+
+    if not (wanted := targets.requested(vars(args), args.files)):
+        raise UsageError("name a report to write: --junit, --html, --markdown or --csv")
+    files = {path.resolve(): path for path in args.files}.values()
+    runs = runs_of([read_results(path) for path in files])
+    targets.write(wanted, runs)
+    options.note(f"{headline(runs)}; wrote {', '.join(map(str, wanted.values()))}")
+    return 0
+
+
+def _diff(args: argparse.Namespace) -> int:
+    """List what changed between two results files. Exits with 1 on a regression."""
+    from opconform._report import diff
+    from opconform._report.results_file import read_results
+    from opconform._report.runs import Run
+
+    old, new = (Run.of(s.header, s.results) for s in map(read_results, (args.old, args.new)))
+    slack = args.ulps
+    if old.header.get("seed") != new.header.get("seed"):
+        options.note("the seeds differ, and so do the data: accuracy is not compared")
+        slack = math.inf
+    for path, run in ((args.old, old), (args.new, new)):
+        if run.shortfall:
+            options.note(f"{path}: {run.shortfall}")
+    found = diff.changes(old, new, slack)
+    # The cases that a broken-off run lacks were not removed on purpose.
+    excused = {diff.Change.VANISHED} if args.allow_vanished and not new.missing else set()
+    failing = diff.REGRESSIONS - excused
+    for line in diff.lines(found, new, None if args.all else _MOST_LISTED):
+        print(line)
+    print(diff.summary(found, failing))
+    return int(any(found[change] for change in failing))
+
+
+def _ulps(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
+    return float(text)

@@ -1,0 +1,103 @@
+"""A summary for a CI job's page. Text from outside stands only in code spans and fences."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from opconform._report import tables, text
+from opconform._report.runs import Outcome, Run, headline
+from opconform._report.terminal import counted
+
+_MOST_BYTES = 1_000_000  # GitHub drops a summary of over 1 MiB
+_MOST_GROUPS = 20
+_MOST_ROWS = 300
+_MOST_REASONS = 10
+_MARKS = {"passed": "✅", "failed": "❌", "incomplete": "⚠️"}
+_SEE_PAGE = "The HTML report has them all."
+
+
+def render(runs: Sequence[Run]) -> bytes:
+    kept, size = [], 0
+    for block in (f"{block}\n\n".encode() for block in _blocks(runs)):
+        if (size := size + len(block)) > _MOST_BYTES:
+            kept.append(f"Further results are left out. {_SEE_PAGE}\n".encode())
+            break
+        kept.append(block)
+    return b"".join(kept)
+
+
+def _blocks(runs: Sequence[Run]) -> Iterator[str]:
+    yield f"## opconform: {headline(runs)}"
+    yield _table(
+        ["backend", "verdict"],
+        Outcome,
+        (
+            [_cell(run.label), f"{_MARKS[run.verdict]} {run.verdict}"]
+            + [f"{count:,}" for count in run.tally.values()]
+            for run in runs
+        ),
+    )
+    for run in runs:
+        if run.shortfall:
+            yield f"⚠️ {_code(run.label)}: {run.shortfall}"
+    for run in runs:
+        yield from _failures(run)
+    for run in runs:
+        yield from _details(run)
+
+
+def _failures(run: Run) -> Iterator[str]:
+    if run.groups:
+        yield f"### Failures of {_code(run.label)}"
+    for group in run.groups[:_MOST_GROUPS]:
+        case = group.smallest
+        extent = group.extent and f" in {_code(group.extent)}"
+        yield f"**{counted(len(group.results), 'case')}**: {_code(group.name)}{extent}"
+        account = f"{case.status.upper()} {text.one_line(case.id)}\n{run.account(case)}"
+        fence = _ticks(account, 3)
+        yield f"{fence}text\n{account}\n{fence}"
+    if (more := len(run.groups) - _MOST_GROUPS) > 0:
+        yield f"There are {more:,} more groups. {_SEE_PAGE}"
+
+
+def _details(run: Run) -> Iterator[str]:
+    if not run.results:
+        return
+    table = tables.cases([run])
+    counts, worst = tables.counts(table, "op"), table.groupby("op")["max_ulp"].max()
+    ops = tables.operators(table)
+    rows = (
+        [_cell(op), *(f"{n:,}" if n else "" for n in counts.loc[op]), text.ulps(worst[op])]
+        for op in ops[:_MOST_ROWS]
+    )
+    parts = [
+        ", ".join(f"{name} {_code(value)}" for name, value in run.facts.items()),
+        _table(["operator"], [*Outcome, "worst ULP"], rows),
+        f"There are {len(ops) - _MOST_ROWS:,} more operators." * (len(ops) > _MOST_ROWS),
+        "\n".join(
+            f"- {count:,} {status}: {_code(reason or 'no reason given')}"
+            for (status, reason), count in run.excuses[:_MOST_REASONS]
+        ),
+    ]
+    body = "\n\n".join(filter(None, parts))
+    yield f"### Operators of {_code(run.label)}"
+    yield f"<details><summary>{counted(len(ops), 'operator')}</summary>\n\n{body}\n\n</details>"
+
+
+def _table(words: Sequence[str], numbers: Iterable[str], rows: Iterable[Sequence[str]]) -> str:
+    titles = [*words, *numbers]
+    rule = ["---"] * len(words) + ["--:"] * (len(titles) - len(words))
+    return "\n".join(f"| {' | '.join(row)} |" for row in (titles, rule, *rows))
+
+
+def _cell(line: str) -> str:
+    return _code(line).replace("|", "\\|")
+
+
+def _code(line: str) -> str:
+    ticks, pad = _ticks(line, 1), " " * ("`" in line)
+    return f"{ticks}{pad}{line}{pad}{ticks}"
+
+
+def _ticks(content: str, least: int) -> str:
+    """More backticks than `content` has in a row."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", content))])

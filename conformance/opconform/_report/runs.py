@@ -1,0 +1,193 @@
+"""A run as the reports see it: its verdict, its tally and its failures grouped by cause."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from opconform._diagnosis import cause_of, group_key
+from opconform._report import text
+from opconform._report.rerun import rerun_command
+from opconform._report.results_file import Stored, differences
+from opconform._report.terminal import counted, printable
+from opconform._result import BAD, EXECUTED, Result, Status
+from opconform._settings import Settings
+
+_MOST_NAMES = 8
+
+
+class Outcome(StrEnum):
+    """The statuses, as coarse as a table needs them, from worst to best."""
+
+    FAILED = "failed"
+    EXPECTED = "known failure"
+    PASSED = "passed"
+    UNSUPPORTED = "unsupported"
+    NOT_RUN = "not run"
+
+
+OUTCOMES = dict.fromkeys(BAD, Outcome.FAILED) | {
+    Status.XFAIL: Outcome.EXPECTED,
+    Status.PASS: Outcome.PASSED,
+    Status.OK: Outcome.PASSED,
+    Status.UNSUPPORTED: Outcome.UNSUPPORTED,
+    Status.SKIPPED: Outcome.NOT_RUN,
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Failures with one cause."""
+
+    results: Sequence[Result]
+
+    @cached_property
+    def smallest(self) -> Result:
+        return min(self.results, key=lambda r: (r.elements or 0, r.id))
+
+    @property
+    def name(self) -> str:
+        cause = cause_of(self.smallest)
+        if cause and cause.defect:
+            return text.one_line(cause.defect, 40)
+        failed = self.smallest.status is Status.FAIL
+        kinds = (f.kind for f in self.smallest.findings if failed and f.kind != "warning")
+        return text.one_line(next(kinds, self.smallest.status), 40)
+
+    @property
+    def extent(self) -> str:
+        ops, dtypes = _listed(r.op for r in self.results), _listed(r.dtype for r in self.results)
+        return "; ".join(filter(None, (ops, dtypes)))
+
+
+@dataclass(frozen=True)
+class Run:
+    """`due` counts the cases that should have a result. `label` is printable."""
+
+    label: str
+    header: Mapping[str, Any]
+    results: Sequence[Result]
+    due: int
+
+    @classmethod
+    def of(cls, header: Mapping[str, Any], results: Iterable[Result]) -> "Run":
+        latest = {result.id: result for result in results}
+        due = header.get("cases")
+        return cls(
+            text.one_line(header.get("backend") or header.get("command") or "results", 200),
+            header,
+            [latest[name] for name in sorted(latest)],  # the order of arrival varies
+            due if isinstance(due, int) else len(latest),
+        )
+
+    @property
+    def missing(self) -> int:
+        return max(self.due - len(self.results), 0)
+
+    @cached_property
+    def tally(self) -> dict[Outcome, int]:
+        counts = Counter(OUTCOMES[result.status] for result in self.results)
+        counts[Outcome.NOT_RUN] += self.missing
+        return {outcome: counts[outcome] for outcome in Outcome}
+
+    @cached_property
+    def shortfall(self) -> str:
+        """Why the run is no success even if no case failed, or nothing."""
+        if self.missing:
+            return f"The run is incomplete: {self.missing:,} of {self.due:,} cases have no result."
+        counted_in = EXECUTED | {Status.OK}
+        return "" if any(r.status in counted_in for r in self.results) else "No case was executed."
+
+    @property
+    def verdict(self) -> str:
+        if self.missing:
+            return "incomplete"
+        return "failed" if self.shortfall or self.tally[Outcome.FAILED] else "passed"
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Largest first."""
+        found = defaultdict(list)
+        for result in self.results:
+            if result.status in BAD:
+                found[repr(group_key(result))].append(result)
+        return sorted(map(Group, found.values()), key=lambda group: -len(group.results))
+
+    @cached_property
+    def excuses(self) -> list[tuple[tuple[Status, str], int]]:
+        """Why cases were not run or were let off, and how many. Commonest first."""
+        excused = (Status.UNSUPPORTED, Status.SKIPPED, Status.XFAIL)
+        return Counter(
+            (r.status, text.gist(r)) for r in self.results if r.status in excused
+        ).most_common()
+
+    @property
+    def facts(self) -> dict[str, str]:
+        names = ("backend", "runtime", "seed", "compare", "expect", "shard", "started", "version")
+        stated = {name: self.header.get(name) for name in names}
+        return {k: text.one_line(v, 300) for k, v in stated.items() if v not in (None, "", "1/1")}
+
+    def rerun(self, result: Result) -> str:
+        """The command for a case that went wrong in a worker, or nothing."""
+        ran = result.status in EXECUTED or result.status is Status.ERROR
+        if not ran or result.status is Status.PASS or self.header.get("command") != "run":
+            return ""
+        variables = self.header.get("environment")
+        variables = variables if isinstance(variables, dict) else {}
+        paths = self.header.get("paths", ())
+        return printable(rerun_command(result, self._settings, paths, variables))
+
+    def account(self, result: Result) -> str:
+        """All that there is to say about a case, on several lines."""
+        place, rerun = text.place(result), self.rerun(result)
+        parts = (text.findings(result), place and f"row: {place}", rerun and f"rerun: {rerun}")
+        return "\n".join(filter(None, parts))
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return Settings.of(self.header)
+
+
+def runs_of(files: Sequence[Stored]) -> list[Run]:
+    """One run for each file, except that the shards of one run are joined."""
+    bundles: list[list[Stored]] = []
+    for stored in files:
+        if home := next((b for b in bundles if all(_siblings(stored, s) for s in b)), None):
+            home.append(stored)
+        else:
+            bundles.append([stored])
+    runs = []
+    for first, *others in bundles:
+        whole = {"shard": "1/1", "cases": first.header.get("suite_cases")} if others else {}
+        runs.append(Run.of(first.header | whole, (r for s in (first, *others) for r in s.results)))
+    uses = Counter(run.label for run in runs)
+    return [
+        replace(run, label=f"{run.label} ({text.one_line(bundle[0].path, 200)})")
+        if uses[run.label] > 1
+        else run
+        for run, bundle in zip(runs, bundles, strict=True)
+    ]
+
+
+def headline(runs: Sequence[Run]) -> str:
+    if failed := sum(run.tally[Outcome.FAILED] for run in runs):
+        groups = counted(sum(len(run.groups) for run in runs), "group")
+        incomplete = ", and results are missing" * any(run.missing for run in runs)
+        return f"{failed:,} {'case' if failed == 1 else 'cases'} failed, in {groups}{incomplete}"
+    if shortfall := next((run.shortfall for run in runs if run.shortfall), ""):
+        return shortfall.removesuffix(".")
+    return f"{sum(run.tally[Outcome.PASSED] for run in runs):,} passed, none failed"
+
+
+def _siblings(one: Stored, other: Stored) -> bool:
+    (i, _, n), (j, _, m) = (str(s.header.get("shard")).partition("/") for s in (one, other))
+    return i != j and n == m and not differences(one.header, other.header)
+
+
+def _listed(names: Iterable[str | None]) -> str:
+    known = sorted({name for name in names if name})
+    more = len(known) - _MOST_NAMES
+    shown = ", ".join(text.one_line(name, 60) for name in known[:_MOST_NAMES])
+    return shown + f" and {more:,} more" * (more > 0)

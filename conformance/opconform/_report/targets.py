@@ -1,0 +1,98 @@
+"""The report files that a command was asked for: checked first, written last."""
+
+import contextlib
+import importlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from opconform._cases.files import SUFFIXES
+from opconform._cases.reader import holds_cases
+from opconform._errors import UsageError
+from opconform._report.results_file import Stored, may_hold_results, stamped
+from opconform._report.runs import Run
+from opconform._result import Result
+
+# Flag to module. Each has `render(runs) -> bytes`, and is imported on demand: most need pandas.
+_RENDERERS = {"junit": "junit", "html": "page", "markdown": "markdown", "csv": "spreadsheet"}
+
+Targets = Mapping[str, Path]
+
+
+def requested(options: Mapping[str, Any], inputs: Iterable[Path | str | None]) -> Targets:
+    """The reports among parsed options. Refuses a path that cannot or must not be written."""
+    targets = {flag: options[flag] for flag in _RENDERERS if options.get(flag)}
+    taken = {Path(path): "the command needs that file" for path in inputs if path}
+    for flag, path in targets.items():
+        with _writing(flag, path):
+            if reason := next((why for other, why in taken.items() if _same(path, other)), None):
+                raise UsageError(f"--{flag} {path}: {reason}, so it is left alone")
+            if kind := _precious(path):
+                raise UsageError(f"--{flag} {path}: it is {kind}, so it is left alone")
+            _try_opening(path)
+        taken[path] = f"--{flag} names that file too"
+    return targets
+
+
+def write(targets: Targets, runs: Sequence[Run]) -> None:
+    for flag, path in targets.items():
+        content = importlib.import_module(f"{__package__}.{_RENDERERS[flag]}").render(runs)
+        with _writing(flag, path):
+            path.write_bytes(content)
+
+
+@contextlib.contextmanager
+def reporting(
+    targets: Targets | None, header: Mapping[str, Any], earlier: Stored | None
+) -> Iterator[Callable[[Result], None]]:
+    """Takes results, and writes the reports however the run ends."""
+    if not targets:
+        yield lambda _: None
+        return
+    for flag, path in targets.items():
+        with _writing(flag, path):
+            if path.is_file():  # if this process is killed, an old report must not pass for its own
+                os.truncate(path, 0)
+    header, results = stamped(header), list(earlier.results if earlier else ())
+    try:
+        yield results.append
+    finally:
+        write(targets, [Run.of(header, results)])
+
+
+@contextlib.contextmanager
+def _writing(flag: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"--{flag}: cannot write {path}: {error.strerror}") from None
+
+
+def _same(path: Path, other: Path) -> bool:
+    try:
+        return path.samefile(other)
+    except OSError:  # one of them is yet to be written
+        return os.path.realpath(path) == os.path.realpath(other)
+
+
+def _precious(path: Path) -> str | None:
+    """Files that the command may read without their being named, as those in a folder are."""
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    if may_hold_results(path):
+        return "a results file"
+    if path.suffix in (".py", ".so"):
+        return "code"
+    return "a case file" if path.suffix.lower() in SUFFIXES and holds_cases(path) else None
+
+
+def _try_opening(path: Path) -> None:
+    if path.is_fifo():  # its reader would see the end of the file
+        return
+    existed = os.path.lexists(path)
+    if not path.parent.exists():
+        path.parent.mkdir(parents=True)
+    path.open("ab").close()
+    if not existed:
+        path.unlink()

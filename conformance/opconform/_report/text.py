@@ -1,0 +1,42 @@
+"""The words that every kind of report uses for a result."""
+
+from opconform._diagnosis import cause_of
+from opconform._report.terminal import printable, title
+from opconform._result import Result, Status
+
+_MOST_CHARACTERS = 8000
+
+
+def one_line(text: object, most: int = 1000) -> str:
+    """Printable, so also valid in XML and UTF-8."""
+    return clipped(printable(str(text)[: most + 1]).replace("\n", "\\n"), most)
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def place(result: Result) -> str:
+    return one_line(":".join(str(part) for part in (result.file, result.line) if part))
+
+
+def gist(result: Result) -> str:
+    """The reason for a known failure, the cause of another, or how the first finding begins."""
+    told = [f for f in result.findings if f.kind != "warning"]
+    known = [f for f in told if f.kind == "expected" and result.status is Status.XFAIL]
+    first = next(iter(known), None) or cause_of(result) or next(iter(told), None)
+    message = first.message.removeprefix(f"{result.file}:{result.line}: ") if first else ""
+    lines = message.split("\n")
+    worst = [line for line in lines[1:] if line.startswith("expected ")]
+    return one_line("; ".join([lines[0], *worst[:1]]), 300)
+
+
+def findings(result: Result) -> str:
+    lines = (f"{title(f)}: {f.message}".replace("\n", "\n  ") for f in result.findings)
+    return clipped(printable("\n".join(lines)[: _MOST_CHARACTERS + 1]), _MOST_CHARACTERS)
+
+
+def ulps(error: float | None) -> str:
+    if error is None or error != error:
+        return ""
+    return f"{error:.4g}" if error < 1e4 else f"{error:.1e}".replace("e+0", "e").replace("e+", "e")
