@@ -99,7 +99,7 @@ def _equal(one: Array, other: Array) -> bool:
     if one.size <= _PIECE:
         return one.tobytes() == other.tobytes()
     pieces = np.nditer([bits(one), bits(other)], ["external_loop", "buffered"], buffersize=_PIECE)
-    return all(np.array_equal(*pair) for pair in pieces)
+    return all(np.array_equal(pair[0], pair[1]) for pair in pieces)
 
 
 def _allocate(size: int, memory: Memory) -> tuple[Array, int]:
