@@ -12,11 +12,6 @@ class Fault(NamedTuple):
     op: str
     description: str
 
-    @property
-    def also(self):
-        """Other classes that are just as true of some of this fault's failures."""
-        return _ALSO.get(self.name, ())
-
 
 class Rewrite(NamedTuple):
     """Correct kernels, written in another way than the library's baseline."""
@@ -83,8 +78,6 @@ half-tie      cast-ties-away          cast           Rounds float16 ties away fr
 div-sign      floors-one-sign         floor_div      Truncates when the divisor is negative
 div-trap      unguarded-minimum       floor_div      Guards against a zero divisor, but not MIN / -1
 """
-
-_ALSO = {}
 
 FAULTS = tuple(Fault(*line.split(maxsplit=3)) for line in _FAULTS.strip().splitlines())
 OPERATORS = tuple(dict.fromkeys(fault.op for fault in FAULTS))

@@ -39,7 +39,7 @@ class Verdict:
                 return f"the harness failed on {result.id}: {result.findings[-1].message}"
         if not classes:
             return "missed"
-        if wrong := classes.keys() - {defect, None, *self.fault.also}:
+        if wrong := classes.keys() - {defect, None}:
             return f"wrong cause: {', '.join(sorted(wrong))}"
         if 2 * classes[defect] <= classes.total():
             return f"only {classes[defect]} of {classes.total()} failing probes name the class"
@@ -56,4 +56,4 @@ def judge(fault, backend, seed=0):
 @functools.cache
 def _batches(op, opted):
     groups = [group for group in GROUPS if group == opted or group not in OPT_IN]
-    return list(batched(probes(opref.get(op), groups)))
+    return list(batched(probes(opref.get(op), groups), Settings().compare))

@@ -20,7 +20,7 @@ __all__ = ["CLASSES", "Attempt", "Cause", "cause_of", "diagnose", "diagnose_deat
 
 
 def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> list[Finding]:
-    """Findings of kind `cause` and `variant`. The first cause is the most specific."""
+    """Findings of kind `cause` and `variant`. The first cause with a class leads."""
     if case.conditions.refusal:
         return []
     try:
@@ -56,6 +56,11 @@ def _findings(inquiry: Inquiry) -> list[Finding]:
     for suspect in placement.SUSPECTS:
         if found := suspect(inquiry):
             return [found.finding()]
-    causes = [*shape.causes(inquiry)] or [*elements.causes(inquiry)] or [*shape.attributes(inquiry)]
-    causes += from_memory_checks(inquiry.evidence.findings)
+    causes = [*shape.causes(inquiry)] or [*elements.causes(inquiry)]
+    seen = [*from_memory_checks(inquiry.evidence.findings)]
+    if not any(cause.defect for cause in causes):
+        causes = [*shape.attributes(inquiry), *causes]
+    # What a memory check saw outranks what a control suggests, but a skipped tile says more.
+    skips_tile = inquiry.shows("unwritten") and any(c.defect == "last-tile" for c in causes)
+    causes = causes + seen if skips_tile else seen + causes
     return [*(cause.finding() for cause in causes), *elements.variants(inquiry)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -95,7 +96,9 @@ def _nonfinite(wrong: Wrong) -> Cause | None:
 def _zero(wrong: Wrong) -> Cause | None:
     if ((wrong.got == 0) & (wrong.expected == 0)).all():
         return Cause("neg-zero", "wrong only in the sign of zero")
-    if wrong.only_at(lambda x: (_wide(x) == 0) & np.signbit(_wide(x))):
+    inquiry = wrong.inquiry
+    at_minus_zero = wrong.only_at(lambda x: (_wide(x) == 0) & np.signbit(_wide(x)))
+    if at_minus_zero and inquiry.passes(inquiry.fed(lambda x: np.where(x == 0, np.abs(x), x))):
         return Cause("neg-zero", "wrong only where an input is -0")
     return None
 
@@ -110,9 +113,15 @@ def _subnormal(wrong: Wrong) -> Cause | None:
     flushed = (wrong.got == 0) & _is_subnormal(round_to(wrong.exact, wrong.dtype))
     if wrong.operands:
         blamed = (flushed | wrong.at(_is_subnormal)).all() and wrong.inquiry.fine_on_ordinary_data()
-    else:
-        blamed = flushed.all() or wrong.only_at(_is_subnormal)
+        if blamed and len(wrong.operands) == 1 and wrong.at(_is_subnormal).all():
+            blamed = not wrong.inquiry.fails(wrong.inquiry.fed(_small_but_normal))
+    else:  # a flush loses a value whole, while a sum of subnormals may just be inaccurate
+        blamed = flushed.all() or (wrong.gross and wrong.only_at(_is_subnormal))
     return Cause("subnormal", "wrong only at subnormal inputs or results") if blamed else None
+
+
+def _small_but_normal(x: Array) -> Array:
+    return np.copysign(1024 * float(finfo(dtype_name(x.dtype)).tiny), _wide(x))
 
 
 def _boundary(wrong: Wrong) -> Cause | None:
@@ -186,6 +195,22 @@ def _tie(wrong: Wrong) -> Cause | None:
     return None
 
 
+_SEED = Cause(
+    "reduce-seed",
+    "wrong only where a slice lies wholly on one side of 0: the running extreme starts too near 0",
+)
+
+
+def _seed_returned(wrong: Wrong) -> Cause | None:
+    """A selection gives about 0, and does so for data on one side of 0 but not on the other."""
+    inquiry = wrong.inquiry
+    selects = inquiry.op.reduces and wrong.estimate.error is None and is_float(wrong.dtype)
+    if not selects or not (np.abs(wrong.got) <= np.finfo(np.float32).tiny).all():
+        return None
+    above, below = (inquiry.fed(partial(np.full_like, fill_value=side)) for side in (1, -1))
+    return _SEED if inquiry.passes(above) != inquiry.passes(below) else None
+
+
 def _seed(wrong: Wrong) -> Cause | None:
     folded = _folded(wrong)
     if not folded or folded[0].dtype.kind in "ub":
@@ -203,8 +228,7 @@ def _seed(wrong: Wrong) -> Cause | None:
     )
     one_sided = wrong.gross and (negative.all() or (at_zero and positive.all()))
     if selective or (one_sided and wrong.inquiry.passes(wrong.inquiry.fed(_mirrored))):
-        text = "wrong only where a slice lies wholly on one side of 0"
-        return Cause("reduce-seed", f"{text}: the running extreme starts too near 0")
+        return _SEED
     return None
 
 
@@ -214,6 +238,7 @@ def _mirrored(x: Array) -> Array:
 
 _RULES = (
     _tie,
+    _seed_returned,
     _seed,
     _nonfinite,
     _zero,
@@ -222,9 +247,9 @@ _RULES = (
     precision.truncation,
     _boundary,
     _division,
-    precision.narrow_path,
     precision.cancellation,
-    precision.overflow,
     precision.variance,
+    precision.narrow_path,
+    precision.overflow,
     precision.narrow_accumulator,
 )

@@ -120,6 +120,16 @@ class Inquiry:
             sources = {i: {"source": Values(change(x))} for i, x in values.items() if x is not None}
         return replace(self.case.changed(sources), goldens={})
 
+    def with_same_values(self, larger: Case) -> Case:
+        """`larger` with this case's values, repeated. Fresh ones could pass by luck."""
+        changes = {}
+        for i in self.data if self.evidence.inputs else ():
+            values, tensor = self.evidence.inputs[i], larger.inputs[i]
+            if values is not None and values.size and tensor and len(tensor.shape) == values.ndim:
+                places = (np.arange(n) % m for n, m in zip(tensor.shape, values.shape, strict=True))
+                changes[i] = {"source": Values(np.asarray(values[np.ix_(*places)]))}
+        return larger.changed(changes)
+
     def fine_on_ordinary_data(self) -> bool:
         """If so, the values are to blame. Otherwise a pattern in them may be a coincidence."""
         if self._fine_on_ordinary_data is None:

@@ -20,10 +20,11 @@ def _earlier_call(inquiry: Inquiry) -> Cause | None:
     if not (conditions.earlier and conditions.twin) or inquiry.shows("nondeterministic"):
         return None
     # The earlier call has the same size, so if it passes, the size is not to blame.
-    if inquiry.passes(conditions.twin) and inquiry.passes(conditions.earlier):
+    twin = inquiry.with_same_values(conditions.twin)
+    if inquiry.passes(twin) and inquiry.passes(conditions.earlier):
         text = "right as a first call, wrong after another call of the same shape"
         return Cause("stale-cache", f"{text}: a cached plan's key leaves something out")
-    inquiry.cured_by(conditions.twin)
+    inquiry.cured_by(twin)
     return None
 
 

@@ -1,6 +1,7 @@
 """Causes that show in how far off the wrong elements are."""
 
 import re
+from functools import partial
 
 import numpy as np
 
@@ -77,10 +78,20 @@ def cancellation(wrong: Wrong) -> Cause | None:
     )
     error -= ulp(wrong.exact, wrong.dtype) / 2
     absolute = (error <= 4 * _EPS * np.minimum(terms, 100)).all() and (size < 0.5).all()
-    if absolute and (error > 32 * _EPS * size).any():
+    if absolute and ((error > 32 * _EPS * size).any() or _worse_nearer_zero(wrong)):
         text = "small results err by the last bit of 1"
         return Cause("cancel", f"{text}: nearly equal terms are subtracted, as in exp(x) - 1")
     return None
+
+
+def _worse_nearer_zero(wrong: Wrong) -> bool:
+    """Whether smaller inputs keep the absolute error, which tells a mild case from rounding."""
+    evidence = wrong.inquiry.attempt(wrong.inquiry.fed(lambda x: x.astype(np.float64) / 256))
+    if not (evidence and evidence.findings and evidence.outputs):
+        return False
+    exact = evidence.estimates[wrong.position].value
+    error = np.abs(evidence.outputs[wrong.position].astype(np.float64) - exact)
+    return bool((error - ulp(exact, wrong.dtype) > 256 * _EPS * np.abs(exact)).any())
 
 
 def overflow(wrong: Wrong) -> Cause | None:
@@ -90,6 +101,10 @@ def overflow(wrong: Wrong) -> Cause | None:
     if not (np.isfinite(wrong.expected) & lost).any() or not wrong.only_at(_is_large):
         return None
     moderate = inquiry.passes(inquiry.fed(_moderated))
+    if exponential and moderate and wrong.dtype == "float16":
+        # A float32 exp overflows at 88, between where a float16 cube and a float16 square do.
+        below, above = (inquiry.fed(partial(_moderated, half_limit=n)) for n in (80, 200))
+        moderate = not (inquiry.passes(below) and inquiry.fails(above))
     if exponential and not moderate:
         return Cause("exp-overflow", "wrong only for large inputs, whose exponential overflows")
     if moderate and wrong.only_at(_is_huge):
@@ -142,10 +157,10 @@ def _is_huge(x: Array) -> Array:
     return np.asarray(np.abs(x.astype(np.float64)) >= limit)
 
 
-def _moderated(x: Array) -> Array:
+def _moderated(x: Array, half_limit: float = 30) -> Array:
     if not is_float(dtype_name(x.dtype)):
         return x
-    limit = 30 if x.dtype == np.float16 else _MODERATE
+    limit = half_limit if x.dtype == np.float16 else _MODERATE
     return np.clip(x.astype(np.float64), -limit, limit)
 
 
