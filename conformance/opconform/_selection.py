@@ -64,6 +64,11 @@ class Selection:
             raise UsageError(f"--case {name}: no such case{hint(name, (x.id for x in others))}")
 
     @property
+    def filters(self) -> dict[str, object]:
+        """Under the command line's names, so that a rerun can select the same cases."""
+        return {"op": self.ops, "case": self.ids, "probes": self.probes, "opt_in": self.opt_in}
+
+    @property
     def _paths(self) -> Sequence[Path]:
         if self.paths:
             return self.paths

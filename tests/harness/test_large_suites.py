@@ -125,6 +125,20 @@ def test_shards_merge_into_the_whole_run_and_failures_rerun(folder):
     assert again.statuses() == {name: s for name, s in EXPECTED.items() if s != "pass"}
 
 
+def test_a_rerun_selects_what_the_first_run_did(tmp_path):
+    (tmp_path / "kernels.py").write_text("def relu(x): return x.clip(0, 100)")
+    (tmp_path / "cases.csv").write_text("op_name,input_shapes,input_dtypes\nrelu,4,float32\n")
+    words = ["cases.csv", "--op", "relu", "--probes", "all", "--backend", "py:kernels.py"]
+    failed = {
+        name for name, s in opconform(tmp_path, "run", *words).statuses().items() if s == "fail"
+    }
+    (tmp_path / "results.jsonl").rename(tmp_path / "first.jsonl")
+    assert failed
+    assert opconform(tmp_path, "run", "--rerun-failed", "first.jsonl").results.keys() == failed
+    (tmp_path / "results.jsonl").rename(tmp_path / "again.jsonl")
+    assert opconform(tmp_path, "merge", "first.jsonl", "again.jsonl").code == 1
+
+
 def test_shards_are_disjoint_and_even():
     ids = [f"gate/{i}/float16" for i in range(8000)]
     parts = [[name for name in ids if Share((i, 8)).includes(name)] for i in range(1, 9)]

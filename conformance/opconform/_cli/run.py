@@ -63,6 +63,9 @@ def _run(args: argparse.Namespace) -> int:
         earlier = read_results(args.rerun_failed)
         recalled, only = earlier.header, {r.id for r in earlier.results if r.status in BAD}
         args.paths = args.paths or [Path(path) for path in recalled.get("paths", ())]
+        for name in ("op", "case", "probes", "opt_in"):
+            setattr(args, name, getattr(args, name) or recalled.get("filters", {}).get(name))
+        args.op, args.case = args.op or [], args.case or []
     given = {name: value for name, value in vars(args).items() if value is not None}
     settings = Settings.of(recalled | given)
     inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]

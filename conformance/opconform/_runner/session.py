@@ -59,6 +59,7 @@ def run(
         header: dict[str, Any] = {
             "command": "run",
             "paths": paths,
+            "filters": selection.filters,
             **dataclasses.asdict(settings),
             **expectations.header,
             "runtime": workers.description,
