@@ -242,10 +242,10 @@ _RULES = (
     _seed,
     _nonfinite,
     _zero,
+    _boundary,  # which reruns its evidence, so it outranks a subnormal in another operand
     _subnormal,
     precision.half_tie,
     precision.truncation,
-    _boundary,
     _division,
     precision.cancellation,
     precision.variance,
