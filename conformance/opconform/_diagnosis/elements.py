@@ -242,9 +242,9 @@ _RULES = (
     _seed,
     _nonfinite,
     _zero,
+    precision.half_tie,
     _boundary,  # which reruns its evidence, so it outranks a subnormal in another operand
     _subnormal,
-    precision.half_tie,
     precision.truncation,
     _division,
     precision.cancellation,
