@@ -87,6 +87,7 @@ class Param:
     output: int | None = None
     constant: int | None = None
     conversion: Conversion = CONVERSIONS[""]
+    default: Any = None  # only a framework's function has these
 
     @property
     def is_tensor(self) -> bool:

@@ -37,8 +37,8 @@ def test_the_inputs_swap_places_and_keep_their_views(read):
     ("cells", "expected"),
     [
         ({"api_name": "aclnnHardTanhBackwards"}, "unknown-op: *mean aclnnHardtanhBackward?"),
-        ({"api_name": "torch.neg"}, "unknown-op: column api_name: *framework function"),
-        ({"api_name": "torch.neg", "tensor_dtypes": "f31"}, "invalid: column tensor_dtypes"),
+        ({"api_name": "torch.fft.fft"}, "unknown-op: column api_name: *framework function"),
+        ({"api_name": "torch.fft.fft", "tensor_dtypes": "f31"}, "invalid: column tensor_dtypes"),
         ({"tensor_view_shapes": "((4,),(4,))"}, "invalid: column tensor_view_shapes: 2 shapes"),
         ({"tensor_view_shapes": "((4,),(5,),(4,))"}, "invalid: column tensor_view_shapes: the"),
         ({"tensor_view_strides": "(4,1)"}, "invalid: column tensor_storage_shapes"),

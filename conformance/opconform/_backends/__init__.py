@@ -20,16 +20,31 @@ _BUILT_IN = {
 
 def load_backend(spec: str) -> Backend:
     name, _, argument = spec.partition(":")
-    if name not in _BUILT_IN:
-        known = ", ".join(usage for _, usage in _BUILT_IN.values())
-        raise UsageError(f"unknown backend {name!r} (there are {known}){hint(name, _BUILT_IN)}")
-    target, usage = _BUILT_IN[name]
+    target, usage = _BUILT_IN.get(name) or _registered(name)
     if "[" not in usage and bool(argument) != (":" in usage):
         raise UsageError(f"write this backend as {usage}")
     try:
         with _float_modes.loading():
             factory = pkgutil.resolve_name(target)
-            backend: Backend = factory(argument) if argument else factory()
+            backend = factory(argument) if argument else factory()
     except Exception as error:
         raise UsageError(f"cannot load backend {spec}: {error}") from None
+    if not isinstance(backend, Backend):
+        raise UsageError(f"cannot load backend {spec}: {target} gives no opconform.Backend")
     return backend
+
+
+def _registered(name: str) -> tuple[str, str]:
+    """The class and usage of a backend that another distribution provides."""
+    from importlib.metadata import entry_points  # slow to import, and seldom needed
+
+    points = entry_points(group="opconform.backends")
+    targets = sorted({f"{point.module}:{point.attr}" for point in points.select(name=name)})
+    if len(targets) > 1:
+        raise UsageError(f"backend {name!r} is registered twice: {' and '.join(targets)}")
+    if not targets:
+        others = sorted(points.names - _BUILT_IN.keys())
+        known = ", ".join([*(usage for _, usage in _BUILT_IN.values()), *others])
+        suggestion = hint(name, [*_BUILT_IN, *others])
+        raise UsageError(f"unknown backend {name!r} (there are {known}){suggestion}")
+    return targets[0], f"{name}[:ARGUMENT]"

@@ -61,6 +61,9 @@ def positional(outline: Outline, op: Operator) -> Api:
 
 def _read(row: Row, api: Api, op: Operator) -> Case:
     given = attributes.given(row)
+    for param in api.params:
+        if param.default is not None and given.get(param.name) is None:
+            given[param.name] = param.default
     names = [param.name for param in api.params]
     for key in given:
         if key not in names:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from opconform._aclnn_apis import APIS, Api
 from opconform._case import Case, Plugin
-from opconform._cases import aclnn, kernel
+from opconform._cases import aclnn, e2e, kernel
 from opconform._cases.outline import Dialect, Outline, outline
 from opconform._cases.recent import Recent
 from opconform._cases.row import Problem, Row, shown
@@ -29,7 +29,6 @@ class Dialects:
     ) -> None:
         self.operators, self.soc, self.fallback = operators, soc, fallback
         self._recent = Recent()
-        # An e2e function needs no more than an entry here, with no outputs among its parameters.
         self.apis: dict[str, list[Api]] = defaultdict(list)
         for api in APIS:
             if api.op in operators:
@@ -43,8 +42,10 @@ class Dialects:
             raise Problem("the row names no operator", column)
         if dialect == "kernel" and name in self.operators:
             return self._recent.read(row, self.operators[name])
-        if dialect != "kernel" and name in self.apis:
+        if dialect == "aclnn" and name in self.apis:
             return aclnn.read(row, self.apis[name], self.operators)
+        if dialect == "e2e" and name in e2e.FUNCTIONS:
+            return e2e.read(row, name, self.operators)
         warnings = list(row.warnings)
         parsed = outline(row, dialect, name)  # a row that cannot be read is invalid first
         row.warnings = warnings
@@ -65,6 +66,8 @@ class Dialects:
     def operator_name(self, cells: Mapping[str, str]) -> str:
         """The contract's name if it is known, and otherwise the row's."""
         name = cells.get("api_name") or cells.get("op_name", "")
+        if name in e2e.FUNCTIONS:
+            return e2e.FUNCTIONS[name][0].op
         return self.apis[name][0].op if name in self.apis else name[:200]
 
     def _check_selected(self, row: Row) -> None:
