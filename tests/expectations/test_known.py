@@ -13,7 +13,7 @@ HEADER = "testcase_name,op_name,input_shapes,input_dtypes\n"
 
 
 def result(status, *kinds, cause=None, ulp=None, excess=1.0, name="a/b", op="relu"):
-    findings = [Finding(kind, "", {"excess": excess}) for kind in kinds]
+    findings = [Finding(kind, f"{kind} at x=nan", {"excess": excess}) for kind in kinds]
     findings += [Finding("cause", "", {"class": cause})] * bool(cause)
     return Result(name, op, Status(status), findings=tuple(findings), dtype="float16", max_ulp=ulp)
 
@@ -42,6 +42,10 @@ def result(status, *kinds, cause=None, ulp=None, excess=1.0, name="a/b", op="rel
         ('cause = "nan-lost"', result("fail", "value", cause="nan-lost"), "xfail"),
         ('cause = "nan-lost"', result("fail", "value", cause="neg-zero"), "fail"),
         ('cause = "nan-lost"', result("fail", "value"), "fail"),
+        ('message = "*x=nan"', result("fail", "value", "variant"), "xfail"),
+        ('message = "*x=inf"', result("fail", "value"), "fail"),
+        ('message = "value*"', result("fail", "value", "bias"), "fail"),
+        ('kind = "value"\nmessage = "*x=nan"\nsometimes = true', result("pass"), "pass"),
         ("max_ulp = 9", result("fail", "value", ulp=9), "xfail"),
         ("max_ulp = 9", result("fail", "value", ulp=10), "fail"),
         ("max_ulp = 9", result("fail", "value", ulp=0, excess=1e300), "fail"),

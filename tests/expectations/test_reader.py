@@ -29,6 +29,7 @@ VARIANT = '[[profile.variant]]\nop = "hardtanh_grad"\nname = "closed"\n'
         (f"{ENTRY}kind = 'valeu'", "5:9: unknown kind 'valeu'; did you mean value?"),
         (f"{ENTRY}kind = 'value'\nstatus = 'crash'", "5:9: the status crash never has"),
         (f"{ENTRY}kind = 'value'\ncases = 'a*'\nsometimes = true", "7:1: an entry that may pass"),
+        (f"{ENTRY}message = '*'", "5:1: this pattern matches every message"),
         (f"{ENTRY}cases = []", "5:1: cases must be"),
         (f"{ENTRY}max_ulp = nan", "5:1: max_ulp must be a number above 0"),
         (f"{ENTRY}kind = value", "5:8: invalid value; text needs quotes"),

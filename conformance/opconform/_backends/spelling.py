@@ -27,9 +27,7 @@ def spell(
     attrs: Attrs,
 ) -> T:
     """Call the table's entry for `op`, given flat tensors and every attribute."""
-    if op.name not in table:
-        raise Unsupported(f"{library} has no single function for {op.name}")
-    entry = table[op.name]
+    entry = entry_for(library, table, op.name)
     taken = _keywords(entry)
     if taken is not None and (missing := changed_attrs(op, attrs) - taken):
         raise Unsupported(f"{library} cannot set {min(missing)}")
@@ -40,6 +38,12 @@ def spell(
         return entry(*group(op.inputs, inputs), **keywords)
     except Unsupported as lack:
         raise Unsupported(f"{library} {lack}") from None
+
+
+def entry_for(library: str, table: Mapping[str, T], name: str) -> T:
+    if name not in table:
+        raise Unsupported(f"{library} has no single function for this operator")
+    return table[name]
 
 
 def need(condition: object, lack: str) -> None:

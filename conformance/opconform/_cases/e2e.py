@@ -76,6 +76,11 @@ diagonal     diagonal           data offset=offset:0 dim1=axis1:0 dim2=axis2:1
 permute      transpose          x dims=perm
 index_select gather_v2          x indices dim=axis
 """
+# Every other function of the top level has a method that ends in an underscore.
+_NEVER_IN_PLACE = """
+amax amin argmax argmin bmm diagonal index_select isfinite isinf isnan isneginf isposinf log_softmax
+logsumexp matmul maximum mean minimum mm permute prod signbit softmax sum
+"""
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,8 @@ def _by_name() -> dict[str, list[Function]]:
         found["torch." + name.replace("F.", "nn.functional.")].append(function)
         if "." not in name and name not in ("cat", "where"):  # whose methods order tensors anew
             found[f"torch.Tensor.{name}"].append(function)
-            found[f"torch.Tensor.{name}_"].append(dataclasses.replace(function, in_place=True))
+            if name not in _NEVER_IN_PLACE.split():
+                found[f"torch.Tensor.{name}_"].append(dataclasses.replace(function, in_place=True))
     return dict(found)
 
 

@@ -25,7 +25,8 @@ def add_to(commands: options.Commands) -> None:
     add(
         "--backend",
         metavar="NAME",
-        help="cpu (default), aclnn, aclnn-cpu, lib:FILE.so, torch[:DEVICE] or py:FILE.py",
+        help="cpu (default), aclnn, aclnn-cpu, lib:FILE.so, py:FILE.py, torch[:DEVICE], "
+        "mxnet:FILE.so, or one that is installed",
     )
     options.add_filters(parser)
     options.add_probes(parser)

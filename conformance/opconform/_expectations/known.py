@@ -25,6 +25,7 @@ class Known:
 
     Attributes:
         sometimes: A case may also pass, as with other data or on another CPU.
+        messages: What each finding of one of `kinds` must say.
     """
 
     file: str
@@ -37,6 +38,7 @@ class Known:
     causes: tuple[str, ...] = ()
     max_ulp: float = 0.0
     sometimes: bool = False
+    messages: Patterns | None = None
 
     def names(self, case_id: str, op: str, dtype: str | None) -> bool:
         named = not self.cases.texts or case_id in self.cases
@@ -47,6 +49,11 @@ class Known:
         cause = cause_of(result)
         if self.causes and not (cause and cause.defect in self.causes):
             return f"the cause {' or '.join(self.causes)}"
+        if self.messages and any(
+            finding.kind in self.kinds and finding.message not in self.messages
+            for finding in result.findings
+        ):
+            return f"the message {' or '.join(self.messages.texts)}"
         # `Result.max_ulp` leaves out NaNs and infinities, whose excess is the largest there is.
         wild = any(finding.detail.get("excess", 0) >= 1e300 for finding in result.findings)
         if self.max_ulp and (wild or result.max_ulp is None or result.max_ulp > self.max_ulp):

@@ -18,7 +18,7 @@ FORMAT = 1
 _DEATHS = ("crash", "timeout")
 _KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in _DEATHS], **{k: [k] for k in _DEATHS}}
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
-_NARROWING = ("cases", "dtype", "kind", "status", "cause", "max_ulp")
+_NARROWING = ("cases", "dtype", "kind", "status", "cause", "max_ulp", "message")
 
 
 class Reader:
@@ -74,14 +74,17 @@ class Reader:
                 entry["cause"].among(CLASSES, "cause"),
                 entry["max_ulp"].number(),
                 entry["sometimes"].flag(),
+                Patterns(entry["message"].texts()) if entry["message"].given else None,
             )
+            if not all(text.strip("* ") for text in entry["message"].texts()):
+                raise entry["message"].error("this pattern matches every message")
             if not any(entry[key].given for key in _NARROWING):
                 raise entry.error(f"this entry is too broad: give one of {', '.join(_NARROWING)}")
-            bounded = known.causes or known.max_ulp or known.cases.exact
+            bounded = known.causes or known.max_ulp or known.messages or known.cases.exact
             if known.sometimes and not (entry["kind"].given and bounded):
                 raise entry["sometimes"].error(
                     "an entry that may pass could hide other failures, so it needs a kind, and "
-                    "also a cause, a max_ulp or cases without *"
+                    "also a cause, a max_ulp, a message or cases without *"
                 )
             yield known
 

@@ -53,6 +53,12 @@ def _through_float32(x: Array, *, dst_type: str) -> Array | Estimate:
     return _convert(widen(round_to(x, "float32")) if narrow else x, dst_type)
 
 
+def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
+    if dst_type == "float8_e4m3fn":
+        return _saturating(widen(round_to(x, "float32")), dst_type=dst_type)
+    return _through_float32(x, dst_type=dst_type)
+
+
 @elementwise(
     "x",
     outputs=(Output("y", "x in the dtype dst_type."),),
@@ -97,6 +103,11 @@ def _through_float32(x: Array, *, dst_type: str) -> Array | Estimate:
     variants=(
         Variant("saturating", "A float8 result stops at its largest finite value.", _saturating),
         Variant("through_float32", "A narrow float is rounded to float32 first.", _through_float32),
+        Variant(
+            "through_float32_saturating_e4m3",
+            "As through_float32, and float8_e4m3fn alone stops at its largest finite value.",
+            _saturating_e4m3,
+        ),
     ),
     example=Example(([1.7, -1.7, 0.2, 300],), {"dst_type": "int32"}),
 )

@@ -52,6 +52,11 @@ def _gated(g: Array, passes: Array) -> Estimate:
             "0 where x <= 0 even for an infinite or NaN g, else g, as in PyTorch.",
             lambda g, x: np.where(x <= 0, 0, g),
         ),
+        Variant(
+            "keeps_nan",
+            "A NaN x gives NaN, as in MXNet.",
+            lambda g, x: _gated(np.where(x != x, nan, g) if g.dtype.kind == "f" else g, x > 0),
+        ),
     ),
     example=_EXAMPLE,
 )

@@ -18,13 +18,16 @@ from opref.declare import (
     Output,
     Refusal,
     Sample,
+    Variant,
     operator,
     round_to,
     signatures,
 )
 
 
-def _judge(low: float, high: float, dtype: str, samples: Array) -> str | None:
+def _judge(
+    low: float, high: float, dtype: str, samples: Array, *, wraps: bool = False
+) -> str | None:
     draws = widen(samples).ravel()
     least, most = widen(round_to([low, high], dtype))
     if (outside := draws[~((least <= draws) & (draws <= most))]).size:
@@ -39,7 +42,24 @@ def _judge(low: float, high: float, dtype: str, samples: Array) -> str | None:
 
     points = np.unique(widen(round_to(np.linspace(low, high, 33), dtype)))
     largest = widen(np.nextafter(round_to([np.inf], dtype), round_to(0.0, dtype)))
-    return misfit(draws, cdf, points[np.abs(points) < largest])
+    points = points[np.abs(points) < largest]
+    if not wraps:
+        return misfit(draws, cdf, points)
+    if (draws == most).any():
+        return f"{np.sum(draws == most)} draws equal the upper end {most:g}"
+    moved = 1 - cdf(widen(np.nextafter(round_to([most], dtype), round_to(-np.inf, dtype))))
+    return misfit(draws, lambda at: np.minimum(cdf(at) + moved, 1), points)
+
+
+def _wrapping(data: Array, *, low: float, high: float, seed: int, call: Call) -> Estimate:
+    dtype = call.outputs[0].dtype
+    samples = round_to(_draw(low, high, seed, data.shape), dtype)
+    value = np.where(samples == round_to(high, dtype), low, widen(samples))
+    return Estimate(value, test=partial(_judge, low, high, dtype, wraps=True))
+
+
+def _draw(low: float, high: float, seed: int, shape: tuple[int, ...]) -> Array:
+    return np.random.default_rng(seed % 2**64).uniform(low, high, shape)
 
 
 @operator(
@@ -68,6 +88,7 @@ def _judge(low: float, high: float, dtype: str, samples: Array) -> str | None:
             {"high": math.inf},
         ),
     ),
+    variants=(Variant("wrapping", "A draw that rounds to high becomes low.", _wrapping),),
     example=Example(([0, 0, 0],), {"low": -1.0, "high": 1.0}),
 )
 def uniform_like(data: Array, *, low: float, high: float, seed: int, call: Call) -> Estimate:
@@ -75,5 +96,5 @@ def uniform_like(data: Array, *, low: float, high: float, seed: int, call: Call)
 
     Rounding to the dtype can give high itself. Backends need not draw the same samples.
     """
-    samples = np.random.default_rng(seed % 2**64).uniform(low, high, data.shape)
+    samples = _draw(low, high, seed, data.shape)
     return Estimate(samples, test=partial(_judge, low, high, call.outputs[0].dtype))

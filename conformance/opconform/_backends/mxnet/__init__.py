@@ -1,17 +1,22 @@
 """`mxnet:FILE.so`: the operators of libmxnet.so, through its C API."""
 
+import math
 import re
 from typing import Any
 
 from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
 from opconform._backends.mxnet.table import TABLE, Op
-from opconform._backends.spelling import spell
+from opconform._backends.spelling import entry_for, spell
+from opconform._case import Case, Tensor
 from opnative import NativeError
 from opnative._mxnet import DTYPES, MXNetLibrary
 
+_DTYPES = {dtype.name for dtype in DTYPES}
 # How MXNet says that it lacks a dtype or a rank.
 _LACKS = re.compile(
-    r"Unknown type enum|only supports?|not supported|too large|Too many reduction axes", re.I
+    r"Unknown type enum|only support|(does|do) not support|valid values are"
+    r"|Too many (reduction axes|broadcast dimensions)|MAX_DIM|at most \d dimensions",
+    re.IGNORECASE,
 )
 
 
@@ -22,24 +27,34 @@ class MXNetBackend(Backend):
     def describe(self) -> str:
         return f"MXNet {self._library.version()}"
 
+    def admit(self, case: Case) -> None:
+        entry_for("MXNet", TABLE, case.op)
+        for tensor in case.tensors:
+            if tensor.dtype not in _DTYPES:
+                raise Unsupported(f"MXNet has no {tensor.dtype}")
+            if not _is_dense(tensor):  # making it so would test numpy's strides
+                raise Unsupported("MXNet has no strides")
+
     def run(self, call: Invocation) -> None:
         inputs = [buffer.array if buffer else None for buffer in call.inputs]
         outputs = [buffer.array for buffer in call.outputs]
         steps = spell("MXNet", TABLE, call.op, inputs, outputs, call.attrs)
-        for array in (*inputs, *outputs):
-            if array is not None and array.dtype not in DTYPES:
-                raise Unsupported(f"MXNet has no {array.dtype}")
-            if array is not None and not array.flags.c_contiguous:
-                raise Unsupported("MXNet has no strides")
         try:
             if call.op.random:
                 self._library.check("MXRandomSeed", call.attrs["seed"] % 2**31)
             for step in steps if isinstance(steps, list) else [steps]:
                 self._invoke(step)
         except NativeError as error:
-            message = "MXNet: " + " ".join(str(error).split())[:300]
-            raise (Unsupported if _LACKS.search(message) else Rejected)(message) from None
+            message = "MXNet: " + " ".join(str(error).split())
+            raise (Unsupported if _LACKS.search(message) else Rejected)(message[:300]) from None
 
     def _invoke(self, step: Op) -> Any:
         inputs = [self._invoke(x) if isinstance(x, Op) else x for x in step.inputs]
         return self._library.invoke(step.name, inputs, step.params, step.out)[0]
+
+
+def _is_dense(tensor: Tensor) -> bool:
+    if tensor.view is None or not tensor.size:
+        return True
+    axes = enumerate(zip(tensor.shape, tensor.view.strides, strict=True))
+    return all(n == 1 or stride == math.prod(tensor.shape[i + 1 :]) for i, (n, stride) in axes)

@@ -1,8 +1,8 @@
 """Which of MXNet's operators runs which contract.
 
 The classic operator is used where there is one with the contract's dtypes, and otherwise its
-numpy-style counterpart. The few contracts that MXNet writes in Python are the same calls in the same
-order, since its Python package cannot be imported beside numpy 2.
+numpy-style counterpart. The few contracts that MXNet writes in Python are the same calls in the
+same order, since its Python package cannot be imported beside numpy 2.
 """
 
 import math
@@ -32,7 +32,7 @@ is_neg_inf=_npi_isneginf is_pos_inf=_npi_isposinf sub=broadcast_sub div=broadcas
 floor_mod=broadcast_mod pow=broadcast_power maximum=broadcast_maximum minimum=broadcast_minimum
 equal=_npi_equal not_equal=_npi_not_equal greater=_npi_greater greater_equal=_npi_greater_equal
 less=_npi_less less_equal=_npi_less_equal bitwise_and=_npi_bitwise_and bitwise_or=_npi_bitwise_or
-bitwise_xor=_npi_bitwise_xor select_v2=_npi_where relu_grad=_backward_relu
+bitwise_xor=_npi_bitwise_xor select_v2=_npi_where
 """
 
 
@@ -41,21 +41,18 @@ def _plain(name: str, **params: Any) -> Entry:
 
 
 def _from_output(name: str) -> Entry:
-    return lambda y, g, *, out: Op(name, g, y, out=out)
+    return lambda y, g, *, out: _backward(name, g, y, out)
+
+
+def _backward(name: str, g: Array, saved: Array, out: Array) -> Op:
+    need(g.shape == saved.shape, "does not broadcast in a gradient")
+    return Op(name, g, saved, out=out)
 
 
 def _promoting(classic: str, numpy: str) -> Entry:
     return lambda x1, x2, *, out: Op(
         classic if x1.dtype == x2.dtype == out.dtype else numpy, x1, x2, out=out
     )
-
-
-def _logical(name: str) -> Entry:
-    def entry(x1: Array, x2: Array, *, out: Array) -> Op:
-        need(x1.dtype == out.dtype, "answers in the dtype of the inputs")
-        return Op(name, x1, x2, out=out)
-
-    return entry
 
 
 def _with_scalar(name: str) -> Entry:
@@ -89,6 +86,7 @@ def _reduction(name: str) -> Entry:
     def entry(
         x: Array, axes: Array, *, out: Array, keep_dims: bool, noop_with_empty_axes: bool = False
     ) -> Op:
+        need(name != "_np_prod" or x.dtype != bool, "multiplies bools into an int64")
         axis = tuple(reduced(x, axes, noop_with_empty_axes))
         return Op(name, x, out=out, axis=axis if x.ndim else None, keepdims=keep_dims)
 
@@ -159,8 +157,6 @@ TABLE: dict[str, Entry] = {
     "cast": lambda x, *, out, dst_type: Op("Cast", x, out=out, dtype=dst_type),
     "exp": _plain("exp"),
     "log": _by_base({-1: "log", 2: "log2", 10: "log10"}),
-    "logical_and": _logical("broadcast_logical_and"),
-    "logical_or": _logical("broadcast_logical_or"),
     "mul": _promoting("broadcast_mul", "_npi_multiply"),
     "muls": _with_scalar("_mul_scalar"),
     "nan_to_num": lambda x, **given: Op("_npi_nan_to_num", x, **given),
@@ -182,6 +178,7 @@ TABLE: dict[str, Entry] = {
         "LeakyReLU", x, out=out, act_type="leaky", slope=negative_slope
     ),
     "prelu": _prelu,
+    "relu_grad": lambda g, x, *, out: _backward("_backward_relu", g, x, out),
     "sigmoid_grad": _from_output("_backward_sigmoid"),
     "softplus": _plain("Activation", act_type="softrelu"),
     "sqrt_grad": _from_output("_backward_sqrt"),

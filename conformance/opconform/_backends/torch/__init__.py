@@ -1,12 +1,13 @@
 """`torch[:DEVICE]`: PyTorch's own kernels, writing into the harness's guarded buffers."""
 
-import importlib.util
 from collections.abc import Sequence
 
-if importlib.util.find_spec("torch") is None:
-    raise ImportError("PyTorch is not installed: run `pip install 'opconform[torch]'`")
-
-import torch
+try:
+    import torch
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ImportError("PyTorch is not installed: run `pip install 'opconform[torch]'`") from None
 
 from opconform._backends.spelling import spell
 from opconform._backends.torch import activations, arithmetic, structured

@@ -22,6 +22,11 @@ def _prelu(x: Tensor, weight: Tensor) -> Prepared:
     return partial(torch.prelu, x, weight)
 
 
+def _softshrink(x: Tensor, *, out: Tensor, lambd: float) -> Prepared:
+    need(lambd >= 0, "defines softshrink for lambd >= 0")
+    return partial(functional.softshrink, x, lambd, out=out)
+
+
 def _log_sigmoid_grad(g: Tensor, x: Tensor, *, out: Tensor) -> Prepared:
     _, saved = aten.log_sigmoid_forward(x)  # what autograd keeps from the forward pass
     return backward("log_sigmoid", out, g, x, saved)
@@ -58,7 +63,7 @@ TABLE: dict[str, Entry] = {
     "softplus_v2": lambda x, *, out, beta, threshold: partial(
         functional.softplus, x, beta, threshold, out=out
     ),
-    "softshrink": lambda x, *, out, lambd: partial(functional.softshrink, x, lambd, out=out),
+    "softshrink": _softshrink,
     "swish": into(aten.silu.out),
     "tanh": into(torch.tanh),
     "threshold_v2": lambda x, threshold, value, *, out: partial(

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 
 from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
-from opconform._backends.torch import prepare
+from opconform._backends.spelling import entry_for
+from opconform._backends.torch import TABLE, prepare
 from opconform._buffers import Buffer
+from opconform._case import Case
 
 _DEVICES = ("cpu", "cuda", "mps", "npu")
 # How PyTorch says that it lacks a dtype or a kernel, when not by NotImplementedError.
@@ -35,6 +37,12 @@ class TorchBackend(Backend):
             where += f", threads: {torch.get_num_threads()}"
         return f"PyTorch {torch.__version__} on {where}"
 
+    def admit(self, case: Case) -> None:
+        entry_for("PyTorch", TABLE, case.op)
+        for tensor in case.tensors:
+            if tensor.size and tensor.view and min(tensor.view.strides, default=0) < 0:
+                raise Unsupported("PyTorch has no negative strides")
+
     def run(self, call: Invocation) -> None:
         copied = Ability.HOST_MEMORY not in self.abilities
         # Guards and gaps travel too, so that a stray store on the device comes back.
@@ -54,15 +62,13 @@ class TorchBackend(Backend):
                 for buffer, whole in allocations.items():
                     torch.from_numpy(buffer.raw).copy_(whole)
         except (RuntimeError, IndexError, TypeError, ValueError) as error:
-            message = f"PyTorch: {error}".partition("\n")[0][:300]
-            lacking = isinstance(error, NotImplementedError) or _LACKS.search(message)
+            message = re.split(r"\n|\. ", f"PyTorch: {error}")[0][:300]  # the rest is advice
+            lacking = isinstance(error, NotImplementedError) or _LACKS.search(str(error))
             raise (Unsupported if lacking else Rejected)(message) from None
 
 
 def _view(buffer: Buffer, whole: torch.Tensor) -> torch.Tensor:
     array = buffer.array
-    if min(array.strides, default=0) < 0:
-        raise Unsupported("PyTorch has no negative strides")
     strides = [stride // array.itemsize for stride in array.strides]
     offset = buffer.start // array.itemsize + buffer.offset
     return whole.view(getattr(torch, buffer.tensor.dtype)).as_strided(array.shape, strides, offset)

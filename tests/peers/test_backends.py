@@ -1,0 +1,161 @@
+"""The PyTorch and MXNet adapters themselves. `nox -s peers` runs the whole catalogue on them."""
+
+import pkgutil
+
+import numpy as np
+import pytest
+
+import opref
+from opconform._backends import load_backend
+from opconform._backends.base import Ability
+from opconform._cases import e2e, read_cases
+from opconform._data import draw
+from opconform._errors import UsageError
+from opconform._execute import execute
+from opconform._probes import probes
+from opconform._result import Status
+from opconform._settings import Settings
+from opnative._mxnet import installed_mxnet
+from opref._dtypes import widen
+from support.harness import opconform
+
+pytestmark = pytest.mark.peers
+torch = pytest.importorskip("torch")
+from opconform._backends.mxnet import table as mxnet_table  # noqa: E402
+from opconform._backends.torch import TABLE  # noqa: E402
+
+
+def verdicts(backend, name, *groups):
+    op = opref.get(name)
+    return [execute(case, op, backend, Settings()) for case in probes(op, groups)]
+
+
+def kinds(results):
+    return {finding.kind for result in results for finding in result.findings}
+
+
+@pytest.fixture(params=["in place", "by copies"])
+def pytorch(request):
+    """By copies, the CPU takes the path of a device: each allocation goes up and down whole."""
+    backend = load_backend("torch")
+    if request.param == "by copies":
+        backend.abilities = Ability(0)
+    return backend
+
+
+def test_the_tables_name_operators():
+    assert TABLE.keys() | mxnet_table.TABLE.keys() <= opref.operators().keys()
+
+
+def test_views_and_aliases_pass(pytorch):
+    results = verdicts(pytorch, "add", "layout", "alias", "empty")
+    others = {r.findings[0].message for r in results if r.status is not Status.PASS}
+    assert others == {"PyTorch has no negative strides"}
+    assert sum(result.status is Status.PASS for result in results) > 30
+
+
+def test_a_store_outside_the_view_comes_back(pytorch, monkeypatch):
+    def overrunning(x, *, out):
+        return lambda: (out.as_strided((1,), (1,), 0).zero_(), torch.neg(x, out=out))[1]
+
+    monkeypatch.setitem(TABLE, "neg", overrunning)
+    assert "out-of-bounds" in kinds(verdicts(pytorch, "neg", "dtype"))
+
+
+@pytest.mark.parametrize(
+    ("entry", "kind"),
+    [
+        (lambda x, *, out: lambda: out, "unwritten"),
+        (lambda x: lambda: x.neg_(), "input-modified"),
+        (lambda x: lambda: -x[:1], "rejected"),
+        (lambda x, *, out: lambda: out.resize_(1), "rejected"),
+        (lambda x: lambda: x.view(-7), "rejected"),
+    ],
+)
+def test_nothing_is_repaired(pytorch, monkeypatch, entry, kind):
+    monkeypatch.setitem(TABLE, "neg", entry)
+    assert kind in kinds(verdicts(pytorch, "neg", "dtype")[:1])
+
+
+def test_a_dtype_without_a_kernel_is_unsupported(pytorch):
+    statuses = {result.dtype: result.status for result in verdicts(pytorch, "invert", "dtype")}
+    assert (statuses["int32"], statuses["uint32"]) == (Status.PASS, Status.UNSUPPORTED)
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("torch:cuda:99", "finds no cuda:99 device"),
+        ("torch:tpu", "must be one of cpu, cuda, mps, npu"),
+        ("mxnet:absent.so", "absent.so"),
+        ("mxnet", "mxnet:FILE.so"),
+    ],
+)
+def test_what_cannot_be_loaded_says_why(spec, cause):
+    with pytest.raises(UsageError, match=cause):
+        load_backend(spec)
+
+
+def test_without_pytorch_there_is_one_line(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    done = opconform(tmp_path, "run", "--op", "neg", "--backend", "torch", "--jobs", 1)
+    assert done.code == 2
+    assert done.err.count("\n") == 1
+    assert "pip install" in done.err
+
+
+def test_mxnet_runs_dense_tensors_only():
+    results = verdicts(load_backend(f"mxnet:{installed_mxnet()}"), "neg", "layout", "dtype")
+    by_name = {result.id.removeprefix("probe/neg/layout/"): result.status for result in results}
+    assert by_name["float32/out-offset"] is Status.PASS
+    assert by_name["float32/out-transposed"] is Status.UNSUPPORTED
+    assert set(by_name.values()) == {Status.PASS, Status.UNSUPPORTED}
+
+
+KEYWORDS = {
+    "other": 0.5, "min": -0.5, "max": 0.25, "threshold": 0.5, "value": 3.0, "dim": 1, "eps": 0.25,
+    "dims": (1, 0), "normalized_shape": (4,),
+}  # fmt: skip
+# Tensors that follow a parameter that is none, and so go by keyword.
+LATER = {"layer_norm_v4": ("weight", "bias"), "rms_norm": ("weight",), "gather_v2": ("index",)}
+E2E = [
+    pytest.param(name, function, id=f"{name}-{function.op}")
+    for name, functions in e2e.FUNCTIONS.items()
+    for function in functions
+    # In place, a comparison gives floats, which no contract does.
+    if not (function.in_place and opref.get(function.op).signatures[0].outputs == ("bool",))
+]
+
+
+@pytest.mark.parametrize(("name", "function"), E2E)
+def test_an_e2e_row_means_what_the_function_does(tmp_path, name, function):
+    op = opref.get(function.op)
+    signature = next((s for s in op.signatures if "float32" in s.inputs[:2]), op.signatures[0])
+    dtype_of = dict(zip((part.name for part in op.inputs), signature.inputs, strict=True))
+    names = [each.removesuffix("?") for each in function.tensors or dtype_of]
+    main = (2, 4, 4) if name.endswith("bmm") else (4, 4)
+    shapes = [(4,) if each in ("gamma", "beta", "indices") else main for each in names]
+    shapes = [shapes[0], (4,)] if op.name == "prelu" else shapes
+    keywords = {p.name: KEYWORDS[p.name] for p in function.keywords if p.default is None}
+    keywords |= {key: value for key, (value, default) in function.fixed.items() if value != default}
+    written = (tuple(shapes * 2),) if op.name == "concat_d" else tuple(shapes)
+    cells = [name, written, tuple(dtype_of[each] for each in names), keywords]
+    path = tmp_path / "rows.csv"
+    header = "testcase_name,api_name,tensor_view_shapes,tensor_dtypes,attributes\nt,"
+    path.write_text(header + ",".join(f'"{cell}"' for cell in cells))
+    (case,) = read_cases([path], opref.operators(), note=print)
+    assert case.op == op.name
+    assert not hasattr(case, "findings"), case.findings
+
+    call, inputs = draw(case, op, seed=0)
+    if op.name == "concat_d":
+        tensors = [list(map(torch.from_numpy, inputs))]
+    else:
+        by_name = dict(zip(dtype_of, inputs, strict=True))
+        tensors = [torch.from_numpy(np.array(by_name[each])) for each in names]
+    keywords |= dict(zip(LATER.get(op.name, ()), tensors[1:], strict=False))
+    target = pkgutil.resolve_name(name)
+    result = target(*tensors[: 1 if op.name in LATER else None], **keywords)
+    assert result.dtype == getattr(torch, call.outputs[0].dtype)
+    expected = op.evaluate(call, inputs)[0].value
+    np.testing.assert_allclose(widen(result.numpy()), expected, rtol=1e-5, atol=1e-5)
