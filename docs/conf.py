@@ -13,6 +13,8 @@ extensions = ["myst_parser", "opconform.sphinx"]
 opconform_results = sorted(_HERE.parent.glob("build/results/*.jsonl"))
 
 html_theme = "furo"
+html_static_path = ["_static"]
+html_css_files = ["tables.css"]
 html_copy_source = False
 html_show_copyright = False
 add_module_names = False

@@ -93,6 +93,8 @@ def _generate(app: Sphinx) -> None:
     )
     try:
         site = Site(options)
+        if app.builder.name != "doctest":  # which seldom has a page to read again
+            _logger.info("opconform: results of %d backends", len(site.backends))
         write_sources(site, Path(app.srcdir))
     except UsageError as error:  # Sphinx would report an exception as a bug, with a traceback
         _logger.error("opconform: %s", printable(str(error)))

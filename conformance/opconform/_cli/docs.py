@@ -36,7 +36,9 @@ def _docs(args: argparse.Namespace) -> int:
     if disagreements := list(site.disagreements()):
         print(printable("\n".join(disagreements)), file=sys.stderr)
         return 1
+    operators, backends = counted(len(site.entries), "operator"), len(site.backends)
+    print(f"{operators}, with the results of {counted(backends, 'backend')}", flush=True)
     if code := build(site, args.out):
         return code
-    print(f"{counted(len(site.entries), 'operator')}: {args.out / 'index.html'}")
+    print(f"wrote {args.out / 'index.html'}")
     return 0

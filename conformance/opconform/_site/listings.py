@@ -33,11 +33,11 @@ def home(site: Site) -> nodes.section:
 
 def index(site: Site) -> nodes.section:
     covered = sum(entry.contract is not None for entry in site.entries.values())
-    contracts = "Each has" if covered == len(site.entries) else f"{covered or 'None'} of them have"
+    contracts = "all" if covered == len(site.entries) else f"{covered or 'none'}"
     rows: markup.Rows = [
         [
             markup.page_link(f"{FOLDER}/families/{slug}", members[0].family),
-            markup.joined((markup.page_link(entry.page, entry.name) for entry in members), " "),
+            markup.joined(map(_link, members), " "),
         ]
         for slug, members in site.families.items()
     ]
@@ -46,7 +46,7 @@ def index(site: Site) -> nodes.section:
         markup.para(
             f"{counted(len(site.entries), 'operator')}, for ",
             markup.code(site.library.path.name),
-            f". {contracts} a contract, which says exactly what a kernel must return. ",
+            f". Contracts, which say what a kernel must return, cover {contracts} of them. ",
             markup.page_link(f"{FOLDER}/measured", "Measured results"),
             " shows what each backend passed.",
         ),
@@ -55,9 +55,12 @@ def index(site: Site) -> nodes.section:
 
 
 def family(members: Sequence[Entry]) -> nodes.section:
-    rows: markup.Rows = [
-        [markup.page_link(entry.page, entry.name), markup.first_sentence(entry.text)]
-        for entry in members
-    ]
+    rows: markup.Rows = [[_link(entry), markup.first_sentence(entry.text)] for entry in members]
     table = markup.table(["Operator", "Summary"], rows)
     return markup.section(members[0].family, table, anchor="family")
+
+
+def _link(entry: Entry) -> nodes.Node:
+    """Listed under its namespace, an operator needs no prefix."""
+    described = None if entry.contract else entry.description
+    return markup.page_link(entry.page, described.python_name if described else entry.name)

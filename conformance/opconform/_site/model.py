@@ -94,20 +94,23 @@ class Site:
         plugged = catalogue(self.plugins)
         if plugged.broken:
             raise UsageError(f"cannot use plug-in {plugged.broken[0].fault}")
-        if missing := [path for path in options.cases if not path.exists()]:
+        if missing := [path for path in (*options.cases, *options.results) if not path.exists()]:
             raise UsageError(f"{missing[0]}: no such file or folder")
         self.contracts: Mapping[str, Operator] = plugged.operators
-        self.backends: list[Backend] = read_evidence(options.results)
         entries = self._chosen(sorted(self._entries(), key=lambda e: (e.name.lower(), e.name)))
         for entry, slug in zip(entries, slugs(e.name for e in entries), strict=True):
             entry.slug = slug
         self.entries = {entry.slug: entry for entry in entries}
 
     @cached_property
+    def backends(self) -> list[Backend]:
+        return read_evidence(self.options.results)
+
+    @cached_property
     def families(self) -> dict[str, list[Entry]]:
         """By the slug of the family's page."""
         found: dict[str, list[Entry]] = {}
-        for entry in sorted(self.entries.values(), key=lambda e: ("_" in e.family, e.family)):
+        for entry in sorted(self.entries.values(), key=_family_order):
             found.setdefault(entry.family, []).append(entry)
         return dict(zip(slugs(name.lower() for name in found), found.values(), strict=True))
 
@@ -181,6 +184,12 @@ class Site:
                 raise UsageError(f"{pattern}: no such operator{hint(pattern, known)}")
             wanted.update(matching)
         return [e for e, own in zip(entries, names, strict=True) if not wanted or own & wanted]
+
+
+def _family_order(entry: Entry) -> tuple[bool, bool, bool, str]:
+    """The contracts' families, then the namespaces from the main one to the internal ones."""
+    family = entry.family
+    return not entry.contract, "_internal" in family, family != "Namespace op", family
 
 
 def slugs(names: Iterable[str]) -> Iterator[str]:

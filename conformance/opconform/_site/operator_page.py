@@ -94,9 +94,9 @@ def _whereabouts(site: Site, entry: Entry) -> list[Inline]:
         links.append(code(f"opref.{op.name}"))
     found = markup.joined(links, " · ")
     if not entry.description:
-        found.append(f" {site.library.path.name} has no kernel for this operator.")
+        found.append(f"{' · ' * bool(links)}{site.library.path.name} has no kernel for it")
     elif not op:
-        found.append(" No contract covers this operator: all here is the library's own account.")
+        found.append(" · no contract covers it")
     if op and op.gradient:
         forward = next((e for e in site.entries.values() if e.key == op.gradient.forward), None)
         name = markup.page_link(forward.page, forward.name) if forward else op.gradient.forward
