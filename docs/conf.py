@@ -25,6 +25,7 @@ myst_heading_anchors = 3
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+napoleon_attr_annotations = False
 
 
 def _list_other_pages(app: Sphinx, docname: str, source: list[str]) -> None:
@@ -39,6 +40,8 @@ def _test_every_session(app: Sphinx, doctree: nodes.document) -> None:
     """Makes a doctest of every block that starts with a Python prompt."""
     for block in doctree.findall(nodes.literal_block):
         if block.astext().startswith(">>>") and "opc-block" not in block["classes"]:
+            block.rawsource = block.astext().rstrip()
+            block[:] = [nodes.Text(block.rawsource)]
             block.attributes.update(testnodetype="doctest", groups=["default"])
 
 

@@ -80,7 +80,7 @@ def test_folded_dtypes_say_exactly_what_the_signatures_do():
     assert len(body) < len(said)
 
 
-@pytest.mark.parametrize(("name", "pieces"), [("gelu", 1), ("hardtanh_grad", 3), ("sign", 3)])
+@pytest.mark.parametrize(("name", "pieces"), [("gelu_grad", 1), ("hardtanh_grad", 3), ("sign", 3)])
 def test_a_curve_breaks_at_its_jumps_only(name, pieces):
     path = re.search(r'class="curve" d="([^"]*)"', plot(worked(opref.get(name)))[0].astext())[1]
     assert path.count("M") == pieces

@@ -15,13 +15,17 @@ from opconform._site import markup
 from opconform._site.calls import Worked, evaluate
 from opconform._site.model import Entry, Site
 from opnative import NativeError, OpDescription
+from opnative._errors import ERR_INVALID, ERR_NULL
 from opnative._schema import identifier
 from opref import _slots
 from opref._dtypes import Array, dtype_name, is_float, widen
 from opref._estimate import rejected
 
 _TAKEN = ("np", "nd", "opref", "reference", "float")
-logger = logging.getLogger(__name__)
+
+
+def complain(text: str) -> None:
+    logging.getLogger(__name__).warning("%s", printable(text), type="opconform", subtype="example")
 
 
 def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
@@ -72,7 +76,9 @@ def _on_library(
         labels = list(names)
     try:
         result = function(*given, **keywords)
-    except NativeError:  # no kernel for this dtype, or no device here
+    except NativeError as error:  # others mean no kernel for this dtype, or no device here
+        if error.status in (ERR_NULL, ERR_INVALID):
+            complain(f"{description.name} refuses its own example: {error}")
         return []
     returned = [part for part in op.outputs if not part.updates] or list(op.outputs)
     flat = list(result) if isinstance(result, list | tuple) else [result]
@@ -96,7 +102,7 @@ def _judge(name: str, call: Worked, results: dict[str, Array]) -> None:
         got = results.get(label, golden)
         if (got.shape, got.dtype) != (golden.shape, golden.dtype) or rejected(estimate, got).any():
             text = f"{name} fails its own example: {label} is {got.tolist()}, not {golden.tolist()}"
-            logger.warning("%s", printable(text), type="opconform", subtype="example")
+            complain(text)
 
 
 def _arguments(inputs: Sequence[str], attrs: dict[str, Any]) -> list[str]:

@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from docutils import nodes
-from sphinx.util import logging
 
-from opconform._report.terminal import counted, printable
+from opconform._report.terminal import counted
 from opconform._site import markup
 from opconform._site.calls import worked
-from opconform._site.example import example
+from opconform._site.example import complain, example
 from opconform._site.markup import Cell, Inline, code, para
 from opconform._site.measured import operator_results
 from opconform._site.model import Entry, Site
@@ -64,8 +63,7 @@ def _computed(site: Site, entry: Entry) -> list[list[nodes.Node]]:
     except Exception as error:
         if entry.contract and site.is_bundled(entry.contract):
             raise
-        text = printable(f"the declaration of {entry.name} fails on its example: {error!r}")
-        logging.getLogger(__name__).warning("%s", text, type="opconform", subtype="example")
+        complain(f"the declaration of {entry.name} fails on its example: {error!r}")
     return [[], [], []]
 
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from docutils import nodes
 
+import opref
 from opconform._site import markup
 from opconform._site.calls import Worked, evaluate, settings, spelled
-from opconform._site.values import typical
 from opref._dtypes import Array, is_float, round_to, widen
+from opref.declare import Input
 
 _WIDTH, _HEIGHT = 640, 266
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 624, 22, 232
@@ -40,26 +41,20 @@ class _Axis:
 
 def plot(call: Worked) -> list[nodes.Node]:
     """Nothing unless one float input decides one float output, apart from an incoming gradient."""
-    op, dtypes = call.op, call.signature
-    held = op.gradient.grad if op.gradient else None
-    free = [i for i, part in enumerate(op.inputs) if part.name != held]
-    floats = all(map(is_float, dtypes.inputs + dtypes.outputs))
-    if not (op.elementwise and floats and len(free) == len(op.outputs) == 1) or op.random:
-        return []
-    part = op.inputs[free[0]]
-    if part.many:
+    op = call.op
+    part = _variable(call)
+    if part is None:
         return []
     low, high = part.domain or (-_REACH, _REACH)
     if low < _REACH and high > -_REACH:
         low, high = max(low, -_REACH), min(high, _REACH)
     x = np.linspace(low, high, _POINTS)
-    columns = [x if i in free else np.full_like(x, v) for i, v in enumerate(typical(call))]
-    slots = [round_to(column, d) for column, d in zip(columns, dtypes.inputs, strict=True)]
+    slots = _slots(call, part, x)
     y, *others = (
-        widen(evaluate(op, slots, call.required_attrs, name)[0][0])
+        widen(evaluate(op, slots, call.attrs, name)[0][0])
         for name in (None, *(variant.name for variant in op.variants))
     )
-    if low == high or np.isfinite(y).sum() < 2:
+    if np.unique(y[np.isfinite(y)]).size < 2:
         return []
     across, up = _Axis(low, high, _LEFT, _RIGHT), _Axis(*_extent(y), _BOTTOM, _TOP)
     with np.errstate(invalid="ignore"):  # a variant that differs at a few points would not show
@@ -78,9 +73,35 @@ def plot(call: Worked) -> list[nodes.Node]:
         f'<svg class="opc-plot" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label}">'
         f"{''.join(shapes)}</svg>"
     )
-    fixed = spelled(({held: 1} if held else {}) | settings(op, call.required_attrs))
+    fixed = spelled(({op.gradient.grad: 1} if op.gradient else {}) | settings(op, call.attrs))
     caption = f"With {fixed}. " * bool(fixed) + f"Dashed: {', '.join(visible)}." * bool(visible)
     return [nodes.raw("", svg, format="html"), *[markup.note(caption)] * bool(caption)]
+
+
+def _variable(call: Worked) -> Input | None:
+    op, gradient = call.op, call.op.gradient
+    floats = all(map(is_float, call.signature.inputs + call.signature.outputs))
+    if not (op.elementwise and floats and len(op.outputs) == 1) or op.random:
+        return None
+    follows = [gradient.grad] if gradient else []
+    if gradient and gradient.x and gradient.y and gradient.forward in opref.operators():
+        follows.append(gradient.y)
+    free = [part for part in op.inputs if part.name not in follows and not part.optional]
+    return free[0] if len(free) == 1 and not free[0].many else None
+
+
+def _slots(call: Worked, variable: Input, x: Array) -> list[Array | None]:
+    columns, gradient = {variable.name: x}, call.op.gradient
+    if gradient:
+        columns[gradient.grad] = np.ones_like(x)
+        if gradient.x and gradient.y:
+            forward = opref.get(gradient.forward)
+            shared = {a.name: call.attrs[a.name] for a in forward.attrs if a.name in call.attrs}
+            columns[gradient.y] = forward(x.astype(np.float32), **shared)
+    return [
+        round_to(columns[part.name], dtype) if part.name in columns else None
+        for part, dtype in zip(call.op.inputs, call.signature.inputs, strict=True)
+    ]
 
 
 def _extent(y: Array) -> tuple[float, float]:

@@ -43,7 +43,7 @@ def value_tables(call: Worked) -> list[nodes.Node]:
     ]
 
 
-def typical(call: Worked) -> list[Any]:
+def _typical(call: Worked) -> list[Any]:
     """An unremarkable value of each input, to hold it at while another varies."""
     op, values = call.op, list[Any]()
     for part, slot, dtype in zip(op.inputs, call.slots, call.signature.inputs, strict=True):
@@ -75,7 +75,7 @@ def _specials(dtype: str) -> list[Any]:
 
 
 def _varied(call: Worked, index: int, value: Any, remark: str) -> Point:
-    inputs = typical(call)
+    inputs = _typical(call)
     inputs[index] = value
     return Point(tuple(inputs), remark, call.required_attrs)
 
@@ -105,7 +105,7 @@ def _pinned(call: Worked) -> Iterator[Point]:
 
 def _extremes(call: Worked) -> Iterator[Point]:
     few = len(call.op.inputs) < 3
-    for i, (usual, dtype) in enumerate(zip(typical(call), call.signature.inputs, strict=True)):
+    for i, (usual, dtype) in enumerate(zip(_typical(call), call.signature.inputs, strict=True)):
         if usual is not None and (few or is_float(dtype)):
             for value in _specials(dtype) if few and usual != 1 else _specials(dtype)[-2:]:
                 yield _varied(call, i, value, "")
@@ -198,13 +198,17 @@ def _disturbed(call: Worked) -> list[nodes.Node]:
         changes += [("All the largest finite value", ..., finfo(dtype).max)]
     else:
         changes += [(f"All {value}", ..., value) for value in _specials(dtype)]
-    rows: markup.Rows = []
-    for title, where, value in changes:
+    found = []
+    for _, where, value in changes:
         changed = first.copy()
         changed.reshape(-1)[where] = value
         slots = [[changed, *call.slots[0][1:]] if part.many else changed, *call.slots[1:]]
-        results = _results(call, slots, call.attrs)
-        rows.append([markup.span("opc-remark", title), *results])
+        found.append(_results(call, slots, call.attrs))
+    affected = [i for i in range(len(op.outputs)) if len({row[i] for row in found}) > 1] or [0]
+    rows: markup.Rows = [
+        [markup.span("opc-remark", title), *(markup.span("opc-result", row[i]) for i in affected)]
+        for (title, _, _), row in zip(changes, found, strict=True)
+    ]
     intro = f"Computed by the reference from the example above, with changes to {part.name}."
-    head = [part.name, *(output.name for output in op.outputs)]
+    head = [part.name, *(op.outputs[i].name for i in affected)]
     return [markup.para(intro), markup.table(head, rows, "opc-values")]
