@@ -64,7 +64,7 @@ class Accuracy:
             finite = np.isfinite(x)  # frexp warns of a signalling NaN
         x, errors = np.where(finite, x, 0), np.where(finite, errors, 0)
         bands = np.where(x < 0, -1, 1) * (np.clip(np.frexp(x)[1], -4, 7) // 2 + 3)
-        for band in np.flatnonzero(np.bincount(bands + 6)) - 6:
+        for band in (np.flatnonzero(np.bincount(bands + 6)) - 6).tolist():
             i = np.argmax(np.where(bands == band, errors, 0))
             if bands[i] == band and errors[i] > self._worst.get(band, (0, 0))[1]:
                 self._worst[band] = float(x[i]), float(errors[i])

@@ -9,7 +9,7 @@ const everyCase = data.id.map((_, i) => i);
 const orders = new Map();
 let found = [];
 let page = 0;
-let haystack, lowerTexts;
+let index;
 
 const outcomeOf = (run, i) => data.outcomeOf[run.status[i]] ?? "not run";
 const largest = (column, i) => Math.max(...data.runs.map((run) => run[column][i] ?? -1));
@@ -28,12 +28,18 @@ function ordered(sort) {
   return orders.get(sort);
 }
 
+function searchIndex() {
+  const name = (i) => [data.id[i], data.op[i], data.dtype[i], data.place[i]].join(" ");
+  return (index ??= {
+    names: everyCase.map((i) => name(i).toLowerCase()),
+    texts: data.texts.map((text) => text.toLowerCase()),
+  });
+}
+
 function wordTest(word, runs) {
-  haystack ??= everyCase.map((i) =>
-    `${data.id[i]} ${data.op[i]} ${data.dtype[i]} ${data.place[i]}`.toLowerCase());
-  lowerTexts ??= data.texts.map((text) => text.toLowerCase());
-  const inText = lowerTexts.map((text) => text.includes(word));
-  return (i) => haystack[i].includes(word) || runs.some((run) => inText[run.text[i]]);
+  const { names, texts } = searchIndex();
+  const inText = texts.map((text) => text.includes(word));
+  return (i) => names[i].includes(word) || runs.some((run) => inText[run.text[i]]);
 }
 
 function tests({ q, run, status, op, dtype, group }) {
@@ -54,7 +60,10 @@ function applyFilters() {
   const filters = Object.fromEntries(new FormData(form));
   const all = tests(filters);
   found = ordered(filters.sort ?? "").filter((i) => all.every((test) => test(i)));
+  const exact = filters.q ? found.findIndex((i) => data.id[i] === filters.q) : -1;
+  if (exact > 0) found.unshift(...found.splice(exact, 1));
   turnTo(0);
+  if (found.length === 1 || exact >= 0) $("#cases .row").click();
   return new URLSearchParams(Object.entries(filters).filter(([, value]) => value)).toString();
 }
 
@@ -65,9 +74,7 @@ function setFilters(filters) {
 function turnTo(wanted) {
   page = wanted;
   const [start, end] = [page * PAGE, Math.min((page + 1) * PAGE, found.length)];
-  const body = $("#cases tbody");
-  body.replaceChildren(...found.slice(start, end).map(caseRow));
-  if (found.length === 1) body.firstChild.click();
+  $("#cases tbody").replaceChildren(...found.slice(start, end).map(caseRow));
   const cause = form.elements.group.value ? " with one cause" : "";
   $("#shown").textContent = found.length
     ? `${number(start + 1)} to ${number(end)} of ${number(found.length)}${cause}`

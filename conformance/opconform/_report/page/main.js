@@ -73,6 +73,7 @@ form.addEventListener("input", ({ target }) => {
   if (target.name === "run") form.elements.group.value = ""; // each run numbers its own causes
   refresh();
 });
+form.elements.q.addEventListener("focus", () => setTimeout(searchIndex)); // ready for the first key
 addEventListener("hashchange", followAddress);
 
 prepareCases();
