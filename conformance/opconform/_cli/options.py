@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from opconform._selection import Selection
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+COMPARISONS = ("bound", "close", "mixed", "binary", "cosine")
 
 
 def new_command(
@@ -83,7 +84,7 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 def add_compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compare",
-        choices=("bound", "close", "mixed", "binary", "cosine"),
+        choices=COMPARISONS,
         default="bound",
         help="the operator's derived bound (default), or one of TTK's rules",
     )

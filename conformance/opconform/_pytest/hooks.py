@@ -1,0 +1,82 @@
+"""The hooks that are registered once cases are asked for."""
+
+from __future__ import annotations  # older releases of pytest do not export TerminalReporter
+
+import fnmatch
+import os
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from opconform._cases.files import SUFFIXES
+from opconform._cases.reader import holds_cases
+from opconform._errors import UsageError
+from opconform._pytest import options
+from opconform._pytest.nodes import RUNNER, STATUS, CaseFile, CaseItem, Probes
+from opconform._pytest.runner import Runner
+from opconform._report.text import one_line
+from opconform._result import EXECUTED
+
+
+class Hooks:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._statuses: set[object] = set()
+        try:
+            self._runner = config.stash[RUNNER] = Runner(config)
+        except UsageError as error:
+            raise pytest.UsageError(f"opconform: {one_line(error)}") from None
+        config.add_cleanup(self._runner.close)
+
+    def pytest_report_header(self) -> str:
+        settings = self._runner.shown
+        return one_line(f"opconform: backend {settings.backend}, seed {settings.seed}")
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
+        relative = os.path.relpath(file_path, self._config.rootpath)
+        patterns = self._config.getini("opconform_files")
+        wanted = self._config.getoption("opconform") or any(
+            fnmatch.fnmatch(relative, pattern) for pattern in patterns
+        )
+        if not wanted or file_path.suffix.lower() not in SUFFIXES:
+            return None
+        hidden = file_path.name.startswith((".", "~$"))
+        if parent.session.isinitpath(file_path) or (not hidden and holds_cases(file_path)):
+            return CaseFile.from_parent(parent, path=file_path)
+        return None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        ops = options.value(self._config, "probes", list)
+        if isinstance(collector, pytest.Session) and ops:
+            report.result.append(
+                Probes.from_parent(collector, name="probes", nodeid="probes", ops=ops)
+            )
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and isinstance(report.longrepr, tuple):
+            path, line, _ = item.reportinfo()  # a skip points at the row, not at this plug-in
+            report.longrepr = str(path), line + 1, report.longrepr[2]
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._statuses.update(value for name, value in report.user_properties if name == STATUS)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        whole = not hasattr(self._config, "workerinput")  # a worker of xdist sees only its part
+        if whole and self._statuses and EXECUTED.isdisjoint(self._statuses):
+            self._runner.notes["no case was executed, so the run fails"] = None
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for note in self._runner.notes:
+            terminalreporter.line(f"opconform: {one_line(note)}", yellow=True)

@@ -1,0 +1,85 @@
+"""Finds cases and runs them one at a time, in a worker process that lasts for the session."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pytest
+
+from opconform._case import Case
+from opconform._cli.options import count
+from opconform._expectations.file import Expectations
+from opconform._plugins.catalogue import catalogue
+from opconform._pytest import options
+from opconform._report.rerun import environment
+from opconform._report.runs import Run
+from opconform._result import Result
+from opconform._runner.batch import batched
+from opconform._runner.capacity import admit, usable_memory
+from opconform._runner.pool import Pool
+from opconform._selection import Selection
+
+
+class Runner:
+    """Raises `UsageError` for bad options, and on the first case for an unloadable backend.
+
+    Attributes:
+        shown: The settings for people, with paths from where pytest was started. Workers get
+            absolute paths, since a test or a fixture may change the folder.
+        notes: What the command line would print beside the results.
+    """
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._folder = config.invocation_params.dir
+        self._settings = options.settings(config, str)
+        self.shown = options.settings(config, self.relative)
+        self.notes: dict[str, None] = {}
+        self._max_elements = options.value(config, "max_elements", count)
+        self._memory = usable_memory()
+        self._pool: Pool | None = None
+        self._expectations = Expectations(self._settings, self.notes.setdefault)
+        self._settled: set[tuple[str, str | None]] = set()
+        catalogue(self._settings.plugin)
+
+    def relative(self, path: Path) -> str:
+        inside = path.is_relative_to(self._folder)
+        return os.path.relpath(path, self._folder) if inside else str(path)
+
+    def rows(self, file: Path) -> Iterator[Case | Result]:
+        return self._items([file], (), "none")
+
+    def probes(self, ops: Sequence[str]) -> Iterator[Case | Result]:
+        return self._items([], () if "all" in ops else ops, "only")
+
+    def run(self, case: Case) -> Result:
+        admitted = admit(case, self._memory, self._settings.compare, self._max_elements)
+        if isinstance(admitted, Result):
+            return admitted
+        self._pool = self._pool or Pool(self._settings, 1, self._memory)
+        _ = self._pool.description
+        try:
+            (result,) = self._pool.run(batched([case], self._settings.compare))
+        except BaseException:  # Ctrl-C or another plug-in's timeout: the worker is still busy
+            self.close()
+            raise
+        return self._expectations.judge(result)
+
+    def account(self, result: Result) -> str:
+        header = {"command": "run", "paths": ["."], "environment": environment()}
+        return Run.of(header | vars(self.shown), ()).account(result)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+            self._pool = None
+
+    def _items(self, paths: list[Path], ops: Sequence[str], probes: str) -> Iterator[Case | Result]:
+        soc, plugin = self._settings.soc, self._settings.plugin
+        selection = Selection(paths, ops, soc=soc, probes=probes, plugin=plugin)
+        for item in self._expectations.items(selection, self.notes.setdefault):
+            if isinstance(item, Result):
+                # A stale expectation comes up with every file that has its operator.
+                if (item.id, item.file) in self._settled:
+                    continue
+                self._settled.add((item.id, item.file))
+            yield item

@@ -1,0 +1,42 @@
+"""The pytest plug-in. Every pytest run imports this module, so it only declares the options."""
+
+from __future__ import annotations  # or this would break old releases of pytest, even unasked
+
+import pytest
+
+__all__: list[str] = []
+
+# Each is an option --opconform-NAME and an ini value opconform_NAME.
+_VALUES = {
+    "backend": ("NAME", "as for `opconform run` (default cpu)"),
+    "seed": ("N", "for the data (default 0)"),
+    "timeout": ("SECONDS", "per case (default 60)"),
+    "compare": ("MODE", "bound (default), close, mixed, binary or cosine"),
+    "expect": ("FILE", "the backend's known failures and profile"),
+    "soc": ("CHIP", "the chip, for soc_series and for the expectations"),
+    "max_elements": ("N", "skip cases with a larger tensor"),
+}
+_LISTS = {
+    "plugin": ("PATH", "your own operators or TTK golden plug-ins; repeatable"),
+    "probes": ("OP", "also collect this operator's probes, or with `all` everyone's; repeatable"),
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("opconform", "conformance of tensor kernels").addoption
+    add("--opconform", action="store_true", help="collect case files as tests")
+    parser.addini("opconform_files", "patterns of case files that are always collected", "args")
+    for name, (metavar, text) in (_VALUES | _LISTS).items():
+        many = name in _LISTS
+        flag = f"--opconform-{name.replace('_', '-')}"
+        add(flag, action="append" if many else "store", metavar=metavar, help=text)
+        parser.addini(f"opconform_{name}", text, "args" if many else "string")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "opconform(op, dtype): a case of opconform")
+    probes = config.getoption("opconform_probes") or config.getini("opconform_probes")
+    if config.getoption("opconform") or config.getini("opconform_files") or probes:
+        from opconform._pytest.hooks import Hooks
+
+        config.pluginmanager.register(Hooks(config), "opconform-hooks")
