@@ -18,7 +18,8 @@ from opref._slots import expand
 
 C_TYPES = {
     "": "aclTensor*", "L": "aclTensorList*", "S": "aclScalar*", "A": "aclIntArray*",
-    "i": "int64_t", "i8": "int8_t", "b": "bool", "d": "double", "s": "char*", "T": "aclDataType",
+    "i": "int64_t", "i8": "int8_t", "b": "bool", "f": "float", "d": "double", "s": "char*",
+    "T": "aclDataType",
 }  # fmt: skip
 
 
@@ -55,10 +56,15 @@ def _not_zero(threshold: float, _: Shape) -> float:
     return threshold
 
 
-def _gelu_form(code: Any, _: Shape) -> str:
-    if code not in (0, 1):
-        raise Inexpressible("approximate must be 0 or 1")
-    return "tanh" if code else "none"
+def _numbered(*words: str) -> Conversion:
+    """The API takes the position of the contract's word."""
+
+    def word(code: Any, _: Shape) -> str:
+        if code not in range(len(words)):
+            raise Inexpressible(f"{code!r:.60} is not a number from 0 to {len(words) - 1}")
+        return words[int(code)]
+
+    return Conversion(word, lambda given, _: words.index(given))
 
 
 CONVERSIONS = {
@@ -66,7 +72,8 @@ CONVERSIONS = {
     "single": Conversion(lambda axis, _: (axis,), _single),
     "axes": Conversion(lambda axes, x: tuple(range(len(x))) if axes == () else axes, _some),
     "nonzero": Conversion(lambda value, _: value, _not_zero),
-    "gelu": Conversion(_gelu_form, lambda form, _: int(form == "tanh")),
+    "gelu": _numbered("none", "tanh"),
+    "loss": _numbered("none", "mean", "sum"),
     # The kernel reads only the length of normalized_shape, while aclnn checks its values.
     "trailing": Conversion(lambda dims, _: dims, _trailing),
 }

@@ -101,4 +101,79 @@ ApplyAdamW         apply_adam_w        varRef=var>0 mRef=m>1 vRef=v>2 beta1Power
                                        beta1=beta1 beta2=beta2 eps=epsilon grad=grad \
                                        maxGradNormOptional=max_grad_norm amsgrad:b=amsgrad \
                                        maximize:b=maximize
+Acos               acos                input=x out>0
+Asin               asin                self=x out>0
+Atan               atan                input=x out>0
+Atanh              atanh               input=x out>0
+Sin                sin                 self=x out>0
+Cos                cos                 input=x out>0
+Ceil               ceil                self=x out>0
+Floor              floor               self=x out>0
+Trunc              trunc               self=input_x out>0
+Round              round               self=x out>0
+RoundDecimals      round               self=x decimals:i=decimals out>0
+Erf                erf                 self=x out>0
+Erfc               erfc                self=x out>0
+Expm1              expm1               self=x out>0
+Log1p              log1p               self=x out>0
+Rsqrt              rsqrt               self=x out>0
+Square             square              self=x out>0
+Sign               sign                self=x result>0
+Signbit            signbit             self=x out>0
+IsPosInf           is_pos_inf          self=x out>0
+IsNegInf           is_neg_inf          self=x out>0
+LogicalNot         logical_not         self=x out>0
+BitwiseNot         invert              self=x out>0
+NanToNum           nan_to_num          self=x nan:f=nan posinf:f=posinf neginf:f=neginf out>0
+Adds               adds                self=x other:S=value alpha:S=1 out>0; floats
+Muls               muls                self=x other:S=value out>0; floats
+LogSigmoid         log_sigmoid         self=x out>0
+FastGelu           fast_gelu           self=x out>0
+FastGeluBackward   fast_gelu_grad      gradOutput=dy self=x gradInput>0
+SwiGlu             swi_glu             x=x dim:i=dim out>0
+SwiGluGrad         swi_glu_grad        yGrad=y_grad x=x dim:i=dim out>0
+FloorDivide        floor_div           self=x1 other=x2 out>0
+RemainderTensorTensor floor_mod        self=x1 other=x2 out>0
+FmodTensor         mod                 self=x1 other=x2 out>0
+PowTensorTensor    pow                 self=x1 exponent=x2 out>0
+Maximum            maximum             self=x1 other=x2 out>0
+Minimum            minimum             self=x1 other=x2 out>0
+EqTensor           equal               self=x1 other=x2 out>0
+NeTensor           not_equal           self=x1 other=x2 out>0
+GtTensor           greater             self=x1 other=x2 out>0
+GeTensor           greater_equal       self=x1 other=x2 out>0
+LtTensor           less                self=x1 other=x2 out>0
+LeTensor           less_equal          self=x1 other=x2 out>0
+LogicalAnd         logical_and         self=x1 other=x2 out>0
+LogicalOr          logical_or          self=x1 other=x2 out>0
+BitwiseAndTensor   bitwise_and         self=x1 other=x2 out>0
+BitwiseOrTensor    bitwise_or          self=x1 other=x2 out>0
+BitwiseXorTensor   bitwise_xor         self=x1 other=x2 out>0
+Gcd                gcd                 self=x1 other=x2 out>0
+SWhere             select_v2           condition=condition self=x1 other=x2 out>0
+Lerp               lerp                self=start end=end weight=weight out>0
+Addcmul            addcmul             self=input_data tensor1=x1 tensor2=x2 value:S=value out>0
+Addcdiv            addcdiv             self=input_data tensor1=x1 tensor2=x2 value:S=value out>0
+Sum                add_n               tensors:L=x out>0; ~N
+Amin               reduce_min          self=x dim:A=axes/axes keepDim:b=keep_dims out>0; \
+                                       ~noop_with_empty_axes
+All                reduce_all          self=x dim:A=axes/axes keepdim:b=keep_dims out>0
+Any                reduce_any          self=x dim:A=axes/axes keepdim:b=keep_dims out>0
+LogSumExp          reduce_log_sum_exp  self=x dim:A=axes/axes keepDim:b=keep_dims out>0; \
+                                       ~noop_with_empty_axes
+ProdDim            reduce_prod         self=x dim:i=axes keepDim:b=keep_dims dtype:T>0 out>0; \
+                                       ~noop_with_empty_axes
+ArgMax             arg_max_v2          self=x dim:i=dimension keepdim:b=0 out>0; ~dtype
+ArgMin             arg_min             self=x dim:i=dimension keepdim:b=0 out>0; ~dtype
+Cumsum             cumsum              self=x dim:i=axis dtype:T>0 out>0
+CumsumV2           cumsum              self=x dim:i=axis exclusive:b=exclusive reverse:b=reverse \
+                                       out>0
+Permute            transpose           self=x dims:A=perm out>0
+GatherV2           gather_v2           self=x dim:i=axis index=indices out>0
+MseLoss            mse_loss            self=predict target=label reduction:i=reduction/loss out>0
+MseLossBackward    mse_loss_grad       gradOutput=dout self=predict target=label \
+                                       reduction:i=reduction/loss out>0
+AddRmsNorm         add_rms_norm        x1=x1 x2=x2 gamma=gamma epsilon:d=epsilon yOut>0 rstdOut>1 \
+                                       xOut>2
+RmsNormGrad        rms_norm_grad       dy=dy x=x rstd=rstd gamma=gamma dxOut>0 dgammaOut>1
 """

@@ -103,7 +103,7 @@ def test_a_fallback_takes_a_functions_tensors_in_order(read):
 
 VALUES = {
     "aclScalar*": 0.25, "aclIntArray*": (1,), "int64_t": 1, "bool": False, "double": 0.5,
-    "char*": "tanh", "aclDataType": "float32",
+    "float": 0.5, "char*": "tanh", "aclDataType": "float32",
 }  # fmt: skip
 
 
@@ -121,11 +121,18 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
     shapes = [(1,) if p.target in scalars else (3, 3) for p in tensors]
     if api.name == "aclnnLayerNorm":
         values["normalizedShape"], shapes[1:3] = (3,), [(3,), (3,)]
-    source = "float16" if api.op == "cast" else "float32"
+    if api.op.startswith("swi_glu"):
+        shapes = [(3, 6) if p.target == "x" else (3, 3) for p in tensors]
+    if api.op == "rms_norm_grad":
+        shapes[2:4] = [(3, 1), (3,)]
+    if api.op == "transpose":
+        values["dims"] = (1, 0)
+    taken = dict(zip((part.name for part in op.inputs), op.signatures[0].inputs, strict=True))
+    taken |= {"x": "float16"} if api.op == "cast" else {}
     case = read.case(
         api_name=api.name,
         tensor_view_shapes=repr(shapes),
-        tensor_dtypes=repr([source if p.target else None for p in tensors]),
+        tensor_dtypes=repr([taken.get(p.target) for p in tensors]),
         attributes=repr(values),
         input_data_ranges=repr([(i + 1, i + 1) for i in range(len(tensors))]),
     )

@@ -12,7 +12,7 @@ _BUILT_IN = {
     "lib": ("opconform._backends.native:NativeBackend", "lib:FILE.so"),
     "torch": ("opconform._backends.torch.backend:TorchBackend", "torch[:DEVICE]"),
     "aclnn": ("opconform._backends.aclnn:AclnnBackend", "aclnn"),
-    "aclnn-cpu": ("opconform._backends.aclnn:StandInBackend", "aclnn-cpu"),
+    "aclnn-cpu": ("opconform._backends.aclnn:StandInBackend", "aclnn-cpu[:FILE.so]"),
     "mxnet": ("opconform._backends.mxnet:MXNetBackend", "mxnet:FILE.so"),
     "py": ("opconform._backends.python:PythonBackend", "py:FILE.py"),
 }

@@ -1,6 +1,7 @@
 """An installed CANN, or the bundled stand-in for one, through the aclnn C interface."""
 
 import functools
+import os
 import sys
 from typing import Any
 
@@ -117,7 +118,9 @@ class AclnnBackend(Backend):
 class StandInBackend(AclnnBackend):
     """Custom packages are left out, since theirs are kernels for an NPU."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernels: str | None = None) -> None:
+        if kernels:  # read once in a process, which is enough for a worker
+            os.environ["OPCONFORM_ACLNN_KERNELS"] = kernels
         super().__init__(Installation.at(stand_in_home()))
 
     def describe(self) -> str:

@@ -29,9 +29,11 @@ struct Operand {
   enum Form {
     kEnd,
     kTensor,
+    kSqueezed,  // a tensor without the axis `number`, which has length 1
     kList,
     kInts,     // an aclIntArray, as an int64 tensor
     kNumber,   // a 0-d tensor with the dtype of the first input
+    kFactor,   // the same, but float32 beside a 16-bit float
     kAxis,     // a 0-d int64 tensor
     kAllAxes,  // every axis of the first input
     kScratch   // an output that the caller does not want
@@ -47,6 +49,8 @@ struct Operand {
   const void* handle = nullptr;
   long double number = 0;
 };
+
+inline Operand axis(int64_t dim) { return {Operand::kAxis, static_cast<long double>(dim)}; }
 
 // A kernel's attribute. A number, an aclDataType included, takes the type that the kernel declares.
 struct Attr {

@@ -1,4 +1,5 @@
 // The two phases. The first is opc_plan(); the second queues opc_run() for the synchronize call.
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <numeric>
@@ -92,6 +93,8 @@ class Executor : public Object {
   void add(const Operand& operand, std::vector<OpcTensor*>& side) {
     if (operand.form == Operand::kList) {
       for (const void* member : find<List>(operand.handle).members) side.push_back(given(member));
+    } else if (operand.form == Operand::kSqueezed) {
+      side.push_back(squeezed(given(operand.handle), int64_t(operand.number)));
     } else if (operand.form != Operand::kEnd) {
       side.push_back(operand.form == Operand::kTensor ? given(operand.handle) : made(operand));
     }
@@ -113,6 +116,20 @@ class Executor : public Object {
     return &slot.abi;
   }
 
+  static OpcTensor* squeezed(OpcTensor* tensor, int64_t axis) {
+    if (!tensor || tensor->ndim == 0) return tensor;
+    if (axis < 0) axis += tensor->ndim;
+    if (axis < 0 || axis >= tensor->ndim || tensor->shape[axis] != 1) {
+      fail(ACLNN_ERR_PARAM_INVALID, "out does not keep the reduced axis with length 1");
+    }
+    // The axis goes to the end, where it is out of the kernel's sight.
+    for (int64_t* dims : {tensor->shape, tensor->strides}) {
+      std::rotate(dims + axis, dims + axis + 1, dims + tensor->ndim);
+    }
+    --tensor->ndim;
+    return tensor;
+  }
+
   OpcTensor* made(const Operand& operand) {
     const OpcTensor* first = inputs_.empty() ? nullptr : inputs_[0];
     Slot& slot = slots_.emplace_back();
@@ -123,8 +140,11 @@ class Executor : public Object {
            0};
     if (operand.form == Operand::kScratch) {
       abi.ndim = OPC_INFER;
-    } else if (operand.form == Operand::kNumber || operand.form == Operand::kAxis) {
-      if (operand.form == Operand::kNumber && first) abi.dtype = first->dtype;
+    } else if (operand.form != Operand::kInts && operand.form != Operand::kAllAxes) {
+      if (operand.form != Operand::kAxis && first) abi.dtype = first->dtype;
+      if (operand.form == Operand::kFactor && is_float(abi.dtype) && abi.dtype.bits == 16) {
+        abi.dtype = to_opc(ACL_FLOAT);
+      }
       write_number(operand.number, abi.dtype, slot.host.data());
     } else {
       slot.host.resize(first ? first->ndim : 0);

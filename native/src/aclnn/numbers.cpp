@@ -44,8 +44,6 @@ struct Half {
   const int fraction, bias = (1 << (14 - fraction)) - 1, infinity = (2 * bias + 1) << fraction;
 };
 
-bool is_float(OpcDType dtype) { return dtype.code == OPC_FLOAT || dtype.code == OPC_BFLOAT; }
-
 }  // namespace
 
 OpcDType to_opc(aclDataType dtype) {

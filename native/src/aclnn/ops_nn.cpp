@@ -46,6 +46,11 @@ const char* gelu_form(int64_t code) {
   return code ? "tanh" : "none";
 }
 
+Attr loss_reduction(int64_t code) {
+  if (code < 0 || code > 2) fail(ACLNN_ERR_PARAM_INVALID, "reduction must be 0, 1 or 2");
+  return {"reduction", code == 0 ? "none" : code == 1 ? "mean" : "sum"};
+}
+
 Attr swish_scale(const aclScalar* beta) { return {"scale", beta ? double(value_of(beta)) : 1.0}; }
 
 Operand trailing(const aclIntArray* dims, const aclTensor* input) {
@@ -70,9 +75,11 @@ Call product(bool batched, const aclTensor* self, const aclTensor* mat2, aclTens
 
 // ---- Activations ----
 
+ACLNN_UNARY(fast_gelu, FastGelu, "fast_gelu")
 ACLNN_UNARY(gelu, Gelu, "gelu")
 ACLNN_UNARY(hardsigmoid, Hardsigmoid, "hard_sigmoid")
 ACLNN_UNARY(hardswish, Hardswish, "hard_swish")
+ACLNN_UNARY(log_sigmoid, LogSigmoid, "log_sigmoid")
 ACLNN_UNARY(mish, Mish, "mish")
 ACLNN_UNARY(relu, Relu, "relu")
 ACLNN_UNARY(sigmoid, Sigmoid, "sigmoid")
@@ -114,7 +121,21 @@ ACLNN_OP(threshold, Threshold, const aclTensor* self, const aclScalar* threshold
   PLAN({"threshold_v2", {self, threshold, value}, {out}});
 }
 
+ACLNN_OP(swi_glu, SwiGlu, const aclTensor* x, int64_t dim, const aclTensor* out) {
+  PLAN({"swi_glu", {x}, {out}, {{"dim", double(dim)}}});
+}
+
 // ---- Their gradients ----
+
+ACLNN_OP(fast_gelu_backward, FastGeluBackward, const aclTensor* gradOutput, const aclTensor* self,
+         aclTensor* gradInput) {
+  PLAN({"fast_gelu_grad", {gradOutput, self}, {gradInput}});
+}
+
+ACLNN_OP(swi_glu_grad, SwiGluGrad, const aclTensor* yGrad, const aclTensor* x, int64_t dim,
+         const aclTensor* out) {
+  PLAN({"swi_glu_grad", {yGrad, x}, {out}, {{"dim", double(dim)}}});
+}
 
 ACLNN_OP(elu_backward, EluBackward, const aclTensor* gradOutput, const aclScalar* alpha,
          const aclScalar* scale, const aclScalar* inputScale, bool isResult,
@@ -238,7 +259,32 @@ ACLNN_OP(rms_norm, RmsNorm, const aclTensor* x, const aclTensor* gamma, double e
   PLAN({"rms_norm", {x, gamma}, {yOut, rstdOut}, {{"epsilon", epsilon}}});
 }
 
-// ---- Matrix products and optimisers ----
+ACLNN_OP(add_rms_norm, AddRmsNorm, const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma,
+         double epsilon, const aclTensor* yOut, const aclTensor* rstdOut, const aclTensor* xOut) {
+  PLAN({"add_rms_norm", {x1, x2, gamma}, {yOut, rstdOut, xOut}, {{"epsilon", epsilon}}});
+}
+
+ACLNN_OP(rms_norm_grad, RmsNormGrad, const aclTensor* dy, const aclTensor* x, const aclTensor* rstd,
+         const aclTensor* gamma, const aclTensor* dxOut, const aclTensor* dgammaOut) {
+  PLAN({"rms_norm_grad", {dy, x, rstd, gamma}, {dxOut, dgammaOut}});
+}
+
+// ---- Indexing, losses, matrix products and optimisers ----
+
+ACLNN_OP(gather_v2, GatherV2, const aclTensor* self, int64_t dim, const aclTensor* index,
+         aclTensor* out) {
+  PLAN({"gather_v2", {self, index, axis(dim)}, {out}});
+}
+
+ACLNN_OP(mse_loss, MseLoss, const aclTensor* self, const aclTensor* target, int64_t reduction,
+         aclTensor* out) {
+  PLAN({"mse_loss", {self, target}, {out}, {loss_reduction(reduction)}});
+}
+
+ACLNN_OP(mse_loss_backward, MseLossBackward, const aclTensor* gradOutput, const aclTensor* self,
+         const aclTensor* target, int64_t reduction, aclTensor* out) {
+  PLAN({"mse_loss_grad", {self, target, gradOutput}, {out}, {loss_reduction(reduction)}});
+}
 
 ACLNN_OP(mm, Mm, const aclTensor* self, const aclTensor* mat2, aclTensor* out,
          int8_t cubeMathType) {
