@@ -18,6 +18,7 @@ from opconform._layouts import dense_strides
 from opnative._aclnn.call import Memory, Tensor
 from opnative._aclnn.headers import Parameter
 from opnative._aclnn.installation import Function, Unavailable
+from opref import Refused
 from opref._dtypes import Array, round_to
 from opref._parts import Call, Spec
 from opref._slots import group
@@ -65,15 +66,7 @@ def by_table(api: Api, call: Invocation) -> list[Any]:
 
 def by_header(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
     """For a function outside the table: tensors in the row's order, the rest by their C names."""
-    slots: list[Any] = list(group(call.op.inputs, call.inputs))
-    for position, slot in zip(row.outputs, group(call.op.outputs, call.outputs), strict=True):
-        slots.insert(position, None if position in row.absent else slot)
-    wanted = ["aclTensorList*" if isinstance(slot, list) else "aclTensor*" for slot in slots]
-    declared = [p.type for p in function.parameters if p.type in _TENSOR_TYPES]
-    if len(wanted) != len(declared) or any(
-        slot is not None and a != b for slot, a, b in zip(slots, wanted, declared, strict=True)
-    ):
-        raise Inexpressible(f"the row's tensors do not fit {function} in {function.header}")
+    slots = _slots(function, call, row)
     values: list[Any] = []
     dtypes = _scalar_dtypes(row)
     for parameter in function.parameters:
@@ -86,8 +79,30 @@ def by_header(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
     return values
 
 
+def _slots(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
+    """A buffer, a list of them or None for each tensor parameter."""
+    slots: list[Any] = list(group(call.op.inputs, call.inputs))
+    outputs = zip(row.outputs, call.op.outputs, group(call.op.outputs, call.outputs), strict=True)
+    fresh = {position: slot for position, part, slot in outputs if not part.updates}
+    for position, slot in fresh.items():
+        slots.insert(position, None if position in row.absent else slot)
+    declared = [p for p in function.parameters if p.type in _TENSOR_TYPES]
+    if len(slots) != len(declared) or any(
+        slot is not None and isinstance(slot, list) != (p.type == "aclTensorList*")
+        for slot, p in zip(slots, declared, strict=True)
+    ):
+        raise Inexpressible(f"the row's tensors do not fit {function} in {function.header}")
+    for i, parameter in enumerate(declared):
+        if parameter.name.endswith("Ref") and (i in fresh or i not in row.outputs):
+            raise Inexpressible(f"{parameter.name} is updated: add {i} to output_inplace_indexes")
+    return slots
+
+
 def has_wrong_output(call: Invocation) -> bool:
-    planned = call.op.plan(_input_specs(call), call.attrs).outputs
+    try:
+        planned = call.op.plan(_input_specs(call), call.attrs).outputs
+    except Refused:
+        return False
     return planned != tuple(Spec(out.tensor.shape, out.tensor.dtype) for out in call.outputs)
 
 

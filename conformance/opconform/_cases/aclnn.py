@@ -54,7 +54,10 @@ def positional(outline: Outline, op: Operator) -> Api:
         Param(p.name, "aclTensorList*" if p.many else "aclTensor*", p.name) for p in op.inputs
     ]
     for output, slot in enumerate(outline.output_slots[: len(op.outputs)]):
-        params.insert(slot, Param(f"output {output}", output=output))
+        if slot in outline.updated_slots:
+            params[slot] = dataclasses.replace(params[slot], output=output)
+        else:
+            params.insert(slot, Param(f"output {output}", output=output))
     params += [Param(a.name, "", a.name) for a in op.attrs if a.name in outline.attrs]
     return Api(outline.name, op.name, tuple(params))
 

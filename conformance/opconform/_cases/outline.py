@@ -24,6 +24,7 @@ class Outline:
         name: The operator or function that the row names.
         output_slots: For aclnn and e2e, where the outputs stand among all the tensors.
         row: For any other column.
+        updated_slots: Those of `output_slots` that are among the inputs too.
     """
 
     dialect: Dialect
@@ -33,6 +34,7 @@ class Outline:
     attrs: Mapping[str, Any]
     output_slots: tuple[int, ...]
     row: Row
+    updated_slots: tuple[int, ...] = ()
 
 
 def outline(row: Row, dialect: Dialect, name: str) -> Outline:
@@ -46,16 +48,21 @@ def outline(row: Row, dialect: Dialect, name: str) -> Outline:
         outputs = _slots(row, _output_shapes(row, shapes, attrs), "output_dtypes")
         return Outline(dialect, name, inputs, outputs, attrs, (), row)
     slots = _slots(row, row.parse("tensor_view_shapes", entries.shapes), "tensor_dtypes")
-    last = (len(slots) - 1,) if dialect == "aclnn" and slots else ()
-    written = output_slots(row, len(slots)) or last
-    inputs = tuple(slot for i, slot in enumerate(slots) if i not in written)
-    return Outline(dialect, name, inputs, tuple(slots[i] for i in written), attrs, written, row)
+    updated: tuple[int, ...] = ()
+    written = output_slots(row, len(slots))
+    if dialect == "aclnn" and slots:
+        first = (0,) * name.startswith("aclnnInplace")
+        updated = output_slots(row, len(slots), "output_inplace_indexes") or first
+        written = tuple(sorted({*written, *updated})) or (len(slots) - 1,)
+    inputs = tuple(slot for i, slot in enumerate(slots) if i not in written or i in updated)
+    outputs = tuple(slots[i] for i in written)
+    return Outline(dialect, name, inputs, outputs, attrs, written, row, updated)
 
 
-def output_slots(row: Row, count: int) -> tuple[int, ...]:
-    indexes = row.parse("output_tensor_indexes", entries.integers)
+def output_slots(row: Row, count: int, column: str = "output_tensor_indexes") -> tuple[int, ...]:
+    indexes = row.parse(column, entries.integers)
     if not all(isinstance(i, int) and -count <= i < count for i in indexes):
-        raise Problem(f"an index is not one of the {count} tensors", "output_tensor_indexes")
+        raise Problem(f"an index is not one of the {count} tensors", column)
     return tuple(sorted({i % count for i in indexes}))
 
 

@@ -137,7 +137,8 @@ class _Plugin:
         for position, slot in zip(
             self.row.output_slots, group(self.op.outputs, blank), strict=False
         ):
-            tensors.insert(position, slot)
+            if position not in self.row.updated_slots:
+                tensors.insert(position, slot)
         tensors = [self.guarded(_as_torch, slot) for slot in tensors]
         arguments = []
         for name in _positional(function):

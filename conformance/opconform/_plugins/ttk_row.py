@@ -39,6 +39,7 @@ class GoldenRow:
     output_slots: tuple[int, ...]
     attrs: Mapping[str, Any]
     keywords: Mapping[str, Any]
+    updated_slots: tuple[int, ...] = ()
 
     @property
     def input_names(self) -> list[str]:
@@ -50,6 +51,11 @@ class GoldenRow:
         """Those of an `Operator` that takes exactly this row's tensors."""
         names = self.input_names
         attrs = {key: value for key, value in self.attrs.items() if key not in names}
+        fresh = set(self.output_slots) - set(self.updated_slots)
+        updates = {
+            self.output_slots.index(slot): names[slot - sum(other < slot for other in fresh)]
+            for slot in self.updated_slots
+        }
         shapes = [
             [spec.shape for spec in slot if spec] if isinstance(slot, list) else _first(slot).shape
             for slot in self.outputs
@@ -62,7 +68,8 @@ class GoldenRow:
                 for name, slot in zip(names, self.inputs, strict=True)
             ),
             "outputs": tuple(
-                Output(f"y{i}", many=isinstance(slot, list)) for i, slot in enumerate(self.outputs)
+                Output(f"y{i}", many=isinstance(slot, list), updates=updates.get(i))
+                for i, slot in enumerate(self.outputs)
             ),
             "signatures": (Signature(_dtypes(self.inputs), _dtypes(self.outputs)),),
             "attrs": tuple(Attr(key, "any") for key, value in attrs.items() if value is not None),
@@ -98,7 +105,7 @@ def golden_row(row: Outline, golden: Entry, customize: Entry | None) -> GoldenRo
             raise Problem("lists of different lengths", f"{side}_shapes", Status.UNSUPPORTED)
     return GoldenRow(
         row.dialect, row.name, golden, customize, row.inputs, outputs, row.output_slots,
-        row.attrs, _keywords(row),
+        row.attrs, _keywords(row), row.updated_slots,
     )  # fmt: skip
 
 
@@ -111,7 +118,9 @@ def _keywords(row: Outline) -> dict[str, Any]:
     if row.dialect != "kernel":
         return found | {
             "tensor_dtypes": row.row.parse("tensor_dtypes", entries.words),
-            "tensor_formats": words("tensor_formats", len(row.inputs) + len(row.outputs)),
+            "tensor_formats": words(
+                "tensor_formats", len(row.inputs + row.outputs) - len(row.updated_slots)
+            ),
             "scalar_dtypes": row.row.parse("scalar_dtypes", entries.words),
             "use_numpy": False,
         }
