@@ -147,7 +147,7 @@ def bench(session: nox.Session) -> None:
 @nox.session
 def mutants(session: nox.Session) -> None:
     """Planted faults must be caught and named, and correct kernels pass. See `-- --help`."""
-    install(session, native=False)
+    install(session)
     session.run("python", "-m", "mutants", *session.posargs, env={"PYTHONPATH": "tests"})
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pebble import ProcessExpired, ProcessPool
 
-from mutants import faults, page, rewrites, uniform
+from mutants import faults, page, rewrites, through_aclnn, uniform
 from mutants.build import backend_for, build
 from mutants.catalogue import FAULTS, OPERATORS, REWRITES, VARIABLE
 from opconform._diagnosis import cause_of
@@ -24,6 +24,7 @@ def main():
         chosen = [f for f in FAULTS if not options.names or {f.name, f.defect} & {*options.names}]
         verdicts = _faults(chosen, library, options)
         problems = [f"{v.fault.name}: {v.complaint}" for v in verdicts if v.complaint]
+        problems += through_aclnn.problems(verdicts, library, options.seed, options.jobs)
         if not options.names:
             problems += _rest(verdicts, library, options)
     print(*(f"FAILED {problem}" for problem in problems), sep="\n")

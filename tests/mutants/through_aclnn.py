@@ -1,0 +1,58 @@
+"""The planted faults again, with the library behind the aclnn-cpu stand-in and its binding."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import opref
+from mutants.build import backend_for
+from opconform._probes import GROUPS, probes
+from opconform._result import FAULTS, Status
+from opconform._runner.batch import Batch
+from opconform._runner.pool import Pool
+from opconform._settings import Settings
+
+# Each must stay out of reach: one that is caught after all has to leave this list.
+INEXPRESSIBLE = {
+    "absolute-strides": "aclnn has no negative strides",
+    "int32-offsets": "its probe maps gigabytes that are never touched, which a copy would touch",
+    "loads-whole-vector": "a stray read shows only at an inaccessible page, and a device has none",
+    "softplus-unshifted": "no aclnn function runs the softplus kernel",
+}
+
+
+def problems(verdicts, library, seed, jobs):
+    """Repeats the probes that failed without aclnn, until one fails with it."""
+
+    def stand_in(name):
+        backend = backend_for(library, name).replace("lib:", "aclnn-cpu:", 1)
+        return contextlib.closing(Pool(Settings(backend, seed), 1, 2**32))
+
+    def first_catch(verdict):
+        failed = {result.id for result in verdict.results}
+        cases = [case for case in by_op[verdict.fault.op] if case.id in failed]
+        cases.sort(key=lambda case: sum(tensor.size for tensor in case.tensors))
+        with stand_in(verdict.fault.name) as pool:
+            return next((case for case in cases if _status(pool, case) in FAULTS), None)
+
+    by_op = {op: list(probes(opref.get(op), GROUPS)) for op in {v.fault.op for v in verdicts}}
+    with ThreadPoolExecutor(jobs) as threads:
+        names = (verdict.fault.name for verdict in verdicts)
+        catches = dict(zip(names, threads.map(first_catch, verdicts), strict=True))
+    print(f"\nthrough aclnn-cpu: {sum(map(bool, catches.values()))} of {len(catches)} caught")
+    found = []
+    with stand_in("baseline") as baseline:
+        for name, case in catches.items():
+            if name in INEXPRESSIBLE and not case:
+                print(f"    not {name}: {INEXPRESSIBLE[name]}")
+            elif name in INEXPRESSIBLE:
+                found.append(f"{name}: is listed as beyond aclnn, but {case.id} catches it")
+            elif not case:
+                found.append(f"{name}: missed through aclnn")
+            elif _status(baseline, case) is not Status.PASS:
+                found.append(f"{name}: through aclnn, {case.id} does not pass without the fault")
+    return found
+
+
+def _status(pool, case):
+    (result,) = pool.run([Batch.of([case], 0)])
+    return result.status
