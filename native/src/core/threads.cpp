@@ -18,6 +18,12 @@ namespace {
 // Waking a sleeping thread takes longer than a 2^16-element kernel, so a worker first stays awake
 // for about as long as the gap between two calls from Python.
 constexpr std::chrono::microseconds kSpinTime{100};
+// On a crowded machine the awaited thread may need this core. But a yield takes a microsecond even
+// on an idle one, so the short waits between and within small calls do without.
+constexpr std::chrono::microseconds kYieldAfter{20};
+// A task whose data is in another core's cache takes several times as long, in this call and in the
+// next. So a share's owner gets this long to claim the rest of it before others help.
+constexpr std::chrono::microseconds kOwnersGrace{8};
 
 void relax() {
 #if defined(__x86_64__)
@@ -27,18 +33,26 @@ void relax() {
 #endif
 }
 
+void prefetch_for_writing(const void* line) {
+#if defined(__x86_64__)
+  asm("prefetchw (%0)" : : "r"(line));  // which the builtin emits only for a named CPU
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 template <class Condition>
-bool spin_until(const Condition& done) {
+bool spin_until(const Condition& done, std::chrono::microseconds limit) {
   if (done()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int i = 0; i < 64; ++i) {
+  for (const auto start = std::chrono::steady_clock::now();;) {
+    for (int i = 0; i < 32; ++i) {
       if (done()) return true;
       relax();
     }
-    std::this_thread::yield();  // on a crowded machine, the awaited thread may need this core
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited >= limit) return false;
+    if (waited >= kYieldAfter) std::this_thread::yield();
+  }
 }
 
 class Pool {
@@ -47,7 +61,7 @@ class Pool {
     if (busy_.exchange(true)) return false;
     grow(threads);
     body_ = body;
-    context_ = context;
+    context_.store(context, std::memory_order_relaxed);
     threads_ = threads;
     for (int i = 0; i < threads; ++i) {
       shares_[i].next.store(tasks / threads * i + std::min<int64_t>(i, tasks % threads),
@@ -71,6 +85,8 @@ class Pool {
   struct alignas(64) Share {
     std::atomic<int64_t> next;
     int64_t end;
+
+    bool claimed() const { return next.load(std::memory_order_relaxed) >= end; }
   };
   struct Sleepers {
     std::atomic<int> count{0};
@@ -79,7 +95,7 @@ class Pool {
 
   template <class Condition>
   void wait(Sleepers& sleepers, const Condition& done) {
-    if (spin_until(done)) return;
+    if (spin_until(done, kSpinTime)) return;
     std::unique_lock lock(mutex_);
     ++sleepers.count;
     sleepers.signal.wait(lock, done);
@@ -115,9 +131,23 @@ class Pool {
       uint64_t job = 0;
       wait(workers_asleep_, [&] { return (job = open_job_) != 0 && job != last; });
       last = job;
+      // A line from another core can take 200 ns, so these travel while this thread joins.
+      prefetch_for_writing(&shares_[worker]);
+      __builtin_prefetch(context_.load(std::memory_order_relaxed));
       ++joined_;
       if (open_job_ == job && worker < threads_) work(worker);
       if (--joined_ == 0) wake(caller_asleep_);
+    }
+  }
+
+  void drain(Share& share, int worker) {
+    const TaskBody body = body_;
+    const void* const context = context_;
+    for (int64_t task; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
+      const bool last = task + 1 == share.end;
+      if (last && worker > 0) __builtin_prefetch(&shares_[(worker + 1) % threads_]);
+      body(context, task, worker);
+      if (last) return;
     }
   }
 
@@ -125,13 +155,14 @@ class Pool {
   // to help with the others.
   void work(int worker) {
     try {
-      for (int i = 0; i < threads_; ++i) {
-        Share& share = shares_[(worker + i) % threads_];
-        for (int64_t task;
-             (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-          body_(context_, task, worker);
-        }
-      }
+      drain(shares_[worker], worker);
+      int next = 1;
+      const auto all_claimed = [&] {
+        while (next < threads_ && shares_[(worker + next) % threads_].claimed()) ++next;
+        return next == threads_;
+      };
+      spin_until(all_claimed, kOwnersGrace);
+      for (; next < threads_; ++next) drain(shares_[(worker + next) % threads_], worker);
     } catch (...) {
       std::lock_guard lock(mutex_);
       error_ = std::current_exception();
@@ -148,7 +179,7 @@ class Pool {
   std::atomic<int> joined_{0};
   int threads_ = 0;
   TaskBody body_ = nullptr;
-  const void* context_ = nullptr;
+  std::atomic<const void*> context_{nullptr};
   Share shares_[kMaxThreads];
 };
 
