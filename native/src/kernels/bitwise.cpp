@@ -1,4 +1,5 @@
 #include "kernels/binary.h"
+#include "kernels/unary/unary.h"
 
 namespace opc::OPC_ISA {
 namespace {
@@ -19,6 +20,43 @@ T greatest_divisor(T x1, T x2) {
   return T(a << twos);
 }
 
+// The exponent of the lowest bit that is set, read from its float.
+OPC_INLINE U32 trailing_zeros(U32 v) {
+  return (((U32)convert_lanes<float>((I32)(v & -v)) >> 23) - 127) & 31;
+}
+
+// The same algorithm on all lanes at once. Those that have finished keep b at 0.
+OPC_INLINE I32 greatest_divisors(I32 x1, I32 x2) {
+  U32 a = (U32)abs(select(x1 == 0, x2, x1)), b = (U32)abs(x2);
+  const U32 twos = trailing_zeros(a | b);
+  a >>= trailing_zeros(a);
+  while (any(b != 0)) {
+    const U32 odd = select(b == 0, a, b >> trailing_zeros(b));
+    b = max(a, odd) - min(a, odd);
+    a = min(a, odd);
+  }
+  return (I32)(a << twos);
+}
+
+// Bools need no widening, so a vector holds four times as many as `map` would put in it.
+template <class F, size_t... I>
+void combine_bools(const void* functor, char* const* data, int64_t count) {
+  const F f = *static_cast<const F*>(functor);
+  const char* const inputs[] = {data[I]...};
+  char* const y = data[sizeof...(I)];
+#pragma GCC unroll 2
+  for (int64_t at = 0; at < count; at += kVectorBytes) {
+    store_bytes(y + at, f(load_bytes<Vec<int8_t>>(inputs[I] + at) != 0 ...) & 1);
+  }
+}
+
+// `f` combines the masks of the inputs numbered I.
+template <size_t... I, class F>
+void map_bools(Plan& p, F f) {
+  const Loop loop = {combine_bools<F, I...>, kVectorBytes, sizeof...(I), 1, kBool, kBool};
+  detail::map_call(p, kBool, kBroadcast, {loop}, &f, sizeof f);
+}
+
 }  // namespace
 
 OPC_KERNELS(ops) {
@@ -27,12 +65,18 @@ OPC_KERNELS(ops) {
 
   add_binary(ops, "logical_and", "Marks where both inputs are true.", "The first operand: bool.",
              answers)
-      .plan([](Plan& p) { map<kBool>(p, [](I32 a, I32 b) { return a & b; }, kBroadcast); });
+      .plan([](Plan& p) { map_bools<0, 1>(p, [](auto a, auto b) { return a & b; }); });
+
+  unary(ops, "logical_not", "Negates each truth value.", "The values: bool.").plan([](Plan& p) {
+    map_bools<0>(p, [](auto x) { return ~x; });
+  });
 
   add_binary(ops, "logical_or", "Marks where either input is not zero.\n\nNaN counts as true.",
              "The first operand: bool, float16, bfloat16, float32, uint8 or a signed integer.",
              answers)
       .plan([](Plan& p) {
+        if (p.input(0).dtype == kBool)
+          return map_bools<0, 1>(p, [](auto a, auto b) { return a | b; });
         const auto f = [](auto a, auto b) { return as_bool((a != 0) | (b != 0)); };
         map<kFloats | kBool | kSigned | kUInt8>(p, f, kBroadcast);
       });
@@ -56,7 +100,11 @@ OPC_KERNELS(ops) {
              "The first operand: uint8 or a signed integer.")
       .plan([](Plan& p) {
         const auto f = [](auto a, auto b) {
-          return each_lane(greatest_divisor<Lane<decltype(a)>>, a, b);
+          if constexpr (kHasFma && std::is_same_v<decltype(a), I32>) {  // SSE2 lacks the shifts
+            return greatest_divisors(a, b);
+          } else {
+            return each_lane(greatest_divisor<Lane<decltype(a)>>, a, b);
+          }
         };
         map<kSigned | kUInt8>(p, f, kBroadcast);
       });

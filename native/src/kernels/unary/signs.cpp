@@ -69,9 +69,6 @@ OPC_KERNELS(ops) {
           return indicator<decltype(x)>(x > 0) - indicator<decltype(x)>(x < 0);
         });
       });
-  unary(ops, "logical_not", "Negates each truth value.", "The values: bool.").plan([](Plan& p) {
-    map<kBool>(p, [](I32 x) { return as_bool(x == 0); });
-  });
   unary(ops, "invert", "Flips every bit of each element.", "The values: any integer type.")
       .plan([](Plan& p) { map<kIntegers>(p, [](auto x) { return ~x; }); });
 
