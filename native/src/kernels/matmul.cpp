@@ -1,14 +1,12 @@
 // Matrix products. A task owns one tile of y. It copies blocks of A and B into dense float32
 // buffers, which takes care of strides and dtypes, and multiplies those in registers. Every sum
-// runs over k in one order, whatever the tile, the layout or the thread count.
+// runs over k in one order, whatever the tile or the thread count.
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "core/op.h"
 #include "core/threads.h"
-#include "isa/convert.h"
-#include "isa/memory.h"
+#include "isa/slices.h"
 #include "isa/strided.h"
 
 namespace opc::OPC_ISA {
@@ -20,6 +18,7 @@ constexpr int kRows = 6, kVectors = 2, kCols = kVectors * kLanes<float>;
 constexpr int64_t kTileRows = 192, kTileCols = 256, kDepth = 256;
 // Below this many products, waking other threads costs more than it saves.
 constexpr double kParallelProducts = 1 << 18;
+constexpr int64_t kShortestDot = 64;
 
 // In floats. An odd number of cache lines spreads the rows over all the sets of the cache.
 constexpr int64_t pitch_of(int64_t cols) { return (ceil_div(cols, 16) | 1) * 16; }
@@ -186,6 +185,22 @@ Shape with_matrix(Shape batch, int64_t rows, int64_t cols) {
   return batch;
 }
 
+// A matrix times a vector uses each element once, so copying blocks would double its cost. If both
+// are dense along k, it is a reduction along the rows instead.
+bool plan_dot_products(Plan& p, const View& matrix, const View& column, const View& y) {
+  const View row = swap_last_axes(column);
+  const int last = y.rank() - 1;
+  const bool dense = matrix.strides[last] == 1 && row.strides[last] == 1;
+  if (y.shape[last] != 1 || !dense || matrix.shape[last] < kShortestDot) return false;
+  const auto dot = [](auto s) {
+    return s.fold(Sum(), [a = s.input(0), b = s.input(1)](int64_t at) {
+      return load(a + at) * load(b + at);
+    });
+  };
+  reduce<kFloats>(p, 1u << last, {matrix, row}, y, dot, Fold<Sum>());
+  return true;
+}
+
 void plan_product(Plan& p, bool flip1, bool flip2, int max_rank, bool hf32) {
   const View x1 = p.input(0), x2 = p.input(1);
   const DType dtype = same_dtype({x1, x2}, kFloats);
@@ -220,6 +235,10 @@ void plan_product(Plan& p, bool flip1, bool flip2, int max_rank, bool hf32) {
   }
   if (y.count() == 0) return;
   hf32 &= dtype == kFloat32;
+  if (!p.has(2) && !hf32) {
+    if (plan_dot_products(p, a, b, y)) return;
+    if (plan_dot_products(p, swap_last_axes(b), swap_last_axes(a), swap_last_axes(y))) return;
+  }
   if (n < kCols / 4 && m > n) {  // too few columns for the vectors: compute the transpose
     return p.step(Product(p, swap_last_axes(b), swap_last_axes(a), swap_last_axes(bias),
                           swap_last_axes(y), hf32));
