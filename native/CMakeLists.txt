@@ -22,6 +22,8 @@ find_package(Threads REQUIRED)
 # Every rounding is the one that the source asks for, and signed integers wrap. The two other
 # maths flags change no value: they say that nobody reads errno or the exception flags.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fwrapv -fno-math-errno -fno-trapping-math)
+# A short loop that straddles two cache lines can take twice as long.
+add_compile_options(-falign-loops=64)
 include_directories(include src)
 if(OPCONFORM_WERROR)
   add_compile_options(-Werror)

@@ -41,6 +41,7 @@ void check_sixteen_bits() {
     return value;
   };
   const Converter from_double = converter(kFloat64, kDTypeOf<T>);
+  [[maybe_unused]] const volatile double zero = 0;
   for (int code = 0; code < 0x10000; ++code) {
     const T here = {uint16_t(code)};
     CHECK(same(load_first(&here, 1)[0], exact(here)));
@@ -57,7 +58,9 @@ void check_sixteen_bits() {
       store(got, v);
       CHECK(same(exact(got[kLanes<float> - 1]), exact(expected)));
       if constexpr (std::is_same_v<T, BFloat16>) {
-        store_even_odd(got, v, -v);
+        // It sees a NaN that bfloat16 cannot hold only after arithmetic, which makes it quiet.
+        const F32 result = pattern & 0xffff ? splat<F32>(float(value + zero)) : v;
+        store_even_odd(got, result, -result);
         CHECK(same(exact(got[2]), exact(expected)) && same(exact(got[3]), -exact(expected)));
       }
     }

@@ -119,6 +119,18 @@ TEST(an_output_larger_than_the_cache_is_complete) {
   }
 }
 
+TEST(large_operands_may_be_transposed_broadcast_or_updated_in_place) {
+  constexpr int64_t rows = 2051, cols = 2100;
+  Tensor x(kInt32, {rows, cols}, {1, rows}), row(kInt32, {cols}), y(kInt32, {rows, cols});
+  int32_t* const xs = static_cast<int32_t*>(x.abi.data);
+  const int32_t* const ys = static_cast<int32_t*>(y.abi.data);
+  for (int32_t i = 0; i < rows * cols; ++i) xs[i] = i;
+  for (int64_t col = 0; col < cols; ++col) row.set(col, double(7 * col));
+  CHECK(Call("add", {&x, &row}, {&y}).run() == OPC_OK);
+  CHECK(Call("add", {&y, &row}, {&y}).run() == OPC_OK);
+  for (int64_t i = 0; i < rows * cols; ++i) CHECK(ys[i] == i % cols * (rows + 14) + i / cols);
+}
+
 TEST(offsets_beyond_32_bits) {
   constexpr int64_t far = (int64_t{1} << 32) + 5;
   Tensor x(kFloat16, {2, 70}, {far, 1}), grad(kFloat16, {2, 70}, {1, far / 64});

@@ -15,8 +15,10 @@ constexpr int64_t kStagedElements = 2048;
 // Below this length, a call per row costs more than packing the rows together.
 constexpr int64_t kShortRow = 48;
 // A transposed tile, in bytes along each side. Both sides are long runs in memory for some
-// operand, and the buffer stays in the L2 cache.
-constexpr int64_t kTransposedColBytes = 2048, kTransposedRowBytes = 256;
+// operand, and the buffer stays in the L2 cache. Main memory wants a squarer tile, and a small
+// matrix one that leaves work for several threads.
+constexpr int64_t kLargeTile[] = {1024, 768}, kCachedTile[] = {2048, 256};
+constexpr int64_t kLargeMatrix = 1 << 20;
 
 }  // namespace
 
@@ -109,8 +111,10 @@ void Tiling::choose_tiles() {
   }
   if (transposed && !packed) {
     const int64_t size = size_of(operands[input_count].dtype);
-    rows = std::min(sizes[1], kTransposedRowBytes / std::max<int64_t>(size, 2));
-    cols = std::min(sizes[0], kTransposedColBytes / std::max<int64_t>(staged_size, 4));
+    const auto [col_bytes, row_bytes] =
+        sizes[0] * sizes[1] < kLargeMatrix ? kCachedTile : kLargeTile;
+    rows = std::min(sizes[1], row_bytes / std::max<int64_t>(size, 2));
+    cols = std::min(sizes[0], col_bytes / std::max<int64_t>(staged_size, 4));
   } else {
     const int64_t elements = staged_size ? kStagedElements : kTaskElements;
     cols = std::min(sizes[0], elements);

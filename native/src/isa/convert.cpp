@@ -97,15 +97,56 @@ OPC_INLINE To convert_one(From value) {
   }
 }
 
+// The same for a vector of floats and an integer type that int32 holds.
+template <class To>
+OPC_INLINE I32 saturate(F32 v) {
+  const F32 low = max(float(std::numeric_limits<To>::min()), v);
+  if constexpr (sizeof(To) == 4) {
+    return convert_lanes<int32_t>(select(v < 0x1p31f, low, 0)) | (I32)((U32)(v >= 0x1p31f) >> 1);
+  } else {
+    return convert_lanes<int32_t>(select(v == v, min(std::numeric_limits<To>::max(), low), 0));
+  }
+}
+
+// Converts four vectors, which is as many as pack into one of bytes.
+template <class From, class To>
+OPC_INLINE void convert_four(const From* from, To* to) {
+  constexpr int n = kLanes<float>;
+  const F32 v[] = {load(from), load(from + n), load(from + 2 * n), load(from + 3 * n)};
+#if OPC_VECTOR_BYTES == 32
+  if constexpr (sizeof(To) == 1) {
+    const auto words = [&](int i) {
+      return _mm256_packs_epi32((__m256i)saturate<To>(v[i]), (__m256i)saturate<To>(v[i + 1]));
+    };
+    const __m256i bytes = std::is_signed_v<To> ? _mm256_packs_epi16(words(0), words(2))
+                                               : _mm256_packus_epi16(words(0), words(2));
+    return store_bytes(to,
+                       _mm256_permutevar8x32_epi32(bytes, (__m256i)I32{0, 4, 1, 5, 2, 6, 3, 7}));
+  }
+#endif
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    if constexpr (std::is_integral_v<To>) {
+      store_bytes(to + i * n, convert_lanes<To>(saturate<To>(v[i])));
+    } else {
+      store(to + i * n, v[i]);
+    }
+  }
+}
+
 template <class From, class To>
 void convert(const void* source, void* target, int64_t count) {
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(target);
-  if constexpr ((kDTypeOf<From> & kFloats) && (kDTypeOf<To> & kFloats)) {
-    int64_t i = 0;
-#pragma GCC unroll 4
-    for (; i <= count - kLanes<float>; i += kLanes<float>) store(to + i, load(from + i));
-    if (i < count) store_first(to + i, count - i, load_first(from + i, count - i));
+  if constexpr ((kDTypeOf<From> & kFloats) && (kDTypeOf<To> & kFloatTargets)) {
+    constexpr int64_t n = 4 * kLanes<float>;
+    for (; count >= n; count -= n, from += n, to += n) convert_four(from, to);
+    if (count == 0) return;
+    From padded[n] = {};
+    To result[n];
+    std::memcpy(padded, from, count * sizeof(From));
+    convert_four(padded, result);
+    std::memcpy(to, result, count * sizeof(To));
   } else {
     for (int64_t i = 0; i < count; ++i) to[i] = convert_one<To>(from[i]);
   }
@@ -124,7 +165,9 @@ Converter converter(DType from, DType to) {
   Converter result = nullptr;
   dispatch<kAnyDType>(from, [&](auto source) {
     using From = decltype(source);
-    constexpr DTypes targets = kDTypeOf<From> & kComputeTypes ? kAnyDType : kComputeTypes;
+    constexpr DTypes targets = kDTypeOf<From> & kComputeTypes ? kAnyDType
+                               : kDTypeOf<From> & kFloats     ? kComputeTypes | kFloatTargets
+                                                              : kComputeTypes;
     if (from == to) {
       result = move_elements<sizeof source>;
     } else if (to & targets) {

@@ -8,9 +8,13 @@ namespace opc::OPC_ISA {
 
 using Converter = void (*)(const void* from, void* to, int64_t count);
 
-// The dtypes must be equal, or one must be a compute type. Floats round once, to nearest even, and
-// overflow to infinity (NaN for float8_e4m3fn). Floats become integers by truncating and
-// saturating, with 0 for NaN. Integers wrap. Anything but zero is true.
+// What any of kFloats converts to in vectors.
+constexpr DTypes kFloatTargets = kFloats | kInt8 | kUInt8 | kInt16 | kUInt16 | kInt32;
+
+// The dtypes must be equal, or one must be a compute type, or they go from kFloats to
+// kFloatTargets. Floats round once, to nearest even, and overflow to infinity (NaN for
+// float8_e4m3fn). Floats become integers by truncating and saturating, with 0 for NaN. Integers
+// wrap. Anything but zero is true.
 Converter converter(DType from, DType to);
 
 // The first element of a view, as the compute type T: for parameters that arrive as tensors.

@@ -145,6 +145,8 @@ const Loop& pick_loop(Span<Loop> loops, Span<View> inputs, Span<View> outputs);
 template <DTypes kSet, class F>
 Span<Loop> loops_of() {
   static_assert(std::is_trivially_copy_constructible_v<F>, "a functor captures plain values only");
+  static_assert(sizeof(F) <= kMaxFunctorBytes && alignof(F) <= alignof(std::max_align_t),
+                "a functor captures a few scalars, and no vectors");
   constexpr auto& list = detail::LoopList<F, detail::loop_dtypes(kSet)>::kLoops;
   return {list, int(sizeof list / sizeof(Loop))};
 }

@@ -76,12 +76,18 @@ OPC_INLINE Vec<int16_t> blend_halves(U32 low, U32 high) {
 #endif
 }
 
+// A NaN must be quiet or a widened bfloat16, as every result of arithmetic on bfloat16 is.
 OPC_INLINE void store_even_odd(BFloat16* to, F32 even, F32 odd) {
   const auto kept = blend_halves((U32)even >> 16, (U32)odd);
   const auto dropped = blend_halves((U32)even, (U32)odd << 16);
   // Adding the last kept bit tips a tie towards even. The mask is -1 above one half.
-  const auto rounded = kept - (((dropped | (kept & 1)) ^ INT16_MIN) > 0);
-  store_bytes(to, rounded | blend_halves((U32)(even != even), (U32)(odd != odd)));
+  const auto up = ((dropped | (kept & 1)) ^ INT16_MIN) > 0;
+#if OPC_VECTOR_BYTES == 32
+  // Only the NaNs 0x7fff and 0xffff could carry. Saturation stops one, and the maximum the other.
+  store_bytes(to, _mm256_max_epu16(_mm256_subs_epi16((__m256i)kept, (__m256i)up), (__m256i)kept));
+#else
+  store_bytes(to, (kept - up) | blend_halves((U32)(even != even), (U32)(odd != odd)));
+#endif
 }
 
 OPC_INLINE F32 load(const Float16* from) {

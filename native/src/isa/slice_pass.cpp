@@ -17,13 +17,13 @@ constexpr int64_t kColumnTile = 8192;   // elements, when slices lie abreast
 constexpr int64_t kTaskSize = 16384;    // elements: enough to pay for waking a thread
 constexpr int64_t kNearBytes = 131072;  // a wider tile is faster copied than read in place
 constexpr int64_t kShortRun = 16;       // elements: below it, a call for each run costs too much
-constexpr int64_t kShortestPiece = 32;  // positions: keeps the partial results few
+// Positions in a piece of wide slices: the most lines that the hardware prefetches side by side.
+constexpr int64_t kShortestPiece = 16;
 
 // Lines that lie far apart are beyond the hardware's own prefetching.
-constexpr int64_t kAhead = 4;
-void prefetch(const char* start, int64_t bytes) {
-  for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(start + at);
-}
+constexpr int64_t kAhead = 8;
+// An input of this size comes from main memory, so a fold asks for it this far ahead.
+constexpr int64_t kUncachedBytes = 16 << 20, kRowAheadBytes = 3072, kColumnAheadBytes = 128;
 
 struct Range {
   const Nest& nest;
@@ -53,6 +53,7 @@ class SlicePass {
 
   void choose_tiles(bool cut);
   bool columns_usable() const;
+  int64_t prefetch_distance() const;
   void place_buffers();
   void run(const Run& run) const;
   void run_tile(char* const* tensors, int64_t tile, char* stage) const;
@@ -65,7 +66,7 @@ class SlicePass {
   Nest across_, along_;  // the slices, and the positions in one
   int64_t lanes_;
   bool abreast_ = false, any_in_place_ = false;
-  int64_t tile_slices_ = 1, tile_length_ = 0, pitch_ = 0;
+  int64_t tile_slices_ = 1, tile_length_ = 0, pitch_ = 0, ahead_ = 0;
   int64_t blocks_ = 0, pieces_ = 1, piece_step_ = 0, tiles_per_task_ = 1;
   int64_t spare_buffer_ = 0, stage_bytes_ = 0;
   int threads_ = 1;
@@ -93,7 +94,15 @@ SlicePass::SlicePass(const SliceOperands& given, const SliceLoop& loop, bool cut
   across_ = Nest({views, count_}, ~given.axes);
   along_ = Nest({views, count_}, given.axes);
   choose_tiles(cut);
+  ahead_ = prefetch_distance();
   place_buffers();
+}
+
+int64_t SlicePass::prefetch_distance() const {
+  const int64_t size = operands_[0].size;
+  if (!operands_[0].in_place || across_.count * along_.count < kUncachedBytes / size) return 0;
+  if (!abreast_) return kRowAheadBytes / size;
+  return blocks_ == 1 ? tile_length_ * pitch_ : kColumnAheadBytes / size;  // the next tile, or line
 }
 
 void SlicePass::choose_tiles(bool cut) {
@@ -108,11 +117,11 @@ void SlicePass::choose_tiles(bool cut) {
     operand.in_place = whole_vectors && !operand.converted && along_.steps[i][0] == operand.size;
     if (!operand.in_place) row_tile = kRowTile;
   }
-  const int64_t longest = abreast_ ? std::max(kShortestPiece, kColumnTile / width) : row_tile;
+  const int64_t longest = abreast_ ? std::max(kShortestPiece, kTaskSize / width) : row_tile;
   tile_length_ = cut ? std::min(length, longest) : length;
   const int64_t some = std::max<int64_t>(tile_length_, 1);
   if (abreast_) {
-    tile_slices_ = std::min(width, round_up(ceil_div(kColumnTile, some), 32));
+    tile_slices_ = std::min(width, round_up(ceil_div(cut ? kTaskSize : kColumnTile, some), 32));
     // Lines a multiple of 256 bytes apart would compete for few sets of the cache.
     pitch_ = tile_slices_ + (tile_slices_ % 64 == 0 ? 16 : 0);
     if (columns_usable()) {
@@ -133,7 +142,7 @@ void SlicePass::choose_tiles(bool cut) {
 bool SlicePass::columns_usable() const {
   const int64_t step = along_.steps[0][0];
   bool usable = along_.rank == 1 && across_.sizes[0] % lanes_ == 0 && step > 0 &&
-                tile_length_ <= kNearBytes / step;
+                tile_length_ <= std::max(kShortestPiece, kNearBytes / step);
   for (int i = 0; i < first_total_; ++i) {
     usable = usable && !operands_[i].converted && across_.steps[i][0] == operands_[i].size &&
              along_.steps[i][0] == step;
@@ -193,8 +202,9 @@ void SlicePass::run_tile(char* const* tensors, int64_t tile, char* stage) const 
   };
 
   move_all(0, first_output_);
-  SliceBatch batch{{},       {},          positions.count, abreast_ ? pitch_ : lanes_,
-                   abreast_, pieces_ > 1, first_output_,   first_total_};
+  SliceBatch batch{{},          {},       positions.count, abreast_ ? pitch_ : lanes_,
+                   ahead_,      abreast_, pieces_ > 1,     first_output_,
+                   first_total_};
   const int64_t each = abreast_ ? lanes_ : 1;
   for (int64_t slice = 0, run; slice < slices.count; slice += run) {
     // Buffers have no seams, so without an operand in place the whole tile is one run.

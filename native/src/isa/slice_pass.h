@@ -16,6 +16,7 @@ struct SliceBatch {
   int64_t steps[kMaxSliceOperands];  // bytes to the next slice, or to the next lanes' worth of them
   int64_t length;                    // positions in a slice
   int64_t pitch;                     // elements from one vector to the next
+  int64_t ahead;                     // elements on to those of the first input to prefetch, or 0
   bool abreast;
   bool partial;  // the slice is one piece of a longer one
   int first_output, first_total;

@@ -89,6 +89,7 @@ class Slice {
     while (i + 4 <= full) {
       V a = seed, b = seed, c = seed, d = seed;
       for (const int64_t end = i + kBlock < full ? i + kBlock : full; i + 4 <= end; i += 4) {
+        if (batch_.ahead) prefetch_four(at);
         a = op(a, term(at)), b = op(b, term(at + step));
         c = op(c, term(at + 2 * step)), d = op(d, term(at + 3 * step));
         at += 4 * step;
@@ -110,6 +111,12 @@ class Slice {
 
  private:
   char* data(int operand) const { return batch_.data[operand] + index_ * batch_.steps[operand]; }
+
+  OPC_INLINE void prefetch_four(int64_t at) const {
+    const Stored* const next = input(0) + at + batch_.ahead;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) __builtin_prefetch(next + i * pitch());
+  }
 
   static OPC_INLINE auto first_lanes(int64_t count) {
     Bits<V> index = {};

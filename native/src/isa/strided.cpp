@@ -137,6 +137,15 @@ void transpose(Strided from, Strided to, int64_t rows, int64_t cols) {
 }  // namespace
 
 void stream(char* to, const char* from, int64_t bytes) {
+#if OPC_VECTOR_BYTES > 16
+  if ((reinterpret_cast<uintptr_t>(to) | bytes) % 32 == 0) {
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < bytes; at += 32) {
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), load_bytes<__m256i>(from + at));
+    }
+    return;
+  }
+#endif
 #if defined(__SSE2__)
   if ((reinterpret_cast<uintptr_t>(to) | bytes) % 16 == 0) {
 #pragma GCC unroll 4

@@ -16,6 +16,12 @@ struct Strided {
 // Copies rows x cols elements of `size` bytes (1, 2, 4 or 8), transposing in registers if it helps.
 void copy_matrix(Strided from, Strided to, int64_t rows, int64_t cols, int64_t size);
 
+// Asks for memory that will soon be needed. It never faults, so the range need not exist.
+OPC_INLINE void prefetch(const char* start, int64_t bytes) {
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(start + at);
+}
+
 #if defined(__SSE2__)
 constexpr bool kCanStream = true;
 #else

@@ -12,8 +12,12 @@ namespace {
 
 // Elements converted at a time. The buffers of all operands stay in the L1 cache.
 constexpr int64_t kBlock = 256;
-// An output of this size will not stay in the last-level cache, so it is written past it.
-constexpr int64_t kStreamedBytes = 32 << 20;
+// Operands of this size in all will not stay in the last-level cache. So outputs are written past
+// it, and the rest is asked for further ahead than the hardware's own prefetching looks.
+constexpr double kUncachedBytes = 48 << 20;
+constexpr int64_t kAheadBytes = 2048;
+// Prefetches go out in bursts of this much for each input. More would stall the core.
+constexpr int64_t kBurstBytes = 512;
 // From this length, a row gains more from aligned vectors than a partial first one costs.
 constexpr int64_t kAlignedRow = 4096;
 
@@ -25,8 +29,9 @@ void repeat_first(char* buffer, int64_t count, int64_t size) {
 
 struct Sweep::Job {
   const void* functor;
-  char* origins[kMaxOperands];
   uint32_t streamed;
+  bool prefetched;
+  char* origins[kMaxOperands];
 };
 
 Sweep::Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs)
@@ -45,9 +50,27 @@ Sweep::Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs
     if (operand.dtype != loop_dtype(i)) converted_ |= 1u << i;
     if (!operand.staged && operand.strides[0] == 0) repeated_ |= 1u << i;
   }
-  for (int i = loop.inputs; kCanStream && i < tiling_.operand_count; ++i) {
-    const bool large = outputs[0].count() * size_of(loop.output_dtype) >= kStreamedBytes;
-    if (large && !tiling_.operands[i].staged) streamed_ |= (1u << i) & ~converted_;
+  double bytes = 0;
+  for (int i = 0; i < tiling_.operand_count; ++i) {
+    sizes_[i] = size_of(tiling_.operands[i].dtype);
+    if (!(repeated_ >> i & 1)) bytes += double(outputs[0].count()) * double(sizes_[i]);
+  }
+  if (bytes >= kUncachedBytes) plan_for_main_memory();
+}
+
+void Sweep::plan_for_main_memory() {
+  const Tiling& t = tiling_;
+  uncached_ = true;
+  for (int i = 0; i < t.operand_count; ++i) {
+    if (t.operands[i].staged || repeated_ >> i & 1) continue;
+    if (i >= loop_.inputs) {
+      if (kCanStream) streamed_ |= (1u << i) & ~converted_;
+      continue;
+    }
+    // What follows a short row in memory may belong to a much later tile.
+    const bool by_rows = !t.packed && t.rows > 1 && t.cols * sizes_[i] <= 2 * kAheadBytes;
+    ahead_[i] = by_rows ? t.operands[i].strides[1] * ceil_div(kAheadBytes, t.cols * sizes_[i])
+                        : kAheadBytes;
   }
 }
 
@@ -58,24 +81,29 @@ DType Sweep::loop_dtype(int operand) const {
 void Sweep::run(const Run& run, const void* functor) const {
   const Tiling& t = tiling_;
   if (t.tiles == 0) return;
-  Job job;
+  Job job = {};
   job.functor = functor;
   for (int i = 0; i < t.operand_count; ++i) job.origins[i] = run.data(t.operands[i].place);
-  // An output that is also an input is in the cache already.
+  // An output that is also an input is in the cache already, and such updates run best undisturbed.
   job.streamed = streamed_;
-  for (int i = t.input_count; job.streamed && i < t.operand_count; ++i) {
+  job.prefetched = uncached_;
+  for (int i = t.input_count; uncached_ && i < t.operand_count; ++i) {
     if (std::count(job.origins, job.origins + t.input_count, job.origins[i])) {
       job.streamed &= ~(1u << i);
+      job.prefetched = false;
     }
   }
   if (t.tiles == 1) return run_tile(job, 0, run.temporary());
-  parallel_for(ceil_div(t.tiles, t.tiles_per_task), threads_, [&](int64_t task, int worker) {
-    const int64_t end = std::min(t.tiles, (task + 1) * t.tiles_per_task);
-    for (int64_t tile = task * t.tiles_per_task; tile < end; ++tile) {
-      run_tile(job, tile, run.temporary() + worker * t.stage_bytes);
+  // Captured by value, since a worker waits for another core's cache at each pointer it follows.
+  const auto body = [this, job, stages = run.temporary()](int64_t task, int worker) {
+    __builtin_prefetch(job.functor);
+    const int64_t end = std::min(tiling_.tiles, (task + 1) * tiling_.tiles_per_task);
+    for (int64_t tile = task * tiling_.tiles_per_task; tile < end; ++tile) {
+      run_tile(job, tile, stages + worker * tiling_.stage_bytes);
     }
     if (job.streamed) finish_streaming();
-  });
+  };
+  parallel_for(ceil_div(t.tiles, t.tiles_per_task), threads_, body);
 }
 
 void Sweep::run_tile(const Job& job, int64_t tile, char* stage) const {
@@ -100,10 +128,12 @@ void Sweep::run_tile(const Job& job, int64_t tile, char* stage) const {
     dense[i] = {stage + operand.stage_offset, operand.stage_pitch, size_of(operand.dtype)};
     if (i < t.input_count) copy_matrix(tensors[i], dense[i], rows, cols, dense[i].col_step);
   }
+  const bool plain = !(repeated_ || converted_ || uncached_ || t.packed) && cols < kAlignedRow &&
+                     (cols & (loop_.lanes - 1)) == 0;
   for (int64_t row = 0; row < (t.packed ? 1 : rows); ++row) {
     char* data[kMaxOperands];
     for (int i = 0; i < t.operand_count; ++i) data[i] = dense[i].data + row * dense[i].row_step;
-    run_row(job, data, t.packed ? rows * cols : cols);
+    plain ? loop_.body(job.functor, data, cols) : run_row(job, data, t.packed ? rows * cols : cols);
   }
   for (int i = t.input_count; i < t.operand_count; ++i) {
     if (t.operands[i].staged) copy_matrix(dense[i], tensors[i], rows, cols, dense[i].col_step);
@@ -111,7 +141,8 @@ void Sweep::run_tile(const Job& job, int64_t tile, char* stage) const {
 }
 
 void Sweep::run_row(const Job& job, char* const* data, int64_t count) const {
-  if (repeated_ | converted_ | job.streamed) return run_blocks(job, data, 0, count);
+  if (repeated_ || converted_ || job.streamed || job.prefetched)
+    return run_blocks(job, data, 0, count);
   // Arrays tend to share their offset within a cache line, so aligning the first aligns them all.
   const int64_t input_size = size_of(loop_.input_dtype);
   const int64_t head =
@@ -138,15 +169,18 @@ void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t
     converters_[i](data[i], buffers[i], 1);
     repeat_first(buffers[i], std::min(kBlock, round_up(end - start, loop_.lanes)), input_size);
   }
+  const int64_t block = job.prefetched ? std::min(kBlock, kBurstBytes / input_size) : kBlock;
   while (start < end) {
     const bool partial = end - start < loop_.lanes;
-    const int64_t count = partial ? end - start : std::min(kBlock, (end - start) & -loop_.lanes);
+    const int64_t count = partial ? end - start : std::min(block, (end - start) & -loop_.lanes);
     const uint32_t buffered = partial ? ~0u : repeated_ | converted_ | job.streamed;
     char *here[kMaxOperands], *arguments[kMaxOperands];
     for (int i = 0; i < operands; ++i) {
       arguments[i] = buffers[i];
       if (repeated_ >> i & 1) continue;
-      here[i] = data[i] + start * size_of(tiling_.operands[i].dtype);
+      const int64_t size = sizes_[i];
+      here[i] = data[i] + start * size;
+      if (job.prefetched && ahead_[i]) prefetch(here[i] + ahead_[i], count * size);
       if (!(buffered >> i & 1)) {
         arguments[i] = here[i];
       } else if (i < inputs) {
@@ -168,19 +202,18 @@ void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t
 
 void add_sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs,
                const void* functor, size_t functor_size) {
-  struct alignas(64) Line {
-    char bytes[64];
-  };
-  std::vector<Line> state(ceil_div(functor_size, sizeof(Line)));
-  std::memcpy(state.data(), functor, functor_size);
-  plan.step([sweep = Sweep(plan, loop, inputs, outputs), state = std::move(state)](const Run& run) {
-    sweep.run(run, state.data());
+  struct State {
+    alignas(std::max_align_t) char bytes[kMaxFunctorBytes];
+  } state = {};
+  std::memcpy(state.bytes, functor, functor_size);
+  plan.step([sweep = Sweep(plan, loop, inputs, outputs), state](const Run& run) {
+    sweep.run(run, state.bytes);
   });
 }
 
 void copy(Plan& plan, const View& from, const View& to) {
   Loop loop;
-  const bool direct = from.dtype == to.dtype || (to.dtype == kFloat32 && from.dtype & kFloats);
+  const bool direct = from.dtype == to.dtype || (from.dtype & kFloats && to.dtype & kFloatTargets);
   loop.input_dtype = direct ? from.dtype : compute_type(from.dtype);
   loop.output_dtype = to.dtype;
   loop.body = [](const void* functor, char* const* data, int64_t count) {

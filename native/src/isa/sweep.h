@@ -2,6 +2,8 @@
 // of one dtype: copy in, widen, loop, narrow, copy out, a tile at a time, on all threads.
 #pragma once
 
+#include <cstddef>
+
 #include "core/plan.h"
 #include "core/tiling.h"
 #include "isa/convert.h"
@@ -26,6 +28,7 @@ class Sweep {
 
  private:
   struct Job;
+  void plan_for_main_memory();
   void run_tile(const Job& job, int64_t tile, char* stage) const;
   void run_row(const Job& job, char* const* data, int64_t count) const;
   void run_blocks(const Job& job, char* const* data, int64_t start, int64_t end) const;
@@ -35,13 +38,18 @@ class Sweep {
   Loop loop_;
   int threads_;
   Converter converters_[kMaxOperands];
+  int64_t sizes_[kMaxOperands];       // of an element
+  int64_t ahead_[kMaxOperands] = {};  // bytes from the elements in use to those to prefetch
+  bool uncached_ = false;
   // One bit for each operand.
   uint32_t repeated_ = 0;   // inputs with one value for a whole row
   uint32_t converted_ = 0;  // operands whose dtype is not the loop's
   uint32_t streamed_ = 0;   // outputs too large to be worth caching
 };
 
-// Adds a step that runs a sweep with a copy of the functor's bytes.
+constexpr size_t kMaxFunctorBytes = 128;
+
+// Adds a step that runs a sweep with a copy of the functor, which is aligned as a scalar is.
 void add_sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs,
                const void* functor, size_t functor_size);
 

@@ -11,7 +11,8 @@ constexpr DTypes kWeightTypes = kFloats | kFloat64;
 
 struct Settings {
   float lr, wd, eta, beta1, beta2, epsilon;
-  float clip;  // infinite when nothing is clipped
+  float clip;
+  bool clipped;
   double rescale;
 };
 
@@ -19,7 +20,8 @@ template <bool kMulti, bool kMaster>
 struct Update : Settings {
   template <class V>
   auto operator()(V w, V grad, V m, V v) const {
-    const V g = min(clip, max(-clip, Lane<V>(rescale) * grad));
+    V g = Lane<V>(rescale) * grad;
+    if (clipped) g = min(clip, max(-clip, g));
     if constexpr (kMulti) {
       m = mul_add(beta1, m - g, g);
       v = mul_add(beta2, v - g * g, g * g);
@@ -60,8 +62,15 @@ Settings read_settings(const Plan& p, bool multi, int group) {
     return float(values[group]);
   };
   const float clip = p.f32("clip_gradient");
-  return {own("lr", "lrs"), own("wd", "wds"), own("eta", "etas"),           p.f32("beta1"),
-          p.f32("beta2"),   p.f32("epsilon"), clip >= 0 ? clip : kInfinity, 0};
+  return {own("lr", "lrs"),
+          own("wd", "wds"),
+          own("eta", "etas"),
+          p.f32("beta1"),
+          p.f32("beta2"),
+          p.f32("epsilon"),
+          clip,
+          clip >= 0,
+          0};
 }
 
 template <bool kMulti, bool kMaster>
