@@ -1,104 +1,145 @@
-"""What bench.py times: one row for each operator and layout, with PyTorch's way of doing it."""
+"""The rows that bench.py times, and their goals. The calls come from the declarations."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-import numpy as np
-import torch
-from numpy.typing import DTypeLike, NDArray
-
-Array = NDArray[Any]
-# Makes one input, given the case's element count and dtype.
-Maker = Callable[[int, DTypeLike], Array]
-aten = torch.ops.aten
+import opref
+from opconform import _data
+from opconform._case import Case
+from opconform._sampling import sample_case
+from opref import Operator
+from opref._dtypes import FLOATS, Shape
+from opref._parts import Sample, Signature
 
 
 @dataclass(frozen=True)
-class Case:
-    op: str
-    inputs: Sequence[Maker]
-    # Receives the same memory as tensors: the inputs, then the outputs that are not in place.
-    peer: Callable[..., object]
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+class Variation:
+    """How a row differs from the operator's first declared call on a square matrix."""
+
     label: str = ""
-    # The input that each output overwrites. Empty means that the outputs are separate.
-    in_place: Sequence[int] = ()
-    # The least speed-up wanted in float32 and in 16 bits.
-    goals: tuple[float, float] | None = None
+    columns: int | None = None
+    axes: tuple[int, ...] | None = None  # picks the declared call that accumulates along these
+    transposed: bool = False  # the layout of the first input
+    result: str | None = None  # the dtype of the output
+    vector: bool = False  # a product whose second factor has one column
 
 
-_rng = np.random.default_rng(0)
+TRANSPOSED = Variation("transposed", transposed=True)
+FIRST_AXIS = Variation("first axis", axes=(0,))
+TALL = Variation("first axis, 64 columns", columns=64, axes=(0,))
+WHOLE = Variation("both axes", axes=(0, 1))
+
+# One operator or two stand for each path through the schedulers.
+VARIATIONS = {
+    "add": [TRANSPOSED],
+    "hardtanh_grad": [TRANSPOSED],
+    "cast": [Variation("to int32", result="int32"), Variation("to int8", result="int8")],
+    "reduce_sum": [FIRST_AXIS, TALL, WHOLE],
+    "reduce_max": [FIRST_AXIS],
+    "reduce_prod": [FIRST_AXIS],
+    "softmax_v2": [FIRST_AXIS],
+    "softmax_grad": [FIRST_AXIS],
+    "mat_mul_v3": [Variation("matrix by vector", vector=True)],
+}
+
+# Every other elementwise operator is held to the stricter goal of those bound by memory.
+TRANSCENDENTAL = {
+    *("acos", "asin", "atan", "atanh", "cos", "sin", "tanh", "erf", "erfc", "exp", "expm1", "log"),
+    *("log1p", "pow", "sigmoid", "log_sigmoid", "log_sigmoid_grad", "elu", "elu_grad_v2", "mish"),
+    *("mish_grad", "gelu", "gelu_v2", "gelu_grad", "gelu_grad_v2", "fast_gelu", "fast_gelu_grad"),
+    *("softplus", "softplus_v2", "softplus_v2_grad", "swish", "swish_grad", "silu_grad"),
+    *("swi_glu", "swi_glu_grad"),
+}
+LARGE = 24
 
 
-def dense(count: int, dtype: DTypeLike) -> Array:
-    """A matrix, as square as the count allows, of normal values."""
-    rows = 2 ** (int(math.log2(count)) // 2)
-    # Drawing every value would take longer than timing the kernels.
-    values = _rng.standard_normal(min(count, 100_003), np.float32).astype(dtype)
-    return np.resize(values, (rows, count // rows))
+@dataclass(frozen=True)
+class Row:
+    op: Operator
+    variation: Variation
+    signature: Signature
+    power: int  # the main input has 2^power elements
+
+    @property
+    def dtype(self) -> str:
+        return _main_dtype(self.signature)
+
+    @property
+    def key(self) -> tuple[str, str, str, int]:
+        return self.op.name, self.variation.label, self.dtype, self.power
+
+    @property
+    def cubic(self) -> bool:
+        return self.op.family == "matmul" and not self.variation.vector
+
+    @property
+    def shape(self) -> Shape:
+        if self.cubic:  # 256^3 for 2^16, and 1024^3 for 2^24
+            return (2 ** (self.power // 4 + 4),) * 2
+        columns = min(self.variation.columns or 2 ** (self.power // 2), 2**self.power)
+        return 2**self.power // columns, columns
+
+    def case(self) -> Case:
+        samples = list(self.op.arrange(self.shape))
+        if self.op.elementwise:  # whose optional inputs PyTorch does not take
+            samples.sort(key=lambda sample: -sample.shapes.count(None))
+        for sample in samples:
+            case = sample_case(self.op, self.op.name, self._resized(sample), self.signature)
+            if self.variation.axes is None or self.variation.axes == _axes(self.op, case):
+                return case
+        raise LookupError(f"{self.op.name} declares no call for {self.variation.label!r}")
+
+    def _resized(self, sample: Sample) -> Sample:
+        if not self.variation.vector:
+            return sample
+        return replace(sample, shapes=(self.shape, (self.shape[1], 1), *sample.shapes[2:]))
+
+    @property
+    def goal(self) -> tuple[str, float] | None:
+        """The group of rows that this one is judged with, and the least speed-up wanted."""
+        name, family, large = self.op.name, self.op.family, self.power == LARGE
+        if self.variation.transposed:
+            return "A transposed operand", 4
+        if name == "is_finite":
+            return "`is_finite`", 8
+        if name == "adamw_update":
+            return ("AdamW, float32", 0.95) if self.dtype == "float32" else ("AdamW, 16 bits", 1.3)
+        if name in TRANSCENDENTAL:
+            return ("Transcendental functions", 0.8) if large else None
+        if family in ("reduction", "normalisation") or name == "mse_loss":
+            return ("Softmax, normalisations and reductions", 0.8) if large else None
+        if family == "matmul":
+            judged = large and self.cubic and self.dtype == "float32"
+            return ("Matrix products, float32", 0.5) if judged else None
+        return None if family in ("indexing", "random") else ("Memory-bound elementwise", 0.95)
 
 
-def transposed(count: int, dtype: DTypeLike) -> Array:
-    matrix = dense(count, dtype)
-    return matrix.reshape(matrix.shape[::-1]).T
+def rows(power: int) -> Iterator[Row]:
+    for op in opref.operators().values():
+        for variation in (Variation(), *VARIATIONS.get(op.name, ())):
+            for signature in _signatures(op, variation):
+                yield Row(op, variation, signature, power)
 
 
-def positive(count: int, dtype: DTypeLike) -> Array:
-    return np.abs(dense(count, dtype))
+def _main_dtype(signature: Signature) -> str:
+    return next((dtype for dtype in signature.inputs if dtype != "bool"), "bool")
 
 
-def part(maker: Maker, parts: int) -> Maker:
-    return lambda count, dtype: maker(count // parts, dtype)
+def _signatures(op: Operator, variation: Variation) -> Iterator[Signature]:
+    """The plainest signature for each float dtype, or for one other if it takes no floats."""
+    taken = {_main_dtype(signature) for signature in op.signatures}
+    others = [dtype for dtype in ("int32", "int64", "bool") if dtype in taken]
+    for dtype in [dtype for dtype in FLOATS if dtype in taken] or others[:1]:
+        result = variation.result or dtype
+        if op.name == "cast" and result == dtype:  # which would be a plain copy
+            result = "float16" if dtype == "float32" else "float32"
+        fitting = [s for s in op.signatures if _main_dtype(s) == dtype]
+        fitting.sort(key=lambda s: "int64" not in s.outputs)  # PyTorch's indices are int64
+        yield max(fitting, key=lambda s: s.inputs.count(dtype) + s.outputs.count(result))
 
 
-def one(count: int, dtype: DTypeLike) -> Array:
-    return np.ones(1, np.float32)
-
-
-def hardtanh_grad(x: torch.Tensor, grad: torch.Tensor, y: torch.Tensor) -> object:
-    return aten.hardtanh_backward.grad_input(grad, x, -1.0, 1.0, grad_input=y)
-
-
-def fused_adamw(*tensors: torch.Tensor) -> None:
-    """Takes weight, grad, mean and var for each weight, then one tensor that serves as the step."""
-    weights, grads, means, variances = (list(tensors[i:-1:4]) for i in range(4))
-    steps = [tensors[-1]] * len(weights)
-    torch._fused_adamw_(
-        weights, grads, means, variances, [], steps,
-        lr=1e-3, beta1=0.9, beta2=0.999, weight_decay=0.01, eps=1e-8, amsgrad=False, maximize=False,
-    )  # fmt: skip
-
-
-ADAMW = (dense, dense, dense, positive)
-MEMORY_BOUND = (0.95, 0.95)
-
-CASES = [
-    Case("hardtanh", [dense], lambda x, y: torch.clamp(x, -1, 1, out=y), goals=MEMORY_BOUND),
-    Case("hardtanh_grad", [dense, dense], hardtanh_grad, goals=MEMORY_BOUND),
-    Case("hardtanh_grad", [transposed, dense], hardtanh_grad, label="transposed", goals=(4, 4)),
-    # PyTorch has no out= form of these. It allocates its result, which is one byte an element.
-    Case("_contrib_isinf", [dense], lambda x, _: torch.isinf(x)),
-    Case("_contrib_isfinite", [dense], lambda x, _: torch.isfinite(x)),
-    Case("_contrib_isnan", [dense], lambda x, _: torch.isnan(x)),
-    Case(
-        "_adamw_update",
-        [*ADAMW, one],
-        fused_adamw,
-        {"lr": 1e-3, "eta": 1.0, "wd": 1e-5},
-        in_place=(0, 2, 3),
-        goals=(0.95, 1.3),
-    ),
-    Case(
-        "_multi_adamw_update",
-        [*[part(maker, 4) for maker in ADAMW] * 4, one],
-        fused_adamw,
-        {"lrs": [1e-3] * 4, "etas": [1.0] * 4, "wds": [1e-5] * 4},
-        label="4 weights",
-        in_place=[slot for slot in range(16) if slot % 4 != 1],
-        goals=(0.95, 1.3),
-    ),
-]
+def _axes(op: Operator, case: Case) -> tuple[int, ...]:
+    accumulated = op.reduces(_data.plan(case, op)) if op.reduces else {}
+    return tuple(sorted(axis % 2 for axis in next(iter(accumulated.values()), ())))

@@ -1,0 +1,149 @@
+"""Stores the figures of bench.py, and turns them into the tables of docs/benchmarks.md."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import geometric_mean
+from typing import TypeAlias, TypeVar
+
+START, END = "<!-- bench.py writes from here -->", "<!-- to here -->"
+CATALOGUE_GOAL = 1.3
+COLUMNS = ("float32", "float16", "bfloat16")
+
+Key: TypeAlias = tuple[str, str, str, int]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Figure:
+    op: str
+    label: str
+    dtype: str
+    power: int
+    native: float  # seconds
+    peer: float | None
+    copy_share: float  # the rate at which the operands move, over that of a plain copy
+    group: str | None
+    goal: float | None
+    machine: str
+
+    @property
+    def key(self) -> Key:
+        return self.op, self.label, self.dtype, self.power
+
+    @property
+    def name(self) -> str:
+        return f"`{self.op}`" + (f", {self.label}" if self.label else "")
+
+    @property
+    def speedup(self) -> float:
+        """As printed, so that a verdict never contradicts its figure. 0 without a peer."""
+        return round((self.peer or 0) / self.native, 2)
+
+    @property
+    def missed(self) -> bool:
+        return self.peer is not None and self.speedup < (self.goal or 0)
+
+
+def save(figure: Figure, path: Path) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        print(json.dumps(asdict(figure)), file=file)
+
+
+def load(path: Path) -> dict[Key, Figure]:
+    """A row that was timed again replaces its earlier figure."""
+    figures = {}
+    for number, text in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+        try:
+            figure = Figure(**json.loads(text))
+        except (ValueError, TypeError):
+            raise ValueError(f"{path}:{number}: not a figure that bench.py saved") from None
+        figures[figure.key] = figure
+    return figures
+
+
+def line(f: Figure) -> str:
+    peer = f"{f.peer * 1e3:9.4f} ms {f.speedup:6.2f}x" if f.peer else "no peer".rjust(20)
+    verdict = f"{f.goal:g}x {'MISSED' if f.missed else 'holds'}" if f.goal and f.peer else ""
+    return (
+        f"{f.name.replace('`', ''):34} {f.dtype:8} 2^{f.power:<2} {f.native * 1e3:9.4f} ms  "
+        f"PyTorch {peer}  {f.copy_share:4.0%} of copy  {verdict}"
+    ).rstrip()
+
+
+def _grouped(figures: Iterable[Figure], key: Callable[[Figure], T]) -> dict[T, list[Figure]]:
+    groups: dict[T, list[Figure]] = {}
+    for figure in figures:
+        groups.setdefault(key(figure), []).append(figure)
+    return groups
+
+
+def _cells(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def _goals(paired: Sequence[Figure]) -> Iterator[str]:
+    yield _cells("Rows", "Elements", "Goal", "Holds in", "Least", "Geometric mean", "Shortfalls")
+    yield "|---|---|--:|--:|--:|--:|---|"
+    for power, sized in sorted(_grouped(paired, lambda f: f.power).items(), reverse=True):
+        if plain := [f.speedup for f in sized if not f.label]:
+            mean = geometric_mean(plain)
+            yield _cells(
+                "The catalogue, as a mean", f"2^{power}", f"{CATALOGUE_GOAL}x",
+                f"mean of {len(plain)}", f"{min(plain):.2f}x", f"{mean:.2f}x",
+                "none" if mean >= CATALOGUE_GOAL else "missed",
+            )  # fmt: skip
+        for group, rows in sorted(_grouped(sized, lambda f: f.group or "").items()):
+            if not group:
+                continue
+            speedups = [f.speedup for f in rows]
+            missed = sorted((f for f in rows if f.missed), key=lambda f: f.speedup)
+            yield _cells(
+                group, f"2^{power}", f"{rows[0].goal:g}x",
+                f"{len(rows) - len(missed)} of {len(rows)}", f"{min(speedups):.2f}x",
+                f"{geometric_mean(speedups):.2f}x",
+                "; ".join(f"{f.name} {f.dtype} {f.speedup:.2f}x" for f in missed) or "none",
+            )  # fmt: skip
+
+
+def summary(figures: Sequence[Figure]) -> str:
+    paired = [f for f in figures if f.peer]
+    lines = [*sorted({f.machine for f in figures}), "", *_goals(paired)]
+    if alone := sorted({f.op for f in figures} - {f.op for f in paired}):
+        names = ", ".join(f"`{op}`" for op in alone)
+        lines += [
+            "",
+            f"PyTorch has no single function for these, so they are timed alone: {names}.",
+        ]
+    return "\n".join(lines)
+
+
+def _cell(f: Figure) -> str:
+    verdict = f"**{f.speedup:.2f}x, missed**" if f.missed else f"{f.speedup:.2f}x"
+    dtype = "" if f.dtype in COLUMNS else f"{f.dtype}: "
+    return f"{dtype}{verdict if f.peer else 'no peer'} · {f.native * 1e3:.3g} · {f.copy_share:.0%}"
+
+
+def _table(figures: Sequence[Figure]) -> Iterator[str]:
+    yield _cells("Operator", "Goal", *COLUMNS)
+    yield "|---|--:|--:|--:|--:|"
+    for name, rows in _grouped(sorted(figures, key=lambda f: f.key), lambda f: f.name).items():
+        goals = " / ".join(f"{g:g}x" for g in sorted({f.goal for f in rows if f.goal and f.peer}))
+        cells = {f.dtype if f.dtype in COLUMNS else COLUMNS[0]: _cell(f) for f in rows}
+        yield _cells(name, goals, *(cells.get(dtype, "") for dtype in COLUMNS))
+
+
+def write_page(figures: Sequence[Figure], page: Path) -> None:
+    """Replaces the part of the page between START and END."""
+    head, started, rest = page.read_text(encoding="utf-8").partition(START)
+    _, ended, tail = rest.partition(END)
+    if not (started and ended):
+        raise ValueError(f"{page}: lacks the lines {START} and {END}")
+    lines = [head + START, "", summary(figures), ""]
+    for power, sized in sorted(_grouped(figures, lambda f: f.power).items(), reverse=True):
+        legend = "Each cell: speed-up over PyTorch · opconform's milliseconds · share of copy."
+        lines += [f"### 2^{power} elements", "", legend, "", *_table(sized), ""]
+    page.write_text("\n".join([*lines, END + tail]), encoding="utf-8")
