@@ -41,9 +41,17 @@ def step(
     compute = compute_type(call.outputs[1].dtype)
     u, tiny = float(compute.eps) / 2, float(compute.smallest_subnormal)
 
-    def overflows(*terms: Array) -> Array:
+    def overflows(term: Array, *operands: Array) -> Array:
+        """Told by the operands, since a term that overflows float64 is infinite here too."""
         near = float(compute.max) * (1 - 16 * u)
-        return np.asarray(np.any([np.isfinite(t) & (np.abs(t) > near) for t in terms], axis=0))
+        return np.asarray((np.abs(term) > near) & np.all(np.isfinite(operands), axis=0))
+
+    def blend_overflows(old: Array, new: Array, size: Array, beta: float) -> Array:
+        # One term can overflow, and then cancel the other's true infinity.
+        lost = overflows(beta * old, old) | overflows((1 - beta) * new, new)
+        lost |= overflows(new, grad) | overflows(size, old, new)
+        # The difference is a term of its own, even where a beta of 0 then discards it.
+        return np.asarray(lost | (lerp & overflows(old - new, old, new)))
 
     g = rescale * (widen(round_to(grad, "float32")) if master else grad)
     if clip_gradient >= 0:
@@ -51,9 +59,8 @@ def step(
     m, m_size = _blend(mean, g, beta1, lerp)
     v, v_size = _blend(var, g * g, beta2, lerp)
     m_floor, v_floor = 4 * (1 + abs(beta1)), 4 * (1 + abs(beta2))
-    m_lost, v_lost = overflows(g, m_size), overflows(g * g, v_size)
-    if lerp:  # the difference is a term of its own, even where a beta of 0 then discards it
-        m_lost, v_lost = m_lost | overflows(mean - g), v_lost | overflows(var - g * g)
+    m_lost = blend_overflows(mean, g, m_size, beta1)
+    v_lost = blend_overflows(var, g * g, v_size, beta2)
     m_error, v_error = 5 * u * m_size + m_floor * tiny, 8 * u * v_size + v_floor * tiny
 
     w = master[0] if master else weight
@@ -67,7 +74,9 @@ def step(
 
     sign_unsure = np.isfinite(v) & (np.abs(v) <= v_error) & ((var < 0) | (not 0 <= beta2 <= 1))
     divides_by_zero = (smallest <= 0) & (v_size > 0)
-    lost = m_lost | v_lost | overflows(lr * m, update_size, size)
+    lost = m_lost | v_lost | overflows(lr * m, m) | overflows(wd * w, w)
+    lost |= overflows(max(abs(eta), 1) * quotient, m) & (root + epsilon != 0)
+    lost |= overflows(np.maximum(update_size, size), w, quotient)
     updated = Estimate(
         w - eta * (quotient + wd * w),
         8 * size + abs(eta) * quotient_error / u,
