@@ -32,6 +32,16 @@ class _AsBefore:
 
 
 @dataclass(frozen=True)
+class _Repeated:
+    """A tensor's values, over and over or cut short."""
+
+    tensor: Tensor
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        return np.resize(draw_tensor(self.tensor, rng), shape)
+
+
+@dataclass(frozen=True)
 class _Unremarkable:
     """Values of a domain that are no boundary, no tie, and unequal to those of the next input."""
 
@@ -157,12 +167,8 @@ class Inquiry:
                 continue
             pairs = list(enumerate(zip(case.inputs, control.inputs, strict=False)))
             if not same_call or (control.attrs == case.attrs and _alike(case, control)):
-                sources = {
-                    i: a.source for i, (a, b) in pairs if a and b and not (a.fixed or b.fixed)
-                }
-                yield control.changed(
-                    {i: {"source": s} for i, s in sources.items() if _flexible(s)}
-                )
+                sources = {i: _for_any_shape(a) for i, (a, b) in pairs if a and b and not b.fixed}
+                yield control.changed({i: {"source": s} for i, s in sources.items() if s})
 
     def all_pass(self, controls: Iterable[Case]) -> bool:
         listed = list(controls)
@@ -183,8 +189,13 @@ class Inquiry:
         )
 
 
-def _flexible(source: Source | None) -> bool:
-    return source is not None and not isinstance(source, Values | _AsBefore)
+def _for_any_shape(tensor: Tensor) -> Source | None:
+    """Were explicit values dropped, a control would pass for want of them and blame the shape."""
+    if isinstance(tensor.source, _AsBefore):
+        return _for_any_shape(tensor.source.tensor)
+    if tensor.fixed or isinstance(tensor.source, Values):
+        return _Repeated(tensor) if tensor.size else None
+    return tensor.source
 
 
 def _alike(case: Case, other: Case) -> bool:
