@@ -136,6 +136,7 @@ class Case:
         api: The name that an aclnn or framework row called the operator by.
         warnings: What was odd about the row without making it invalid.
         profile: How the backend of this run differs from the contract.
+        witnessed: If the case fails, its outputs come back with the result.
     """
 
     id: str
@@ -154,6 +155,7 @@ class Case:
     conditions: Conditions = Conditions()
     api_row: ApiRow | None = field(default=None, compare=False)
     profile: "Profile | None" = None
+    witnessed: bool = False
 
     @property
     def tensors(self) -> list[Tensor]:

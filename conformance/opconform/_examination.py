@@ -73,7 +73,7 @@ def _valid_call(case: Case, op: Operator, backend: Backend, settings: Settings) 
     accuracy = Accuracy()
     if is_chunked(case, op, settings.compare):
         findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy)
-        return Evidence(findings, accuracy=accuracy)
+        return Evidence(findings, outputs=outputs, accuracy=accuracy)
     estimates = excusing(expect(case, op, call, inputs, outputs), unwritten)
     findings += wrong_values(op, inputs, estimates, outputs, settings.compare, case.tolerances)
     admitted = not findings and settings.compare == "bound" and not case.plugin

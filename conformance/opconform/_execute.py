@@ -6,6 +6,7 @@ from opconform._backends.base import Backend, Unsupported
 from opconform._buffers import NoRoom
 from opconform._case import Case
 from opconform._diagnosis import Attempt, diagnose
+from opconform._dumps.witness import Witnessed
 from opconform._examination import Evidence, examine
 from opconform._modules import UserCodeError
 from opconform._result import Finding, Result, Status, result_of
@@ -36,7 +37,10 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
         status, findings = Status.ERROR, [Finding("harness", message)]
     measured = {"max_ulp": accuracy.max_ulp, "errors": accuracy.errors} if accuracy else {}
     seconds = round(time.perf_counter() - started, 6)
-    return result_of(case, status, *findings, seconds=seconds, **measured)
+    result = result_of(case, status, *findings, seconds=seconds, **measured)
+    if case.witnessed and status is Status.FAIL:
+        return Witnessed(**vars(result), outputs=evidence.outputs)
+    return result
 
 
 def _controls(op: Operator, backend: Backend, settings: Settings, started: float) -> Attempt:

@@ -7,7 +7,19 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from opconform._cli import aclnn_home, check, docs, expect, golden, merge, new_op, ops, report, run
+from opconform._cli import (
+    aclnn_home,
+    check,
+    docs,
+    expect,
+    fuzz,
+    golden,
+    merge,
+    new_op,
+    ops,
+    report,
+    run,
+)
 from opconform._errors import UsageError
 
 
@@ -19,7 +31,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="opconform", description="Judge tensor kernels against a reference.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (run, check, expect, ops, new_op, golden, merge, report, docs, aclnn_home):
+    for module in (run, check, fuzz, expect, ops, new_op, golden, merge, report, docs, aclnn_home):
         module.add_to(commands)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

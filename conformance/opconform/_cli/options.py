@@ -69,6 +69,11 @@ def add_results(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", type=Path, metavar="FILE.jsonl", help="write JSON Lines here")
 
 
+def add_dumps(parser: argparse.ArgumentParser) -> None:
+    text = "save failing cases' arrays here, with a script that needs only numpy"
+    parser.add_argument("--dump-on-fail", type=Path, metavar="DIR", help=text)
+
+
 def add_reports(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reports").add_argument
     add("--junit", type=Path, metavar="FILE", help="JUnit XML for a CI system")

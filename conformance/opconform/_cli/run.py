@@ -36,6 +36,7 @@ def add_to(commands: options.Commands) -> None:
     options.add_compare(parser)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="per case (default 60)")
     options.add_results(parser)
+    options.add_dumps(parser)
     options.add_reports(parser)
 
     add = parser.add_argument_group("large suites").add_argument

@@ -12,7 +12,7 @@ from opconform._expectations.profile import Profile
 from opconform._expectations.reader import Reader
 from opconform._expectations.stale import Census
 from opconform._plugins.catalogue import catalogue
-from opconform._result import Result
+from opconform._result import FAULTS, Result
 from opconform._selection import Selection
 from opconform._settings import Settings
 
@@ -66,12 +66,22 @@ class Expectations:
     def admit(self, case: Case) -> Case | Result:
         return self.profile.admit(case) if self.profile else case
 
-    def entries(self, op: str) -> list[Known]:
-        return self._by_op.get(op, [])
-
     def judge(self, result: Result) -> Result:
-        named = [e for e in self.entries(result.op) if e.names(result.id, result.op, result.dtype)]
+        named = [e for e in self._by_op[result.op] if e.names(result.id, result.op, result.dtype)]
         return judged(result, named) if named else result
+
+    def judge_drawn(self, result: Result) -> Result:
+        """For a fuzzed case, which no pattern foresees and no entry obliges to fail.
+
+        An entry that says what the failure is, by its cause or its size, applies to any case.
+        """
+        fitting = [
+            entry
+            for entry in self._by_op[result.op]
+            if entry.names(result.id, result.op, result.dtype)
+            or ((entry.causes or entry.max_ulp) and entry.scope.covers(result.op, result.dtype))
+        ]
+        return judged(result, fitting) if result.status in FAULTS else result
 
     def headline(self) -> str:
         """A line to follow a run's first, or nothing."""

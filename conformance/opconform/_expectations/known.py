@@ -16,7 +16,7 @@ KINDS = (
 )
 # The kind of the finding that cites an entry.
 EXPECTED = "expected"
-_REMARKS = frozenset({"warning", "cause", "variant", "dump", EXPECTED})
+_REMARKS = frozenset({"warning", "cause", "variant", "row", EXPECTED})
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,12 +25,19 @@ def rerun_command(
 
     `variables` is the run's `environment()`, by default that of this process.
     """
-    words = ["opconform", "run"]
+    words = []
     if paths and result.file:
         words.append(f"./{result.file}" if result.file.startswith("-") else result.file)
     else:
         words += ["--op", result.op]
     words += [f"--case={result.id}"] if result.id.startswith("-") else ["--case", result.id]
+    return run_command(words, settings, variables)
+
+
+def run_command(
+    selection: Sequence[str], settings: Settings, variables: Mapping[str, str] | None = None
+) -> str:
+    words = ["opconform", "run", *selection]
     for name, default in vars(Settings()).items():
         if (value := getattr(settings, name)) != default:
             for each in value if isinstance(value, tuple) else [value]:

@@ -64,7 +64,7 @@ class Terminal:
     The first failure of each cause gets a line at once. The groups follow in full at the end.
     """
 
-    def __init__(self, total: int, rerun: Callable[[Result], str] | None = None) -> None:
+    def __init__(self, total: int | None, rerun: Callable[[Result], str] | None = None) -> None:
         self.counts: Counter[Status] = Counter()
         self._total, self._rerun = total, rerun
         self._not_run: Counter[str] = Counter()
@@ -122,7 +122,7 @@ class Terminal:
         key = group_key(result)
         if key not in self._groups:
             self._groups[key] = _Group(result)
-            if self.counts.total() < self._total:
+            if self.counts.total() != self._total:
                 first = cause_of(result) or next(iter(result.findings), None)
                 summary = first.message.partition("\n")[0] if first else ""
                 self.say(f"first {result.status}: {result.id}: {summary}", "red")
@@ -145,7 +145,7 @@ class Terminal:
             self._bar.update(self._bar.task_ids[0], advance=1, description=self._tally())
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self.say(f"[{self.counts.total()}/{self._total}] {self._tally()}")
+            self.say(f"[{self.counts.total()}/{self._total or '?'}] {self._tally()}")
 
     def _tally(self) -> str:
         return ", ".join(f"{self.counts[s]} {s}" for s in Status if self.counts[s])
@@ -156,7 +156,7 @@ def title(finding: Finding) -> str:
     return f"cause ({defect})" if defect else finding.kind
 
 
-def _progress_bar(total: int) -> "Progress":
+def _progress_bar(total: int | None) -> "Progress":
     from rich import progress
 
     bar = progress.Progress(

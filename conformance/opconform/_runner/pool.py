@@ -4,7 +4,7 @@ import multiprocessing
 import signal
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from functools import cached_property, partial
 
@@ -62,12 +62,14 @@ class Pool:
             cause = f"it was still loading after {_LOAD_TIMEOUT:g} s"
         raise UsageError(f"cannot load backend {self._settings.backend}: {cause}")
 
-    def run(self, batches: Iterable[Batch]) -> Iterator[Result]:
-        """Results as they finish."""
+    def run(self, batches: Iterable[Batch], enough: Callable[[], bool] = bool) -> Iterator[Result]:
+        """Results as they finish. Once `enough` is true, no further batch is started."""
         waiting = deque(batches)
         running: dict[Future[list[Result]], tuple[Batch, int]] = {}
         free = list(range(self._jobs * _DEPTH))
         while waiting or running:
+            if enough():
+                waiting.clear()
             while waiting and free and self._fits(waiting[0], [b for b, _ in running.values()]):
                 batch, slot = waiting.popleft(), free.pop()
                 running[self._start(batch, slot)] = batch, slot

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opconform._dumps.keeper import Keeper
 from opconform._errors import UsageError
 from opconform._expectations.file import Expectations
 from opconform._report.rerun import environment, rerun_command
@@ -41,12 +42,14 @@ class Logistics:
     results: Path | None = None
     resume: bool = False
     reports: Targets | None = None
+    dump_on_fail: Path | None = None
 
 
 def run(
     selection: Selection, settings: Settings, how: Logistics, note: Callable[[str], None]
 ) -> int:
     expectations = Expectations(settings, note)
+    keeper = Keeper(how.dump_on_fail, settings)
     earlier = _earlier(how)
     share = Share(how.shard, how.only, {r.id for r in earlier.results} if earlier else ())
     # On a cluster, each machine decides what fits in its own memory.
@@ -54,7 +57,7 @@ def run(
     paths = [str(path) for path in selection.paths]
     with contextlib.ExitStack() as stack:
         workers = stack.enter_context(contextlib.closing(_workers(settings, how, memory)))
-        items = expectations.items(selection, note)
+        items = map(keeper.marked, expectations.items(selection, note))
         suite = gather(items, share, settings.compare, memory, how.max_elements)
         header: dict[str, Any] = {
             "command": "run",
@@ -83,12 +86,12 @@ def run(
         terminal.say(_headline(header, len(share.done)) + expectations.headline())
         for result in earlier.results if earlier else ():
             terminal.add(result)
-        for result in itertools.chain(
-            suite.settled, map(expectations.judge, workers.run(suite.batches))
-        ):
+        fresh = map(keeper.take, map(expectations.judge, workers.run(suite.batches)))
+        for result in itertools.chain(suite.settled, fresh):
             file.write(result)
             report(result)
             terminal.add(result)
+    keeper.write((case for batch in suite.batches for case in batch.cases()), rerun, note)
     return exit_code(terminal.counts, note)
 
 

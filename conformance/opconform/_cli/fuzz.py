@@ -1,0 +1,36 @@
+"""opconform fuzz"""
+
+import argparse
+import dataclasses
+
+from opconform._cli import options
+from opconform._settings import Settings
+
+
+def add_to(commands: options.Commands) -> None:
+    parser = options.new_command(commands, "fuzz", _fuzz)
+    add, count, seconds = parser.add_argument, options.count, options.seconds
+    add("--backend", metavar="NAME", help="as for run (default cpu)")
+    add("--op", action="append", dest="ops", metavar="NAME", help="only this operator; repeatable")
+    add("--seconds", type=seconds, help="how long to search (default 60)")
+    add("--shrink-seconds", type=seconds, metavar="SECONDS", help="for all failures (default 60)")
+    add("--examples", type=count, metavar="N", help="stop an operator after so many draws")
+    add("--max-elements", type=count, metavar="N", help="in a tensor (default 50000)")
+    options.add_plugins(parser)
+    options.add_expect(parser)
+    add("--soc", metavar="CHIP", help="the chip, for --expect")
+    options.add_seed(parser)
+    add("--timeout", type=seconds, default=10.0, metavar="SECONDS", help="per case (default 10)")
+    add("--jobs", type=count, metavar="N", help="worker processes (default: one per CPU)")
+    options.add_results(parser)
+    options.add_dumps(parser)
+
+
+def _fuzz(args: argparse.Namespace) -> int:
+    """Draw random cases, and print each distinct failure as a small row."""
+    from opconform._fuzz.session import Plan, fuzz
+
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    fields = {field.name for field in dataclasses.fields(Plan)}
+    plan = Plan(**{name: given[name] for name in fields & given.keys()})
+    return fuzz(Settings.of(given), plan, options.note)

@@ -1,0 +1,160 @@
+"""The strategy for valid cases of any declaration. A row can express every one of them."""
+
+import contextlib
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import strategies as st
+
+from opconform import _data
+from opconform._case import Case, Tensor, View
+from opconform._fuzz import values
+from opconform._layouts import view_of
+from opconform._sampling import case_boundaries, sample_case
+from opconform._sources import Values
+from opref import Operator, Refused
+from opref._dtypes import Array, Shape, bits
+from opref._parts import MAX_RANK, Sample
+from opref._slots import expand
+
+PREFIX = "fuzz/"
+_ONE_OFF = tuple(2**power + step for power in range(3, 15) for step in (-1, 0, 1))
+_SMALL = st.sampled_from((1, 2, 3, 4, 5, 2, 3, 6, 7, 1, 2, 3, 9, 4, 5, 0))
+_SHAPES = st.lists(
+    st.one_of(_SMALL, _SMALL, st.integers(1, 300), st.sampled_from(_ONE_OFF)), max_size=3
+) | st.lists(_SMALL, max_size=MAX_RANK)
+# Each change of a dense layout, and the axis that it applies to.
+_TWISTS = st.lists(
+    st.tuples(
+        st.sampled_from(("step", "offset", "innermost", "reverse", "pad", "repeat")),
+        st.integers(0, MAX_RANK - 1),
+    ),
+    min_size=1,
+    max_size=3,
+)
+_TURNS = st.integers(0, 255)
+_SELDOM = st.sampled_from((False, False, True))
+
+
+@st.composite
+def cases(draw: st.DrawFn, op: Operator, most: int, seed: int) -> Case | None:
+    """None where the contract refuses what was drawn, or a tensor has over `most` elements."""
+    signature = draw(st.sampled_from(op.signatures))
+    samples = next(filter(None, _arrangements(op, _shape(draw, most))), None)
+    if not samples:
+        return None
+    sample = samples[draw(_TURNS) % len(samples)]
+    try:
+        case = sample_case(op, "", sample, signature)
+    except Refused:
+        return None
+    chosen: dict[str, object] = {}
+    for attr in op.attrs:
+        options = values.attribute(attr)
+        if options is not None and attr.name not in signature.attrs and draw(_SELDOM):
+            wanted = {**chosen, attr.name: draw(options)}
+            with contextlib.suppress(Refused):
+                case, chosen = sample_case(op, "", sample, signature, wanted), wanted
+    if max(tensor.size for tensor in case.tensors) > most:
+        return None
+    case = _laid_out(draw, _in_place(draw, op, _filled(draw, op, case)))
+    return _spelled_out(op, replace(case, id=f"{PREFIX}{op.name}/{_digest(case)}"), seed)
+
+
+def _shape(draw: st.DrawFn, most: int) -> Shape:
+    lengths = draw(_SHAPES)
+    # Lengths from a list shrink in jumps. The cap shrinks to the very length where a defect starts.
+    cap = draw(st.integers(1, 2**16))
+    lengths = [min(n, cap) for n in lengths]
+    while math.prod(max(n, 1) for n in lengths) > most:
+        lengths[lengths.index(max(lengths))] //= 2
+    return tuple(lengths)
+
+
+def _arrangements(op: Operator, shape: Shape) -> Iterator[list[Sample]]:
+    """The calls around the shape, and then around others like it, for an operator with rules."""
+    padded = (1, 1, 1, 1, *shape)
+    for each in (shape, *(padded[-rank:] for rank in (2, 1, 3, 4))):
+        yield list(op.arrange(each))
+
+
+def _filled(draw: st.DrawFn, op: Operator, case: Case) -> Case:
+    changes = {}
+    for i, (part, _) in enumerate(expand(op.inputs, len(case.inputs))):
+        if (tensor := case.inputs[i]) and not tensor.fixed:
+            points = case_boundaries(op, part.name, case.attrs)
+            changes[i] = {"source": values.source(draw, tensor, part, points)}
+    return case.changed(changes)
+
+
+def _in_place(draw: st.DrawFn, op: Operator, case: Case) -> Case:
+    if not op.elementwise or case.aliases or not draw(_SELDOM):
+        return case
+    out, parts = case.outputs[0], expand(op.inputs, len(case.inputs))
+    alike = [
+        i
+        for i, x in enumerate(case.inputs)
+        if x and (x.shape, x.dtype) == (out.shape, out.dtype)
+        if not (x.fixed or parts[i][0].scalar)
+    ]
+    return replace(case, aliases={0: alike[draw(_TURNS) % len(alike)]}) if alike else case
+
+
+def _laid_out(draw: st.DrawFn, case: Case) -> Case:
+    count, changes = len(case.inputs), {}
+    for i, tensor in enumerate((*case.inputs, *case.outputs)):
+        if tensor and not tensor.fixed and i - count not in case.aliases and draw(_SELDOM):
+            written = i >= count or i in case.aliases.values()
+            changes[i] = {"view": _view(tensor, draw(_TWISTS), written=written)}
+    return case.changed(changes)
+
+
+def _view(tensor: Tensor, twists: list[tuple[str, int]], *, written: bool) -> View | None:
+    shape, rank = tensor.shape, len(tensor.shape)
+    inner_first, steps, pads, lead = list(range(rank))[::-1], [1] * rank, [0] * rank, 0
+    for twist, number in twists:
+        axis = rank - 1 - number % (rank or 1)
+        if twist == "offset" or not rank:
+            lead += number + 1
+        elif twist == "innermost":
+            inner_first.insert(0, inner_first.pop((number + 1) % rank))
+        elif twist == "pad":
+            pads[axis] += 3
+        else:
+            steps[axis] *= {"step": 2, "reverse": -1, "repeat": int(written)}[twist]
+    strides, reach = [0] * rank, 1
+    for axis in inner_first:
+        strides[axis] = reach * steps[axis]
+        reach *= max(shape[axis] * abs(steps[axis]), 1) + pads[axis]
+    return view_of(shape, tuple(strides), lead) if tensor.size else None
+
+
+def _spelled_out(op: Operator, case: Case, seed: int) -> Case:
+    """A row's explicit values are taken as they are, so they are made valid here."""
+    arrays = {
+        i: x.source.array
+        for i, x in enumerate(case.inputs)
+        if x and not x.fixed and isinstance(x.source, Values)
+    }
+    if op.prepare:
+        _, inputs = _data.draw(case.changed({i: {"view": None} for i in arrays}), op, seed)
+        arrays = {i: np.asarray(inputs[i]) for i in arrays}
+    return case.changed({i: {"fixed": True, "source": _brief(x)} for i, x in arrays.items()})
+
+
+def _brief(array: Array) -> Values:
+    constant = np.unique(bits(array)).size == 1
+    return Values(array.reshape(-1)[:1].reshape(()) if constant else array)
+
+
+def _digest(case: Case) -> str:
+    digest = hashlib.blake2b(repr((case.attrs, case.aliases)).encode(), digest_size=5)
+    for tensor in (*case.inputs, *case.outputs):
+        if tensor and isinstance(tensor.source, Values):
+            digest.update(tensor.source.array.tobytes())
+            tensor = replace(tensor, source=None)
+        digest.update(repr(tensor).encode())
+    return digest.hexdigest()

@@ -1,0 +1,180 @@
+"""One fuzzing run: search until the time is up, then shrink and report each distinct failure."""
+
+import contextlib
+import dataclasses
+import itertools
+import random
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opconform._case import Case
+from opconform._dumps.keeper import Keeper
+from opconform._errors import UsageError, hint
+from opconform._expectations.file import Expectations
+from opconform._expectations.known import kinds_of
+from opconform._fuzz.bench import Bench
+from opconform._fuzz.cases import PREFIX, cases
+from opconform._fuzz.failures import Failure, Symptom, confirmed, shrunk
+from opconform._fuzz.search import Round, leaving_no_files
+from opconform._plugins.catalogue import catalogue
+from opconform._report import text
+from opconform._report.rerun import run_command
+from opconform._report.results_file import ResultsFile
+from opconform._report.terminal import Terminal, counted
+from opconform._result import BAD, EXECUTED, Finding, Result, Status
+from opconform._runner.capacity import usable_cpus
+from opconform._runner.session import exit_code
+from opconform._settings import Settings
+from opref import Operator
+
+# Rounds start small, so that a short run reaches every operator.
+_FIRST_ROUND, _LARGEST_ROUND = 16, 128
+# While a hang is shrunk, a call this slow counts as one. The row is confirmed with the real limit.
+_SHORT_TIMEOUT = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    ops: Sequence[str] = ()
+    seconds: float = 60.0
+    shrink_seconds: float = 60.0
+    examples: int | None = None
+    max_elements: int = 50_000
+    jobs: int | None = None
+    results: Path | None = None
+    dump_on_fail: Path | None = None
+
+
+def fuzz(settings: Settings, plan: Plan, note: Callable[[str], None]) -> int:
+    known = catalogue(settings.plugin)
+    known.report(note)
+    for name in plan.ops:
+        if name not in known.operators:
+            raise UsageError(f"--op {name}: no such operator{hint(name, known.operators)}")
+    ops = {name: known.operators[name] for name in plan.ops or known.operators}
+    expectations = Expectations(settings, note)
+    keeper = Keeper(plan.dump_on_fail, settings)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(leaving_no_files())
+        bench = Bench(settings, plan.jobs or usable_cpus(), expectations)
+        stack.callback(bench.close)
+        runtime = bench.pool.description
+        header = {"command": "fuzz", **dataclasses.asdict(settings), **expectations.header}
+        file = stack.enter_context(ResultsFile(plan.results, {**header, "runtime": runtime}))
+        terminal = stack.enter_context(Terminal(None))
+        terminal.say(
+            f"fuzzing {counted(len(ops), 'operator')} on {settings.backend}"
+            f"{runtime and f' ({runtime})'} for {plan.seconds:g} s, seed {settings.seed}"
+            + expectations.headline()
+        )
+        search = _Search(ops, settings, plan, bench, terminal.say)
+        for result in itertools.chain(known.failures(), search.results(note)):
+            file.write(result)
+            terminal.add(result)
+        reported = []
+        for case, result, row in search.distinct(expectations, keeper):
+            terminal.counts[result.status] += 1
+            terminal.say(_report(result, row, settings))
+            extra = (Finding("row", row),) if row else ()
+            result = keeper.take(replace(result, findings=(*result.findings, *extra)))
+            file.write(result)
+            reported += [expectations.admit(case)]
+        keeper.write(reported, lambda _: run_command(["case.csv"], settings), note)
+    return exit_code(terminal.counts, note)
+
+
+class _Search:
+    def __init__(
+        self,
+        ops: Mapping[str, Operator],
+        settings: Settings,
+        plan: Plan,
+        bench: Bench,
+        say: Callable[[str], None],
+    ) -> None:
+        self._ops, self._settings, self._plan, self._bench = ops, settings, plan, bench
+        self._say = say
+        self._failures: dict[Symptom, Failure] = {}
+        self._drawn: Counter[str] = Counter()
+        self._seen: set[str] = set()
+        self._supported: set[str] = set()
+
+    def results(self, note: Callable[[str], None]) -> Iterator[Result]:
+        """Every result but the failures of drawn cases, which are kept for `distinct`."""
+        deadline = time.monotonic() + self._plan.seconds
+        active = list(self._ops)
+        random.Random(self._settings.seed).shuffle(active)
+        while active and time.monotonic() < deadline:
+            name = active.pop(0)
+            try:
+                results = self._round(self._ops[name], deadline)
+            except UsageError:
+                raise
+            except Exception as error:  # a team's own declaration may fail in any way
+                cause = f"cannot draw a case of {name}: {type(error).__name__}: {error}"
+                yield Result(
+                    PREFIX + name, name, Status.ERROR, findings=(Finding("plugin", cause),)
+                )
+                continue
+            yield from (result for result in results if result.status not in BAD)
+            if any("timeout" in kinds_of(result) for result in results):
+                note(f"{name} hangs, so the search leaves it")
+            elif self._drawn[name] >= _LARGEST_ROUND and name not in self._supported:
+                continue
+            elif self._drawn[name] != self._plan.examples:
+                active.append(name)
+        if missed := [name for name in self._ops if name not in self._drawn]:
+            note(f"no time was left for {counted(len(missed), 'operator')}, such as {missed[0]}")
+
+    def distinct(
+        self, expectations: Expectations, keeper: Keeper
+    ) -> Iterator[tuple[Case, Result, str | None]]:
+        """Two failures may turn out to be one when they are small."""
+        deadline = time.monotonic() + self._plan.shrink_seconds
+        done: set[Symptom | str] = set()
+        for turn, failure in enumerate(self._failures.values()):
+            seconds = (deadline - time.monotonic()) / (len(self._failures) - turn)
+            with self._bench_for(failure, expectations) as bench:
+                smallest, _ = shrunk(failure, bench.one, seconds)
+            op = self._ops[smallest.op]
+            found = confirmed(failure, smallest, op, lambda x: self._bench.one(keeper.marked(x)))
+            if done.isdisjoint(marks := (Symptom.of(found[1]), found[0].id)):
+                done.update(marks)
+                yield found
+
+    def _round(self, op: Operator, deadline: float) -> list[Result]:
+        plan, seed, drawn = self._plan, self._settings.seed, self._drawn[op.name]
+        size = min(max(drawn, _FIRST_ROUND), _LARGEST_ROUND, (plan.examples or 1 << 62) - drawn)
+        self._drawn[op.name] += size
+        batch = Round(cases(op, plan.max_elements, seed), f"{seed}/{op.name}/{drawn}", size)
+        fresh = {case.id: case for case in batch.cases() if case.id not in self._seen}
+        self._seen.update(fresh)
+        results = {result.id: result for result in self._bench.many(fresh.values(), deadline)}
+        self._supported.update(r.op for r in results.values() if r.status in EXECUTED)
+        for case in fresh.values():  # in the order drawn, whichever worker came first
+            result = results.get(case.id)
+            if result and result.status in BAD and Symptom.of(result) not in self._failures:
+                self._failures[Symptom.of(result)] = Failure(case, result, batch, results)
+                self._say(f"found in {op.name}: {text.gist(result)}")
+        return list(results.values())
+
+    def _bench_for(
+        self, failure: Failure, expectations: Expectations
+    ) -> contextlib.AbstractContextManager[Bench]:
+        if failure.result.status is not Status.TIMEOUT or self._settings.timeout <= _SHORT_TIMEOUT:
+            return contextlib.nullcontext(self._bench)
+        settings = replace(self._settings, timeout=_SHORT_TIMEOUT)
+        return contextlib.closing(Bench(settings, 1, expectations))
+
+
+def _report(result: Result, row: str | None, settings: Settings) -> str:
+    lines = [f"\n{result.status.upper()} {result.id}", textwrap.indent(text.findings(result), "  ")]
+    if row:
+        lines += [
+            f"  rerun, with these two lines as case.csv: {run_command(['case.csv'], settings)}"
+        ]
+    return "\n".join([*lines, row or ""])

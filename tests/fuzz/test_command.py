@@ -1,0 +1,93 @@
+"""`opconform fuzz` on kernels with planted faults."""
+
+import shlex
+
+import pytest
+
+from opconform._cli import main
+from support.harness import ROOT, opconform
+
+KERNELS = """
+import os, time
+import numpy as np
+
+def relu(x):
+    return np.where(x > 0, x, 0).astype(x.dtype)
+
+def neg(x):
+    if x.size > 1:
+        os.abort()
+    return -x
+
+def abs(x):
+    time.sleep(60 * (x.ndim > 1))
+    return np.abs(x)
+"""
+FUZZ = ("fuzz", "--backend", "py:kernels.py", "--jobs", "1", "--seconds", "600")
+KNOWN = """format = 1
+[[known]]
+op = "relu"
+cases = "probe/*"
+reason = "NaN is lost"
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "kernels.py").write_text(KERNELS)
+    return tmp_path
+
+
+def failures(run):
+    return [result for result in run.results.values() if result["status"] not in ("pass", "xfail")]
+
+
+def row_of(result):
+    return next(f["message"] for f in result["findings"] if f["kind"] == "row")
+
+
+def test_a_failure_shrinks_to_a_row_that_reproduces_it(folder):
+    run = opconform(folder, *FUZZ, "--op", "relu", "--examples", 160, "--dump-on-fail", "d")
+    assert run.code == 1
+    (wrong,) = failures(run)
+    assert (wrong["status"], wrong["elements"]) == ("fail", 1)
+    assert "nan" in row_of(wrong)
+    assert row_of(wrong) in run.out
+    assert [path.read_text() for path in folder.glob("d/*/case.csv")] == [row_of(wrong)]
+    assert not list(folder.glob(".hypothesis"))
+    (folder / "case.csv").write_text(row_of(wrong))
+    command = run.out.partition("as case.csv: opconform ")[2].partition("\n")[0]
+    assert opconform(folder, *shlex.split(command)).statuses() == {wrong["id"]: "fail"}
+
+
+def test_crashes_and_hangs_are_survived(folder):
+    words = ("--op", "abs", "--op", "neg", "--timeout", 1, "--shrink-seconds", 0.5)
+    run = opconform(folder, *FUZZ, *words, "--examples", 8)
+    assert run.code == 1
+    assert {(r["op"], r["status"]) for r in failures(run)} == {("abs", "timeout"), ("neg", "crash")}
+    assert all(row_of(result) in run.out for result in failures(run))
+    assert "abs hangs" in run.err
+
+
+@pytest.mark.parametrize(("how", "code"), [('cause = "nan-lost"', 0), ('kind = "value"', 1)])
+def test_only_an_entry_that_says_what_fails_covers_drawn_cases(folder, how, code):
+    (folder / "x.toml").write_text(KNOWN + how)
+    words = ("--op", "relu", "--examples", 160, "--shrink-seconds", 0.01, "--expect", "x.toml")
+    run = opconform(folder, *FUZZ, *words)
+    assert (run.code, "xfail" in run.statuses().values()) == (code, not code), run.out
+
+
+def test_a_right_kernel_of_a_teams_own_operator_passes(tmp_path):
+    own = ROOT / "examples/own_operator"
+    words = ("--plugin", own / "scaled_relu.py", "--backend", f"py:{own / 'kernel.py'}")
+    run = opconform(tmp_path, "fuzz", *words, "--op", "scaled_relu", "--examples", 40, "--jobs", 1)
+    assert run.code == 0, run.out
+    assert len(run.results) > 10
+
+
+def test_a_backend_that_runs_nothing_fails_and_a_wrong_name_is_refused(folder, capsys):
+    run = opconform(folder, *FUZZ, "--op", "exp", "--seconds", 0.5)
+    assert run.code == 1
+    assert "no case was executed" in run.err
+    assert main(["fuzz", "--op", "rellu"]) == 2
+    assert "did you mean relu?" in capsys.readouterr().err
