@@ -178,6 +178,10 @@ def _narrow_lambd(g: Array, x: Array, *, lambd: float, call: Call) -> Array:
     return _shrunk(g, x, float(round_to(lambd, call.outputs[0].dtype)))
 
 
+def _signed_lambd(g: Array, x: Array, *, lambd: float, call: Call) -> Array:
+    return g if lambd < 0 else _narrow_lambd(g, x, lambd=lambd, call=call)
+
+
 _NARROW_LAMBD = Variant("narrow_lambd", "lambd is first rounded to x's dtype.", _narrow_lambd)
 _SHRINK_SPECIALS = (Special((inf, 0.5), 0), Special((5, -0.5), 0), Special((5, nan), 5))
 
@@ -192,7 +196,12 @@ _SHRINK_SPECIALS = (Special((inf, 0.5), 0), Special((5, -0.5), 0), Special((5, n
     gradient=Gradient("hard_shrink", grad="gradients", x="features"),
     boundaries={"features": ("lambd", lambda a: -a["lambd"], 0)},
     specials=(*_SHRINK_SPECIALS, Special((5, 0), 0, {"lambd": -1})),
-    variants=(_NARROW_LAMBD,),
+    variants=(
+        _NARROW_LAMBD,
+        Variant(
+            "signed_lambd", "As narrow_lambd, and a negative one stops nothing.", _signed_lambd
+        ),
+    ),
     example=_EXAMPLE,
 )
 def hard_shrink_grad(g: Array, x: Array, *, lambd: float) -> Array:

@@ -45,7 +45,9 @@ def _from_output(name: str) -> Entry:
 
 
 def _backward(name: str, g: Array, saved: Array, out: Array) -> Op:
-    need(g.shape == saved.shape, "does not broadcast in a gradient")
+    need(
+        (g.shape, g.dtype) == (saved.shape, saved.dtype), "needs one shape and dtype in a gradient"
+    )
     return Op(name, g, saved, out=out)
 
 
