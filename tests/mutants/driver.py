@@ -14,6 +14,8 @@ from mutants.catalogue import FAULTS, OPERATORS, REWRITES, VARIABLE
 from opconform._diagnosis import cause_of
 
 SEEDS = 20
+# Some faults fail hundreds of probes, and diagnosing them all takes most of the time.
+MOST_FAILURES = 20
 
 
 def main():
@@ -35,7 +37,7 @@ def _options():
     parser = argparse.ArgumentParser("nox -s mutants --")
     parser.add_argument("names", nargs="*", help="only these faults or classes, with each finding")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
-    parser.add_argument("--full", action="store_true", help="every probe under every seed")
+    parser.add_argument("--full", action="store_true", help="every probe and seed; takes far longer")
     parser.add_argument("--write", action="store_true", help=f"update {page.PATH.name}")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
     options = parser.parse_args()
@@ -45,8 +47,10 @@ def _options():
 
 
 def _faults(chosen, library, options):
+    most = None if options.full or options.names else MOST_FAILURES
+
     def judge(fault):
-        return faults.judge(fault, backend_for(library, fault.name), options.seed)
+        return faults.judge(fault, backend_for(library, fault.name), options.seed, most)
 
     verdicts = []
     with ThreadPoolExecutor(options.jobs) as threads:

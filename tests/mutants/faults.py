@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import random
 from collections import Counter
 from dataclasses import dataclass
 
@@ -46,14 +48,17 @@ class Verdict:
         return None
 
 
-def judge(fault, backend, seed=0):
-    """The probes go through the worker pool of `opconform run`, which survives crashes."""
+def judge(fault, backend, seed, most):
+    """The probes go through the pool of `opconform run`, until `most` have failed if it is set."""
     with contextlib.closing(Pool(Settings(backend, seed), 1, _MEMORY)) as pool:
         results = pool.run(_batches(fault.op, _OPT_IN.get(fault.defect)))
-        return Verdict(fault, [r for r in results if r.status in {*FAULTS, Status.ERROR}])
+        failed = (r for r in results if r.status in {*FAULTS, Status.ERROR})
+        return Verdict(fault, list(itertools.islice(failed, most)))
 
 
 @functools.cache
 def _batches(op, opted):
     groups = [group for group in GROUPS if group == opted or group not in OPT_IN]
-    return list(batched(probes(opref.get(op), groups), Settings().compare))
+    batches = list(batched(probes(opref.get(op), groups), Settings().compare))
+    random.Random(0).shuffle(batches)  # so that a run which stops early samples every group
+    return batches

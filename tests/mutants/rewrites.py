@@ -18,6 +18,8 @@ from opconform._trial import Trial
 
 # The groups that vary the values. The others vary where the same kind of values lie.
 _VALUE_GROUPS = ("dtype", "value", "slice", "accumulate", "bias", "attribute")
+# Larger cases cost the most, and the bound is at its tightest on short sums.
+_MOST_ELEMENTS = 2000
 
 
 def rewrites_of(op_name):
@@ -74,5 +76,8 @@ def _seeded(op_name):
     def data(case, seed):
         return [x.tobytes() for x in unprepared(case, rng_for(case.id, seed)) if x is not None]
 
-    cases = probes(opref.get(op_name), _VALUE_GROUPS)
+    def affordable(case):
+        return case.conditions.unbiased or max(t.size for t in case.tensors) <= _MOST_ELEMENTS
+
+    cases = filter(affordable, probes(opref.get(op_name), _VALUE_GROUPS))
     return [case for case in cases if data(case, 1) != data(case, 2)]
