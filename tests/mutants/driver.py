@@ -37,7 +37,7 @@ def _options():
     parser = argparse.ArgumentParser("nox -s mutants --")
     parser.add_argument("names", nargs="*", help="only these faults or classes, with each finding")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
-    parser.add_argument("--full", action="store_true", help="every probe and seed; takes far longer")
+    parser.add_argument("--full", action="store_true", help="every probe under every seed")
     parser.add_argument("--write", action="store_true", help=f"update {page.PATH.name}")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
     options = parser.parse_args()

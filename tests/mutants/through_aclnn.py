@@ -34,7 +34,8 @@ def problems(verdicts, library, seed, jobs):
         with stand_in(verdict.fault.name) as pool:
             return next((case for case in cases if _status(pool, case) in FAULTS), None)
 
-    by_op = {op: list(probes(opref.get(op), GROUPS)) for op in {v.fault.op for v in verdicts}}
+    groups = GROUPS.keys() - {"all-float32"}  # thousands of cases, which no fault needs
+    by_op = {op: list(probes(opref.get(op), groups)) for op in {v.fault.op for v in verdicts}}
     with ThreadPoolExecutor(jobs) as threads:
         names = (verdict.fault.name for verdict in verdicts)
         catches = dict(zip(names, threads.map(first_catch, verdicts), strict=True))
