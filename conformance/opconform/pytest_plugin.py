@@ -26,11 +26,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("opconform", "conformance of tensor kernels").addoption
     add("--opconform", action="store_true", help="collect case files as tests")
     parser.addini("opconform_files", "patterns of case files that are always collected", "args")
-    for name, (metavar, text) in (_VALUES | _LISTS).items():
-        many = name in _LISTS
-        flag = f"--opconform-{name.replace('_', '-')}"
-        add(flag, action="append" if many else "store", metavar=metavar, help=text)
-        parser.addini(f"opconform_{name}", text, "args" if many else "string")
+    for name, (metavar, text) in _VALUES.items():
+        add(f"--opconform-{name.replace('_', '-')}", metavar=metavar, help=text)
+        parser.addini(f"opconform_{name}", text)
+    for name, (metavar, text) in _LISTS.items():
+        add(f"--opconform-{name}", action="append", metavar=metavar, help=text)
+        parser.addini(f"opconform_{name}", text, "args")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -71,4 +71,5 @@ def curves(table: pd.DataFrame) -> pd.DataFrame:
     points = points[np.isfinite(pairs).all(axis=1) & (pairs[:, 1] > 0)]
     points = points.assign(band=np.round(np.arcsinh(points["x"]) * _BANDS_PER_E))
     points = points.sort_values("ulp", ascending=False, kind="stable")
-    return points.drop_duplicates(["op", "dtype", "run", "band"]).drop(columns="band")
+    worst: pd.DataFrame = points.drop_duplicates(["op", "dtype", "run", "band"])
+    return worst

@@ -82,8 +82,8 @@ def _precious(path: Path) -> str | None:
         return None
     if may_hold_results(path):
         return "a results file"
-    if path.suffix in (".py", ".so"):
-        return "code"
+    if path.suffix in (".py", ".so", ".bin", ".npy", ".pt"):
+        return "code or a case's data"
     return "a case file" if path.suffix.lower() in SUFFIXES and holds_cases(path) else None
 
 

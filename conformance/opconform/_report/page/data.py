@@ -51,6 +51,6 @@ def _columns(run: Run, ids: Sequence[str], texts: dict[str, int]) -> dict[str, A
 def _plots(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Worst first."""
     return [
-        {"op": op, "dtype": dtype, **points[["run", "case", "x", "ulp"]].to_dict("list")}
+        {"op": op, "dtype": dtype, **{n: points[n].tolist() for n in ("run", "case", "x", "ulp")}}
         for (op, dtype), points in tables.curves(table).groupby(["op", "dtype"], sort=False)
     ]
