@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 from opconform._errors import UsageError
 from opconform._expectations.file import Expectations
 from opconform._settings import Settings
+from support.harness import ROOT
 
 ENTRY = '[[known]]\nop = "relu"\nreason = "why"\n'
 GOOD = f'{ENTRY}cases = [\n  "a#]", # [[known]]\n]\n'
@@ -42,6 +45,7 @@ VARIANT = '[[profile.variant]]\nop = "hardtanh_grad"\nname = "closed"\n'
         (VARIANT.replace("closed", "close"), "4:9: unknown variant of hardtanh_grad: 'close'; did"),
         (VARIANT * 2, "6:7: the entry on line 2 covers hardtanh_grad already"),
         ("[[profile.approximate]]\nop = 'exp'\nreason = 'x'", "2:1: this entry needs a budget"),
+        ("```", "2:1: invalid statement; remove the Markdown fence"),
         ("suite = 'gone'", "2:10: gone: no such file or folder"),
         ('"\\u001b" = 1', r"2:1: the file has no key '\x1b'"),
     ],
@@ -78,3 +82,10 @@ def test_a_file_saved_on_windows_is_the_same_file(tmp_path, encoding):
     text = f"format = 1\n{GOOD}"
     saved = read(tmp_path / "x.toml", text.replace("\n", "\r\n").encode(encoding))
     assert saved.header == read(tmp_path / "x.toml", text.encode()).header
+
+
+def test_the_documented_files_read(tmp_path):
+    page = (ROOT / "docs/expectations.md").read_text()
+    blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    headers = [read(tmp_path / "x.toml", block.encode()).header for block in blocks]
+    assert [header["expectations"]["known"] for header in headers] == [1, 1, 0]

@@ -19,6 +19,9 @@ def neg(x):
         os.abort()
     return -x
 
+def sign(x):
+    raise ValueError("broken")
+
 def abs(x):
     time.sleep(60 * (x.ndim > 1))
     return np.abs(x)
@@ -26,9 +29,9 @@ def abs(x):
 FUZZ = ("fuzz", "--backend", "py:kernels.py", "--jobs", "1", "--seconds", "600")
 KNOWN = """format = 1
 [[known]]
-op = "relu"
+op = "sign"
 cases = "probe/*"
-reason = "NaN is lost"
+reason = "always raises"
 """
 
 
@@ -69,10 +72,10 @@ def test_crashes_and_hangs_are_survived(folder):
     assert "abs hangs" in run.err
 
 
-@pytest.mark.parametrize(("how", "code"), [('cause = "nan-lost"', 0), ('kind = "value"', 1)])
+@pytest.mark.parametrize(("how", "code"), [('message = "*broken*"', 0), ('kind = "rejected"', 1)])
 def test_only_an_entry_that_says_what_fails_covers_drawn_cases(folder, how, code):
     (folder / "x.toml").write_text(KNOWN + how)
-    words = ("--op", "relu", "--examples", 160, "--shrink-seconds", 0.01, "--expect", "x.toml")
+    words = ("--op", "sign", "--examples", 4, "--shrink-seconds", 0.01, "--expect", "x.toml")
     run = opconform(folder, *FUZZ, *words)
     assert (run.code, "xfail" in run.statuses().values()) == (code, not code), run.out
 

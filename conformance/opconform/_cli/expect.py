@@ -1,6 +1,7 @@
 """opconform expect"""
 
 import argparse
+import sys
 from pathlib import Path
 
 from opconform._cli import options
@@ -39,7 +40,7 @@ def _expect(args: argparse.Namespace) -> int:
         failures = counted(sum(len(entry.failures) for entry in entries), "failing case")
         print(f"wrote {args.output}: {failures}, known failures: {len(entries)}")
     else:
-        print(text, end="")
+        sys.stdout.buffer.write(text.encode(errors="replace"))  # TOML is UTF-8 in any locale
     broken = [
         result.id
         for result in results.values()

@@ -61,6 +61,8 @@ class Document:
         line, column = map(int, re.findall(r"\d+", place) or (len(lines), len(lines[-1]) + 1))
         if odd := _LOOKALIKES.search(lines[line - 1], max(column - 2, 0)):
             cause += f"; type U+{ord(odd[0]):04X} as plain ASCII"
+        elif lines[line - 1].startswith("```"):
+            cause += "; remove the Markdown fence"
         elif cause == "Invalid value":
             cause += "; text needs quotes, and true and false are lower case"
         elif cause.startswith("Cannot declare"):

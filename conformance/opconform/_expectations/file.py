@@ -73,13 +73,13 @@ class Expectations:
     def judge_drawn(self, result: Result) -> Result:
         """For a fuzzed case, which no pattern foresees and no entry obliges to fail.
 
-        An entry that says what the failure is, by its cause or its size, applies to any case.
+        An entry that says just what the failure is applies to any case.
         """
         fitting = [
             entry
             for entry in self._by_op[result.op]
             if entry.names(result.id, result.op, result.dtype)
-            or ((entry.causes or entry.max_ulp) and entry.scope.covers(result.op, result.dtype))
+            or (entry.specific and entry.scope.covers(result.op, result.dtype))
         ]
         return judged(result, fitting) if result.status in FAULTS else result
 

@@ -40,6 +40,11 @@ class Known:
     sometimes: bool = False
     messages: Patterns | None = None
 
+    @property
+    def specific(self) -> bool:
+        """Whether it says more of a failure than its kind."""
+        return bool(self.causes or self.max_ulp or self.messages)
+
     def names(self, case_id: str, op: str, dtype: str | None) -> bool:
         named = not self.cases.texts or case_id in self.cases
         return self.scope.covers(op, dtype) and named and case_id not in self.spared

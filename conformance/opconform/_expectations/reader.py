@@ -80,7 +80,7 @@ class Reader:
                 raise entry["message"].error("this pattern matches every message")
             if not any(entry[key].given for key in _NARROWING):
                 raise entry.error(f"this entry is too broad: give one of {', '.join(_NARROWING)}")
-            bounded = known.causes or known.max_ulp or known.messages or known.cases.exact
+            bounded = known.specific or known.cases.exact
             if known.sometimes and not (entry["kind"].given and bounded):
                 raise entry["sometimes"].error(
                     "an entry that may pass could hide other failures, so it needs a kind, and "

@@ -127,6 +127,8 @@ class Run:
     def facts(self) -> dict[str, str]:
         names = ("backend", "runtime", "seed", "compare", "expect", "shard", "started", "version")
         stated = {name: self.header.get(name) for name in names}
+        if isinstance(declared := self.header.get("expectations"), dict):
+            stated["profile"] = "; ".join(map(str, declared.get("traits", ())))
         return {k: text.one_line(v, 300) for k, v in stated.items() if v not in (None, "", "1/1")}
 
     def rerun(self, result: Result) -> str:
