@@ -1,6 +1,9 @@
 """`--backend aclnn` on a mock installation that logs every call."""
 
 import contextlib
+import subprocess
+import sys
+from subprocess import PIPE
 
 import pytest
 
@@ -9,6 +12,7 @@ from opconform._backends import load_backend
 from opconform._cases import read_cases
 from opconform._errors import UsageError
 from opconform._execute import execute
+from opconform._runner import devices
 from opconform._settings import Settings
 from support.harness import opconform
 
@@ -120,14 +124,32 @@ def test_whoever_initialised_first_finalises(mock, judge):
     assert mock.calls()[0][-1] == "aclrtResetDevice 0"
 
 
-def test_a_replaced_worker_takes_over_the_free_device(mock):
-    sizes = [*range(20, 60), 13, *range(60, 160)]
-    done = run(mock.install(), negations(*sizes), "--jobs", 2, "--devices", "1,3")
+def test_workers_never_share_a_device_though_they_crash(mock):
+    done = run(mock.install(), negations(*range(1, 14)), "--jobs", 2, "--devices", "1,3")
     assert [case for case, status in done.statuses().items() if status != "pass"] == ["n13"]
-    workers = [calls for calls in mock.calls() if len(calls) > 2]
-    survivors = [calls[1] for calls in workers if calls[-1] == "aclFinalize"]
-    assert len(workers) > 2
-    assert sorted(survivors) == ["aclrtSetDevice 1", "aclrtSetDevice 3"]
+    taken, holders = {}, {}
+    for pid, call, *rest in map(str.split, (mock.folder / "log").read_text().splitlines()):
+        if call == "aclrtSetDevice":
+            taken[pid], holders[rest[0]] = rest[0], pid
+        assert pid not in taken or holders[taken[pid]] == pid
+    assert holders
+    assert holders.keys() <= {"1", "3"}
+
+
+def test_a_replaced_worker_takes_over_the_free_device(tmp_path):
+    (tmp_path / "seats").touch()
+    seats = f"runpy.run_path({devices.__file__!r})['Seats']((5, 7), 3, 'seats')"
+    command = [sys.executable, "-uS", "-c", f"import runpy; print({seats}.claim()); open(0).read()"]
+    with contextlib.ExitStack() as stack:
+
+        def start():
+            worker = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, cwd=tmp_path)
+            return stack.enter_context(worker), int(worker.stdout.readline())
+
+        workers, claimed = zip(start(), start(), start(), strict=True)
+        assert claimed == (5, 7, 5)
+        workers[1].kill()
+        assert start()[1] == 7
 
 
 def test_a_function_that_only_a_golden_plug_in_knows(mock):

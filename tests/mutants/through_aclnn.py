@@ -21,7 +21,7 @@ INEXPRESSIBLE = {
 
 
 def problems(verdicts, library, seed, jobs):
-    """Repeats the probes that failed without aclnn, until one fails with it."""
+    """Runs each fault's probes until one fails, first those that failed without aclnn."""
 
     def stand_in(name):
         backend = backend_for(library, name).replace("lib:", "aclnn-cpu:", 1)
@@ -29,8 +29,13 @@ def problems(verdicts, library, seed, jobs):
 
     def first_catch(verdict):
         failed = {result.id for result in verdict.results}
-        cases = [case for case in by_op[verdict.fault.op] if case.id in failed]
-        cases.sort(key=lambda case: sum(tensor.size for tensor in case.tensors))
+        # The verdict may have stopped early, at probes that aclnn cannot express.
+        cases = sorted(
+            by_op[verdict.fault.op],
+            key=lambda case: (case.id not in failed, sum(t.size for t in case.tensors)),
+        )
+        if verdict.fault.name in INEXPRESSIBLE:
+            cases = cases[: len(failed)]
         with stand_in(verdict.fault.name) as pool:
             return next((case for case in cases if _status(pool, case) in FAULTS), None)
 
