@@ -398,7 +398,7 @@ def bitwise_and(x1: _t.Tensor = None, x2: _t.Tensor = None, out: _t.Out = None, 
     Parameters
     ----------
     x1 : NDArray
-        The first operand: int16, uint16, int32 or int64.
+        The first operand: a signed or unsigned integer of 8 to 64 bits.
     x2 : NDArray
         The second operand, with the dtype of x1. The two broadcast as in numpy.
 

@@ -390,7 +390,7 @@ def bitwise_and(x1: _t.Input = None, x2: _t.Input = None, name: _t.Name = None, 
     Parameters
     ----------
     x1 : Symbol
-        The first operand: int16, uint16, int32 or int64.
+        The first operand: a signed or unsigned integer of 8 to 64 bits.
     x2 : Symbol
         The second operand, with the dtype of x1. The two broadcast as in numpy.
 

@@ -81,12 +81,8 @@ OPC_KERNELS(ops) {
         map<kFloats | kBool | kSigned | kUInt8>(p, f, kBroadcast);
       });
 
-  add_binary(ops, "bitwise_and", "Keeps the bits that are set in both inputs.",
-             "The first operand: int16, uint16, int32 or int64.")
-      .plan([](Plan& p) {
-        const auto f = [](auto a, auto b) { return a & b; };
-        map<kInt16 | kUInt16 | kInt32 | kInt64>(p, f, kBroadcast);
-      });
+  add_binary(ops, "bitwise_and", "Keeps the bits that are set in both inputs.", integer)
+      .plan([](Plan& p) { map<kIntegers>(p, [](auto a, auto b) { return a & b; }, kBroadcast); });
 
   add_binary(ops, "bitwise_or", "Keeps the bits that are set in either input.", integer)
       .plan([](Plan& p) { map<kIntegers>(p, [](auto a, auto b) { return a | b; }, kBroadcast); });

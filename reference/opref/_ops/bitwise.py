@@ -36,13 +36,7 @@ def logical_or(x1: Array, x2: Array) -> Array:
     return np.asarray((x1 != 0) | (x2 != 0))
 
 
-@binary(
-    "logical",
-    ("int16", "uint16", "int32", "int64"),
-    formula="y = x1 & x2",
-    specials=(Special((-1, 5), 5),),
-    example=_BITS,
-)
+@binary("logical", INTEGERS, formula="y = x1 & x2", specials=(Special((-1, 5), 5),), example=_BITS)
 def bitwise_and(x1: Array, x2: Array) -> Array:
     """Keep the bits that are set in both inputs, in two's complement."""
     return np.asarray(x1 & x2)
