@@ -6,11 +6,11 @@ An entry whose operator is not declared has no effect.
 
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from opconform._aclnn_table import TABLE
+from opconform._aclnn_table import NAMED_TABLE, TABLE
 from opref import Operator
 from opref._dtypes import Array, Shape, is_float, widen
 from opref._parts import Call
@@ -142,7 +142,19 @@ def _api(line: str) -> Api:
     )  # fmt: skip
 
 
+def _in_place(apis: Iterable[Api]) -> Iterator[Api]:
+    """aclnnInplaceX is aclnnX without its last parameter, the output, which replaces the first."""
+    for api in apis:
+        first, *middle, last = api.params
+        if first.name in ("self", "input") and last.is_tensor and last.output == 0:
+            updated = replace(first, name=f"{first.name}Ref", output=0)
+            name = api.name.replace("aclnn", "aclnnInplace")
+            yield replace(api, name=name, params=(updated, *middle))
+
+
 APIS: tuple[Api, ...] = tuple(map(_api, TABLE.strip().splitlines()))
+_FURTHER = tuple(map(_api, NAMED_TABLE.strip().splitlines()))
+NAMED_APIS = (*_FURTHER, *_in_place(APIS + _FURTHER))  # for rows that name them, and no others
 
 
 class Tensors(NamedTuple):

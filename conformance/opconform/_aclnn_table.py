@@ -177,3 +177,17 @@ AddRmsNorm         add_rms_norm        x1=x1 x2=x2 gamma=gamma epsilon:d=epsilon
                                        xOut>2
 RmsNormGrad        rms_norm_grad       dy=dy x=x rstd=rstd gamma=gamma dxOut>0 dgammaOut>1
 """
+
+# Further functions for the same contracts. They run only for a row that names them.
+NAMED_TABLE = """
+BatchMatMul        batch_mat_mul_v3    self=x1 mat2=x2 out>0 cubeMathType:i8=0; ~offset_x
+BitwiseAndTensorOut bitwise_and        self=x1 other=x2 out>0
+BitwiseAndScalar   bitwise_and         self=x1 other:S=x2 out>0
+BitwiseOrScalar    bitwise_or          self=x1 other:S=x2 out>0
+BitwiseXorScalar   bitwise_xor         self=x1 other:S=x2 out>0
+FastLayerNorm      layer_norm_v4       input=x normalizedShape:A=normalized_shape/trailing \
+                                       weightOptional=gamma biasOptional=beta eps:d=epsilon \
+                                       out>0 meanOutOptional>1 rstdOutOptional>2
+MaxV2              reduce_max          self=x dims:A=axes keepDims:b=keep_dims \
+                                       noopWithEmptyDims:b=noop_with_empty_axes out>0
+"""

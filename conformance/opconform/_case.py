@@ -78,6 +78,10 @@ class Tolerance:
 class Plugin(Protocol):
     """The origin of an operator that has no declaration. It must pickle."""
 
+    @property
+    def scalars(self) -> Mapping[str, str]:
+        """The dtype of each attribute that is an aclScalar, in the function's order."""
+
     def operator(self) -> Operator:
         """Enough of an operator to read one row."""
 

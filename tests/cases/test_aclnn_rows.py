@@ -96,7 +96,7 @@ def test_a_fallback_takes_a_functions_tensors_in_order(read):
     cells = {"api_name": "aclnnMine", "output_tensor_indexes": "0", "attributes": "{'min_val':0}"}
     (case,) = read.rows(
         BACKWARD | cells | {"input_data_ranges": "((0,0),(1,1),(2,2))"},
-        fallback=lambda _: SimpleNamespace(operator=lambda: op),
+        fallback=lambda _: SimpleNamespace(scalars={}, operator=lambda: op),
     )
     assert ([t.source.low for t in case.inputs], case.attrs) == ([1, 2], {"min_val": 0})
 

@@ -107,7 +107,7 @@ def test_sheets(read):
         'hardtanh,"(4,2),fp32,\n',
         'hardtanh,"(4,2),fp32,"a, b"\n',
         'hardtanh,"(4,2)",fp32,"open\n',
-        "hardtanh,(4,2),fp32,\n",
+        "hardtanh,(4,2,fp32,\n",
         f'hardtanh,"{"1," * 60_000}",fp32,\n',
         f'hardtanh,"{"1," * 70_000}",fp32,\n',
         f"hardtanh,{'1,' * 600_000}\n",

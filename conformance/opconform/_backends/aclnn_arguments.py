@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform._aclnn_apis import APIS, Api, Inexpressible, Tensors, arguments
+from opconform._aclnn_apis import APIS, NAMED_APIS, Api, Inexpressible, Tensors, arguments
 from opconform._backends.base import Invocation
 from opconform._buffers import Buffer
 from opconform._case import ApiRow
@@ -29,8 +29,9 @@ _TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
 @functools.cache
 def entries(op: str, named: str | None) -> tuple[Api, ...]:
     """The table's ways to run `op`. A row that names an aclnn function gets no other."""
-    only = named if named and named.startswith("aclnn") else None
-    return tuple(api for api in APIS if api.op == op and only in (None, api.name))
+    if named and named.startswith("aclnn"):
+        return tuple(api for api in (*APIS, *NAMED_APIS) if (api.op, api.name) == (op, named))
+    return tuple(api for api in APIS if api.op == op)
 
 
 def check_signature(api: Api, function: Function) -> None:

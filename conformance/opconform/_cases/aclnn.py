@@ -2,7 +2,8 @@
 
 import dataclasses
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def read(row: Row, apis: Sequence[Api], operators: Mapping[str, Operator]) -> Ca
     raise min(problems, key=lambda problem: problem.status == Status.UNSUPPORTED)
 
 
-def positional(outline: Outline, op: Operator) -> Api:
+def positional(outline: Outline, op: Operator, scalars: Collection[str]) -> Api:
     """The mapping for a function that takes the operator's inputs in order."""
     params = [
         Param(p.name, "aclTensorList*" if p.many else "aclTensor*", p.name) for p in op.inputs
@@ -58,19 +59,29 @@ def positional(outline: Outline, op: Operator) -> Api:
             params[slot] = dataclasses.replace(params[slot], output=output)
         else:
             params.insert(slot, Param(f"output {output}", output=output))
-    params += [Param(a.name, "", a.name) for a in op.attrs if a.name in outline.attrs]
+    params += [Param(name, "aclScalar*", name) for name in scalars]
+    others = outline.attrs.keys() - scalars
+    params += [Param(a.name, "", a.name) for a in op.attrs if a.name in others]
     return Api(outline.name, op.name, tuple(params))
 
 
-def _read(row: Row, api: Api, op: Operator) -> Case:
+def _given(row: Row, api: Api, op: Operator) -> dict[str, Any]:
+    """The row's values by their C names. Some rows write the kernel's name for a scalar."""
     given = attributes.given(row)
+    names = [param.name for param in api.params]
     for param in api.params:
+        if param.type == "aclScalar*" and param.target in given.keys() - names:
+            given.setdefault(param.name, given.pop(param.target))
         if param.default is not None and given.get(param.name) is None:
             given[param.name] = param.default
-    names = [param.name for param in api.params]
     for key in given:
-        if key not in names:
+        if key not in names and key not in op.ignored:
             attributes.unknown(row, api.name, key, [name for name in names if name not in given])
+    return given
+
+
+def _read(row: Row, api: Api, op: Operator) -> Case:
+    given = _given(row, api, op)
     tensors = _tensors(row, api, given)
     outputs = [Draft() for _ in op.outputs]
     written = [p for p in api.params if p.is_tensor and p.output is not None]
@@ -89,12 +100,15 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
         except Problem as problem:
             if problem.column.endswith("_dtypes"):  # aclnn converts where a kernel cannot
                 problem.status = Status.UNSUPPORTED
+            elif _needs_broadcast(api, problem, inputs):
+                cause = f"{api.name} may broadcast, but {op.name} does not: {problem.cause}"
+                raise Problem(cause, problem.column, Status.UNSUPPORTED) from None
             if problem.column != "attributes" or not random or attempt == _DRAWS - 1:
                 raise
     if len(call.outputs) != len(outputs):
         raise Problem("a list of outputs cannot be mapped", "api_name", Status.UNSUPPORTED)
     tolerances = draft.tolerances(row, Slots.as_written(outputs))
-    aliases = default_aliases(op, call)
+    aliases = default_aliases(op, call) or _updated(api, op)
     case = draft.finish(row, op, call, inputs, outputs, aliases, attrs, tolerances)
     if not api.name.startswith("aclnn"):
         return case
@@ -104,6 +118,23 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
         tuple(row.parse("scalar_dtypes", entries.words)),
     )
     return dataclasses.replace(case, api_row=api_row)
+
+
+def _needs_broadcast(api: Api, problem: Problem, inputs: Sequence[Draft | None]) -> bool:
+    if api.strict_dtypes or not problem.cause.startswith("the shapes must be equal"):
+        return False
+    shapes = [each.shape[::-1] for each in inputs if each and each.shape]
+    return all(len(set(sizes) - {1}) <= 1 for sizes in zip_longest(*shapes, fillvalue=1))
+
+
+def _updated(api: Api, op: Operator) -> dict[int, int]:
+    """The input that each output of an aclnnInplace function replaces."""
+    inputs = [part.name for part in op.inputs]
+    return {
+        param.output: inputs.index(param.target)
+        for param in api.params
+        if param.is_tensor and param.target and param.output is not None
+    }
 
 
 def _output_positions(api: Api) -> tuple[int, ...]:

@@ -26,7 +26,7 @@ READ = (
     "output_tensor_indexes", "scalar_dtypes", "scalar_data_ranges",
     "manual_input_binaries", "manual_tensor_binaries", "manual_golden_binaries",
     "precision_tolerances", "absolute_precision", "is_enabled", "soc_series",
-    "input_as_list_distribution", "const_input_indexes",
+    "input_as_list_distribution", "const_input_indexes", "input_ori_formats", "output_ori_formats",
 )  # fmt: skip
 _LEGACY = {
     "stc_inputs": "input_shapes",

@@ -89,8 +89,23 @@ def _body(lines: Iterator[tuple[int, str]], separator: str, width: int) -> Itera
         except Problem as problem:
             yield Record(number, _up_to_fault(text, separator), problem.cause)
         else:
+            if len(cells) > width and separator == ",":
+                cells = _rejoined(cells)
             if any(cells) and cells != ["```"]:  # the end of a table pasted from Markdown
                 yield Record(number, cells)
+
+
+def _rejoined(cells: list[str]) -> list[str]:
+    """Mend cells such as (4,8) that were written without quotes, and so split at their commas."""
+    groups: list[list[str]] = []
+    depth = 0
+    for cell in cells:
+        if depth <= 0:
+            depth = 0
+            groups.append([])
+        groups[-1].append(cell)
+        depth += sum(map(cell.count, "([{")) - sum(map(cell.count, ")]}"))
+    return cells if depth > 0 else list(map(",".join, groups))
 
 
 def _continued(

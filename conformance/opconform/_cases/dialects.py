@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from opconform._aclnn_apis import APIS, Api
+from opconform._aclnn_apis import APIS, NAMED_APIS, Api
 from opconform._case import Case, Plugin
 from opconform._cases import aclnn, e2e, kernel
-from opconform._cases.outline import Dialect, Outline, outline
+from opconform._cases.outline import Dialect, Outline, outline, spelled_as
 from opconform._cases.recent import Recent
 from opconform._cases.row import Problem, Row, shown
 from opconform._errors import hint
@@ -30,7 +30,7 @@ class Dialects:
         self.operators, self.soc, self.fallback = operators, soc, fallback
         self._recent = Recent()
         self.apis: dict[str, list[Api]] = defaultdict(list)
-        for api in APIS:
+        for api in (*APIS, *NAMED_APIS):
             if api.op in operators:
                 self.apis[api.name].append(api)
 
@@ -40,8 +40,8 @@ class Dialects:
         name = row.cells.get(column, "None")
         if name == "None":
             raise Problem("the row names no operator", column)
-        if dialect == "kernel" and name in self.operators:
-            return self._recent.read(row, self.operators[name])
+        if dialect == "kernel" and (known_as := spelled_as(name, self.operators)):
+            return self._recent.read(row, self.operators[known_as])
         if dialect == "aclnn" and name in self.apis:
             return aclnn.read(row, self.apis[name], self.operators)
         if dialect == "e2e" and name in e2e.FUNCTIONS:
@@ -49,12 +49,13 @@ class Dialects:
         warnings = list(row.warnings)
         parsed = outline(row, dialect, name)  # a row that cannot be read is invalid first
         row.warnings = warnings
-        if self.fallback and (plugin := self.fallback(parsed)):
+        if self.fallback and (plugin := self.fallback(dataclasses.replace(parsed, soc=self.soc))):
             op = plugin.operator()
             if dialect == "kernel":
                 case = kernel.read(row, op)
             else:
-                case = aclnn.read(row, [aclnn.positional(parsed, op)], {op.name: op})
+                api = aclnn.positional(parsed, op, plugin.scalars)
+                case = aclnn.read(row, [api], {op.name: op})
             return dataclasses.replace(case, plugin=plugin)
         if dialect == "e2e":
             cause = f"{shown(name)} is a framework function, which no contract is mapped to"
@@ -68,7 +69,9 @@ class Dialects:
         name = cells.get("api_name") or cells.get("op_name", "")
         if name in e2e.FUNCTIONS:
             return e2e.FUNCTIONS[name][0].op
-        return self.apis[name][0].op if name in self.apis else name[:200]
+        if name in self.apis:
+            return self.apis[name][0].op
+        return spelled_as(name, self.operators) or name[:200]
 
     def _check_selected(self, row: Row) -> None:
         if "is_enabled" in row.cells and not row.parse("is_enabled", _enabled):

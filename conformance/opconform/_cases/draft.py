@@ -198,7 +198,7 @@ def _view(
 def _heed_rule(row: Row, position: int, draft: Draft, shape: Shape) -> None:
     if draft.shape is None or draft.shape == shape:
         return
-    if {draft.shape, shape} != {(), (1,)}:
+    if not (() in (draft.shape, shape) and math.prod(draft.shape + shape) == 1):
         cause = f"output {position} is {shape} by the shape rule, not {draft.shape}"
         row.warn("output_shapes", cause)
     draft.placement = None  # it was written for the other shape

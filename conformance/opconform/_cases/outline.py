@@ -1,6 +1,6 @@
 """What a row says without its operator's help: all that there is for an unknown name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Literal, TypeAlias
@@ -25,6 +25,7 @@ class Outline:
         output_slots: For aclnn and e2e, where the outputs stand among all the tensors.
         row: For any other column.
         updated_slots: Those of `output_slots` that are among the inputs too.
+        soc: The chip that the run names.
     """
 
     dialect: Dialect
@@ -35,6 +36,22 @@ class Outline:
     output_slots: tuple[int, ...]
     row: Row
     updated_slots: tuple[int, ...] = ()
+    soc: str | None = None
+
+
+def spelled_as(name: str, known: Collection[str]) -> str | None:
+    """`name`, or the one that it is in a graph's spelling: ReluGrad is relu_grad."""
+    if name in known:
+        return name
+    if not name[:1].isupper():
+        return None
+    folded = name.lower()
+    alike = [each for each in known if each.replace("_", "") == folded]
+    return min(alike, key=lambda each: pascal_case(each) != name, default=None)
+
+
+def pascal_case(name: str) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
 
 
 def outline(row: Row, dialect: Dialect, name: str) -> Outline:

@@ -30,7 +30,7 @@ class Placement(NamedTuple):
         cls, shape: Shape, storage: Shape | None, strides: Shape | None, offset: int | None
     ) -> "Placement | None":
         """As the aclnn dialect writes it, where nothing is inferred from the strides."""
-        size = math.prod(shape if storage is None else storage)
+        size, strides = math.prod(storage or shape), strides or None  # rows write () for a default
         if size == math.prod(shape) and strides in (None, dense_strides(shape)) and not offset:
             return None
         return cls(strides, offset or 0, size, "tensor_view_strides", "tensor_storage_shapes")

@@ -1,12 +1,13 @@
 """The operators of a run: the bundled ones, and those that `--plugin` adds."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterator
 
 import opref
 from opconform._case import Case
-from opconform._cases.outline import Outline
+from opconform._cases.outline import Outline, pascal_case, spelled_as
 from opconform._cases.row import Problem
 from opconform._errors import UsageError
 from opconform._modules import UserCodeError, import_file
@@ -56,9 +57,10 @@ class Catalogue:
 
     def fallback(self, row: Outline) -> GoldenRow | None:
         """The golden plug-in for a row that names no declared operator."""
-        golden = self._spec(row.name) or self._function("__golden__", row)
-        if golden:
-            return golden_row(row, golden, self._function("__input__", row))
+        row = dataclasses.replace(row, name=spelled_as(row.name, self._goldens) or row.name)
+        spec, golden = self._spec(row.name), self._function("__golden__", row)
+        if spec or golden:
+            return golden_row(row, spec, golden, self._function("__input__", row))
         for file in self.broken:
             if re.search(rf"\b{re.escape(row.name)}\b", file.text):
                 raise Problem(f"cannot use plug-in {file.fault}", status=Status.ERROR)
@@ -68,6 +70,15 @@ class Catalogue:
         """The case as it is to be run, and its operator. May raise `UserCodeError`."""
         return case.plugin.bind(case, seed) if case.plugin else (case, self.operators[case.op])
 
+    @functools.cached_property
+    def _goldens(self) -> set[str]:
+        """The names that the tables have for kernel rows."""
+        return {
+            str(name)
+            for file in self._files
+            for name in (*file.tables.get("__spec__", ()), *_table(file, "__golden__", "kernel"))
+        }
+
     def _function(self, table: str, row: Outline) -> Entry | None:
         for file in self._files:
             if name := _table(file, table, row.dialect).get(row.name):
@@ -75,11 +86,11 @@ class Catalogue:
         return None
 
     def _spec(self, op: str) -> Entry | None:
-        implied = "".join(word[:1].upper() + word[1:] for word in op.split("_")) + "TestSpec"
+        implied = f"{pascal_case(op)}TestSpec"
         for file in self._files:
             name = str(file.tables.get("__spec__", {}).get(op, implied))
             if name in file.parameters or name != implied:
-                return Entry(file.path.absolute(), name, file.parameters.get(name, ()), spec=True)
+                return Entry(file.path.absolute(), name, file.parameters.get(name, ()))
         return None
 
 

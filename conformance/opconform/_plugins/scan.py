@@ -58,9 +58,8 @@ def scan(path: Path) -> Scanned:
                 found.declares |= module.startswith("opref")
             case ast.FunctionDef(name=name):
                 found.parameters[name] = _positional(node)
-            case ast.ClassDef(name=name, body=body):
-                goldens = [n for n in body if isinstance(n, ast.FunctionDef) and n.name == "golden"]
-                found.parameters[name] = _positional(goldens[0]) if goldens else ()
+            case ast.ClassDef(name=name):
+                found.parameters[name] = _of_class(node, found.parameters)
             case (
                 ast.Assign(targets=[ast.Name(id=name)], value=value)
                 | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
@@ -71,6 +70,25 @@ def scan(path: Path) -> Scanned:
 
 def _positional(node: ast.FunctionDef) -> tuple[str, ...]:
     return tuple(argument.arg for argument in (*node.args.posonlyargs, *node.args.args))
+
+
+def _of_class(node: ast.ClassDef, known: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+    """The parameters of its golden in any of TTK's forms, or of its `__call__` if it is one."""
+    for member in node.body:
+        match member:
+            case ast.FunctionDef(name="golden"):
+                return _positional(member)
+            case ast.FunctionDef(name="__call__"):
+                return _positional(member)[1:]
+            case ast.ClassDef(name="golden"):
+                return _of_class(member, known)
+            case ast.Assign(
+                targets=[ast.Name(id="golden")],
+                value=ast.Name(id=name) | ast.Call(args=[ast.Name(id=name)]),
+            ):
+                return known.get(name, ())
+    bases = (known.get(base.id) for base in node.bases if isinstance(base, ast.Name))
+    return next(filter(None, bases), ())
 
 
 def _read_table(found: Scanned, name: str, node: ast.expr) -> None:

@@ -1,5 +1,6 @@
 """Calls a TTK plug-in's functions the way TTK does."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -22,6 +23,7 @@ from opref._estimate import Estimate
 from opref._parts import Spec
 from opref._slots import flatten, group
 
+_ROOTS = {"np": "numpy", "tf": "tensorflow"}
 _PROMOTED = dict.fromkeys(("float16", "bfloat16", *FLOAT8S), "float32") | {"float32": "float64"}
 
 
@@ -60,20 +62,21 @@ def bind(row: GoldenRow, case: Case, seed: int) -> tuple[Case, Operator]:
 class _Plugin:
     def __init__(self, row: GoldenRow, case: Case) -> None:
         self.row, self.case, self.op = row, case, row.operator()
-        self._target = _load(row.golden)
+        self._spec = row.spec and _load(row.spec)
         self._attrs = {k: v for k, v in row.attrs.items() if k not in row.input_names}
+        self._attrs |= {name: case.attrs[name] for name in row.scalars if name in case.attrs}
         standards = [ttk_judge.standard(self.member, output.dtype) for output in case.outputs]
         self._promote = any(s["mode"] == "mixed" for s in standards)
 
     def member(self, name: str) -> Any:
-        return getattr(self._target, name, None) if self.row.golden.spec else None
+        return getattr(self._spec, name, None)
 
     def guarded(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         try:
             with np.errstate(all="ignore"):
                 return function(*args, **keywords)
         except (Exception, SystemExit) as error:
-            raise UserCodeError(located(error, self.row.golden.path)) from None
+            raise UserCodeError(located(error, self.row.path)) from None
 
     def customized(self, inputs: list[Array | None]) -> list[Array | None]:
         function = self.member("customize_inputs")
@@ -84,23 +87,25 @@ class _Plugin:
         ranges = tuple(
             (s.low, s.high, *s.extras) if isinstance(s, Range) else None for s in sources
         )
-        returned = self._call(function, copies, {"input_ranges": ranges})
-        if returned is None or self.row.dialect != "kernel":  # edited in place
+        returned = self._call(function, copies, {"input_ranges": ranges, "batch_applied": False})
+        if returned is None or self.row.dialect == "e2e":  # edited in place
             return copies
-        slots = list(returned) if isinstance(returned, list | tuple) else [returned]
-        if len(slots) != len(self.op.inputs):
-            raise UserCodeError(
-                f"{self.row.golden.path}: the input function must return all inputs"
-            )
-        return [None if x is None else _array(x) for x in flatten(self.op.inputs, slots)]
+        leaves = list(_leaves(returned))
+        if len(leaves) != len(inputs):
+            raise UserCodeError(f"{self.row.path}: the input function must return all inputs")
+        return [
+            old if new is None else _like(self.guarded(_array, new), old)
+            for old, new in zip(copies, _by_slot(self.op.inputs, inputs, leaves), strict=True)
+        ]
 
     def goldens(self, inputs: Sequence[Array | None]) -> list[Array | None]:
         """One for each flat output; None where the plug-in gives nothing to compare with."""
-        function = self.member("golden") if self.row.golden.spec else self._target
+        function = self.member("golden") or (self.row.golden and _load(self.row.golden))
         if isinstance(function, str):
-            function = self.guarded(pkgutil.resolve_name, function)
+            root, dot, rest = function.partition(".")
+            function = self.guarded(pkgutil.resolve_name, _ROOTS.get(root, root) + dot + rest)
         if not callable(function):
-            raise UserCodeError(f"{self.row.golden.path}: {self.row.golden.name} has no golden")
+            raise UserCodeError(f"{self.row.path} has no golden for {self.row.name}")
         arrays = [
             None if x is None or t is None else np.array(round_to(x, self._seen_as(t.dtype)))
             for x, t in zip(inputs, self.case.inputs, strict=True)
@@ -108,44 +113,72 @@ class _Plugin:
         extra: dict[str, Any] = {"golden_mode": "Promote" if self._promote else "Enable"}
         for key in {"input_dtypes", "output_dtypes"} & self.row.keywords.keys():
             extra[key] = tuple(map(self._seen_as, self.row.keywords[key]))
-        leaves = iter(list(_leaves(self._call(function, arrays, extra))))
-        slots = group(self.op.outputs, self.case.outputs)
-        nested = [
-            [next(leaves, None) for _ in slot] if isinstance(slot, list) else next(leaves, None)
-            for slot in slots
-        ]
-        flat = flatten(self.op.outputs, nested)
+        returned = self._call(function, arrays, extra | {"device": "cpu"})
+        flat = _by_slot(self.op.outputs, self.case.outputs, list(_leaves(returned)))
         return [None if x is None else self.guarded(_array, x) for x in flat]
 
     def _seen_as(self, dtype: str) -> str:
         return _PROMOTED.get(dtype, dtype) if self._promote else dtype
 
     def _call(self, function: Any, inputs: list[Array | None], extra: Mapping[str, Any]) -> Any:
+        kernel = self.row.dialect == "kernel"
+        if kernel:  # TTK holds a scalar in shape (1,), and goldens index it
+            inputs = [None if x is None else np.atleast_1d(x) for x in inputs]
         slots = group(self.op.inputs, inputs)
-        keywords = {**self.row.keywords, **extra, **self._attrs}
-        if inspect.isclass(function):
+        attrs = copy.deepcopy(self._attrs)
+        if str(getattr(function, "__module__", "")).partition(".")[0] == "torch":
+            keywords = _for_torch(function, attrs) if kernel else attrs
+            return self.guarded(function, *map(_as_torch, slots), **keywords)
+        for name in attrs.keys() & self.row.scalars.keys():
+            scalar = np.array(round_to(attrs[name], self.row.scalars[name]))
+            attrs[name] = self.guarded(_as_torch, scalar)
+        keywords = {**self.row.keywords, **extra, **attrs}
+        if is_class := inspect.isclass(function):
             named = dict(zip(self.row.input_names, slots, strict=True)) | keywords
             function = self.guarded(function, **_declared(function, named))
-        if self.row.dialect != "kernel":
-            slots = self._c_arguments(function, slots)
+        if not kernel:
+            slots = self._c_arguments(function, slots, attrs, outputs=not is_class)
         return self.guarded(function, *slots, **_declared(function, keywords, len(slots)))
 
-    def _c_arguments(self, function: Any, inputs: list[Any]) -> list[Any]:
-        """Every parameter in order, outputs included. Its own names place the scalars."""
+    def _c_arguments(
+        self, function: Any, inputs: list[Any], attrs: Mapping[str, Any], *, outputs: bool
+    ) -> list[Any]:
+        """Every parameter in order. The function's own names place the scalars."""
         blank = [np.zeros(t.shape, DTYPES[self._seen_as(t.dtype)]) for t in self.case.outputs]
         tensors = list(inputs)
         for position, slot in zip(
             self.row.output_slots, group(self.op.outputs, blank), strict=False
         ):
-            if position not in self.row.updated_slots:
+            if outputs and position not in self.row.updated_slots:
                 tensors.insert(position, slot)
         tensors = [self.guarded(_as_torch, slot) for slot in tensors]
         arguments = []
         for name in _positional(function):
             if not tensors:
                 break
-            arguments.append(self._attrs[name] if name in self._attrs else tensors.pop(0))
+            arguments.append(attrs[name] if name in attrs else tensors.pop(0))
         return arguments + tensors
+
+
+def _by_slot(parts: Any, model: Sequence[Any], leaves: Sequence[Any]) -> list[Any]:
+    """TTK's flat order, one parameter after another, as the contract's. What is missing is None."""
+    rest = iter(leaves)
+    nested = [
+        [next(rest, None) for _ in slot] if isinstance(slot, list) else next(rest, None)
+        for slot in group(parts, model)
+    ]
+    return flatten(parts, nested)
+
+
+def _like(new: Array, old: Array | None) -> Array:
+    return new.reshape(()) if old is not None and old.ndim == 0 and new.size == 1 else new
+
+
+def _for_torch(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes that PyTorch's own function takes. An aten operator has a schema for that."""
+    schema = getattr(getattr(function, "default", function), "_schema", None)
+    names = {p.name for p in (schema.arguments if schema else _parameters(function))}
+    return {name: value for name, value in attrs.items() if name in names}
 
 
 def _load(entry: Entry) -> Any:

@@ -10,7 +10,7 @@ from opconform._checks.values import wrong_values
 from opconform._modules import UserCodeError
 from opconform._result import Finding
 from opref import Operator
-from opref._dtypes import Array, dtype_name, widen
+from opref._dtypes import Array, dtype_name, is_float, widen
 from opref._estimate import Estimate
 
 Member = Callable[[str], Any]
@@ -19,9 +19,10 @@ Member = Callable[[str], Any]
 _STANDARDS = {
     "mix_tolerance": "mixed",
     "cross_check": "mixed",
-    "BenchmarkCompareStandard": "mixed",
+    "benchmarkcomparestandard": "mixed",
     "isclose": "close",
     "binary_equal": "binary",
+    "bin": "binary",
     **{
         name: name
         for name in ("mixed", "close", "binary", "cosine", "stat_rel_err", "quant", "requant")
@@ -32,10 +33,11 @@ _STANDARDS = {
 def standard(member: Member, dtype: str) -> dict[str, Any]:
     """The plug-in's entry for an output dtype, with its `mode`."""
     entry = dict((member("tolerance") or {}).get(dtype, {}))
-    name = entry.get("standard", "mix_tolerance")
+    name = str(entry.get("standard") or "mix_tolerance").lower()
     if name not in _STANDARDS:
         raise UserCodeError(f"the plug-in names the unknown standard {name!r}")
-    return entry | {"mode": _STANDARDS[name]}
+    exact = not is_float(dtype) and name != "quant"
+    return entry | {"mode": "binary" if exact else _STANDARDS[name]}
 
 
 def judge(
