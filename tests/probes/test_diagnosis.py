@@ -275,6 +275,22 @@ def test_the_kernel_that_the_faults_are_planted_in_passes():
     assert statuses == {"pass", "unsupported"}  # it has no status codes
 
 
+def test_a_slip_that_goes_wrong_in_several_ways_gets_each_name():
+    masks = Kernel(lambda x, grad, min_val, max_val: grad * ((x > min_val) & (x < max_val)))
+    failed = [r for r in results(GATE, "value/float32/", masks) if r.status == "fail"]
+    named = [{f.detail["class"] for f in r.findings if f.kind == "cause"} for r in failed]
+    assert max(named, key=len) == {"nan-lost", "neg-zero", "inf-to-nan"}
+    assert all(named)
+
+
+def test_rounding_after_every_step_is_pointed_out():
+    def in_storage_type(call, x, out):
+        out[...] = 1 / (1 + np.exp(-x))
+
+    result = results("sigmoid", "dtype/float16", Kernel(meddle=in_storage_type))[0]
+    assert "slightly off in float16, and right in float32" in cause_of(result).message
+
+
 def test_a_variant_is_recognised():
     failed = results(*FAULTS["boundary"])[0]
     assert [f.detail for f in failed.findings if f.kind == "variant"] == [{"variant": "closed"}]

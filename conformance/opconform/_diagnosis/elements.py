@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,9 +33,31 @@ def causes(inquiry: Inquiry) -> Iterator[Cause]:
             yield found
             return
         remarks.append(found)
-    yield from remarks
+    yield from _several(wrong) or remarks
     if not split and wrong.mask.size > 64 and not wrong.mask.all() and (place := wrong.stretch()):
         yield Cause(None, place)
+
+
+def _several(wrong: Wrong) -> list[Cause]:
+    """One slip, such as multiplying by a mask, often goes wrong in several ways at once."""
+    if not wrong.operands or not wrong.inquiry.fine_on_ordinary_data():
+        return []
+    features = [
+        wrong.at(lambda x: np.isnan(_wide(x))) & ~np.isnan(wrong.got),
+        (wrong.got == 0) & (wrong.expected == 0),
+        wrong.at(lambda x: ~np.isfinite(_wide(x))),
+    ]
+    kinds = np.select(features, range(len(features)), len(features))
+    found = []
+    for kind in np.unique(kinds):
+        mask = np.zeros_like(wrong.mask)
+        mask[wrong.mask] = kinds == kind
+        part = replace(wrong, mask=mask)
+        cause = next((c for rule in _RULES if (c := rule(part)) and c.defect), None)
+        if cause:
+            share = f"{part.got.size} of the wrong elements"
+            found.append(Cause(cause.defect, f"{share}: {cause.message.replace(' only', '', 1)}"))
+    return found if len(found) > 1 else []
 
 
 def variants(inquiry: Inquiry) -> Iterator[Finding]:
@@ -252,4 +275,5 @@ _RULES = (
     precision.narrow_path,
     precision.overflow,
     precision.narrow_accumulator,
+    precision.narrow_steps,
 )

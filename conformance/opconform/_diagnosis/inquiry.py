@@ -14,6 +14,7 @@ from opconform._sampling import DEFAULT_DOMAIN, case_boundaries, sample_case
 from opconform._sources import Range, Values
 from opref import Operator, Refused
 from opref._dtypes import Array, Shape, bits, is_float, round_to
+from opref._estimate import rejected
 from opref._parts import Signature
 from opref._slots import expand, group
 
@@ -60,6 +61,16 @@ class _Unremarkable:
         patterns[:] = (patterns | 3) - 2 * (self.position % 2)
         patterns[np.isin(patterns, bits(round_to(self.avoided, dtype)))] ^= 4
         return values.reshape(shape)
+
+
+def _fine_but_for_zeros(evidence: Evidence) -> bool:
+    """A zero of the wrong sign has a name of its own, and must not hide what else is wrong."""
+    if not evidence.outputs or any(finding.kind != "value" for finding in evidence.findings):
+        return not evidence.findings
+    pairs = zip(evidence.estimates, evidence.outputs, strict=True)
+    return not evidence.findings or not any(
+        rejected(replace(estimate, signed_zero=False), got).any() for estimate, got in pairs
+    )
 
 
 class Inquiry:
@@ -153,7 +164,8 @@ class Inquiry:
                 if t and not part.const
             }
             control = replace(self.case.changed(changes), goldens={})
-            self._fine_on_ordinary_data = self.passes(control)
+            evidence = self.attempt(control)
+            self._fine_on_ordinary_data = evidence is not None and _fine_but_for_zeros(evidence)
         return self._fine_on_ordinary_data
 
     def reshaped(self, shape: Shape, *, same_call: bool = False) -> Iterator[Case]:

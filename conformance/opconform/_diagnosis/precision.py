@@ -142,6 +142,22 @@ def narrow_accumulator(wrong: Wrong) -> Cause | None:
     return None
 
 
+def narrow_steps(wrong: Wrong) -> Cause | None:
+    """No class: the evidence fits rounding after every step, and a poor last rounding too."""
+    inquiry = wrong.inquiry
+    if wrong.dtype not in ("float16", "bfloat16") or wrong.gross:
+        return None
+    wider = {
+        i: {"dtype": "float32"}
+        for i, tensor in inquiry.tensors.items()
+        if tensor.dtype == wrong.dtype
+    }
+    if not inquiry.passes(inquiry.fed(lambda x: x).changed(wider)):
+        return None
+    advice = "compute in float32, and round once, to nearest even"
+    return Cause(None, f"slightly off in {wrong.dtype}, and right in float32: {advice}")
+
+
 def _through(x: Array, narrow: str) -> Array:
     return round_to(round_to(x, narrow).astype(np.float64), dtype_name(x.dtype))
 
