@@ -7,7 +7,7 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
-    raise ImportError("PyTorch is not installed: run `pip install 'opconform[torch]'`") from None
+    raise ImportError("PyTorch is not installed: install opconform's extra `torch`") from None
 
 from opconform._backends.spelling import spell
 from opconform._backends.torch import activations, arithmetic, structured
