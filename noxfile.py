@@ -14,6 +14,14 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 NATIVE = "build/native"
+# Which elements a peer gets wrong depends on where its vectors and its threads' shares end.
+PEER_SETTINGS = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "DNNL_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OMP_NUM_THREADS": "1",
+    "MXNET_ENGINE_TYPE": "NaiveEngine",  # calls run in the caller's thread, which is faster here
+}
 
 
 def install(session: nox.Session, *groups: str, extras: str = "", native: bool = True) -> None:
@@ -131,6 +139,31 @@ def package(session: nox.Session) -> None:
             session.run("opconform", "new-op", "my_gate", silent=True)
             own = ("--plugin", "my_gate", "--backend", "py:my_gate/kernel.py")
             session.run("opconform", "run", "my_gate", *own)
+
+
+@nox.session
+def peers(session: nox.Session) -> None:
+    """PyTorch and MXNet must fail as expectations/ says. Arguments go to `opconform run`."""
+    session.install("torch==2.13.0")
+    install(session, "tests", extras="docs")
+    session.install(
+        "--no-deps", "mxnet==1.9.1"
+    )  # it asks for numpy 1, but only its library is used
+    session.env |= PEER_SETTINGS
+    if not session.posargs:
+        session.run("pytest", "-q", "-m", "peers", "tests/peers")
+    find = "from opnative._mxnet import installed_mxnet; print(installed_mxnet())"
+    mxnet = session.run("python", "-c", find, silent=True).strip()
+    red = []
+    for backend, expected in (("torch", "torch-cpu"), (f"mxnet:{mxnet}", "mxnet")):
+        name = backend.partition(":")[0]
+        files = f"--expect=expectations/{expected}.toml", f"--results=build/results/{name}.jsonl"
+        try:
+            session.run("opconform", "run", "--backend", backend, *files, *session.posargs)
+        except nox.command.CommandFailed:
+            red.append(name)
+    if red:
+        session.error(f"not as expected: {', '.join(red)}")
 
 
 @nox.session

@@ -147,3 +147,10 @@ def test_a_scalar_operation_may_round_through_float32_but_not_narrow_its_scalar(
     assert not misses(opref.muls, x, wide, value=0.3).size
     assert misses(opref.muls, x, narrow, value=0.3).size
     assert not misses(opref.muls, x, narrow, "narrow_value", value=0.3).size
+
+
+def test_at_the_largest_float_a_gated_activation_may_round_down_but_not_overflow():
+    x = np.float32([np.finfo(np.float32).max])
+    assert not misses(opref.gelu_v2, x, np.nextafter(x, np.float32(0))).size
+    assert misses(opref.gelu_v2, x, x * np.float32(1 - 2**-12)).size
+    assert misses(opref.gelu_v2, x, np.float32([np.inf])).size

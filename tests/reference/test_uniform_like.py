@@ -51,3 +51,15 @@ def test_native_draws_depend_on_the_seed_and_not_on_the_layout():
     assert np.array_equal(nd.random.uniform_like(x, seed=3, out=np.zeros_like(x, order="F")), first)
     assert not np.array_equal(nd.random.uniform_like(x, seed=4), first)
     assert not np.array_equal(*(nd.random.uniform_like(x, seed=None) for _ in range(2)))
+
+
+def test_the_variant_wrapping_moves_the_upper_end_to_the_lower_and_nothing_else():
+    data = np.zeros(200_000, "bfloat16")
+    call = opref.uniform_like.plan([Spec(data.shape, "bfloat16")], {})
+    plain, wrapping = (opref.uniform_like.evaluate(call, [data], v)[0] for v in (None, "wrapping"))
+    rounded = opref.uniform_like(data, seed=1)
+    wrapped = np.where(rounded == 1, data, rounded)
+    assert (plain.test(rounded), wrapping.test(wrapped)) == (None, None)
+    assert plain.test(wrapped)
+    assert wrapping.test(rounded)
+    assert wrapping.test(wrapped * wrapped)

@@ -39,6 +39,10 @@ def relu(x: Array) -> Array:
     return np.where(x <= 0, 0, x)
 
 
+def _or_relu(x: Array, *, negative_slope: float) -> Estimate:
+    return rounded_once(np.where(x <= 0, negative_slope * x if negative_slope else 0, x))
+
+
 @unary(
     "x if x > 0, else negative_slope * x",
     {-1: -0.0, -inf: nan, inf: inf},
@@ -48,6 +52,7 @@ def relu(x: Array) -> Array:
     ),
     boundaries={"x": (0,)},
     bound=ROUNDED_ONCE,
+    variants=(Variant("relu_without_slope", "A slope of 0 gives +0, even for -inf.", _or_relu),),
     example=Example(([-2, -0.5, 0, 2],), {"negative_slope": 0.1}),
 )
 def leaky_relu(x: Array, *, negative_slope: float) -> Estimate:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf, nan
 from typing import Any, Unpack
 
@@ -30,7 +31,13 @@ def _product(x: Array, gate: Array, gate_error: Array, *, limit: bool) -> Estima
     # A gate is at most 1, so an infinity can only come from an intermediate product.
     headroom = (_math.FLOAT32_MAX - np.abs(value)) / _math.U
     # x / 2 + x / 2 * erf(...) is as honest as the product, and turns -0 into +0.
-    return Estimate(value, np.minimum(error, headroom), signed_zero=False)
+    estimate = Estimate(value, np.minimum(error, headroom), signed_zero=False)
+    if not (capped := np.isfinite(value) & (error > headroom)).any():
+        return estimate
+    # Toward zero, the whole error is still allowed.
+    half = np.where(capped, error / 2, 0)
+    inward = Estimate(value - np.sign(value) * half * _math.U, half, signed_zero=False)
+    return replace(estimate, others=(inward,))
 
 
 def _gated(meaning: str, *, limit: bool = False, **details: Unpack[Details]) -> Declarer:

@@ -14,7 +14,7 @@ from opnative._mxnet import DTYPES, MXNetLibrary
 _DTYPES = {dtype.name for dtype in DTYPES}
 # How MXNet says that it lacks a dtype or a rank.
 _LACKS = re.compile(
-    r"Unknown type enum|only support|(does|do) not support|valid values are"
+    r"Unknown type enum|only support|(does not|do not|doesn't) support|valid values are"
     r"|Too many (reduction axes|broadcast dimensions)|MAX_DIM|at most \d dimensions",
     re.IGNORECASE,
 )
