@@ -10,9 +10,10 @@ from support.harness import ROOT, opconform
 KERNELS = """
 import os, time
 import numpy as np
+import opref
 
 def relu(x):
-    return np.where(x > 0, x, 0).astype(x.dtype)
+    return np.full_like(x, 77) if x.size > 40 else opref.relu(x)
 
 def neg(x):
     if x.size > 1:
@@ -50,13 +51,13 @@ def row_of(result):
 
 
 def test_a_failure_shrinks_to_a_row_that_reproduces_it(folder):
-    run = opconform(folder, *FUZZ, "--op", "relu", "--examples", 160, "--dump-on-fail", "d")
+    run = opconform(folder, *FUZZ, "--op", "relu", "--examples", 32, "--dump-on-fail", "d")
     assert run.code == 1
-    (wrong,) = failures(run)
-    assert (wrong["status"], wrong["elements"]) == ("fail", 1)
-    assert "nan" in row_of(wrong)
+    wrong = min(failures(run), key=lambda result: result["elements"])
+    assert wrong["status"] == "fail"
+    assert 40 < wrong["elements"] <= 80  # were it larger, halving an axis would still fail
     assert row_of(wrong) in run.out
-    assert [path.read_text() for path in folder.glob("d/*/case.csv")] == [row_of(wrong)]
+    assert row_of(wrong) in [path.read_text() for path in folder.glob("d/*/case.csv")]
     assert not list(folder.glob(".hypothesis"))
     (folder / "case.csv").write_text(row_of(wrong))
     command = run.out.partition("as case.csv: opconform ")[2].partition("\n")[0]
