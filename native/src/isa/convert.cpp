@@ -97,9 +97,16 @@ OPC_INLINE To convert_one(From value) {
   }
 }
 
-// The same for a vector of floats and an integer type that int32 holds.
+// The same for a vector of floats and an integer type that int32 holds. On AVX2, bytes are
+// left for `convert_four` to saturate as it packs them.
 template <class To>
 OPC_INLINE I32 saturate(F32 v) {
+#if OPC_VECTOR_BYTES == 32
+  // The instruction gives INT32_MIN for whatever does not fit, and packing saturates that in turn.
+  const auto truncate = [](F32 x) { return (I32)_mm256_cvttps_epi32(x); };
+  if constexpr (sizeof(To) == 4) return (truncate(v) ^ (v >= 0x1p31f)) & (v == v);
+  if constexpr (sizeof(To) == 1) return truncate(min(255, v)) & (v == v);
+#endif
   const F32 low = max(float(std::numeric_limits<To>::min()), v);
   if constexpr (sizeof(To) == 4) {
     return convert_lanes<int32_t>(select(v < 0x1p31f, low, 0)) | (I32)((U32)(v >= 0x1p31f) >> 1);

@@ -69,6 +69,13 @@ OPC_INLINE F32 expm1_nonpositive(F32 x) {
   return mul_add(power, expm1_reduced(minus_ln2s(x, n)), power - 1);
 }
 
+// 2^64 * e^x for x <= 0 or NaN. The factor keeps it from turning subnormal.
+OPC_INLINE F32 raised_exp(F32 x) {
+  x = max(kExpUnderflow, x);
+  const auto [n, power] = octave_of<64>(x);
+  return mul_add(expm1_reduced(minus_ln2s(x, n)), power, power);
+}
+
 // A positive finite x is m * 2^k with m between sqrt(1/2) and sqrt(2).
 struct Binade {
   F32 m, k;
@@ -115,12 +122,7 @@ OPC_INLINE F32 exp(F32 x) {
 }
 
 // A cheaper exp for x <= 0 or NaN, as in softmax. Within 2u.
-OPC_INLINE F32 exp_nonpositive(F32 x) {
-  using namespace detail;
-  x = max(kExpUnderflow, x);
-  const auto [n, power] = octave_of<64>(x);
-  return mul_add(expm1_reduced(minus_ln2s(x, n)), power, power) * 0x1p-64f;
-}
+OPC_INLINE F32 exp_nonpositive(F32 x) { return detail::raised_exp(x) * 0x1p-64f; }
 
 // Within 4u.
 OPC_INLINE F32 expm1(F32 x) {
@@ -160,8 +162,8 @@ OPC_INLINE F32 tanh(F32 x) {
 
 // Within 4u, in the left tail too.
 OPC_INLINE F32 sigmoid(F32 x) {
-  const F32 e = exp_nonpositive(-abs(x));
-  return select(x < 0, e, 1) / (1 + e);
+  const F32 e = detail::raised_exp((F32)(bits(x) | INT32_MIN));
+  return select(bits(x) < 0, e, 0x1p64f) / (0x1p64f + e);
 }
 
 // ln(1 + e^x), within 4u.
