@@ -99,8 +99,13 @@ struct LoopFor<T, F, std::index_sequence<I...>> {
   static constexpr int kInputs = sizeof...(I), kOutputs = Writer<Result>::kCount;
   static constexpr bool kPaired = std::is_same_v<T, BFloat16>;
   static constexpr int kStep = kLanesOf<V> * (kPaired ? 2 : 1);
+  static constexpr bool kReachesFar = !kIsBool<Result>;  // a vector's bools are too few to stream
 
-  __attribute__((flatten)) static void body(const void* functor, char* const* data, int64_t count) {
+  static void body(const void* functor, char* const* data, int64_t count) {
+    run(functor, data, count, Reach::kCached);
+  }
+
+  OPC_ONE_COPY static void run(const void* functor, char* const* data, int64_t count, Reach reach) {
     // Local copies tell the compiler that the stores cannot change these.
     const F f = *static_cast<const F*>(functor);
     const T* const inputs[] = {reinterpret_cast<const T*>(data[I])...};
@@ -108,16 +113,34 @@ struct LoopFor<T, F, std::index_sequence<I...>> {
     for (int i = 0; i < kOutputs; ++i) outputs[i] = data[kInputs + i];
     for (int64_t at = 0; at < count; at += kStep) {
       if constexpr (kPaired) {
-        Writer<Result>::template write<T>(outputs, at, f(load_even(inputs[I] + at)...),
-                                          f(load_odd(inputs[I] + at)...));
+        finish(inputs, outputs, at, reach, f(load_even(inputs[I] + at)...),
+               f(load_odd(inputs[I] + at)...));
       } else {
-        Writer<Result>::template write<T>(outputs, at, f(load(inputs[I] + at)...));
+        finish(inputs, outputs, at, reach, f(load(inputs[I] + at)...));
       }
     }
   }
 
+  template <class... R>
+  static OPC_INLINE void finish(const T* const* inputs, char* const* outputs, int64_t at,
+                                Reach reach, const R&... results) {
+    if (kReachesFar && __builtin_expect(reach != Reach::kCached, 0)) {
+      (__builtin_prefetch(inputs[I] + at + kAheadBytes / sizeof(T)), ...);
+      if constexpr (kOutputs == 1 && kReachesFar) {
+        if (reach == Reach::kPrefetchAndStream) {
+          char narrowed[kStep * sizeof(T)];
+          char* const buffer = narrowed;
+          Writer<Result>::template write<T>(&buffer, 0, results...);
+          return stream_bytes<sizeof narrowed>(outputs[0] + at * sizeof(T), narrowed);
+        }
+      }
+    }
+    Writer<Result>::template write<T>(outputs, at, results...);
+  }
+
   static constexpr DType kOutput = kIsBool<Result> ? kBool : kDTypeOf<T>;
-  static constexpr Loop kLoop = {body, kStep, kInputs, kOutputs, kDTypeOf<T>, kOutput};
+  static constexpr Loop kLoop = {
+      body, kStep, kInputs, kOutputs, kDTypeOf<T>, kOutput, kReachesFar ? run : nullptr};
 };
 
 // The dtypes that get a loop: the compute types, and on the fast instruction sets the 16-bit

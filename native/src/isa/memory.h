@@ -19,6 +19,24 @@ OPC_INLINE void store_bytes(void* to, V v) {
   __builtin_memcpy(to, &v, sizeof v);
 }
 
+// Stores past the caches where the CPU can. The target must be aligned to kBytes.
+template <int kBytes>
+OPC_INLINE void stream_bytes(char* to, const char* from) {
+  if constexpr (kBytes > 32) {
+    stream_bytes<32>(to, from), stream_bytes<kBytes - 32>(to + 32, from + 32);
+#if OPC_VECTOR_BYTES > 16
+  } else if constexpr (kBytes == 32) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), load_bytes<__m256i>(from));
+#endif
+#if defined(__SSE2__)
+  } else if constexpr (kBytes == 16) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to), load_bytes<__m128i>(from));
+#endif
+  } else {
+    __builtin_memcpy(to, from, kBytes);
+  }
+}
+
 using PackedHalves = Vec<uint16_t, kLanes<float>>;
 
 // GCC makes slow code of these two conversions for AVX2.

@@ -134,27 +134,18 @@ void transpose(Strided from, Strided to, int64_t rows, int64_t cols) {
   }
 }
 
+template <int kStep>
+void stream_in(char* to, const char* from, int64_t bytes) {
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < bytes; at += kStep) stream_bytes<kStep>(to + at, from + at);
+}
+
 }  // namespace
 
 void stream(char* to, const char* from, int64_t bytes) {
-#if OPC_VECTOR_BYTES > 16
-  if ((reinterpret_cast<uintptr_t>(to) | bytes) % 32 == 0) {
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < bytes; at += 32) {
-      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), load_bytes<__m256i>(from + at));
-    }
-    return;
-  }
-#endif
-#if defined(__SSE2__)
-  if ((reinterpret_cast<uintptr_t>(to) | bytes) % 16 == 0) {
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < bytes; at += 16) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), load_bytes<__m128i>(from + at));
-    }
-    return;
-  }
-#endif
+  const uintptr_t misaligned = reinterpret_cast<uintptr_t>(to) | bytes;
+  if (misaligned % kVectorBytes == 0) return stream_in<kVectorBytes>(to, from, bytes);
+  if (misaligned % 16 == 0) return stream_in<16>(to, from, bytes);
   std::memcpy(to, from, bytes);
 }
 

@@ -15,7 +15,6 @@ constexpr int64_t kBlock = 256;
 // Operands of this size in all will not stay in the last-level cache. So outputs are written past
 // it, and the rest is asked for further ahead than the hardware's own prefetching looks.
 constexpr double kUncachedBytes = 48 << 20;
-constexpr int64_t kAheadBytes = 2048;
 // Prefetches go out in bursts of this much for each input. More would stall the core.
 constexpr int64_t kBurstBytes = 512;
 // From this length, a row gains more from aligned vectors than a partial first one costs.
@@ -30,7 +29,6 @@ void repeat_first(char* buffer, int64_t count, int64_t size) {
 struct Sweep::Job {
   const void* functor;
   uint32_t streamed;
-  bool prefetched;
   char* origins[kMaxOperands];
 };
 
@@ -40,8 +38,9 @@ Sweep::Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs
     fail(OPC_ERR_INTERNAL, "the functor maps %d inputs to %d outputs, but is given %d and %d",
          loop.inputs, loop.outputs, inputs.size, outputs.size);
   }
-  threads_ =
-      int(std::min<int64_t>(plan.threads(), ceil_div(tiling_.tiles, tiling_.tiles_per_task)));
+  // A loop on whole vectors of bytes is so quick that waking a thread takes several tasks to repay.
+  const int64_t tiles_per_thread = tiling_.tiles_per_task * (loop.lanes == kVectorBytes ? 4 : 1);
+  threads_ = int(std::min<int64_t>(plan.threads(), ceil_div(tiling_.tiles, tiles_per_thread)));
   plan.reserve_temporary(tiling_.stage_bytes * threads_);
   for (int i = 0; i < tiling_.operand_count; ++i) {
     const Tiling::Operand& operand = tiling_.operands[i];
@@ -69,6 +68,7 @@ void Sweep::plan_for_main_memory() {
     }
     // What follows a short row in memory may belong to a much later tile.
     const bool by_rows = !t.packed && t.rows > 1 && t.cols * sizes_[i] <= 2 * kAheadBytes;
+    short_rows_ |= by_rows;
     ahead_[i] = by_rows ? t.operands[i].strides[1] * ceil_div(kAheadBytes, t.cols * sizes_[i])
                         : kAheadBytes;
   }
@@ -84,13 +84,11 @@ void Sweep::run(const Run& run, const void* functor) const {
   Job job = {};
   job.functor = functor;
   for (int i = 0; i < t.operand_count; ++i) job.origins[i] = run.data(t.operands[i].place);
-  // An output that is also an input is in the cache already, and such updates run best undisturbed.
+  // An output that is also an input is in the cache already.
   job.streamed = streamed_;
-  job.prefetched = uncached_;
-  for (int i = t.input_count; uncached_ && i < t.operand_count; ++i) {
+  for (int i = t.input_count; job.streamed && i < t.operand_count; ++i) {
     if (std::count(job.origins, job.origins + t.input_count, job.origins[i])) {
       job.streamed &= ~(1u << i);
-      job.prefetched = false;
     }
   }
   if (t.tiles == 1) return run_tile(job, 0, run.temporary());
@@ -141,19 +139,23 @@ void Sweep::run_tile(const Job& job, int64_t tile, char* stage) const {
 }
 
 void Sweep::run_row(const Job& job, char* const* data, int64_t count) const {
-  if (repeated_ || converted_ || job.streamed || job.prefetched)
-    return run_blocks(job, data, 0, count);
-  // Arrays tend to share their offset within a cache line, so aligning the first aligns them all.
-  const int64_t input_size = size_of(loop_.input_dtype);
+  const bool far = uncached_ && loop_.far_body && !short_rows_ && count >= kAlignedRow &&
+                   (loop_.outputs == 1 || !job.streamed);
+  if (repeated_ || converted_ || (uncached_ && !far)) return run_blocks(job, data, 0, count);
+  // Arrays tend to share their offset within a cache line, so aligning one aligns them all.
+  const int leader = far ? loop_.inputs : 0;
   const int64_t head =
-      count < kAlignedRow ? 0 : -reinterpret_cast<uintptr_t>(data[0]) % 64 / input_size;
+      count < kAlignedRow ? 0 : -reinterpret_cast<uintptr_t>(data[leader]) % 64 / sizes_[leader];
   const int64_t end = head + ((count - head) & -loop_.lanes);
   if (head > 0) run_blocks(job, data, 0, head);
   char* aligned[kMaxOperands];
-  for (int i = 0; i < tiling_.operand_count; ++i) {
-    aligned[i] = data[i] + head * size_of(loop_dtype(i));
+  for (int i = 0; i < tiling_.operand_count; ++i) aligned[i] = data[i] + head * sizes_[i];
+  if (far) {
+    const Reach reach = job.streamed ? Reach::kPrefetchAndStream : Reach::kPrefetch;
+    loop_.far_body(job.functor, aligned, end - head, reach);
+  } else {
+    loop_.body(job.functor, aligned, end - head);
   }
-  loop_.body(job.functor, aligned, end - head);
   if (end < count) run_blocks(job, data, end, count);
 }
 
@@ -169,7 +171,7 @@ void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t
     converters_[i](data[i], buffers[i], 1);
     repeat_first(buffers[i], std::min(kBlock, round_up(end - start, loop_.lanes)), input_size);
   }
-  const int64_t block = job.prefetched ? std::min(kBlock, kBurstBytes / input_size) : kBlock;
+  const int64_t block = uncached_ ? std::min(kBlock, kBurstBytes / input_size) : kBlock;
   while (start < end) {
     const bool partial = end - start < loop_.lanes;
     const int64_t count = partial ? end - start : std::min(block, (end - start) & -loop_.lanes);
@@ -180,7 +182,7 @@ void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t
       if (repeated_ >> i & 1) continue;
       const int64_t size = sizes_[i];
       here[i] = data[i] + start * size;
-      if (job.prefetched && ahead_[i]) prefetch(here[i] + ahead_[i], count * size);
+      if (ahead_[i]) prefetch(here[i] + ahead_[i], count * size);
       if (!(buffered >> i & 1)) {
         arguments[i] = here[i];
       } else if (i < inputs) {

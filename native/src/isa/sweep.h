@@ -10,6 +10,12 @@
 
 namespace opc::OPC_ISA {
 
+// How far ahead of their use inputs in main memory are asked for.
+constexpr int64_t kAheadBytes = 2048;
+
+// What a loop does about operands in main memory. Streaming needs one output, aligned to 64 bytes.
+enum class Reach { kCached, kPrefetch, kPrefetchAndStream };
+
 struct Loop {
   // `data` holds the inputs, then the outputs. `count` is a multiple of `lanes`; spare lanes of a
   // last vector hold zeros. An output may be the same array as an input.
@@ -19,6 +25,9 @@ struct Loop {
   int64_t lanes = 1;  // a power of two
   int inputs = 1, outputs = 1;
   DType input_dtype = kNoDType, output_dtype = kNoDType;
+  // Optional. Prefetching and streaming vector by vector overlaps with the arithmetic, unlike the
+  // bursts between blocks that the sweep falls back on.
+  void (*far_body)(const void* functor, char* const* data, int64_t count, Reach reach) = nullptr;
 };
 
 class Sweep {
@@ -40,7 +49,7 @@ class Sweep {
   Converter converters_[kMaxOperands];
   int64_t sizes_[kMaxOperands];       // of an element
   int64_t ahead_[kMaxOperands] = {};  // bytes from the elements in use to those to prefetch
-  bool uncached_ = false;
+  bool uncached_ = false, short_rows_ = false;
   // One bit for each operand.
   uint32_t repeated_ = 0;   // inputs with one value for a whole row
   uint32_t converted_ = 0;  // operands whose dtype is not the loop's

@@ -13,6 +13,12 @@
 #endif
 
 #define OPC_INLINE inline __attribute__((always_inline))
+// Takes in all that it calls, and is itself neither inlined nor specialised, to keep builds short.
+#if defined(__clang__)
+#define OPC_ONE_COPY __attribute__((flatten, noinline))
+#else
+#define OPC_ONE_COPY __attribute__((flatten, noinline, noclone))
+#endif
 
 // Starts the function through which a kernel file declares its operators. The library calls it
 // only once it has chosen this instruction set. A static initialiser would run on any CPU, so
