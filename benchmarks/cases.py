@@ -86,15 +86,18 @@ class Row:
         if self.op.elementwise:  # whose optional inputs PyTorch does not take
             samples.sort(key=lambda sample: -sample.shapes.count(None))
         for sample in samples:
-            case = sample_case(self.op, self.op.name, self._resized(sample), self.signature)
+            case = sample_case(self.op, self.op.name, self._adapted(sample), self.signature)
             if self.variation.axes is None or self.variation.axes == _axes(self.op, case):
                 return case
         raise LookupError(f"{self.op.name} declares no call for {self.variation.label!r}")
 
-    def _resized(self, sample: Sample) -> Sample:
-        if not self.variation.vector:
-            return sample
-        return replace(sample, shapes=(self.shape, (self.shape[1], 1), *sample.shapes[2:]))
+    def _adapted(self, sample: Sample) -> Sample:
+        if self.variation.vector:
+            return replace(sample, shapes=(self.shape, (self.shape[1], 1), *sample.shapes[2:]))
+        if "lrs" in sample.attrs:  # PyTorch's fused AdamW has one setting for all the weights
+            alike = {name: [values[0]] * len(values) for name, values in sample.attrs.items()}
+            return replace(sample, attrs=alike)
+        return sample
 
     @property
     def goal(self) -> tuple[str, float] | None:

@@ -12,6 +12,7 @@ from opconform import _data
 from opconform._case import Tensor
 from opnative._abi import NativeLibrary, Plan
 from opref._dtypes import DTYPES, Array
+from opref._slots import group
 
 # A prime, so that the rows of a matrix differ.
 DRAWN = 65_537
@@ -39,8 +40,13 @@ class Operands:
         self.inputs = list(self._dense)
         if row.variation.transposed and (first := self.inputs[0]) is not None:
             self.inputs[0] = first.reshape(first.shape[::-1]).T
+        self.aliases = dict(self.case.aliases)
+        if self.op.family == "optimizer":  # PyTorch updates the weights in place too
+            results = group(self.op.outputs, range(len(self.case.outputs)))[0]
+            weights = group(self.op.inputs, range(len(self.inputs)))[0]
+            self.aliases |= zip(np.ravel(results).tolist(), np.ravel(weights).tolist(), strict=True)
         self.outputs = [
-            _array(self.case.aliases.get(i, len(self.inputs) + i), tensor)
+            _array(self.aliases.get(i, len(self.inputs) + i), tensor)
             for i, tensor in enumerate(self.case.outputs)
         ]
         self.fill()

@@ -19,7 +19,10 @@ from timing import Timed
 
 SAMPLED = 4099
 # Both sides must compute the same function. How well they round is `opconform run`'s to judge.
-TOLERANCE = 0.02
+TOLERANCES = {"bfloat16": 0.1, "float16": 0.02}
+TOLERANCE, RANDOM_TOLERANCE = 0.001, 0.05
+# In 16 bits a few elements may fall on the other side of a step, as in floor_div.
+OUTLIERS = 0.02
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
@@ -48,7 +51,6 @@ def peer_call(operands: Operands) -> Timed:
 
 
 def _fused_adamw(tensors: Sequence[Any], attrs: Attrs) -> Timed:
-    """One kernel serves all the weights, with the first one's settings."""
     lr, eta, wd = (attrs[n] if n in attrs else attrs[f"{n}s"][0] for n in ("lr", "eta", "wd"))
     weights, grads, means, variances = (list(tensors[i::4]) for i in range(4))
     steps = [torch.tensor(1e6)] * len(weights)  # so late that no bias is left to correct
@@ -67,7 +69,7 @@ def _sample(tensor: torch.Tensor) -> Array:
 def disagreement(operands: Operands, native: Timed, peer: Timed) -> str | None:
     """Makes each call once on the same inputs, and names an output on which they differ."""
     outputs = [as_tensor(array) for array in operands.outputs]
-    if in_place := bool(operands.case.aliases):
+    if in_place := bool(operands.aliases):
         operands.fill()
     native()
     ours = [_sample(output) for output in outputs]
@@ -78,12 +80,14 @@ def disagreement(operands: Operands, native: Timed, peer: Timed) -> str | None:
             array.reshape(-1).view(np.uint8).fill(1)
     returned: Any = peer()
     results = outputs if in_place else returned if isinstance(returned, tuple) else [returned]
+    dtypes = [tensor.dtype for tensor in operands.case.tensors]
+    tolerance = max(TOLERANCES.get(dtype, TOLERANCE) for dtype in dtypes)
     for position, (mine, theirs) in enumerate(zip(ours, map(_sample, results), strict=True)):
         if operands.op.random:
+            tolerance = RANDOM_TOLERANCE
             mine, theirs = (np.array([x.mean(), x.std()]) for x in (mine, theirs))
         typical = np.median(np.abs(np.nan_to_num(mine)))
-        close = np.isclose(theirs, mine, TOLERANCE, TOLERANCE * typical, equal_nan=True)
-        # In 16 bits a few elements may fall on the other side of a step, as in floor_div.
-        if close.mean() < 1 - TOLERANCE:
+        close = np.isclose(theirs, mine, tolerance, tolerance * typical, equal_nan=True)
+        if close.mean() < 1 - OUTLIERS:
             return f"{1 - close.mean():.0%} of output {position} differs"
     return None

@@ -22,7 +22,7 @@ TURN_SECONDS = 0.006
 AGREEMENT = 1.07
 FEWEST_TURNS, MOST_TURNS = 3, 8
 # No call gets a further turn once it has had this much time.
-PATIENCE_SECONDS = 0.25
+PATIENCE_SECONDS = 0.3
 
 
 def _seconds(call: Timed, repeats: int) -> float:
@@ -48,11 +48,11 @@ def race(*calls: Timed) -> list[float]:
     turns: list[list[float]] = [[] for _ in calls]
     for done in range(1, MOST_TURNS + 1):
         for call, times in zip(calls, turns, strict=True):
-            if len(times) < 2 or sum(times) < PATIENCE_SECONDS:
+            if sum(times) < PATIENCE_SECONDS:
                 time.sleep(SETTLE_SECONDS)
                 times.append(_turn(call))
                 times.sort()
-        if done >= FEWEST_TURNS and all(times[1] < AGREEMENT * times[0] for times in turns):
+        if done >= FEWEST_TURNS and all(max(times[:2]) < AGREEMENT * times[0] for times in turns):
             break
     return [times[0] for times in turns]
 
