@@ -115,8 +115,9 @@ def _parameters(entry: Entry) -> list[nodes.Node]:
     groups: dict[str, list[tuple[str, str, str]]] = {}
     info = description.info if description else None
     if op:
-        theirs: Sequence[Sequence[TensorInfo | AttrInfo]]
-        theirs = (info.inputs, info.attrs, info.outputs) if info else ((), (), ())
+        theirs: list[Sequence[TensorInfo | AttrInfo]] = (
+            [info.inputs, info.attrs, info.outputs] if info else [(), (), ()]
+        )
         ours: Sequence[Sequence[Input | Attr | Output]] = (op.inputs, op.attrs, op.outputs)
         for title, parts, said in zip(("Input", "Attribute", "Output"), ours, theirs, strict=True):
             words = {part.name: part.description for part in said}
