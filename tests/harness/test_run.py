@@ -104,6 +104,16 @@ def test_bad_rows_and_huge_cases_do_not_stop_the_run(tmp_path):
     assert (checked.code, checked.statuses()) == (1, {"good": "ok", "huge": "ok", **bad})
 
 
+def test_the_harness_s_own_time_is_not_charged_to_the_kernel(tmp_path):
+    slow = "import time\ndef same(x):\n time.sleep(2)\n return x\n"
+    (tmp_path / "golden.py").write_text(slow + "__golden__ = {'kernel': {'same': 'same'}}")
+    (tmp_path / "kernel.py").write_text("def same(x): return x")
+    columns = "op_name,input_shapes,input_dtypes,output_shapes,output_dtypes"
+    (tmp_path / "cases.csv").write_text(f"{columns}\nsame,4,float32,4,float32\n")
+    words = ["--plugin", "golden.py", "--backend", "py:kernel.py", "--timeout", 1]
+    assert opconform(tmp_path, "run", "cases.csv", *words).code == 0
+
+
 def test_a_run_that_executes_nothing_fails(tmp_path):
     path = write_rows(tmp_path, 'big,hardtanh,"(5,)",float32')
     run = opconform(tmp_path, "run", path, "--max-elements", 4)

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import argparse
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from opconform._selection import Selection
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+_MOST_SECONDS = 7 * 24 * 3600
 COMPARISONS = ("bound", "close", "mixed", "binary", "cosine")
 
 
@@ -30,8 +30,8 @@ def count(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time above 0")
+    if not 0 < float(text) <= _MOST_SECONDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time above 0, and within a week")
     return float(text)
 
 

@@ -12,7 +12,7 @@ def death(case: Case, exit_code: int, phase: Phase, timeout: float) -> Result:
         if phase is Phase.IN_BACKEND:
             finding = Finding("timeout", f"no answer within {timeout:g} s")
             return result_of(case, Status.TIMEOUT, finding)
-        return harness_error(case, f"the harness needed over {timeout:g} s; raise --timeout")
+        return harness_error(case, "the reference or a plug-in took too long; raise --timeout")
     # A kernel that wrecks the heap may bring the process down only after it returns.
     if phase is Phase.PREPARING or (phase is Phase.CHECKING and exit_code == -signal.SIGKILL):
         return harness_error(case, f"the worker {ending(exit_code)} outside the backend")

@@ -25,6 +25,8 @@ from opconform._settings import Settings
 _DEPTH = 2
 # Loading a framework can take far longer than a case.
 _LOAD_TIMEOUT = 300.0
+# The most calls that one case makes of a slow backend.
+_CALLS = 12
 
 # How often Pebble looks for dead workers. Its default would cost a tenth of a second per crash.
 CONSTS.sleep_unit = 0.02
@@ -112,7 +114,8 @@ class Pool:
     def _start(self, batch: Batch, slot: int) -> Future[list[Result]]:
         self._progress.write(slot, 0, worker.Phase.PREPARING)
         # The worker's own alarm comes first, unless the backend has disabled it.
-        backstop = self._settings.timeout * batch.size + _LOAD_TIMEOUT
+        per_case = worker.harness_limit(batch, self._settings) + _CALLS * self._settings.timeout
+        backstop = per_case * batch.size + _LOAD_TIMEOUT
         return self._pool.schedule(
             worker.run_batch, [batch, self._settings, slot], timeout=backstop
         )

@@ -20,6 +20,9 @@ from opconform._runner.batch import Batch
 from opconform._runner.devices import Seats
 from opconform._settings import Settings
 
+_HARNESS_SECONDS = 30
+_SLOWEST_BYTES_PER_SECOND = 5e6
+
 
 class Phase(IntEnum):
     """How far a case has come, so that a death is blamed on the right side."""
@@ -61,16 +64,22 @@ def describe(settings: Settings) -> str:
     return _backend(settings.backend).describe()
 
 
+def harness_limit(batch: Batch, settings: Settings) -> float:
+    """Seconds for drawing or judging one case, which grow with its size and not with the kernel."""
+    return settings.timeout + _HARNESS_SECONDS + batch.footprint / _SLOWEST_BYTES_PER_SECOND
+
+
 def run_batch(batch: Batch, settings: Settings, slot: int) -> list[Result]:
     backend = _backend(settings.backend)
     results = []
     # The alarm's default action ends the process even inside a call that holds the GIL.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    own_limit = harness_limit(batch, settings)
     try:
-        with _watching(backend, slot):
+        with _watching(backend, slot, settings.timeout, own_limit):
             for index, case in enumerate(batch.cases()):
                 _progress.write(slot, index, Phase.PREPARING)
-                signal.setitimer(signal.ITIMER_REAL, settings.timeout)
+                signal.setitimer(signal.ITIMER_REAL, own_limit)
                 results.append(_run_case(case, backend, settings))
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -104,14 +113,16 @@ def _run_case(case: Case, backend: Backend, settings: Settings) -> Result:
 
 
 @contextlib.contextmanager
-def _watching(backend: Backend, slot: int) -> Iterator[None]:
+def _watching(backend: Backend, slot: int, timeout: float, own_limit: float) -> Iterator[None]:
     run = backend.run
 
     def watched(call: Invocation) -> None:
         _progress.advance(slot, Phase.IN_BACKEND)
+        signal.setitimer(signal.ITIMER_REAL, timeout)
         try:
             run(call)
         finally:
+            signal.setitimer(signal.ITIMER_REAL, own_limit)
             _progress.advance(slot, Phase.CHECKING)
 
     vars(backend)["run"] = watched
