@@ -101,7 +101,7 @@ def test_without_pytorch_there_is_one_line(tmp_path):
     done = opconform(tmp_path, "run", "--op", "neg", "--backend", "torch", "--jobs", 1)
     assert done.code == 2
     assert done.err.count("\n") == 1
-    assert "pip install" in done.err
+    assert "PyTorch is not installed" in done.err
 
 
 def test_mxnet_runs_dense_tensors_only():
