@@ -8,6 +8,7 @@ import numpy as np
 
 from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
 from opconform._modules import import_file, located
+from opref._parts import Output
 from opref._slots import group
 
 
@@ -36,9 +37,13 @@ class PythonBackend(Backend):
         except NotImplementedError as error:
             raise Unsupported(str(error) or f"{call.op.name} does not implement this") from None
         except Exception as error:
-            raise Rejected(located(error, self._path), getattr(error, "status", None)) from None
+            message = located(error, self._path) + _advice(call, parameters)
+            raise Rejected(message, getattr(error, "status", None)) from None
         if "out" not in parameters:
-            _store(call, returned)
+            try:
+                _store(call, returned)
+            except Rejected as error:
+                raise Rejected(f"{error}{_advice(call, parameters)}") from None
 
 
 def _parameters(function: Any) -> dict[str, inspect.Parameter]:
@@ -57,16 +62,45 @@ def _keywords(call: Invocation, parameters: dict[str, inspect.Parameter]) -> dic
     return {name: value for name, value in call.attrs.items() if name in parameters}
 
 
+def _advice(call: Invocation, parameters: dict[str, inspect.Parameter]) -> str:
+    """Names the conventions that habit gets wrong, since such a call fails far from its cause."""
+    lists = [part.name for part in call.op.inputs if part.many]
+    if lists and any(p.kind is p.VAR_POSITIONAL for p in parameters.values()):
+        return f" (the list {lists[0]} arrives as one argument, not spread over *args)"
+    if "out" in parameters and len(call.op.outputs) > 1:
+        return f" (out is the tuple of {', '.join(part.name for part in call.op.outputs)})"
+    return ""
+
+
+def _due(call: Invocation, returned: Any) -> list[tuple[Output, Any]]:
+    """The outputs that the function returns. State that it updates in place may be left out."""
+    every = list(zip(call.op.outputs, group(call.op.outputs, call.outputs), strict=True))
+    fresh = [
+        (part, slot)
+        for part, slot in every
+        if not part.updates or any(b not in call.inputs for b in (slot if part.many else [slot]))
+    ]
+    return every if len(_slots(returned, every)) == len(every) else fresh
+
+
+def _slots(returned: Any, due: list[tuple[Output, Any]]) -> list[Any]:
+    """One item for each output. A sequence of arrays is one item where a list is due first."""
+    if not isinstance(returned, list | tuple):
+        return [] if returned is None else [returned]
+    if due and due[0][0].many:
+        return list(returned) if returned and isinstance(returned[0], list | tuple) else [returned]
+    return list(returned) if isinstance(returned, tuple) or len(due) > 1 else [returned]
+
+
 def _store(call: Invocation, returned: Any) -> None:
     """Copy the results into the guarded outputs, converting and broadcasting nothing."""
-    parts = call.op.outputs
-    nested = isinstance(returned, tuple) or (isinstance(returned, list) and len(parts) > 1)
-    slots = list(returned) if nested and (len(parts) > 1 or not parts[0].many) else [returned]
-    if returned is None or len(slots) != len(parts):
-        names = ", ".join(part.name for part in parts)
+    outputs = _due(call, returned)
+    slots = _slots(returned, outputs)
+    if len(slots) != len(outputs):
+        names = ", ".join(part.name for part in call.op.outputs)
         raise Rejected(f"the function must return {names}, or take `out` and fill it")
     copies = []  # a result may be a view of an input that an earlier output replaces
-    for part, slot, wanted in zip(parts, slots, group(parts, call.outputs), strict=True):
+    for (part, wanted), slot in zip(outputs, slots, strict=True):
         if part.many and (not isinstance(slot, list | tuple) or len(slot) != len(wanted)):
             raise Rejected(f"{part.name} must be a list of {len(wanted)} arrays")
         for value, buffer in zip(slot, wanted, strict=True) if part.many else [(slot, wanted)]:
