@@ -1,10 +1,13 @@
 """`opconform fuzz` on kernels with planted faults."""
 
 import shlex
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from opconform._cli import main
+from opconform._fuzz.search import Round
 from support.harness import ROOT, opconform
 
 KERNELS = """
@@ -95,3 +98,19 @@ def test_a_backend_that_runs_nothing_fails_and_a_wrong_name_is_refused(folder, c
     assert "no case was executed" in run.err
     assert main(["fuzz", "--op", "rellu"]) == 2
     assert "did you mean relu?" in capsys.readouterr().err
+
+
+def test_a_first_draw_that_outlasts_the_search_is_still_run(folder, monkeypatch):
+    draw, clock, late = Round.cases, time.monotonic, []
+
+    def slow(self):
+        late.append(1000)
+        return draw(self)
+
+    monkeypatch.setattr(Round, "cases", slow)
+    for module in ("session", "bench"):
+        stopwatch = SimpleNamespace(monotonic=lambda: clock() + sum(late))
+        monkeypatch.setattr(f"opconform._fuzz.{module}.time", stopwatch)
+    monkeypatch.chdir(folder)
+    (folder / "kernels.py").write_text("def neg(x):\n    return -x\n")
+    assert main([*FUZZ, "--op", "neg", "--max-elements", "8"]) == 0

@@ -152,6 +152,8 @@ class _Search:
         self._drawn[op.name] += size
         batch = Round(cases(op, plan.max_elements, seed), f"{seed}/{op.name}/{drawn}", size)
         fresh = {case.id: case for case in batch.cases() if case.id not in self._seen}
+        if not self._seen:  # the first draw loads Hypothesis, which can outlast a short search
+            deadline = time.monotonic() + plan.seconds
         self._seen.update(fresh)
         results = {result.id: result for result in self._bench.many(fresh.values(), deadline)}
         self._supported.update(r.op for r in results.values() if r.status in EXECUTED)
