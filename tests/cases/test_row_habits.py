@@ -97,3 +97,19 @@ def test_functions_that_only_a_row_can_name(tmp_path):
     run = opconform(tmp_path, "run", "rows.csv")
     assert list(run.statuses().values()) == ["pass"] * 9, run.out
     assert "warning" not in run.out + run.err
+
+
+@pytest.mark.parametrize(
+    ("written", "shape"), [("33x65", (33, 65)), ("2 X 3 \u00d7 4", (2, 3, 4)), ("0x5", (0, 5))]
+)
+def test_a_shape_as_ids_write_it(read, written, shape):
+    assert read.case(input_shapes=written).inputs[0].shape == shape
+
+
+@pytest.mark.parametrize("written", ["torch.float16", "(np.float16, 'numpy.float16')"])
+def test_a_dtype_with_its_package(read, written):
+    assert [tensor.dtype for tensor in read.case(input_dtypes=written).inputs] == ["float16"] * 2
+
+
+def test_attributes_as_keywords_are_shown_the_dict(read):
+    assert "expected a dict such as" in read.failure(attributes="min_val=0.5")

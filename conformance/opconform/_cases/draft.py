@@ -103,7 +103,8 @@ def _complete(row: Row, part: Input, draft: Draft, dtype: str) -> Spec:
             cause = f"{values.array.size} values cannot fill input {part.name} of shape {shape}"
             raise Problem(cause, "attributes")
     elif shape is None or part.const:
-        raise Problem(f"the value of input {part.name} must be given", "attributes")
+        cause = f"the value of input {part.name} must be given, as in {{'{part.name}': ...}}"
+        raise Problem(cause, "attributes")
     else:
         draft.source = _range(row, part, draft.range, dtype)
     return Spec(shape, dtype, _const(part, draft.source, shape, dtype) if part.const else None)

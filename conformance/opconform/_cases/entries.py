@@ -23,6 +23,8 @@ _cached = functools.lru_cache(512)
 _SIZE = "(?:0|[1-9][0-9]{0,17})"
 _PLAIN_SHAPE = rf"\((?:{_SIZE}, ?){{1,16}}{_SIZE}?\)"
 _PLAIN_SHAPES = re.compile(rf"\((?:{_PLAIN_SHAPE}, ?){{1,64}}(?:{_PLAIN_SHAPE})?\)")
+_CROSSED = re.compile(rf"{_SIZE}(?: ?[xX\u00d7] ?{_SIZE})+")  # 33x65, as ids write a shape
+_PACKAGE = re.compile(r"\b(?:torch|numpy|np)\.")
 
 
 def _entries(value: Any, convert: Callable[[Any], Any], *, flat: bool = False) -> Entries:
@@ -110,6 +112,8 @@ def shapes(text: str) -> Entries:
     if _PLAIN_SHAPES.fullmatch(text):  # shapes seldom recur, so the cache cannot save the parsing
         groups = text[1:].replace(",", " ").replace("(", " ").split(")")[:-2]
         return tuple([tuple(map(int, group.split())) for group in groups])
+    if _CROSSED.fullmatch(text):
+        return (_shape(tuple(map(int, re.findall("[0-9]+", text)))),)
     return _entries(_lone(evaluate(text)), _shape, flat=True)
 
 
@@ -126,7 +130,7 @@ def integers(text: str) -> Entries:
 
 @_cached
 def words(text: str) -> Entries:
-    return _entries(evaluate(text, bool), _string)
+    return _entries(evaluate(_PACKAGE.sub("", text), bool), _string)
 
 
 @_cached
@@ -160,7 +164,8 @@ def tolerances(text: str) -> Entries:
 
 @_cached
 def attributes(text: str) -> Mapping[str, Any]:
-    value = evaluate(text, lambda word: word.lower() in dtypes.NAMES, signed_zero=True)
+    keywords = re.match(r"\w+ *[=:]", text)  # axis=1 is no expression, and would say only that
+    value = keywords or evaluate(text, lambda word: word.lower() in dtypes.NAMES, signed_zero=True)
     if value in (None, ()):
         return {}
     if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
