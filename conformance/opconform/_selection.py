@@ -61,7 +61,11 @@ class Selection:
                 if name.startswith(PREFIX)
                 else read_cases(self._paths, operators, note=lambda _: None)
             )
-            raise UsageError(f"--case {name}: no such case{hint(name, (x.id for x in others))}")
+            ids = [item.id for item in others]
+            # The name of a matrix row is only the start of its cases' ids.
+            under = next((x for x in ids if x.startswith(f"{name.rstrip('/*')}/")), None)
+            advice = f"; give a whole id, such as {under}" if under else hint(name, ids)
+            raise UsageError(f"--case {name}: no such case{advice}")
 
     @property
     def filters(self) -> dict[str, object]:
@@ -80,10 +84,12 @@ class Selection:
     def _validate(self, operators: Mapping[str, Operator]) -> None:
         for path in self.paths:
             if not path.exists():
-                raise UsageError(f"{path}: no such file or folder")
+                advice = f"; did you mean --op {path}?" * (str(path) in operators)
+                raise UsageError(f"{path}: no such file or folder{advice}")
         for name in self.ops:
             if name not in operators and not (self.plugin and self.paths):
-                raise UsageError(f"--op {name}: no such operator{hint(name, operators)}")
+                advice = "; repeat --op for each" if "," in name else hint(name, operators)
+                raise UsageError(f"--op {name}: no such operator{advice}")
         if self.probes == "only" and self.paths:
             raise UsageError("--probes only runs no rows, so it takes no PATH")
         if self.probes == "none" and self.opt_in:

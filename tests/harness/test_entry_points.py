@@ -69,3 +69,17 @@ def test_one_line_says_why_a_backend_does_not_load(run, name, cause):
     assert done.code == 2
     assert len(done.err.splitlines()) == 1
     assert cause in done.err
+
+
+def test_the_version_is_printed(tmp_path):
+    run = opconform(tmp_path, "--version", results=False)
+    assert (run.code, run.out.split()[0], len(run.out.split())) == (0, "opconform", 2)
+
+
+def test_the_name_of_a_matrix_row_leads_to_an_id(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "testcase_name,op_name,input_shapes,input_dtypes\nrow,relu,3|4,float32"
+    )
+    run = opconform(tmp_path, "run", "a.csv", "--case", "row")
+    assert run.code == 2
+    assert "such as row/3/float32" in run.err

@@ -124,6 +124,9 @@ def test_a_run_that_executes_nothing_fails(tmp_path):
     ("words", "text"),
     [
         (["missing.csv"], "no such file"),
+        (["relu"], "did you mean --op relu?"),
+        (["--op", "relu,neg"], "repeat --op"),
+        (["cases.csv", "--backend", "mine.py"], "did you mean py:mine.py?"),
         (["cases.csv", "--backend", "cpux"], "did you mean cpu?"),
         (["cases.csv", "--backend", "lib:cases.csv"], "cannot load backend"),
         (["cases.csv", "--backend", "lib"], "lib:FILE.so"),

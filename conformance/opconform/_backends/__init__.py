@@ -46,5 +46,7 @@ def _registered(name: str) -> tuple[str, str]:
         others = sorted(points.names - _BUILT_IN.keys())
         known = ", ".join([*(usage for _, usage in _BUILT_IN.values()), *others])
         suggestion = hint(name, [*_BUILT_IN, *others])
+        if name.endswith((".py", ".so")):
+            suggestion = f"; did you mean {'py' if name.endswith('.py') else 'lib'}:{name}?"
         raise UsageError(f"unknown backend {name!r} (there are {known}){suggestion}")
     return targets[0], f"{name}[:ARGUMENT]"

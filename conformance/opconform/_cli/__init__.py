@@ -28,8 +28,19 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 
+class _Version(argparse.Action):
+    """Looks the release up only when asked, since that is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from opconform._report.results_file import version
+
+        print(f"opconform {version()}")
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="opconform", description="Judge tensor kernels against a reference.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the release and exit")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in (run, check, fuzz, expect, ops, new_op, golden, merge, report, docs, aclnn_home):
         module.add_to(commands)

@@ -97,7 +97,7 @@ class ResultsFile:
 
 def stamped(header: Mapping[str, Any]) -> dict[str, Any]:
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    return {"format": FORMAT, "version": _version(), "started": started, **header}
+    return {"format": FORMAT, "version": version(), "started": started, **header}
 
 
 def read_results(path: Path) -> Stored:
@@ -183,7 +183,7 @@ def _lock(file: BinaryIO, path: Path) -> None:
         pass
 
 
-def _version() -> str:
+def version() -> str:
     from importlib import metadata
 
     try:
