@@ -88,6 +88,8 @@ class Selection:
                 raise UsageError(f"{path}: no such file or folder{advice}")
         for name in self.ops:
             if name not in operators and not (self.plugin and self.paths):
+                if name in catalogue(self.plugin).goldens:
+                    raise UsageError(f"--op {name}: a golden plug-in has no probes; name its rows")
                 advice = "; repeat --op for each" if "," in name else hint(name, operators)
                 raise UsageError(f"--op {name}: no such operator{advice}")
         if self.probes == "only" and self.paths:

@@ -40,6 +40,11 @@ class Attr:
     samples: tuple[Any, ...] = ()
     aliases: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            kinds = ", ".join(map(repr, _KINDS))
+            raise ValueError(f"the kind of attribute {self.name} must be one of {kinds}")
+
     def coerce(self, value: object) -> Any:
         """The value as the kernel receives it."""
         convert, wanted = _KINDS[self.kind]

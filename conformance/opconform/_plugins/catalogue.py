@@ -57,7 +57,7 @@ class Catalogue:
 
     def fallback(self, row: Outline) -> GoldenRow | None:
         """The golden plug-in for a row that names no declared operator."""
-        row = dataclasses.replace(row, name=spelled_as(row.name, self._goldens) or row.name)
+        row = dataclasses.replace(row, name=spelled_as(row.name, self.goldens) or row.name)
         spec, golden = self._spec(row.name), self._function("__golden__", row)
         if spec or golden:
             return golden_row(row, spec, golden, self._function("__input__", row))
@@ -71,7 +71,7 @@ class Catalogue:
         return case.plugin.bind(case, seed) if case.plugin else (case, self.operators[case.op])
 
     @functools.cached_property
-    def _goldens(self) -> set[str]:
+    def goldens(self) -> set[str]:
         """The names that the tables have for kernel rows."""
         return {
             str(name)

@@ -19,7 +19,5 @@ def describe(op: Operator) -> str:
         "Error bound": textwrap.fill(op.bound or "None: results are correctly rounded.", 96),
     }
     body = [f"{title}\n{textwrap.indent(text, '  ')}" for title, text in sections.items() if text]
-    return (
-        "\n\n".join([f"{op.name}({inputs}{attrs and '; ' + attrs}) -> {outputs}", op.doc, *body])
-        + "\n"
-    )
+    head = f"{op.name}({inputs}{attrs and '; ' + attrs}) -> {outputs}"
+    return "\n\n".join(filter(None, [head, op.doc, *body])) + "\n"

@@ -26,6 +26,8 @@ def elementwise(
     All tensors share one of `dtypes`, except that outputs have the dtype `result` if it is given.
     `signatures` adds other combinations. Inputs share a shape unless `broadcast` is set.
     """
+    if any(map(callable, inputs)):
+        raise TypeError('name the inputs, as in @elementwise("x")')
     ins = [Input(part) if isinstance(part, str) else part for part in inputs]
     outs = [Output(part) if isinstance(part, str) else part for part in outputs]
     alike = [Signature((dtype,) * len(ins), (result or dtype,) * len(outs)) for dtype in dtypes]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 import numpy as np
 
 from opref._attrs import Attr
-from opref._dtypes import Shape
+from opref._dtypes import DTYPES, Shape
 from opref._operator import Operator
 from opref._parts import (
     Boundary,
@@ -57,6 +57,11 @@ def operator(
     **details: Unpack[Details],
 ) -> Declarer:
     """Declare an operator that fits no family. The function gives it its name and prose."""
+    for dtype in (name for each in signatures for name in (*each.inputs, *each.outputs)):
+        if dtype not in DTYPES:
+            raise ValueError(f"{dtype!r} is not a dtype's name; there are {', '.join(DTYPES)}")
+    if roundings := details.get("roundings"):
+        details.setdefault("bound", f"{roundings:g} * u * abs(result), from counting roundings.")
 
     def declare(function: Callable[..., Any]) -> Operator:
         return Operator(
