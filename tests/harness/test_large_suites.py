@@ -119,7 +119,9 @@ def test_shards_merge_into_the_whole_run_and_failures_rerun(folder):
     partial = opconform(folder, "merge", "1.jsonl")
     assert partial.code == 1
     assert "is a shard missing?" in partial.err
-    assert opconform(folder, "merge", "1.jsonl", "2.jsonl").statuses() == EXPECTED
+    merged = opconform(folder, "merge", "1.jsonl", "2.jsonl")
+    assert merged.statuses() == EXPECTED
+    assert "rerun: opconform run cases.csv --case" in merged.out
     (folder / "results.jsonl").rename(folder / "all.jsonl")
     again = opconform(folder, "run", "--rerun-failed", "all.jsonl")
     assert again.statuses() == {name: s for name, s in EXPECTED.items() if s != "pass"}

@@ -17,6 +17,7 @@ def _merge(args: argparse.Namespace) -> int:
     """Join the results of shards or reruns. For a case in several files, the last one wins."""
     from opconform._report.publish import publish
     from opconform._report.results_file import differences, read_results
+    from opconform._report.runs import Run
     from opconform._runner.session import exit_code
 
     first, *others = map(read_results, args.files)
@@ -29,7 +30,7 @@ def _merge(args: argparse.Namespace) -> int:
     due = first.header.get("suite_cases", len(results))
     runtimes = dict.fromkeys(str(stored.header.get("runtime", "")) for stored in (first, *others))
     header = {**first.header, "runtime": "; ".join(runtimes), "shard": "1/1", "cases": due}
-    publish(results, args.results, header)
+    publish(results, args.results, header, Run.of(header, ()).rerun)
     if len(results) < due:
         options.note(f"{due - len(results)} of {due} cases have no result: is a shard missing?")
         return 1

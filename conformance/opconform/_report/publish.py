@@ -1,6 +1,6 @@
 """Reports results that are all at hand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,14 @@ from opconform._report.terminal import Terminal
 from opconform._result import BAD, Result
 
 
-def publish(results: Sequence[Result], path: Path | None, header: Mapping[str, Any]) -> bool:
+def publish(
+    results: Sequence[Result],
+    path: Path | None,
+    header: Mapping[str, Any],
+    rerun: Callable[[Result], str] | None = None,
+) -> bool:
     """Print the results and write them to `path`, if any. Returns whether one of them is bad."""
-    with ResultsFile(path, header) as file, Terminal(len(results)) as terminal:
+    with ResultsFile(path, header) as file, Terminal(len(results), rerun) as terminal:
         for result in results:
             file.write(result)
             terminal.add(result)

@@ -136,8 +136,9 @@ class Terminal:
             for finding in result.findings
             if finding.kind != "warning"
         ]
-        if self._rerun and (result.status in EXECUTED or result.status is Status.ERROR):
-            lines.append(f"rerun: {self._rerun(result)}")
+        ran = result.status in EXECUTED or result.status is Status.ERROR
+        if ran and self._rerun and (command := self._rerun(result)):
+            lines.append(f"rerun: {command}")
         self.say(textwrap.indent("\n".join(lines), "  "))
 
     def _advance(self) -> None:
