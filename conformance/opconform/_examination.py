@@ -55,6 +55,8 @@ def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> E
         return _valid_call(case, op, backend, settings)
     except Rejected as error:
         message = f"a valid call failed: {error}"
+        if error.status == 161002:
+            message += "; if the kernel lacks the dtype, answer 561003 or say so in --expect"
         return Evidence([Finding("rejected", message, {"status": error.status})])
 
 

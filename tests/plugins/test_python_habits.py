@@ -25,6 +25,14 @@ def multi_adamw_update(weights, grads, means, variances, rescale_grad, **attrs):
 def mp_adamw_update(weight, grad, mean, var, weight32, rescale_grad, out, **attrs):
     out[...] = weight
 
+def neg(x):
+    raise SystemExit(3)
+
+def sign(x):
+    error = ValueError("expected float32")
+    error.status = 161002
+    raise error
+
 def concat_d(*x, concat_dim):
     return np.concatenate(x, concat_dim)
 """
@@ -34,6 +42,8 @@ stale;adamw_update;(5,);float32;{'lr':0.1,'eta':1}
 three;multi_adamw_update;(((4,),(4,),(4,)),);float32;{'lrs':[1]*3,'wds':[0]*3,'etas':[1]*3}
 whole;multi_adamw_update;(((5,),(4,),(4,)),);float32;{'lrs':[1]*3,'wds':[0]*3,'etas':[1]*3}
 tuple;mp_adamw_update;(4,);float16;{'lr':0.1,'eta':1}
+exits;neg;(4,);float32;
+lacks;sign;(4,);float16;
 spread;concat_d;(((4,),(4,)),);float32;{'concat_dim':0}
 """
 
@@ -55,8 +65,13 @@ def test_state_that_is_neither_fails(run):
     assert "new_mean" in run.results["stale"]["findings"][0]["message"]
 
 
+def test_exiting_is_the_kernels_fault(run):
+    assert run.statuses()["exits"] == "fail"
+
+
 @pytest.mark.parametrize(
-    ("name", "advice"), [("tuple", "out is the tuple of"), ("spread", "arrives as one argument")]
+    ("name", "advice"),
+    [("tuple", "out is the tuple of"), ("spread", "as one argument"), ("lacks", "answer 561003")],
 )
 def test_a_mistaken_convention_is_named(run, name, advice):
     assert run.statuses()[name] == "fail"

@@ -36,7 +36,7 @@ class PythonBackend(Backend):
                 returned = function(*group(call.op.inputs, arrays), **keywords)
         except NotImplementedError as error:
             raise Unsupported(str(error) or f"{call.op.name} does not implement this") from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             message = located(error, self._path) + _advice(call, parameters)
             raise Rejected(message, getattr(error, "status", None)) from None
         if "out" not in parameters:
