@@ -10,7 +10,7 @@ __all__: list[str] = []
 _VALUES = {
     "backend": ("NAME", "as for `opconform run` (default cpu)"),
     "seed": ("N", "for the data (default 0)"),
-    "timeout": ("SECONDS", "per case (default 60)"),
+    "timeout": ("SECONDS", "for each call (default 60)"),
     "compare": ("MODE", "bound (default), close, mixed, binary or cosine"),
     "expect": ("FILE", "the backend's known failures and profile"),
     "soc": ("CHIP", "the chip, for soc_series and for the expectations"),

@@ -20,7 +20,13 @@ def add_to(commands: options.Commands) -> None:
     options.add_expect(parser)
     add("--soc", metavar="CHIP", help="the chip, for --expect")
     options.add_seed(parser)
-    add("--timeout", type=seconds, default=10.0, metavar="SECONDS", help="per case (default 10)")
+    add(
+        "--timeout",
+        type=seconds,
+        default=10.0,
+        metavar="SECONDS",
+        help="for each call (default 10)",
+    )
     add("--jobs", type=count, metavar="N", help="worker processes (default: one per CPU)")
     options.add_results(parser)
     options.add_dumps(parser)

@@ -34,7 +34,7 @@ def add_to(commands: options.Commands) -> None:
     options.add_expect(parser)
     options.add_seed(parser)
     options.add_compare(parser)
-    add("--timeout", type=options.seconds, metavar="SECONDS", help="per case (default 60)")
+    add("--timeout", type=options.seconds, metavar="SECONDS", help="for each call (default 60)")
     options.add_results(parser)
     options.add_dumps(parser)
     options.add_reports(parser)
