@@ -134,7 +134,7 @@ def package(session: nox.Session) -> None:
         session.run("pip", "uninstall", "-qy", "opconform", silent=True)
         session.install(str(source))
         with tempfile.TemporaryDirectory() as elsewhere, session.chdir(elsewhere):
-            session.run("opconform", "run", "--op", "hardtanh_grad", "--op", "reduce_sum")
+            session.run("opconform", "run", "--op", "reduce_sum", "--html", "report.html")
             session.run("opconform", "run", "--op", "hardtanh_grad", "--backend", "aclnn-cpu")
             session.run("opconform", "new-op", "my_gate", silent=True)
             own = ("--plugin", "my_gate", "--backend", "py:my_gate/kernel.py")
@@ -146,9 +146,8 @@ def peers(session: nox.Session) -> None:
     """PyTorch and MXNet must fail as expectations/ says. Arguments go to `opconform run`."""
     session.install("torch==2.13.0")
     install(session, "tests", extras="docs")
-    session.install(
-        "--no-deps", "mxnet==1.9.1"
-    )  # it asks for numpy 1, but only its library is used
+    # It asks for numpy 1, but only its library is used.
+    session.install("--no-deps", "mxnet==1.9.1")
     session.env |= PEER_SETTINGS
     if not session.posargs:
         session.run("pytest", "-q", "-m", "peers", "tests/peers")
