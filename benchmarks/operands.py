@@ -59,6 +59,8 @@ class Operands:
                 continue
             shape = tensor.shape if tensor.size <= DRAWN else (DRAWN,)
             values, flat = tensor.source.draw(shape, tensor.dtype, rng).ravel(), array.reshape(-1)
+            if self.op.name == "reduce_prod":  # a long product of other values would underflow
+                values = values if tensor.fixed else np.where(values < 0, -1, 1)
             whole = tensor.size - tensor.size % math.prod(shape)
             flat[:whole].reshape(-1, values.size)[...] = values
             flat[whole:] = values[: tensor.size - whole]

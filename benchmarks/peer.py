@@ -82,12 +82,13 @@ def disagreement(operands: Operands, native: Timed, peer: Timed) -> str | None:
     results = outputs if in_place else returned if isinstance(returned, tuple) else [returned]
     dtypes = [tensor.dtype for tensor in operands.case.tensors]
     tolerance = max(TOLERANCES.get(dtype, TOLERANCE) for dtype in dtypes)
+    step = 2**-24 if "float16" in dtypes else 0  # between subnormals, where mse_loss_grad ends up
     for position, (mine, theirs) in enumerate(zip(ours, map(_sample, results), strict=True)):
         if operands.op.random:
             tolerance = RANDOM_TOLERANCE
             mine, theirs = (np.array([x.mean(), x.std()]) for x in (mine, theirs))
         typical = np.median(np.abs(np.nan_to_num(mine)))
-        close = np.isclose(theirs, mine, tolerance, tolerance * typical, equal_nan=True)
+        close = np.isclose(theirs, mine, tolerance, tolerance * typical + step, equal_nan=True)
         if close.mean() < 1 - OUTLIERS:
             return f"{1 - close.mean():.0%} of output {position} differs"
     return None
