@@ -33,6 +33,9 @@ def sign(x):
     error.status = 161002
     raise error
 
+def add_n(x):
+    return opref.add_n(x)
+
 def concat_d(*x, concat_dim):
     return np.concatenate(x, concat_dim)
 """
@@ -44,6 +47,7 @@ whole;multi_adamw_update;(((5,),(4,),(4,)),);float32;{'lrs':[1]*3,'wds':[0]*3,'e
 tuple;mp_adamw_update;(4,);float16;{'lr':0.1,'eta':1}
 exits;neg;(4,);float32;
 lacks;sign;(4,);float16;
+counted;add_n;(((4,),(4,)),);float32;{'N':2}
 spread;concat_d;(((4,),(4,)),);float32;{'concat_dim':0}
 """
 
@@ -63,6 +67,10 @@ def test_state_may_be_updated_in_place_or_returned(run):
 def test_state_that_is_neither_fails(run):
     assert run.statuses()["stale"] == "fail"
     assert "new_mean" in run.results["stale"]["findings"][0]["message"]
+
+
+def test_the_length_of_a_list_needs_no_parameter(run):
+    assert run.statuses()["counted"] == "pass"
 
 
 def test_exiting_is_the_kernels_fault(run):

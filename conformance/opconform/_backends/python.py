@@ -57,7 +57,9 @@ def _keywords(call: Invocation, parameters: dict[str, inspect.Parameter]) -> dic
     """A function may leave out the attributes that it supports at their defaults only."""
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return dict(call.attrs)
-    if missing := call.changed_attrs() - parameters.keys():
+    # CANN passes the length of a list as N, which a Python list knows itself.
+    count = {"N"} if any(part.many for part in call.op.inputs) else set()
+    if missing := call.changed_attrs() - parameters.keys() - count:
         raise Unsupported(f"the function {call.op.name} has no parameter {min(missing)}")
     return {name: value for name, value in call.attrs.items() if name in parameters}
 
