@@ -166,3 +166,11 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
                 shown += chunk
     assert b"0/2" in shown
     assert b"2 pass in" in shown
+
+
+def test_cases_over_max_elements_are_counted_as_one_reason(tmp_path):
+    (tmp_path / "a.csv").write_text("op_name,input_shapes,input_dtypes\nrelu,2|5|6|7,float32")
+    run = opconform(tmp_path, "run", "a.csv", "--max-elements", 4, "--jobs", 1)
+    assert "3 skipped: a tensor is over --max-elements 4" in run.out
+    messages = [f["message"] for result in run.results.values() for f in result["findings"]]
+    assert "a tensor has 7 elements, over --max-elements 4" in messages

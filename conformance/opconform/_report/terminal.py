@@ -114,7 +114,7 @@ class Terminal:
         elif result.status in BAD:
             self._collect(result)
         elif result.status in (Status.SKIPPED, Status.UNSUPPORTED) and result.findings:
-            reason = result.findings[0].message.removeprefix(f"{result.file}:{result.line}: ")
+            reason = summary(result.findings[0]).removeprefix(f"{result.file}:{result.line}: ")
             self._not_run[f"{result.status}: {reason}"] += 1
         self._advance()
 
@@ -124,8 +124,8 @@ class Terminal:
             self._groups[key] = _Group(result)
             if self.counts.total() != self._total:
                 first = cause_of(result) or next(iter(result.findings), None)
-                summary = first.message.partition("\n")[0] if first else ""
-                self.say(f"first {result.status}: {result.id}: {summary}", "red")
+                start = first.message.partition("\n")[0] if first else ""
+                self.say(f"first {result.status}: {result.id}: {start}", "red")
         self._groups[key].add(result)
 
     def _failure(self, result: Result) -> None:
@@ -150,6 +150,11 @@ class Terminal:
 
     def _tally(self) -> str:
         return ", ".join(f"{self.counts[s]} {s}" for s in Status if self.counts[s])
+
+
+def summary(finding: Finding) -> str:
+    """The message, less what would keep cases with one reason from being counted together."""
+    return str(finding.detail.get("summary", finding.message))
 
 
 def title(finding: Finding) -> str:

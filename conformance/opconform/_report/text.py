@@ -1,7 +1,7 @@
 """The words that every kind of report uses for a result."""
 
 from opconform._diagnosis import cause_of
-from opconform._report.terminal import printable, title
+from opconform._report.terminal import printable, summary, title
 from opconform._result import Result, Status
 
 _MOST_CHARACTERS = 8000
@@ -25,7 +25,7 @@ def gist(result: Result) -> str:
     told = [f for f in result.findings if f.kind != "warning"]
     known = [f for f in told if f.kind == "expected" and result.status is Status.XFAIL]
     first = next(iter(known), None) or cause_of(result) or next(iter(told), None)
-    message = first.message.removeprefix(f"{result.file}:{result.line}: ") if first else ""
+    message = summary(first).removeprefix(f"{result.file}:{result.line}: ") if first else ""
     lines = message.split("\n")
     worst = [line for line in lines[1:] if line.startswith("expected ")]
     return one_line("; ".join([lines[0], *worst[:1]]), 300)

@@ -48,11 +48,13 @@ def admit(
     largest = max(tensor.size for tensor in case.tensors)
     if max_elements is not None and largest > max_elements:
         reason = f"a tensor has {largest:,} elements, over --max-elements {max_elements:,}"
+        summary = f"a tensor is over --max-elements {max_elements:,}"
     elif (needed := footprint(case, compare)) > memory:
         reason = (
             f"a tensor has {largest:,} elements: the case needs about {needed / 2**30:,.1f} GiB "
             f"and {memory / 2**30:,.1f} GiB are free"
         )
+        summary = reason  # these are few, and their sizes are news
     else:
         return case
-    return result_of(case, Status.SKIPPED, Finding("too-large", reason))
+    return result_of(case, Status.SKIPPED, Finding("too-large", reason, {"summary": summary}))
