@@ -17,8 +17,9 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None
 @functools.lru_cache(1024)
 def _nearest(word: str, known: tuple[str, ...], cutoff: float) -> str | None:
     lowered = {name.lower(): name for name in known}
-    if f"{word}s" in lowered:  # difflib rates "cause" as near to "case" as "cases" is
-        return lowered[f"{word}s"]
+    for spelling in (word, f"{word}s"):  # difflib rates "cause" as near to "case" as "cases" is
+        if spelling in lowered:
+            return lowered[spelling]
     close = difflib.get_close_matches(word, lowered, 1, cutoff)
     return lowered[close[0]] if close else None
 

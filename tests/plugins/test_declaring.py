@@ -42,3 +42,4 @@ def test_a_golden_without_rows_is_not_called_unknown(tmp_path):
 
 def test_a_missing_plural_is_the_nearest_slip():
     assert nearest("case", ["cause", "cases"]) == "cases"
+    assert nearest("Add", ["adds", "add"]) == "add"
