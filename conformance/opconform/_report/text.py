@@ -2,7 +2,7 @@
 
 from opconform._diagnosis import cause_of
 from opconform._report.terminal import printable, summary, title
-from opconform._result import Result, Status
+from opconform._result import Finding, Result, Status
 
 _MOST_CHARACTERS = 8000
 
@@ -25,8 +25,8 @@ def gist(result: Result) -> str:
     told = [f for f in result.findings if f.kind != "warning"]
     known = [f for f in told if f.kind == "expected" and result.status is Status.XFAIL]
     first = next(iter(known), None) or cause_of(result) or next(iter(told), None)
-    message = summary(first).removeprefix(f"{result.file}:{result.line}: ") if first else ""
-    lines = message.split("\n")
+    message = summary(first) if isinstance(first, Finding) else first.message if first else ""
+    lines = message.removeprefix(f"{result.file}:{result.line}: ").split("\n")
     worst = [line for line in lines[1:] if line.startswith("expected ")]
     return one_line("; ".join([lines[0], *worst[:1]]), 300)
 
