@@ -1,13 +1,16 @@
 """Which cases a command works on."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import opref
 from opconform._bundled import bundled
 from opconform._case import Case
 from opconform._cases import read_cases
 from opconform._cases.dialects import Fallback
+from opconform._cases.files import within
 from opconform._errors import UsageError, hint
 from opconform._plugins.catalogue import catalogue
 from opconform._probes import GROUPS, OPT_IN, PREFIX, locate, probes
@@ -77,9 +80,10 @@ class Selection:
         if self.paths:
             return self.paths
         folder = bundled("csv_cases")
-        # Each operator has one file, and reading them all takes longer than its cases do.
-        own = (folder / f"{name}.csv" for name in sorted(set(self.ops)))
-        return [path for path in own if path.is_file()] if self.ops else [folder]
+        if not self.ops:
+            return [folder]
+        # Parsing every file takes longer than one operator's cases do.
+        return [path for path in within(folder) if _may_hold(path, self.ops)]
 
     def _validate(self, operators: Mapping[str, Operator]) -> None:
         for path in self.paths:
@@ -125,3 +129,11 @@ class Selection:
             wanted = {group for op, group in named if op == name} if self.ids else groups
             if wanted and name in operators:
                 yield from probes(operators[name], wanted)
+
+
+def _may_hold(path: Path, ops: Sequence[str]) -> bool:
+    """False only for another operator's own file that names none of `ops`."""
+    if path.stem in ops or path.stem not in opref.operators():
+        return True
+    words = set(re.findall(rb"\w+", path.read_bytes()))
+    return any(name.encode() in words for name in ops)

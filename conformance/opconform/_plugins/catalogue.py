@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import opref
 from opconform._case import Case
@@ -35,6 +36,11 @@ class Catalogue:
                 if op.name in self.operators:
                     self._notes.append(f"{file.path}: its {op.name} replaces the bundled one")
                 self.operators[op.name] = op
+        for file in self._files:
+            offers = file.tables or any(name.endswith("TestSpec") for name in file.parameters)
+            used = offers or file.fault or any(file is owner for owner in owners.values())
+            if not used and file.path in map(Path, paths):
+                self._notes.append(f"{file.path}: holds no declaration and no golden plug-in")
 
     @property
     def broken(self) -> list[Scanned]:
