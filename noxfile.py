@@ -53,7 +53,7 @@ def given(words: list[str], option: str) -> str | None:
 def conformance(session: nox.Session) -> None:
     """Judge the bundled kernels against the reference. Arguments go to one `opconform run`."""
     words = session.posargs
-    install(session, "tests")
+    install(session, "programs")
     backends = [given(words, "--backend") or "cpu"] if words else ["cpu", "aclnn-cpu"]
     files, red = [], []
     for backend in backends:
