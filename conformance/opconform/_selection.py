@@ -49,6 +49,8 @@ class Selection:
         self._validate(operators)
         if not self.paths:  # or the probes of a declaration that is broken would pass unseen
             yield from known.failures()
+        if not (self.paths or self.ops or self.ids or self.probes == "none"):
+            note(f"preparing the probes of {len(operators)} operators; --op picks some")
         missing = set(self.ids)
         for item in self._rows(operators, known.fallback if goldens else None, note):
             missing.discard(item.id)

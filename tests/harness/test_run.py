@@ -88,6 +88,12 @@ def test_all_samples_pass_and_unused_tolerances_are_noted_once(tmp_path):
     assert run.err.count("tolerance columns") == 1
 
 
+def test_a_misdeclared_output_draws_a_warning_with_its_place_and_the_rule_wins(tmp_path):
+    run = opconform(tmp_path, "run", Path(__file__).with_name("misdeclared.csv"))
+    assert list(run.statuses().values()) == ["pass"] * 4
+    assert "misdeclared.csv:5: column output_shapes: output 0 is (142,)" in run.out
+
+
 def test_bad_rows_and_huge_cases_do_not_stop_the_run(tmp_path):
     rows = [
         'good,hardtanh,"(5,)",float32',

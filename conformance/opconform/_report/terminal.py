@@ -69,7 +69,7 @@ class Terminal:
         self._total, self._rerun = total, rerun
         self._not_run: Counter[str] = Counter()
         self._groups: dict[Hashable, _Group] = {}
-        self._warned: set[str] = set()
+        self._warned: set[tuple[str | None, str]] = set()
         self._started = self._last_line = time.monotonic()
         self._bar = _progress_bar(total) if sys.stdout.isatty() else None
 
@@ -106,9 +106,13 @@ class Terminal:
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
         for finding in result.findings:
-            if finding.kind == "warning" and finding.message not in self._warned:
-                self._warned.add(finding.message)
-                self.say(f"warning: {finding.message}", "yellow")
+            if (
+                finding.kind == "warning"
+                and (key := (result.file, finding.message)) not in self._warned
+            ):
+                self._warned.add(key)
+                place = f"{result.file}:{result.line}: " if result.line else ""
+                self.say(f"warning: {place}{finding.message.removeprefix(place)}", "yellow")
         if result.status in (Status.INVALID, Status.UNKNOWN_OP):  # each row needs its own fix
             self._failure(result)
         elif result.status in BAD:
