@@ -26,7 +26,7 @@ PEER_SETTINGS = {
 
 def install(session: nox.Session, *groups: str, extras: str = "", native: bool = True) -> None:
     """The project, editable, with dependency groups. All sessions share one native build."""
-    tools = [*PROJECT["build-system"]["requires"], *["cmake", "ninja"] * native]
+    tools = [*PROJECT["build-system"]["requires"], "cmake", "ninja"]
     session.install(*tools, *nox.project.dependency_groups(PROJECT, *groups))
     project = f".[{extras}]" if extras else "."
     session.install("--no-build-isolation", "--config-settings=wheel.cmake=false", "-e", project)

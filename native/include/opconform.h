@@ -30,21 +30,22 @@ typedef int32_t OpcStatus;
 enum {
   OPC_OK = 0,
   OPC_ERR_NULL = 161001,     /* a required pointer is NULL */
-  OPC_ERR_INVALID = 161002,  /* a dtype, shape, rank or value that the operator's contract refuses */
+  OPC_ERR_INVALID = 161002,  /* a dtype, shape, rank or value that the contract refuses */
   OPC_ERR_INTERNAL = 561000, /* anything else, such as running out of memory */
   OPC_ERR_NO_KERNEL = 561003 /* a valid call that this library has no kernel for: "unsupported" */
 };
 
 /* ---- Tensors, laid out like DLPack's DLTensor ---- */
 
-enum { /* OpcDType.code, numbered as in DLPack */
-       OPC_INT = 0,
-       OPC_UINT = 1,
-       OPC_FLOAT = 2,
-       OPC_BFLOAT = 4,
-       OPC_BOOL = 6,
-       OPC_FLOAT8_E4M3FN = 10,
-       OPC_FLOAT8_E5M2 = 12
+/* OpcDType.code, numbered as in DLPack */
+enum {
+  OPC_INT = 0,
+  OPC_UINT = 1,
+  OPC_FLOAT = 2,
+  OPC_BFLOAT = 4,
+  OPC_BOOL = 6,
+  OPC_FLOAT8_E4M3FN = 10,
+  OPC_FLOAT8_E5M2 = 12
 };
 
 typedef struct OpcDType {
@@ -70,15 +71,16 @@ typedef struct OpcTensor {
 
 /* ---- Attributes ---- */
 
-enum { /* OpcValue.type */
-       OPC_VALUE_NONE = 0, /* in a description: the attribute has no default */
-       OPC_VALUE_INT = 1,
-       OPC_VALUE_FLOAT = 2,
-       OPC_VALUE_BOOL = 3, /* as.i is 0 or 1 */
-       OPC_VALUE_STRING = 4,
-       OPC_VALUE_DTYPE = 5,
-       OPC_VALUE_INTS = 6,
-       OPC_VALUE_FLOATS = 7
+/* OpcValue.type */
+enum {
+  OPC_VALUE_NONE = 0, /* in a description: the attribute has no default */
+  OPC_VALUE_INT = 1,
+  OPC_VALUE_FLOAT = 2,
+  OPC_VALUE_BOOL = 3, /* as.i is 0 or 1 */
+  OPC_VALUE_STRING = 4,
+  OPC_VALUE_DTYPE = 5,
+  OPC_VALUE_INTS = 6,
+  OPC_VALUE_FLOATS = 7
 };
 
 typedef struct OpcValue {
@@ -96,10 +98,11 @@ typedef struct OpcValue {
 
 /* ---- Descriptions: static data that lives as long as the library is loaded ---- */
 
-enum { /* OpcTensorInfo.flags */
-       OPC_TENSOR_OPTIONAL = 1, /* an input that may be NULL */
-       OPC_TENSOR_LIST = 2,     /* stands for any number of tensors; see OpcCall */
-       OPC_TENSOR_CONST = 4     /* an input whose values opc_plan() reads, such as a list of axes */
+/* OpcTensorInfo.flags */
+enum {
+  OPC_TENSOR_OPTIONAL = 1, /* an input that may be NULL */
+  OPC_TENSOR_LIST = 2,     /* stands for any number of tensors; see OpcCall */
+  OPC_TENSOR_CONST = 4     /* an input whose values opc_plan() reads, such as a list of axes */
 };
 
 typedef struct OpcTensorInfo {
@@ -117,8 +120,9 @@ typedef struct OpcAttrInfo {
   const char* choices;    /* for a string: the allowed values, separated by commas; or NULL */
 } OpcAttrInfo;
 
-enum { /* OpcOpInfo.flags */
-       OPC_OP_ELEMENTWISE = 1 /* an output may be the very same view as an input */
+/* OpcOpInfo.flags */
+enum {
+  OPC_OP_ELEMENTWISE = 1 /* an output may be the very same view as an input */
 };
 
 typedef struct OpcOpInfo {
@@ -188,7 +192,7 @@ OPC_API OpcStatus opc_run(const OpcExecutor* executor, const OpcCall* call, void
 /* Frees an executor. NULL is accepted. */
 OPC_API void opc_release(OpcExecutor* executor);
 
-/* Says why this thread's last failed call failed. Never NULL; valid until the thread's next call. */
+/* Why this thread's last failed call failed. Never NULL; valid until the thread's next call. */
 OPC_API const char* opc_last_error(void);
 
 /* Optional: one line for reports on how the library runs here, such as "avx2, 8 threads". */

@@ -1,9 +1,6 @@
 """`--backend aclnn` on a mock installation that logs every call."""
 
 import contextlib
-import subprocess
-import sys
-from subprocess import PIPE
 
 import pytest
 
@@ -12,7 +9,6 @@ from opconform._backends import load_backend
 from opconform._cases import read_cases
 from opconform._errors import UsageError
 from opconform._execute import execute
-from opconform._runner import devices
 from opconform._settings import Settings
 from support.harness import opconform
 
@@ -136,20 +132,12 @@ def test_workers_never_share_a_device_though_they_crash(mock):
     assert holders.keys() <= {"1", "3"}
 
 
-def test_a_replaced_worker_takes_over_the_free_device(tmp_path):
-    (tmp_path / "seats").touch()
-    seats = f"runpy.run_path({devices.__file__!r})['Seats']((5, 7), 3, 'seats')"
-    command = [sys.executable, "-uS", "-c", f"import runpy; print({seats}.claim()); open(0).read()"]
-    with contextlib.ExitStack() as stack:
-
-        def start():
-            worker = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, cwd=tmp_path)
-            return stack.enter_context(worker), int(worker.stdout.readline())
-
-        workers, claimed = zip(start(), start(), start(), strict=True)
-        assert claimed == (5, 7, 5)
-        workers[1].kill()
-        assert start()[1] == 7
+def test_a_replaced_worker_takes_over_the_free_device(mock):
+    run(mock.install(), negations(13, 1, 2, 3), "--jobs", 2, "--devices", "1,3")
+    log = (mock.folder / "log").read_text().splitlines()
+    devices = [line.split()[2] for line in log if " aclrtSetDevice " in line]
+    assert devices.count("1") > 1  # the first worker got the case that crashes
+    assert devices.count("3") == 1
 
 
 def test_a_function_that_only_a_golden_plug_in_knows(mock):

@@ -154,6 +154,12 @@ def test_a_damaged_results_file_is_named_by_line(tmp_path):
     assert (run.code, run.err) == (2, "opconform: a.jsonl:2:8: Expecting value\n")
 
 
+def test_no_batch_is_lost_when_every_worker_dies_at_once(folder):
+    write_cases(folder, [CRASH, 20] * 15)
+    run = opconform(folder, *RUN, "--jobs", 3)
+    assert run.statuses() == {f"c{i}": "pass" if i % 2 else "crash" for i in range(30)}
+
+
 def test_large_cases_wait_for_each_other():
     small, large = Batch(b"", 1, 10), Batch(b"", 1, 60)
     with contextlib.closing(Pool(Settings(), jobs=2, memory=100)) as pool:

@@ -4,9 +4,8 @@ import argparse
 import multiprocessing
 import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-
-from pebble import ProcessExpired, ProcessPool
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 
 from mutants import faults, page, rewrites, through_aclnn, uniform
 from mutants.build import backend_for, build
@@ -69,9 +68,9 @@ def _faults(chosen, library, options):
 def _rest(verdicts, library, options):
     """The correct kernels, the usual way of testing, and the page."""
     context = multiprocessing.get_context("forkserver")
-    with ProcessPool(options.jobs, context=context) as pool:
+    with ProcessPoolExecutor(options.jobs, context) as pool:
         alarms = _false_alarms(pool, f"lib:{library}", options)
-        broken = _uniform(pool, library)
+    broken = _uniform(context, library)
     tables = page.tables(verdicts, broken, {line.partition(",")[0] for line in alarms})
     print("", *tables.values(), sep="\n\n")
     problems = [f"false alarm: {line}" for line in alarms]
@@ -90,25 +89,24 @@ def _false_alarms(pool, backend, options):
     for op in OPERATORS:
         for turn in range(SEEDS if options.full or rewrites.rewrites_of(op) else 1):
             arguments = [op, backend, options.seed + turn, options.full or turn == 0]
-            runs.append(pool.schedule(rewrites.alarms, arguments))
+            runs.append(pool.submit(rewrites.alarms, *arguments))
     counts, found = zip(*(run.result() for run in runs), strict=True)
     alarms = [line for lines in found for line in lines]
     print(f"\ncorrect kernels: {len(alarms)} alarms in {sum(counts):,} verdicts over {SEEDS} seeds")
     return alarms
 
 
-def _uniform(pool, library):
+def _uniform(context, library):
     """The rules that each mutant breaks on uniform data. A crash breaks all."""
     ops = {"baseline": OPERATORS} | {r.name: r.ops for r in REWRITES}
     ops |= {fault.name: (fault.op,) for fault in FAULTS}
-    backends = {name: backend_for(library, name) for name in ops}
-    runs = [
-        (name, pool.schedule(uniform.failed_rules, [op, backends[name]]))
-        for name in ops
-        for op in ops[name]
-    ]
     broken = {name: set() for name in ops}
-    for name, run in runs:
-        crashed = isinstance(run.exception(), ProcessExpired)
-        broken[name].update(uniform.RULES if crashed else run.result())
+    for name in ops:
+        backend = backend_for(library, name)
+        with ProcessPoolExecutor(1, context) as pool:
+            try:
+                for op in ops[name]:
+                    broken[name].update(pool.submit(uniform.failed_rules, op, backend).result())
+            except BrokenProcessPool:
+                broken[name].update(uniform.RULES)
     return broken

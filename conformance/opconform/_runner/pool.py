@@ -1,35 +1,21 @@
-"""The pool of workers on this machine, seen from the parent."""
+"""The workers on this machine: hands out batches, and replaces a worker that dies."""
 
-import multiprocessing
-import signal
-import tempfile
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
 from functools import cached_property, partial
-
-from pebble import CONSTS, ProcessExpired, ProcessPool
+from multiprocessing.connection import wait
 
 from opconform._case import Case
 from opconform._diagnosis import diagnose_death
 from opconform._errors import UsageError
 from opconform._plugins.catalogue import catalogue
 from opconform._result import Result
-from opconform._runner import worker
 from opconform._runner.batch import Batch
+from opconform._runner.child import LOAD_TIMEOUT, Child, Death
 from opconform._runner.deaths import death, ending, harness_error
-from opconform._runner.devices import Seats
+from opconform._runner.worker import Post
 from opconform._settings import Settings
-
-# Batches handed out per worker: enough that none waits for the parent.
-_DEPTH = 2
-# Loading a framework can take far longer than a case.
-_LOAD_TIMEOUT = 300.0
-# The most calls that one case makes of a slow backend.
-_CALLS = 12
-
-# How often Pebble looks for dead workers. Its default would cost a tenth of a second per crash.
-CONSTS.sleep_unit = 0.02
 
 
 class Pool:
@@ -41,81 +27,100 @@ class Pool:
     def __init__(
         self, settings: Settings, jobs: int, memory: int, devices: tuple[int, ...] = ()
     ) -> None:
-        self._settings, self._jobs, self._memory = settings, jobs, memory
-        # A fork of this threaded process could inherit a held lock; a fork server has none.
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["opconform._runner.preload"])
-        self._progress = worker.Progress(context.RawArray("i", jobs * _DEPTH))
-        self._locks = tempfile.NamedTemporaryFile() if devices else None  # noqa: SIM115
-        seats = Seats(devices, jobs, self._locks.name) if self._locks else None
-        self._pool = ProcessPool(
-            jobs, initializer=worker.start, initargs=[self._progress, seats], context=context
-        )
-        self._loaded = self._pool.schedule(worker.describe, [settings], timeout=_LOAD_TIMEOUT)
+        self._settings, self._memory = settings, memory
+        places = [devices[i % len(devices)] if devices else None for i in range(jobs)]
+        self._children = [Child(Post(settings, devices, device)) for device in places]
+
+    @property
+    def description(self) -> str:
+        """Raises `UsageError` if the backend cannot be loaded. Ask before the first `run`."""
+        if isinstance(self._greeting, UsageError):
+            raise self._greeting
+        return str(self._greeting)
 
     @cached_property
-    def description(self) -> str:
-        """Raises `UsageError` if the backend cannot be loaded."""
-        try:
-            return str(self._loaded.result())
-        except ProcessExpired as error:
-            cause = f"loading it {ending(error.exitcode)}"
-        except TimeoutError:
-            cause = f"it was still loading after {_LOAD_TIMEOUT:g} s"
-        raise UsageError(f"cannot load backend {self._settings.backend}: {cause}")
+    def _greeting(self) -> object:
+        message = self._children[0].receive()
+        if isinstance(message, Death):
+            hung = time.monotonic() >= self._children[0].deadline
+            cause = f"took over {LOAD_TIMEOUT:g} s" if hung else ending(message.exit_code)
+            message = UsageError(
+                f"cannot load backend {self._settings.backend}: loading it {cause}"
+            )
+        return message
 
     def run(self, batches: Iterable[Batch], enough: Callable[[], bool] = bool) -> Iterator[Result]:
         """Results as they finish. Once `enough` is true, no further batch is started."""
         waiting = deque(batches)
-        running: dict[Future[list[Result]], tuple[Batch, int]] = {}
-        free = list(range(self._jobs * _DEPTH))
-        while waiting or running:
-            if enough():
-                waiting.clear()
-            while waiting and free and self._fits(waiting[0], [b for b, _ in running.values()]):
-                batch, slot = waiting.popleft(), free.pop()
-                running[self._start(batch, slot)] = batch, slot
-            for future in wait(running, return_when="FIRST_COMPLETED").done:
-                batch, slot = running.pop(future)
-                free.append(slot)
-                if (error := future.exception()) is None:
-                    yield from future.result()
-                    continue
-                cases = batch.cases()
-                culprit = cases.pop(self._progress.read(slot)[0])
-                if cases:
-                    waiting.appendleft(Batch.of(cases, batch.footprint))
-                result = self._lost(culprit, slot, error)
-                if op := catalogue(self._settings.plugin).operators.get(culprit.op):
-                    result = diagnose_death(culprit, op, result, partial(self._alone, slot=slot))
-                yield result
+        for seat, child in enumerate(self._children):
+            if child.batch:  # from a run that its caller left early
+                self._replace(seat)
+        self._hand_out(waiting, enough)
+        while busy := {seat: c for seat, c in enumerate(self._children) if c.batch}:
+            deadline = min(child.deadline for child in busy.values())
+            handles = [handle for child in busy.values() for handle in child.handles]
+            ready = set(wait(handles, max(deadline - time.monotonic(), 0)))
+            results = [
+                result
+                for seat, child in busy.items()
+                if ready.intersection(child.handles) or time.monotonic() >= child.deadline
+                for result in self._collect(seat, waiting)
+            ]
+            self._hand_out(waiting, enough)  # first, so that no worker waits for the caller
+            yield from results
 
     def close(self) -> None:
-        self._pool.stop()  # type: ignore[no-untyped-call]
-        self._pool.join()
-        if self._locks:
-            self._locks.close()
+        for child in self._children:
+            child.hang_up()
+        for child in self._children:
+            child.close(kill=child.batch is not None)
 
-    def _lost(self, case: Case, slot: int, error: BaseException) -> Result:
-        if not isinstance(error, ProcessExpired | TimeoutError):
-            return harness_error(case, f"{type(error).__name__}: {error}")
-        code = getattr(error, "exitcode", -signal.SIGALRM)
-        return death(case, code, self._progress.read(slot)[1], self._settings.timeout)
-
-    def _alone(self, case: Case, slot: int) -> Result:
-        future = self._start(Batch.of([case], 0), slot)
-        error = future.exception()
-        return self._lost(case, slot, error) if error else future.result()[0]
+    def _hand_out(self, waiting: deque[Batch], enough: Callable[[], bool]) -> None:
+        if enough():
+            waiting.clear()
+        for seat, child in enumerate(self._children):
+            running = [other.batch for other in self._children if other.batch]
+            if waiting and not child.batch and self._fits(waiting[0], running):
+                self._send(seat, waiting.popleft())
 
     def _fits(self, batch: Batch, running: list[Batch]) -> bool:
-        largest = sorted((other.footprint for other in (*running, batch)), reverse=True)
-        return not running or sum(largest[: self._jobs]) <= self._memory
+        return not running or sum(b.footprint for b in (*running, batch)) <= self._memory
 
-    def _start(self, batch: Batch, slot: int) -> Future[list[Result]]:
-        self._progress.write(slot, 0, worker.Phase.PREPARING)
-        # The worker's own alarm comes first, unless the backend has disabled it.
-        per_case = worker.harness_limit(batch, self._settings) + _CALLS * self._settings.timeout
-        backstop = per_case * batch.size + _LOAD_TIMEOUT
-        return self._pool.schedule(
-            worker.run_batch, [batch, self._settings, slot], timeout=backstop
-        )
+    def _send(self, seat: int, batch: Batch) -> None:
+        if not self._children[seat].alive:
+            self._replace(seat)
+        self._children[seat].send(batch)
+
+    def _collect(self, seat: int, waiting: deque[Batch] | None) -> list[Result]:
+        """Take one message. After a death, the rest of the batch goes back to `waiting`."""
+        child = self._children[seat]
+        batch, message = child.batch, child.receive()
+        if batch is None or isinstance(message, str):  # it has only just loaded
+            return []
+        child.batch = None
+        if isinstance(message, list):
+            return message
+        self._replace(seat)
+        cases = batch.cases()
+        if isinstance(message, UsageError):
+            return [harness_error(case, str(message)) for case in cases]
+        culprit = cases.pop(message.position)
+        result = death(culprit, message.exit_code, message.phase, self._settings.timeout)
+        if waiting is None:  # a control, which is not diagnosed in its turn
+            return [result]
+        if cases:
+            waiting.appendleft(Batch.of(cases, batch.footprint))
+        if op := catalogue(self._settings.plugin).operators.get(culprit.op):
+            result = diagnose_death(culprit, op, result, partial(self._control, seat=seat))
+        return [result]
+
+    def _control(self, case: Case, seat: int) -> Result:
+        self._send(seat, Batch.of([case], 0))
+        while not (results := self._collect(seat, None)):
+            continue
+        return results[0]
+
+    def _replace(self, seat: int) -> None:
+        old = self._children[seat]
+        old.close(kill=old.batch is not None)
+        self._children[seat] = Child(old.post)

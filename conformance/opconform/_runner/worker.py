@@ -1,13 +1,15 @@
 """What runs inside a worker process."""
 
 import contextlib
-import functools
-import multiprocessing.util
+import ctypes
+import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, MutableSequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import IntEnum
+from multiprocessing.connection import Connection
 
 from opconform._backends import load_backend
 from opconform._backends.base import Backend, Invocation
@@ -17,7 +19,6 @@ from opconform._execute import execute
 from opconform._plugins.catalogue import catalogue
 from opconform._result import Finding, Result, Status, result_of
 from opconform._runner.batch import Batch
-from opconform._runner.devices import Seats
 from opconform._settings import Settings
 
 _HARNESS_SECONDS = 30
@@ -32,36 +33,19 @@ class Phase(IntEnum):
     CHECKING = 2
 
 
-class Progress:
-    """Shared memory with a slot for each batch in flight, which outlives a dead worker."""
+class Progress(ctypes.Structure):
+    """Where a worker is in its batch. It lies in shared memory, and outlives the worker."""
 
-    def __init__(self, slots: MutableSequence[int]) -> None:
-        self._slots = slots
-
-    def write(self, slot: int, index: int, phase: Phase) -> None:
-        self._slots[slot] = index * len(Phase) + phase
-
-    def advance(self, slot: int, phase: Phase) -> None:
-        self.write(slot, self._slots[slot] // len(Phase), phase)
-
-    def read(self, slot: int) -> tuple[int, Phase]:
-        index, phase = divmod(self._slots[slot], len(Phase))
-        return index, Phase(phase)
+    _fields_ = (("index", ctypes.c_int), ("phase", ctypes.c_int))
 
 
-_progress = Progress([])
-_seats: Seats | None = None
+@dataclass(frozen=True)
+class Post:
+    """What a worker is to load. It uses `device`, which is one of `devices`, if there are any."""
 
-
-def start(progress: Progress, seats: Seats | None) -> None:
-    global _progress, _seats
-    _progress, _seats = progress, seats
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def describe(settings: Settings) -> str:
-    return _backend(settings.backend).describe()
+    settings: Settings
+    devices: tuple[int, ...] = ()
+    device: int | None = None
 
 
 def harness_limit(batch: Batch, settings: Settings) -> float:
@@ -69,39 +53,51 @@ def harness_limit(batch: Batch, settings: Settings) -> float:
     return settings.timeout + _HARNESS_SECONDS + batch.footprint / _SLOWEST_BYTES_PER_SECOND
 
 
-def run_batch(batch: Batch, settings: Settings, slot: int) -> list[Result]:
-    backend = _backend(settings.backend)
+def serve(link: Connection, post: Post, progress: Progress) -> None:
+    """Send the backend's description or why it cannot load, and then each batch's results."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as stack:
+        try:
+            backend = stack.enter_context(contextlib.closing(load_backend(post.settings.backend)))
+            description = _prepare(backend, post)
+        except UsageError as error:
+            link.send(error)
+            return
+        link.send(description)
+        while True:  # until the parent hangs up
+            link.send(_run_batch(link.recv(), backend, post.settings, progress))
+
+
+def _prepare(backend: Backend, post: Post) -> str:
+    spec = post.settings.backend
+    try:
+        if post.device is not None:
+            if (last := max(post.devices)) >= (count := backend.device_count):
+                known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
+                raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
+            backend.use_device(post.device)
+        return str(backend.describe())
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"cannot load backend {spec}: {error}") from None
+
+
+def _run_batch(
+    batch: Batch, backend: Backend, settings: Settings, progress: Progress
+) -> list[Result]:
     results = []
     # The alarm's default action ends the process even inside a call that holds the GIL.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     own_limit = harness_limit(batch, settings)
-    try:
-        with _watching(backend, slot, settings.timeout, own_limit):
-            for index, case in enumerate(batch.cases()):
-                _progress.write(slot, index, Phase.PREPARING)
-                signal.setitimer(signal.ITIMER_REAL, own_limit)
-                results.append(_run_case(case, backend, settings))
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+    with _watching(backend, progress, settings.timeout, own_limit):
+        for index, case in enumerate(batch.cases()):
+            progress.index, progress.phase = index, Phase.PREPARING
+            signal.setitimer(signal.ITIMER_REAL, own_limit)
+            results.append(_run_case(case, backend, settings))
+    signal.setitimer(signal.ITIMER_REAL, 0)
     return results
-
-
-@functools.cache
-def _backend(spec: str) -> Backend:
-    backend = load_backend(spec)
-    # Workers skip atexit, but run these when the pool stops them.
-    multiprocessing.util.Finalize(None, _close, [backend], exitpriority=0)
-    if _seats:
-        if (last := max(_seats.devices)) >= (count := backend.device_count):
-            known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
-            raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
-        backend.use_device(_seats.claim())
-    return backend
-
-
-def _close(backend: Backend) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the pool kills a worker that takes too long
-    backend.close()
 
 
 def _run_case(case: Case, backend: Backend, settings: Settings) -> Result:
@@ -113,17 +109,19 @@ def _run_case(case: Case, backend: Backend, settings: Settings) -> Result:
 
 
 @contextlib.contextmanager
-def _watching(backend: Backend, slot: int, timeout: float, own_limit: float) -> Iterator[None]:
+def _watching(
+    backend: Backend, progress: Progress, timeout: float, own_limit: float
+) -> Iterator[None]:
     run = backend.run
 
     def watched(call: Invocation) -> None:
-        _progress.advance(slot, Phase.IN_BACKEND)
+        progress.phase = Phase.IN_BACKEND
         signal.setitimer(signal.ITIMER_REAL, timeout)
         try:
             run(call)
         finally:
             signal.setitimer(signal.ITIMER_REAL, own_limit)
-            _progress.advance(slot, Phase.CHECKING)
+            progress.phase = Phase.CHECKING
 
     vars(backend)["run"] = watched
     try:
