@@ -148,7 +148,7 @@ def peers(session: nox.Session) -> None:
     install(session, "tests", extras="docs")
     # It asks for numpy 1, but only its library is used.
     session.install("--no-deps", "mxnet==1.9.1")
-    session.env |= PEER_SETTINGS
+    session.env.update(PEER_SETTINGS)
     if not session.posargs:
         session.run("pytest", "-q", "-m", "peers", "tests/peers")
     find = "from opnative._mxnet import installed_mxnet; print(installed_mxnet())"
