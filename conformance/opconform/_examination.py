@@ -28,7 +28,12 @@ from opref._parts import Call
 
 @dataclass(frozen=True)
 class Evidence:
-    """The findings and, if the call returned outputs, what they rest on."""
+    """The findings and, if the call returned outputs, what they rest on.
+
+    Attributes:
+        unwritten: For each output, a mask of the elements that were never written, if any.
+        all_unspecified: The contract leaves every output element open, so any values would pass.
+    """
 
     findings: list[Finding]
     call: Call | None = None
@@ -36,6 +41,12 @@ class Evidence:
     outputs: Sequence[Array] = ()
     estimates: Sequence[Estimate] = ()
     accuracy: Accuracy | None = None
+    unwritten: Sequence[Array | None] = ()
+    all_unspecified: bool = False
+
+
+class Inapplicable(Unsupported):
+    """The case needs an `Ability` that this kind of backend lacks, whatever its kernels can do."""
 
 
 def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
@@ -43,7 +54,7 @@ def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> E
     if Ability.HOST_MEMORY not in backend.abilities and any(
         tensor.memory is not Memory.GUARDED for tensor in case.tensors
     ):
-        raise Unsupported("the backend does not run on the harness's own memory")
+        raise Inapplicable("the backend does not run on the harness's own memory")
     backend.admit(case)
     if case.conditions.refusal:
         return Evidence(list(_invalid_call(case, op, backend, *case.conditions.refusal)))
@@ -87,7 +98,7 @@ def _valid_call(case: Case, op: Operator, backend: Backend, settings: Settings) 
         if modes := _float_modes.left_by_loading:
             findings.append(Finding("fp-env", f"loading the backend left {modes} set"))
         findings = findings or trial.run(backend, POISONS[0], toward_zero=True).findings
-    return Evidence(findings, call, inputs, outputs, estimates, accuracy)
+    return Evidence(findings, call, inputs, outputs, estimates, accuracy, unwritten)
 
 
 def _compare_runs(
@@ -119,7 +130,7 @@ def _invalid_call(
     case: Case, op: Operator, backend: Backend, status: int, reason: str
 ) -> Iterator[Finding]:
     if Ability.STATUS_CODES not in backend.abilities:
-        raise Unsupported("the backend has no status codes to refuse an invalid call with")
+        raise Inapplicable("the backend has no status codes to refuse an invalid call with")
     attrs = {a.name: a.coerce(case.attrs.get(a.name, a.default)) for a in op.attrs}
     try:
         Trial(case, op, attrs, unprepared(case, rng_for(case.id, 0))).run(backend, POISONS[0])

@@ -7,11 +7,13 @@ from opconform._buffers import NoRoom
 from opconform._case import Case
 from opconform._diagnosis import Attempt, diagnose
 from opconform._dumps.witness import Witnessed
-from opconform._examination import Evidence, examine
+from opconform._examination import Evidence, Inapplicable, examine
 from opconform._modules import UserCodeError
 from opconform._result import Finding, Result, Status, result_of
 from opconform._settings import Settings
 from opref import Operator
+
+_NO_EVIDENCE = Finding("unspecified", "the contract leaves every result open, so none was judged")
 
 
 def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
@@ -26,8 +28,11 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
             attempt = _controls(op, backend, settings, started)
             findings = [*findings, *diagnose(case, op, evidence, attempt)]
         status = Status.FAIL if findings else Status.PASS
+        if evidence.all_unspecified and not findings:
+            status, findings = Status.SKIPPED, [_NO_EVIDENCE]
     except Unsupported as reason:
-        status, findings = Status.UNSUPPORTED, [Finding("unsupported", str(reason))]
+        detail = {"declared": "abilities"} if isinstance(reason, Inapplicable) else {}
+        status, findings = Status.UNSUPPORTED, [Finding("unsupported", str(reason), detail)]
     except NoRoom as reason:
         status, findings = Status.SKIPPED, [Finding("too-large", str(reason))]
     except UserCodeError as error:

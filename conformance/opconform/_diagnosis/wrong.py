@@ -7,10 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from opconform._buffers import POISONS, poison_bits
 from opconform._diagnosis.inquiry import Inquiry
 from opref import Refused
-from opref._dtypes import Array, bits, dtype_name, is_float, round_to
+from opref._dtypes import Array, dtype_name, is_float, round_to
 from opref._estimate import Estimate, rejected
 from opref._parts import Call
 
@@ -31,8 +30,8 @@ class Wrong:
             return None
         for i, (estimate, got) in enumerate(zip(evidence.estimates, evidence.outputs, strict=True)):
             mask = np.zeros(got.shape, bool) if estimate.test else rejected(estimate, got)
-            if inquiry.shows("unwritten"):
-                mask = mask | (bits(got) == poison_bits(POISONS[0], got.itemsize))
+            if (unwritten := evidence.unwritten[i]) is not None:
+                mask = mask | unwritten
             if mask.any():
                 return cls(inquiry, evidence.call, i, np.asarray(mask))
         return None
