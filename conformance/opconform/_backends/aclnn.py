@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from opconform._aclnn_apis import Api, Inexpressible
+from opconform._aclnn_apis import APIS, NAMED_APIS, Api, Inexpressible
 from opconform._backends import aclnn_arguments
 from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
 from opconform._buffers import NoRoom
@@ -14,6 +14,7 @@ from opnative._aclnn.call import invoke
 from opnative._aclnn.installation import Function, Installation, Unavailable, load, stand_in_home
 from opnative._aclnn.runtime import Runtime
 from opnative._errors import ERR_NO_KERNEL, LoadError, NativeError
+from opref import Operator
 
 _OUT_OF_MEMORY = 207001
 _INNER_STEP_FAILED = 561103
@@ -54,6 +55,12 @@ class AclnnBackend(Backend):
             self._runtime.close()
         except NativeError as error:
             print(f"opconform: {error}", file=sys.stderr)
+
+    def lacks(self, op: Operator) -> str | None:
+        # The installation is not asked: that would load every one of its large libraries.
+        if any(api.op == op.name for api in (*APIS, *NAMED_APIS)):
+            return None
+        return f"no aclnn function is known to run {op.name}"
 
     def admit(self, case: Case) -> None:
         if not aclnn_arguments.entries(case.op, case.api) and not case.api_row:

@@ -85,6 +85,10 @@ class Backend(ABC):
     def use_device(self, device: int) -> None:  # noqa: B027 (optional)
         """Run later calls on this one of `device_count` devices."""
 
+    def lacks(self, op: Operator) -> str | None:
+        """Why no case of `op` can run here, or None if some may. Asked once, after loading."""
+        return None
+
     def admit(self, case: Case) -> None:  # noqa: B027
         """Raise `Unsupported` here, if the case alone tells, to save drawing its data."""
 

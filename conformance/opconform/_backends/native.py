@@ -6,6 +6,7 @@ from opconform._backends.base import Ability, Backend, Invocation, Rejected, Uns
 from opnative import NativeError
 from opnative._abi import NativeLibrary, bundled_path
 from opnative._info import OpFlag
+from opref import Operator
 
 _NO_KERNEL = 561003
 
@@ -20,10 +21,13 @@ class NativeBackend(Backend):
     def describe(self) -> str:
         return self._library.runtime_info() or ""
 
+    def lacks(self, op: Operator) -> str | None:
+        return None if op.name in self._by_contract else f"the library has no {op.name}"
+
     def run(self, call: Invocation) -> None:
-        info = self._by_contract.get(call.op.name)
-        if info is None:
-            raise Unsupported(f"the library has no {call.op.name}")
+        if reason := self.lacks(call.op):
+            raise Unsupported(reason)
+        info = self._by_contract[call.op.name]
         if OpFlag.ELEMENTWISE not in info.flags and call.op.elementwise and call.in_place:
             raise Unsupported(f"the library's {info.name} cannot write its output over an input")
         inputs = [buffer.array if buffer else None for buffer in call.inputs]

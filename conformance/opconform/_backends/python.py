@@ -8,6 +8,7 @@ import numpy as np
 
 from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
 from opconform._modules import import_file, located
+from opref import Operator
 from opref._parts import Output
 from opref._slots import group
 
@@ -21,10 +22,15 @@ class PythonBackend(Backend):
             raise FileNotFoundError("no such file")
         self._module = import_file(self._path)
 
+    def lacks(self, op: Operator) -> str | None:
+        if callable(getattr(self._module, op.name, None)):
+            return None
+        return f"{self._path.name} has no function {op.name}"
+
     def run(self, call: Invocation) -> None:
-        function = getattr(self._module, call.op.name, None)
-        if not callable(function):
-            raise Unsupported(f"{self._path.name} has no function {call.op.name}")
+        if reason := self.lacks(call.op):
+            raise Unsupported(reason)
+        function = getattr(self._module, call.op.name)
         parameters = _parameters(function)
         keywords = _keywords(call, parameters)
         if "out" in parameters:

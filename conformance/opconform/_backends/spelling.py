@@ -41,9 +41,13 @@ def spell(
 
 
 def entry_for(library: str, table: Mapping[str, T], name: str) -> T:
-    if name not in table:
-        raise Unsupported(f"{library} has no single function for this operator")
+    if reason := no_entry(library, table, name):
+        raise Unsupported(reason)
     return table[name]
+
+
+def no_entry(library: str, table: Mapping[str, object], name: str) -> str | None:
+    return None if name in table else f"{library} has no single function for this operator"
 
 
 def need(condition: object, lack: str) -> None:

@@ -19,6 +19,7 @@ from opconform._result import Result
 from opconform._runner.batch import Batch
 from opconform._runner.capacity import admit, usable_memory
 from opconform._runner.pool import Pool
+from opconform._runner.worker import Greeting
 from opconform._settings import Settings
 
 
@@ -51,7 +52,7 @@ _footprints: list[int] = []
 
 
 def ask(job: Job, batch: Batch | None) -> Any:
-    """The batch's results, or with None the backend's description."""
+    """The batch's results, or with None the backend's `Greeting`."""
     key = job.id, threading.get_ident()
     if key not in _agents:
         _agents[key] = _Agent(job)
@@ -96,13 +97,13 @@ def serve(descriptor: int) -> None:
             link.send(_answer(pool, settings.compare, link.recv()))
 
 
-def _answer(pool: Pool, compare: str, batch: Batch | None) -> str | list[Result] | UsageError:
+def _answer(pool: Pool, compare: str, batch: Batch | None) -> Greeting | list[Result] | UsageError:
     try:
-        description = pool.description
+        greeting = pool.greeting
     except UsageError as error:
         return error
     if batch is None:
-        return description
+        return greeting
     memory = usable_memory()
     items = [admit(case, memory, compare) for case in batch.cases()]
     cases = [item for item in items if isinstance(item, Case)]

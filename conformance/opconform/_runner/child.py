@@ -74,12 +74,12 @@ class Child:
         with contextlib.suppress(ConnectionError):  # `receive` says what became of it
             self._link.send(batch)
 
-    def receive(self) -> str | UsageError | list[Result] | Death:
+    def receive(self) -> worker.Greeting | UsageError | list[Result] | Death:
         """Wait for its next message; see `worker.serve`."""
         ready = wait(self.handles, max(self.deadline - time.monotonic(), 0))
         with contextlib.suppress(EOFError, OSError):
             if self._link.poll():
-                message: str | UsageError | list[Result] = self._link.recv()
+                message: worker.Greeting | UsageError | list[Result] = self._link.recv()
                 return message
         self.close(kill=not ready)
         code = self._process.exitcode if ready else -signal.SIGALRM

@@ -1,7 +1,7 @@
 """Runs batches on an existing Dask cluster."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from opconform._result import Result
 from opconform._runner import agent
 from opconform._runner.batch import Batch
 from opconform._runner.deaths import harness_error
+from opconform._runner.worker import Greeting
 from opconform._settings import Settings
 
 _DEPTH = 4
@@ -34,15 +35,24 @@ class Cluster:
         except (OSError, ValueError, TypeError) as error:
             raise UsageError(f"--scheduler {address}: {error}") from None
 
-    @cached_property
+    @property
     def description(self) -> str:
+        return self._greeting.description
+
+    @property
+    def lacking(self) -> Mapping[str, str]:
+        return self._greeting.lacking
+
+    @cached_property
+    def _greeting(self) -> Greeting:
         try:
             self._client.wait_for_workers(1, timeout=_PATIENCE)
-            return str(self._submit(None).result())
+            greeting: Greeting = self._submit(None).result()
         except UsageError:
             raise
         except Exception as error:
             raise UsageError(f"the cluster cannot run opconform: {error}") from None
+        return greeting
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Result]:
         waiting = iter(batches)

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from multiprocessing.connection import wait
 
@@ -14,7 +14,7 @@ from opconform._result import Result
 from opconform._runner.batch import Batch
 from opconform._runner.child import LOAD_TIMEOUT, Child, Death
 from opconform._runner.deaths import death, ending, harness_error
-from opconform._runner.worker import Post
+from opconform._runner.worker import Greeting, Post
 from opconform._settings import Settings
 
 
@@ -34,9 +34,19 @@ class Pool:
     @property
     def description(self) -> str:
         """Raises `UsageError` if the backend cannot be loaded. Ask before the first `run`."""
+        return self.greeting.description
+
+    @property
+    def lacking(self) -> Mapping[str, str]:
+        """Why the backend has no function for each of these operators. Raises as `description`."""
+        return self.greeting.lacking
+
+    @property
+    def greeting(self) -> Greeting:
         if isinstance(self._greeting, UsageError):
             raise self._greeting
-        return str(self._greeting)
+        assert isinstance(self._greeting, Greeting)
+        return self._greeting
 
     @cached_property
     def _greeting(self) -> object:
@@ -95,7 +105,7 @@ class Pool:
         """Take one message. After a death, the rest of the batch goes back to `waiting`."""
         child = self._children[seat]
         batch, message = child.batch, child.receive()
-        if batch is None or isinstance(message, str):  # it has only just loaded
+        if batch is None or isinstance(message, Greeting):  # it has only just loaded
             return []
         child.batch = None
         if isinstance(message, list):

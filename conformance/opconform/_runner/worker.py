@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from multiprocessing.connection import Connection
@@ -48,28 +48,36 @@ class Post:
     device: int | None = None
 
 
+@dataclass(frozen=True)
+class Greeting:
+    """A worker's first message. `lacking` says why the backend has none of certain operators."""
+
+    description: str
+    lacking: Mapping[str, str]
+
+
 def harness_limit(batch: Batch, settings: Settings) -> float:
     """Seconds for drawing or judging one case, which grow with its size and not with the kernel."""
     return settings.timeout + _HARNESS_SECONDS + batch.footprint / _SLOWEST_BYTES_PER_SECOND
 
 
 def serve(link: Connection, post: Post, progress: Progress) -> None:
-    """Send the backend's description or why it cannot load, and then each batch's results."""
+    """Send a `Greeting` or why the backend cannot load, and then each batch's results."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as stack:
         try:
             backend = stack.enter_context(contextlib.closing(load_backend(post.settings.backend)))
-            description = _prepare(backend, post)
+            greeting = _prepare(backend, post)
         except UsageError as error:
             link.send(error)
             return
-        link.send(description)
+        link.send(greeting)
         while True:  # until the parent hangs up
             link.send(_run_batch(link.recv(), backend, post.settings, progress))
 
 
-def _prepare(backend: Backend, post: Post) -> str:
+def _prepare(backend: Backend, post: Post) -> Greeting:
     spec = post.settings.backend
     try:
         if post.device is not None:
@@ -77,11 +85,21 @@ def _prepare(backend: Backend, post: Post) -> str:
                 known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
                 raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
             backend.use_device(post.device)
-        return str(backend.describe())
+        return Greeting(str(backend.describe()), _lacking(backend, post.settings))
     except UsageError:
         raise
     except Exception as error:
         raise UsageError(f"cannot load backend {spec}: {error}") from None
+
+
+def _lacking(backend: Backend, settings: Settings) -> dict[str, str]:
+    """Without a clear answer the operator's cases are sent, which loses nothing but time."""
+    lacking = {}
+    for name, op in catalogue(settings.plugin).operators.items():
+        with contextlib.suppress(Exception):
+            if isinstance(reason := backend.lacks(op), str) and reason:
+                lacking[name] = str(reason)
+    return lacking
 
 
 def _run_batch(

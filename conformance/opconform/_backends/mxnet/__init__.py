@@ -6,10 +6,11 @@ from typing import Any
 
 from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
 from opconform._backends.mxnet.table import TABLE, Op
-from opconform._backends.spelling import entry_for, spell
+from opconform._backends.spelling import entry_for, no_entry, spell
 from opconform._case import Case, Tensor
 from opnative import NativeError
 from opnative._mxnet import DTYPES, MXNetLibrary
+from opref import Operator
 
 _DTYPES = {dtype.name for dtype in DTYPES}
 # How MXNet says that it lacks a dtype or a rank.
@@ -26,6 +27,9 @@ class MXNetBackend(Backend):
 
     def describe(self) -> str:
         return f"MXNet {self._library.version()}"
+
+    def lacks(self, op: Operator) -> str | None:
+        return no_entry("MXNet", TABLE, op.name)
 
     def admit(self, case: Case) -> None:
         entry_for("MXNet", TABLE, case.op)

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
-from opconform._backends.spelling import entry_for
+from opconform._backends.spelling import entry_for, no_entry
 from opconform._backends.torch import TABLE, prepare
 from opconform._buffers import Buffer
 from opconform._case import Case
+from opref import Operator
 
 _DEVICES = ("cpu", "cuda", "mps", "npu")
 # How PyTorch says that it lacks a dtype or a kernel, when not by NotImplementedError.
@@ -36,6 +37,9 @@ class TorchBackend(Backend):
             where += f", {torch.backends.cpu.get_cpu_capability()}"
             where += f", threads: {torch.get_num_threads()}"
         return f"PyTorch {torch.__version__} on {where}"
+
+    def lacks(self, op: Operator) -> str | None:
+        return no_entry("PyTorch", TABLE, op.name)
 
     def admit(self, case: Case) -> None:
         entry_for("PyTorch", TABLE, case.op)
