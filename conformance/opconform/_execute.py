@@ -8,11 +8,13 @@ from opconform._case import Case
 from opconform._diagnosis import Attempt, diagnose
 from opconform._dumps.witness import Witnessed
 from opconform._examination import Evidence, Inapplicable, examine
+from opconform._expectations.profile import DECLARED
 from opconform._modules import UserCodeError
 from opconform._result import Finding, Result, Status, result_of
 from opconform._settings import Settings
 from opref import Operator
 
+_REFUSES_EMPTY = "the backend refuses empty tensors, as its profile says"
 _NO_EVIDENCE = Finding("unspecified", "the contract leaves every result open, so none was judged")
 
 
@@ -23,7 +25,8 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
         evidence = examine(case, op, backend, settings)
         findings, accuracy = evidence.findings, evidence.accuracy
         if case.profile and case.profile.excuses(case, findings):
-            raise Unsupported("the backend refuses empty tensors, as its profile says")
+            finding = Finding("unsupported", _REFUSES_EMPTY, dict(DECLARED))
+            return result_of(case, Status.UNSUPPORTED, finding)
         if findings:
             attempt = _controls(op, backend, settings, started)
             findings = [*findings, *diagnose(case, op, evidence, attempt)]
@@ -31,8 +34,7 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
         if evidence.all_unspecified and not findings:
             status, findings = Status.SKIPPED, [_NO_EVIDENCE]
     except Unsupported as reason:
-        detail = {"declared": "abilities"} if isinstance(reason, Inapplicable) else {}
-        status, findings = Status.UNSUPPORTED, [Finding("unsupported", str(reason), detail)]
+        status, findings = Status.UNSUPPORTED, [_declined(case, reason)]
     except NoRoom as reason:
         status, findings = Status.SKIPPED, [Finding("too-large", str(reason))]
     except UserCodeError as error:
@@ -46,6 +48,15 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
     if case.witnessed and status is Status.FAIL:
         return Witnessed(**vars(result), outputs=evidence.outputs)
     return result
+
+
+def _declined(case: Case, reason: Unsupported) -> Finding:
+    detail = {}
+    if isinstance(reason, Inapplicable):
+        detail = {"declared": "abilities"}
+    elif case.profile and case.profile.foresees(case, str(reason)):
+        detail = dict(DECLARED)
+    return Finding("unsupported", str(reason), detail)
 
 
 def _controls(op: Operator, backend: Backend, settings: Settings, started: float) -> Attempt:

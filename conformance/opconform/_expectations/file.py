@@ -33,8 +33,8 @@ class Expectations:
         if settings.expect is None:
             return
         document = Document(Path(settings.expect))
-        operators = catalogue(settings.plugin).operators
-        reader = Reader(document.root, operators, plugins=bool(settings.plugin))
+        self._operators = catalogue(settings.plugin).operators
+        reader = Reader(document.root, self._operators, plugins=bool(settings.plugin))
         self.profile = profile = reader.profile(settings.soc)
         self._entries, self._suite = list(reader.known()), reader.suite()
         for entry in self._entries:
@@ -47,7 +47,9 @@ class Expectations:
             "profile": document.root["profile"].value or {},
         }
         if settings.soc is None and any(lack.chips for lack in reader.lacks()):
-            note(f"{settings.expect} lists dtypes per chip, which apply only with --soc CHIP")
+            note(
+                f"{settings.expect} lists what some chips lack, which applies only with --soc CHIP"
+            )
         if settings.compare != "bound" and (profile.flushes or profile.approximations):
             note(f"--compare {settings.compare} ignores flushed subnormals and approximations")
 
@@ -64,7 +66,7 @@ class Expectations:
             yield from census.stale(selection, self._suite)
 
     def admit(self, case: Case) -> Case | Result:
-        return self.profile.admit(case) if self.profile else case
+        return self.profile.admit(case, self._operators.get(case.op)) if self.profile else case
 
     def judge(self, result: Result) -> Result:
         named = [e for e in self._by_op[result.op] if e.names(result.id, result.op, result.dtype)]
@@ -89,5 +91,6 @@ class Expectations:
             return ""
         sometimes = sum(entry.sometimes for entry in self._entries)
         known = f"known failures: {len(self._entries)}"
-        known += f", of which {sometimes} may also pass" * bool(sometimes)
+        if sometimes:
+            known += f", of which {sometimes} may also pass"
         return f"\nprofile: {'; '.join(self.profile.traits()) or 'the contract'}\n{known}"

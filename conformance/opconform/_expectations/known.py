@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from opconform._diagnosis import cause_of
 from opconform._expectations.patterns import Patterns
-from opconform._expectations.profile import Scope
+from opconform._expectations.scope import Scope
 from opconform._result import FAULTS, Finding, Result, Status
 
 # The findings that blame a backend. Nothing else can be expected.

@@ -9,41 +9,16 @@ import numpy as np
 
 from opconform._case import Case
 from opconform._checks.modes import ulp
-from opconform._expectations.patterns import Patterns
+from opconform._expectations.lacks import Lack
+from opconform._expectations.scope import Scope
 from opconform._result import Finding, Result, Status, result_of
 from opref import Operator, _slots
 from opref._dtypes import Array, dtype_name, finfo, is_float
 from opref._estimate import Estimate, compute_type, margin
 from opref._parts import Call, Variant
 
-
-@dataclass(frozen=True)
-class Scope:
-    """No operators, or no dtypes, means all. A call's dtype is that of its first input."""
-
-    ops: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = ()
-
-    def covers(self, op: str, dtype: str | None = None) -> bool:
-        if self.ops and op not in self.ops:
-            return False
-        return not self.dtypes or dtype is None or dtype in self.dtypes
-
-    def __str__(self) -> str:
-        named = ", ".join(self.ops) if len(self.ops) < 4 else f"{len(self.ops)} operators"
-        return named + (f" in {', '.join(self.dtypes)}" if self.dtypes else "")
-
-
-@dataclass(frozen=True)
-class Lack:
-    dtypes: tuple[str, ...]
-    scope: Scope
-    chips: tuple[str, ...]
-
-    def holds_on(self, soc: str | None) -> bool:
-        return not self.chips or (
-            soc is not None and soc.lower() in Patterns(chip.lower() for chip in self.chips)
-        )
+# The detail of an `unsupported` finding that the profile accounts for.
+DECLARED = {"declared": "profile"}
 
 
 @dataclass(frozen=True)
@@ -55,8 +30,7 @@ class Approximation:
     absolute: float
 
     def __str__(self) -> str:
-        parts = [f"{self.ulp:g} ULP"] * bool(self.ulp)
-        parts += [f"{self.absolute:g}"] * bool(self.absolute)
+        parts = [f"{n:g}{unit}" for n, unit in ((self.ulp, " ULP"), (self.absolute, "")) if n]
         return f"{self.scope} approximate by {' + '.join(parts)}"
 
 
@@ -68,7 +42,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Profile:
-    """`lacks` holds only what applies to the chip of this run."""
+    """`lacks` holds only what applies to the chip of this run and, in a case, to that case."""
 
     lacks: tuple[Lack, ...] = ()
     refuses_empty: Scope | None = None
@@ -78,7 +52,7 @@ class Profile:
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
-        found = [f"no {', '.join(lack.dtypes)}{_within(lack.scope)}" for lack in self.lacks]
+        found = list(map(str, self.lacks))
         if self.refuses_empty:
             found.append(f"refuses empty tensors{_within(self.refuses_empty)}")
         if self.flushes:
@@ -86,25 +60,36 @@ class Profile:
         found += map(str, self.approximations)
         return found + [f"variant {choice.variant} of {choice.scope}" for choice in self.choices]
 
-    def admit(self, case: Case) -> Case | Result:
+    def declares_operator(self, op_name: str) -> bool:
+        """Whether the backend is said to lack the whole operator."""
+        return any(lack.whole and lack.scope.covers(op_name) for lack in self.lacks)
+
+    def admit(self, case: Case, op: Operator | None) -> Case | Result:
         """The case with what a worker must know of the profile, or an `unsupported` result."""
-        for lack in self.lacks:
-            lacking = [tensor.dtype for tensor in case.tensors if tensor.dtype in lack.dtypes]
-            if lacking and lack.scope.covers(case.op):
-                finding = Finding("unsupported", f"the profile has no {lacking[0]}")
+        needed = tuple(lack for lack in self.lacks if lack.needed_by(case, op))
+        for lack in needed:
+            if not lack.messages:
+                finding = Finding("unsupported", f"the profile has {lack}", dict(DECLARED))
                 return result_of(case, Status.UNSUPPORTED, finding)
         dtype = case.tensors[0].dtype
         if any(each.scope.covers(case.op, dtype) for each in self.approximations):
             # An approximation may lean to one side.
             case = replace(case, conditions=replace(case.conditions, unbiased=False))
-        return replace(case, profile=self)
+        return replace(case, profile=replace(self, lacks=needed) if self.lacks else self)
+
+    def foresees(self, case: Case, reason: str) -> bool:
+        """In a worker: whether the backend was expected to decline the case in these words."""
+        worded = any(lack.messages and reason in lack.messages for lack in self.lacks)
+        return worded or self._may_refuse(case)
 
     def excuses(self, case: Case, findings: Collection[Finding]) -> bool:
         """Whether all that went wrong is the declared refusal of an empty tensor."""
+        return {finding.kind for finding in findings} == {"rejected"} and self._may_refuse(case)
+
+    def _may_refuse(self, case: Case) -> bool:
         return (
             self.refuses_empty is not None
             and self.refuses_empty.covers(case.op)
-            and {finding.kind for finding in findings} == {"rejected"}
             and any(not tensor.size and not tensor.fixed for tensor in case.tensors)
         )
 

@@ -1,6 +1,7 @@
 """Reads and validates an expectations file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opconform._cases.dtypes import NAMES
@@ -8,8 +9,10 @@ from opconform._diagnosis import CLASSES
 from opconform._errors import hint
 from opconform._expectations.document import Node
 from opconform._expectations.known import KINDS, Known
+from opconform._expectations.lacks import IN_PLACE, LAYOUTS, SIDES, Lack
 from opconform._expectations.patterns import Patterns
-from opconform._expectations.profile import Approximation, Choice, Lack, Profile, Scope
+from opconform._expectations.profile import Approximation, Choice, Profile
+from opconform._expectations.scope import Scope
 from opconform._result import Status
 from opref import Operator
 from opref._dtypes import DTYPES, FLOATS, is_float
@@ -18,6 +21,7 @@ FORMAT = 1
 _DEATHS = ("crash", "timeout")
 _KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in _DEATHS], **{k: [k] for k in _DEATHS}}
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
+_LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
 _NARROWING = ("cases", "dtype", "kind", "status", "cause", "max_ulp", "message")
 
 
@@ -45,9 +49,28 @@ class Reader:
         return list(paths.values())
 
     def lacks(self) -> Iterator[Lack]:
-        for entry in self._profile["lacks"].tables(("dtype",), ("soc", "op", "reason")):
+        for entry in self._profile["lacks"].tables((), (*_LACKING, "tensors", "soc", "reason")):
             entry["reason"].text()
-            yield Lack(_dtypes(entry["dtype"]), Scope(self._ops(entry["op"])), entry["soc"].texts())
+            ops, mix = self._ops(entry["op"]), entry["mix"]
+            lack = Lack(
+                Scope(ops),
+                entry["soc"].texts(),
+                _dtypes(entry["dtype"]),
+                _mixes(mix),
+                mix.value is True,
+                entry["layout"].among(LAYOUTS, "layout"),
+                _side(entry),
+                self._arguments(entry["argument"], ops),
+                _patterns(entry["cases"], "case"),
+                _patterns(entry["message"], "message"),
+            )
+            every_op = not ops or self._operators.keys() <= set(ops)
+            every_dtype = not lack.dtypes or DTYPES.keys() <= set(lack.dtypes)
+            if every_op and every_dtype and replace(lack, dtypes=(), side="").whole:
+                raise entry.error(
+                    f"this entry lacks everything: narrow it by {', '.join(_LACKING)}"
+                )
+            yield lack
 
     def profile(self, soc: str | None) -> Profile:
         empty = self._profile["refuses_empty"]
@@ -74,10 +97,8 @@ class Reader:
                 entry["cause"].among(CLASSES, "cause"),
                 entry["max_ulp"].number(),
                 entry["sometimes"].flag(),
-                Patterns(entry["message"].texts()) if entry["message"].given else None,
+                _patterns(entry["message"], "message"),
             )
-            if not all(text.strip("* ") for text in entry["message"].texts()):
-                raise entry["message"].error("this pattern matches every message")
             if not any(entry[key].given for key in _NARROWING):
                 raise entry.error(f"this entry is too broad: give one of {', '.join(_NARROWING)}")
             bounded = known.specific or known.cases.exact
@@ -87,6 +108,15 @@ class Reader:
                     "also a cause, a max_ulp, a message or cases without *"
                 )
             yield known
+
+    def _arguments(self, node: Node, ops: Sequence[str]) -> tuple[str, ...]:
+        """Only an attribute with a default, or an optional input, can be done without."""
+        if not self._operators.keys() >= set(ops):
+            return node.texts()
+        declared = [self._operators[name] for name in ops or self._operators]
+        names = {attr.name for op in declared for attr in op.attrs if attr.default is not None}
+        names |= {part.name for op in declared for part in op.inputs if part.optional}
+        return node.among(sorted(names), "optional argument")
 
     def _flushes(self) -> tuple[str, ...]:
         node = self._profile["flushes_subnormals"]
@@ -148,6 +178,33 @@ def _lists(node: Node) -> bool:
 def _dtypes(node: Node) -> tuple[str, ...]:
     aliases = [name for name in node.texts() if name in NAMES]
     return tuple(NAMES[name] for name in node.among((*DTYPES, *aliases), "dtype"))
+
+
+def _mixes(node: Node) -> tuple[tuple[str, ...], ...]:
+    """`true` lists none. One mix stands for a list of one."""
+    if not node.given or node.value is True:
+        return ()
+    listed = node.value if isinstance(node.value, list) else []
+    nested = listed and all(isinstance(mix, list) for mix in listed)
+    mixes = [
+        _dtypes(replace(node, value=mix)) if mix else () for mix in (listed if nested else [listed])
+    ]
+    if any(len(set(mix)) < 2 for mix in mixes):
+        raise node.error('mix must be true, or two or more dtypes, as in ["float16", "float32"]')
+    return tuple(mixes)
+
+
+def _side(entry: Node) -> str:
+    sides = entry["tensors"].among(SIDES, "kind of tensors")
+    if sides and not (entry["dtype"].given or set(entry["layout"].texts()) - {IN_PLACE}):
+        raise entry["tensors"].error("tensors says where a dtype or a layout is lacking: give one")
+    return sides[0] if len(sides) == 1 else ""
+
+
+def _patterns(node: Node, noun: str) -> Patterns | None:
+    if not all(text.strip("* ") for text in node.texts()):
+        raise node.error(f"this pattern matches every {noun}")
+    return Patterns(node.texts()) if node.given else None
 
 
 def _kinds(entry: Node) -> tuple[str, ...]:
