@@ -193,7 +193,7 @@ def lint(session: nox.Session) -> None:
         str(path)
         for folder in ("native/include", "native/src", "native/tests", "tests", "examples")
         for path in sorted(Path(folder).rglob("*"))
-        if path.suffix in (".c", ".cpp", ".h", ".hpp")
+        if path.suffix in (".c", ".cpp", ".h", ".hpp") and not path.is_relative_to("tests/released")
     ]
     session.run("clang-format", "--dry-run", "--Werror", *sources, log=False)
     session.run("lint-imports", env={"PYTHONPATH": "reference:native:conformance"})
