@@ -1,26 +1,25 @@
-"""Tensor memory with guards on both sides, filled with a known byte wherever no data lies."""
+"""Tensor memory with guards on both sides, poisoned wherever no data lies."""
 
 import ctypes
 import mmap
 import os
+import sys
 
 import numpy as np
 
 from opconform._case import Memory, Tensor
+from opconform._poison import NAN, poison_element
 from opref._dtypes import DTYPES, Array, bits
 
 # Wider than a usual tile, so that a stray store lands here rather than in the heap.
 GUARD = 4096
 ALIGNMENT = 64
 
-# The first is NaN in every float type and the second is finite in all of them, so no expected
-# value can equal both.
-POISONS = (0xFF, 0x5A)
-
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on
 _PROT_NONE = 0
 _NONE = np.empty(0, np.int64)
 _PIECE = 1 << 16
+_GUARDS, _GAPS, _CONTENTS = range(3)
 
 
 class NoRoom(Exception):
@@ -38,8 +37,9 @@ class Buffer:
         array: The view that the operator is given.
     """
 
-    def __init__(self, tensor: Tensor, label: str) -> None:
-        self.tensor, self.label = tensor, label
+    def __init__(self, tensor: Tensor, label: str, number: int | None = None) -> None:
+        """`number` tells the buffers of one call apart, and gives each a poison of its own."""
+        self.tensor, self.label, self._number = tensor, label, number
         dtype = DTYPES[tensor.dtype]
         size = tensor.storage * dtype.itemsize
         self.raw, self.start = _allocate(size, tensor.memory)
@@ -53,14 +53,15 @@ class Buffer:
         self.array: Array = np.ndarray(
             tensor.shape, dtype, stored, self.offset * dtype.itemsize, strides
         )
-        self.poison = POISONS[0]
-        self._watched = self._near_elements() if tensor.memory is Memory.SPARSE else None
+        self.poison = NAN
+        self._words = self.raw.view(f"u{dtype.itemsize}")
+        self._surroundings = self._surrounding_words()
 
     def reset(self, poison: int, values: Array | None = None) -> None:
         self.poison = poison
-        self.raw[... if self._watched is None else self._watched] = poison
-        if values is not None:
-            bits(self.array)[...] = bits(values)
+        for region, where in self._surroundings:
+            self._words[where] = self._element(poison, region)
+        bits(self.array)[...] = self._element(poison, _CONTENTS) if values is None else bits(values)
 
     def take(self, likely: Array | None = None) -> tuple[Array, Array]:
         """Returns the view's contents, which may be destroyed, and the changed bytes outside it.
@@ -69,29 +70,56 @@ class Buffer:
         If the contents equal `likely`, that very array is returned, and no copy is made.
         """
         values = likely if likely is not None and _equal(self.array, likely) else self.array.copy()
-        if self.tensor.view is None and self._watched is None:
-            guards = (
-                self.raw[: self.start].tobytes() + self.raw[self.start + values.nbytes :].tobytes()
-            )
-            if guards == bytes([self.poison]) * len(guards):
-                return values, _NONE
-        bits(self.array)[...] = poison_bits(self.poison, self.array.itemsize)
-        if self._watched is not None:
-            return values, self._watched[self.raw[self._watched] != self.poison] - self.start
-        if self.raw.min() == self.poison == self.raw.max():
+        if self._surroundings[-1][0] == _GAPS:
+            bits(self.array)[...] = self._element(self.poison, _GAPS)
+        changed = [self._changed(region, where) for region, where in self._surroundings]
+        if not any(map(len, changed)):
             return values, _NONE
-        return values, np.flatnonzero(self.raw != self.poison) - self.start
+        return values, np.sort(np.concatenate(changed)) - self.start
+
+    def _element(self, poison: int, region: int) -> int:
+        own = None if self._number is None else 3 * self._number + region
+        return poison_element(poison, self.tensor.dtype, own)
+
+    def _changed(self, region: int, where: slice | Array) -> Array:
+        """The positions in `raw` of the bytes that have lost their poison."""
+        words, element = self._words[where], self._element(self.poison, region)
+        size = words.itemsize
+        if words.size <= _PIECE:
+            intact = words.tobytes() == element.to_bytes(size, sys.byteorder) * words.size
+        else:
+            intact = words.min() == element == words.max()
+        if intact:
+            return _NONE
+        flipped = np.flatnonzero((words ^ words.dtype.type(element)).view(np.uint8))
+        if isinstance(where, slice):
+            return np.asarray(where.start * size + flipped)
+        return np.asarray(where[flipped // size] * size + flipped % size)
+
+    def _surrounding_words(self) -> list[tuple[int, slice | Array]]:
+        """Each region around the view, and its place. The gaps, last, are the whole storage."""
+        first = self.start // self.array.itemsize
+        end = first + self.storage.size
+        if self.tensor.memory is Memory.SPARSE:
+            near = self._near_elements()
+            inside = (first <= near) & (near < end)
+            return [(_GUARDS, near[~inside]), (_GAPS, near[inside])]
+        guards: list[tuple[int, slice | Array]]
+        guards = [(_GUARDS, slice(0, first)), (_GUARDS, slice(end, None))]
+        return [*guards, (_GAPS, slice(first, end))] if self.tensor.view else guards
 
     def _near_elements(self) -> Array:
-        """The positions in `raw` of each block that holds an element, and of its neighbours."""
+        """The words of each block that holds an element, and of its neighbours."""
         steps = np.tensordot(self.array.strides, np.indices(self.array.shape), 1)
         blocks = np.unique((self.start + self.offset * self.array.itemsize + steps) // GUARD)
-        positions = np.unique([blocks - 1, blocks, blocks + 1])[:, None] * GUARD + np.arange(GUARD)
-        return np.asarray(positions[positions < self.raw.size])
+        length = GUARD // self.array.itemsize
+        words = np.unique([blocks - 1, blocks, blocks + 1])[:, None] * length + np.arange(length)
+        return np.asarray(words[words < self._words.size])
 
 
-def poison_bits(poison: int, itemsize: int) -> int:
-    return int.from_bytes(bytes([poison]) * itemsize)
+def untouched(buffer: Buffer, poison: int, contents: Array) -> Array:
+    """A mask of the elements of `contents` that hold what `buffer.reset(poison)` puts there."""
+    return np.asarray(bits(contents) == buffer._element(poison, _CONTENTS))
 
 
 def _equal(one: Array, other: Array) -> bool:

@@ -106,11 +106,13 @@ class ApiRow:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What a probe asks for beyond two checked runs.
+    """What a probe asks for beyond the usual checked runs.
 
     Attributes:
-        runs: How many times the call is made. All must give the same bytes.
+        runs: How many times the call is made, under each poison in turn. All must give the same
+            bytes.
         earlier: A call to make first, in the same process. Its results do not count.
+        reused: The call is first made with other values, at the same addresses.
         twin: This call on a shape that no earlier call had, which tells a stale plan from a bug.
         refusal: The call is invalid: the status that it must get, and why.
         unbiased: Narrow outputs may not lean toward zero or away from it.
@@ -118,8 +120,9 @@ class Conditions:
             call it with an unusual one.
     """
 
-    runs: int = 2
+    runs: int = 3
     earlier: "Case | None" = None
+    reused: bool = False
     twin: "Case | None" = None
     refusal: tuple[int, str] | None = None
     unbiased: bool = False
@@ -140,6 +143,7 @@ class Case:
         api: The name that an aclnn or framework row called the operator by.
         warnings: What was odd about the row without making it invalid.
         profile: How the backend of this run differs from the contract.
+        steered: The data is chosen with the reference's help, to be specified and hide no fault.
         witnessed: If the case fails, its outputs come back with the result.
     """
 
@@ -159,6 +163,7 @@ class Case:
     conditions: Conditions = Conditions()
     api_row: ApiRow | None = field(default=None, compare=False)
     profile: "Profile | None" = None
+    steered: bool = False
     witnessed: bool = False
 
     @property

@@ -1,29 +1,32 @@
 """Makes a case's calls and applies every check to them."""
 
-import contextlib
-import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from opconform import _float_modes
 from opconform._backends.base import Ability, Backend, Rejected, Unsupported
-from opconform._buffers import POISONS
 from opconform._case import Case, Memory
 from opconform._checks import memory
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
 from opconform._checks.chunks import is_chunked, wrong_chunks
+from opconform._checks.runs import compare_runs
 from opconform._checks.values import excusing, wrong_values
-from opconform._data import draw, expect, rng_for, unprepared
+from opconform._data import Drawn, choose, expect, rng_for, unprepared
+from opconform._data.steering import specified_twin
+from opconform._data.unspecified import all_unspecified, any_unspecified
+from opconform._poison import NAN, POISONS
 from opconform._result import Finding
 from opconform._settings import Settings
 from opconform._trial import Outcome, Trial
 from opref import Operator
-from opref._dtypes import Array, bits
+from opref._dtypes import Array
 from opref._estimate import Estimate
 from opref._parts import Call
+
+# A larger case is judged in pieces, and the reference of the whole may not fit in memory.
+_MOST_FOR_A_TWIN = 1 << 23
+_TWIN = Finding("warning", "judged on other data, since the case's own has unspecified inputs")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Evidence:
     Attributes:
         unwritten: For each output, a mask of the elements that were never written, if any.
         all_unspecified: The contract leaves every output element open, so any values would pass.
+        refused: The backend cleanly refused a valid call, and that is the only finding.
+        of_twin: The arrays are not the case's own, but those of a call that stood in for it.
     """
 
     findings: list[Finding]
@@ -43,6 +48,8 @@ class Evidence:
     accuracy: Accuracy | None = None
     unwritten: Sequence[Array | None] = ()
     all_unspecified: bool = False
+    refused: bool = False
+    of_twin: bool = False
 
 
 class Inapplicable(Unsupported):
@@ -57,37 +64,59 @@ def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> E
         raise Inapplicable("the backend does not run on the harness's own memory")
     backend.admit(case)
     if case.conditions.refusal:
-        return Evidence(list(_invalid_call(case, op, backend, *case.conditions.refusal)))
-    if earlier := case.conditions.earlier:
-        call, inputs = draw(dataclasses.replace(earlier, id=case.id), op, settings.seed)
-        with contextlib.suppress(Rejected):  # other probes judge such a call
-            Trial(earlier, op, call.attrs, inputs).run(backend, POISONS[0])
-    try:
-        return _valid_call(case, op, backend, settings)
-    except Rejected as error:
-        message = f"a valid call failed: {error}"
-        if error.status == 161002:
-            message += "; if the kernel lacks the dtype, answer 561003 or say so in --expect"
-        return Evidence([Finding("rejected", message, {"status": error.status})])
+        return Evidence(_invalid_call(case, op, backend, *case.conditions.refusal))
+    if earlier := case.conditions.earlier:  # other probes judge such a call
+        first = choose(replace(earlier, id=case.id), op, settings.seed)
+        _runs(Trial(earlier, op, first.call.attrs, first.inputs), backend, 1)
+    drawn = choose(case, op, settings.seed)
+    evidence = _valid_call(case, drawn, backend, settings)
+    if evidence.refused or (evidence.all_unspecified and not evidence.findings):
+        return _beside_unspecified(case, drawn, evidence, backend, settings)
+    return evidence
 
 
-def _valid_call(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
-    conditions = case.conditions
-    call, inputs = draw(case, op, settings.seed)
+def _beside_unspecified(
+    case: Case, drawn: Drawn, evidence: Evidence, backend: Backend, settings: Settings
+) -> Evidence:
+    """A kernel may refuse unspecified inputs, or return anything for them. That says nothing of
+    it, so the verdict is that of the same call without them.
+    """
+    if case.outputs[0].size > _MOST_FOR_A_TWIN or not any_unspecified(drawn):
+        return evidence
+    void = all_unspecified(drawn)
+    # A probe about particular values must not pass on others.
+    twin = None if void and case.steered else specified_twin(case, drawn, settings.seed)
+    if twin is None:
+        return Evidence([], all_unspecified=True) if void else evidence
+    evidence = _valid_call(replace(case, goldens={}), twin, backend, settings)
+    findings = [*evidence.findings, _TWIN] if evidence.findings else []
+    return replace(evidence, findings=findings, of_twin=True)
+
+
+def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) -> Evidence:
+    conditions, op, call, inputs = case.conditions, drawn.op, drawn.call, drawn.inputs
     trial = Trial(case, op, call.attrs, inputs)
-    runs = [trial.run(backend, POISONS[i % 2]) for i in range(conditions.runs)]
-    # A store of the very byte that one run was poisoned with shows in the other.
-    findings = next((run.findings for run in runs if run.findings), [])
+    if conditions.reused:
+        trial.load(choose(case, op, settings.seed + 1).inputs)
+        _runs(trial, backend, 1)
+        trial.load(inputs)
+    runs = _runs(trial, backend, conditions.runs)
+    findings = memory.distinct(finding for run in runs for finding in run.findings)
+    if any(run.refusal for run in runs):
+        findings += _refusal_of_valid_call(runs)
+        return Evidence(findings, refused=[f.kind for f in findings] == ["rejected"])
     outputs = runs[0].outputs
     # Poison is no result, so it is not reported a second time as a wrong value.
-    unwritten: list[Array | None] = [None] * len(outputs)
-    for i in range(len(outputs)):
-        findings += _compare_runs(trial, backend, runs, i, unwritten)
+    unsteady, unwritten = compare_runs(trial, backend, runs)
+    findings += unsteady
     accuracy = Accuracy()
     if is_chunked(case, op, settings.compare):
         findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy)
         return Evidence(findings, outputs=outputs, accuracy=accuracy)
-    estimates = excusing(expect(case, op, call, inputs, outputs), unwritten)
+    own = case.goldens or op.random
+    estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
+    void = not op.random and all_unspecified(drawn)
+    estimates = excusing(estimates, unwritten)
     findings += wrong_values(op, inputs, estimates, outputs, settings.compare, case.tolerances)
     admitted = not findings and settings.compare == "bound" and not case.plugin
     accuracy.add(op, inputs, estimates, outputs, admitted=admitted)
@@ -97,47 +126,45 @@ def _valid_call(case: Case, op: Operator, backend: Backend, settings: Settings) 
     if conditions.float_modes:
         if modes := _float_modes.left_by_loading:
             findings.append(Finding("fp-env", f"loading the backend left {modes} set"))
-        findings = findings or trial.run(backend, POISONS[0], toward_zero=True).findings
-    return Evidence(findings, call, inputs, outputs, estimates, accuracy, unwritten)
+        findings = findings or trial.run(backend, NAN, toward_zero=True).findings
+    return Evidence(findings, call, inputs, outputs, estimates, accuracy, unwritten, void)
 
 
-def _compare_runs(
-    trial: Trial, backend: Backend, runs: Sequence[Outcome], i: int, unwritten: list[Array | None]
-) -> Iterator[Finding]:
-    """Judge output `i` by how it differs between runs. Notes what was never written."""
-    one, other, *later = (run.outputs[i] for run in runs)
-    if all(got is one for got in (other, *later)):
-        return
-    differs = np.asarray(bits(one) != bits(other))
-    for got in later:
-        differs |= bits(one) != bits(got)
-    label, missing = trial.outputs[i].label, memory.unwritten([one, other])
-    if missing.any():
-        yield memory.never_wrote(label, missing)
-        unwritten[i] = missing
-    if (differs := differs & ~missing).any():
-        # Old memory is to blame only if each poison always gives the same result.
-        again = (trial.run(backend, POISONS[k % 2]).outputs[i] for k in range(4))
-        repeatable = all(
-            np.array_equal(bits(got), bits((one, other)[k % 2]))
-            for results in (later, again)
-            for k, got in enumerate(results)
-        )
-        yield memory.unsteady(label, differs, repeatable=repeatable)
+def _runs(trial: Trial, backend: Backend, count: int) -> list[Outcome]:
+    """Raises `Unsupported` if the backend says so at once, and has touched nothing."""
+    first = trial.run(backend, POISONS[0])
+    if isinstance(first.refusal, Unsupported) and not first.findings:
+        raise first.refusal
+    return [first, *(trial.run(backend, POISONS[i % len(POISONS)]) for i in range(1, count))]
+
+
+def _refusal_of_valid_call(runs: Sequence[Outcome]) -> Iterator[Finding]:
+    refusals = [run.refusal for run in runs if run.refusal]
+    if isinstance(error := refusals[0], Rejected):
+        message = f"a valid call failed: {error}"
+        if error.status == 161002:
+            message += "; if the kernel lacks the dtype, answer 561003 or say so in --expect"
+        yield Finding("rejected", message, {"status": error.status})
+    if len(refusals) < len(runs):
+        message = f"the same call was refused in {len(refusals)} of {len(runs)} runs: {error}"
+        yield Finding("nondeterministic", message)
 
 
 def _invalid_call(
     case: Case, op: Operator, backend: Backend, status: int, reason: str
-) -> Iterator[Finding]:
+) -> list[Finding]:
     if Ability.STATUS_CODES not in backend.abilities:
         raise Inapplicable("the backend has no status codes to refuse an invalid call with")
     attrs = {a.name: a.coerce(case.attrs.get(a.name, a.default)) for a in op.attrs}
-    try:
-        Trial(case, op, attrs, unprepared(case, rng_for(case.id, 0))).run(backend, POISONS[0])
-    except Rejected as error:
-        if error.status != status:
-            message = f"refused with {error.status}, where the contract says {status}: {reason}"
-            yield Finding("wrong-status", message, {"status": error.status, "expected": status})
-    else:
-        message = f"accepted a call that must be refused with {status}: {reason}"
-        yield Finding("not-refused", message, {"expected": status})
+    trial = Trial(case, op, attrs, unprepared(case, rng_for(case.id, 0)))
+    runs = _runs(trial, backend, len(POISONS))
+    findings = []
+    for run in runs:
+        if run.refusal is None:
+            message = f"accepted a call that must be refused with {status}: {reason}"
+            findings.append(Finding("not-refused", message, {"expected": status}))
+        elif isinstance(run.refusal, Rejected) and (given := run.refusal.status) != status:
+            message = f"refused with {given}, where the contract says {status}: {reason}"
+            findings.append(Finding("wrong-status", message, {"status": given, "expected": status}))
+        findings += run.findings
+    return memory.distinct(findings)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opconform._case import View
-from opref._dtypes import DTYPES, Array, Shape, bits, finfo, is_float, round_to
+from opref._dtypes import DTYPES, Array, Shape, bits, cast_to, finfo, is_float, round_to
 
 _BLOCK = 1 << 15  # float64 samples are made in pieces that stay in the cache
 _MOST_COPIES = 2048  # of one planted value
@@ -130,6 +130,19 @@ def _plant(values: Array, planted: Array, rng: np.random.Generator) -> Array:
     return values
 
 
+def slices_shape(shape: Shape, axes: tuple[int, ...]) -> tuple[int, int]:
+    """How many slices over `axes` a tensor has, and their length."""
+    length = math.prod(shape[axis] for axis in axes)
+    return math.prod(shape) // length, length
+
+
+def from_slices(rows: Array, shape: Shape, axes: tuple[int, ...], dtype: str) -> Array:
+    """The tensor whose slices over `axes` are the rows of a matrix."""
+    order = [axis for axis in range(len(shape)) if axis not in axes] + list(axes)
+    values = cast_to(rows, dtype).reshape([shape[axis] for axis in order])
+    return values.transpose(np.argsort(order))
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Values:
     """Explicit contents: reshaped to the tensor if their count fits, and otherwise broadcast."""
@@ -156,7 +169,7 @@ class Values:
         return broadcasts or self.array.size in (1, math.prod(shape))
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator | None = None) -> Array:
-        values = round_to(self.array, dtype)
+        values = cast_to(self.array, dtype)
         if values.size == math.prod(shape):
             return values.reshape(shape).copy()
         return np.broadcast_to(values.reshape(()) if values.size == 1 else values, shape).copy()
@@ -174,7 +187,7 @@ class File:
         self._mapped(shape, dtype)
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator | None = None) -> Array:
-        values = np.array(round_to(self._mapped(shape, dtype), dtype)).reshape(-1)
+        values = np.array(cast_to(self._mapped(shape, dtype), dtype)).reshape(-1)
         if self.view is None:
             return values.reshape(shape)
         strides = [stride * values.itemsize for stride in self.view.strides]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opconform import _float_modes
-from opconform._backends.base import Backend, Invocation
+from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
 from opconform._buffers import Buffer
 from opconform._case import Case, Tensor
 from opconform._checks import memory
@@ -17,8 +17,12 @@ from opref._slots import expand
 
 @dataclass(frozen=True)
 class Outcome:
+    """One run. Memory is checked whatever the backend answers, so a `refusal` has findings too."""
+
+    poison: int
     outputs: list[Array]
     findings: list[Finding]
+    refusal: Rejected | Unsupported | None = None
 
 
 class Trial:
@@ -30,19 +34,21 @@ class Trial:
         self._case, self._op, self._attrs = case, op, attrs
         labels = [label for _, label in expand(op.inputs, len(case.inputs))]
         self._inputs = [
-            Buffer(tensor, f"input {label}") if tensor else None
-            for tensor, label in zip(case.inputs, labels, strict=True)
+            Buffer(tensor, f"input {labels[i]}", i) if tensor else None
+            for i, tensor in enumerate(case.inputs)
         ]
-        self._contents: dict[Buffer, Array | None] = {
-            buffer: array for buffer, array in zip(self._inputs, values, strict=True) if buffer
-        }
         self.outputs: list[Buffer] = []
         for position, (_, label) in enumerate(expand(op.outputs, len(case.outputs))):
             shared = self._inputs[case.aliases[position]] if position in case.aliases else None
-            buffer = shared or Buffer(case.outputs[position], "")
+            buffer = shared or Buffer(case.outputs[position], "", len(labels) + position)
             buffer.label = f"output {label}"
-            self._contents.setdefault(buffer, None)
             self.outputs.append(buffer)
+        self.load(values)
+
+    def load(self, values: Sequence[Array | None]) -> None:
+        """Give later runs these inputs, at the same addresses."""
+        given = {buffer: x for buffer, x in zip(self._inputs, values, strict=True) if buffer}
+        self._contents = given | {buffer: None for buffer in self.outputs if buffer not in given}
         self._first: dict[Buffer, Array] = {}
 
     def run(self, backend: Backend, poison: int, *, toward_zero: bool = False) -> Outcome:
@@ -60,7 +66,7 @@ class Trial:
         call = Invocation(
             self._op, self._inputs, self.outputs, self._attrs, workspace, case.api, case.api_row
         )
-        findings = _call(backend, call, toward_zero)
+        findings, refusal = _call(backend, call, toward_zero)
         written = set(self.outputs)
         outputs = {}
         for buffer, before in contents.items():
@@ -69,24 +75,32 @@ class Trial:
                 findings += memory.stray_writes(buffer, strays)
             if buffer in written:
                 outputs[buffer] = after
-            elif before is not None and after is not before:
+            # An invalid call is refused before any work, so state that it would update is intact.
+            kept = buffer not in written or (refusal and case.conditions.refusal)
+            if kept and before is not None and after is not before:
                 findings += memory.modified_input(buffer.label, before, after)
         self._first = self._first or outputs
-        return Outcome([outputs[buffer] for buffer in self.outputs], findings)
+        return Outcome(poison, [outputs[buffer] for buffer in self.outputs], findings, refusal)
 
 
-def _call(backend: Backend, call: Invocation, toward_zero: bool) -> list[Finding]:
+def _call(
+    backend: Backend, call: Invocation, toward_zero: bool
+) -> tuple[list[Finding], Rejected | Unsupported | None]:
     """The reference and later cases must not inherit floating-point modes from a kernel."""
     if toward_zero:
         _float_modes.round_toward_zero()
-    before = _float_modes.unusual()
+    before, refusal = _float_modes.unusual(), None
     try:
         backend.run(call)
+    except (Rejected, Unsupported) as answer:
+        refusal = answer.with_traceback(None)  # its frames would keep the buffers alive
     finally:
         after = _float_modes.unusual()
         if before or after:
             _float_modes.restore()
     if after == before:
-        return []
+        return [], refusal
     change = f"from {before or 'the defaults'} to {after or 'the defaults'}"
-    return [Finding("fp-env", f"the call changed its caller's floating-point modes {change}")]
+    return [
+        Finding("fp-env", f"the call changed its caller's floating-point modes {change}")
+    ], refusal

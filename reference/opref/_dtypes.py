@@ -12,6 +12,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 FLOATS = ("float32", "float16", "bfloat16")
 FLOAT8S = ("float8_e4m3fn", "float8_e5m2")
+WITHOUT_INFINITY = ("float8_e4m3fn",)  # overflow gives NaN
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS = SIGNED + UNSIGNED
@@ -61,7 +62,19 @@ def widen(values: Array) -> Array:
 
 
 def round_to(values: ArrayLike, dtype: str) -> Array:
-    """Convert with a single rounding, to nearest with ties to even."""
+    """Convert with a single rounding, to nearest with ties to even.
+
+    For an integer dtype, a float past its range gives the nearer limit and NaN gives 0, while an
+    integer wraps, as integer arithmetic does.
+    """
+    values = np.asarray(values)
+    if dtype in INTEGERS and is_float(dtype_name(values.dtype)):
+        return _nearest_integers(widen(values), dtype)
+    return cast_to(values, dtype)
+
+
+def cast_to(values: ArrayLike, dtype: str) -> Array:
+    """Like `round_to`, but a float is truncated to an integer, as C and numpy convert data."""
     values = np.asarray(values)
     with np.errstate(all="ignore"):
         if dtype in ("bfloat16", *FLOAT8S) and values.dtype not in (DTYPES[dtype], np.float32):
@@ -69,6 +82,14 @@ def round_to(values: ArrayLike, dtype: str) -> Array:
         elif dtype_name(values.dtype) in FLOAT8S and values.dtype != DTYPES[dtype]:
             values = values.astype(np.float32)  # ml_dtypes lacks some direct casts
         return values.astype(DTYPES[dtype], copy=False)
+
+
+def _nearest_integers(values: Array, dtype: str) -> Array:
+    info = np.iinfo(dtype)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        whole = np.maximum(np.rint(np.where(np.isnan(values), 0, values)), info.min)
+    above = whole >= float(info.max + 1)  # a power of two, unlike the maximum itself
+    return np.where(above, DTYPES[dtype].type(info.max), np.where(above, 0, whole).astype(dtype))
 
 
 def _float64_rounded_to_odd(values: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opref._dtypes import Array, bits, dtype_name, is_float, round_to, widen
+from opref._dtypes import WITHOUT_INFINITY, Array, bits, dtype_name, is_float, round_to, widen
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,20 @@ def margin(estimate: Estimate, dtype: str, where: Array | None = None) -> Array:
 
 
 def limits(estimate: Estimate, dtype: str, where: Array | None = None) -> tuple[Array, Array]:
-    """The lowest and the highest result that pass, as float64."""
+    """The lowest and the highest result that pass, as float64.
+
+    A limit past the dtype's range is infinite, even if the dtype overflows to NaN.
+    """
     value, slack = _pick(estimate.value, estimate, where), margin(estimate, dtype, where)
     with np.errstate(all="ignore"):
-        return widen(round_to(value - slack, dtype)), widen(round_to(value + slack, dtype))
+        return _limit(value - slack, dtype), _limit(value + slack, dtype)
+
+
+def _limit(edge: Array, dtype: str) -> Array:
+    rounded = widen(round_to(edge, dtype))
+    if dtype not in WITHOUT_INFINITY:
+        return rounded
+    return np.where(np.isnan(rounded), edge * np.inf, rounded)
 
 
 def rejected(estimate: Estimate, got: Array) -> Array:
@@ -93,7 +103,10 @@ def _admitted(estimate: Estimate, got: Array, dtype: str, where: Array) -> Array
     if estimate.error is not None:  # a zero that comes from cancellation has no sure sign
         signed &= (value == 0) & (_pick(estimate.error, estimate, where) == 0)
     flipped = signed & (np.signbit(got) != np.signbit(value))
-    admitted: Array = ((low <= got) & (got <= high) & ~flipped) | (np.isnan(got) & np.isnan(low))
+    may_be_nan = np.isnan(low)
+    if dtype in WITHOUT_INFINITY:
+        may_be_nan |= np.isinf(low) | np.isinf(high)
+    admitted: Array = ((low <= got) & (got <= high) & ~flipped) | (np.isnan(got) & may_be_nan)
     return admitted
 
 

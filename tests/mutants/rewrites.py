@@ -7,11 +7,11 @@ import opref
 from mutants.catalogue import REWRITES, VARIABLE
 from opconform._backends import load_backend
 from opconform._backends.base import Unsupported
-from opconform._buffers import POISONS
 from opconform._checks.bias import biased
 from opconform._checks.values import wrong_values
 from opconform._data import draw, rng_for, unprepared
 from opconform._examination import examine
+from opconform._poison import POISONS
 from opconform._probes import probes
 from opconform._settings import Settings
 from opconform._trial import Trial
@@ -64,6 +64,8 @@ def _judge(case, op, backend, settings, everything):
             run = trial.run(backend, POISONS[0])
         finally:
             del os.environ[VARIABLE]
+        if run.refusal:
+            raise run.refusal
         findings[name] = [*run.findings, *wrong_values(op, inputs, estimates, run.outputs)]
         if case.conditions.unbiased:
             for buffer, estimate, got in zip(trial.outputs, estimates, run.outputs, strict=True):

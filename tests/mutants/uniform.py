@@ -6,7 +6,7 @@ import numpy as np
 
 import opref
 from opconform._backends import load_backend
-from opconform._backends.base import Rejected, Unsupported
+from opconform._backends.base import Unsupported
 from opconform._case import Tolerance
 from opconform._checks.modes import compare
 from opconform._data import draw
@@ -43,13 +43,12 @@ def failed_rules(op_name, backend_name):
     op, backend, failed = opref.get(op_name), load_backend(backend_name), set()
     for case in _cases(op):
         call, inputs = draw(case, op, 0)
-        try:
-            outputs = Trial(case, op, call.attrs, inputs).run(backend, 0).outputs
-        except Unsupported:
+        run = Trial(case, op, call.attrs, inputs).run(backend, 0)
+        if isinstance(run.refusal, Unsupported):
             continue
-        except Rejected:
+        if run.refusal:
             return set(RULES)
-        for estimate, got in zip(op.evaluate(call, inputs), outputs, strict=True):
+        for estimate, got in zip(op.evaluate(call, inputs), run.outputs, strict=True):
             if not _allclose(got, round_to(estimate.value, got.dtype.name)):
                 failed.add("allclose")
             if compare("mixed", estimate, got, Tolerance()):

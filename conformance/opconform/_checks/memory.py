@@ -1,10 +1,10 @@
 """Memory checks, which apply in every comparison mode."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from opconform._buffers import POISONS, Buffer, poison_bits
+from opconform._buffers import Buffer
 from opconform._result import Finding
 from opref._dtypes import Array, bits
 
@@ -14,28 +14,30 @@ def stray_writes(buffer: Buffer, changed: Array) -> Iterator[Finding]:
     size = buffer.storage.nbytes
     before, after = changed[changed < 0], changed[changed >= size]
     gaps = changed.size - before.size - after.size
+    label = buffer.label
     if after.size:
-        yield Finding("out-of-bounds", f"wrote {after[-1] - size + 1} bytes past {buffer.label}")
+        message = f"wrote {after[-1] - size + 1} bytes past {label}"
+        yield Finding("out-of-bounds", message, {"where": f"past {label}"})
     if before.size:
-        yield Finding("out-of-bounds", f"wrote {-before[0]} bytes before {buffer.label}")
+        message = f"wrote {-before[0]} bytes before {label}"
+        yield Finding("out-of-bounds", message, {"where": f"before {label}"})
     if gaps:
-        message = f"wrote {gaps} bytes in the storage of {buffer.label} that lie outside its view"
-        yield Finding("out-of-view", message)
+        message = f"wrote {gaps} bytes in the storage of {label} that lie outside its view"
+        yield Finding("out-of-view", message, {"where": label})
 
 
 def modified_input(label: str, before: Array, after: Array) -> Iterator[Finding]:
     changed = bits(before) != bits(after)
     if changed.any():
-        yield Finding("input-modified", f"changed {_extent(changed)} of {label}")
+        yield Finding("input-modified", f"changed {_extent(changed)} of {label}", {"where": label})
 
 
-def unwritten(outputs: Sequence[Array]) -> Array:
-    """A mask of the elements that kept their poison in each of the runs."""
-    first, second = (
-        bits(got) == poison_bits(poison, got.itemsize)
-        for got, poison in zip(outputs, POISONS, strict=True)
-    )
-    return np.asarray(first & second)
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """The first finding of each kind in each place. One poison may hide what another shows."""
+    found: dict[tuple[str, object], Finding] = {}
+    for finding in findings:
+        found.setdefault((finding.kind, finding.detail.get("where")), finding)
+    return list(found.values())
 
 
 def never_wrote(label: str, mask: Array) -> Finding:

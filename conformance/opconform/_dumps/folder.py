@@ -16,7 +16,7 @@ from opconform._data import draw, expect, rng_for, unprepared
 from opconform._plugins.catalogue import catalogue
 from opconform._result import Result
 from opconform._settings import Settings
-from opref._dtypes import DTYPES, FLOAT8S, Array, bits, is_float, round_to
+from opref._dtypes import DTYPES, FLOAT8S, WITHOUT_INFINITY, Array, bits, finfo, is_float, round_to
 from opref._estimate import Estimate, limits
 from opref._slots import expand
 
@@ -113,6 +113,9 @@ def _golden(estimate: Estimate, dtype: str, mode: str) -> dict[str, Array]:
     arrays = {"golden": round_to(estimate.value, dtype)}
     if mode == "bound" and is_float(dtype) and estimate.error is not None:
         low, high = limits(estimate, dtype)
+        if dtype in WITHOUT_INFINITY:
+            largest = float(finfo(dtype).max)
+            low, high = np.maximum(low, -largest), np.minimum(high, largest)
         arrays |= {"low": round_to(low, dtype), "high": round_to(high, dtype)}
     return arrays
 

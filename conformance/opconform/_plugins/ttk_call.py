@@ -18,7 +18,7 @@ from opconform._plugins import ttk_judge
 from opconform._plugins.ttk_row import Entry, GoldenRow
 from opconform._sources import Range, Values
 from opref import Operator
-from opref._dtypes import DTYPES, FLOAT8S, Array, dtype_name, is_float, round_to, widen
+from opref._dtypes import DTYPES, FLOAT8S, Array, cast_to, dtype_name, is_float, widen
 from opref._estimate import Estimate
 from opref._parts import Spec
 from opref._slots import flatten, group
@@ -107,7 +107,7 @@ class _Plugin:
         if not callable(function):
             raise UserCodeError(f"{self.row.path} has no golden for {self.row.name}")
         arrays = [
-            None if x is None or t is None else np.array(round_to(x, self._seen_as(t.dtype)))
+            None if x is None or t is None else np.array(cast_to(x, self._seen_as(t.dtype)))
             for x, t in zip(inputs, self.case.inputs, strict=True)
         ]
         extra: dict[str, Any] = {"golden_mode": "Promote" if self._promote else "Enable"}
@@ -130,7 +130,7 @@ class _Plugin:
             keywords = _for_torch(function, attrs) if kernel else attrs
             return self.guarded(function, *map(_as_torch, slots), **keywords)
         for name in attrs.keys() & self.row.scalars.keys():
-            scalar = np.array(round_to(attrs[name], self.row.scalars[name]))
+            scalar = np.array(cast_to(attrs[name], self.row.scalars[name]))
             attrs[name] = self.guarded(_as_torch, scalar)
         keywords = {**self.row.keywords, **extra, **attrs}
         if is_class := inspect.isclass(function):
@@ -249,5 +249,5 @@ def _holding(tensor: Tensor, values: Array) -> Tensor:
 def _estimate(golden: Array | None, output: Tensor) -> Estimate:
     if golden is None:
         return Estimate(widen(np.zeros(output.shape, DTYPES[output.dtype])), unspecified=True)
-    value = round_to(golden, "float64" if is_float(output.dtype) else output.dtype)
+    value = cast_to(golden, "float64" if is_float(output.dtype) else output.dtype)
     return Estimate(value.reshape(output.shape))

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from opconform._case import Case
-from opconform._probes import attributes, invalid, layouts, shapes, slices, state, values
+from opconform._probes import (
+    attributes,
+    invalid,
+    layouts,
+    shapes,
+    slices,
+    state,
+    unspecified,
+    values,
+)
 from opconform._probes.kit import PREFIX, Draft, Kit
 from opref import Operator
 
@@ -30,6 +39,7 @@ GROUPS: Mapping[str, Callable[[Kit], Iterator[Draft]]] = {
     "cache": state.second_calls,
     "fp-env": state.float_environment,
     "invalid": invalid.calls,
+    "unspecified": unspecified.calls,
     "huge-offset": layouts.huge_offsets,
     "all-float32": values.all_float32,
 }

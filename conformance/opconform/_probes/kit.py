@@ -14,6 +14,8 @@ from opref._parts import Input, Sample, Signature
 from opref._slots import expand
 
 PREFIX = "probe/"
+# These groups are about the very inputs that steering would take out.
+_AS_DRAWN = ("unspecified", "all-float32")
 _PREFERRED = (*FLOATS, "int32")
 # Rows span more than a vector and a cache line, and no side divides by one.
 _USUAL_SHAPES = ((19, 70), (3, 6, 70), (2, 3, 5, 38), (1330,), (2, 3, 2, 5, 18), ())
@@ -137,7 +139,7 @@ class Kit:
             name = f"{PREFIX}{self.op.name}/{group}/{label}/{draft.case.id}"
             if name not in seen:  # two lists may arrive at the same call
                 seen.add(name)
-                yield replace(draft.case, id=name)
+                yield replace(draft.case, id=name, steered=group not in _AS_DRAWN)
 
 
 def _plain(label: str) -> str:

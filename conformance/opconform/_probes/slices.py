@@ -9,8 +9,8 @@ import numpy as np
 from opconform._case import Source
 from opconform._data import plan
 from opconform._probes.kit import Draft, Kit
-from opconform._sources import Range
-from opref._dtypes import DTYPES, Array, Shape, finfo, is_float, round_to
+from opconform._sources import Range, from_slices, slices_shape
+from opref._dtypes import DTYPES, Array, Shape, finfo, is_float
 from opref._parts import Signature
 
 _ANY = ("negative", "positive", "ties", "constant", "lowest", "highest")
@@ -35,13 +35,10 @@ class Slices:
     axes: tuple[int, ...]
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
-        order = [axis for axis in range(len(shape)) if axis not in self.axes] + list(self.axes)
-        length = math.prod(shape[axis] for axis in self.axes)
-        rows = _rows(self.pattern, (math.prod(shape) // length, length), dtype, rng)
+        rows = _rows(self.pattern, slices_shape(shape, self.axes), dtype, rng)
         if dtype != "bool" and DTYPES[dtype].kind == "u" and rows.dtype != DTYPES[dtype]:
             rows = np.abs(rows)
-        values = round_to(rows, dtype).reshape([shape[axis] for axis in order])
-        return values.transpose(np.argsort(order))
+        return from_slices(rows, shape, self.axes, dtype)
 
 
 def patterns(kit: Kit) -> Iterator[Draft]:

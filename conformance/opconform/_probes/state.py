@@ -56,6 +56,9 @@ def second_calls(kit: Kit) -> Iterator[Draft]:
         )
     stepped = ((_laid(d, "step") for d in kit.line(kit.main, n)) for n in (691, 693))
     yield from _after("strides", kit.line(kit.main, 691), *stepped)
+    for signature in kit.deep:  # a cache of packed weights may know them by their address alone
+        for draft in kit.call(signature, kit.shape):
+            yield draft.named("then-other-values").under(reused=True)
     for other in kit.cover[1:2]:
         yield from _after(
             "dtype", *(kit.line(s, n) for s, n in ((kit.main, 695), (other, 695), (other, 697)))

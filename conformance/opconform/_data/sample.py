@@ -1,18 +1,31 @@
-"""Draws a case's inputs, and asks the contract what must come out."""
+"""Draws a case's inputs as their sources give them."""
 
-import dataclasses
 import hashlib
-from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from opconform._buffers import Buffer
 from opconform._case import Case, Tensor, spec_of
 from opref import Operator
-from opref._dtypes import DTYPES, Array, widen
+from opref._dtypes import DTYPES, Array
 from opref._estimate import Estimate
 from opref._parts import Call
 from opref._slots import group
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A validated call and its flat inputs. The reference is asked once, and only if needed."""
+
+    op: Operator
+    call: Call
+    inputs: list[Array | None]
+
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        return self.op.evaluate(self.call, self.inputs)
 
 
 def rng_for(case_id: str, seed: int) -> np.random.Generator:
@@ -21,9 +34,7 @@ def rng_for(case_id: str, seed: int) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(digest))
 
 
-def draw(case: Case, op: Operator, seed: int) -> tuple[Call, list[Array | None]]:
-    """The validated call and its flat inputs."""
-    rng = rng_for(case.id, seed)
+def sample(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
     inputs = unprepared(case, rng)
     attrs = {"seed": int(rng.integers(2**31)), **case.attrs} if op.random else case.attrs
     call = op.plan(list(map(spec_of, case.inputs, inputs)), attrs, _declared(case, op))
@@ -33,7 +44,7 @@ def draw(case: Case, op: Operator, seed: int) -> tuple[Call, list[Array | None]]
             old if tensor is None or tensor.fixed else np.asarray(new, DTYPES[tensor.dtype])
             for tensor, old, new in zip(case.inputs, inputs, prepared, strict=True)
         ]
-    return call, list(map(_as_stored, case.inputs, inputs))
+    return Drawn(op, call, list(map(as_stored, case.inputs, inputs)))
 
 
 def unprepared(case: Case, rng: np.random.Generator) -> list[Array | None]:
@@ -46,24 +57,6 @@ def plan(case: Case, op: Operator) -> Call:
     rng = rng_for(case.id, 0)
     specs = [spec_of(t, draw_tensor(t, rng) if t and t.fixed else None) for t in case.inputs]
     return op.plan(specs, case.attrs, _declared(case, op))
-
-
-def expect(
-    case: Case,
-    op: Operator,
-    call: Call,
-    inputs: Sequence[Array | None],
-    got: Sequence[Array] | None,
-) -> list[Estimate]:
-    """What each output must be. Golden files that the row names replace the reference's values."""
-    if op.random and got is not None:
-        call = dataclasses.replace(call, observed=tuple(got))
-    estimates = op.evaluate(call, inputs)
-    for position, source in case.goldens.items():
-        output, derived = case.outputs[position], estimates[position]
-        golden = widen(source.draw(output.shape, output.dtype, rng_for(case.id, 0)))
-        estimates[position] = Estimate(golden, derived.error, derived.underflow)
-    return estimates
 
 
 def _declared(case: Case, op: Operator) -> list[str]:
@@ -85,7 +78,7 @@ def draw_tensor(tensor: Tensor, rng: np.random.Generator) -> Array:
     return values if shape == tensor.shape else np.broadcast_to(values, tensor.shape)
 
 
-def _as_stored(tensor: Tensor | None, values: Array | None) -> Array | None:
+def as_stored(tensor: Tensor | None, values: Array | None) -> Array | None:
     """A view whose elements overlap cannot hold any values at will: return those it does hold."""
     if tensor is None or not _may_overlap(tensor):
         return values

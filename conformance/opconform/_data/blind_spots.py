@@ -1,0 +1,113 @@
+"""Finds the gross faults that some data would hide: an output of zeros, or rows out of place."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from opconform._data.sample import Drawn
+from opref import Operator
+from opref._dtypes import Array, Shape, round_to
+from opref._estimate import Estimate, rejected
+
+# Of each row, so that the cost does not grow with the tensor.
+_MOST_COLUMNS = 48
+
+
+class Fault(Enum):
+    ZEROS = auto()
+    FIRST_ROW_SWAPPED = auto()  # with the second, or with the last
+    LAST_ROWS_SWAPPED = auto()
+    LAST_ROW_ZERO = auto()
+    LAST_TERM_DROPPED = auto()
+
+
+# The output, the fault, and a number that tells faults of one kind apart.
+BlindSpot = tuple[int, Fault, int]
+
+
+@dataclass(frozen=True)
+class _Faults:
+    """Each fault puts the elements at `sources`, or `zero`, in `places`, from its start on."""
+
+    faults: tuple[Fault, ...]
+    starts: Array
+    places: tuple[Array, ...]
+    sources: tuple[Array, ...]
+    zero: Array
+
+
+def in_outputs(drawn: Drawn) -> set[BlindSpot]:
+    found: set[BlindSpot] = set()
+    for i, (estimate, spec) in enumerate(zip(drawn.estimates, drawn.call.outputs, strict=True)):
+        if spec.size:
+            planted = _faults(spec.shape)
+            got = round_to(np.atleast_1d(estimate.value)[planted.sources], spec.dtype)
+            got[planted.zero] = 0
+            wrong = rejected(_at(estimate, planted.places), got)
+            seen = np.logical_or.reduceat(wrong, planted.starts)
+            found |= {(i, fault, k) for k, fault in enumerate(planted.faults) if not seen[k]}
+    return found
+
+
+def hides_last_term(op: Operator, drawn: Drawn, position: int) -> bool:
+    """Whether a kernel could leave out the last element of an input that it accumulates."""
+    inputs = list(drawn.inputs)
+    inputs[position] = x = np.array(inputs[position], order="C")
+    flat = x.reshape(-1)
+    if flat[-1] == 0 and x.dtype != bool:
+        return True
+    flat[-1] = flat[-2]  # which suits a maximum as well as a sum
+    without = Drawn(op, drawn.call, inputs).estimates
+    outputs = zip(drawn.estimates, without, drawn.call.outputs, strict=True)
+    return not any(rejected(e, round_to(w.value, spec.dtype)).any() for e, w, spec in outputs)
+
+
+@functools.lru_cache(256)
+def _faults(shape: Shape) -> _Faults:
+    size, extents = math.prod(shape), [n for n in shape if n > 1] or [1]
+    parts = [(Fault.ZEROS, _spread(size), None)]
+    # Rows along the first axis, and those of the tensor read as a matrix.
+    for width in dict.fromkeys([size // extents[0], extents[-1] if len(extents) > 1 else 1]):
+        last, columns = size // width - 1, _spread(width)
+        parts.append((Fault.LAST_ROW_ZERO, last * width + columns, None))
+        for rows in dict.fromkeys([(0, 1), (0, last), (last - 1, last)] if last else []):
+            fault = Fault.LAST_ROWS_SWAPPED if rows[0] else Fault.FIRST_ROW_SWAPPED
+            both = np.array(rows)[:, None] * width + columns
+            parts.append((fault, both.ravel(), both[::-1].ravel()))
+    places = [at for _, at, _ in parts]
+    sources = [at if source is None else source for _, at, source in parts]
+    lengths = list(map(len, places))
+    return _Faults(
+        tuple(fault for fault, _, _ in parts),
+        np.cumsum([0, *lengths[:-1]]),
+        np.unravel_index(np.concatenate(places), shape or (1,)),
+        np.unravel_index(np.concatenate(sources), shape or (1,)),
+        np.repeat([source is None for _, _, source in parts], lengths),
+    )
+
+
+def _spread(count: int) -> Array:
+    return np.linspace(0, count - 1, min(count, _MOST_COLUMNS)).astype(int)
+
+
+def _at(estimate: Estimate, index: tuple[Array, ...]) -> Estimate:
+    """Some of its elements. The sign of a zero is too fine a thing to rely on."""
+    shape = estimate.value.shape or (1,)
+
+    def pick(field: Any) -> Any:
+        return np.broadcast_to(field, shape)[index] if isinstance(field, np.ndarray) else field
+
+    return replace(
+        estimate,
+        value=pick(estimate.value),
+        error=pick(estimate.error),
+        underflow=pick(estimate.underflow),
+        signed_zero=False,
+        unspecified=pick(estimate.unspecified),
+        alternatives=tuple(map(pick, estimate.alternatives)),
+        others=tuple(_at(other, index) for other in estimate.others),
+    )

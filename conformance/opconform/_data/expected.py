@@ -1,0 +1,62 @@
+"""What each output of a call must be: the reference's result, or a golden file's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from opconform._case import Case
+from opconform._data.sample import rng_for
+from opref import Operator
+from opref._dtypes import Array, bits, dtype_name, round_to, widen
+from opref._estimate import Estimate, rejected
+from opref._parts import Call
+
+
+def expect(
+    case: Case,
+    op: Operator,
+    call: Call,
+    inputs: Sequence[Array | None],
+    got: Sequence[Array] | None,
+) -> list[Estimate]:
+    """Golden files that the row names replace the reference's values."""
+    if op.random and got is not None:
+        call = replace(call, observed=tuple(got))
+    estimates = op.evaluate(call, inputs)
+    for position, source in case.goldens.items():
+        output = case.outputs[position]
+        golden = source.draw(output.shape, output.dtype, rng_for(case.id, 0))
+        estimates[position] = _around(golden, estimates[position])
+    return estimates
+
+
+def _around(golden: Array, derived: Estimate) -> Estimate:
+    """The contract's bound and what it leaves open, about the golden values.
+
+    Where the contract admits several results and the golden value is one, the others pass too.
+    Where the golden value is none of them, it alone counts.
+    """
+    value, dtype = widen(golden), dtype_name(golden.dtype)
+    agrees = ~rejected(derived, golden)
+
+    def beside(other: Array) -> Array:
+        return np.asarray(bits(round_to(other, dtype)) != bits(round_to(derived.value, dtype)))
+
+    # An alternative that is only the reference's value again opens nothing.
+    choices = (*derived.alternatives, *(other.value for other in derived.others))
+    is_open = agrees & np.any([beside(other) for other in choices], axis=0)
+
+    def where_open(other: Array) -> Array:
+        return np.where(is_open, widen(round_to(other, dtype)), value)
+
+    return replace(
+        derived,
+        value=value,
+        test=None,
+        alternatives=tuple(map(where_open, (derived.value, *choices))) if choices else (),
+        others=tuple(
+            replace(_around(golden, other), value=np.where(agrees, other.value, value))
+            for other in derived.others
+        ),
+    )

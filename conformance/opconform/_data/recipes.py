@@ -1,0 +1,85 @@
+"""Ordinary data of other kinds than uniform, for the operators whose faults uniform data hides."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform._case import Source
+from opconform._sampling import DEFAULT_DOMAIN
+from opconform._sources import Range, from_slices, slices_shape
+from opref._dtypes import DTYPES, Array, Shape, is_float
+
+Domain = tuple[float, float] | None
+
+_WIDE = (-100, 100)
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """Each slice has a level, a peak and a trough of its own. One of them ends the last slice."""
+
+    domain: Domain
+    axes: tuple[int, ...]
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        count, length = slices_shape(shape, self.axes)
+        rows = rng.uniform(-0.3, 0.3, (count, length)) + rng.uniform(-0.25, 0.25, (count, 1))
+        for sign in rng.permutation([1, -1]):
+            rows[np.arange(count), _places(count, length, rng)] = sign * rng.uniform(0.6, 1, count)
+        low, high = self.domain or (DEFAULT_DOMAIN if is_float(dtype) else _WIDE)
+        low = max(low, 0) if DTYPES[dtype].kind in "ub" else low
+        return from_slices(low + (rows + 1) / 2 * (high - low), shape, self.axes, dtype)
+
+
+@dataclass(frozen=True)
+class Marks:
+    """A `background` that adds and multiplies exactly, and one of `marks` in half the slices."""
+
+    domain: Domain
+    axes: tuple[int, ...]
+    background: tuple[int, ...]
+    marks: tuple[int, ...]
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        count, length = slices_shape(shape, self.axes)
+        rows = rng.choice(self.background, (count, length))
+        chosen = rng.random(count) < 0.5
+        # By chance alone, the slices at both ends would seldom differ from their neighbours.
+        if count > 1 and rng.random() < 0.5:
+            chosen[[-2, 0]], chosen[[1, -1]] = (not chosen[-1]), chosen[-1]
+        marked = np.flatnonzero(chosen)
+        rows[marked, _places(count, length, rng)[marked]] = rng.choice(self.marks, marked.size)
+        if DTYPES[dtype].kind == "u":
+            rows = np.abs(rows)
+        return from_slices(np.clip(rows, *self.domain or _WIDE), shape, self.axes, dtype)
+
+
+@dataclass(frozen=True)
+class Nonfinite:
+    """What it takes for a predicate such as is_nan to give both answers."""
+
+    domain: Domain
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        values = Range(*self.domain or DEFAULT_DOMAIN).draw(shape, dtype, rng)
+        if is_float(dtype):
+            chosen = np.asarray(rng.random(shape) < 0.75)
+            values[chosen] = rng.choice([math.nan, math.inf, -math.inf], np.count_nonzero(chosen))
+        return values
+
+
+def recipes(domain: Domain, axes: tuple[int, ...], *, predicate: bool) -> Iterator[Source]:
+    """For one input whose slices lie along `axes`, from the most ordinary to the least."""
+    yield Peaks(domain, axes)
+    yield Marks(domain, axes, (-1, 1), (-5, -3, -2, 2, 3, 5))
+    yield Marks(domain, axes, (1,), (0,))
+    yield Marks(domain, axes, (0,), (-2, -1, 1, 2))
+    yield Nonfinite(domain) if predicate else Range(*domain or _WIDE)
+
+
+def _places(count: int, length: int, rng: np.random.Generator) -> Array:
+    places = rng.integers(0, length, count)
+    places[-1] = length - 1
+    return places

@@ -1,0 +1,130 @@
+"""Chooses a probe's data by what the reference makes of it, so that the data hides no fault."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opconform._case import Case
+from opconform._data import blind_spots
+from opconform._data.blind_spots import BlindSpot, Fault
+from opconform._data.recipes import recipes
+from opconform._data.sample import Drawn, as_stored, rng_for, sample
+from opconform._data.unspecified import any_unspecified, specified
+from opconform._sampling import domain_of
+from opref import Operator
+from opref._dtypes import round_to
+from opref._parts import Call, Input
+from opref._slots import expand
+
+# A recipe is given up after so many draws that share a blind spot, and in any case after the most.
+_FEWEST_DRAWS, _MOST_DRAWS = 4, 24
+# Some faults cannot all show at once, as in the one bool that reduce_all gives.
+_WEIGHTS = {
+    Fault.ZEROS: 64,
+    Fault.FIRST_ROW_SWAPPED: 8,
+    Fault.LAST_ROWS_SWAPPED: 4,
+    Fault.LAST_ROW_ZERO: 1,
+    Fault.LAST_TERM_DROPPED: 1,
+}
+
+
+def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
+    """Values that a probe is about only lose their unspecified inputs. Ordinary data is also drawn
+    again, and then by other recipes, until it has no blind spot or as few as can be had.
+    """
+    best = drawn = specified(case, op, sample(case, op, rng), rng)
+    data = _ordinary_inputs(case, op)
+    if not data:
+        return drawn
+    least = float("inf")
+    # A tiny case shows a fault only with luck, and its draws cost little.
+    tiny = all(tensor.size <= 3 for tensor in case.tensors)
+    fewest = _MOST_DRAWS if tiny else _FEWEST_DRAWS
+    for recipe in _variations(case, op, drawn.call, data):
+        always: set[BlindSpot] | None = None
+        for turn in range(_MOST_DRAWS):
+            if turn or recipe is not case:
+                drawn = specified(case, op, sample(recipe, op, rng), rng)
+            drawn, spots = _inspected(case, op, drawn, data)
+            cost = sum(_WEIGHTS[fault] for _, fault, _ in spots) + any_unspecified(drawn)
+            if cost < least:
+                best, least = drawn, cost
+            if not least:
+                return best
+            always = spots if always is None else always & spots
+            if always and turn + 1 >= fewest:
+                break
+    return best
+
+
+def specified_twin(case: Case, drawn: Drawn, seed: int) -> Drawn | None:
+    """The same call on data that is as near as can be had with no unspecified input."""
+    if case.plugin:  # its golden values belong to the inputs that it was given
+        return None
+    op, rng = drawn.op, rng_for(case.id, seed)
+    twin = specified(case, op, drawn, rng)
+    if any_unspecified(twin):
+        pairs = enumerate(zip(expand(op.inputs, len(case.inputs)), case.inputs, strict=True))
+        free = {i: part for i, ((part, _), tensor) in pairs if tensor and not part.const}
+        changes = {i: {"source": domain_of(part), "fixed": False} for i, part in free.items()}
+        twin = steer(case.changed(changes), op, rng)
+    return None if any_unspecified(twin) else twin
+
+
+def _ordinary_inputs(case: Case, op: Operator) -> dict[int, Input]:
+    """The inputs that hold data, unless the case is about particular values."""
+    pairs = zip(expand(op.inputs, len(case.inputs)), case.inputs, strict=True)
+    free = {i: (part, t) for i, ((part, _), t) in enumerate(pairs) if t and not t.fixed}
+    if case.conditions.unbiased or any(t.source != domain_of(part) for part, t in free.values()):
+        return {}
+    return {i: part for i, (part, t) in free.items() if t.size and not part.scalar}
+
+
+def _variations(case: Case, op: Operator, call: Call, data: dict[int, Input]) -> Iterator[Case]:
+    yield case
+    axes = op.reduces(call) if op.reduces else {}
+    # Any other operator that ordinary data cannot vary is constant by its attributes or its shape.
+    predicate = op.elementwise and len(op.inputs) == 1 and not op.attrs
+    each = (recipes(p.domain, axes.get(p.name, ()), predicate=predicate) for p in data.values())
+    for sources in zip(*each, strict=True):
+        yield case.changed({i: {"source": x} for i, x in zip(data, sources, strict=True)})
+
+
+def _inspected(
+    case: Case, op: Operator, drawn: Drawn, data: dict[int, Input]
+) -> tuple[Drawn, set[BlindSpot]]:
+    spots = blind_spots.in_outputs(drawn)
+    if spots and op.elementwise and (mended := _with_telling_ends(case, op, drawn, data)):
+        drawn, spots = mended, blind_spots.in_outputs(mended)
+    first = case.inputs[min(data)]
+    assert first
+    folded = op.accumulates and first.size > 1 and not first.view and case.outputs[0].size
+    if folded and blind_spots.hides_last_term(op, drawn, min(data)):
+        spots.add((0, Fault.LAST_TERM_DROPPED, 0))
+    elif folded:  # the zero may be that term's doing, as in reduce_all
+        spots = {spot for spot in spots if spot[1] is not Fault.LAST_ROW_ZERO}
+    return drawn, spots
+
+
+def _with_telling_ends(
+    case: Case, op: Operator, drawn: Drawn, data: dict[int, Input]
+) -> Drawn | None:
+    """A line with its elements reordered, so that it starts and ends with two unequal results.
+
+    By chance, a line of bools would do so once in 16 draws at best.
+    """
+    output = case.outputs[0]
+    arrays = {i: x for i in data if (x := drawn.inputs[i]) is not None and x.size > 1}
+    if output.size < 2 or output.size not in output.shape:
+        return None
+    if any(x.size != output.size for x in arrays.values()):
+        return None
+    results = round_to(drawn.estimates[0].value, output.dtype).ravel()
+    last = int(np.argmax(results != 0))
+    first = int(np.argmax(results != results[last]))
+    order = np.arange(output.size)
+    order[[0, -2, 1, -1]] = first, first, last, last
+    inputs = list(drawn.inputs)
+    for i, x in arrays.items():
+        inputs[i] = as_stored(case.inputs[i], x.ravel()[order].reshape(x.shape))
+    return Drawn(op, drawn.call, inputs)

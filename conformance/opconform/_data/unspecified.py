@@ -1,0 +1,60 @@
+"""Takes the inputs whose result is unspecified, such as zero divisors, out of a case's data."""
+
+import numpy as np
+
+from opconform._case import Case
+from opconform._data.sample import Drawn, as_stored
+from opref import Operator
+from opref._dtypes import Array, Shape
+from opref._slots import expand
+
+# A replacement can meet another input's value in a way that is unspecified again.
+_ROUNDS = 8
+
+
+def any_unspecified(drawn: Drawn) -> bool:
+    return any(e.value.size and np.any(e.unspecified) for e in drawn.estimates)
+
+
+def all_unspecified(drawn: Drawn) -> bool:
+    """Whether any values at all would pass. Outputs with no elements do not count."""
+    open_ = [np.all(e.unspecified) for e in drawn.estimates if e.value.size]
+    return bool(open_) and all(open_)
+
+
+def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) -> Drawn:
+    """With each such element replaced by another of its tensor, as far as that is possible.
+
+    Only an elementwise operator says which elements are to blame.
+    """
+    for _ in range(_ROUNDS if op.elementwise else 0):
+        if not any_unspecified(drawn) or all_unspecified(drawn):
+            break
+        masks = [np.broadcast_to(e.unspecified, e.value.shape) for e in drawn.estimates]
+        inputs = list(drawn.inputs)
+        for i, (part, _label) in enumerate(expand(op.inputs, len(inputs))):
+            if (x := inputs[i]) is not None and not (part.scalar or part.const):
+                inputs[i] = as_stored(case.inputs[i], _replaced(x, _blamed(x.shape, masks), rng))
+        drawn = Drawn(op, drawn.call, inputs)
+    return drawn
+
+
+def _blamed(shape: Shape, masks: list[Array]) -> Array:
+    """The elements of an input that reach an unspecified result."""
+    blamed = np.zeros(shape, bool)
+    alike = [mask for mask in masks if mask.shape == shape]  # members of a list differ in shape
+    for mask in alike or masks:
+        padded = (1,) * (mask.ndim - len(shape)) + shape
+        pairs = list(zip(padded, mask.shape, strict=False))
+        if len(padded) == mask.ndim and all(own in (1, full) for own, full in pairs):
+            spread = tuple(axis for axis, (own, full) in enumerate(pairs) if own != full)
+            blamed |= mask.any(spread).reshape(shape)
+    return blamed
+
+
+def _replaced(values: Array, blamed: Array, rng: np.random.Generator) -> Array:
+    if blamed.all():  # it is broadcast over the culprits, which are in another input
+        return values
+    values = values.copy()
+    values[blamed] = rng.choice(values[~blamed], np.count_nonzero(blamed))
+    return values
