@@ -10,6 +10,7 @@ from typing import Any
 from opconform._cases.files import SUFFIXES
 from opconform._cases.reader import holds_cases
 from opconform._errors import UsageError
+from opconform._interrupts import interrupts
 from opconform._report.results_file import Stored, may_hold_results, stamped
 from opconform._report.runs import Run
 from opconform._result import Result
@@ -32,6 +33,9 @@ def requested(options: Mapping[str, Any], inputs: Iterable[Path | str | None]) -
                 raise UsageError(f"--{flag} {path}: it is {kind}, so it is left alone")
             _try_opening(path)
         taken[path] = f"--{flag} names that file too"
+    if targets and "backend" in options:  # a run, which may be stopped before `reporting` begins
+        header = {"command": "run", "backend": options["backend"]}
+        interrupts.last_words.append(lambda: write(targets, [Run.of(stamped(header), ())]))
     return targets
 
 
@@ -58,7 +62,9 @@ def reporting(
     try:
         yield results.append
     finally:
-        write(targets, [Run.of(header, results)])
+        with interrupts.held():
+            interrupts.last_words.clear()
+            write(targets, [Run.of(header, results)])
 
 
 @contextlib.contextmanager

@@ -1,12 +1,15 @@
 """The cluster side: each thread of a Dask worker talks to a child process that owns a `Pool`.
 
-Dask's workers are daemonic, and multiprocessing lets no such process start a pool itself.
+A pool imports the job's plug-ins and follows its relative paths, which a Dask worker that serves
+other jobs too must not do.
 """
 
 import contextlib
+import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
@@ -22,6 +25,8 @@ from opconform._runner.pool import Pool
 from opconform._runner.worker import Greeting
 from opconform._settings import Settings
 
+_SECONDS_BETWEEN_CHECKS = 1.0
+
 
 @dataclass(frozen=True)
 class Job:
@@ -29,21 +34,47 @@ class Job:
     settings: Settings
     folder: Path
 
+    @property
+    def key(self) -> str:
+        """Names a task that the scheduler knows for as long as the job's client lives."""
+        return f"opconform-{self.id}"
+
 
 class _Agent:
     def __init__(self, job: Job) -> None:
+        import distributed
+
         self.link, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import {__name__} as a; a.serve({theirs.fileno()})"],
+                stdin=subprocess.PIPE,  # which closes when the Dask worker dies
                 pass_fds=[theirs.fileno()],
                 cwd=job.folder if job.folder.is_dir() else None,  # for relative paths
+                start_new_session=True,
             )
         self.link.send(job.settings)
+        dask: Any = distributed
+        threading.Thread(
+            target=self._end_with_client, args=(job, dask, dask.get_worker()), daemon=True
+        ).start()
 
     def close(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def _end_with_client(self, job: Job, dask: Any, worker: Any) -> None:
+        """A client that is killed cannot dismiss its agents."""
+
+        async def forgotten() -> bool:
+            states = await worker.scheduler.get_task_status(keys=[job.key])
+            return states[job.key] is None
+
+        while self.process.poll() is None:
+            time.sleep(_SECONDS_BETWEEN_CHECKS)
+            with contextlib.suppress(OSError, RuntimeError):  # the scheduler may come back
+                if dask.utils.sync(worker.loop, forgotten):
+                    dismiss(job.id)
 
 
 _agents: dict[tuple[str, int], _Agent] = {}
@@ -70,8 +101,9 @@ def ask(job: Job, batch: Batch | None) -> Any:
 
 
 def dismiss(job_id: str) -> None:
-    for key in [key for key in _agents if key[0] == job_id]:
-        _agents.pop(key).close()
+    for key in list(_agents):
+        if key[0] == job_id and (agent := _agents.pop(key, None)):
+            agent.close()
 
 
 @contextlib.contextmanager
@@ -89,12 +121,18 @@ def _reserved(footprint: int) -> Iterator[None]:
 
 
 def serve(descriptor: int) -> None:
+    threading.Thread(target=_end_with_dask_worker, daemon=True).start()
     link = Connection(descriptor)
     settings = link.recv()
     pool = Pool(settings, 1, usable_memory())
     with contextlib.closing(pool), contextlib.suppress(EOFError, ConnectionError):
         while True:  # until the Dask worker goes
             link.send(_answer(pool, settings.compare, link.recv()))
+
+
+def _end_with_dask_worker() -> None:
+    os.read(0, 1)
+    os._exit(1)
 
 
 def _answer(pool: Pool, compare: str, batch: Batch | None) -> Greeting | list[Result] | UsageError:

@@ -1,15 +1,19 @@
 """Cases packed for a worker. Packed cases take a tenth of the memory, and travel in one message."""
 
+import hashlib
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from opconform._case import Case
+from opconform._result import Result
 from opconform._runner.capacity import footprint
 
 _MOST_CASES = 48
 _MOST_BYTES = 32 << 20  # about a tenth of a second of work
+
+WRONG_ANSWER = "the worker answered for other cases than it was sent"
 
 
 @dataclass(frozen=True)
@@ -19,15 +23,24 @@ class Batch:
     packed: bytes
     size: int
     footprint: int
+    ids_digest: bytes = b""
 
     @classmethod
     def of(cls, cases: Sequence[Case], footprint: int) -> Self:
         packed = pickle.dumps(list(cases), pickle.HIGHEST_PROTOCOL)
-        return cls(packed, len(cases), footprint)
+        return cls(packed, len(cases), footprint, _digest(case.id for case in cases))
 
     def cases(self) -> list[Case]:
         cases: list[Case] = pickle.loads(self.packed)
         return cases
+
+    def is_answered_by(self, results: Iterable[Result]) -> bool:
+        """Whether there is exactly one result for each of its cases."""
+        return _digest(result.id for result in results) == self.ids_digest
+
+
+def _digest(ids: Iterable[str]) -> bytes:
+    return hashlib.blake2b(ascii(sorted(ids)).encode(), digest_size=16).digest()
 
 
 def batched(cases: Iterable[Case], compare: str) -> Iterator[Batch]:

@@ -1,110 +1,166 @@
 """One worker process, seen from the parent.
 
-Each has a pipe of its own, so a death is seen after all that the worker sent and is never laid on
+Each has a link of its own, so a death is seen after all that the worker sent and is never laid on
 another batch. Pools whose workers share a queue can lose the task of one that dies at once.
 """
 
 import contextlib
-import multiprocessing
-import multiprocessing.util
+import math
 import signal
-import threading
+import socket
 import time
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple
+from collections import deque
+from multiprocessing.connection import wait
+from typing import TypeAlias
 
 from opconform._errors import UsageError
 from opconform._result import Result
-from opconform._runner import worker
+from opconform._runner import fork_server, link, progress
 from opconform._runner.batch import Batch
+from opconform._runner.deaths import Death
+from opconform._runner.progress import Phase, Progress
+from opconform._runner.supervisor import kill_group
+from opconform._runner.worker import Greeting, Post, harness_limit
 
 # Loading a framework can take far longer than a case.
 LOAD_TIMEOUT = 300.0
-# The most calls that one case makes of a slow backend.
-_CALLS = 12
 _SECONDS_TO_CLOSE = 10
+_STARTS = 3
+_REMEMBERED = 3
 
-# Starting a process polls all the others, and an exit code can be read only once.
-_polling = threading.Lock()
-
-
-class Death(NamedTuple):
-    exit_code: int
-    position: int
-    phase: worker.Phase
+Message: TypeAlias = Greeting | UsageError | list[Result] | Death
 
 
 class Child:
-    """`batch` is the one that it is working on. Past `deadline`, it counts as hung."""
+    """
+    Attributes:
+        batch: The one that it is working on.
+        recent: The ids of the last few cases that it has answered for.
+        ended: Whether it and all that it started are gone.
+    """
 
-    def __init__(self, post: worker.Post) -> None:
-        # A fork of a threaded process could inherit a held lock; a fork server has none.
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["opconform._runner.preload"])
+    def __init__(self, post: Post) -> None:
         self.post = post
         self.batch: Batch | None = None
-        self.deadline = time.monotonic() + LOAD_TIMEOUT
-        self._progress: Any = context.RawValue(worker.Progress)
-        self._link, theirs = context.Pipe()
-        self._process = context.Process(target=worker.serve, args=(theirs, post, self._progress))
-        with theirs, _polling:
-            self._process.start()
-        # Also at exit, where multiprocessing would otherwise wait for the worker for ever.
-        self._end = multiprocessing.util.Finalize(
-            self, _end, (self._link, self._process), exitpriority=10
-        )
+        self.recent: deque[str] = deque(maxlen=_REMEMBERED)
+        self.ended = False
+        self._starts = 0
+        self._take_by, self._close_by = 0.0, math.inf
+        self._start()
 
     @property
-    def handles(self) -> list[Any]:
+    def handles(self) -> list[socket.socket]:
         """One of them is ready when there is something to `receive`."""
-        return [self._link, self._process.sentinel]
+        return [self._link, self._lifeline] if self._listening else [self._lifeline]
 
     @property
-    def alive(self) -> bool:
-        with _polling:
-            return self._process.is_alive()
+    def loading(self) -> bool:
+        return bool(self._progress.phase == Phase.LOADING)
+
+    @property
+    def patience(self) -> float:
+        """Seconds after which to `receive` even if no handle is ready."""
+        # A call that starts meanwhile brings the deadline forward, but no nearer than its timeout.
+        return max(min(self._deadline() - time.monotonic(), self.post.settings.timeout, 60), 0)
 
     def send(self, batch: Batch) -> None:
-        settings = self.post.settings
-        self.batch, self._progress.index, self._progress.phase = batch, 0, worker.Phase.PREPARING
-        # The worker's own alarm comes first, unless the backend has disabled it.
-        per_case = worker.harness_limit(batch, settings) + _CALLS * settings.timeout
-        self.deadline = time.monotonic() + LOAD_TIMEOUT + per_case * batch.size
-        with contextlib.suppress(ConnectionError):  # `receive` says what became of it
-            self._link.send(batch)
+        self.batch = batch
+        self._send(batch)
+        self._take_by = time.monotonic() + harness_limit(batch, self.post.settings)
 
-    def receive(self) -> worker.Greeting | UsageError | list[Result] | Death:
-        """Wait for its next message; see `worker.serve`."""
-        ready = wait(self.handles, max(self.deadline - time.monotonic(), 0))
-        with contextlib.suppress(EOFError, OSError):
-            if self._link.poll():
-                message: worker.Greeting | UsageError | list[Result] = self._link.recv()
-                return message
-        self.close(kill=not ready)
-        code = self._process.exitcode if ready else -signal.SIGALRM
-        return Death(code or 0, self._progress.index, worker.Phase(self._progress.phase))
+    def receive(self) -> Message | None:
+        """Its next message (see `worker.serve`), or None if there is none yet. Does not wait."""
+        # The clock first: a worker whose answer waits to be read is not overdue.
+        overdue = time.monotonic() >= self._deadline()
+        seen = self._position()
+        ready = wait(self.handles, 0)
+        if self._link in ready:
+            try:
+                message: Message = link.receive(self._link)
+            except link.Garbled:
+                self.close(kill=True)
+                return Death(-signal.SIGKILL, *seen, garbled=True)
+            except (EOFError, OSError):
+                self._listening = False
+                return None
+            return message
+        if ready:
+            return self._death()
+        if overdue:
+            self.close(kill=True)
+            return Death(-signal.SIGKILL, *seen, overdue=True)
+        return None
+
+    def next_message(self) -> Message:
+        while (message := self.receive()) is None:
+            wait(self.handles, self.patience)
+        return message
 
     def hang_up(self) -> None:
         """An idle worker then closes its backend and ends."""
-        self._link.close()
+        self._close_by = min(self._close_by, time.monotonic() + _SECONDS_TO_CLOSE)
+        with contextlib.suppress(OSError):
+            self._link.shutdown(socket.SHUT_WR)
 
-    def close(self, *, kill: bool = False) -> None:
-        if kill:
-            with _polling:
-                self._process.kill()
-        self._end()
+    def close(self, *, kill: bool = False) -> Death | None:
+        """How it ended, unless it had already."""
+        if self.ended:
+            return None
+        if not kill:
+            self.hang_up()
+            wait([self._lifeline], max(self._close_by - time.monotonic(), 0))
+        return Death(self._finish(), *self._position())
 
+    def _start(self) -> None:
+        self._link, their_link = socket.socketpair()
+        self._lifeline, their_lifeline = socket.socketpair()
+        self._link.settimeout(LOAD_TIMEOUT)
+        self._lifeline.settimeout(_SECONDS_TO_CLOSE)
+        with their_link, their_lifeline, progress.new_file() as file:
+            self._progress = Progress.in_file(file.fileno())
+            fork_server.start([their_link.fileno(), their_lifeline.fileno(), file.fileno()])
+        self._starts += 1
+        self._load_by = time.monotonic() + LOAD_TIMEOUT
+        self._listening, self.ended = True, False
+        self._send(self.post)
 
-def _end(link: Connection, process: BaseProcess) -> None:
-    link.close()
-    ended = wait([process.sentinel], _SECONDS_TO_CLOSE) if _running(process) else [process]
-    with _polling:
-        if not ended:
-            process.kill()
-        process.join()
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # `receive` says what became of it
+            link.send(self._link, message)
 
+    def _deadline(self) -> float:
+        phase, deadline = self._progress.phase, float(self._progress.deadline)
+        if self._close_by < math.inf:
+            return self._close_by
+        if phase == Phase.LOADING:
+            return self._load_by
+        return max(deadline, self._take_by) if phase == Phase.IDLE else deadline
 
-def _running(process: BaseProcess) -> bool:
-    with _polling:
-        return process.is_alive()
+    def _position(self) -> tuple[int, Phase]:
+        """A kernel's wild store may have reached the record."""
+        index, phase = self._progress.index, self._progress.phase
+        inside = self.batch is not None and 0 <= index < self.batch.size
+        return index if inside else 0, Phase(phase) if 0 <= phase < len(Phase) else Phase.IN_BACKEND
+
+    def _death(self) -> Death | None:
+        code = self._finish()
+        if not self._progress.pid and self._starts < _STARTS:  # the fork server died on the way
+            self._start()
+            if self.batch:
+                self.send(self.batch)
+            return None
+        index, phase = self._position()
+        return Death(code, index, phase, overdue=phase is Phase.LATE)
+
+    def _finish(self) -> int:
+        """Have the supervisor end whatever is left, and give the worker's exit code."""
+        self.ended = True
+        with self._link, self._lifeline:
+            try:
+                with contextlib.suppress(OSError):
+                    self._lifeline.shutdown(socket.SHUT_WR)
+                return int(link.receive(self._lifeline))
+            except (EOFError, OSError):  # the supervisor has been killed, and the worker with it
+                if self._progress.pid > 1:
+                    kill_group(self._progress.pid)
+                return -signal.SIGKILL

@@ -10,7 +10,7 @@ from uuid import uuid4
 from opconform._errors import UsageError
 from opconform._result import Result
 from opconform._runner import agent
-from opconform._runner.batch import Batch
+from opconform._runner.batch import WRONG_ANSWER, Batch
 from opconform._runner.deaths import harness_error
 from opconform._runner.worker import Greeting
 from opconform._settings import Settings
@@ -47,14 +47,18 @@ class Cluster:
     def _greeting(self) -> Greeting:
         try:
             self._client.wait_for_workers(1, timeout=_PATIENCE)
-            greeting: Greeting = self._submit(None).result()
+            # Kept until the end: the Dask workers take its loss to mean that this client is gone.
+            self._anchor = self._submit(None, key=self._job.key)
+            greeting: Greeting = self._anchor.result()
         except UsageError:
             raise
         except Exception as error:
             raise UsageError(f"the cluster cannot run opconform: {error}") from None
         return greeting
 
-    def run(self, batches: Iterable[Batch]) -> Iterator[Result]:
+    def run(self, batches: Iterable[Batch], *, last: bool = False) -> Iterator[Result]:
+        """`last` changes nothing here, since no machine can tell which batch is its last."""
+        _ = self._greeting
         waiting = iter(batches)
         running: dict[Any, Batch] = {}
         finished = self._dask.as_completed(loop=self._client.loop)
@@ -80,13 +84,16 @@ class Cluster:
         finally:
             self._client.close()
 
-    def _submit(self, batch: Batch | None) -> Any:
-        return self._client.submit(agent.ask, self._job, batch, pure=False, retries=2)
+    def _submit(self, batch: Batch | None, key: str | None = None) -> Any:
+        return self._client.submit(agent.ask, self._job, batch, key=key, pure=False, retries=2)
 
     def _results(self, future: Any, batch: Batch) -> list[Result]:
         try:
-            return list(future.result())
+            results = list(future.result())
         except (OSError, self._dask.client.CancelledError):
             raise
         except Exception as error:
             return [harness_error(case, f"on the cluster: {error}") for case in batch.cases()]
+        if batch.is_answered_by(results):
+            return results
+        return [harness_error(case, WRONG_ANSWER) for case in batch.cases()]

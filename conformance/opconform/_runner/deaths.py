@@ -1,30 +1,108 @@
 """The result of a case whose worker died."""
 
 import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from opconform._case import Case
 from opconform._result import Finding, Result, Status, result_of
-from opconform._runner.worker import Phase
+from opconform._runner.progress import Phase
+
+_IN_CALL = (Phase.IN_BACKEND, Phase.LATE, Phase.CUT_OFF)
+_DEATHS = (Status.CRASH, Status.TIMEOUT)
+_LEFT_BEHIND = "a thread, a lock or damaged memory that an earlier call left behind"
 
 
-def death(case: Case, exit_code: int, phase: Phase, timeout: float) -> Result:
-    if exit_code == -signal.SIGALRM:
-        if phase is Phase.IN_BACKEND:
+@dataclass(frozen=True)
+class Death:
+    """
+    Attributes:
+        position: Of the case in its batch.
+        overdue: It was ended for missing a deadline.
+        garbled: It was ended for sending what is no message.
+    """
+
+    exit_code: int
+    position: int
+    phase: Phase
+    overdue: bool = False
+    garbled: bool = False
+
+    @property
+    def cause(self) -> str:
+        """Continues a sentence that starts with "the call" or "the worker"."""
+        if self.garbled:
+            return "wrote to a file descriptor of the harness"
+        if self.phase is Phase.CUT_OFF:
+            return "closed a file descriptor of the harness"
+        if self.exit_code >= 0:
+            return f"ended the process with exit code {self.exit_code}"
+        number = -self.exit_code
+        names = {int(known): known.name for known in signal.Signals}
+        return f"died of signal {names.get(number, number)} ({signal.strsignal(number)})"
+
+    @property
+    def from_outside(self) -> bool:
+        """Killed between calls: for missing the harness's own deadline, or for want of memory."""
+        return self.exit_code == -signal.SIGKILL and self.phase not in _IN_CALL and not self.garbled
+
+    @property
+    def is_fault(self) -> bool:
+        """For a worker that was told to end."""
+        return self.exit_code != 0 and not self.from_outside
+
+
+def verdict(case: Case, death: Death, timeout: float) -> Result:
+    if death.overdue:
+        if death.phase in _IN_CALL:
             finding = Finding("timeout", f"no answer within {timeout:g} s")
             return result_of(case, Status.TIMEOUT, finding)
         return harness_error(case, "the reference or a plug-in took too long; raise --timeout")
     # A kernel that wrecks the heap may bring the process down only after it returns.
-    if phase is Phase.PREPARING or (phase is Phase.CHECKING and exit_code == -signal.SIGKILL):
-        return harness_error(case, f"the worker {ending(exit_code)} outside the backend")
-    return result_of(case, Status.CRASH, Finding("crash", f"the call {ending(exit_code)}"))
+    before_call = death.phase in (Phase.IDLE, Phase.PREPARING) and not death.garbled
+    if before_call or death.from_outside:
+        return harness_error(case, f"the worker {death.cause} outside the backend")
+    return result_of(case, Status.CRASH, Finding("crash", f"the call {death.cause}"))
+
+
+def confirmed(result: Result) -> Result:
+    """For the death of a worker that had run no other case."""
+    if result.status not in _DEATHS:
+        return result
+    first, *others = result.findings
+    message = f"{first.message}\nit does so alone in a fresh worker"
+    return replace(result, findings=(replace(first, message=message), *others))
+
+
+def unconfirmed(alone: Result, death: Death, timeout: float, before: Sequence[str]) -> Result:
+    """For a case that did not die `alone` in a fresh worker. The backend is still at fault."""
+    status = Status.TIMEOUT if death.overdue else Status.CRASH
+    cause = f"gave no answer within {timeout:g} s" if death.overdue else death.cause
+    outcome = "passes" if alone.status is Status.PASS else f"has the status {alone.status}"
+    message = (
+        f"the worker {cause}, but alone in a fresh worker this case {outcome}\n"
+        f"suspect a race, or {_LEFT_BEHIND}; just before it ran {', '.join(before)}"
+    )
+    finding = Finding(status.value, message, {"alone": alone.status.value, "before": list(before)})
+    return _overruled(alone, status, finding)
+
+
+def after_last(result: Result, death: Death) -> Result:
+    """The last result of a worker, given how that worker ended when it was told to."""
+    if not death.is_fault:
+        return result
+    message = (
+        f"the worker {death.cause} after this case, which was its last\n"
+        f"suspect the backend's closing, or {_LEFT_BEHIND}"
+    )
+    return _overruled(result, Status.CRASH, Finding("crash", message))
 
 
 def harness_error(case: Case, message: str) -> Result:
     return result_of(case, Status.ERROR, Finding("harness", message))
 
 
-def ending(exit_code: int) -> str:
-    if exit_code >= 0:
-        return f"ended the process with exit code {exit_code}"
-    names = {int(number): number.name for number in signal.Signals}
-    return f"died of signal {names.get(-exit_code, -exit_code)} ({signal.strsignal(-exit_code)})"
+def _overruled(result: Result, status: Status, finding: Finding) -> Result:
+    """What else was wrong stays on record, so that excusing the death does not excuse it."""
+    kept = [f for f in result.findings if result.status is Status.FAIL or f.kind == "warning"]
+    return replace(result, status=status, findings=(finding, *kept))

@@ -2,41 +2,36 @@
 
 import contextlib
 import ctypes
-import multiprocessing
+import io
 import os
-import signal
+import socket
+import sys
 import threading
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from enum import IntEnum
-from multiprocessing.connection import Connection
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from opconform._backends import load_backend
-from opconform._backends.base import Backend, Invocation
+from opconform._backends.base import Backend
 from opconform._case import Case
 from opconform._errors import UsageError
+from opconform._excerpts import MOST_CHARACTERS, excerpt
 from opconform._execute import execute
 from opconform._plugins.catalogue import catalogue
 from opconform._result import Finding, Result, Status, result_of
+from opconform._runner import link
 from opconform._runner.batch import Batch
+from opconform._runner.guard import Guard
+from opconform._runner.progress import Phase, Progress
 from opconform._settings import Settings
 
 _HARNESS_SECONDS = 30
 _SLOWEST_BYTES_PER_SECOND = 5e6
-
-
-class Phase(IntEnum):
-    """How far a case has come, so that a death is blamed on the right side."""
-
-    PREPARING = 0
-    IN_BACKEND = 1
-    CHECKING = 2
-
-
-class Progress(ctypes.Structure):
-    """Where a worker is in its batch. It lies in shared memory, and outlives the worker."""
-
-    _fields_ = (("index", ctypes.c_int), ("phase", ctypes.c_int))
+# An excerpt, and the harness's words around it.
+_LONGEST_MESSAGE = 2 * MOST_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -46,6 +41,8 @@ class Post:
     settings: Settings
     devices: tuple[int, ...] = ()
     device: int | None = None
+    folder: str = field(default_factory=os.getcwd)
+    import_path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
 
 
 @dataclass(frozen=True)
@@ -61,35 +58,55 @@ def harness_limit(batch: Batch, settings: Settings) -> float:
     return settings.timeout + _HARNESS_SECONDS + batch.footprint / _SLOWEST_BYTES_PER_SECOND
 
 
-def serve(link: Connection, post: Post, progress: Progress) -> None:
-    """Send a `Greeting` or why the backend cannot load, and then each batch's results."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    with contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as stack:
+def serve(parent: socket.socket, progress: Progress) -> None:
+    """Take a `Post`. Send a `Greeting` or why the backend cannot load, then batches' results."""
+    sys.stdout, sys.stderr = _Lossy.text(1), _Lossy.text(2)
+    with contextlib.suppress(EOFError, OSError, link.Garbled), contextlib.ExitStack() as stack:
+        post: Post = link.receive(parent)
+        os.chdir(post.folder)
+        sys.path[:] = post.import_path
+        guard = Guard(parent, progress)
+        stack.callback(_wind_down)
         try:
-            backend = stack.enter_context(contextlib.closing(load_backend(post.settings.backend)))
-            greeting = _prepare(backend, post)
-        except UsageError as error:
-            link.send(error)
+            with guard.backend_code(), np.errstate():  # which undoes the backend's np.seterr
+                backend = load_backend(post.settings.backend)
+                stack.callback(_close, backend, guard)
+                description = _prepare(backend, post)
+            greeting = Greeting(description, _lacking(backend, post.settings))
+        except BaseException as error:
+            guard.send(_load_failure(error, post.settings))
             return
-        link.send(greeting)
+        guard.enter(Phase.IDLE, _HARNESS_SECONDS)
+        guard.send(greeting)
         while True:  # until the parent hangs up
-            link.send(_run_batch(link.recv(), backend, post.settings, progress))
+            guard.send(_run_batch(guard.receive(), backend, post.settings, guard))
 
 
-def _prepare(backend: Backend, post: Post) -> Greeting:
-    spec = post.settings.backend
-    try:
-        if post.device is not None:
-            if (last := max(post.devices)) >= (count := backend.device_count):
-                known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
-                raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
-            backend.use_device(post.device)
-        return Greeting(str(backend.describe()), _lacking(backend, post.settings))
-    except UsageError:
-        raise
-    except Exception as error:
-        raise UsageError(f"cannot load backend {spec}: {error}") from None
+class _Lossy(io.FileIO):
+    """A kernel that prints must not fail because the run's reader has left."""
+
+    @classmethod
+    def text(cls, descriptor: int) -> io.TextIOWrapper:
+        raw = cls(descriptor, "w", closefd=False)
+        return io.TextIOWrapper(
+            io.BufferedWriter(raw), errors="backslashreplace", line_buffering=True
+        )
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def _prepare(backend: Backend, post: Post) -> str:
+    if post.device is not None:
+        if (last := max(post.devices)) >= (count := backend.device_count):
+            known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
+            spec = post.settings.backend
+            raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
+        backend.use_device(post.device)
+    return excerpt(backend.describe())
 
 
 def _lacking(backend: Backend, settings: Settings) -> dict[str, str]:
@@ -98,57 +115,65 @@ def _lacking(backend: Backend, settings: Settings) -> dict[str, str]:
     for name, op in catalogue(settings.plugin).operators.items():
         with contextlib.suppress(Exception):
             if isinstance(reason := backend.lacks(op), str) and reason:
-                lacking[name] = str(reason)
+                lacking[name] = excerpt(reason)
     return lacking
 
 
-def _run_batch(
-    batch: Batch, backend: Backend, settings: Settings, progress: Progress
-) -> list[Result]:
+def _load_failure(error: BaseException, settings: Settings) -> UsageError:
+    if isinstance(error, UsageError):
+        return UsageError(excerpt(error, _LONGEST_MESSAGE))
+    cause = excerpt(error) if isinstance(error, Exception) else _named(error)
+    return UsageError(f"cannot load backend {settings.backend}: {cause}")
+
+
+def _run_batch(batch: Batch, backend: Backend, settings: Settings, guard: Guard) -> list[Result]:
     results = []
-    # The alarm's default action ends the process even inside a call that holds the GIL.
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    own_limit = harness_limit(batch, settings)
-    with _watching(backend, progress, settings.timeout, own_limit):
-        for index, case in enumerate(batch.cases()):
-            progress.index, progress.phase = index, Phase.PREPARING
-            signal.setitimer(signal.ITIMER_REAL, own_limit)
-            results.append(_run_case(case, backend, settings))
-    signal.setitimer(signal.ITIMER_REAL, 0)
+    limit, run = harness_limit(batch, settings), backend.run
+    vars(backend)["run"] = partial(guard.call, run, timeout=settings.timeout, after=limit)
+    for index, case in enumerate(batch.cases()):
+        guard.enter(Phase.PREPARING, limit, index)
+        results.append(_shortened(_run_case(case, backend, settings)))
+    vars(backend)["run"] = run
+    guard.enter(Phase.IDLE, limit, 0)
     return results
 
 
 def _run_case(case: Case, backend: Backend, settings: Settings) -> Result:
     try:
         case, op = catalogue(settings.plugin).resolve(case, settings.seed)
-    except Exception as error:
-        return result_of(case, Status.ERROR, Finding("plugin", f"the plug-in failed: {error}"))
-    return execute(case, op, backend, settings)
-
-
-@contextlib.contextmanager
-def _watching(
-    backend: Backend, progress: Progress, timeout: float, own_limit: float
-) -> Iterator[None]:
-    run = backend.run
-
-    def watched(call: Invocation) -> None:
-        progress.phase = Phase.IN_BACKEND
-        signal.setitimer(signal.ITIMER_REAL, timeout)
-        try:
-            run(call)
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, own_limit)
-            progress.phase = Phase.CHECKING
-
-    vars(backend)["run"] = watched
+    except BaseException as error:
+        finding = Finding("plugin", f"the plug-in failed: {excerpt(error)}")
+        return result_of(case, Status.ERROR, finding)
     try:
-        yield
-    finally:
-        del vars(backend)["run"]
+        return execute(case, op, backend, settings)
+    except BaseException as error:  # such as sys.exit() in a plug-in's reference
+        finding = Finding("harness", f"the harness or a plug-in failed: {_named(error)}")
+        return result_of(case, Status.ERROR, finding)
 
 
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _shortened(result: Result) -> Result:
+    if all(len(finding.message) <= _LONGEST_MESSAGE for finding in result.findings):
+        return result
+    findings = (replace(f, message=excerpt(f.message, _LONGEST_MESSAGE)) for f in result.findings)
+    return replace(result, findings=tuple(findings))
+
+
+def _named(error: BaseException) -> str:
+    return f"{type(error).__name__}: {excerpt(error)}"
+
+
+def _close(backend: Backend, guard: Guard) -> None:
+    try:
+        with guard.backend_code():
+            backend.close()
+    except BaseException as error:
+        print(f"opconform: closing the backend failed: {_named(error)}", file=sys.stderr)
+
+
+def _wind_down() -> None:
+    """Wait for the kernels' threads and flush, but run no library's exit handlers."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):  # a kernel may have closed or replaced it
+            stream.flush()
+    ctypes.CDLL(None).fflush(None)

@@ -1,0 +1,75 @@
+"""Puts what a Python function returned into the guarded outputs."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from opconform._backends.base import Invocation, Rejected
+from opconform._excerpts import excerpt
+from opref._dtypes import DTYPES, Array
+from opref._parts import Output
+from opref._slots import group
+
+
+def _due(call: Invocation, returned: Any) -> list[tuple[Output, Any]]:
+    """The outputs that the function returns. State that it updates in place may be left out."""
+    every = list(zip(call.op.outputs, group(call.op.outputs, call.outputs), strict=True))
+    fresh = [
+        (part, slot)
+        for part, slot in every
+        if not part.updates or any(b not in call.inputs for b in (slot if part.many else [slot]))
+    ]
+    return every if len(_slots(returned, every)) == len(every) else fresh
+
+
+def _slots(returned: Any, due: list[tuple[Output, Any]]) -> list[Any]:
+    """One item for each output. A sequence of arrays is one item where a list is due first."""
+    if not isinstance(returned, list | tuple):
+        return [] if returned is None else [returned]
+    if due and due[0][0].many:
+        return list(returned) if returned and isinstance(returned[0], list | tuple) else [returned]
+    return list(returned) if isinstance(returned, tuple) or len(due) > 1 else [returned]
+
+
+def store(call: Invocation, returned: Any) -> None:
+    """Copy the results into the guarded outputs, converting and broadcasting nothing."""
+    outputs = _due(call, returned)
+    slots = _slots(returned, outputs)
+    if len(slots) != len(outputs):
+        names = ", ".join(part.name for part in call.op.outputs)
+        raise Rejected(f"the function must return {names}, or take `out` and fill it")
+    copies = []  # a result may be a view of an input that an earlier output replaces
+    for (part, wanted), slot in zip(outputs, slots, strict=True):
+        if part.many and (not isinstance(slot, list | tuple) or len(slot) != len(wanted)):
+            raise Rejected(f"{part.name} must be a list of {len(wanted)} arrays")
+        for value, buffer in zip(slot, wanted, strict=True) if part.many else [(slot, wanted)]:
+            array, due = _array(value, part.name), buffer.array
+            if (array.dtype, array.shape) != (due.dtype, due.shape):
+                raise Rejected(
+                    f"{part.name} is {array.dtype} {array.shape}, not {due.dtype} {due.shape}"
+                )
+            copies.append((due, array))
+    for due, array in copies:
+        due[...] = array
+
+
+def _array(value: Any, name: str) -> Array:
+    """A copy of the values. Converting runs the object's own code, which may fail in any way."""
+    try:
+        torch = sys.modules.get("torch")
+        if torch and isinstance(value, torch.Tensor):
+            return _from_torch(value, torch).copy()
+        return np.asarray(value).copy()
+    except BaseException as error:
+        cause = f"{type(error).__name__}: {excerpt(error)}"
+        raise Rejected(f"{name} is a {type(value).__name__} that is no array: {cause}") from None
+
+
+def _from_torch(tensor: Any, torch: Any) -> Array:
+    """numpy refuses a tensor that requires grad or lies on a device, and knows no bfloat16."""
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    dtype = DTYPES.get(str(tensor.dtype).removeprefix("torch."))
+    if dtype is None or dtype.itemsize > 2:
+        return np.asarray(tensor)
+    return np.asarray(tensor.view(getattr(torch, f"int{8 * dtype.itemsize}"))).view(dtype)

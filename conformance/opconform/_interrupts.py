@@ -1,0 +1,63 @@
+"""Ctrl-C, and the signals with which CI cancels a job or a terminal closes. All end a run alike."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_NOT_OURS = (signal.SIG_IGN, None)
+# `timeout` and shells signal both a process and its group, so one request often arrives twice.
+_ECHO_SECONDS = 1.0
+
+
+@dataclass
+class Interrupts:
+    """
+    Attributes:
+        received: The first signal, if there has been one.
+        last_words: What to do once an interrupted command has unwound.
+    """
+
+    received: int | None = None
+    last_words: list[Callable[[], None]] = field(default_factory=list)
+    _since: float = 0.0
+    _held: bool = False
+
+    @contextlib.contextmanager
+    def raising(self) -> Iterator[None]:
+        """Each signal raises `KeyboardInterrupt`, unless it is ignored, as under nohup."""
+        self.received, self.last_words = None, []
+        before = {}
+        if threading.current_thread() is threading.main_thread():
+            before = {n: h for n in _SIGNALS if (h := signal.getsignal(n)) not in _NOT_OURS}
+        try:
+            for number in before:
+                signal.signal(number, self._handle)
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Signals are only noted, so that a report is not torn. A second Ctrl-C gets through."""
+        before, self._held = self._held, True
+        try:
+            yield
+        finally:
+            self._held = before
+
+    def _handle(self, number: int, _: object) -> None:
+        first = self.received is None
+        if first:
+            self.received, self._since = number, time.monotonic()
+        elif time.monotonic() - self._since < _ECHO_SECONDS:
+            return
+        if not self._held or (number == signal.SIGINT and not first):
+            raise KeyboardInterrupt
+
+
+interrupts = Interrupts()

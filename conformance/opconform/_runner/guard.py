@@ -1,0 +1,133 @@
+"""Stands between a worker and its backend, whose code may do anything that a process can."""
+
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from opconform._backends.base import Invocation, Rejected, Unsupported
+from opconform._backends.raised import is_skip, status_of
+from opconform._excerpts import excerpt
+from opconform._runner import link
+from opconform._runner.progress import Phase, Progress
+
+
+class Guard:
+    """The only way to the link and the progress record, and closed to a forked copy of the worker.
+
+    A copy is told by its process id, since a fork in C runs none of Python's hooks.
+    """
+
+    def __init__(self, parent: socket.socket, progress: Progress) -> None:
+        self._link, self._progress = parent, progress
+        self._pid = progress.pid = os.getpid()
+        self._link_inode = os.fstat(parent.fileno()).st_ino
+        self._folder = self._backend_folder = str(Path.cwd())
+
+    def send(self, message: object) -> None:
+        self._end_if_copy()
+        link.send(self._link, message)
+
+    def receive(self) -> Any:
+        self._end_if_copy()
+        return link.receive(self._link)
+
+    def enter(self, phase: Phase, seconds: float, index: int | None = None) -> None:
+        """The parent kills this worker if it is still in `phase` after so many seconds."""
+        self._end_if_copy()
+        self._progress.deadline = monotonic() + seconds  # first: the parent reads it last
+        if index is not None:
+            self._progress.index = index
+        self._progress.phase = phase
+
+    def call(
+        self, run: Callable[[Invocation], None], call: Invocation, timeout: float, after: float
+    ) -> None:
+        """Make one call. `after` is the time that the harness then has for judging it."""
+        self.enter(Phase.IN_BACKEND, timeout)
+        started = monotonic()
+        try:
+            with self.backend_code(), _fresh_views(call):
+                run(call)
+        except BaseException as error:
+            raise _translated(error) from None
+        finally:
+            if monotonic() - started > timeout:  # while the parent was busy elsewhere
+                self._end(Phase.LATE)
+            self.enter(Phase.CHECKING, after)
+
+    @contextlib.contextmanager
+    def backend_code(self) -> Iterator[None]:
+        """The backend keeps a working folder of its own, so that rows' paths keep their meaning."""
+        if self._backend_folder != self._folder:
+            with contextlib.suppress(OSError):
+                os.chdir(self._backend_folder)
+        try:
+            yield
+        except BaseException as error:
+            self._end_if_copy(_exit_code(error))
+            raise
+        finally:
+            self._end_if_copy()
+            signal.alarm(0)  # one that is left over would strike in another case
+            if not self._has_link():
+                self._end(Phase.CUT_OFF)
+            self._return_to_folder()
+
+    def _return_to_folder(self) -> None:
+        try:
+            self._backend_folder = os.getcwd()  # noqa: PTH109 (a Path takes five times as long)
+        except OSError:  # it has been deleted
+            self._backend_folder = ""
+        if self._backend_folder != self._folder:
+            os.chdir(self._folder)
+
+    def _has_link(self) -> bool:
+        try:
+            return os.fstat(self._link.fileno()).st_ino == self._link_inode
+        except OSError:
+            return False
+
+    def _end_if_copy(self, code: int = 0) -> None:
+        if os.getpid() != self._pid:
+            os._exit(code)
+
+    def _end(self, phase: Phase) -> None:
+        self._progress.phase = phase
+        os._exit(1)
+
+
+@contextlib.contextmanager
+def _fresh_views(call: Invocation) -> Iterator[None]:
+    """An array's shape, dtype and flags can be changed in place, so the harness lends none."""
+    own = {buffer: buffer.array for buffer in (*call.inputs, *call.outputs) if buffer}
+    for buffer, array in own.items():
+        buffer.array = array.view()
+    try:
+        yield
+    finally:
+        for buffer, array in own.items():
+            buffer.array = array
+
+
+def _translated(error: BaseException) -> Exception:
+    """An exception that the rest of the harness can catch, print and store."""
+    if isinstance(error, Rejected):
+        return Rejected(excerpt(error), status_of(error))
+    if isinstance(error, Unsupported) or is_skip(error):
+        return Unsupported(excerpt(error))
+    if isinstance(error, Exception):
+        return error
+    return Rejected(f"{type(error).__name__}: {excerpt(error)}")
+
+
+def _exit_code(error: BaseException) -> int:
+    """What a copy would end with outside the harness, for a kernel that waits for it."""
+    for cause in (error, error.__context__):
+        if isinstance(cause, SystemExit):
+            return cause.code & 0xFF if isinstance(cause.code, int) else int(cause.code is not None)
+    return 1

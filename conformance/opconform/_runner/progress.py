@@ -1,0 +1,46 @@
+"""Where a worker is. The record lies in memory shared with the parent, and outlives the worker."""
+
+import ctypes
+import mmap
+import os
+import tempfile
+from enum import IntEnum
+from typing import IO, Self
+
+
+class Phase(IntEnum):
+    """How far a worker has come, so that a death is blamed on the right side."""
+
+    LOADING = 0
+    IDLE = 1
+    PREPARING = 2
+    IN_BACKEND = 3
+    CHECKING = 4
+    # The worker ends itself in these two: a call came back too late, or closed the worker's link.
+    LATE = 5
+    CUT_OFF = 6
+
+
+class Progress(ctypes.Structure):
+    """`index` counts within the batch. The phase must end by `deadline`, on the monotonic clock."""
+
+    _fields_ = (
+        ("deadline", ctypes.c_double),
+        ("index", ctypes.c_int),
+        ("phase", ctypes.c_int),
+        ("pid", ctypes.c_int),
+    )
+
+    @classmethod
+    def in_file(cls, descriptor: int) -> Self:
+        return cls.from_buffer(mmap.mmap(descriptor, ctypes.sizeof(cls)))
+
+
+def new_file() -> IO[bytes]:
+    """A nameless file that holds a record of zeros."""
+    if hasattr(os, "memfd_create"):  # which needs no writable folder
+        file: IO[bytes] = os.fdopen(os.memfd_create("opconform-progress"), "r+b")
+    else:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
+    file.truncate(ctypes.sizeof(Progress))
+    return file
