@@ -9,6 +9,8 @@ from opconform._diagnosis import Attempt, diagnose
 from opconform._dumps.witness import Witnessed
 from opconform._examination import Evidence, Inapplicable, examine
 from opconform._expectations.profile import DECLARED
+from opconform._expectations.sieve import Sieve
+from opconform._expectations.verdict import verdict
 from opconform._modules import UserCodeError
 from opconform._result import Finding, Result, Status, result_of
 from opconform._settings import Settings
@@ -27,11 +29,13 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
         if case.profile and case.profile.excuses(case, findings):
             finding = Finding("unsupported", _REFUSES_EMPTY, dict(DECLARED))
             return result_of(case, Status.UNSUPPORTED, finding)
+        status = Status.PASS
         if findings:
             attempt = _controls(op, backend, settings, started)
-            findings = [*findings, *diagnose(case, op, evidence, attempt)]
-        status = Status.FAIL if findings else Status.PASS
-        if evidence.all_unspecified and not findings:
+            known = case.profile.known if case.profile else ()
+            sieve = Sieve(known, op, backend, settings, attempt)
+            status, findings = verdict(case, evidence, diagnose(case, op, evidence, attempt), sieve)
+        elif evidence.all_unspecified:
             status, findings = Status.SKIPPED, [_NO_EVIDENCE]
     except Unsupported as reason:
         status, findings = Status.UNSUPPORTED, [_declined(case, reason)]

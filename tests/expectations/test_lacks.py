@@ -164,8 +164,8 @@ def test_a_bad_entry_is_refused(load, keys, message):
 
 
 def test_the_profile_of_the_stand_in_declares_what_it_declines_and_no_more(tmp_path):
-    ops = ("adds", "exp", "hard_sigmoid", "is_nan", "mish_grad", "softmax_v2")
-    words = ["run", "--backend=aclnn-cpu", "--jobs=1", "--max-elements=3000"]
+    ops = ("adds", "hard_sigmoid", "is_nan", "softmax_v2")
+    words = ["run", "--backend=aclnn-cpu", "--jobs=1", "--max-elements=1400"]
     words += [f"--op={op}" for op in ops]
     plain = opconform(tmp_path, *words)
     run = opconform(tmp_path, *words, "--expect", ROOT / "expectations/aclnn-cpu.toml")

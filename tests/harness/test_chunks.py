@@ -48,3 +48,35 @@ def test_pieces_and_the_whole_agree(fault, monkeypatch):
         assert pieces.accuracy.max_ulp > 1e12
     else:
         assert (pieces.findings, pieces.accuracy.max_ulp) == ([], 0)
+
+
+class Spoils(Backend):
+    """Zeros, but for NaN in the last element of each output."""
+
+    def run(self, call):
+        for buffer in call.outputs:
+            buffer.array[...] = 0
+            buffer.array.flat[-1] = 1 if buffer.array.dtype.kind in "iub" else np.nan
+
+
+@pytest.mark.parametrize("name", [name for name, op in opref.operators().items() if op.elementwise])
+def test_every_elementwise_operator_is_judged_alike_in_pieces(name, monkeypatch):
+    op = opref.get(name)
+    monkeypatch.setattr(chunks, "CHUNK", 20)
+    for sample in op.arrange((5, 13)):
+        case = sample_case(op, "large", sample, op.signatures[0])
+        found = []
+        for smallest in (2**30, 0):
+            monkeypatch.setattr(chunks, "_SMALLEST", smallest)
+            found.append(examine(case, op, Spoils(), Settings()).findings)
+        assert found[0] == found[1]
+        # Its default is the mean, which divides by the size of the whole.
+        assert chunks.is_chunked(case, op, "bound") == (name != "mse_loss_grad")
+
+
+def test_a_list_of_large_inputs_is_judged_in_pieces():
+    op = opref.get("add_n")
+    case = sample_case(op, "large", Sample(((1000, 1000),) * 2), op.signatures[0])
+    assert chunks.is_chunked(case, op, "bound")
+    assert examine(case, op, Adds(fault=False), Settings()).findings == []
+    assert examine(case, op, Adds(fault=True), Settings()).findings[-1].detail["index"] == [900, 17]

@@ -1,27 +1,98 @@
 """Judges a large elementwise case piece by piece, so that the float64 reference stays small."""
 
-import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from opconform._case import Case
 from opconform._checks.accuracy import Accuracy
-from opconform._checks.values import excusing, value_finding, wrong_values
+from opconform._checks.values import ERRORS, broadcasts, excusing, value_finding, wrong_values
+from opconform._data import plan, rng_for, unprepared
 from opconform._result import Finding
+from opconform._sources import Values
 from opref import Operator
-from opref._dtypes import Array, dtype_name
+from opref._dtypes import Array, dtype_name, is_float
+from opref._estimate import Estimate
 from opref._parts import Call, Spec
+from opref._slots import expand
 
 CHUNK = 1 << 15  # a few float64 arrays of this size fit in the L2 cache
 _SMALLEST = 1 << 19
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The elements at `part` of the flattened tensors, as a call of their own."""
+
+    part: slice
+    call: Call
+    inputs: Sequence[Array | None]
+    outputs: Sequence[Array]
+    estimates: Sequence[Estimate]
 
 
 def is_chunked(case: Case, op: Operator | None, compare: str) -> bool:
     """TTK's rules are about whole tensors, and so are a test of fit and a test of bias."""
     if case.outputs[0].size <= _SMALLEST or op is None or compare != "bound":
         return False
-    return op.elementwise and not (op.random or case.goldens or case.conditions.unbiased)
+    conditions = case.conditions
+    own_rule = case.plugin or case.goldens or any(each.standard for each in case.tolerances)
+    if not op.elementwise or op.random or own_rule or conditions.unbiased or conditions.float_modes:
+        return False
+    # The members of a list may each have a shape of their own.
+    shape, inputs = case.outputs[0].shape, expand(op.inputs, len(case.inputs))
+    alike = all(output.shape == shape for output in case.outputs) and all(
+        tensor is None or part.scalar or (not part.const and broadcasts(tensor.shape, shape))
+        for (part, _), tensor in zip(inputs, case.inputs, strict=True)
+    )
+    return alike and not _counts_elements(case, op)
+
+
+def _counts_elements(case: Case, op: Operator) -> bool:
+    """Whether a result depends on the tensors' size, as the gradient of a mean does."""
+
+    def first_results(size: int) -> list[bytes]:
+        changes = {
+            i: {"shape": (size,), "view": None, "source": Values(_value(i, tensor.dtype))}
+            for i, tensor in enumerate((*case.inputs, *case.outputs))
+            if tensor
+        }
+        small = case.changed(changes)
+        inputs = unprepared(small, rng_for(case.id, 0))
+        return [each.value[:1].tobytes() for each in op.evaluate(plan(small, op), inputs)]
+
+    try:
+        return first_results(1) != first_results(2)
+    except Exception:  # judging the whole is always right, and reports a plug-in's mistake
+        return True
+
+
+def _value(position: int, dtype: str) -> float:
+    return 1 / (position + 2) if is_float(dtype) else position + 1
+
+
+def pieces(
+    op: Operator,
+    call: Call,
+    inputs: Sequence[Array | None],
+    outputs: Sequence[Array],
+    excused: Sequence[Array | None],
+) -> Iterator[Piece]:
+    """`excused` masks elements of each output."""
+    shape, total = outputs[0].shape, outputs[0].size
+    declared = expand(op.inputs, len(inputs))
+    for start in range(0, total, CHUNK):
+        part = slice(start, min(start + CHUNK, total))
+        ins = [
+            x if x is None or parameter.scalar else _piece(x, shape, part)
+            for x, (parameter, _) in zip(inputs, declared, strict=True)
+        ]
+        outs = [_piece(got, shape, part) for got in outputs]
+        specs = tuple(None if x is None else _spec(x) for x in ins)
+        own = Call(specs, tuple(map(_spec, outs)), call.attrs)
+        masks = [None if mask is None else _piece(mask, shape, part) for mask in excused]
+        yield Piece(part, own, ins, outs, excusing(op.evaluate(own, ins), masks))
 
 
 def wrong_chunks(
@@ -32,32 +103,30 @@ def wrong_chunks(
     excused: Sequence[Array | None],
     accuracy: Accuracy,
 ) -> Iterator[Finding]:
-    """What `wrong_values` would find in the whole. `excused` masks elements of each output."""
-    shape = outputs[0].shape
-    total = math.prod(shape)
-    worst: dict[str, Finding] = {}
-    counts: dict[str, int] = {}
-    for start in range(0, total, CHUNK):
-        part = slice(start, min(start + CHUNK, total))
-        ins = [
-            x if x is None or declared.scalar else _piece(x, shape, part)
-            for x, declared in zip(inputs, op.inputs, strict=True)
-        ]
-        outs = [_piece(got, shape, part) for got in outputs]
-        specs = tuple(None if x is None else _spec(x) for x in ins)
-        estimates = op.evaluate(Call(specs, tuple(map(_spec, outs)), call.attrs), ins)
-        masks = [None if mask is None else _piece(mask, shape, part) for mask in excused]
-        estimates = excusing(estimates, masks)
-        findings = list(wrong_values(op, ins, estimates, outs))
-        accuracy.add(op, ins, estimates, outs, admitted=not findings)
+    """What `wrong_values` would find in the whole."""
+    found: dict[str, list[Finding]] = {label: [] for _, label in expand(op.outputs, len(outputs))}
+    for piece in pieces(op, call, inputs, outputs, excused):
+        findings = list(wrong_values(op, piece.inputs, piece.estimates, piece.outputs))
+        accuracy.add(op, piece.inputs, piece.estimates, piece.outputs, admitted=not findings)
         for finding in findings:
-            detail, label = finding.detail, finding.detail["output"]
-            counts[label] = counts.get(label, 0) + detail["wrong"]
-            detail["index"] = [int(i) for i in np.unravel_index(start + detail["index"][0], shape)]
-            if label not in worst or detail["excess"] > worst[label].detail["excess"]:
-                worst[label] = finding
-    for label, finding in worst.items():
-        yield value_finding(finding.detail | {"wrong": counts[label], "total": total})
+            if "index" in finding.detail:
+                at = piece.part.start + finding.detail["index"][0]
+                finding.detail["index"] = [int(i) for i in np.unravel_index(at, outputs[0].shape)]
+            found[finding.detail["output"]].append(finding)
+    for findings in filter(None, found.values()):
+        yield _joined(findings, outputs[0].size)
+
+
+def _joined(findings: Sequence[Finding], total: int) -> Finding:
+    if findings[0].kind != "value":  # an estimate's own test, which names no element
+        return findings[0]
+    details = [finding.detail for finding in findings]
+    joined = max(details, key=lambda detail: detail["excess"]) | {"total": total}
+    joined["wrong"] = sum(detail["wrong"] for detail in details)
+    for key in ERRORS:
+        sizes = [detail[key] for detail in details]
+        joined[key] = None if None in sizes else max(sizes)
+    return value_finding(joined)
 
 
 def _piece(values: Array, shape: tuple[int, ...], part: slice) -> Array:

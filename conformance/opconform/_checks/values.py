@@ -10,9 +10,12 @@ from opconform._case import Tolerance
 from opconform._checks.modes import Mismatch, compare, distance, ulp
 from opconform._result import Finding
 from opref import Operator
-from opref._dtypes import Array, dtype_name, is_float, round_to
+from opref._dtypes import Array, bits, dtype_name, is_float, round_to
 from opref._estimate import Estimate
 from opref._slots import expand
+
+# In the detail of a `value` finding: the largest error of a wrong element, if all have one.
+ERRORS = ("max_ulp", "max_abs")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -84,34 +87,94 @@ def _describe(
         "wrong": count,
         "total": got.size,
         "index": [int(i) for i in worst],
-        "inputs": _inputs_at(op, inputs, label, got.shape, worst),
+        "inputs": {
+            name: show(x[at]) for name, x in _lined_up(op, inputs, label, got.shape).items()
+        },
         "expected": show(golden[at]),
         "got": show(got[at]),
         "allowed": f"{allowed[worst]:.3g}",
         "excess": min(float(excess[worst]), 1e300),
     }
+    with np.errstate(all="ignore"):
+        error, steps = errors(estimate, got, mismatch.wrong)
+        for key, sizes in zip(ERRORS, (error / steps, error), strict=True):
+            largest = float(sizes.max())
+            detail[key] = float(f"{largest:.4g}") if largest < 1e300 else None
     return value_finding(detail, mismatch.rule)
+
+
+def errors(estimate: Estimate, got: Array, where: Array) -> tuple[Array, Array]:
+    """How far each element that `where` picks is from the rounded result, and the ULP there."""
+    dtype, got = dtype_name(got.dtype), got[where]
+    golden = round_to(estimate.value[where], dtype)
+    if is_float(dtype):
+        return distance(got, golden), ulp(golden.astype(np.float64), dtype)
+    # float64 cannot tell large integers apart, and an integer has no ULP.
+    gap = np.maximum(got, golden).astype(np.uint64) - np.minimum(got, golden).astype(np.uint64)
+    return gap.astype(np.float64), np.zeros(gap.shape)
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The message of a `value` finding as it would read if another element were the worst.
+
+    Attributes:
+        head: Its first line.
+        shape: That of the whole output, of which the arrays may be the piece from `start` on.
+    """
+
+    head: str
+    label: str
+    shape: tuple[int, ...]
+    start: int
+    allowed: Array | float
+
+    def messages(
+        self,
+        op: Operator,
+        inputs: Sequence[Array | None],
+        estimate: Estimate,
+        got: Array,
+        where: Array,
+    ) -> Iterator[str]:
+        lined_up = _lined_up(op, inputs, self.label, got.shape)
+        given = {name: _shown(x[where]) for name, x in lined_up.items()}
+        expected = _shown(round_to(estimate.value[where], dtype_name(got.dtype)))
+        allowed = np.broadcast_to(self.allowed, got.shape)[where].tolist()
+        places = np.flatnonzero(where) + self.start
+        indices = np.transpose(np.unravel_index(places, self.shape or (1,)))[:, : len(self.shape)]
+        for i, (index, text) in enumerate(zip(indices.tolist(), _shown(got[where]), strict=True)):
+            at = {name: texts[i] for name, texts in given.items()}
+            yield _message(self.head, index, at, expected[i], text, f"{allowed[i]:.3g}")
+
+
+def _shown(values: Array) -> list[str]:
+    _, firsts, inverse = np.unique(bits(values), return_index=True, return_inverse=True)
+    texts = [show(values[i, ...]) for i in firsts.tolist()]
+    return [texts[i] for i in inverse.tolist()]
 
 
 def value_finding(detail: dict[str, Any], rule: str = "") -> Finding:
     rule = rule and f" ({rule})"
-    given = ", ".join(f"{name}={value}" for name, value in detail["inputs"].items())
-    message = (
-        f"{detail['wrong']} of {detail['total']} elements of {detail['output']} are wrong{rule}\n"
-        f"worst at {detail['index']}{given and ': ' + given}\n"
-        f"expected {detail['expected']}, got {detail['got']}, allowed error {detail['allowed']}"
+    head = f"{detail['wrong']} of {detail['total']} elements of {detail['output']} are wrong{rule}"
+    worst = (detail[key] for key in ("index", "inputs", "expected", "got", "allowed"))
+    return Finding("value", _message(head, *worst), detail)
+
+
+def _message(
+    head: str, index: list[int], inputs: dict[str, str], expected: str, got: str, allowed: str
+) -> str:
+    given = ", ".join(f"{name}={value}" for name, value in inputs.items())
+    return (
+        f"{head}\nworst at {index}{given and ': ' + given}\n"
+        f"expected {expected}, got {got}, allowed error {allowed}"
     )
-    return Finding("value", message, detail)
 
 
-def _inputs_at(
-    op: Operator,
-    inputs: Sequence[Array | None],
-    output: str,
-    shape: tuple[int, ...],
-    index: tuple[Any, ...],
-) -> dict[str, str]:
-    """The input elements that line up with one output element."""
+def _lined_up(
+    op: Operator, inputs: Sequence[Array | None], output: str, shape: tuple[int, ...]
+) -> dict[str, Array]:
+    """The inputs that have an element for each of one output's, in that output's shape."""
     member = output.partition("[")[2]
     found = {}
     for (part, label), values in zip(expand(op.inputs, len(inputs)), inputs, strict=True):
@@ -122,12 +185,12 @@ def _inputs_at(
         ):
             continue
         if part.scalar:
-            found[label] = show(values.flat[0])
-        elif values.shape == shape or (op.elementwise and _broadcasts(values.shape, shape)):
-            found[label] = show(np.broadcast_to(values, shape)[index])
+            found[label] = np.broadcast_to(values.flat[0], shape)
+        elif values.shape == shape or (op.elementwise and broadcasts(values.shape, shape)):
+            found[label] = np.broadcast_to(values, shape)
     return found
 
 
-def _broadcasts(narrow: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+def broadcasts(narrow: tuple[int, ...], shape: tuple[int, ...]) -> bool:
     pairs = zip(narrow[::-1], shape[::-1], strict=False)
     return len(narrow) <= len(shape) and all(n in (1, full) for n, full in pairs)

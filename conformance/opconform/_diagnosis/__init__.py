@@ -3,8 +3,11 @@
 A rule speaks only when its evidence rules the other causes out. Otherwise nothing is said.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -12,22 +15,63 @@ from opconform._case import Case
 from opconform._diagnosis import elements, placement, shape
 from opconform._diagnosis.causes import CLASSES, Cause, cause_of, from_memory_checks, group_key
 from opconform._diagnosis.inquiry import Attempt, Inquiry
+from opconform._diagnosis.reach import carried_back
+from opconform._diagnosis.wrong import Wrong
 from opconform._examination import Evidence
 from opconform._result import FAULTS, Finding, Result, Status
 from opref import Operator
 
-__all__ = ["CLASSES", "Attempt", "Cause", "cause_of", "diagnose", "diagnose_death", "group_key"]
+__all__ = [
+    "CLASSES",
+    "Attempt",
+    "Cause",
+    "Diagnosis",
+    "cause_of",
+    "diagnose",
+    "diagnose_death",
+    "group_key",
+    "in_elements",
+]
 
 
-def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> list[Finding]:
-    """Findings of kind `cause` and `variant`. The first cause with a class leads."""
+@dataclass(frozen=True)
+class Diagnosis:
+    """`findings` are of kind `cause` and `variant`. The first cause with a class leads.
+
+    Attributes:
+        proved: Gives the causes that hold for the case as it is, with their elements. The
+            findings may be about a plainer case.
+    """
+
+    findings: list[Finding]
+    proved: Callable[[], Sequence[Cause]] = tuple
+
+
+def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> Diagnosis:
     if case.conditions.refusal:
-        return []
+        return Diagnosis([])
     try:
         with np.errstate(all="ignore"):
-            return _findings(Inquiry(case, op, evidence, attempt))
+            return _diagnosis(Inquiry(case, op, evidence, attempt))
     except Exception as error:  # the verdict stands without a cause
-        return [Finding("warning", f"diagnosing {op.name} failed: {type(error).__name__}: {error}")]
+        message = f"diagnosing {op.name} failed: {type(error).__name__}: {error}"
+        return Diagnosis([Finding("warning", message)])
+
+
+def in_elements(inquiry: Inquiry) -> list[Cause]:
+    """For a piece of a large case: the class that its wrong elements show, if any."""
+    wrong = Wrong.of(inquiry)
+    if wrong is None:
+        return []
+    return _gathered(itertools.islice((c for c in elements.by_rule(wrong) if c.defect), 1))
+
+
+def _gathered(causes: Iterator[Cause]) -> list[Cause]:
+    try:
+        with np.errstate(all="ignore"):
+            return list(causes)
+    except Exception:  # without a cause, less is excused
+        return []
 
 
 def diagnose_death(
@@ -40,22 +84,26 @@ def diagnose_death(
         nonlocal hangs
         # Every control that hangs costs a whole timeout.
         outcome = None if hangs else run(control)
-        if outcome is None or outcome.status not in (Status.PASS, *FAULTS):
+        if outcome is None or outcome.status not in (Status.PASS, Status.XFAIL, *FAULTS):
             return None
+        if outcome.status is Status.XFAIL:  # all that is left is known
+            return Evidence([])
         hangs += outcome.status is Status.TIMEOUT
         return Evidence([f for f in outcome.findings if f.kind != "warning"])
 
     if result.status not in FAULTS:
         return result
-    found = diagnose(case, op, Evidence(list(result.findings)), attempt)
+    found = diagnose(case, op, Evidence(list(result.findings)), attempt).findings
     return replace(result, findings=(*result.findings, *found))
 
 
-def _findings(inquiry: Inquiry) -> list[Finding]:
+def _diagnosis(inquiry: Inquiry) -> Diagnosis:
+    original = copy.copy(inquiry)
     # Each of these either explains the failure, or leaves a plainer case that still fails.
     for suspect in placement.SUSPECTS:
         if found := suspect(inquiry):
-            return [found.finding()]
+            placed = [replace(found, of_place=True)]
+            return Diagnosis([found.finding()], placed.copy)
     causes = [*shape.causes(inquiry)] or [*elements.causes(inquiry)]
     seen = [*from_memory_checks(inquiry.evidence.findings)]
     if not any(cause.defect for cause in causes):
@@ -63,4 +111,6 @@ def _findings(inquiry: Inquiry) -> list[Finding]:
     # What a memory check saw outranks what a control suggests, but a skipped tile says more.
     skips_tile = inquiry.shows("unwritten") and any(c.defect == "last-tile" for c in causes)
     causes = causes + seen if skips_tile else seen + causes
-    return [*(cause.finding() for cause in causes), *elements.variants(inquiry)]
+    findings = [*(cause.finding() for cause in causes), *elements.variants(inquiry)]
+    # This may take more controls, so it waits until an entry asks.
+    return Diagnosis(findings, cache(lambda: _gathered(carried_back(causes, inquiry, original))))

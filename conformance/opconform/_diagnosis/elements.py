@@ -23,12 +23,12 @@ def causes(inquiry: Inquiry) -> Iterator[Cause]:
     wrong = _judged(inquiry)
     if wrong is None:
         if any(f.kind == "bias" and f.detail["mean"] < 0 for f in inquiry.evidence.findings):
-            yield precision.TRUNCATES
+            yield replace(precision.TRUNCATES, elements={})
         return
     if split := _body_and_tail(wrong):
         yield split
     remarks = []
-    for found in filter(None, (rule(wrong) for rule in _RULES)):
+    for found in by_rule(wrong):
         if found.defect:
             yield found
             return
@@ -36,6 +36,13 @@ def causes(inquiry: Inquiry) -> Iterator[Cause]:
     yield from _several(wrong) or remarks
     if not split and wrong.mask.size > 64 and not wrong.mask.all() and (place := wrong.stretch()):
         yield Cause(None, place)
+
+
+def by_rule(wrong: Wrong) -> Iterator[Cause]:
+    """What holds for all of these elements, the surest first."""
+    for rule in _RULES:
+        if cause := rule(wrong):
+            yield replace(cause, elements={wrong.position: wrong.mask})
 
 
 def _several(wrong: Wrong) -> list[Cause]:
@@ -53,10 +60,10 @@ def _several(wrong: Wrong) -> list[Cause]:
         mask = np.zeros_like(wrong.mask)
         mask[wrong.mask] = kinds == kind
         part = replace(wrong, mask=mask)
-        cause = next((c for rule in _RULES if (c := rule(part)) and c.defect), None)
-        if cause:
+        if cause := next((c for c in by_rule(part) if c.defect), None):
             share = f"{part.got.size} of the wrong elements"
-            found.append(Cause(cause.defect, f"{share}: {cause.message.replace(' only', '', 1)}"))
+            message = f"{share}: {cause.message.replace(' only', '', 1)}"
+            found.append(replace(cause, message=message))
     return found if len(found) > 1 else []
 
 
@@ -95,7 +102,12 @@ def _body_and_tail(wrong: Wrong) -> Cause | None:
                 return None
             text = "the same inputs are {} in the last {} elements and {} before them"
             there, before = verdicts.split(", ")
-            return Cause("body-tail", text.format(there, size - tail[0], before))
+            # Where the tail starts is known only to lie after `body` and no later than `tail`.
+            places = np.arange(size).reshape(wrong.mask.shape)
+            start = max(body[-1] + 1, size - _LONGEST_TAIL)
+            side = places >= start if tail is failed else places < tail[0]
+            message = text.format(there, size - tail[0], before)
+            return Cause("body-tail", message, {wrong.position: wrong.mask & side})
     return None
 
 
@@ -126,20 +138,20 @@ def _zero(wrong: Wrong) -> Cause | None:
     return None
 
 
-def _is_subnormal(x: Array) -> Array:
+def is_subnormal(x: Array) -> Array:
     dtype = dtype_name(x.dtype)
     tiny = float(finfo(dtype).tiny) if is_float(dtype) else 0
     return np.asarray((_wide(x) != 0) & (np.abs(_wide(x)) < tiny))
 
 
 def _subnormal(wrong: Wrong) -> Cause | None:
-    flushed = (wrong.got == 0) & _is_subnormal(round_to(wrong.exact, wrong.dtype))
+    flushed = (wrong.got == 0) & is_subnormal(round_to(wrong.exact, wrong.dtype))
     if wrong.operands:
-        blamed = (flushed | wrong.at(_is_subnormal)).all() and wrong.inquiry.fine_on_ordinary_data()
-        if blamed and len(wrong.operands) == 1 and wrong.at(_is_subnormal).all():
+        blamed = (flushed | wrong.at(is_subnormal)).all() and wrong.inquiry.fine_on_ordinary_data()
+        if blamed and len(wrong.operands) == 1 and wrong.at(is_subnormal).all():
             blamed = not wrong.inquiry.fails(wrong.inquiry.fed(_small_but_normal))
     else:  # a flush loses a value whole, while a sum of subnormals may just be inaccurate
-        blamed = flushed.all() or (wrong.gross and wrong.only_at(_is_subnormal))
+        blamed = flushed.all() or (wrong.gross and wrong.only_at(is_subnormal))
     return Cause("subnormal", "wrong only at subnormal inputs or results") if blamed else None
 
 

@@ -136,9 +136,13 @@ class Inquiry:
 
     def fed(self, change: Callable[[Array], Array]) -> Case:
         """The case with `change` applied to the values of each input that holds data."""
-        values = {i: self.evidence.inputs[i] for i in self.data}
-        with np.errstate(all="ignore"):
-            sources = {i: {"source": Values(change(x))} for i, x in values.items() if x is not None}
+        sources = {}
+        for i, tensor in self.data.items():
+            with np.errstate(all="ignore"):
+                values = np.asarray(change(np.asarray(self.evidence.inputs[i])))
+            if tensor.view and tensor.size and not tensor.fixed:  # only what is stored is drawn
+                values = values[(*(slice(None if s else 1) for s in tensor.view.strides), ...)]
+            sources[i] = {"source": Values(values)}
         return replace(self.case.changed(sources), goldens={})
 
     def with_same_values(self, larger: Case) -> Case:

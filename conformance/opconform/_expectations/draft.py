@@ -1,5 +1,6 @@
 """Writes the expectations that declare just the failures of some runs."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,22 +11,35 @@ from typing import Any
 import tomli_w
 
 from opconform._diagnosis import cause_of
-from opconform._expectations.known import EXPECTED, kinds_of
+from opconform._expectations.excuse import EXPECTED
+from opconform._expectations.known import kinds_of
 from opconform._expectations.patterns import Describer, Patterns, literal
 from opconform._expectations.reader import FORMAT
+from opconform._expectations.vacuity import steps_to_zero
+from opconform._expectations.verdict import COMPLETE, TAKEN
 from opconform._probes import PREFIX
 from opconform._report.results_file import Stored
 from opconform._result import EXECUTED, FAULTS, Result, Status
+from opref._dtypes import DTYPES, is_float
 
 _FAILED = FAULTS | {Status.XFAIL}
+# An absolute budget must stay well below ordinary results.
+_LARGEST_ABSOLUTE = 2.0**-10
 
 
 @dataclass(frozen=True)
 class _Manner:
-    """How a case fails. `reason` is set if an entry gave one already."""
+    """How a case fails. `reason` is set if an entry gave one already.
+
+    Attributes:
+        budget: The key that can hold its errors without admitting zero, if it has no causes.
+        dtype: Set with a budget, since what is small depends on it.
+    """
 
     kinds: tuple[str, ...]
-    cause: str | None
+    causes: tuple[str, ...]
+    budget: str
+    dtype: str | None
     sometimes: bool
     reason: str
 
@@ -36,14 +50,17 @@ class Entry:
     manner: _Manner
     patterns: tuple[str, ...]
     failures: tuple[Result, ...]
+    largest_error: float = 0.0
 
     def toml(self) -> str:
         manner = self.manner
         fields = {
             "op": _one_or_all(self.ops),
             "reason": manner.reason or _reason(min(self.failures, key=_smallest)),
+            "dtype": manner.dtype,
             "kind": _one_or_all(manner.kinds),
-            "cause": manner.cause,
+            "cause": _one_or_all(manner.causes),
+            manner.budget: _with_room(self.largest_error) if manner.budget else None,
             "sometimes": manner.sometimes,
             "cases": _one_or_all(self.patterns),
         }
@@ -78,29 +95,68 @@ def profile_of(run: Stored) -> Any:
 
 def _entries_of(op: str, outcomes: Mapping[str, list[Result]]) -> Iterator[Entry]:
     groups: dict[_Manner, list[Result]] = defaultdict(list)
+    largest: dict[_Manner, float] = defaultdict(float)
     for results in outcomes.values():
         if failed := [result for result in results if result.status in _FAILED]:
             executed = sum(result.status in EXECUTED for result in results)
-            groups[_manner(failed, passed=executed > len(failed))].append(failed[0])
+            manner = _manner(failed, passed=executed > len(failed))
+            groups[manner].append(failed[0])
+            largest[manner] = max(largest[manner], _largest(failed, manner.budget))
     describer = Describer(outcomes.keys() if groups else ())
     for manner, failures in sorted(groups.items(), key=lambda group: repr(group[0])):
         ids = sorted(result.id for result in failures)
         patterns = map(literal, ids) if manner.sometimes else describer.describe(ids)
-        yield Entry((op,), manner, tuple(patterns), tuple(failures))
+        yield Entry((op,), manner, tuple(patterns), tuple(failures), largest[manner])
 
 
 def _manner(failed: Sequence[Result], *, passed: bool) -> _Manner:
-    kinds = {kind for result in failed for kind in kinds_of(result)}
-    causes = {cause.defect if (cause := cause_of(result)) else None for result in failed}
+    # A failure that was partly known shows only the rest, which says too little about the whole.
+    taken = {kind for r in failed for f in r.findings for kind in f.detail.get(TAKEN, ())}
+    kinds = {kind for result in failed for kind in kinds_of(result)} | taken
     racy = "nondeterministic" in kinds
     if racy:  # the next run may hit the race both times, or in the other of its two calls
         kinds |= {"value"}
-    steady = len(causes) == 1 and not racy and "timeout" not in kinds
+    steady = not racy and not taken and "timeout" not in kinds
+    named = set(map(_causes, failed))
+    causes = named.pop() if steady and len(named) == 1 else ()
+    budget = _budget(failed) if steady and not causes and kinds <= {"value", "bias"} else ""
+    dtype = failed[0].dtype if budget else None
     cited = (
         f for r in failed if r.status is Status.XFAIL for f in r.findings if f.kind == EXPECTED
     )
     reason = next((str(finding.detail.get("reason", "")) for finding in cited), "")
-    return _Manner(tuple(sorted(kinds)), causes.pop() if steady else None, passed or racy, reason)
+    return _Manner(tuple(sorted(kinds)), causes, budget, dtype, passed or racy, reason)
+
+
+def _causes(result: Result) -> tuple[str, ...]:
+    """The classes that account for all of a failure, or none."""
+    findings = [f for f in result.findings if f.kind == "cause" and f.detail.get("class")]
+    # Only a failure with wrong elements can have some that its causes leave out.
+    if all(f.detail.get(COMPLETE, "value" not in kinds_of(result)) for f in findings):
+        return tuple(dict.fromkeys(finding.detail["class"] for finding in findings))
+    return ()
+
+
+def _budget(failed: Sequence[Result]) -> str:
+    dtype = failed[0].dtype or ""
+    if dtype in DTYPES and is_float(dtype):
+        for key, most in (("max_ulp", steps_to_zero(dtype)), ("max_abs", _LARGEST_ABSOLUTE)):
+            if 0 < (error := _largest(failed, key)) < most and _with_room(error) < most:
+                return key
+    return ""
+
+
+def _largest(failed: Sequence[Result], key: str) -> float:
+    """Infinite if a wrong element has no such error, or if the results do not record it."""
+    values = (f for result in failed for f in result.findings if f.kind == "value" and key)
+    sizes = [finding.detail.get(key) for finding in values]
+    return max((math.inf if size is None else size for size in sizes), default=0.0)
+
+
+def _with_room(error: float) -> float:
+    """Two to four times the error, so that other data stays within it."""
+    room = 2.0 ** math.ceil(math.log2(2 * error))
+    return int(room) if room >= 1 else float(f"{room:.2g}")
 
 
 def _joined(
@@ -113,7 +169,7 @@ def _joined(
         patterns = tuple(text.replace(own, f"{PREFIX}*/", 1) for text in entry.patterns)
         shared = Patterns(patterns)
         joins = (
-            entry.manner.cause
+            entry.manner.causes
             and not entry.manner.sometimes
             and all(text.startswith(own) for text in entry.patterns)
             and sum(name in shared for name in outcomes[entry.ops[0]]) == len(entry.failures)

@@ -7,12 +7,13 @@ from typing import Any
 
 from opconform._case import Case
 from opconform._expectations.document import Document
-from opconform._expectations.known import Known, judged
+from opconform._expectations.excuse import Excuse
+from opconform._expectations.known import Known, excused, overdue
 from opconform._expectations.profile import Profile
 from opconform._expectations.reader import Reader
 from opconform._expectations.stale import Census
 from opconform._plugins.catalogue import catalogue
-from opconform._result import FAULTS, Result
+from opconform._result import Result, Status
 from opconform._selection import Selection
 from opconform._settings import Settings
 
@@ -46,6 +47,8 @@ class Expectations:
             "known": len(self._entries),
             "profile": document.root["profile"].value or {},
         }
+        for warning in reader.warnings:
+            note(warning)
         if settings.soc is None and any(lack.chips for lack in reader.lacks()):
             note(
                 f"{settings.expect} lists what some chips lack, which applies only with --soc CHIP"
@@ -66,24 +69,25 @@ class Expectations:
             yield from census.stale(selection, self._suite)
 
     def admit(self, case: Case) -> Case | Result:
-        return self.profile.admit(case, self._operators.get(case.op)) if self.profile else case
+        """A worker sets a failure against the case's entries, since it has the elements."""
+        if self.profile is None:
+            return case
+        known = self._excuses(case.id, case.op, case.tensors[0].dtype)
+        return self.profile.admit(case, self._operators.get(case.op), known)
 
     def judge(self, result: Result) -> Result:
-        named = [e for e in self._by_op[result.op] if e.names(result.id, result.op, result.dtype)]
-        return judged(result, named) if named else result
+        """What a worker could not judge: its own death, and a failure that did not happen."""
+        if result.status is not Status.PASS:
+            return self.judge_drawn(result)
+        entries = self._by_op[result.op]
+        return overdue(result, (e for e in entries if e.names(result.id, result.op, result.dtype)))
 
     def judge_drawn(self, result: Result) -> Result:
-        """For a fuzzed case, which no pattern foresees and no entry obliges to fail.
+        """For a fuzzed case, which no entry obliges to fail."""
+        return excused(result, self._excuses(result.id, result.op, result.dtype))
 
-        An entry that says just what the failure is applies to any case.
-        """
-        fitting = [
-            entry
-            for entry in self._by_op[result.op]
-            if entry.names(result.id, result.op, result.dtype)
-            or (entry.specific and entry.scope.covers(result.op, result.dtype))
-        ]
-        return judged(result, fitting) if result.status in FAULTS else result
+    def _excuses(self, case_id: str, op: str, dtype: str | None) -> tuple[Excuse, ...]:
+        return tuple(e.excuse for e in self._by_op[op] if e.may_excuse(case_id, op, dtype))
 
     def headline(self) -> str:
         """A line to follow a run's first, or nothing."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from opconform._case import Case
 from opconform._checks.modes import ulp
+from opconform._expectations.excuse import Excuse
 from opconform._expectations.lacks import Lack
 from opconform._expectations.scope import Scope
 from opconform._result import Finding, Result, Status, result_of
@@ -42,13 +43,18 @@ class Choice:
 
 @dataclass(frozen=True)
 class Profile:
-    """`lacks` holds only what applies to the chip of this run and, in a case, to that case."""
+    """`lacks` holds only what applies to the chip of this run and, in a case, to that case.
+
+    Attributes:
+        known: In a case, how the known failures that apply to it say that it may fail.
+    """
 
     lacks: tuple[Lack, ...] = ()
     refuses_empty: Scope | None = None
     flushes: tuple[str, ...] = ()
     approximations: tuple[Approximation, ...] = ()
     choices: tuple[Choice, ...] = ()
+    known: tuple[Excuse, ...] = ()
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
@@ -64,7 +70,7 @@ class Profile:
         """Whether the backend is said to lack the whole operator."""
         return any(lack.whole and lack.scope.covers(op_name) for lack in self.lacks)
 
-    def admit(self, case: Case, op: Operator | None) -> Case | Result:
+    def admit(self, case: Case, op: Operator | None, known: tuple[Excuse, ...]) -> Case | Result:
         """The case with what a worker must know of the profile, or an `unsupported` result."""
         needed = tuple(lack for lack in self.lacks if lack.needed_by(case, op))
         for lack in needed:
@@ -75,7 +81,7 @@ class Profile:
         if any(each.scope.covers(case.op, dtype) for each in self.approximations):
             # An approximation may lean to one side.
             case = replace(case, conditions=replace(case.conditions, unbiased=False))
-        return replace(case, profile=replace(self, lacks=needed) if self.lacks else self)
+        return replace(case, profile=replace(self, lacks=needed, known=known))
 
     def foresees(self, case: Case, reason: str) -> bool:
         """In a worker: whether the backend was expected to decline the case in these words."""

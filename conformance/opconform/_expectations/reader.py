@@ -8,21 +8,23 @@ from opconform._cases.dtypes import NAMES
 from opconform._diagnosis import CLASSES
 from opconform._errors import hint
 from opconform._expectations.document import Node
-from opconform._expectations.known import KINDS, Known
+from opconform._expectations.excuse import DEATHS, KINDS, Budget, Excuse
+from opconform._expectations.known import Known
 from opconform._expectations.lacks import IN_PLACE, LAYOUTS, SIDES, Lack
 from opconform._expectations.patterns import Patterns
 from opconform._expectations.profile import Approximation, Choice, Profile
 from opconform._expectations.scope import Scope
+from opconform._expectations.vacuity import admitting_zero
 from opconform._result import Status
 from opref import Operator
 from opref._dtypes import DTYPES, FLOATS, is_float
 
 FORMAT = 1
-_DEATHS = ("crash", "timeout")
-_KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in _DEATHS], **{k: [k] for k in _DEATHS}}
+_KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in DEATHS], **{k: [k] for k in DEATHS}}
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
+_BUDGETS = ("max_ulp", "max_abs", "max_bounds")
 _LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
-_NARROWING = ("cases", "dtype", "kind", "status", "cause", "max_ulp", "message")
+_NARROWING = ("cases", "dtype", "kind", "status", "cause", *_BUDGETS, "message")
 
 
 class Reader:
@@ -30,6 +32,7 @@ class Reader:
 
     def __init__(self, root: Node, operators: Mapping[str, Operator], *, plugins: bool) -> None:
         self._root, self._operators, self._plugins = root, operators, plugins
+        self.warnings: list[str] = []
         version = root["format"]
         if version.given and (type(version.value) is not int or version.value != FORMAT):
             raise version.error(f"has format {version.value!r:.40}; this release reads {FORMAT}")
@@ -86,26 +89,31 @@ class Reader:
     def known(self) -> Iterator[Known]:
         optional = (*_NARROWING, "except", "sometimes")
         for entry in self._root["known"].tables(("op", "reason"), optional):
-            known = Known(
+            excuse = Excuse(
                 str(entry.document.path),
                 entry.line,
                 " ".join(entry["reason"].text().split()),
+                _kinds(entry),
+                entry["kind"].given,
+                entry["cause"].among(CLASSES, "cause"),
+                Budget(*(entry[key].number() for key in _BUDGETS)),
+                _patterns(entry["message"], "message"),
+            )
+            known = Known(
                 self._scope(entry),
                 Patterns(entry["cases"].texts()),
                 Patterns(entry["except"].texts()),
-                _kinds(entry),
-                entry["cause"].among(CLASSES, "cause"),
-                entry["max_ulp"].number(),
+                excuse,
                 entry["sometimes"].flag(),
-                _patterns(entry["message"], "message"),
             )
+            self._weigh(entry, _BUDGETS, known.scope, excuse.budget)
             if not any(entry[key].given for key in _NARROWING):
                 raise entry.error(f"this entry is too broad: give one of {', '.join(_NARROWING)}")
-            bounded = known.specific or known.cases.exact
+            bounded = excuse.specific or known.cases.exact
             if known.sometimes and not (entry["kind"].given and bounded):
                 raise entry["sometimes"].error(
                     "an entry that may pass could hide other failures, so it needs a kind, and "
-                    "also a cause, a max_ulp, a message or cases without *"
+                    "also a cause, a budget such as max_ulp, a message or cases without *"
                 )
             yield known
 
@@ -135,7 +143,21 @@ class Reader:
             if not (entry["ulp"].given or entry["absolute"].given):
                 raise entry.error("this entry needs a budget: ulp, absolute or both")
             scope = self._own_scope(entry, scopes)
-            yield Approximation(scope, entry["ulp"].number(), entry["absolute"].number())
+            budget = Budget(entry["ulp"].number(), entry["absolute"].number())
+            self._weigh(entry, ("ulp", "absolute"), scope, budget)
+            yield Approximation(scope, budget.ulp, budget.absolute)
+
+    def _weigh(self, entry: Node, keys: Sequence[str], scope: Scope, budget: Budget) -> None:
+        declared = (self._operators[name] for name in scope.ops if name in self._operators)
+        found = {op.name: admitting_zero(budget, op, scope) for op in declared if budget}
+        if ops := [name for name, dtypes in found.items() if dtypes]:
+            dtypes = ", ".join(dict.fromkeys(dtype for name in ops for dtype in found[name]))
+            line = next(entry[key].line for key in keys if entry[key].given)
+            self.warnings.append(
+                f"{entry.document.path}:{line}: warning: an error of {budget} admits zero in place "
+                f"of the results of {', '.join(ops)} in {dtypes}; narrow the entry by dtype, or "
+                f"give it a smaller {' or '.join(keys)}"
+            )
 
     def _choices(self) -> Iterator[Choice]:
         scopes: dict[int, Scope] = {}

@@ -63,7 +63,8 @@ class Census:
             "it, or name the files that hold its cases under `suite`"
         )
         op, finding = (ops or entry.scope.ops)[0], Finding(STALE, message)
-        return Result(f"known:{entry.line}", op, Status.INVALID, entry.file, entry.line, (finding,))
+        file, line = entry.excuse.file, entry.excuse.line
+        return Result(f"known:{line}", op, Status.INVALID, file, line, (finding,))
 
 
 def _elsewhere(

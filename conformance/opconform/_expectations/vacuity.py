@@ -1,0 +1,48 @@
+"""Finds the budgets that are so wide that a kernel may return zeros."""
+
+import numpy as np
+
+from opconform._data import draw
+from opconform._expectations.excuse import Budget
+from opconform._expectations.scope import Scope
+from opconform._sampling import sample_case
+from opref import Operator
+from opref._dtypes import DTYPES, finfo, is_float, round_to
+from opref._parts import Signature
+
+_SHAPE = (9, 29)
+
+
+def steps_to_zero(dtype: str) -> float:
+    """How many ULPs a power of two is from zero. Any other normal number is under twice as far."""
+    return 1 / float(finfo(dtype).eps)
+
+
+def admitting_zero(budget: Budget, op: Operator, scope: Scope) -> list[str]:
+    """The dtypes of the outputs of `op` that may be zero where they should not."""
+    found: dict[str, None] = {}
+    for signature in op.signatures:
+        if scope.covers(op.name, (*signature.inputs, *signature.outputs)[0]):
+            floats = filter(is_float, signature.outputs)
+            found |= dict.fromkeys(d for d in floats if budget.ulp >= steps_to_zero(d))
+            if budget.absolute or budget.bounds:
+                found |= dict.fromkeys(_on_ordinary_data(budget, op, signature))
+    return list(found)
+
+
+def _on_ordinary_data(budget: Budget, op: Operator, signature: Signature) -> list[str]:
+    """An absolute budget always covers the least results. It must not cover most of them."""
+    try:
+        case = sample_case(op, op.name, next(iter(op.arrange(_SHAPE))), signature)
+        call, inputs = draw(case, op, 0)
+        estimates = op.evaluate(call, inputs)
+    except Exception:  # a plug-in's mistake, which its cases report
+        return []
+    found = []
+    for estimate, spec in zip(estimates, call.outputs, strict=True):
+        nonzero = np.asarray(round_to(estimate.value, spec.dtype) != 0)
+        with np.errstate(all="ignore"):
+            admitted = budget.admits(estimate, np.zeros(spec.shape, DTYPES[spec.dtype]), nonzero)
+        if 2 * np.count_nonzero(admitted) > admitted.size:
+            found.append(spec.dtype)
+    return found
