@@ -62,6 +62,8 @@ def narrow_path(wrong: Wrong) -> Cause | None:
         twice = _through(round_to(estimate.value[wrong.mask], wrong.dtype), narrow)
         error = np.abs(wrong.got - wrong.exact) / np.abs(wrong.exact)
         near = (error <= 4 * float(finfo(narrow).eps)) & (_through(got, narrow) == got)
+        if not is_float(wrong.dtype):  # a float past the largest integer converts to anything
+            near |= round_to(wrong.exact, narrow).astype(np.float64) >= np.iinfo(got.dtype).max + 1
         # Fewer elements could agree by chance.
         rounded = got.size >= 4 and ((twice == got) | near).all() and wrong.got.any()
         if rounded or not rejected(estimate, wrong.output).any():
