@@ -24,10 +24,15 @@ class Status(StrEnum):
 
 # The backend is at fault.
 FAULTS = frozenset({Status.FAIL, Status.CRASH, Status.TIMEOUT})
-# These make the exit code 1.
+# These are always red; see `Result.red`.
 BAD = FAULTS | {Status.INVALID, Status.UNKNOWN_OP, Status.ERROR, Status.XPASS}
 # The backend was called.
 EXECUTED = FAULTS | {Status.PASS, Status.XFAIL, Status.XPASS}
+
+# Kinds of findings about a case's place in the run.
+ACCOUNTING = "accounting"  # its result is missing, repeated or was not due
+GONE = "gone"  # it was red, and `--rerun-failed` cannot find it
+UNDECLARED = "undeclared"  # it is unsupported, which `--require-supported` forbids
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,20 @@ class Result:
     seconds: float | None = None
     max_ulp: float | None = None
     errors: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def red(self) -> bool:
+        """Whether it fails its run."""
+        if self.status is Status.UNSUPPORTED:
+            return any(finding.kind == UNDECLARED for finding in self.findings)
+        return self.status in BAD
+
+    @property
+    def called(self) -> bool:
+        """Whether the kernel ran, if only on inputs whose results the contract leaves open."""
+        if self.status is Status.SKIPPED:
+            return any(finding.kind == "unspecified" for finding in self.findings)
+        return self.status in EXECUTED
 
 
 def result_of(case: Case, status: Status, *findings: Finding, **measured: Any) -> Result:

@@ -15,6 +15,7 @@ from opconform._errors import UsageError, hint
 from opconform._plugins.catalogue import catalogue
 from opconform._probes import GROUPS, OPT_IN, PREFIX, locate, probes
 from opconform._result import Result, Status
+from opconform._support import stand_in_id
 from opref import Operator
 
 
@@ -26,6 +27,7 @@ class Selection:
         probes: "all" beside the rows, "none", or "only" those. None means all if there are no
             paths, and otherwise those that `opt_in` or `ids` name.
         opt_in: Groups of probes that run only on request.
+        stand_in: Given an operator's name, the one result to give in place of its probes, if any.
     """
 
     paths: Sequence[Path] = ()
@@ -35,6 +37,7 @@ class Selection:
     probes: str | None = "none"
     opt_in: Sequence[str] = ()
     plugin: tuple[str, ...] = ()
+    stand_in: Callable[[str], Result | None] | None = None
 
     def items(
         self, note: Callable[[str], None], *, goldens: bool = True
@@ -50,7 +53,7 @@ class Selection:
         if not self.paths:  # or the probes of a declaration that is broken would pass unseen
             yield from known.failures()
         if not (self.paths or self.ops or self.ids or self.probes == "none"):
-            note(f"preparing the probes of {len(operators)} operators; --op picks some")
+            note(f"preparing the probes of up to {len(operators)} operators; --op picks some")
         missing = set(self.ids)
         for item in self._rows(operators, known.fallback if goldens else None, note):
             missing.discard(item.id)
@@ -120,7 +123,7 @@ class Selection:
             if not self.ops or item.op in self.ops or nameless:
                 yield item
 
-    def _probes(self, operators: Mapping[str, Operator]) -> Iterator[Case]:
+    def _probes(self, operators: Mapping[str, Operator]) -> Iterator[Case | Result]:
         if self.probes == "none":
             return
         named = [locate(name) for name in self.ids if name.startswith(PREFIX)]
@@ -129,8 +132,14 @@ class Selection:
             groups |= GROUPS.keys() - OPT_IN
         for name in dict.fromkeys(self.ops or operators):
             wanted = {group for op, group in named if op == name} if self.ids else groups
-            if wanted and name in operators:
-                yield from probes(operators[name], wanted)
+            if not wanted or name not in operators:
+                continue
+            whole = not self.ids or stand_in_id(name) in self.ids
+            if whole and self.stand_in and (result := self.stand_in(name)):
+                yield result
+                if not self.ids:
+                    continue
+            yield from probes(operators[name], wanted)
 
 
 def _may_hold(path: Path, ops: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ class Settings:
     plugin: tuple[str, ...] = ()
     expect: str | None = None
     soc: str | None = None
+    require_supported: bool = False
 
     @property
     def files(self) -> list[str]:

@@ -26,6 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("opconform", "conformance of tensor kernels").addoption
     add("--opconform", action="store_true", help="collect case files as tests")
     parser.addini("opconform_files", "patterns of case files that are always collected", "args")
+    text = "an unsupported case fails, unless the profile declares it"
+    add("--opconform-require-supported", action="store_true", help=text)
+    parser.addini("opconform_require_supported", text, "bool")
     for name, (metavar, text) in _VALUES.items():
         add(f"--opconform-{name.replace('_', '-')}", metavar=metavar, help=text)
         parser.addini(f"opconform_{name}", text)

@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from opconform._report.ledger import in_shard
 from opconform._runner.batch import Batch
 from opconform._runner.pool import Pool
-from opconform._runner.suite import Share
 from opconform._settings import Settings
 from support.harness import compile_library, opconform
 
@@ -143,7 +143,7 @@ def test_a_rerun_selects_what_the_first_run_did(tmp_path):
 
 def test_shards_are_disjoint_and_even():
     ids = [f"gate/{i}/float16" for i in range(8000)]
-    parts = [[name for name in ids if Share((i, 8)).includes(name)] for i in range(1, 9)]
+    parts = [[name for name in ids if in_shard(name, (i, 8))] for i in range(1, 9)]
     assert sorted(name for part in parts for name in part) == sorted(ids)
     assert all(900 < len(part) < 1100 for part in parts)
 

@@ -151,9 +151,31 @@ def test_xdist_runs_rows_and_the_probes_of_a_plugin(team):
 
 
 def test_skipping_every_case_is_no_success(team):
-    code, out, _ = run(team, "--opconform", BACKEND, "-k", "lacking or test_own")
-    assert code == 1
+    code, out, outcomes = run(team, "--opconform", BACKEND, "-k", "lacking or test_own")
+    assert (code, outcomes["whole run"]) == (1, "failure")
     assert "no case was executed" in out
+
+
+@pytest.mark.parametrize("spread", [(), ("-p", "xdist", "-n2")])
+def test_an_operator_that_was_asked_for_must_run(team, spread):
+    words = "--opconform", "--opconform-probes=tanh", "-k", "right or probe", *spread
+    code, out, outcomes = run(team, BACKEND, *words)
+    assert code == 1
+    assert outcomes == {"right": "pass", "probe/tanh": "pytest.skip", "whole run": "failure"}
+    assert "never executed: tanh" in out
+
+
+def test_support_can_be_required(team):
+    words = "--opconform", BACKEND, "-k", "right or lacking"
+    code, out, _ = run(team, *words)
+    assert code == 0
+    assert "1 of 2 cases are unsupported" in out
+    code, out, outcomes = run(team, *words, "--opconform-require-supported")
+    assert (code, outcomes) == (1, {"right": "pass", "lacking": "failure"})
+    assert "--case lacking --backend py:kernels.py --require-supported" in out
+    (team / "lacks.toml").write_text('format = 1\n[[profile.lacks]]\nop = "tanh"')
+    words += "-o", "opconform_require_supported=true", "--opconform-expect=lacks.toml"
+    assert run(team, *words)[::2] == (0, {"right": "pass", "lacking": "pytest.skip"})
 
 
 @pytest.mark.parametrize(

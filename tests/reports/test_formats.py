@@ -53,9 +53,9 @@ def test_junit_maps_every_status_and_counts_them(tmp_path):
 def test_a_broken_off_or_empty_run_is_never_green(tmp_path, results, due, words):
     file = results_file(tmp_path / "r.jsonl", results, cases=due)
     assert junit_outcomes(report("junit", file))["whole run"] == "Error"
-    for kind in ("junit", "markdown", "html"):
+    for kind in ("junit", "markdown", "html", "csv"):
         assert words in report(kind, file).read_text()
-    assert ("incomplete" in report("csv", file).read_text()) == (due > len(results))
+    assert rows_of(report("csv", file))[-1][4] == "incomplete"
 
 
 def test_the_rerun_command_is_that_of_the_run_not_of_the_reader(tmp_path, monkeypatch):

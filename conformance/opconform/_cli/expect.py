@@ -20,9 +20,10 @@ def _expect(args: argparse.Namespace) -> int:
     """Draft a file for --expect that declares the failures in these results, and no others."""
     from opconform._expectations import draft
     from opconform._expectations.stale import STALE
+    from opconform._report.joining import joined
     from opconform._report.results_file import read_results
     from opconform._report.terminal import counted
-    from opconform._result import BAD, EXECUTED
+    from opconform._result import EXECUTED
 
     runs = [read_results(path) for path in args.files]
     for run in runs:
@@ -30,7 +31,7 @@ def _expect(args: argparse.Namespace) -> int:
             raise UsageError(f"{run.path} does not hold the results of `opconform run`")
         if draft.profile_of(run) != draft.profile_of(runs[0]):
             raise UsageError(f"{run.path} and {runs[0].path} are from runs with other profiles")
-    results = {result.id: result for run in runs for result in run.results}
+    results = joined(runs)
     if any(len(results) < run.header.get("suite_cases", 0) for run in runs):
         options.note("some cases have no result, so a pattern may also match one that passes")
     entries = draft.entries(runs)
@@ -44,12 +45,14 @@ def _expect(args: argparse.Namespace) -> int:
     broken = [
         result.id
         for result in results.values()
-        if result.status in BAD - EXECUTED and all(f.kind != STALE for f in result.findings)
+        if result.red
+        and result.status not in EXECUTED
+        and all(f.kind != STALE for f in result.findings)
     ]
     if broken:
         options.note(
             f"{counted(len(broken), 'case')}, such as {broken[0]}, will still fail the run: "
-            "a bad row or an error of the harness cannot be expected"
+            "a bad row, an error of the harness or an unsupported case cannot be a known failure"
         )
     return int(bool(broken))
 

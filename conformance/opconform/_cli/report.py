@@ -51,16 +51,18 @@ def _diff(args: argparse.Namespace) -> int:
         options.note("the seeds differ, and so do the data: accuracy is not compared")
         slack = math.inf
     for path, run in ((args.old, old), (args.new, new)):
-        if run.shortfall:
-            options.note(f"{path}: {run.shortfall}")
+        for shortfall in run.shortfalls:
+            options.note(f"{path}: {shortfall}")
     found = diff.changes(old, new, slack)
     # The cases that a broken-off run lacks were not removed on purpose.
     excused = {diff.Change.VANISHED} if args.allow_vanished and not new.missing else set()
-    failing = diff.REGRESSIONS - excused
+    regression = any(found[change] for change in diff.REGRESSIONS - excused)
+    # Where results are lost, a regression may be among them.
+    regression |= not new.ledger.balanced or not set(new.shortfalls) <= set(old.shortfalls)
     for line in diff.lines(found, new, None if args.all else _MOST_LISTED):
         print(line)
-    print(diff.summary(found, failing))
-    return int(any(found[change] for change in failing))
+    print(diff.summary(found, regression=regression))
+    return int(regression)
 
 
 def _ulps(text: str) -> float:

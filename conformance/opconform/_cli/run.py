@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ def add_to(commands: options.Commands) -> None:
     options.add_probes(parser)
     options.add_plugins(parser)
     options.add_expect(parser)
+    text = "an unsupported case fails the run, unless the profile declares it"
+    add("--require-supported", action="store_true", help=text)
     options.add_seed(parser)
     options.add_compare(parser)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="for each call (default 60)")
@@ -56,26 +59,38 @@ def _run(args: argparse.Namespace) -> int:
     """Run cases on a backend and judge the results."""
     from opconform._report import targets
     from opconform._report.results_file import read_results
-    from opconform._result import BAD
+    from opconform._runner.backlog import Backlog
     from opconform._runner.session import Logistics, run
+    from opconform._selection import Selection
 
-    recalled: dict[str, Any] = {}
-    only = None
-    if args.rerun_failed:
-        earlier = read_results(args.rerun_failed)
-        recalled, only = earlier.header, {r.id for r in earlier.results if r.status in BAD}
-        args.paths = args.paths or [Path(path) for path in recalled.get("paths", ())]
-        for name in ("op", "case", "probes", "opt_in"):
-            setattr(args, name, getattr(args, name) or recalled.get("filters", {}).get(name))
-        args.op, args.case = args.op or [], args.case or []
+    earlier = read_results(args.rerun_failed) if args.rerun_failed else None
+    typed = Selection(ops=args.op, ids=args.case, probes=args.probes)
+    if earlier:
+        _recall(args, earlier.header)
     given = {name: value for name, value in vars(args).items() if value is not None}
-    settings = Settings.of(recalled | given)
+    settings = Settings.of((earlier.header if earlier else {}) | given)
     inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]
     given["reports"] = targets.requested(given, inputs)
+    if earlier:
+        given["backlog"] = Backlog(earlier, typed, require_supported=settings.require_supported)
     fields = {field.name for field in dataclasses.fields(Logistics)}
-    how = Logistics(only=only, **{name: given[name] for name in fields & given.keys()})
+    how = Logistics(**{name: given[name] for name in fields & given.keys()})
     args.plugin, args.soc = settings.plugin, settings.soc
     return run(options.selection(args), settings, how, options.note)
+
+
+def _recall(args: argparse.Namespace, header: Mapping[str, Any]) -> None:
+    """Select what an earlier run did, and run as it did, unless the user says otherwise."""
+    from opconform._report.rerun import restore_environment
+
+    filters = header.get("filters", {})
+    args.paths = args.paths or [Path(path) for path in header.get("paths", ())]
+    if not args.case:  # or an operator that --case leaves out would count as asked for
+        args.op = args.op or filters.get("op") or []
+        args.case = filters.get("case") or []
+    args.probes = args.probes or filters.get("probes")
+    args.opt_in = args.opt_in or filters.get("opt_in")
+    restore_environment(header.get("environment", {}))
 
 
 def _shard(text: str) -> tuple[int, int]:

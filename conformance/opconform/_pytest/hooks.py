@@ -13,16 +13,16 @@ from opconform._cases.files import SUFFIXES
 from opconform._cases.reader import holds_cases
 from opconform._errors import UsageError
 from opconform._pytest import options
-from opconform._pytest.nodes import RUNNER, STATUS, CaseFile, CaseItem, Probes
+from opconform._pytest.nodes import RUNNER, CaseFile, CaseItem, Probes
 from opconform._pytest.runner import Runner
+from opconform._pytest.tally import Tally
 from opconform._report.text import one_line
-from opconform._result import EXECUTED
 
 
 class Hooks:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._statuses: set[object] = set()
+        self._tally = Tally()
         try:
             self._runner = config.stash[RUNNER] = Runner(config)
         except UsageError as error:
@@ -69,14 +69,34 @@ class Hooks:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._statuses.update(value for name, value in report.user_properties if name == STATUS)
+        self._tally.add(report)
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        outcome = yield
         whole = not hasattr(self._config, "workerinput")  # a worker of xdist sees only its part
-        if whole and self._statuses and EXECUTED.isdisjoint(self._statuses):
-            self._runner.notes["no case was executed, so the run fails"] = None
-            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+        if whole and not self._config.option.collectonly:
+            if shortfalls := self._tally.shortfalls(self._config):
+                self._fail("\n".join(f"{text}, so the run fails" for text in shortfalls))
+            elif not session.testsfailed and (remark := self._tally.remark()):
+                self._runner.notes[remark] = None
+        return outcome
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         for note in self._runner.notes:
             terminalreporter.line(f"opconform: {one_line(note)}", yellow=True)
+
+    def _fail(self, message: str) -> None:
+        """As a test, so that pytest's reports are red too, and not only its exit code."""
+        place = ("opconform", None, "whole run")
+        for when in ("setup", "call", "teardown"):
+            failed = when == "call"
+            report = pytest.TestReport(
+                "opconform::whole run",
+                place,
+                {},
+                "failed" if failed else "passed",
+                message if failed else None,
+                when,
+            )
+            self._config.hook.pytest_runtest_logreport(report=report)

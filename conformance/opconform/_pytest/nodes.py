@@ -11,11 +11,13 @@ from opconform._case import Case
 from opconform._errors import UsageError
 from opconform._pytest.runner import Runner
 from opconform._report import text
-from opconform._result import BAD, Result, Status
+from opconform._result import Result, Status
 
 RUNNER = pytest.StashKey[Runner]()
-# The name of a user property, which travels from xdist's workers and into JUnit XML.
+# The names of user properties, which travel from xdist's workers and into JUnit XML.
 STATUS = "opconform_status"
+OP = "opconform_op"
+CALLED = "opconform_called"
 
 
 class CaseFile(pytest.File):
@@ -55,10 +57,11 @@ class CaseItem(pytest.Function):
     def runtest(self) -> None:
         runner = self.config.stash[RUNNER]
         self.result = result = self._outcome(runner)
-        self.user_properties.append((STATUS, result.status.value))
+        self.user_properties += [(STATUS, result.status.value), (OP, text.one_line(result.op))]
+        self.user_properties.append((CALLED, result.called))
         if result.max_ulp is not None:
             self.user_properties.append(("max_ulp", result.max_ulp))
-        if result.status in BAD:
+        if result.red:
             shown = replace(result, file=result.file and runner.relative(Path(result.file)))
             pytest.fail(runner.account(shown), pytrace=False)
         if result.status is Status.XFAIL:
@@ -70,10 +73,8 @@ class CaseItem(pytest.Function):
         return self.path, (self._subject.line or 1) - 1, self.name
 
     def _outcome(self, runner: Runner) -> Result:
-        if isinstance(self._subject, Result):
-            return self._subject
         try:
-            return runner.run(self._subject)
+            return runner.outcome(self._subject)
         except UsageError as error:  # every other case would fail in the same way
             self.session.shouldfail = message = f"opconform: {text.one_line(error)}"
         pytest.fail(message, pytrace=False)

@@ -40,6 +40,7 @@ def settings(config: pytest.Config, spell: Callable[[Path], str]) -> Settings:
         "timeout": options.seconds,
         "compare": _compare,
         "soc": str,
+        "require_supported": bool,
         "expect": lambda text: spell(path("expect", text)),
         "plugin": lambda texts: [spell(path("plugin", text)) for text in texts],
     }

@@ -1,23 +1,27 @@
 """Finds cases and runs them one at a time, in a worker process that lasts for the session."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pytest
 
 from opconform._case import Case
 from opconform._cli.options import count
+from opconform._errors import UsageError
 from opconform._expectations.file import Expectations
 from opconform._plugins.catalogue import catalogue
 from opconform._pytest import options
+from opconform._report.ledger import id_key
 from opconform._report.rerun import environment
 from opconform._report.runs import Run
-from opconform._result import Result
+from opconform._result import ACCOUNTING, Result, Status, result_of
 from opconform._runner.batch import batched
 from opconform._runner.capacity import admit, usable_memory
 from opconform._runner.pool import Pool
+from opconform._runner.roll import Roll
 from opconform._selection import Selection
+from opconform._support import StandIns, requiring_support
 
 
 class Runner:
@@ -51,18 +55,13 @@ class Runner:
     def probes(self, ops: Sequence[str]) -> Iterator[Case | Result]:
         return self._items([], () if "all" in ops else ops, "only")
 
-    def run(self, case: Case) -> Result:
-        admitted = admit(case, self._memory, self._settings.compare, self._max_elements)
-        if isinstance(admitted, Result):
-            return admitted
-        self._pool = self._pool or Pool(self._settings, 1, self._memory)
-        _ = self._pool.description
-        try:
-            (result,) = self._pool.run(batched([case], self._settings.compare))
-        except BaseException:  # Ctrl-C or another plug-in's timeout: the worker is still busy
-            self.close()
-            raise
-        return self._expectations.judge(result)
+    def outcome(self, subject: Case | Result) -> Result:
+        if isinstance(subject, Case):
+            subject = admit(subject, self._memory, self._settings.compare, self._max_elements)
+        result = self._run(subject) if isinstance(subject, Case) else subject
+        if self._settings.require_supported:
+            return requiring_support(result, self._expectations.profile)
+        return result
 
     def account(self, result: Result) -> str:
         header = {"command": "run", "paths": ["."], "environment": environment()}
@@ -73,9 +72,35 @@ class Runner:
             self._pool.close()
             self._pool = None
 
+    def _loaded(self) -> Pool:
+        self._pool = self._pool or Pool(self._settings, 1, self._memory)
+        _ = self._pool.description
+        return self._pool
+
+    def _lacking(self) -> Mapping[str, str]:
+        try:
+            return self._loaded().lacking
+        except UsageError:  # the first case says so, and a run that only collects need not
+            return {}
+
+    def _run(self, case: Case) -> Result:
+        pool, batches = self._loaded(), list(batched([case], self._settings.compare))
+        try:
+            answers = map(self._expectations.judge, pool.run(batches))
+            first, *others = Roll([id_key(case.id)]).checked(answers, batches)
+        except BaseException:  # Ctrl-C or another plug-in's timeout: the worker is still busy
+            self.close()
+            raise
+        if not others:
+            return first
+        self.close()  # a worker that is out of step would answer for the next case too
+        findings = (f for r in (first, *others) for f in r.findings if f.kind == ACCOUNTING)
+        return result_of(case, Status.ERROR, *findings)
+
     def _items(self, paths: list[Path], ops: Sequence[str], probes: str) -> Iterator[Case | Result]:
         soc, plugin = self._settings.soc, self._settings.plugin
-        selection = Selection(paths, ops, soc=soc, probes=probes, plugin=plugin)
+        stand_ins = StandIns(self._lacking, self._expectations.profile)
+        selection = Selection(paths, ops, soc=soc, probes=probes, plugin=plugin, stand_in=stand_ins)
         for item in self._expectations.items(selection, self.notes.setdefault):
             if isinstance(item, Result):
                 # A stale expectation comes up with every file that has its operator.

@@ -1,14 +1,16 @@
 """What changed from one run to another, case by case."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from enum import StrEnum
 
+from opconform._probes import PREFIX
 from opconform._report import text
 from opconform._report.runs import Run
-from opconform._result import BAD, EXECUTED, Result, Status
+from opconform._result import Result, Status
+from opconform._support import is_stand_in
 
 _WORKS = {Status.PASS, Status.OK, Status.XPASS}
-_FAILS = BAD - _WORKS
 _IDLE = {Status.UNSUPPORTED, Status.SKIPPED}
 
 
@@ -30,6 +32,7 @@ Pair = tuple[Result | None, Result | None]
 def changes(old: Run, new: Run, slack: float) -> dict[Change, list[Pair]]:
     """An error in ULPs that moves by at most `slack` has not changed."""
     before, after = ({result.id: result for result in run.results} for run in (old, new))
+    before, after = _spelled_out(before, after), _spelled_out(after, before)
     found: dict[Change, list[Pair]] = {change: [] for change in Change}
     for name in before | after:
         pair = before.get(name), after.get(name)
@@ -51,25 +54,50 @@ def lines(found: dict[Change, list[Pair]], new: Run, most: int | None) -> Iterat
         yield ""
 
 
-def summary(found: dict[Change, list[Pair]], failing: Collection[Change]) -> str:
+def summary(found: dict[Change, list[Pair]], *, regression: bool) -> str:
     tally = ", ".join(f"{len(pairs):,} {change}" for change, pairs in found.items() if pairs)
-    verdict = "regression" if any(found[change] for change in failing) else "no regression"
-    return f"{verdict}: {tally or 'nothing changed'}"
+    return f"{'regression' if regression else 'no regression'}: {tally or 'nothing changed'}"
+
+
+def _spelled_out(results: dict[str, Result], others: dict[str, Result]) -> dict[str, Result]:
+    """With a result that stands in for an operator's probes repeated for those of `others`."""
+    stand_ins = {result.op: result for result in results.values() if is_stand_in(result)}
+    probes = {
+        name: replace(stand_ins[other.op], id=name)
+        for name, other in others.items()
+        if other.op in stand_ins and name.startswith(f"{PREFIX}{other.op}/")
+    }
+    replaced = {stand_ins[probe.op].id for probe in probes.values()}
+    return probes | {name: result for name, result in results.items() if name not in replaced}
+
+
+def _fails(result: Result) -> bool:
+    return result.red and result.status not in _WORKS
+
+
+def _idle(result: Result) -> bool:
+    return result.status in _IDLE and not result.called
+
+
+def _works(result: Result) -> bool:
+    return result.status in _WORKS or (result.status in _IDLE and result.called)
 
 
 def _change(old: Result | None, new: Result | None, slack: float) -> Change | None:
     if new is None:
         return Change.VANISHED
-    if new.status in _FAILS:
-        return None if old and old.status in _FAILS else Change.NEWLY_FAILING
+    if old and _idle(new) and not _idle(old):  # hiding a failure in this way is no fix
+        return Change.NOT_RUN
+    if _fails(new):
+        return None if old and _fails(old) else Change.NEWLY_FAILING
     if old is None:
         return Change.ADDED
-    if new.status in _IDLE:  # hiding a failure in this way is no fix
-        return Change.NOT_RUN if old.status in EXECUTED else None
-    if old.status in _IDLE:
+    if _idle(new):
+        return None
+    if _idle(old):
         return Change.ADDED
-    if old.status not in _WORKS:
-        return Change.FIXED if new.status in _WORKS else None
+    if not _works(old):
+        return Change.FIXED if _works(new) else None
     if new.status is Status.XFAIL:
         return Change.NEWLY_FAILING
     if abs(growth := _growth(old, new)) > slack:

@@ -6,13 +6,9 @@ from xml.etree import ElementTree as ET
 
 from opconform._report import text
 from opconform._report.runs import Run
-from opconform._result import FAULTS, Status
+from opconform._result import Result, Status
 
-_TAGS = {
-    **dict.fromkeys((*FAULTS, Status.XPASS), "failure"),
-    **dict.fromkeys((Status.INVALID, Status.UNKNOWN_OP, Status.ERROR), "error"),
-    **dict.fromkeys((Status.UNSUPPORTED, Status.SKIPPED, Status.XFAIL), "skipped"),
-}
+_NOT_THE_BACKEND = (Status.INVALID, Status.UNKNOWN_OP, Status.ERROR)
 
 
 def render(runs: Sequence[Run]) -> bytes:
@@ -22,6 +18,12 @@ def render(runs: Sequence[Run]) -> bytes:
         root.set(name, str(sum(int(suite.attrib[name]) for suite in root)))
     ET.indent(root)
     return bytes(ET.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _tag(result: Result) -> str | None:
+    if result.red:
+        return "error" if result.status in _NOT_THE_BACKEND else "failure"
+    return None if result.status in (Status.PASS, Status.OK) else "skipped"
 
 
 def _suite(run: Run) -> ET.Element:
@@ -37,13 +39,13 @@ def _suite(run: Run) -> ET.Element:
             name=text.one_line(result.id),
             time=f"{result.seconds or 0:.3f}",
         )
-        if tag := _TAGS.get(result.status):
+        if tag := _tag(result):
             message = f"{result.status}: {text.gist(result)}".removesuffix(": ")
             outcome = ET.SubElement(case, tag, type=result.status.value, message=message)
             outcome.text = run.account(result)
-    if run.shortfall:  # or a CI system would show the run as green
+    if reasons := "; ".join(map(str, run.shortfalls)):  # or a CI system would show the run as green
         case = ET.SubElement(suite, "testcase", classname=f"{run.label}.run", name="whole run")
-        ET.SubElement(case, "error", type="incomplete", message=run.shortfall)
+        ET.SubElement(case, "error", type="incomplete", message=reasons)
     tags = Counter(element.tag for element in suite.iter())
     suite.attrib |= {
         "tests": str(tags["testcase"]),

@@ -37,8 +37,9 @@ def _blocks(runs: Sequence[Run]) -> Iterator[str]:
         ),
     )
     for run in runs:
-        if run.shortfall:
-            yield f"⚠️ {_code(run.label)}: {run.shortfall}"
+        for shortfall in run.shortfalls:
+            names = f": {_code(shortfall.names)}" if shortfall.names else ""
+            yield f"⚠️ {_code(run.label)}: {shortfall.summary}{names}."
     for run in runs:
         yield from _failures(run)
     for run in runs:

@@ -6,7 +6,7 @@ from typing import Any
 
 from opconform._report.results_file import ResultsFile
 from opconform._report.terminal import Terminal
-from opconform._result import BAD, Result
+from opconform._result import Result
 
 
 def publish(
@@ -15,9 +15,10 @@ def publish(
     header: Mapping[str, Any],
     rerun: Callable[[Result], str] | None = None,
 ) -> bool:
-    """Print the results and write them to `path`, if any. Returns whether one of them is bad."""
+    """Print the results and write them to `path`, if any. Returns whether one of them is red."""
+    header = {"cases": len(results), **header}  # so that a file that was cut short shows it
     with ResultsFile(path, header) as file, Terminal(len(results), rerun) as terminal:
         for result in results:
             file.write(result)
             terminal.add(result)
-    return any(result.status in BAD for result in results)
+    return any(result.red for result in results)

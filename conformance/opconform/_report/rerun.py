@@ -4,8 +4,9 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 
-from opconform._result import Result
+from opconform._result import EXECUTED, GONE, Result, Status
 from opconform._settings import Settings
+from opconform._support import is_stand_in
 
 _ENVIRONMENT = ("OPCONFORM_ISA", "OPCONFORM_THREADS")
 
@@ -13,6 +14,19 @@ _ENVIRONMENT = ("OPCONFORM_ISA", "OPCONFORM_THREADS")
 def environment() -> dict[str, str]:
     """The variables that can change a verdict."""
     return {name: os.environ[name] for name in _ENVIRONMENT if name in os.environ}
+
+
+def restore_environment(recorded: Mapping[str, str]) -> None:
+    """Give later workers the variables of an earlier run, unless they are set."""
+    for name in recorded.keys() & set(_ENVIRONMENT):
+        os.environ.setdefault(name, str(recorded[name]))
+
+
+def can_rerun(result: Result) -> bool:
+    """Whether it went wrong in a worker."""
+    return result.status in EXECUTED - {Status.PASS} or (
+        result.red and result.status in (Status.ERROR, Status.UNSUPPORTED)
+    )
 
 
 def rerun_command(
@@ -25,6 +39,10 @@ def rerun_command(
 
     `variables` is the run's `environment()`, by default that of this process.
     """
+    if any(finding.kind == GONE for finding in result.findings):
+        return ""
+    if is_stand_in(result):  # by then the backend may have the function, and so its probes
+        return run_command(["--op", result.op, "--probes", "only"], settings, variables)
     words = []
     if paths and result.file:
         words.append(f"./{result.file}" if result.file.startswith("-") else result.file)
@@ -39,9 +57,12 @@ def run_command(
 ) -> str:
     words = ["opconform", "run", *selection]
     for name, default in vars(Settings()).items():
-        if (value := getattr(settings, name)) != default:
+        flag, value = f"--{name.replace('_', '-')}", getattr(settings, name)
+        if value is True:
+            words.append(flag)
+        elif value != default:
             for each in value if isinstance(value, tuple) else [value]:
-                words += [f"--{name}", str(each)]
+                words += [flag, str(each)]
     given = environment() if variables is None else variables
     prefix = [f"{name}={shlex.quote(str(given[name]))} " for name in _ENVIRONMENT if name in given]
     return "".join(prefix) + shlex.join(words)

@@ -5,6 +5,7 @@ import datetime
 import fcntl
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from opconform._result import Finding, Result, Status
 from opconform._settings import Settings
 
 FORMAT = 1
+_MOST_NAMES = 5
 _OPENING = b'{"format"'
 _INCIDENTAL = ("timeout", "expect")
 _FIELDS = {field.name for field in dataclasses.fields(Result)}
@@ -28,6 +30,11 @@ _TYPES: Mapping[str, Any] = {
     "elements": int | None,
     "seconds": float | int | None,
     "max_ulp": float | int | None,
+}
+_HEADER_TYPES: Mapping[str, Any] = {
+    **dict.fromkeys(("paths", "plugin", "lacking"), list),
+    **dict.fromkeys(("filters", "asked", "environment", "contents"), dict),
+    **dict.fromkeys(("cases", "suite_cases"), int),
 }
 
 
@@ -127,13 +134,32 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any], also: Iterable[s
     if old.get("expectations") != new.get("expectations"):
         return "a run with other expectations"
     if old.get("suite") != new.get("suite"):
+        if old.get("lacking") != new.get("lacking") and "lacking" in old.keys() & new.keys():
+            return "a backend with functions for other operators"
         return "other cases, or case files that have changed since"
+    # A file from before a setting existed was made with its default.
+    old, new = ({**vars(Settings()), **header} for header in (old, new))
     names = [field.name for field in dataclasses.fields(Settings) if field.name not in _INCIDENTAL]
     pairs = {
         name: (json.dumps(old.get(name)), json.dumps(new.get(name))) for name in (*names, *also)
     }
     changed = [f"{name} {was}, not {now}" for name, (was, now) in pairs.items() if was != now]
     return f"a run with {'; '.join(changed)}" if changed else ""
+
+
+def build_differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """What tells the code of two runs apart, as far as both have recorded it."""
+    changed = []
+    for part in ("contents", "environment"):
+        if part in old and part in new:
+            names = sorted(old[part].keys() | new[part].keys())
+            changed += [name for name in names if old[part].get(name) != new[part].get(name)]
+    return ", ".join(changed[:_MOST_NAMES]) + (", ..." if len(changed) > _MOST_NAMES else "")
+
+
+def shard_of(header: Mapping[str, Any]) -> tuple[int, int]:
+    match = re.fullmatch(r"([1-9]\d{0,8})/([1-9]\d{0,8})", str(header.get("shard")))
+    return (int(match[1]), int(match[2])) if match else (1, 1)
 
 
 def _header(path: Path, line: bytes) -> dict[str, Any]:
@@ -144,13 +170,19 @@ def _header(path: Path, line: bytes) -> dict[str, Any]:
         raise UsageError(f"{path}:1: not a results file") from None
     if found != FORMAT:
         raise UsageError(f"{path}:1: has format {found}; this release reads {FORMAT}")
-    for name in ("paths", "plugin"):
-        if not isinstance(header.get(name, []), list):
-            raise UsageError(f"{path}:1: not a results file: its {name} is not a list")
+    for name, kind in _HEADER_TYPES.items():
+        if name in header and not isinstance(header[name], kind):
+            raise UsageError(f"{path}:1: not a results file: its {name} is {header[name]!r:.40}")
+    filters, asked = header.get("filters", {}), header.get("asked", {})
+    for names in (filters.get("op"), filters.get("case"), asked.get("ops"), asked.get("ids")):
+        if names and not (isinstance(names, list) and all(isinstance(n, str) for n in names)):
+            raise UsageError(f"{path}:1: not a results file: {names!r:.40} is no list of names")
     return header
 
 
 def _result(place: str, line: bytes) -> Result:
+    if line.startswith(_OPENING):
+        raise UsageError(f"{place}: another run starts here; join files with `opconform merge`")
     try:
         record = {name: value for name, value in json.loads(line).items() if name in _FIELDS}
         for name, kind in _TYPES.items():

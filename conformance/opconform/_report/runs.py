@@ -1,5 +1,6 @@
 """A run as the reports see it: its verdict, its tally and its failures grouped by cause."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +8,14 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from opconform._diagnosis import cause_of, group_key
+from opconform._diagnosis import cause_of
 from opconform._report import text
-from opconform._report.rerun import rerun_command
-from opconform._report.results_file import Stored, differences
-from opconform._report.terminal import counted, printable
-from opconform._result import BAD, EXECUTED, Result, Status
+from opconform._report.joining import joined, one_each, whole_header
+from opconform._report.ledger import Ledger, Shortfall
+from opconform._report.rerun import can_rerun, rerun_command
+from opconform._report.results_file import Stored, build_differences, differences, shard_of
+from opconform._report.terminal import counted, failure_key, printable
+from opconform._result import Result, Status
 from opconform._settings import Settings
 
 _MOST_NAMES = 8
@@ -28,13 +31,17 @@ class Outcome(StrEnum):
     NOT_RUN = "not run"
 
 
-OUTCOMES = dict.fromkeys(BAD, Outcome.FAILED) | {
+_GREEN_OUTCOMES = {
     Status.XFAIL: Outcome.EXPECTED,
     Status.PASS: Outcome.PASSED,
     Status.OK: Outcome.PASSED,
     Status.UNSUPPORTED: Outcome.UNSUPPORTED,
     Status.SKIPPED: Outcome.NOT_RUN,
 }
+
+
+def outcome_of(result: Result) -> Outcome:
+    return Outcome.FAILED if result.red else _GREEN_OUTCOMES[result.status]
 
 
 @dataclass(frozen=True)
@@ -64,55 +71,52 @@ class Group:
 
 @dataclass(frozen=True)
 class Run:
-    """`due` counts the cases that should have a result. `label` is printable."""
+    """`results` has one for each id. `label` is printable."""
 
     label: str
     header: Mapping[str, Any]
     results: Sequence[Result]
-    due: int
 
     @classmethod
     def of(cls, header: Mapping[str, Any], results: Iterable[Result]) -> "Run":
-        latest = {result.id: result for result in results}
-        due = header.get("cases")
+        by_id = one_each(header, results)
         return cls(
             text.one_line(header.get("backend") or header.get("command") or "results", 200),
             header,
-            [latest[name] for name in sorted(latest)],  # the order of arrival varies
-            due if isinstance(due, int) else len(latest),
+            [by_id[name] for name in sorted(by_id)],  # the order of arrival varies
         )
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.header, self.results)
 
     @property
     def missing(self) -> int:
-        return max(self.due - len(self.results), 0)
+        return self.ledger.missing
 
     @cached_property
     def tally(self) -> dict[Outcome, int]:
-        counts = Counter(OUTCOMES[result.status] for result in self.results)
+        counts = Counter(map(outcome_of, self.results))
         counts[Outcome.NOT_RUN] += self.missing
         return {outcome: counts[outcome] for outcome in Outcome}
 
-    @cached_property
-    def shortfall(self) -> str:
-        """Why the run is no success even if no case failed, or nothing."""
-        if self.missing:
-            return f"The run is incomplete: {self.missing:,} of {self.due:,} cases have no result."
-        counted_in = EXECUTED | {Status.OK}
-        return "" if any(r.status in counted_in for r in self.results) else "No case was executed."
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        return self.ledger.shortfalls
 
     @property
     def verdict(self) -> str:
         if self.missing:
             return "incomplete"
-        return "failed" if self.shortfall or self.tally[Outcome.FAILED] else "passed"
+        return "failed" if self.ledger.red else "passed"
 
     @cached_property
     def groups(self) -> list[Group]:
         """Largest first."""
         found = defaultdict(list)
         for result in self.results:
-            if result.status in BAD:
-                found[repr(group_key(result))].append(result)
+            if result.red:
+                found[repr(failure_key(result))].append(result)
         return sorted(map(Group, found.values()), key=lambda group: -len(group.results))
 
     @cached_property
@@ -120,7 +124,7 @@ class Run:
         """Why cases were not run or were let off, and how many. Commonest first."""
         excused = (Status.UNSUPPORTED, Status.SKIPPED, Status.XFAIL)
         return Counter(
-            (r.status, text.gist(r)) for r in self.results if r.status in excused
+            (r.status, text.gist(r)) for r in self.results if r.status in excused and not r.red
         ).most_common()
 
     @property
@@ -133,12 +137,9 @@ class Run:
 
     def rerun(self, result: Result) -> str:
         """The command for a case that went wrong in a worker, or nothing."""
-        ran = result.status in EXECUTED or result.status is Status.ERROR
-        if not ran or result.status is Status.PASS or self.header.get("command") != "run":
+        if not can_rerun(result) or self.header.get("command") != "run":
             return ""
-        variables = self.header.get("environment")
-        variables = variables if isinstance(variables, dict) else {}
-        paths = self.header.get("paths", ())
+        paths, variables = self.header.get("paths", ()), self.header.get("environment", {})
         return printable(rerun_command(result, self._settings, paths, variables))
 
     def account(self, result: Result) -> str:
@@ -160,10 +161,7 @@ def runs_of(files: Sequence[Stored]) -> list[Run]:
             home.append(stored)
         else:
             bundles.append([stored])
-    runs = []
-    for first, *others in bundles:
-        whole = {"shard": "1/1", "cases": first.header.get("suite_cases")} if others else {}
-        runs.append(Run.of(first.header | whole, (r for s in (first, *others) for r in s.results)))
+    runs = [_run_of(bundle) for bundle in bundles]
     uses = Counter(run.label for run in runs)
     return [
         replace(run, label=f"{run.label} ({text.one_line(bundle[0].path, 200)})")
@@ -176,15 +174,28 @@ def runs_of(files: Sequence[Stored]) -> list[Run]:
 def headline(runs: Sequence[Run]) -> str:
     if failed := sum(run.tally[Outcome.FAILED] for run in runs):
         groups = counted(sum(len(run.groups) for run in runs), "group")
-        incomplete = ", and results are missing" * any(run.missing for run in runs)
+        incomplete = ", and results are missing" if any(run.missing for run in runs) else ""
         return f"{failed:,} {'case' if failed == 1 else 'cases'} failed, in {groups}{incomplete}"
-    if shortfall := next((run.shortfall for run in runs if run.shortfall), ""):
-        return shortfall.removesuffix(".")
-    return f"{sum(run.tally[Outcome.PASSED] for run in runs):,} passed, none failed"
+    if shortfall := next((each for run in runs for each in run.shortfalls), None):
+        return shortfall.summary
+    line = f"{sum(run.tally[Outcome.PASSED] for run in runs):,} passed, none failed"
+    if unsupported := sum(run.tally[Outcome.UNSUPPORTED] for run in runs):
+        line += f", {unsupported:,} unsupported and not tested"
+    if any(shard_of(run.header) != (1, 1) or run.header.get("rerun_of") for run in runs):
+        line += " (only part of the suite)"
+    return line
+
+
+def _run_of(shards: Sequence[Stored]) -> Run:
+    if len(shards) == 1:
+        return Run.of(shards[0].header, shards[0].results)
+    pairs = itertools.combinations((stored.header for stored in shards), 2)
+    mixed = any(itertools.starmap(build_differences, pairs))
+    return Run.of(whole_header(shards) | {"mixed_builds": mixed}, joined(shards).values())
 
 
 def _siblings(one: Stored, other: Stored) -> bool:
-    (i, _, n), (j, _, m) = (str(s.header.get("shard")).partition("/") for s in (one, other))
+    (i, n), (j, m) = shard_of(one.header), shard_of(other.header)
     return i != j and n == m and not differences(one.header, other.header)
 
 

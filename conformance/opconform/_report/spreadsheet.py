@@ -8,7 +8,7 @@ import pandas as pd
 
 from opconform._diagnosis import cause_of
 from opconform._report import text
-from opconform._report.runs import Run
+from opconform._report.runs import Outcome, Run, outcome_of
 from opconform._result import Result
 
 _TEXTS = ("backend", "id", "op", "dtype", "status", "cause", "findings", "rerun", "file")
@@ -21,11 +21,16 @@ _MOST_CHARACTERS = 32_000  # in one of Excel's cells
 def render(runs: Sequence[Run]) -> bytes:
     rows = [_row(run, result) for run in runs for result in run.results]
     rows += [
-        {"backend": _inert(run.label), "status": "incomplete", "findings": run.shortfall}
+        {
+            "backend": _inert(run.label),
+            "status": "incomplete",
+            "findings": _inert(str(shortfall)),
+            "outcome": Outcome.FAILED.value,
+        }
         for run in runs
-        if run.missing
+        for shortfall in run.shortfalls
     ]
-    table = pd.DataFrame(rows, columns=[*_TEXTS, *_NUMBERS], dtype=object)
+    table = pd.DataFrame(rows, columns=[*_TEXTS, *_NUMBERS, "outcome"], dtype=object)
     # Without the byte order mark, Excel does not read UTF-8.
     written = table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n")
     return written.encode("utf-8-sig")
@@ -42,7 +47,8 @@ def _row(run: Run, result: Result) -> dict[str, object]:
         text.one_line(result.file or ""),
     )
     numbers = {name: getattr(result, name) for name in _NUMBERS}
-    return dict(zip(_TEXTS, map(_inert, texts), strict=True)) | numbers
+    cells = dict(zip(_TEXTS, map(_inert, texts), strict=True))
+    return cells | numbers | {"outcome": outcome_of(result).value}
 
 
 def _inert(cell: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from opconform._report.runs import OUTCOMES, Outcome, Run
+from opconform._report.runs import Outcome, Run, outcome_of
 from opconform._report.text import one_line
 
 NO_NAME = "(none)"
@@ -22,7 +22,7 @@ def cases(runs: Sequence[Run]) -> pd.DataFrame:
             numbers.setdefault(r.id, len(numbers)),
             one_line(r.op or NO_NAME, 100),
             one_line(r.dtype or NO_NAME, 40),
-            OUTCOMES[r.status].value,
+            outcome_of(r).value,
             r.max_ulp,
             r.errors,
         )

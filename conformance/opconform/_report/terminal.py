@@ -10,7 +10,9 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from opconform._diagnosis import cause_of, group_key
-from opconform._result import BAD, EXECUTED, Finding, Result, Status
+from opconform._report.rerun import can_rerun
+from opconform._result import Finding, Result, Status
+from opconform._support import reason_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -31,6 +33,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+def failure_key(result: Result) -> Hashable:
+    """Equal for red results with one cause, and for those that are unsupported for one reason."""
+    if result.status is Status.UNSUPPORTED:
+        return result.status, reason_of(result)
+    return group_key(result)
+
+
 @dataclass
 class _Group:
     """Failures with one cause."""
@@ -47,9 +56,11 @@ class _Group:
 
     def heading(self) -> str:
         cause = cause_of(self.smallest)
-        what = f"with the cause {cause.defect}" if cause and cause.defect else "alike"
-        where = f"{_listed(self.ops)}; {_listed(self.dtypes)}"
-        return f"{self.ops.total()} cases fail {what} ({where}). The smallest:"
+        what = f"fail with the cause {cause.defect}" if cause and cause.defect else "fail alike"
+        if self.smallest.status is Status.UNSUPPORTED:
+            what = "are unsupported for one reason"
+        where = "; ".join(filter(None, map(_listed, (self.ops, self.dtypes))))
+        return f"{self.ops.total()} cases {what} ({where}). The smallest:"
 
 
 def _listed(counts: Counter[str]) -> str:
@@ -115,7 +126,7 @@ class Terminal:
                 self.say(f"warning: {place}{finding.message.removeprefix(place)}", "yellow")
         if result.status in (Status.INVALID, Status.UNKNOWN_OP):  # each row needs its own fix
             self._failure(result)
-        elif result.status in BAD:
+        elif result.red:
             self._collect(result)
         elif result.status in (Status.SKIPPED, Status.UNSUPPORTED) and result.findings:
             reason = summary(result.findings[0]).removeprefix(f"{result.file}:{result.line}: ")
@@ -123,7 +134,7 @@ class Terminal:
         self._advance()
 
     def _collect(self, result: Result) -> None:
-        key = group_key(result)
+        key = failure_key(result)
         if key not in self._groups:
             self._groups[key] = _Group(result)
             if self.counts.total() != self._total:
@@ -140,8 +151,7 @@ class Terminal:
             for finding in result.findings
             if finding.kind != "warning"
         ]
-        ran = result.status in EXECUTED or result.status is Status.ERROR
-        if ran and self._rerun and (command := self._rerun(result)):
+        if can_rerun(result) and self._rerun and (command := self._rerun(result)):
             lines.append(f"rerun: {command}")
         self.say(textwrap.indent("\n".join(lines), "  "))
 

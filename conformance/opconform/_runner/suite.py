@@ -1,11 +1,14 @@
 """Reads the selected cases once, and keeps what this run has to do in little memory."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opconform._case import Case, Tolerance
+from opconform._contents import data_files, file_digest
+from opconform._report.ledger import id_key, in_shard
 from opconform._result import Result
 from opconform._runner.batch import Batch, batched
 from opconform._runner.capacity import admit
@@ -19,19 +22,16 @@ class Share:
 
     Attributes:
         shard: I of N, from 1. A case's shard depends on its id alone.
-        only: If given, the ids to keep.
+        only: If given, says which to keep.
         done: Ids that have a result already.
     """
 
     shard: tuple[int, int] = (1, 1)
-    only: Collection[str] | None = None
+    only: Callable[[Case | Result], bool] | None = None
     done: Collection[str] = ()
 
-    def includes(self, case_id: str) -> bool:
-        index, count = self.shard
-        digest = hashlib.blake2b(case_id.encode(errors="replace"), digest_size=8).digest()
-        in_shard = int.from_bytes(digest) % count == index - 1
-        return in_shard and (self.only is None or case_id in self.only)
+    def includes(self, item: Case | Result) -> bool:
+        return in_shard(item.id, self.shard) and (self.only is None or self.only(item))
 
 
 @dataclass
@@ -40,13 +40,19 @@ class Suite:
     Attributes:
         digest: Of the ids and file contents of all the selected cases, whatever the share.
         selected: How many those are.
-        due: How many belong to the share, those that are done included.
+        selected_keys: The sum of their `id_key`s.
+        due: The `id_key` of each that belongs to the share, those that are done included.
+        shared_ops: The operators that have a case outside the share.
+        data_files: Those that the share's rows name.
         settled: Results that need no worker, such as those of bad rows.
     """
 
     digest: str = ""
     selected: int = 0
-    due: int = 0
+    selected_keys: int = 0
+    due: "array[int]" = field(default_factory=lambda: array("Q"))
+    shared_ops: set[str] = field(default_factory=set)
+    data_files: dict[Path, None] = field(default_factory=dict)
     with_tolerances: int = 0
     settled: list[Result] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
@@ -66,12 +72,16 @@ def gather(
         for item in items:
             if item.file not in files:
                 files.add(item.file)
-                digest.update(_content_digest(Path(str(item.file))))
+                digest.update(file_digest(Path(str(item.file))))
             digest.update(item.id.encode(errors="replace") + b"\0")
             suite.selected += 1
-            if not share.includes(item.id):
+            suite.selected_keys += (key := id_key(item.id))
+            if not share.includes(item):
+                suite.shared_ops.add(item.op)
                 continue
-            suite.due += 1
+            suite.due.append(key)
+            if isinstance(item, Case) and item.file:
+                suite.data_files.update(dict.fromkeys(data_files(item)))
             if item.id in share.done:
                 continue
             admitted = (
@@ -86,13 +96,3 @@ def gather(
     suite.batches = list(batched(runnable(), compare))
     suite.digest = digest.hexdigest()[:16]
     return suite
-
-
-def _content_digest(path: Path) -> bytes:
-    try:
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").digest()
-    except OSError:  # the reader has reported it
-        pass
-    return b""

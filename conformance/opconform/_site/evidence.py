@@ -9,11 +9,14 @@ from typing import Any
 
 from opconform._errors import UsageError
 from opconform._probes import PREFIX, locate
-from opconform._report.results_file import read_results
+from opconform._report.joining import joined
+from opconform._report.results_file import Stored, read_results
 from opconform._result import FAULTS, Result, Status
+from opconform._support import is_stand_in
 
 OUTCOMES = PASSED, FAILED, UNSUPPORTED, NOT_RUN = "passed", "failed", "unsupported", "not run"
 REFUSALS = "refusals"
+EVERY_DTYPE = "every dtype"  # of an operator that the backend has no function for
 _OUTCOME = {
     **dict.fromkeys((*FAULTS, Status.XFAIL), FAILED),
     Status.PASS: PASSED,
@@ -41,7 +44,10 @@ class Tally:
 
 @dataclass(frozen=True)
 class Backend:
-    """`tallies` is by operator, then by dtype or `REFUSALS`. `header` is that of its last file."""
+    """`tallies` is by operator, then by dtype, `REFUSALS` or `EVERY_DTYPE`.
+
+    `header` is that of its last file.
+    """
 
     name: str
     header: Mapping[str, Any]
@@ -50,21 +56,20 @@ class Backend:
 
 
 def read_evidence(paths: Iterable[Path]) -> list[Backend]:
-    """Files of one backend and comparison mode add up; for a case in several, the last counts."""
-    headers: dict[tuple[str, str], Mapping[str, Any]] = {}
-    results: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
+    """Files of one backend and comparison mode add up; they are joined as `merge` does it."""
+    files: dict[tuple[str, str], list[Stored]] = defaultdict(list)
     for stored in map(read_results, paths):
         if "backend" not in stored.header:
             raise UsageError(f"{stored.path}:1: no backend was run for these results")
         key = str(stored.header["backend"]), str(stored.header.get("compare", "bound"))
-        headers[key] = stored.header
-        results[key].update((result.id, result) for result in stored.results)
-    short = Counter(_without_folders(name) for name in {name for name, _ in headers})
+        files[key].append(stored)
+    short = Counter(_without_folders(name) for name in {name for name, _ in files})
     backends = []
-    for (name, compare), header in headers.items():
-        found = list(results[name, compare].values())
+    for (name, compare), group in files.items():
+        header, found = group[-1].header, list(joined(group).values())
         label = _without_folders(name) if short[_without_folders(name)] == 1 else name
-        label += f" (--compare {compare})" * (compare != "bound")
+        if compare != "bound":
+            label += f" (--compare {compare})"
         backends.append(Backend(label, header, Tally.of(found), _tallies(found)))
     return backends
 
@@ -79,5 +84,6 @@ def _tallies(results: Iterable[Result]) -> dict[str, dict[str, Tally]]:
     for result in results:
         # Refusing a bad call says nothing about support for its dtype.
         invalid = result.id.startswith(PREFIX) and locate(result.id)[1] == "invalid"
-        groups[result.op][REFUSALS if invalid else result.dtype or "other"].append(result)
+        dtype = EVERY_DTYPE if is_stand_in(result) else result.dtype or "other"
+        groups[result.op][REFUSALS if invalid else dtype].append(result)
     return {op: {d: Tally.of(rs) for d, rs in dtypes.items()} for op, dtypes in groups.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from docutils import nodes
 
 from opconform._site import markup
-from opconform._site.evidence import NOT_RUN, OUTCOMES, Backend, Tally
+from opconform._site.evidence import EVERY_DTYPE, NOT_RUN, OUTCOMES, Backend, Tally
 from opconform._site.model import FOLDER, Entry, Site
 from opref._dtypes import DTYPES
 
@@ -24,7 +24,7 @@ def operator_results(site: Site, entry: Entry) -> list[nodes.Node]:
         none = "Nothing was measured: the results files have no case of this operator."
         return [markup.para(none if site.backends else _NOTHING)]
     rows: markup.Rows = [
-        [dtype, *(_counts(tallies.get(dtype, Tally())) for tallies in found)]
+        [dtype, *(_counts(_tally(tallies, dtype)) for tallies in found)]
         for dtype in _dtypes(entry, found)
     ]
     overview = markup.page_link(f"{FOLDER}/measured", "The overview")
@@ -91,7 +91,12 @@ def _dtypes(entry: Entry, found: Iterable[Mapping[str, Tally]]) -> list[str]:
     names = {dtype for tallies in found for dtype in tallies}
     if entry.contract:
         names |= {(s.inputs or s.outputs)[0] for s in entry.contract.signatures}
+    names = names - {EVERY_DTYPE} or names
     return [*(dtype for dtype in DTYPES if dtype in names), *sorted(names - DTYPES.keys())]
+
+
+def _tally(tallies: Mapping[str, Tally], dtype: str) -> Tally:
+    return tallies.get(dtype) or tallies.get(EVERY_DTYPE) or Tally()
 
 
 def _chip(outcome: str, text: str) -> nodes.Node:
@@ -104,7 +109,7 @@ def _counts(tally: Tally) -> list[markup.Inline]:
 
 
 def _dtype_chips(tallies: Mapping[str, Tally], dtypes: Sequence[str]) -> list[markup.Inline]:
-    outcomes = {dtype: tallies.get(dtype, Tally()).outcome for dtype in dtypes}
+    outcomes = {dtype: _tally(tallies, dtype).outcome for dtype in dtypes}
     if len(kinds := set(outcomes.values()) or {NOT_RUN}) == 1 and kinds <= set(OUTCOMES[2:]):
         (outcome,) = kinds
         return [_chip(outcome, f"{_MARKS[outcome]} {outcome}")]

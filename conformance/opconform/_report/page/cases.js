@@ -11,7 +11,8 @@ let found = [];
 let page = 0;
 let index;
 
-const outcomeOf = (run, i) => data.outcomeOf[run.status[i]] ?? "not run";
+const outcomeOf = (run, i) => run.outcome[i];
+const failureOf = (run, i) => outcomeOf(run, i) === "failed" && run.status[i];
 const largest = (column, i) => Math.max(...data.runs.map((run) => run[column][i] ?? -1));
 const SORT_KEYS = {
   "": (i) => Math.min(...data.runs.map((run) => data.outcomes.indexOf(outcomeOf(run, i)))),
@@ -46,7 +47,7 @@ function tests({ q, run, status, op, dtype, group }) {
   const runs = run ? [data.runs[run]] : data.runs;
   const hasStatus = status === DIFFER
     ? (i) => data.runs.some((r) => outcomeOf(r, i) !== outcomeOf(data.runs[0], i))
-    : (i) => runs.some((r) => outcomeOf(r, i) === status || r.status[i] === status);
+    : (i) => runs.some((r) => outcomeOf(r, i) === status || failureOf(r, i) === status);
   return [
     op && ((i) => data.op[i] === op),
     dtype && ((i) => data.dtype[i] === dtype),
@@ -118,8 +119,7 @@ function detailRow(i, width) {
 
 function prepareCases() {
   const distinct = (values) => [...new Set(values)].filter(Boolean).slice(0, MOST_OPTIONS).sort();
-  const failures = distinct(data.runs.flatMap((run) => distinct(run.status)))
-    .filter((status) => data.outcomeOf[status] === "failed");
+  const failures = distinct(data.runs.flatMap((run) => distinct(everyCase.map((i) => failureOf(run, i)))));
   const { run, status, op, dtype } = form.elements;
   addOptions(run, data.runs.keys(), (r) => data.runs[r].label);
   addOptions(status, [...data.outcomes, ...(data.runs.length > 1 ? [DIFFER] : [])]);

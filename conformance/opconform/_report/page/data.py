@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from opconform._report import tables, text
-from opconform._report.runs import OUTCOMES, Outcome, Run
+from opconform._report.runs import Outcome, Run, outcome_of
 from opconform._result import Result
 
 
@@ -21,7 +21,6 @@ def payload(runs: Sequence[Run], table: pd.DataFrame) -> dict[str, Any]:
     columns = [_columns(run, list(cases), texts) for run in runs]
     return {
         "outcomes": list(Outcome),
-        "outcomeOf": OUTCOMES,
         "id": [text.one_line(name) for name in cases],
         "op": firsts["op"].tolist(),
         "dtype": firsts["dtype"].tolist(),
@@ -40,6 +39,7 @@ def _columns(run: Run, ids: Sequence[str], texts: dict[str, int]) -> dict[str, A
     return {
         "label": run.label,
         "status": [r and r.status for r in results],
+        "outcome": [outcome_of(r) if r else Outcome.NOT_RUN for r in results],
         "ulp": [r and r.max_ulp for r in results],
         "seconds": [r and r.seconds and round(r.seconds, 4) for r in results],
         "group": [groups.get(name) for name in ids],

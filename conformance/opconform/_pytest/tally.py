@@ -1,0 +1,47 @@
+"""What a pytest session executed, gathered from its reports, which xdist passes on."""
+
+from collections import Counter
+
+import pytest
+
+from opconform._pytest import options
+from opconform._pytest.nodes import CALLED, OP, STATUS
+from opconform._result import Status
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._statuses: Counter[object] = Counter()
+        self._met: set[object] = set()
+        self._executed: set[object] = set()
+
+    def add(self, report: pytest.TestReport) -> None:
+        properties = dict(report.user_properties)
+        if report.when != "call" or STATUS not in properties:
+            return
+        self._statuses[properties[STATUS]] += 1
+        self._met.add(properties[OP])
+        if properties[CALLED]:
+            self._executed.add(properties[OP])
+
+    def shortfalls(self, config: pytest.Config) -> list[str]:
+        """Why the session fails even if no test did."""
+        found = ["no case was executed"] if self._statuses and not self._executed else []
+        # Other ways of deselecting, such as --last-failed or a split over machines, leave the
+        # operator to another session. So does a -k that picks among what the ini file asks for.
+        filtered = config.option.opconform_probes and (
+            config.option.keyword or config.option.markexpr
+        )
+        asked = [op for op in options.value(config, "probes", list) or () if op != "all"]
+        asked = [op for op in asked if filtered or op in self._met]
+        if ops := [op for op in asked if op not in self._executed]:
+            found.append(f"an operator that was asked for was never executed: {', '.join(ops)}")
+        return found
+
+    def remark(self) -> str:
+        if not (unsupported := self._statuses[Status.UNSUPPORTED]):
+            return ""
+        return (
+            f"{unsupported:,} of {self._statuses.total():,} cases are unsupported, and were not "
+            "tested; --opconform-require-supported fails any that the profile does not declare"
+        )

@@ -1,0 +1,154 @@
+"""Decides whether a run is red, from its header and its results. Exit codes and reports ask here.
+
+It keeps sums rather than results, so it takes no memory that grows with the run.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from opconform._probes import PREFIX, locate
+from opconform._report import text
+from opconform._result import EXECUTED, Result, Status
+from opconform._support import is_undeclared
+
+
+def id_key(case_id: str) -> int:
+    """64 bits that stand for an id. They also pick its shard, so they must never change."""
+    digest = hashlib.blake2b(case_id.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest)
+
+
+def in_shard(case_id: str, shard: tuple[int, int]) -> bool:
+    """`shard` is I of N, from 1."""
+    index, count = shard
+    return count == 1 or id_key(case_id) % count == index - 1
+
+
+def checksum(keys_total: int) -> str:
+    """Of a set of ids, from the sum of their keys: the order of arrival does not matter."""
+    return f"{keys_total % 2**64:016x}"
+
+
+def is_evidence(result: Result) -> bool:
+    """Whether the kernel's results were judged. A refusal of an invalid call does not show that."""
+    refusal = result.id.startswith(PREFIX) and locate(result.id)[1] == "invalid"
+    return result.status in EXECUTED and not (refusal and result.status is Status.PASS)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a run must execute. A shard or a rerun answers only for what it has all the cases of.
+
+    Attributes:
+        anything: At least one case. A shard that no case fell to is free of this.
+    """
+
+    ops: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    anything: bool = True
+
+    @classmethod
+    def of(cls, header: Mapping[str, Any]) -> Self:
+        if asked := header.get("asked"):
+            return cls(asked.get("ops", ()), asked.get("ids", ()), asked.get("anything", True))
+        if header.get("cases") != header.get("suite_cases"):
+            return cls()
+        filters = header.get("filters", {})
+        return cls(filters.get("op") or (), filters.get("case") or ())
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a run is red even if no case is. Only `names` holds text from outside."""
+
+    summary: str
+    names: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.summary}: {self.names}" if self.names else self.summary
+
+
+class Ledger:
+    def __init__(self, header: Mapping[str, Any], results: Iterable[Result] = ()) -> None:
+        self._header = header
+        self._asked = Asked.of(header)
+        # Where cases were picked one by one, the question is about those very cases. It is
+        # answered even by one that only shows a clean refusal, or no damage to memory.
+        self._picked = bool(header.get("filters", {}).get("case") or header.get("rerun_of"))
+        self._count = self._keys = self._red = self._undeclared = 0
+        self._executed_ops: set[str] = set()
+        self._waiting_ids = set(self._asked.ids)
+        for result in results:
+            self.add(result)
+
+    def add(self, result: Result) -> None:
+        self._count += 1
+        self._keys += id_key(result.id)
+        self._red += result.red
+        self._undeclared += is_undeclared(result)
+        if is_evidence(result) or result.status is Status.OK or (self._picked and result.called):
+            self._executed_ops.add(result.op)
+            self._waiting_ids.discard(result.id)
+
+    @property
+    def red(self) -> bool:
+        return bool(self._red or self.shortfalls)
+
+    @property
+    def due(self) -> int:
+        return int(self._header.get("cases", self._count))
+
+    @property
+    def missing(self) -> int:
+        return max(self.due - self._count, 0)
+
+    @property
+    def balanced(self) -> bool:
+        """Whether the results are those of just the cases that were due."""
+        found = checksum(self._keys)
+        return self._count == self.due and self._header.get("ids", found) == found
+
+    @property
+    def executed(self) -> bool:
+        return bool(self._executed_ops)
+
+    @property
+    def unexecuted(self) -> Asked:
+        """What was asked for in vain."""
+        ops = [op for op in self._asked.ops if op not in self._executed_ops]
+        return Asked(ops, sorted(self._waiting_ids), self._asked.anything and not self.executed)
+
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        if self.missing:
+            lacking = f"{self.missing:,} of {self.due:,} cases have no result"
+            return [Shortfall(f"The run is incomplete: {lacking}")]
+        found, unexecuted = [], self.unexecuted
+        if not self.balanced:
+            found.append(Shortfall("Some results are not those of the cases that were due"))
+        if self._header.get("mixed_builds"):
+            found.append(Shortfall("The shards are from different builds"))
+        if unexecuted.anything:
+            found.append(Shortfall("No case was executed"))
+        for what, names in (("An operator", unexecuted.ops), ("A case", unexecuted.ids)):
+            if names:
+                summary = f"{what} that was asked for was never executed"
+                found.append(Shortfall(summary, text.one_line(", ".join(names))))
+        return found
+
+    def conclude(self, note: Callable[[str], None]) -> int:
+        """Say what the tally does not, and return the exit code."""
+        if self._undeclared:
+            some = f"{self._undeclared:,} of {self._count:,} results"
+            if self._header.get("require_supported"):
+                note(f"{some} are unsupported and not declared, so the run fails")
+            elif not self.red:
+                note(
+                    f"{some} are unsupported, and those cases were not tested; "
+                    "--require-supported fails any that the profile does not declare"
+                )
+        for shortfall in map(str, self.shortfalls):
+            note(f"{shortfall[0].lower()}{shortfall[1:]}, so the run fails")
+        return int(self.red)

@@ -1,0 +1,119 @@
+"""What `--rerun-failed` owes an earlier run: whatever made it red stays red until it is cleared."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from opconform._case import Case
+from opconform._expectations.stale import STALE
+from opconform._probes import PREFIX
+from opconform._report.joining import one_each, supersedes
+from opconform._report.ledger import Ledger, in_shard
+from opconform._report.results_file import Stored, shard_of
+from opconform._report.terminal import counted
+from opconform._report.text import gist
+from opconform._result import GONE, Finding, Result, Status
+from opconform._selection import Selection
+from opconform._support import requiring_support, stand_in_id
+
+_NOT_RERUN = "not-rerun"
+_TRAITS = ("op", "dtype", "elements")
+_POSITIONAL = "auto_testcase_name_"
+_START_AFRESH = "nothing shows that it is fixed, so run without --rerun-failed"
+
+
+class Backlog:
+    """`narrowed` holds the filters that were typed beside `--rerun-failed`."""
+
+    def __init__(self, earlier: Stored, narrowed: Selection, *, require_supported: bool) -> None:
+        self.path, self.header = earlier.path, earlier.header
+        results = one_each(earlier.header, earlier.results)
+        if require_supported:
+            results = {name: requiring_support(result) for name, result in results.items()}
+        ledger = Ledger(earlier.header, results.values())
+        self._reds = {name: r for name, r in results.items() if r.red and _within(r, narrowed)}
+        self._left_out = sum(result.red for result in results.values()) - len(self._reds)
+        self._in_vain, self._executed = ledger.unexecuted, ledger.executed
+        # The ids that need no new result, or None if every case has one.
+        self._answered: set[str] | None = None
+        if ledger.missing:
+            self._answered = set(results)
+        elif not ledger.balanced or (self._in_vain.anything and not self._reds):
+            self._answered = set()
+        self._same_filters = not (narrowed.ops or narrowed.ids or narrowed.probes)
+        self._was_red, self._shard = ledger.red, shard_of(earlier.header)
+
+    def must_execute(self, due: int) -> bool:
+        """What is owed may be cleared without a call, as a stale entry is, if others were made."""
+        return not (self._executed and (self._reds or due))
+
+    def includes(self, item: Case | Result) -> bool:
+        if item.id in self._reds or item.id in self._in_vain.ids or item.op in self._in_vain.ops:
+            return True
+        if item.id.startswith(PREFIX) and stand_in_id(item.op) in self._reds:
+            return True
+        if isinstance(item, Result) and item.red:  # such as a stale entry that has moved
+            return True
+        unanswered = self._answered is not None and item.id not in self._answered
+        return unanswered and in_shard(item.id, self._shard)
+
+    def with_gone(self, items: Iterable[Case | Result]) -> Iterator[Case | Result]:
+        """`items`, and then a red result for each red case that is not among them."""
+        # An entry that is still stale is among the items, under whatever line it has now.
+        gone = {
+            name: result
+            for name, result in self._reds.items()
+            if all(finding.kind != STALE for finding in result.findings)
+        }
+        for item in items:
+            gone.pop(item.id, None)
+            if item.id.startswith(PREFIX):
+                gone.pop(stand_in_id(item.op), None)
+            yield item
+        for result in gone.values():
+            yield self._gone(result, "no selected case has its id any more")
+
+    def judge(self, result: Result, suite: str) -> Result:
+        """The result, or a red one if it does not clear its case. `suite` is this run's digest."""
+        earlier = self._reds.get(result.id)
+        if earlier is None:
+            return result
+        if not supersedes(result, earlier):
+            message = f"this is the result in {self.path}; now the case is {result.status}"
+            kept = (finding for finding in earlier.findings if finding.kind != _NOT_RERUN)
+            finding = Finding(_NOT_RERUN, f"{message}: {gist(result)}")
+            return replace(earlier, findings=(*kept, finding))
+        if result.red or not earlier.file or earlier.elements is None:
+            return result
+        if any(getattr(result, name) != getattr(earlier, name) for name in _TRAITS):
+            return self._gone(earlier, "its id names another case now")
+        edited = self._same_filters and suite != self.header.get("suite")
+        if result.id.startswith(_POSITIONAL) and (edited or _is_gone(earlier)):
+            return self._gone(earlier, "its id only counts rows, and the case files have changed")
+        return result
+
+    def describe(self, note: Callable[[str], None]) -> None:
+        if not self._was_red:
+            note(f"{self.path} is green, so there is nothing to rerun")
+        if self._answered is not None:
+            note(f"{self.path} lacks results, so the cases without one run too")
+        if self._left_out:
+            note(f"the filters leave out {counted(self._left_out, 'red case')} of {self.path}")
+        if self._shard != (1, 1):
+            note("{} is only shard {}/{} of its run".format(self.path, *self._shard))
+
+    def _gone(self, earlier: Result, why: str) -> Result:
+        finding = Finding(GONE, f"it was red in {self.path}, and {why}; {_START_AFRESH}")
+        return replace(earlier, status=Status.ERROR, findings=(finding,))
+
+
+def _is_gone(result: Result) -> bool:
+    return any(finding.kind == GONE for finding in result.findings)
+
+
+def _within(result: Result, filters: Selection) -> bool:
+    if filters.probes == ("none" if result.id.startswith(PREFIX) else "only"):
+        return False
+    if filters.ids and result.id not in filters.ids:
+        return False
+    # A row too broken to name its operator may be one of those asked for.
+    return not filters.ops or not result.op or result.op in filters.ops
