@@ -173,7 +173,7 @@ class Case:
     def changed(self, changes: Mapping[int, Mapping[str, Any]]) -> "Case":
         """With new fields for some tensors. Positions run through the inputs, then the outputs.
 
-        An output that shares an input's memory takes that input's view.
+        An output that shares an input's memory takes that input's view and surroundings.
         """
         inputs = tuple(
             replace(tensor, **changes[i]) if tensor and i in changes else tensor
@@ -182,7 +182,9 @@ class Case:
         outputs = []
         for i, tensor in enumerate(self.outputs):
             shared = inputs[self.aliases[i]] if i in self.aliases else None
-            fields = {"view": shared.view} if shared else changes.get(len(inputs) + i)
+            fields = changes.get(len(inputs) + i)
+            if shared:
+                fields = {"view": shared.view, "memory": shared.memory}
             outputs.append(replace(tensor, **fields) if fields else tensor)
         return replace(self, inputs=inputs, outputs=tuple(outputs))
 

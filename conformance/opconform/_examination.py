@@ -83,7 +83,7 @@ def _beside_unspecified(
     """
     if case.outputs[0].size > _MOST_FOR_A_TWIN or not any_unspecified(drawn):
         return evidence
-    void = all_unspecified(drawn)
+    void = all_unspecified(case, drawn)
     # A probe about particular values must not pass on others.
     twin = None if void and case.steered else specified_twin(case, drawn, settings.seed)
     if twin is None:
@@ -115,7 +115,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         return Evidence(findings, outputs=outputs, accuracy=accuracy)
     own = case.goldens or op.random
     estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
-    void = not op.random and all_unspecified(drawn)
+    void = not op.random and all_unspecified(case, drawn)
     estimates = excusing(estimates, unwritten)
     findings += wrong_values(op, inputs, estimates, outputs, settings.compare, case.tolerances)
     admitted = not findings and settings.compare == "bound" and not case.plugin

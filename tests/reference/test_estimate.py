@@ -54,3 +54,14 @@ def test_bfloat16_is_rounded_once(sign):
     tie = 1 + 2**-8
     rounded = round_to(sign * np.array([tie - 2**-40, tie, tie + 2**-40]), "bfloat16")
     assert rounded.astype(float).tolist() == [sign, sign, sign * (1 + 2**-7)]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_limit_past_the_range_of_a_dtype_without_infinity_still_bounds(sign):
+    def passes(value, slack, got):
+        return admits(sign * value, sign * got, ml_dtypes.float8_e4m3fn, error=slack * 2.0**24)
+
+    assert [passes(440, 30, got) for got in (384, 416, 448, np.nan)] == [False, True, True, True]
+    assert [passes(440, 10, got) for got in (448, np.nan)] == [True, False]
+    assert [passes(500, 60, got) for got in (416, 448, np.nan)] == [False, True, True]
+    assert [passes(500, 10, got) for got in (448, np.nan)] == [False, True]

@@ -109,3 +109,17 @@ def test_a_detour_through_float32_is_rejected(x):
 def test_rank_0(source):
     assert opref.cast(np.ones((), source), "bfloat16") == 1
     assert opref.cast(np.ones((), source), "uint64") == 1
+
+
+@pytest.mark.parametrize("source", ["float64", "float32", "float16", "bfloat16"])
+def test_a_float_gives_the_nearest_integer_of_the_dtype(source):
+    values = round_to([2.7, -2.7, 300, -300, 2.5, 3.5, np.inf, -np.inf, np.nan], source)
+    assert round_to(values, "int8").tolist() == [3, -3, 127, -128, 2, 4, 127, -128, 0]
+    assert round_to(values, "uint8").tolist() == [3, 0, 255, 0, 2, 4, 255, 0, 0]
+
+
+def test_the_limits_of_64_bit_integers_are_reached_and_integers_wrap():
+    assert round_to([2.0**63, -(2.0**64)], "int64").tolist() == [2**63 - 1, -(2**63)]
+    assert round_to([2.0**64, 2.0**63], "uint64").tolist() == [2**64 - 1, 2**63]
+    assert round_to(2.5, "int32").shape == ()
+    assert round_to([300, -1], "uint8").tolist() == [44, 255]

@@ -47,7 +47,7 @@ class Marks:
         rows = rng.choice(self.background, (count, length))
         chosen = rng.random(count) < 0.5
         # By chance alone, the slices at both ends would seldom differ from their neighbours.
-        if count > 1 and rng.random() < 0.5:
+        if count > 1 and rng.random() < 0.75:
             chosen[[-2, 0]], chosen[[1, -1]] = (not chosen[-1]), chosen[-1]
         marked = np.flatnonzero(chosen)
         rows[marked, _places(count, length, rng)[marked]] = rng.choice(self.marks, marked.size)

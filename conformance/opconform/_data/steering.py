@@ -17,7 +17,7 @@ from opref._parts import Call, Input
 from opref._slots import expand
 
 # A recipe is given up after so many draws that share a blind spot, and in any case after the most.
-_FEWEST_DRAWS, _MOST_DRAWS = 4, 24
+_FEWEST_DRAWS, _MOST_DRAWS = 6, 24
 # Some faults cannot all show at once, as in the one bool that reduce_all gives.
 _WEIGHTS = {
     Fault.ZEROS: 64,

@@ -16,10 +16,13 @@ def any_unspecified(drawn: Drawn) -> bool:
     return any(e.value.size and np.any(e.unspecified) for e in drawn.estimates)
 
 
-def all_unspecified(drawn: Drawn) -> bool:
-    """Whether any values at all would pass. Outputs with no elements do not count."""
-    open_ = [np.all(e.unspecified) for e in drawn.estimates if e.value.size]
-    return bool(open_) and all(open_)
+def all_unspecified(case: Case, drawn: Drawn) -> bool:
+    """Whether any values at all would pass. An empty output is specified: it must be accepted.
+
+    A probe is aimed at the main output, so by-products such as a norm's mean do not count for it.
+    """
+    estimates = drawn.estimates[:1] if case.steered else drawn.estimates
+    return all(e.value.size and np.all(e.unspecified) for e in estimates)
 
 
 def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) -> Drawn:
@@ -28,7 +31,7 @@ def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) 
     Only an elementwise operator says which elements are to blame.
     """
     for _ in range(_ROUNDS if op.elementwise else 0):
-        if not any_unspecified(drawn) or all_unspecified(drawn):
+        if not any_unspecified(drawn) or all_unspecified(case, drawn):
             break
         masks = [np.broadcast_to(e.unspecified, e.value.shape) for e in drawn.estimates]
         inputs = list(drawn.inputs)

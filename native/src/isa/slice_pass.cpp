@@ -168,7 +168,8 @@ void SlicePass::place_buffers() {
 }
 
 void SlicePass::schedule(Plan& plan, int64_t piece_step) {
-  if (blocks_ == 0) return;
+  // Empty slices may be countless, and only a total gets anything from them.
+  if (blocks_ == 0 || (along_.count == 0 && first_total_ == count_)) return;
   piece_step_ = piece_step;
   threads_ = int(std::min<int64_t>(plan.threads(), ceil_div(blocks_ * pieces_, tiles_per_task_)));
   if (stage_bytes_ > (int64_t{1} << 60) / threads_) refuse("the workspace would be too large");

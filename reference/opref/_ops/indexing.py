@@ -159,7 +159,7 @@ def _gather_calls(shape: Shape) -> Iterator[Sample]:
 
 def _valid_indices(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
     x, indices, axis = inputs
-    length = x.shape[int(axis.flat[0])]
+    length = min(x.shape[int(axis.flat[0])], np.iinfo(indices.dtype).max)
     low = -length if call.attrs["negative_index_support"] else 0
     return [x, rng.integers(low, max(length, 1), indices.shape, indices.dtype), axis]
 

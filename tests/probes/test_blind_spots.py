@@ -1,0 +1,98 @@
+"""Over the whole catalogue, the data of a probe about shapes or layouts hides no gross fault."""
+
+import numpy as np
+import pytest
+
+import opref
+from opconform._checks.values import wrong_values
+from opconform._data import choose
+from opconform._data.unspecified import any_unspecified
+from opconform._probes import probes
+from opref._dtypes import is_float, round_to
+from support.kernels import judge, kinds, right
+
+GROUPS = ("size", "layout", "rank", "axis", "alias", "huge-offset")
+# What these make of a slice of one element does not depend on it.
+BLIND_TO_ONE = ("arg_max_v2", "arg_min", "softmax_v2", "log_softmax_v2")
+
+
+def is_constant(case, op, drawn):
+    """Whether the operator allows this call no result but one."""
+    x = case.inputs[0]
+    if op.name in ("isnan", "isinf", "isfinite"):
+        return not is_float(x.dtype)
+    if op.name == "signbit":
+        return x.dtype.startswith(("uint", "bool"))
+    if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
+        (axes,) = op.reduces(drawn.call).values()
+        return all(x.shape[axis] == 1 for axis in axes)
+    return False
+
+
+def repeats_rows(case, op, drawn):
+    """Whether the output's rows are all made from the same elements."""
+    x = case.inputs[0]
+    if op.name == "gather_v2" and x.shape[drawn.inputs[2].item()] == 1:
+        return True
+    others = [t for t in case.inputs[1:] if t and not t.fixed and t.shape == x.shape]
+    return all(t.view and 0 in t.view.strides for t in (x, *others))
+
+
+def fails(op, drawn, outputs):
+    return any(True for _ in wrong_values(op, drawn.inputs, drawn.estimates, outputs))
+
+
+def swapped(rows, other):
+    rows = rows.copy()
+    rows[[0, other]] = rows[[other, 0]]
+    return rows
+
+
+@pytest.mark.parametrize("op", opref.operators().values(), ids=list(opref.operators()))
+def test_zeros_and_swapped_rows_fail(op):
+    hidden, judged = [], 0
+    for case in probes(op, GROUPS):
+        drawn = choose(case, op, 0)
+        if op.random:  # a sample has no order, and only a long one tells zeros from luck
+            if case.outputs[0].size > 1000:
+                judged += 1
+                hidden += [] if judge(case, writes_zeros).status == "fail" else [case.id]
+            continue
+        assert not any_unspecified(drawn), case.id
+        if is_constant(case, op, drawn):
+            continue
+        judged += 1
+        pairs = zip(drawn.estimates, case.outputs, strict=True)
+        first, *rest = (np.array(round_to(e.value, output.dtype)) for e, output in pairs)
+        faults = {"zeros": np.zeros_like(first)}
+        if first.ndim and len(first) > 1 and not repeats_rows(case, op, drawn):
+            faults |= {f"rows 0 and {other}": swapped(first, other) for other in (1, -1)}
+        hidden += [(case.id, k) for k, got in faults.items() if not fails(op, drawn, [got, *rest])]
+    assert hidden == []
+    assert judged > 20
+
+
+def writes_zeros(call):
+    for buffer in call.outputs:
+        buffer.array[...] = 0
+
+
+@pytest.mark.parametrize(
+    ("name", "neutral"),
+    [("reduce_sum", 0), ("reduce_mean", 0), ("reduce_max", -np.inf), ("arg_min", np.inf)],
+)
+def test_a_fold_that_drops_its_last_element_fails_at_every_length(name, neutral):
+    def short(call):
+        x = call.inputs[0].array
+        last = x[-1].copy()
+        x[-1] = neutral
+        right(call)
+        x[-1] = last
+
+    lines = [
+        case
+        for case in probes(opref.get(name), ["size"])
+        if is_float(case.inputs[0].dtype) and case.inputs[0].shape == (case.inputs[0].size,) != (1,)
+    ]
+    assert max(case.inputs[0].size for case in lines) > 32_768
+    assert [case.id for case in lines if kinds(judge(case, short)) != {"value"}] == []

@@ -1,0 +1,50 @@
+"""Kernels written in numpy and judged in the test's own process."""
+
+import numpy as np
+
+import opref
+from opconform._backends.base import Ability, Backend
+from opconform._execute import execute
+from opconform._probes import locate, probes
+from opconform._settings import Settings
+
+
+class Kernel(Backend):
+    """`body` gets the `Invocation`."""
+
+    abilities = Ability.HOST_MEMORY | Ability.STATUS_CODES
+
+    def __init__(self, body):
+        self.body = body
+
+    def run(self, call):
+        with np.errstate(all="ignore"):
+            self.body(call)
+
+
+def right(call):
+    """Store the reference's result."""
+    inputs = [buffer and buffer.array.copy() for buffer in call.inputs]
+    results = call.op(*inputs, **call.attrs)
+    results = results if isinstance(results, tuple) else (results,)
+    for buffer, result in zip(call.outputs, results, strict=True):
+        buffer.array[...] = result
+
+
+def beyond(buffer, count):
+    """The first `count` elements of the storage, running on into the guard."""
+    dtype = buffer.array.dtype
+    return buffer.raw[buffer.start :][: count * dtype.itemsize].view(dtype)
+
+
+def probe(case_id):
+    name, group = locate(case_id)
+    return next(case for case in probes(opref.get(name), [group]) if case.id == case_id)
+
+
+def judge(case, body, seed=0):
+    return execute(case, opref.get(case.op), Kernel(body), Settings(seed=seed))
+
+
+def kinds(result):
+    return {finding.kind for finding in result.findings} - {"cause", "variant", "warning"}
