@@ -10,6 +10,8 @@ from opconform._expectations.profile import DECLARED, Profile
 from opconform._probes import PREFIX
 from opconform._result import UNDECLARED, Finding, Result, Status
 
+_SIZES = re.compile(r"[(\[][-\d, ]*[)\]]|\b\d+\b")
+
 
 class StandIns:
     """One result in place of the probes of each operator that the backend has no function for.
@@ -69,7 +71,7 @@ def requiring_support(result: Result, profile: Profile | None = None) -> Result:
 
 def reason_of(result: Result) -> str:
     """Why a case is unsupported, without the place, operator and sizes that set it apart."""
-    return re.sub(rf"\b(\d+|{re.escape(result.op)})\b", "", _reason(result))
+    return _SIZES.sub("", re.sub(rf"\b{re.escape(result.op)}\b", "", _reason(result)))
 
 
 def _is_unread_row(result: Result) -> bool:

@@ -32,7 +32,7 @@ jobs:
           path: build/results/
           overwrite: true # when a job is run again
 
-  # Make this the required check: it also fails if a shard left no results.
+  # Make this the required check: it also fails if a shard left no results, or judged another build.
   conformance:
     needs: shard
     if: ${{ !cancelled() }}

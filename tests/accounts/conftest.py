@@ -46,7 +46,7 @@ class Team:
         shutil.rmtree("__pycache__", ignore_errors=True)
         Path("k.py").write_text(
             f"def relu(x):\n    if x.size in {declines}:\n"
-            "        raise NotImplementedError(f'not {x.size} elements')\n"
+            "        raise NotImplementedError(f'not {x.shape}')\n"
             f"    return x.clip(0) + (x.size in {wrong})\n{more}"
         )
 

@@ -81,6 +81,27 @@ def test_its_probes_are_rerun_once_it_has_one_and_can_be_named(team):
     assert team.statuses() == {min(probes): "unsupported"}
 
 
+def test_a_file_from_a_release_with_fewer_probes_resumes(team):
+    Path("rows.csv").write_text(
+        "testcase_name,op_name,input_shapes,input_dtypes\na,logical_not,3,bool"
+    )
+    team.kernel(more="def logical_not(x): return x == 0")
+    words = "--op logical_not --probes all"
+    team.run(words)
+    ids = team.statuses().keys()
+    header, *results = team.records()
+    for name in ("lacking", "contents", "data", "ids", "suite_ids", "asked"):
+        del header[name]
+    row, probe = (next(r for r in results if r["file"] == file) for file in ("rows.csv", None))
+    header |= {"suite": "other", "cases": 9, "suite_cases": 9}
+    team.write([header, row | {"status": "skipped"}, probe | {"status": "fail"}])
+    assert team.run(f"{words} --seed 1 --resume").code == 2
+    assert team.run(f"{words} --resume").code == 1
+    assert team.statuses().keys() == ids
+    assert (team.statuses()["a"], team.statuses()[probe["id"]]) == ("pass", "fail")
+    assert "1 case failed, in 1 group;" in team("report a.jsonl --markdown r.md").text
+
+
 def test_a_file_that_has_such_probes_resumes_with_them(team):
     words = "--op logical_not --probes only"
     team.kernel(more="def logical_not(x): return x == 0")

@@ -192,3 +192,13 @@ def test_wrong_usage_is_said_once_and_plainly(team, option, due, words):
     assert words in out
     assert len(outcomes) <= 1
     assert "Traceback" not in out
+
+
+def test_an_answer_for_another_case_fails_the_test(team):
+    (team / "conftest.py").write_text(
+        "from dataclasses import replace\nfrom opconform._runner.pool import Pool\nrun = Pool.run\n"
+        "Pool.run = lambda *args: (replace(result, id='other') for result in run(*args))"
+    )
+    code, out, outcomes = run(team, "--opconform", BACKEND, "-k", "right")
+    assert (code, outcomes["right"]) == (1, "failure")
+    assert "no result came back" in out

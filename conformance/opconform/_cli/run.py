@@ -60,7 +60,8 @@ def _run(args: argparse.Namespace) -> int:
     from opconform._report import targets
     from opconform._report.results_file import read_results
     from opconform._runner.backlog import Backlog
-    from opconform._runner.session import Logistics, run
+    from opconform._runner.plan import Logistics
+    from opconform._runner.session import run
     from opconform._selection import Selection
 
     earlier = read_results(args.rerun_failed) if args.rerun_failed else None

@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from opconform._errors import UsageError
-from opconform._report.results_file import Stored, build_differences, differences, read_results
+from opconform._report.results_file import (
+    ResultsFile,
+    Stored,
+    build_differences,
+    differences,
+    read_results,
+)
+
+_NO_DIGESTS = "{} has no digests, so a change of the kernels since would go unseen"
 
 
 def earlier(path: Path | None) -> Stored | None:
@@ -16,6 +24,41 @@ def earlier(path: Path | None) -> Stored | None:
         return None
     with path.open("rb") as file:
         return read_results(path) if file.readline().endswith(b"\n") else None
+
+
+def predates_the_probes(stored: Stored, header: Mapping[str, Any]) -> bool:
+    """Whether it is this run's file, by a release without checksums and with other probes."""
+    old, filters = stored.header, header["filters"]
+    with_probes = filters["probes"] != "none" and (
+        filters["probes"] or filters["opt_in"] or not header["paths"]
+    )
+    same = ("shard", "paths", "filters", "environment")
+    return (
+        bool(with_probes)
+        and "ids" not in old
+        and old.get("suite") != header["suite"]
+        and not differences(old | {"suite": header["suite"]}, header, same)
+    )
+
+
+def carry_over(stored: Stored, header: Mapping[str, Any], note: Callable[[str], None]) -> Stored:
+    """Rewrite such a file for the present probes.
+
+    Its digest cannot tell new probes from changed rows, so only the probes' results are kept.
+    """
+    path = stored.path.resolve()
+    whole = path.with_name(f".{path.name}.part")  # a full disk must not cost the old file
+    try:
+        with ResultsFile(path, header, after=stored), ResultsFile(whole, header) as file:
+            for result in stored.results:
+                if result.file is None:
+                    file.write(result)
+            whole.replace(path)
+    finally:
+        whole.unlink(missing_ok=True)
+    note(f"{stored.path} is from a release with other probes: only their results are kept")
+    note(_NO_DIGESTS.format(stored.path))
+    return read_results(stored.path)
 
 
 def check(stored: Stored, header: Mapping[str, Any], note: Callable[[str], None]) -> None:
@@ -33,7 +76,7 @@ def check(stored: Stored, header: Mapping[str, Any], note: Callable[[str], None]
         cause = "a data or golden file that its rows name has changed since; run without --resume"
     else:
         if "contents" not in old:
-            note(f"{stored.path} has no digests, so a change of the kernels since would go unseen")
+            note(_NO_DIGESTS.format(stored.path))
         if old.get("runtime", header["runtime"]) != header["runtime"]:
             note(f"the results in {stored.path} so far are from the runtime {old['runtime']}")
         return
