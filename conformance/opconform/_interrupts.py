@@ -2,15 +2,18 @@
 
 import contextlib
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _NOT_OURS = (signal.SIG_IGN, None)
 # `timeout` and shells signal both a process and its group, so one request often arrives twice.
 _ECHO_SECONDS = 1.0
+_RETRY_SECONDS = 0.05
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Interrupts:
     last_words: list[Callable[[], None]] = field(default_factory=list)
     _since: float = 0.0
     _held: bool = False
+    _retry: threading.Timer | None = None
 
     @contextlib.contextmanager
     def raising(self) -> Iterator[None]:
@@ -33,11 +37,16 @@ class Interrupts:
         before = {}
         if threading.current_thread() is threading.main_thread():
             before = {n: h for n in _SIGNALS if (h := signal.getsignal(n)) not in _NOT_OURS}
+        hook = sys.unraisablehook
         try:
+            sys.unraisablehook = lambda report: self._raise_again(report) or hook(report)
             for number in before:
                 signal.signal(number, self._handle)
             yield
         finally:
+            if self._retry:
+                self._retry.cancel()
+            sys.unraisablehook = hook
             for number, handler in before.items():
                 signal.signal(number, handler)
 
@@ -50,11 +59,22 @@ class Interrupts:
         finally:
             self._held = before
 
+    def _raise_again(self, report: Any) -> bool:
+        """Python drops an exception that is raised in a finaliser or a collector's callback."""
+        if report.exc_type is not KeyboardInterrupt or self.received is None:
+            return False
+        target = threading.get_ident(), self.received
+        self._retry = threading.Timer(_RETRY_SECONDS, signal.pthread_kill, target)
+        self._retry.start()
+        return True
+
     def _handle(self, number: int, _: object) -> None:
-        first = self.received is None
+        first, retry, self._retry = self.received is None, self._retry, None
+        if retry:
+            retry.cancel()
         if first:
             self.received, self._since = number, time.monotonic()
-        elif time.monotonic() - self._since < _ECHO_SECONDS:
+        elif not retry and time.monotonic() - self._since < _ECHO_SECONDS:
             return
         if not self._held or (number == signal.SIGINT and not first):
             raise KeyboardInterrupt

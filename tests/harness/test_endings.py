@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
 
+from opconform._interrupts import Interrupts
 from support.processes import descendants, gone, started, wait_until, write_kernel
 
 # It holds the GIL while it hangs, so that no thread of the worker could end it.
@@ -71,6 +73,16 @@ def test_ctrl_c_while_the_workers_start(tmp_path):
         os.killpg(process.pid, signal.SIGINT)
         assert process.communicate(timeout=120)[1] == "opconform: interrupted\n"
     assert process.returncode == 130
+
+
+def test_a_signal_that_strikes_in_a_finaliser_is_not_lost():
+    class Struck:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    with Interrupts().raising(), pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        Struck()
+        time.sleep(120)
 
 
 WAITS = """

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import runpy
+import types
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from opconform._cases import read_cases
 from opconform._errors import UsageError
 from opconform._runner.batch import Batch
+from opconform._runner.cluster import Cluster
 from opconform._runner.pool import Pool
 from opconform._settings import Settings
 from opref import operators
@@ -130,6 +132,9 @@ def test_an_answer_for_other_cases_is_refused(tmp_path):
         first, second = pool.run([muddled, Batch.of([b], 0)])
     assert (first.status, second.status) == ("error", "pass")
     assert "answered for other cases" in first.findings[0].message
+    future = types.SimpleNamespace(result=lambda: [second, second])
+    from_cluster = object.__new__(Cluster)._results(future, Batch.of([a, b], 0))
+    assert [(r.id, r.status) for r in from_cluster] == [("a", "error"), ("b", "error")]
 
 
 def test_out_may_be_reshaped_and_frozen(tmp_path):
@@ -231,6 +236,14 @@ def test_a_crash_after_the_last_case_is_not_lost(tmp_path, capsys):
     with pool_for(tmp_path, CRASHES_AT_THE_END, {"a": 3}) as (pool, cases):
         list(pool.run([Batch.of(cases, 0)]))
     assert "after its last case, a" in capsys.readouterr().err
+
+
+def test_a_crash_after_the_last_case_fails_a_search(tmp_path):
+    (tmp_path / "kernel.py").write_text(CRASHES_AT_THE_END)
+    words = ("--backend", "py:kernel.py", "--op", "neg", "--examples", 2, "--jobs", 1)
+    run = opconform(tmp_path, "fuzz", *words)
+    assert (run.code, set(run.statuses().values())) == (1, {"pass"})
+    assert "SIGABRT" in run.err
 
 
 @pytest.mark.parametrize(

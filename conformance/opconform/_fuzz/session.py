@@ -84,7 +84,7 @@ def fuzz(settings: Settings, plan: Plan, note: Callable[[str], None]) -> int:
             file.write(result)
             reported += [expectations.admit(case)]
         keeper.write(reported, lambda _: run_command(["case.csv"], settings), note)
-    return exit_code(terminal.counts, note)
+    return exit_code(terminal.counts, note) or int(bench.pool.crashed_on_closing)
 
 
 class _Search:

@@ -35,6 +35,7 @@ class Pool:
         self._children = [Child(Post(settings, devices, device)) for device in places]
         # By seat, the last result of a worker that has been told to end.
         self._held: dict[int, Result] = {}
+        self.crashed_on_closing = False
 
     @property
     def description(self) -> str:
@@ -92,6 +93,7 @@ class Pool:
             elif (death := child.close()) and death.is_fault and child.recent:
                 told = f"a worker {death.cause} after its last case, {child.recent[-1]}"
                 print(f"opconform: {told}", file=sys.stderr)
+                self.crashed_on_closing = True
 
     def _busy(self) -> dict[int, Child]:
         return {seat: c for seat, c in enumerate(self._children) if c.batch or seat in self._held}

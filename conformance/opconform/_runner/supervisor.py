@@ -54,10 +54,11 @@ def kill_group(leader: int) -> None:
 
 def _work(descriptor: int, progress: Progress) -> None:
     with _then_exit():
-        os.setsid()  # a kernel that signals its own group reaches nothing above it
+        os.setpgid(0, 0)  # a kernel that signals its own group reaches nothing above it
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.set_inheritable(descriptor, False)
-        worker.serve(socket.socket(fileno=descriptor), progress)
+        with socket.socket(fileno=descriptor) as parent:
+            worker.serve(parent, progress)
 
 
 def _kill_when_cut(lifeline: socket.socket, pid: int) -> None:
