@@ -57,7 +57,7 @@ def test_files_that_were_concatenated_or_have_a_bad_header_are_refused(team):
     header, *results = team.records()
     team.write([header, *results, header, *results])
     assert "a.jsonl:5: another run starts here" in team("merge a.jsonl").text
-    for damage in ({"suite_cases": "3"}, {"filters": []}, {"asked": {"ops": [1]}}):
+    for damage in ({"suite_cases": "3"}, {"filters": []}, {"paths": [1]}, {"timeout": "x"}):
         team.write([header | damage, *results])
         said = team("merge a.jsonl")
         assert said.code == 2

@@ -34,7 +34,10 @@ _TYPES: Mapping[str, Any] = {
 _HEADER_TYPES: Mapping[str, Any] = {
     **dict.fromkeys(("paths", "plugin", "lacking"), list),
     **dict.fromkeys(("filters", "asked", "environment", "contents"), dict),
-    **dict.fromkeys(("cases", "suite_cases"), int),
+    **dict.fromkeys(("cases", "suite_cases", "seed"), int),
+    **dict.fromkeys(("backend", "compare"), str),
+    **dict.fromkeys(("expect", "soc"), str | None),
+    "timeout": float | int,
 }
 
 
@@ -174,7 +177,8 @@ def _header(path: Path, line: bytes) -> dict[str, Any]:
         if name in header and not isinstance(header[name], kind):
             raise UsageError(f"{path}:1: not a results file: its {name} is {header[name]!r:.40}")
     filters, asked = header.get("filters", {}), header.get("asked", {})
-    for names in (filters.get("op"), filters.get("case"), asked.get("ops"), asked.get("ids")):
+    lists = (filters.get("op"), filters.get("case"), asked.get("ops"), asked.get("ids"))
+    for names in (*lists, header.get("paths"), header.get("plugin")):
         if names and not (isinstance(names, list) and all(isinstance(n, str) for n in names)):
             raise UsageError(f"{path}:1: not a results file: {names!r:.40} is no list of names")
     return header
