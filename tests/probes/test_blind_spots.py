@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import opref
-from opconform._checks.values import wrong_values
 from opconform._data import choose
 from opconform._data.unspecified import any_unspecified
 from opconform._probes import probes
 from opref._dtypes import is_float, round_to
+from opref._estimate import rejected
 from support.kernels import judge, kinds, right
 
 GROUPS = ("size", "layout", "rank", "axis", "alias", "huge-offset")
@@ -25,21 +25,19 @@ def is_constant(case, op, drawn):
         return x.dtype.startswith(("uint", "bool"))
     if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
         (axes,) = op.reduces(drawn.call).values()
-        return all(x.shape[axis] == 1 for axis in axes)
+        return all(x.shape[axis] == 1 or (x.view and not x.view.strides[axis]) for axis in axes)
     return False
 
 
 def repeats_rows(case, op, drawn):
     """Whether the output's rows are all made from the same elements."""
     x = case.inputs[0]
+    if op.name == "concat_d" and x.view and 0 in x.view.strides:
+        return True
     if op.name == "gather_v2" and x.shape[drawn.inputs[2].item()] == 1:
         return True
     others = [t for t in case.inputs[1:] if t and not t.fixed and t.shape == x.shape]
     return all(t.view and 0 in t.view.strides for t in (x, *others))
-
-
-def fails(op, drawn, outputs):
-    return any(True for _ in wrong_values(op, drawn.inputs, drawn.estimates, outputs))
 
 
 def swapped(rows, other):
@@ -59,15 +57,15 @@ def test_zeros_and_swapped_rows_fail(op):
                 hidden += [] if judge(case, writes_zeros).status == "fail" else [case.id]
             continue
         assert not any_unspecified(drawn), case.id
-        if is_constant(case, op, drawn):
+        if not case.outputs[0].size or is_constant(case, op, drawn):
             continue
         judged += 1
-        pairs = zip(drawn.estimates, case.outputs, strict=True)
-        first, *rest = (np.array(round_to(e.value, output.dtype)) for e, output in pairs)
+        estimate = drawn.estimates[0]
+        first = np.array(round_to(estimate.value, case.outputs[0].dtype))
         faults = {"zeros": np.zeros_like(first)}
         if first.ndim and len(first) > 1 and not repeats_rows(case, op, drawn):
             faults |= {f"rows 0 and {other}": swapped(first, other) for other in (1, -1)}
-        hidden += [(case.id, k) for k, got in faults.items() if not fails(op, drawn, [got, *rest])]
+        hidden += [(case.id, k) for k, got in faults.items() if not rejected(estimate, got).any()]
     assert hidden == []
     assert judged > 20
 

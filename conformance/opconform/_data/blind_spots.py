@@ -58,9 +58,9 @@ def hides_last_term(op: Operator, drawn: Drawn, position: int) -> bool:
     inputs = list(drawn.inputs)
     inputs[position] = x = np.array(inputs[position], order="C")
     flat = x.reshape(-1)
-    if flat[-1] == 0 and x.dtype != bool:
-        return True
-    flat[-1] = flat[-2]  # which suits a maximum as well as a sum
+    # The least change of those that drop it from a maximum, a sum and a product.
+    stand_ins = [flat[-2]] if drawn.call.outputs[0].dtype == "bool" else [flat[-2], 0, 1]
+    flat[-1] = min(stand_ins, key=lambda other: abs(float(other) - float(flat[-1])))
     without = Drawn(op, drawn.call, inputs).estimates
     outputs = zip(drawn.estimates, without, drawn.call.outputs, strict=True)
     return not any(rejected(e, round_to(w.value, spec.dtype)).any() for e, w, spec in outputs)

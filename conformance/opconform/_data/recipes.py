@@ -45,9 +45,9 @@ class Marks:
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         count, length = slices_shape(shape, self.axes)
         rows = rng.choice(self.background, (count, length))
-        chosen = rng.random(count) < 0.5
-        # By chance alone, the slices at both ends would seldom differ from their neighbours.
-        if count > 1 and rng.random() < 0.75:
+        chosen = rng.random(count) < (0.5 if count > 1 else 1)
+        # By chance alone, the ends of a line of results would seldom differ from their neighbours.
+        if sum(n > 1 for axis, n in enumerate(shape) if axis not in self.axes) == 1:
             chosen[[-2, 0]], chosen[[1, -1]] = (not chosen[-1]), chosen[-1]
         marked = np.flatnonzero(chosen)
         rows[marked, _places(count, length, rng)[marked]] = rng.choice(self.marks, marked.size)
@@ -75,7 +75,7 @@ def recipes(domain: Domain, axes: tuple[int, ...], *, predicate: bool) -> Iterat
     yield Peaks(domain, axes)
     yield Marks(domain, axes, (-1, 1), (-5, -3, -2, 2, 3, 5))
     yield Marks(domain, axes, (1,), (0,))
-    yield Marks(domain, axes, (0,), (-2, -1, 1, 2))
+    yield Marks(domain, axes, (0,), (-3, -2, 2, 3))
     yield Nonfinite(domain) if predicate else Range(*domain or _WIDE)
 
 

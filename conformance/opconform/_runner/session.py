@@ -68,7 +68,7 @@ def run(
         for result in map(roll.check, done):
             ledger.add(result)
             terminal.add(result)
-        fresh = map(keeper.take, map(expectations.judge, workers.run(suite.batches)))
+        fresh = map(keeper.take, map(expectations.judge, workers.run(suite.batches, last=True)))
         results: Iterator[Result] = itertools.chain(suite.settled, fresh)
         if settings.require_supported:
             results = (requiring_support(result, expectations.profile) for result in results)
