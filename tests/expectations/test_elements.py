@@ -109,7 +109,7 @@ ZERO, NAN = 'cause = "neg-zero"', 'cause = "nan-lost"'
         ('message = "*worst at [41]*"\nkind = "value"', lambda x, y: y.put(41, 0)),
         ("max_ulp = 50", a_little_off),
         ("max_abs = 1e-5", a_little_off),
-        ("max_bounds = 30", a_little_off),
+        ("max_ulp = 25\nmax_abs = 1.5e-6", a_little_off),
     ],
 )
 def test_a_second_defect_does_not_ride_along(run, size, entry, fault):
@@ -253,7 +253,6 @@ def test_a_draft_says_all_that_it_can_and_excuses_its_failure(run, load, faults,
         ('[[known]]\nmax_ulp = 1024\ndtype = ["float16", "float32"]', "float16"),
         ("[[known]]\nmax_abs = 1e-3", None),
         ('[[known]]\nmax_abs = 1\ndtype = "float32"', "float32"),
-        ('[[known]]\nmax_bounds = 1e8\ndtype = "float32"', "float32"),
         ("[[profile.approximate]]\nulp = 200", "bfloat16"),
         ('[[profile.approximate]]\nabsolute = 2\ndtype = "float16"', "float16"),
     ],

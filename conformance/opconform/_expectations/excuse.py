@@ -10,7 +10,7 @@ from opconform._diagnosis.causes import class_of_finding
 from opconform._expectations.patterns import Patterns
 from opconform._result import Finding
 from opref._dtypes import Array, dtype_name, is_float
-from opref._estimate import Estimate, margin
+from opref._estimate import Estimate
 
 DEATHS = ("crash", "timeout")
 # The findings that blame a backend. Nothing else can be expected.
@@ -27,24 +27,23 @@ _LAST_DIGIT = 1.0005
 
 @dataclass(frozen=True)
 class Budget:
-    """An error: so many ULPs, plus an absolute part, plus so many times the allowed error."""
+    """An error: so many ULPs, plus an absolute part."""
 
     ulp: float = 0.0
     absolute: float = 0.0
-    bounds: float = 0.0
 
     def __bool__(self) -> bool:
-        return bool(self.ulp or self.absolute or self.bounds)
+        return bool(self.ulp or self.absolute)
 
     def __str__(self) -> str:
-        units = ((self.ulp, " ULP"), (self.absolute, ""), (self.bounds, " times the allowed error"))
+        units = ((self.ulp, " ULP"), (self.absolute, ""))
         return " + ".join(f"{size:g}{unit}" for size, unit in units if size)
 
     def admits(self, estimate: Estimate, got: Array, where: Array) -> Array:
         """For each element that `where` picks. A wrong NaN or infinity is past every budget."""
         dtype = dtype_name(got.dtype)
         error, steps = errors(estimate, got, where)
-        allowed = self.absolute + self.ulp * steps + self.bounds * margin(estimate, dtype, where)
+        allowed = self.absolute + self.ulp * steps
         # Any error of a bool is the largest there is.
         measurable = is_float(dtype) or (dtype != "bool" and self.absolute > 0)
         return np.asarray(np.isfinite(error) & (error <= allowed * _LAST_DIGIT) & measurable)

@@ -9,7 +9,7 @@ import numpy as np
 
 from opconform._case import Case
 from opconform._checks.modes import ulp
-from opconform._expectations.excuse import Excuse
+from opconform._expectations.excuse import Budget, Excuse
 from opconform._expectations.lacks import Lack
 from opconform._expectations.scope import Scope
 from opconform._result import Finding, Result, Status, result_of
@@ -24,15 +24,13 @@ DECLARED = {"declared": "profile"}
 
 @dataclass(frozen=True)
 class Approximation:
-    """The error allowed on top of the derived bound: ULPs of the output, and an absolute part."""
+    """An error that is allowed on top of the derived bound."""
 
     scope: Scope
-    ulp: float
-    absolute: float
+    budget: Budget
 
     def __str__(self) -> str:
-        parts = [f"{n:g}{unit}" for n, unit in ((self.ulp, " ULP"), (self.absolute, "")) if n]
-        return f"{self.scope} approximate by {' + '.join(parts)}"
+        return f"{self.scope} approximate by {self.budget}"
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,7 @@ class Profile:
         if variant == "":
             chosen = (each.variant for each in self.choices if each.scope.covers(op.name, dtype))
             variant = next(chosen, None)
-        budgets = [each for each in self.approximations if each.scope.covers(op.name, dtype)]
+        budgets = [each.budget for each in self.approximations if each.scope.covers(op.name, dtype)]
 
         def evaluate(inputs: Sequence[Array | None]) -> list[Estimate]:
             pairs = zip(op.evaluate(call, inputs, variant), call.outputs, strict=True)
@@ -148,7 +146,7 @@ class Profile:
             ways += [{i: x} for i, x in zeroed.items()]
         return [[way.get(i, x) for i, x in enumerate(inputs)] for way in ways]
 
-    def _loosened(self, estimate: Estimate, dtype: str, budgets: list[Approximation]) -> Estimate:
+    def _loosened(self, estimate: Estimate, dtype: str, budgets: list[Budget]) -> Estimate:
         if not is_float(dtype) or estimate.test:
             return estimate
         compute = compute_type(dtype)
@@ -165,7 +163,7 @@ class Profile:
         return estimate
 
 
-def _approximated(estimate: Estimate, dtype: str, budget: Approximation) -> Estimate:
+def _approximated(estimate: Estimate, dtype: str, budget: Budget) -> Estimate:
     value = estimate.value.astype(np.float64)
     steps = budget.ulp * ulp(value, dtype)
     # At zero the steps count as underflow, since an error would also excuse the wrong sign.

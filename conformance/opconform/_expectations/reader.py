@@ -22,7 +22,7 @@ from opref._dtypes import DTYPES, FLOATS, is_float
 FORMAT = 1
 _KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in DEATHS], **{k: [k] for k in DEATHS}}
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
-_BUDGETS = ("max_ulp", "max_abs", "max_bounds")
+_BUDGETS = ("max_ulp", "max_abs")
 _LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
 _NARROWING = ("cases", "dtype", "kind", "status", "cause", *_BUDGETS, "message")
 
@@ -145,7 +145,7 @@ class Reader:
             scope = self._own_scope(entry, scopes)
             budget = Budget(entry["ulp"].number(), entry["absolute"].number())
             self._weigh(entry, ("ulp", "absolute"), scope, budget)
-            yield Approximation(scope, budget.ulp, budget.absolute)
+            yield Approximation(scope, budget)
 
     def _weigh(self, entry: Node, keys: Sequence[str], scope: Scope, budget: Budget) -> None:
         declared = (self._operators[name] for name in scope.ops if name in self._operators)
