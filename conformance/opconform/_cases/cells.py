@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from opconform._cases import limits
+from opconform._cases import limits, misreadings
 from opconform._cases.row import Problem, shown
 
 _NAMES = {
@@ -24,19 +24,32 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
     ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
     ast.Pow: operator.pow, ast.LShift: operator.lshift, ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_, ast.BitXor: operator.xor,
+    ast.BitAnd: operator.and_,
 }  # fmt: skip
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013", "''\"\"--", "\u200b\ufeff")
-_TOKENS = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[][(){}|]""", re.DOTALL)
+_TOKENS = re.compile(misreadings.QUOTED + r"|[][(){}|]", re.DOTALL)
+# Input methods type full-width brackets and bars, and word processors other bars.
+_MARKS = str.maketrans("\uff08\uff3b\uff5b\uff09\uff3d\uff5d\uff5c\u2502\u2223\xa6", "([{)]}||||")
 _RISKS_A_WARNING = re.compile(r"\\|\d[a-df-zA-Z]|\del")
 _TOO_DEEP = f"the cell nests more than {limits.DEPTH} deep"
 _TOO_BIG = f"an integer exceeds {limits.INTEGER_BITS} bits"
 
 
+def plain(text: str) -> str:
+    """Without the curly quotes and full-width signs of word processors and input methods."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+
+
+def has_bar(text: str) -> bool:
+    return "|" in (text if text.isascii() else text.translate(_MARKS))
+
+
 def alternatives(text: str) -> list[str]:
     """Split a cell at each `|` that is outside quotes and brackets."""
     parts, depth, start = [], 0, 0
-    for token in _TOKENS.finditer(text):
+    for token in _TOKENS.finditer(text.translate(_MARKS)):
         mark = token[0]
         depth += (mark in "([{") - (mark in ")]}")
         if mark == "|" and depth <= 0:
@@ -46,16 +59,24 @@ def alternatives(text: str) -> list[str]:
 
 
 def evaluate(
-    text: str, word: Callable[[str], bool] = lambda _: False, *, signed_zero: bool = False
+    text: str,
+    word: Callable[[str], bool] = lambda _: False,
+    *,
+    signed_zero: bool = False,
+    check: Callable[[str], None] = lambda _: None,
 ) -> Any:
     """The value of a cell, with every list as a tuple; None if it is empty.
 
-    A bare name that `word` accepts is a string. With `signed_zero`, -0 is the float.
+    A bare name that `word` accepts is a string. With `signed_zero`, -0 is the float. `check` is
+    the column's own from `misreadings`.
     """
     if len(text) > limits.CELL_CHARS:
         raise Problem(f"the cell is longer than {limits.CELL_CHARS:,} characters")
     if not text:
         return None
+    bare = misreadings.unquoted(plain(text))
+    check(bare)
+    misreadings.check_expression(bare)
     try:
         return _Evaluator(word, signed_zero).value(_parse(text), 0)
     except (TypeError, ValueError, ArithmeticError) as error:
@@ -67,10 +88,9 @@ def _parse(text: str) -> ast.expr:
     try:
         return _tree(text)
     except SyntaxError as error:
-        # Word processors and input methods swap in curly quotes and full-width punctuation.
-        plain = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).replace("\n", " ")
-        if plain != text and len(plain) <= limits.CELL_CHARS:
-            return _parse(plain.strip())
+        mended = plain(text).replace("\n", " ")
+        if mended != text and len(mended) <= limits.CELL_CHARS:
+            return _parse(mended.strip())
         raise Problem(_explain(text, error.msg)) from None
 
 
@@ -155,6 +175,8 @@ class _Evaluator:
     def binary(self, op: ast.operator, left: Any, right: Any) -> Any:
         if isinstance(op, ast.BitOr):
             raise Problem("| separates whole cells' alternatives, and cannot stand in brackets")
+        if isinstance(op, ast.BitXor):
+            raise Problem("^ is no power here; write 2**10")
         if type(op) not in _OPERATORS or (isinstance(op, ast.Mod) and isinstance(left, str)):
             raise Problem("the cell uses an operator that is not allowed")
         if isinstance(left, int) and isinstance(right, int):

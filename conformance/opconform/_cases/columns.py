@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from opconform._cases.row import Problem, shown
+from opconform._cases.row import Problem, Unusable, shown
 from opconform._errors import nearest
 
 ATTRIBUTES = (
@@ -87,6 +87,9 @@ def read_header(cells: Sequence[str]) -> Header:
     header.spelled = {name: written[name] for name in READ if name in written}
     header.read = {name: found[spelling] for name, spelling in header.spelled.items()}
     for position, name in enumerate(names):
+        if isinstance(cell := cells[position], Unusable) and cell.startswith("="):
+            header.slips.append((position, Problem(cell.cause, shown(cell).strip("'"))))
+            continue
         if name in found or _HARMLESS.fullmatch(name) or header.saved:
             continue
         meant = nearest(name, READ, 0.8) if len(header.unknown) < 100 else None

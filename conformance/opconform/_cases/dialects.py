@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from opconform._aclnn_apis import APIS, NAMED_APIS, Api
 from opconform._case import Case, Plugin
-from opconform._cases import aclnn, e2e, kernel
+from opconform._cases import aclnn, e2e, kernel, misreadings
+from opconform._cases.cells import plain
 from opconform._cases.outline import Dialect, Outline, outline, spelled_as
 from opconform._cases.recent import Recent
 from opconform._cases.row import Problem, Row, shown
@@ -36,6 +37,7 @@ class Dialects:
 
     def read(self, row: Row) -> Case:
         self._check_selected(row)
+        row.check_usable(row.cells)
         dialect, column = _dialect(row)
         name = row.cells.get(column, "None")
         if name == "None":
@@ -46,6 +48,7 @@ class Dialects:
             return aclnn.read(row, self.apis[name], self.operators)
         if dialect == "e2e" and name in e2e.FUNCTIONS:
             return e2e.read(row, name, self.operators)
+        row.parse(column, misreadings.check_not_replaced)
         warnings = list(row.warnings)
         parsed = outline(row, dialect, name)  # a row that cannot be read is invalid first
         row.warnings = warnings
@@ -74,10 +77,12 @@ class Dialects:
         return spelled_as(name, self.operators) or name[:200]
 
     def _check_selected(self, row: Row) -> None:
+        row.check_usable(["is_enabled"])
         if "is_enabled" in row.cells and not row.parse("is_enabled", _enabled):
             raise Problem("the row is disabled", "is_enabled", Status.SKIPPED)
-        if self.soc and (series := row.cells.get("soc_series", "None")) != "None":
-            chips = re.findall(r"""[^\s,;()\[\]'"]+""", series)
+        if self.soc and row.cells.get("soc_series", "None") != "None":
+            row.check_usable(["soc_series"])
+            chips = row.parse("soc_series", _chips)
             listed = [chip for chip in chips if not chip.startswith("-")]
             if f"-{self.soc}" in chips or (listed and self.soc not in listed):
                 raise Problem(f"the row is not for {self.soc}", "soc_series", Status.SKIPPED)
@@ -90,6 +95,11 @@ def _dialect(row: Row) -> tuple[Dialect, str]:
     return "aclnn" if api.lower().startswith("aclnn") else "e2e", "api_name"
 
 
+def _chips(text: str) -> list[str]:
+    misreadings.check_not_replaced(text)
+    return re.findall(r"""[^\s,;\u3001()\[\]'"]+""", plain(text))
+
+
 def _enabled(text: str) -> bool:
     word = text.lower()
     if word in _TRUE or word in _FALSE or word == "none":
@@ -97,4 +107,5 @@ def _enabled(text: str) -> bool:
     try:
         return float(word.replace(",", ".")) != 0
     except ValueError:
+        misreadings.check_not_replaced(text)
         raise Problem(f"expected true, false or a number, not {shown(text)}") from None

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from opconform._cases import dtypes, limits
+from opconform._cases import dtypes, limits, misreadings
 from opconform._cases.cells import evaluate
 from opconform._cases.row import Problem, Row, shown
 from opconform._sources import Range
@@ -71,7 +71,8 @@ def _shape(value: Any) -> Shape:
     if len(shape) > 64:
         raise Problem(f"a shape has {len(shape):,} dimensions")
     if shape and min(shape) < 0:
-        raise Problem(f"the shape {shown(shape)} has a negative size")
+        advice = f"; a spreadsheet makes that of ({-shape[0]})" if type(value) is int else ""
+        raise Problem(f"the shape {shown(shape)} has a negative size{advice}")
     return shape
 
 
@@ -114,7 +115,7 @@ def shapes(text: str) -> Entries:
         return tuple([tuple(map(int, group.split())) for group in groups])
     if _CROSSED.fullmatch(text):
         return (_shape(tuple(map(int, re.findall("[0-9]+", text)))),)
-    return _entries(_lone(evaluate(text)), _shape, flat=True)
+    return _entries(_lone(evaluate(text, check=misreadings.check_shapes)), _shape, flat=True)
 
 
 @_cached
@@ -147,14 +148,15 @@ def paths(text: str) -> Entries:
 
 @_cached
 def ranges(text: str) -> Entries:
-    value = evaluate(text, signed_zero=True)
+    value = evaluate(text, signed_zero=True, check=misreadings.check_ranges)
     one = isinstance(value, tuple) and not _nested(value)
     return _entries((value,) if one else value, _range, flat=True)
 
 
 @_cached
 def tolerance_pairs(text: str) -> Entries:
-    return _entries(_lone(evaluate(text)), _pair, flat=True)
+    value = evaluate(text, check=misreadings.check_tolerance_pairs)
+    return _entries(_lone(value), _pair, flat=True)
 
 
 @_cached

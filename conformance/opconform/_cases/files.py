@@ -2,20 +2,18 @@
 
 import io
 import os
-import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from opconform._cases import limits
-from opconform._cases.columns import is_header
 from opconform._cases.delimited import Record, records
 from opconform._cases.row import Problem, shown
 
 _TEXT = (".csv", ".tsv", ".txt")
 SUFFIXES = (*_TEXT, ".xlsx", ".xlsm", ".zip", ".xls", ".ods")
-_SHEET_ROWS = 1 << 20  # the most that the format allows
+_WORKBOOK = "xl/workbook.xml"
 
 
 class NotACaseFile(Problem):
@@ -76,7 +74,8 @@ def _archive(stream: IO[bytes]) -> Iterator[Table]:
             raise Problem(f"the file unpacks to more than {limits.FILE_BYTES >> 20} MiB")
         names = sorted(archive.namelist())
         if "[Content_Types].xml" in names:
-            yield from _workbook(stream)
+            description = archive.read(_WORKBOOK) if _WORKBOOK in names else b""
+            yield from _workbook(stream, description)
             return
         if "content.xml" in names:
             raise NotACaseFile("an .ods workbook cannot be read; save it as .xlsx")
@@ -86,30 +85,8 @@ def _archive(stream: IO[bytes]) -> Iterator[Table]:
                     yield Table(_guarded(records(member)), f"member {shown(name)}")
 
 
-def _workbook(stream: IO[bytes]) -> Iterator[Table]:
-    import openpyxl
+def _workbook(stream: IO[bytes], description: bytes) -> Iterator[Table]:
+    from opconform._cases.workbook import sheets  # openpyxl is slow to import
 
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it drops
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-    try:
-        for sheet in book.worksheets:
-            part = f"sheet {shown(sheet.title)}" if len(book.worksheets) > 1 else ""
-            yield Table(_guarded(_sheet(sheet)), part)
-    finally:
-        book.close()
-
-
-def _sheet(sheet: Any) -> Iterator[Record]:
-    sheet.reset_dimensions()  # some writers state them wrongly
-    titles, started = 0, False
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if number > _SHEET_ROWS:
-            raise Problem(f"the sheet has more than {_SHEET_ROWS:,} rows")
-        cells = ["" if value is None else str(value).strip() for value in values]
-        if not any(cells):
-            continue
-        started = started or is_header(cells)
-        if started:
-            yield Record(number, cells)
-        elif (titles := titles + 1) > limits.TITLE_ROWS:
-            return
+    for name, sheet in sheets(stream, description):
+        yield Table(_guarded(sheet), name)

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from opconform._cases import dtypes, entries, limits
-from opconform._cases.cells import alternatives
-from opconform._cases.row import Problem
+from opconform._cases.cells import alternatives, has_bar
+from opconform._cases.row import Problem, Unusable
 
 # These label every case of a matrix row, so that giving one a second alternative changes no id.
 _SHAPES = ("input_shapes", "tensor_view_shapes")
@@ -22,7 +22,8 @@ def choices(cells: Mapping[str, str]) -> dict[str, list[str]]:
     """The alternatives of each cell that has several."""
     found, count = {}, 1
     for column, text in cells.items():
-        if "|" in text and column != "testcase_name" and len(split := alternatives(text)) > 1:
+        splits = has_bar(text) and column != "testcase_name" and not isinstance(text, Unusable)
+        if splits and len(split := alternatives(text)) > 1:
             if not all(split):
                 raise Problem("an alternative is empty; write None for the default", column)
             found[column] = split

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from opconform._case import Case
 from opconform._cases import files, limits, matrix
+from opconform._cases.cells import alternatives
 from opconform._cases.columns import Header, read_header
 from opconform._cases.delimited import Record
 from opconform._cases.dialects import Dialects, Fallback
 from opconform._cases.files import NotACaseFile
-from opconform._cases.row import Problem, Row, shown
+from opconform._cases.row import Problem, Row, Unusable, shown
 from opconform._result import Finding, Result, Status
 from opref import Operator
 
@@ -71,8 +72,11 @@ class _Source:
     def cells(self, record: Record) -> dict[str, str]:
         texts, width = record.cells, len(record.cells)
         cells = {name: texts[i] for name, i in self.header.read.items() if i < width and texts[i]}
-        if _DECIMAL_COMMA.fullmatch(atol := cells.get("absolute_precision", "")):
-            cells["absolute_precision"] = atol.replace(",", ".")
+        atol = cells.get("absolute_precision", "")
+        if "," in atol and not isinstance(atol, Unusable):
+            parts = [_with_decimal_point(part) for part in alternatives(atol)]
+            if parts != alternatives(atol):
+                cells["absolute_precision"] = "|".join(parts)
         return cells
 
 
@@ -125,7 +129,7 @@ class _Reader:
         unnamed = f"{source.path.stem}:{record.line}"
         automatic = "testcase_name" not in source.header.read
         name = f"auto_testcase_name_{number}" if automatic else cells.get("testcase_name", unnamed)
-        name = name if name.isprintable() else _CONTROLS.sub("_", name)
+        name = str(name) if name.isprintable() else _CONTROLS.sub("_", name)
         fault, varied = None, {}
         try:
             _check(source.header, record, cells)
@@ -160,6 +164,10 @@ class _Reader:
         finding = _finding(place, problem.column, problem, "")
         case_id = self.ids.claim(place, {}) or place
         return Result(case_id, "", Status.INVALID, str(path), line, (finding,))
+
+
+def _with_decimal_point(text: str) -> str:
+    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
 
 
 def _check(header: Header, record: Record, cells: Mapping[str, str]) -> None:

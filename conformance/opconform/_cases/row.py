@@ -1,8 +1,8 @@
 """One row as text, and the ways in which it can fail to become a case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from opconform._result import Status
 
@@ -15,6 +15,17 @@ class Problem(Exception):
     def __init__(self, cause: str, column: str = "", status: Status = Status.INVALID) -> None:
         super().__init__(cause)
         self.cause, self.column, self.status = cause, column, status
+
+
+class Unusable(str):
+    """A workbook's cell that does not hold what its author meant. Reading it is a `Problem`."""
+
+    cause: str
+
+    def __new__(cls, text: str, cause: str) -> Self:
+        cell = super().__new__(cls, text)
+        cell.cause = cause
+        return cell
 
 
 @dataclass(slots=True)
@@ -37,6 +48,11 @@ class Row:
             return parser(self.cells.get(column, ""))
         except Problem as problem:
             raise Problem(problem.cause, column, problem.status) from None
+
+    def check_usable(self, columns: Iterable[str]) -> None:
+        for column in columns:
+            if isinstance(cell := self.cells.get(column), Unusable):
+                raise Problem(cell.cause, column)
 
     def warn(self, column: str, cause: str) -> None:
         self.warnings.append(f"column {self.spelled.get(column, column)}: {cause}")
