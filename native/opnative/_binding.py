@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from opnative._info import Array
 from opnative._schema import OpDescription
+
+if TYPE_CHECKING:
+    from opnative._library import Library
 
 
 class Shaped:
@@ -58,6 +61,10 @@ class Binding(ABC):
     """One operator of one library."""
 
     op: OpDescription
+    owner: Library  # set by the library, when it makes the binding
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.owner._binding, (self.op.name,)
 
     @abstractmethod
     def call(

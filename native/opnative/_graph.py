@@ -50,6 +50,15 @@ class Node:
         self.shape: tuple[int, ...] | None = None
         self.dtype: np.dtype[Any] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A node gets a new serial when it is loaded.
+
+        pickle recurses into inputs that it has not met. So whatever holds nodes lists them in
+        creation order first, which also keeps their serials in order.
+        """
+        declared = {"shape": self.shape, "dtype": self.dtype}
+        return Node, (self.name, self.step, self.inputs, self.attrs), (None, declared)
+
     @property
     def entries(self) -> list[Entry]:
         return [(self, i) for i in range(len(self.step.outputs) if self.step else 1)]
@@ -120,6 +129,9 @@ class Program:
         self._dead: dict[Node, list[Entry]] = {node: [] for node in nodes}
         for entry in last_use.keys() - set(outputs):
             self._dead[last_use[entry]].append(entry)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"nodes": self.nodes} | vars(self)  # the nodes first: see Node.__reduce__
 
     def run(self, sources: Sequence[Array], reference: bool) -> list[Array]:
         return self._visit(sources, lambda step, inputs: step.run(inputs, reference))

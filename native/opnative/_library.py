@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 from opnative._abi import NativeLibrary, bundled_path, open_shared
 from opnative._binding import Binding
@@ -51,6 +51,7 @@ class Library:
 
     def __init__(self, path: str | os.PathLike[str], package: str) -> None:
         self.path = Path(path)
+        self._origin = self.path.absolute(), package
         self.abi: Literal["opconform", "mxnet"]
         self._bind: Callable[[str, str, str], Binding]
         if hasattr(open_shared(path), "MXListAllOpNames"):
@@ -73,9 +74,15 @@ class Library:
     def __repr__(self) -> str:
         return f"<Library {self.path}: {len(self.operators)} operators>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The bundled library need not lie at the same path where the pickle is loaded.
+        return (bundled, ()) if self is _packages.get("opnative") else (_reloaded, self._origin)
+
     def _binding(self, name: str) -> Binding:
         if name not in self._bindings:
-            self._bindings.setdefault(name, self._bind(name, *self._places[name]))
+            binding = self._bind(name, *self._places[name])
+            binding.owner = self
+            self._bindings.setdefault(name, binding)
         return self._bindings[name]
 
     def _register(self, package: ModuleType) -> None:
@@ -94,6 +101,12 @@ def bundled() -> Library:
             _packages["opnative"] = Library(bundled_path(), "opnative")
             _packages["opnative"]._register(sys.modules["opnative"])
     return _packages["opnative"]
+
+
+def _reloaded(path: Path, package: str) -> Library:
+    """For pickle. It takes no name in `sys.modules` that the program has not given away itself."""
+    known = _packages.get(package)
+    return known if known and known._origin == (path, package) else Library(path, package)
 
 
 def load(path: str | os.PathLike[str] | None = None, *, package: str | None = None) -> Library:

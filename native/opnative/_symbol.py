@@ -10,7 +10,7 @@ import numpy as np
 
 from opnative._errors import InputError
 from opnative._evaluate import Graph
-from opnative._graph import Entry, Node, entry_name, substitute, walk
+from opnative._graph import Entry, Node, entry_name, in_creation_order, substitute, walk
 from opnative._info import Array
 from opnative._scopes import HIDDEN_KEYS
 
@@ -150,8 +150,15 @@ class Symbol:
     def __bool__(self) -> bool:
         raise TypeError("a Symbol has no value yet: branch on it with sym.contrib.cond")
 
+    def __copy__(self) -> Self:
+        return self
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        nodes = in_creation_order(walk(self._entries))  # first: see Node.__reduce__
+        return _unpickled, (nodes, type(self), self._entries, self._library)
 
     def __neg__(self) -> Symbol:
         return self.__mul__(-1)
@@ -175,6 +182,12 @@ class NumpySymbol(Symbol):
     """A symbol for the operators of the numpy namespaces, which take no other."""
 
     __module__ = "opnative"
+
+
+def _unpickled(
+    nodes: Sequence[Node], kind: type[Symbol], entries: Sequence[Entry], library: Library
+) -> Symbol:
+    return kind(entries, library)
 
 
 def single_entry(value: object, what: str) -> Entry:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -88,6 +88,17 @@ class Operator:
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from opref._pickling import reduced  # it imports this module
+
+        return reduced(self)
+
+    def __copy__(self) -> Self:
+        return self  # it never changes, and it equals only itself
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     @property
     def summary(self) -> str:
