@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import nox
@@ -14,6 +15,8 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 NATIVE = "build/native"
+OLDEST_PYTHON = PROJECT["project"]["requires-python"].removeprefix(">=")
+NEWEST_PYTHON = "3.15"
 # Which elements a peer gets wrong depends on where its vectors and its threads' shares end.
 PEER_SETTINGS = {
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -24,10 +27,19 @@ PEER_SETTINGS = {
 }
 
 
-def install(session: nox.Session, *groups: str, extras: str = "", native: bool = True) -> None:
-    """The project, editable, with dependency groups. All sessions share one native build."""
+def install(
+    session: nox.Session,
+    *groups: str,
+    extras: str = "",
+    native: bool = True,
+    also: Sequence[str] = (),
+) -> None:
+    """The project, editable, with dependency groups. All sessions share one native build.
+
+    `also` is more for pip, resolved together with the groups.
+    """
     tools = [*PROJECT["build-system"]["requires"], "cmake", "ninja"]
-    session.install(*tools, *nox.project.dependency_groups(PROJECT, *groups))
+    session.install(*tools, *nox.project.dependency_groups(PROJECT, *groups), *also)
     project = f".[{extras}]" if extras else "."
     session.install("--no-build-isolation", "--config-settings=wheel.cmake=false", "-e", project)
     if native:
@@ -81,6 +93,30 @@ def tests(session: nox.Session) -> None:
     install(session, "tests", extras="docs")
     if not session.posargs:
         native_tests(session, NATIVE)
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+def requirements(*extras: str) -> list[str]:
+    """What pyproject.toml declares for building and running the project."""
+    project = PROJECT["project"]
+    optional = [text for extra in extras for text in project["optional-dependencies"][extra]]
+    return [*PROJECT["build-system"]["requires"], *project["dependencies"], *optional]
+
+
+@nox.session(python=OLDEST_PYTHON)
+def oldest(session: nox.Session) -> None:
+    """The Python tests on each dependency's declared minimum. Arguments go to pytest."""
+    declared = requirements("dask", "docs")
+    if unbounded := [text for text in declared if ">=" not in text]:
+        session.error(f"pyproject.toml declares no minimum for {', '.join(unbounded)}")
+    install(session, "tests", also=[text.replace(">=", "==") for text in declared])
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session(python=NEWEST_PYTHON)
+def newest(session: nox.Session) -> None:
+    """The Python tests on the newest Python and dependencies. Arguments go to pytest."""
+    install(session, "tests", also=["--upgrade", *requirements("dask", "docs")])
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 

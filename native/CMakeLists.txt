@@ -1,5 +1,17 @@
 cmake_minimum_required(VERSION 3.18)
-project(opconform LANGUAGES CXX)
+project(opconform LANGUAGES NONE)
+
+# pip still installs the harness where there is no compiler. An error in compiling stops it.
+if(SKBUILD)
+  include(CheckLanguage)
+  check_language(CXX)
+  if(NOT CMAKE_CXX_COMPILER)
+    unset(CMAKE_CXX_COMPILER CACHE) # or the next install would not look again
+    message(WARNING "No C++ compiler works here, so the bundled kernels are left out.")
+    return()
+  endif()
+endif()
+enable_language(CXX)
 
 option(OPCONFORM_TESTS "Build the C++ unit tests" OFF)
 option(OPCONFORM_WERROR "Treat warnings as errors" OFF)
@@ -102,12 +114,6 @@ endif()
 
 install(TARGETS opconform LIBRARY DESTINATION opnative/lib)
 install(FILES include/opconform.h DESTINATION opnative/include)
-if(SKBUILD_STATE STREQUAL "wheel") # a checkout uses these folders where they lie
-  foreach(folder csv_cases golden/frozen examples/own_operator)
-    install(DIRECTORY "../${folder}/" DESTINATION "opconform/data/${folder}"
-            PATTERN __pycache__ EXCLUDE)
-  endforeach()
-endif()
 add_subdirectory(src/aclnn)
 
 if(OPCONFORM_TESTS)

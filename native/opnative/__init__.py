@@ -6,7 +6,7 @@ the same two namespaces for any other library.
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from opnative._abi import installed_path as _installed_path
+from opnative._abi import include_path as _include_path
 from opnative._docstrings import NDArrayDoc, SymbolDoc
 from opnative._errors import LoadError, NativeError
 from opnative._library import Library, load
@@ -38,7 +38,7 @@ __all__ = [
 
 def get_include() -> str:
     """The folder that holds ``opconform.h``, for a compiler's ``-I``."""
-    return str(_installed_path("include/opconform.h").parent)
+    return str(_include_path())
 
 
 if _TYPE_CHECKING:

@@ -20,11 +20,21 @@ from opnative._info import Array, OpInfo, TensorSpec
 
 
 def installed_path(relative: str) -> Path:
-    """A file that the build installs. An editable install keeps it apart from the sources."""
+    """A file that is compiled. An editable install keeps it apart from the sources."""
     for folder in opnative.__path__:
         if (path := Path(folder, relative)).exists():
             return path
-    raise LoadError(f"opnative/{relative} is missing: build it with `pip install .`")
+    raise LoadError(
+        "the bundled kernels are not installed. To get them, run `pip install .` in opconform's "
+        "checkout with a C++17 compiler on the PATH, which takes a few minutes"
+    )
+
+
+def include_path() -> Path:
+    """The header needs no build: a wheel carries it, and a checkout has it beside the package."""
+    package = Path(__file__).resolve().parent
+    in_checkout = package.parent / "include"
+    return in_checkout if (in_checkout / "opconform.h").is_file() else package / "include"
 
 
 def bundled_path() -> Path:
