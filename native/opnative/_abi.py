@@ -15,7 +15,7 @@ import numpy as np
 import opnative
 from opnative import _cstructs as c
 from opnative import _marshal
-from opnative._errors import ERR_INTERNAL, LoadError, NativeError
+from opnative._errors import ERR_INTERNAL, LoadError, NativeError, NotInstalledError
 from opnative._info import Array, OpInfo, TensorSpec
 
 
@@ -24,7 +24,7 @@ def installed_path(relative: str) -> Path:
     for folder in opnative.__path__:
         if (path := Path(folder, relative)).exists():
             return path
-    raise LoadError(
+    raise NotInstalledError(
         "the bundled kernels are not installed. To get them, run `pip install .` in opconform's "
         "checkout with a C++17 compiler on the PATH, which takes a few minutes"
     )

@@ -36,6 +36,10 @@ class LoadError(OSError):
     __module__ = "opnative"
 
 
+class NotInstalledError(LoadError):
+    """The package was installed without compiling its own library."""
+
+
 # MXNet asserts in these two situations, and code written for it catches AssertionError.
 class InputError(TypeError, AssertionError):
     """Something other than a tensor was given where one is needed."""
