@@ -103,14 +103,26 @@ def requirements(*extras: str) -> list[str]:
     return [*PROJECT["build-system"]["requires"], *project["dependencies"], *optional]
 
 
+def minimums(*extras: str) -> list[str]:
+    declared = requirements(*extras)
+    if unbounded := [text for text in declared if ">=" not in text]:
+        raise ValueError(f"pyproject.toml declares no minimum for {', '.join(unbounded)}")
+    return [text.replace(">=", "==") for text in declared]
+
+
 @nox.session(python=OLDEST_PYTHON)
 def oldest(session: nox.Session) -> None:
     """The Python tests on each dependency's declared minimum. Arguments go to pytest."""
-    declared = requirements("dask", "docs")
-    if unbounded := [text for text in declared if ">=" not in text]:
-        session.error(f"pyproject.toml declares no minimum for {', '.join(unbounded)}")
-    install(session, "tests", also=[text.replace(">=", "==") for text in declared])
+    install(session, "tests", also=minimums("dask", "docs"))
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session(python=OLDEST_PYTHON)
+def oldest_torch(session: nox.Session) -> None:
+    """What uses PyTorch, on its declared minimum, which is a download of several GB."""
+    install(session, "programs", also=minimums("torch"))
+    files = [f"tests/peers/test_{name}.py" for name in ("backends", "pt_files", "ttk_aclnn_golden")]
+    session.run("pytest", "-q", "-m", "peers", "-k", "not mxnet", *files, *session.posargs)
 
 
 @nox.session(python=NEWEST_PYTHON)
