@@ -109,10 +109,9 @@ class Conditions:
     """What a probe asks for beyond the usual checked runs.
 
     Attributes:
-        runs: How many times the call is made, under each poison in turn. All must give the same
-            bytes.
+        runs: The fewest times that the call is made. All must give the same bytes.
         earlier: A call to make first, in the same process. Its results do not count.
-        reused: The call is first made with other values, at the same addresses.
+        reused: The call is first made with other values and another seed, at the same addresses.
         twin: This call on a shape that no earlier call had, which tells a stale plan from a bug.
         refusal: The call is invalid: the status that it must get, and why.
         unbiased: Narrow outputs may not lean toward zero or away from it.
@@ -120,7 +119,7 @@ class Conditions:
             call it with an unusual one.
     """
 
-    runs: int = 3
+    runs: int = 2
     earlier: "Case | None" = None
     reused: bool = False
     twin: "Case | None" = None

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opconform import _float_modes
-from opconform._backends.base import Ability, Backend, Rejected, Unsupported
+from opconform._backends.base import Ability, Backend, ManyKernels, Rejected, Unsupported
 from opconform._case import Case, Memory
 from opconform._checks import memory
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
 from opconform._checks.chunks import is_chunked, wrong_chunks
-from opconform._checks.runs import compare_runs
+from opconform._checks.runs import compare_runs, same_draws
 from opconform._checks.values import excusing, wrong_values
 from opconform._data import Drawn, choose, expect, rng_for, unprepared
 from opconform._data.steering import specified_twin
@@ -57,7 +57,23 @@ class Inapplicable(Unsupported):
 
 
 def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
-    """Raises `Unsupported` if the backend cannot make the call."""
+    """Of the first kernel that fails, if any. Raises `Unsupported` if none can make the call."""
+    passed, declined = None, None
+    for name in backend.each_kernel(op) if isinstance(backend, ManyKernels) else ():
+        try:
+            passed = _one_kernel(case, op, backend, settings)
+        except Unsupported as reason:
+            declined = reason
+            continue
+        if passed.findings:
+            which = Finding("warning", f"of the kernels for {op.name}, this is {name}")
+            return replace(passed, findings=[*passed.findings, which])
+    if declined and not passed:
+        raise declined
+    return passed or _one_kernel(case, op, backend, settings)
+
+
+def _one_kernel(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
     if Ability.HOST_MEMORY not in backend.abilities and any(
         tensor.memory is not Memory.GUARDED for tensor in case.tensors
     ):
@@ -83,7 +99,7 @@ def _beside_unspecified(
     """
     if case.outputs[0].size > _MOST_FOR_A_TWIN or not any_unspecified(drawn):
         return evidence
-    void = all_unspecified(case, drawn)
+    void = all_unspecified(case, drawn.estimates)
     # A probe about particular values must not pass on others.
     twin = None if void and case.steered else specified_twin(case, drawn, settings.seed)
     if twin is None:
@@ -95,12 +111,15 @@ def _beside_unspecified(
 
 def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) -> Evidence:
     conditions, op, call, inputs = case.conditions, drawn.op, drawn.call, drawn.inputs
-    trial = Trial(case, op, call.attrs, inputs)
+    trial, before = Trial(case, op, call.attrs, inputs), None
     if conditions.reused:
-        trial.load(choose(case, op, settings.seed + 1).inputs)
-        _runs(trial, backend, 1)
-        trial.load(inputs)
-    runs = _runs(trial, backend, conditions.runs)
+        other = choose(case, op, settings.seed + 1)
+        trial.load(other.call.attrs, other.inputs)
+        (before,) = _runs(trial, backend, 1)
+        trial.load(call.attrs, inputs)
+    # Two poisons show whatever goes straight into a result, and a row may be large and slow.
+    direct = op.elementwise and not (case.aliases or case.steered)
+    runs = _runs(trial, backend, max(conditions.runs, 2 if direct else len(POISONS)))
     findings = memory.distinct(finding for run in runs for finding in run.findings)
     if any(run.refusal for run in runs):
         findings += _refusal_of_valid_call(runs)
@@ -115,9 +134,11 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         return Evidence(findings, outputs=outputs, accuracy=accuracy)
     own = case.goldens or op.random
     estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
-    void = not op.random and all_unspecified(case, drawn)
+    void = not op.random and all_unspecified(case, drawn.estimates)
     estimates = excusing(estimates, unwritten)
     findings += wrong_values(op, inputs, estimates, outputs, settings.compare, case.tolerances)
+    if before and not findings:
+        findings += same_draws(trial, estimates, before, runs[0])
     admitted = not findings and settings.compare == "bound" and not case.plugin
     accuracy.add(op, inputs, estimates, outputs, admitted=admitted)
     if conditions.unbiased and settings.compare == "bound":

@@ -33,9 +33,12 @@ def import_file(path: Path, *, by_own_name: bool = False) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
     module = sys.modules[key] = sys.modules[name] = importlib.util.module_from_spec(spec)
-    pid = os.getpid()
+    pid, writes_none = os.getpid(), sys.dont_write_bytecode
+    # Cached bytecode passes for current after an edit of the same size within the same second,
+    # and the kernel of before would be judged. So this file uses none, and its imports leave none.
+    sys.dont_write_bytecode = True
     try:
-        loader.exec_module(module)
+        exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
     except KeyboardInterrupt:
         raise
     except BaseException as error:
@@ -43,6 +46,7 @@ def import_file(path: Path, *, by_own_name: bool = False) -> ModuleType:
             sys.modules.pop(alias, None)
         raise UserCodeError(located(error, path)) from None
     finally:
+        sys.dont_write_bytecode = writes_none
         if os.getpid() != pid:  # the file forked, and this copy must not carry on with the run
             os._exit(0)
     return module

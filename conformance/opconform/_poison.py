@@ -4,7 +4,7 @@ import functools
 
 from opref._dtypes import DTYPES, FLOAT8S
 
-# A poison is named by the leading byte of each element, and a call is made under each in turn.
+# A poison is named by the leading byte of each element, and a call is made under them in turn.
 # In every float type the first is NaN, the second large and the third large and negative. So no
 # expected value equals all three, and a maximum or minimum that drops NaN still meets one.
 NAN, HIGH, LOW = POISONS = (0xFF, 0x5A, 0xDA)

@@ -31,7 +31,7 @@ class Trial:
     def __init__(
         self, case: Case, op: Operator, attrs: Attrs, values: Sequence[Array | None]
     ) -> None:
-        self._case, self._op, self._attrs = case, op, attrs
+        self._case, self._op = case, op
         labels = [label for _, label in expand(op.inputs, len(case.inputs))]
         self._inputs = [
             Buffer(tensor, f"input {labels[i]}", i) if tensor else None
@@ -43,10 +43,11 @@ class Trial:
             buffer = shared or Buffer(case.outputs[position], "", len(labels) + position)
             buffer.label = f"output {label}"
             self.outputs.append(buffer)
-        self.load(values)
+        self.load(attrs, values)
 
-    def load(self, values: Sequence[Array | None]) -> None:
+    def load(self, attrs: Attrs, values: Sequence[Array | None]) -> None:
         """Give later runs these inputs, at the same addresses."""
+        self._attrs = attrs
         given = {buffer: x for buffer, x in zip(self._inputs, values, strict=True) if buffer}
         self._contents = given | {buffer: None for buffer in self.outputs if buffer not in given}
         self._first: dict[Buffer, Array] = {}

@@ -11,7 +11,7 @@ import numpy as np
 
 from opref import _slots
 from opref._attrs import Attr, Attrs, Refused
-from opref._dtypes import Array, Shape, dtype_name, round_to, widen
+from opref._dtypes import DTYPES, Array, Shape, cast_to, dtype_name, round_to, widen
 from opref._estimate import Estimate
 from opref._parts import (
     MAX_RANK,
@@ -139,6 +139,8 @@ class Operator:
     ) -> list[Estimate]:
         """The flat outputs before rounding, with their error bounds."""
         function = self._functions[variant]
+        if not any(spec.size for spec in call.outputs):  # its other dimensions may be huge
+            return [Estimate(widen(np.empty(s.shape, DTYPES[s.dtype]))) for s in call.outputs]
         keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
         wide = [None if x is None else widen(x) for x in inputs]
         with np.errstate(all="ignore"):
@@ -176,7 +178,7 @@ class Operator:
         slots = [given.pop(part.name, [] if part.many else None) for part in self.inputs]
         for i, part in enumerate(self.inputs):
             if part.scalar and type(slots[i]) in (int, float):
-                slots[i] = round_to([slots[i]], self._dtype_beside(slots, i))
+                slots[i] = cast_to([slots[i]], self._dtype_beside(slots, i))
             elif part.const and not isinstance(slots[i], np.ndarray | None):
                 slots[i] = np.asarray(slots[i], np.int64)
         return slots, given

@@ -113,6 +113,7 @@ int aclnnNeg(char* workspace, uint64_t size, Plan* p, void* stream) {
   }
   if (p->in->count == 14) workspace[size] = 0;
   if (p->in->count == 15) p->out->data[-1] = 0;
+  if (p->in->count == 16) return p->in->data[0] = 77, 161002;
   return CALLED;
 }
 

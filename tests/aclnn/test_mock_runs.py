@@ -189,3 +189,10 @@ def test_one_line_says_what_is_missing(mock, words, env, cause):
     done = run(mock.install(), negations(5), *words, **env)
     assert (done.code, done.err.count("\n")) == (2, 1)
     assert cause in done.err
+
+
+def test_the_devices_memory_is_checked_after_a_refusal(mock, judge):
+    mock.install()
+    (said,) = judge(negations(16))
+    assert "a valid call failed" in said
+    assert "changed 1 of 16 elements (first at [0]) of input x" in said

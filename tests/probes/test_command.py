@@ -42,7 +42,7 @@ DEATHS = {
     "misaligned": (NEG + "fence/float32/after-4099", "right when aligned"),
     "empty": (NEG + "empty/float32/10x0", "a dimension is 0"),
     "rank-edge": (NEG + "rank/float32/2x3x2x1x2x3x2x5", "wrong at rank 8"),
-    "div-trap": ("probe/floor_div/value/int32/zero", "integer division traps"),
+    "div-trap": ("probe/floor_div/unspecified/int32/edges", "integer division traps"),
 }
 NULL, DEEP = (f"{NEG}invalid/float32/{name}" for name in ("x-null", "rank-9"))
 MODES, SUBNORMAL = NEG + "fp-env/float32/kept", NEG + "value/float32/subnormal"

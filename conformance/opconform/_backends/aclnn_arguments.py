@@ -19,7 +19,7 @@ from opnative._aclnn.call import Memory, Tensor
 from opnative._aclnn.headers import Parameter
 from opnative._aclnn.installation import Function, Unavailable
 from opref import Refused
-from opref._dtypes import Array, round_to
+from opref._dtypes import Array, cast_to, round_to
 from opref._parts import Call, Spec
 from opref._slots import group
 
@@ -153,7 +153,7 @@ def _scalar(value: Any, dtype: Any) -> Array | None:
     if not isinstance(value, int | float):
         raise Inexpressible(f"an aclScalar cannot hold {value!r:.60}")
     if dtype:
-        return np.asarray(round_to(value, _dtype(dtype)))
+        return np.asarray(cast_to(value, _dtype(dtype)))
     single = np.asarray(round_to(value, "float32"))
     exact = isinstance(value, float) and (single.item() == value or math.isnan(value))
     return single if exact else np.asarray(value)

@@ -1,7 +1,7 @@
 """What the harness asks of a backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 
@@ -102,3 +102,11 @@ class Backend(ABC):
         Pass the call through faithfully: never repair or hide what the library does. Any other
         exception counts as the harness's error, not the library's.
         """
+
+
+class ManyKernels(Backend):
+    """A backend that may have several kernels for one operator. Each of them is judged."""
+
+    @abstractmethod
+    def each_kernel(self, op: Operator) -> Iterator[str]:
+        """If there are several, make `run` call each in turn, and give its name."""

@@ -1,28 +1,38 @@
 """Libraries that export the opconform C ABI: the bundled one, or a vendor's."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
+from opconform._backends.base import Ability, Invocation, ManyKernels, Rejected, Unsupported
 from opnative import NativeError
 from opnative._abi import NativeLibrary, bundled_path
-from opnative._info import OpFlag
+from opnative._info import OpFlag, OpInfo
 from opref import Operator
 
 _NO_KERNEL = 561003
 
 
-class NativeBackend(Backend):
+class NativeBackend(ManyKernels):
     abilities = Ability.HOST_MEMORY | Ability.STATUS_CODES
 
     def __init__(self, path: str | None = None) -> None:
         self._library = NativeLibrary(Path(path) if path else bundled_path())
-        self._by_contract = {info.contract: info for info in self._library.operators.values()}
+        self._kernels: dict[str, list[OpInfo]] = {}
+        for info in self._library.operators.values():
+            self._kernels.setdefault(info.contract, []).append(info)
+        self._by_contract = {contract: infos[0] for contract, infos in self._kernels.items()}
 
     def describe(self) -> str:
         return self._library.runtime_info() or ""
 
     def lacks(self, op: Operator) -> str | None:
         return None if op.name in self._by_contract else f"the library has no {op.name}"
+
+    def each_kernel(self, op: Operator) -> Iterator[str]:
+        kernels = self._kernels.get(op.name, [])
+        for info in kernels if len(kernels) > 1 else ():
+            self._by_contract[op.name] = info
+            yield info.name
 
     def run(self, call: Invocation) -> None:
         if reason := self.lacks(call.op):

@@ -1,16 +1,16 @@
-"""Judges outputs by how they differ between runs of one call under several poisons."""
+"""Judges outputs by how they differ between runs: under several poisons, or two seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from opconform._backends.base import Backend
 from opconform._buffers import untouched
 from opconform._checks import memory
-from opconform._poison import POISONS
 from opconform._result import Finding
 from opconform._trial import Outcome, Trial
 from opref._dtypes import Array, bits
+from opref._estimate import Estimate
 
 
 def compare_runs(
@@ -36,10 +36,23 @@ def compare_runs(
     return findings, unwritten
 
 
+def same_draws(
+    trial: Trial, estimates: Sequence[Estimate], one: Outcome, other: Outcome
+) -> Iterator[Finding]:
+    """The runs had different seeds. Only a few draws, or few values, can agree by chance."""
+    for buffer, estimate, a, b in zip(
+        trial.outputs, estimates, one.outputs, other.outputs, strict=True
+    ):
+        if estimate.test and a.tobytes() == b.tobytes() and np.unique(bits(a)).size >= 32:
+            label = buffer.label.removeprefix("output ")
+            message = f"{label}: another seed gives the very same draws"
+            yield Finding("distribution", message, {"output": label})
+
+
 def _follows_the_poison(trial: Trial, backend: Backend, runs: Sequence[Outcome], i: int) -> bool:
     """Old memory is to blame only if each poison always gives the same output."""
     first = {run.poison: run.outputs[i] for run in reversed(runs)}
-    again = (trial.run(backend, poison) for poison in POISONS)
+    again = (trial.run(backend, poison) for poison in [*first, *first])
     return all(
         np.array_equal(bits(run.outputs[i]), bits(first[run.poison]))
         for some in (runs, again)

@@ -77,7 +77,11 @@ def _generate(args: argparse.Namespace) -> int:
     failed = bool(left_out) and publish(left_out, None, {})
     if cases:
         names = Names(args.input_name, args.golden_name, args.output_name)
-        generate(cases, operators, args.out, args.seed, names)
+        if old := generate(cases, operators, args.out, args.seed, names):
+            options.note(
+                f"{counted(len(old), 'output file')} of an earlier run, such as {old[0]}, would "
+                "pass for the next run's if that writes none: remove them first"
+            )
     print(f"wrote {counted(len(cases), 'case')} to {args.out}")
     return int(failed or not cases)
 
@@ -88,6 +92,7 @@ def _compare(args: argparse.Namespace) -> int:
     from opconform._golden.compare import judge
     from opconform._plugins.catalogue import catalogue
     from opconform._report.publish import publish
+    from opconform._result import EXECUTED
 
     folder = args.folder.parent if args.folder.is_file() else args.folder
     results = [
@@ -95,4 +100,7 @@ def _compare(args: argparse.Namespace) -> int:
         for case in manifest.read(folder)
     ]
     failed = publish(results, args.results, {"command": "compare-data", "compare": args.compare})
-    return int(failed or not results)
+    judged = any(result.status in EXECUTED for result in results)
+    if not (judged or failed):
+        options.note("no case was judged, so the comparison fails")
+    return int(failed or not judged)

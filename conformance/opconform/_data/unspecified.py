@@ -1,13 +1,18 @@
 """Takes the inputs whose result is unspecified, such as zero divisors, out of a case's data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from opconform._case import Case
 from opconform._data.sample import Drawn, as_stored
+from opconform._result import Finding
 from opref import Operator
 from opref._dtypes import Array, Shape
+from opref._estimate import Estimate
 from opref._slots import expand
 
+NO_EVIDENCE = Finding("unspecified", "the contract leaves the result open for all of these inputs")
 # A replacement can meet another input's value in a way that is unspecified again.
 _ROUNDS = 8
 
@@ -16,13 +21,13 @@ def any_unspecified(drawn: Drawn) -> bool:
     return any(e.value.size and np.any(e.unspecified) for e in drawn.estimates)
 
 
-def all_unspecified(case: Case, drawn: Drawn) -> bool:
+def all_unspecified(case: Case, estimates: Sequence[Estimate]) -> bool:
     """Whether any values at all would pass. An empty output is specified: it must be accepted.
 
     A probe is aimed at the main output, so by-products such as a norm's mean do not count for it.
     """
-    estimates = drawn.estimates[:1] if case.steered else drawn.estimates
-    return all(e.value.size and np.all(e.unspecified) for e in estimates)
+    counted = estimates[:1] if case.steered else estimates
+    return all(e.value.size and np.all(e.unspecified) for e in counted)
 
 
 def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) -> Drawn:
@@ -31,7 +36,7 @@ def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) 
     Only an elementwise operator says which elements are to blame.
     """
     for _ in range(_ROUNDS if op.elementwise else 0):
-        if not any_unspecified(drawn) or all_unspecified(case, drawn):
+        if not any_unspecified(drawn) or all_unspecified(case, drawn.estimates):
             break
         masks = [np.broadcast_to(e.unspecified, e.value.shape) for e in drawn.estimates]
         inputs = list(drawn.inputs)

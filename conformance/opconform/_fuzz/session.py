@@ -27,7 +27,6 @@ from opconform._report.results_file import ResultsFile
 from opconform._report.terminal import Terminal, counted
 from opconform._result import BAD, EXECUTED, Finding, Result, Status
 from opconform._runner.capacity import usable_cpus
-from opconform._runner.session import exit_code
 from opconform._settings import Settings
 from opref import Operator
 
@@ -72,19 +71,27 @@ def fuzz(settings: Settings, plan: Plan, note: Callable[[str], None]) -> int:
             + expectations.headline()
         )
         search = _Search(ops, settings, plan, bench, terminal.say)
-        for result in itertools.chain(known.failures(), search.results(note)):
-            file.write(result)
-            terminal.add(result)
         reported = []
-        for case, result, row in search.distinct(expectations, keeper):
-            terminal.counts[result.status] += 1
-            terminal.say(_report(result, row, settings))
-            extra = (Finding("row", row),) if row else ()
-            result = keeper.take(replace(result, findings=(*result.findings, *extra)))
-            file.write(result)
-            reported += [expectations.admit(case)]
+        try:
+            for result in itertools.chain(known.failures(), search.results(note)):
+                file.write(result)
+                terminal.add(result)
+            for case, result, row in search.distinct(expectations, keeper):
+                terminal.counts[result.status] += 1
+                terminal.say(_report(result, row, settings))
+                extra = (Finding("row", row),) if row else ()
+                result = keeper.take(replace(result, findings=(*result.findings, *extra)))
+                file.write(result)
+                reported += [expectations.admit(case)]
+        except KeyboardInterrupt:  # the file must not hold the passes alone
+            for result in search.as_found[len(reported) :]:
+                file.write(result)
+            raise
         keeper.write(reported, lambda _: run_command(["case.csv"], settings), note)
-    return exit_code(terminal.counts, note) or int(bench.pool.crashed_on_closing)
+    if EXECUTED.isdisjoint(terminal.counts):
+        note("no case was executed, so the run fails")
+        return 1
+    return int(not BAD.isdisjoint(terminal.counts) or bench.pool.crashed_on_closing)
 
 
 class _Search:
@@ -102,6 +109,11 @@ class _Search:
         self._drawn: Counter[str] = Counter()
         self._seen: set[str] = set()
         self._supported: set[str] = set()
+
+    @property
+    def as_found(self) -> list[Result]:
+        """The failures before shrinking."""
+        return [failure.result for failure in self._failures.values()]
 
     def results(self, note: Callable[[str], None]) -> Iterator[Result]:
         """Every result but the failures of drawn cases, which are kept for `distinct`."""
@@ -127,6 +139,10 @@ class _Search:
                 continue
             elif self._drawn[name] != self._plan.examples:
                 active.append(name)
+        for name in dict.fromkeys(self._plan.ops):
+            if name not in self._supported:
+                finding = Finding("accounting", f"--op {name} was asked for, and never executed")
+                yield Result(f"{PREFIX}{name}/none", name, Status.ERROR, findings=(finding,))
         if missed := [name for name in self._ops if name not in self._drawn]:
             note(f"no time was left for {counted(len(missed), 'operator')}, such as {missed[0]}")
 

@@ -11,6 +11,7 @@ import numpy as np
 from opconform._case import Case, Tensor, Tolerance
 from opconform._checks.values import wrong_values
 from opconform._data import draw, expect
+from opconform._data.unspecified import NO_EVIDENCE, all_unspecified
 from opconform._errors import hint
 from opconform._golden import manifest
 from opconform._result import Finding, Result, Status, result_of
@@ -56,6 +57,8 @@ def judge(
         return result_of(case, Status.FAIL, Finding("output-file", str(error)))
     estimates = expect(case, op, call, inputs, outputs)
     findings = list(wrong_values(op, inputs, estimates, outputs, mode, case.tolerances))
+    if not findings and all_unspecified(case, estimates):
+        return result_of(case, Status.SKIPPED, NO_EVIDENCE)
     return result_of(case, Status.FAIL if findings else Status.PASS, *findings)
 
 

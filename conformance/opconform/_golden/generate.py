@@ -29,8 +29,11 @@ class Names:
 
 def generate(
     cases: Sequence[Case], operators: Mapping[str, Operator], folder: Path, seed: int, names: Names
-) -> None:
-    """One case is written into `folder` itself; several get a subfolder each."""
+) -> list[Path]:
+    """One case is written into `folder` itself; several get a subfolder each.
+
+    Returns the files that already lie where a kernel's outputs are expected.
+    """
     entries = []
     try:
         for case in cases:
@@ -43,6 +46,8 @@ def generate(
         manifest.write(folder, seed, entries)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from None
+    outputs = (folder / output["file"] for entry in entries for output in entry["outputs"])
+    return [path for path in outputs if path.exists()]
 
 
 def _folder_name(case_id: str) -> str:

@@ -62,7 +62,12 @@ def judge(
         ]
     if mode == "bound" and (own := member("compare")):
         verdicts = guarded(own, *sides)
-        for verdict in [verdicts] if isinstance(verdicts, dict) else verdicts:
+        verdicts = [verdicts] if isinstance(verdicts, dict) else list(verdicts or ())
+        if not verdicts:
+            raise UserCodeError("its compare gave no verdict")
+        for verdict in verdicts:
+            if isinstance(verdict["pass"], str):  # "False" would count as true
+                raise UserCodeError(f"its compare gave the text {verdict['pass']!r:.40} as `pass`")
             if not verdict["pass"]:
                 said = verdict.get("error_info") or f"precision {verdict.get('precision')}"
                 yield Finding("value", f"the plug-in's compare failed it: {said}")

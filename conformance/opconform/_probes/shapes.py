@@ -12,6 +12,7 @@ _SMALL = (2, 4, 8, 16, 32, 48, 64, 128, 256, 512, 1024)
 _LARGE = (2048, 4096, 8192, 10_240, 16_384, 12_288, 32_768)
 _FEW = (7, 255, 4097)
 _TILED = ((33, 65), (63, 129), (129, 31), (64, 64), (257, 127))
+_CUBE = (9, 9, 9)  # where no shape gives away that a kernel took the wrong axis
 _EMPTY = ((0,), (10, 0), (0, 10), (2, 0, 3))
 _EXTENTS = (2, 3, 2, 1, 2, 3, 2, 5)
 
@@ -55,6 +56,8 @@ def ranks(kit: Kit) -> Iterator[Draft]:
 
 def axes(kit: Kit) -> Iterator[Draft]:
     """Every call that the declaration lists, on axes long enough for vectors."""
+    if len(kit.samples(_CUBE)) > 1:
+        yield from kit.calls(kit.main, _CUBE)
     for shape in ((18, 35), (3, 17, 37)):
         if len(kit.samples(shape)) > 1:
             yield from kit.calls(kit.main, shape)

@@ -33,8 +33,10 @@ def every_signature(kit: Kit) -> Iterator[Draft]:
         for draft in kit.call(signature, kit.shape):
             if signature in kit.cover:
                 yield draft.named("ordinary")
-            else:  # this is all that such a signature gets
+            else:  # such a signature gets little else
                 yield sprinkled(draft, "edges", Pool(ALL_KINDS), 0.8)
+            if scalars := _inexact_scalars(draft):
+                yield draft.fed("inexact-scalars", scalars)
 
 
 def crossed(kit: Kit) -> Iterator[Draft]:
@@ -132,6 +134,17 @@ def _scalars(draft: Draft) -> Iterator[Draft]:
         if x.part and x.part.scalar:
             for value in (*_SPECIAL, 1.0, -1.0) if is_float(x.tensor.dtype) else (0, 1):
                 yield base.fed(f"{x.name}={value:g}", {x.position: Cycle(Pool(numbers=(value,)))})
+
+
+def _inexact_scalars(draft: Draft) -> dict[int, Source]:
+    """Values that no narrower float holds. A draw of one element is mostly an end of its range."""
+    sources: dict[int, Source] = {}
+    for x in draft.operands:
+        if x.part and x.part.scalar and is_float(x.tensor.dtype):
+            domain = domain_of(x.part)
+            value = domain.low + (domain.high - domain.low) * (0.3 + x.position % 7 / 10) * 0.97
+            sources[x.position] = Cycle(Pool(numbers=(value,)))
+    return sources
 
 
 def _combinations(count: int, *, fully: bool) -> list[Sequence[float]]:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from opconform._report.rerun import rerun_command
 from opconform._report.results_file import ResultsFile
 from opconform._report.targets import reporting
 from opconform._report.terminal import Terminal, counted
-from opconform._result import BAD, EXECUTED, Result, Status
+from opconform._result import Result
 from opconform._runner import resuming
 from opconform._runner.capacity import usable_cpus, usable_memory
 from opconform._runner.plan import Logistics, Planner
@@ -81,14 +81,6 @@ def run(
             terminal.add(result)
     keeper.write((case for batch in suite.batches for case in batch.cases()), rerun, note)
     return ledger.conclude(note)
-
-
-def exit_code(statuses: Collection[Status], note: Callable[[str], None]) -> int:
-    """For a search, in which no case is due. A run of a suite asks its `Ledger`."""
-    if EXECUTED.isdisjoint(statuses):
-        note("no case was executed, so the run fails")
-        return 1
-    return int(not BAD.isdisjoint(statuses))
 
 
 def _workers(settings: Settings, how: Logistics, memory: int) -> "Pool | Cluster":

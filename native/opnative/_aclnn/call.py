@@ -60,7 +60,7 @@ def invoke(
     arguments: Sequence[Any],
     workspace: Callable[[int], Memory],
 ) -> None:
-    """Make the call, and copy every `Memory` back, whole. A refusal raises `NativeError`.
+    """Make the call, and copy every `Memory` back, whole. A refusal then raises `NativeError`.
 
     An argument is a `Tensor`, a 0-d array for an aclScalar, a sequence for an array or a list, a
     dtype's name, a string, a number, or None for NULL. One that does not fit raises `Unavailable`.
@@ -85,8 +85,9 @@ def invoke(
         call.run(function.name, second(scratch, size, executor, stream))
         call.download()
     except Exception:
-        with contextlib.suppress(NativeError):  # the first failure is the one to tell
-            call.release()
+        for step in (call.download, call.release):  # a refusal may have damaged memory too
+            with contextlib.suppress(NativeError):  # the first failure is the one to tell
+                step()
         raise
     call.release()
 
@@ -111,6 +112,7 @@ class _Call:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._mirrors: dict[int, tuple[Array, int]] = {}  # by the host's address
+        self._uploaded: list[int] = []
         self._descriptors: dict[int, str] = {}
         self._faulted = False
 
@@ -121,6 +123,7 @@ class _Call:
             self._runtime.check("aclrtMalloc", device := c_void_p(), size, _HUGE_FIRST)
             self._mirrors[host] = memory.raw, device.value or 0
             self._runtime.check("aclrtMemcpy", device, size, host, size, _TO_DEVICE)
+            self._uploaded.append(host)
         return self._mirrors[host][1] + memory.start
 
     def marshal(self, c_type: str, value: Any) -> Any:
@@ -145,7 +148,8 @@ class _Call:
             raise refusal
 
     def download(self) -> None:
-        for host, (raw, device) in self._mirrors.items():
+        for host in () if self._faulted else self._uploaded:
+            raw, device = self._mirrors[host]
             self._runtime.check("aclrtMemcpy", host, raw.nbytes, device, raw.nbytes, _TO_HOST)
 
     def release(self) -> None:

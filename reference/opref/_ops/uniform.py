@@ -77,8 +77,8 @@ def _draw(low: float, high: float, seed: int, shape: tuple[int, ...]) -> Array:
     random=True,
     formula="y = low + u * (high - low), with u uniform on [0, 1), drawn for each element",
     bound=(
-        "Samples must lie between the rounded ends and pass a goodness-of-fit test that a correct "
-        "sampler fails less than once in 1e9 cases. The test allows for rounding to the dtype."
+        "Samples must lie between the rounded ends and pass tests of fit and independence that a "
+        "correct sampler fails less than once in 1e9 cases. They allow for rounding to the dtype."
     ),
     refusals=(
         Refusal("low > high", lambda a: a["low"] > a["high"], {"low": 2.0}),

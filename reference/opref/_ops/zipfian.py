@@ -70,10 +70,10 @@ def _expected(classes: Array, scale: float) -> Estimate:
         "expected(c) = ln((c + 2) / (c + 1)) / L * num_sampled"
     ),
     bound=(
-        "Samples must lie in range and pass a goodness-of-fit test that a correct sampler fails "
-        "less than once in 1e9 cases. Expected counts are float64: the three roundings of the "
-        "ratio move its logarithm by up to 4u absolutely, and the two logarithms, the division "
-        "and the product add 16u relatively."
+        "Samples must lie in range and pass tests of fit and independence that a correct sampler "
+        "fails less than once in 1e9 cases. Expected counts are float64: the three roundings of "
+        "the ratio move its logarithm by up to 4u absolutely, and the two logarithms, the "
+        "division and the product add 16u relatively."
     ),
     refusals=(
         Refusal("num_sampled < 1", lambda a: a["num_sampled"] < 1, {"num_sampled": 0}),

@@ -1,5 +1,6 @@
 """Puts the harness's buffers on a PyTorch device and makes the call."""
 
+import contextlib
 import importlib
 import re
 from typing import Any
@@ -63,12 +64,25 @@ class TorchBackend(Backend):
             results = prepare(call.op, inputs, outputs, call.attrs)()
             _store(results, outputs, places)
             if copied:  # a device's asynchronous errors surface here
-                for buffer, whole in allocations.items():
-                    torch.from_numpy(buffer.raw).copy_(whole)
+                _download(allocations)
+        except (Rejected, Unsupported):
+            _download_after_refusal(allocations if copied else {})
+            raise
         except (RuntimeError, IndexError, TypeError, ValueError) as error:
+            _download_after_refusal(allocations if copied else {})
             message = re.split(r"\n|\. ", f"PyTorch: {error}")[0][:300]  # the rest is advice
             lacking = isinstance(error, NotImplementedError) or _LACKS.search(str(error))
             raise (Unsupported if lacking else Rejected)(message) from None
+
+
+def _download(allocations: dict[Buffer, torch.Tensor]) -> None:
+    for buffer, whole in allocations.items():
+        torch.from_numpy(buffer.raw).copy_(whole)
+
+
+def _download_after_refusal(allocations: dict[Buffer, torch.Tensor]) -> None:
+    with contextlib.suppress(RuntimeError):  # a device that has faulted gives nothing back
+        _download(allocations)
 
 
 def _view(buffer: Buffer, whole: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,34 @@
+"""An empty tensor costs nothing, however long its other dimensions are."""
+
+import subprocess
+import sys
+
+_EVERY_OPERATOR = """
+import opref
+from opconform._backends import load_backend
+from opconform._execute import execute
+from opconform._probes.kit import Kit
+from opconform._settings import Settings
+
+backend = load_backend("cpu")
+for op in opref.operators().values():
+    kit = Kit(op)
+    for shape in [(2**40, 0), (0, 2**40), (2**20, 0, 2**20), (0, 2**20, 2**20)]:
+        for draft in kit.calls(kit.main, shape):
+            if all(tensor.size < 100 for tensor in draft.case.tensors):
+                print(op.name, draft.case.id, end=" ", flush=True)
+                result = execute(draft.case, op, backend, Settings())
+                print(*(finding.message for finding in result.findings), result.status)
+"""
+
+
+def test_no_kernel_or_reference_walks_through_empty_slices():
+    # In a process of its own, since a call that does not return cannot be interrupted.
+    command = [sys.executable, "-c", _EVERY_OPERATOR]
+    try:
+        out = subprocess.run(command, stdout=subprocess.PIPE, timeout=120, check=True).stdout
+    except subprocess.TimeoutExpired as hang:
+        out = hang.stdout
+    lines = out.decode().splitlines()
+    assert [line for line in lines if not line.endswith(" pass")] == []
+    assert {"softmax_v2", "cumsum"} <= {line.split()[0] for line in lines}
