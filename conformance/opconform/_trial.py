@@ -14,6 +14,9 @@ from opref._attrs import Attrs
 from opref._dtypes import Array
 from opref._slots import expand
 
+# A larger size is garbage, and must not pass for a case that is too large for the machine.
+_MOST_FIXED_WORKSPACE, _MOST_WORKSPACE_PER_BYTE = 4 << 30, 1024
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -56,6 +59,11 @@ class Trial:
         contents = dict(self._contents)
 
         def workspace(size: int) -> Buffer:
+            tensors = sum(buffer.storage.nbytes for buffer in self._contents)
+            if not 0 <= size <= _MOST_FIXED_WORKSPACE + _MOST_WORKSPACE_PER_BYTE * tensors:
+                raise Rejected(
+                    f"it asks for a workspace of {size:,} bytes, for tensors of {tensors:,}"
+                )
             buffer = Buffer(Tensor((size,), "uint8"), "the workspace")
             buffer.reset(poison)
             contents[buffer] = None

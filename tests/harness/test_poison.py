@@ -183,3 +183,9 @@ def test_an_input_remembered_by_its_address_shows():
     assert judge(probe("probe/neg/dtype/float32/ordinary"), caches).status == "pass"
     result = judge(probe("probe/neg/cache/float32/then-other-values"), caches)
     assert kinds(result) == {"value"}
+
+
+@pytest.mark.parametrize("size", [-1, 2**33, 2**64 - 1])
+def test_a_garbage_workspace_size_is_the_kernels_fault(size):
+    result = judge(dense("neg", "float32"), lambda call: call.workspace(size))
+    assert (result.status, kinds(result)) == ("fail", {"rejected"})
