@@ -18,6 +18,7 @@ ALIGNMENT = 64
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on
 _PROT_NONE = 0
 _NONE = np.empty(0, np.int64)
+_MOST_OVERHANG = 1 << 20
 _PIECE = 1 << 16
 _GUARDS, _GAPS, _CONTENTS = range(3)
 
@@ -42,7 +43,7 @@ class Buffer:
         self.tensor, self.label, self._number = tensor, label, number
         dtype = DTYPES[tensor.dtype]
         size = tensor.storage * dtype.itemsize
-        self.raw, self.start = _allocate(size, tensor.memory)
+        self.raw, self.start = _allocate(size, tensor.memory, _dense_overhang(tensor))
         # Through a memoryview, so that to numpy the allocation starts where the storage does. A
         # library is then told an offset only if the view has one.
         stored = np.frombuffer(self.raw.data[self.start : self.start + size], np.uint8)
@@ -130,12 +131,22 @@ def _equal(one: Array, other: Array) -> bool:
     return all(np.array_equal(pair[0], pair[1]) for pair in pieces)
 
 
-def _allocate(size: int, memory: Memory) -> tuple[Array, int]:
+def _dense_overhang(tensor: Tensor) -> int:
+    """How many bytes past the storage a kernel gets that takes a view for dense.
+
+    The guard covers them, since the heap beyond it changes from run to run like a race.
+    """
+    elements = tensor.view.offset + tensor.size - tensor.storage if tensor.view else 0
+    return min(max(elements, 0) * DTYPES[tensor.dtype].itemsize, _MOST_OVERHANG)
+
+
+def _allocate(size: int, memory: Memory, overhang: int) -> tuple[Array, int]:
     """The accessible bytes, and where the storage starts among them."""
     if memory is Memory.GUARDED:
-        block = np.empty(size + 2 * GUARD + ALIGNMENT, np.uint8)
+        total = size + overhang + 2 * GUARD
+        block = np.empty(total + ALIGNMENT, np.uint8)
         skip = -block.ctypes.data % ALIGNMENT
-        return block[skip : skip + size + 2 * GUARD], GUARD
+        return block[skip : skip + total], GUARD
     if memory is Memory.SPARSE:
         return _map(size + 2 * GUARD), GUARD
     page, usable = mmap.PAGESIZE, size + GUARD

@@ -189,3 +189,13 @@ def test_an_input_remembered_by_its_address_shows():
 def test_a_garbage_workspace_size_is_the_kernels_fault(size):
     result = judge(dense("neg", "float32"), lambda call: call.workspace(size))
     assert (result.status, kinds(result)) == ("fail", {"rejected"})
+
+
+@pytest.mark.parametrize("layout", ["broadcast", "reversed"])
+def test_a_view_taken_for_dense_stays_within_its_guard(layout):
+    def as_dense(call):
+        x, out = call.inputs[0], call.outputs[0].array
+        out[...] = -beyond(x, x.offset + out.size)[x.offset :].reshape(out.shape)
+
+    case = dense("neg", "float32", (70, 90)).changed({0: {"view": lay_out(layout, (70, 90))}})
+    assert kinds(judge(case, as_dense)) == {"dirty-read", "value"}
