@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from opconform._case import Memory, Tensor
-from opconform._poison import NAN, poison_element
+from opconform._poison import LEADING_BYTES, NAN, poison_element
 from opref._dtypes import DTYPES, Array, bits
 
 # Wider than a usual tile, so that a stray store lands here rather than in the heap.
@@ -92,7 +92,10 @@ class Buffer:
             intact = words.min() == element == words.max()
         if intact:
             return _NONE
-        flipped = np.flatnonzero((words ^ words.dtype.type(element)).view(np.uint8))
+        differs = (words ^ words.dtype.type(element)).view(np.uint8).reshape(-1, size) != 0
+        # An element copied from another region differs in all but its leading bytes.
+        differs[differs[:, : size - LEADING_BYTES[size]].all(axis=1)] = True
+        flipped = np.flatnonzero(differs)
         if isinstance(where, slice):
             return np.asarray(where.start * size + flipped)
         return np.asarray(where[flipped // size] * size + flipped % size)

@@ -9,6 +9,8 @@ from opref._dtypes import DTYPES, FLOAT8S
 # expected value equals all three, and a maximum or minimum that drops NaN still meets one.
 NAN, HIGH, LOW = POISONS = (0xFF, 0x5A, 0xDA)
 
+# By an element's size, how many bytes hold its sign and most of its exponent, and carry no mark.
+LEADING_BYTES = {1: 0, 2: 1, 4: 1, 8: 2}
 # Coprime, so that two regions which share their bytes under one poison differ under the others.
 _MARKS = {NAN: 31, HIGH: 29, LOW: 27}
 
@@ -27,5 +29,5 @@ def poison_element(poison: int, dtype: str, region: int | None) -> int:
     if poison == LOW and DTYPES[dtype].kind in "ub":  # these have nothing lower
         return 0
     mark = poison ^ (1 + region % _MARKS[poison])
-    leading = {1: 0, 8: 2}.get(size, 1)  # they hold the sign and most of the exponent
+    leading = LEADING_BYTES[size]
     return int.from_bytes(bytes([poison]) * leading + bytes([mark]) * (size - leading))

@@ -64,7 +64,9 @@ def test_a_plain_copy_of_one_guard_onto_another_shows(dtype):
     def padded(call):
         beyond(call.outputs[0], 8)[:] = beyond(call.inputs[0], 8)
 
-    assert kinds(judge(dense("transpose", dtype), padded)) == {"out-of-bounds"}
+    result = judge(dense("transpose", dtype), padded)
+    assert kinds(result) == {"out-of-bounds"}
+    assert result.findings[0].message == f"wrote {DTYPES[dtype].itemsize} bytes past output y"
 
 
 def test_a_gap_copied_onto_a_gap_shows():
