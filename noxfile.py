@@ -73,8 +73,12 @@ def conformance(session: nox.Session) -> None:
         files.append(given(words, "--results") or f"build/results/{name}.jsonl")
         if "--resume" not in words and not given(words, "--results"):
             Path(files[-1]).unlink(missing_ok=True)  # or a run that cannot start would report it
+        # What the bundled backends lack is declared, so a kernel that starts to decline is noticed.
+        profile = Path(f"expectations/{name}.toml")
+        strict = ["--require-supported", *([f"--expect={profile}"] if profile.exists() else [])]
+        options = ["--backend", backend, "--results", files[-1], *(words or strict)]
         try:
-            session.run("opconform", "run", "--backend", backend, "--results", files[-1], *words)
+            session.run("opconform", "run", *options)
         except nox.command.CommandFailed:
             red.append(backend)
     if written := [file for file in files if Path(file).exists()]:

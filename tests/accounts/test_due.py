@@ -20,7 +20,7 @@ MISHAPS = {
 def test_workers_that_lose_count_make_the_run_red(team, monkeypatch, mishap):
     garble, blamed = MISHAPS[mishap]
     run = Pool.run
-    monkeypatch.setattr(Pool, "run", lambda pool, batches: garble(*run(pool, batches)))
+    monkeypatch.setattr(Pool, "run", lambda pool, batches, last: garble(*run(pool, batches)))
     team.is_red_everywhere()
     errors = [record for record in team.records()[1:] if record["status"] == "error"]
     assert {record["id"] for record in errors} == blamed

@@ -8,7 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import opref
+from opconform._expectations.document import Document
 from opconform._expectations.patterns import Describer, Patterns
+from opconform._expectations.reader import Reader
+from opconform._expectations.stale import Census
+from opconform._result import Result, Status
 
 
 def plainly(pattern, text):
@@ -62,5 +67,17 @@ def test_drafting_and_matching_grow_linearly(name):
             assert [case_id for case_id in ids if case_id in patterns] == failing
 
         return lines_run(draft_and_match)
+
+    assert work(800) < 4.6 * work(200)
+
+
+def test_so_does_looking_for_stale_patterns(tmp_path):
+    def work(rows):
+        cases = [f"row{row}/*" for row in range(rows)]
+        entry = f"[[known]]\nop = 'neg'\nreason = 'wrong'\ncases = {cases}"
+        (path := tmp_path / "known.toml").write_text(f"format = 1\n{entry}")
+        census = Census(list(Reader(Document(path).root, opref.operators(), plugins=False).known()))
+        results = [Result(f"row{row}/dense", "neg", Status.PASS) for row in range(rows)]
+        return lines_run(lambda: list(map(census.count, results)))
 
     assert work(800) < 4.6 * work(200)

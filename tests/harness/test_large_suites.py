@@ -6,7 +6,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -17,6 +16,7 @@ from opconform._runner.batch import Batch
 from opconform._runner.pool import Pool
 from opconform._settings import Settings
 from support.harness import compile_library, opconform
+from support.processes import gone, wait_until
 
 CRASH, HANG, WRONG = 12, 13, 11
 RUN = ("run", "cases.csv", "--backend", "lib:libfaulty.so")
@@ -51,19 +51,6 @@ def start(folder, *words, **options):
 def lines(folder):
     path = folder / "results.jsonl"
     return path.read_bytes().count(b"\n") if path.exists() else 0
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def gone(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

@@ -71,3 +71,12 @@ def test_compare_data_takes_no_unspecified_output_for_evidence(tmp_path):
     run = opconform(tmp_path, "compare-data")
     assert (run.code, set(run.statuses().values())) == (1, {"skipped"})
     assert "output_0_y.bin" in opconform(tmp_path, *words, results=False).err
+
+
+def test_rows_in_a_linked_folder_run_once(tmp_path):
+    for name in ("cases", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/rows.csv").write_text(ROWS)
+    for link, target in [("cases/a", "elsewhere"), ("cases/b", "elsewhere"), ("cases/c", "cases")]:
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert opconform(tmp_path, "check", "cases").statuses() == {"n7": "ok"}

@@ -87,6 +87,13 @@ def test_an_operator_and_a_library_of_ones_own_are_served(run, tmp_path):
     assert (tmp_path / "site/operators/my_gate.html").exists()
 
 
+def test_a_site_shows_the_contracts_alone(run, tmp_path):
+    run("new-op my_gate --out .")
+    run("docs --plugin my_gate.py --op my_gate --op neg --out site")
+    assert "opref.neg" in (tmp_path / "site/operators/neg.html").read_text()
+    assert (tmp_path / "site/operators/my_gate.html").exists()
+
+
 @pytest.mark.parametrize("backend", ["cpu", "aclnn-cpu"])
 def test_the_bundled_backends_say_how_to_get_them(run, backend):
     assert "run `pip install .`" in run(f"run --op neg --backend {backend} --jobs 1", code=2)

@@ -30,8 +30,13 @@ class Table(NamedTuple):
 def within(folder: Path) -> Iterator[Path]:
     """The files that may hold cases, sorted, without hidden ones and spreadsheets' lock files."""
     found, unreadable = [], list[OSError]()
-    for parent, folders, names in os.walk(folder, onerror=unreadable.append):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    entered = set()
+    for parent, folders, names in os.walk(folder, onerror=unreadable.append, followlinks=True):
+        if (real := os.path.realpath(parent)) in entered:  # links may lead in a circle
+            folders.clear()
+            continue
+        entered.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
         found += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
     files = [path for path in found if path.suffix.lower() in SUFFIXES and not path.is_fifo()]
     return iter(sorted(files + [Path(error.filename) for error in unreadable]))

@@ -8,7 +8,6 @@ from opconform._bundled import bundled
 from opconform._case import Case
 from opconform._cases import read_cases
 from opconform._expectations.known import Known
-from opconform._expectations.patterns import Patterns
 from opconform._plugins.catalogue import catalogue
 from opconform._probes import GROUPS, probes
 from opconform._result import Finding, Result, Status
@@ -26,7 +25,7 @@ class Census:
             for op in entry.scope.ops:
                 self._entries[op].append(entry)
         self._ops = {entry: set(entry.scope.ops) for entry in entries}
-        self._patterns = {e: {text: Patterns([text]) for text in e.cases.texts} for e in entries}
+        self._patterns = {entry: dict.fromkeys(entry.cases.texts) for entry in entries}
         self._met: set[str] = set()
 
     def count(self, item: Case | Result) -> None:
@@ -35,9 +34,8 @@ class Census:
             dtype = item.tensors[0].dtype if isinstance(item, Case) else item.dtype
             if self._waits(entry) and entry.names(item.id, item.op, dtype):
                 self._ops[entry].discard(item.op)
-                left = self._patterns[entry]
-                for text in [text for text, pattern in left.items() if item.id in pattern]:
-                    del left[text]
+                for text in entry.cases.matching(item.id):
+                    self._patterns[entry].pop(text, None)
 
     def stale(self, selection: Selection, suite: Sequence[Path]) -> Iterator[Result]:
         """After every selected case is counted. Only operators that the run has are asked about."""

@@ -140,15 +140,9 @@ class Ledger:
 
     def conclude(self, note: Callable[[str], None]) -> int:
         """Say what the tally does not, and return the exit code."""
-        if self._undeclared:
+        if self._undeclared and self._header.get("require_supported"):
             some = f"{self._undeclared:,} of {self._count:,} results"
-            if self._header.get("require_supported"):
-                note(f"{some} are unsupported and not declared, so the run fails")
-            elif not self.red:
-                note(
-                    f"{some} are unsupported, and those cases were not tested; "
-                    "--require-supported fails any that the profile does not declare"
-                )
+            note(f"{some} are unsupported and not declared, so the run fails")
         for shortfall in map(str, self.shortfalls):
             note(f"{shortfall[0].lower()}{shortfall[1:]}, so the run fails")
         return int(self.red)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from opconform._diagnosis import cause_of, group_key
 from opconform._report.rerun import can_rerun
 from opconform._result import Finding, Result, Status
-from opconform._support import reason_of
+from opconform._support import is_undeclared, reason_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -79,6 +79,7 @@ class Terminal:
         self.counts: Counter[Status] = Counter()
         self._total, self._rerun = total, rerun
         self._not_run: Counter[str] = Counter()
+        self._undeclared = 0
         self._groups: dict[Hashable, _Group] = {}
         self._warned: set[tuple[str | None, str]] = set()
         self._started = self._last_line = time.monotonic()
@@ -105,6 +106,10 @@ class Terminal:
             self.say(f"{count} {reason}")
         if (hidden := len(self._not_run) - _MOST_REASONS) > 0:
             self.say(f"... and {hidden} more reasons, which --results keeps")
+        if self._undeclared and self._rerun:
+            self.say(
+                f"{self._undeclared} not tested and not declared: --require-supported fails those"
+            )
         seconds = time.monotonic() - self._started
         self.say(f"{self._tally() or 'no cases'} in {seconds:.1f} s", "bold")
 
@@ -131,6 +136,7 @@ class Terminal:
         elif result.status in (Status.SKIPPED, Status.UNSUPPORTED) and result.findings:
             reason = summary(result.findings[0]).removeprefix(f"{result.file}:{result.line}: ")
             self._not_run[f"{result.status}: {reason}"] += 1
+            self._undeclared += is_undeclared(result)
         self._advance()
 
     def _collect(self, result: Result) -> None:

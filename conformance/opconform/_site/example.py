@@ -69,6 +69,7 @@ def _on_library(
     ]
     python_names = {a.name: a.python_name for a in description.parameters}
     keywords = {python_names.get(name, name): value for name, value in attrs.items()}
+    assert site.library is not None  # the description came from it
     function: Any = functools.reduce(getattr, path.split("."), site.library.nd)
     if not site.wrapper(description):  # which takes its lists whole
         given, labels = _slots.flatten(op.inputs, given), _slots.flatten(op.inputs, labels)

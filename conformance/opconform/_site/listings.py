@@ -17,18 +17,28 @@ def home(site: Site) -> nodes.section:
         "namespaces/nd": (f"{site.package}.nd", "The functions that run at once, on arrays."),
         "namespaces/sym": (f"{site.package}.sym", "The functions that build a graph."),
     }
-    load = f"opnative.load({site.library.path.name!r}, package={site.package!r})\n"
-    use = f"import opnative\n\n{load}" * bool(site.options.library)
     return markup.section(
-        site.library.path.name,
-        markup.para("Generated from what the library says of itself, and from the contracts."),
-        markup.block(f"{use}from {site.package} import nd, sym", "python"),
+        site.library.path.name if site.library else "Contracts",
+        *_introduction(site),
         markup.definitions(
             (markup.page_link(f"{FOLDER}/{page}", title), [markup.para(text)])
             for page, (title, text) in pages.items()
         ),
         anchor="home",
     )
+
+
+def _introduction(site: Site) -> list[nodes.Node]:
+    if site.library is None:
+        return [markup.para("Generated from the contracts.")]
+    code = f"from {site.package} import nd, sym"
+    if site.options.library:
+        load = f"opnative.load({site.library.path.name!r}, package={site.package!r})"
+        code = f"import opnative\n\n{load}\n{code}"
+    return [
+        markup.para("Generated from what the library says of itself, and from the contracts."),
+        markup.block(code, "python"),
+    ]
 
 
 def index(site: Site) -> nodes.section:
@@ -44,8 +54,8 @@ def index(site: Site) -> nodes.section:
     return markup.section(
         "Operators",
         markup.para(
-            f"{counted(len(site.entries), 'operator')}, for ",
-            markup.code(site.library.path.name),
+            counted(len(site.entries), "operator"),
+            *((", for ", markup.code(site.library.path.name)) if site.library else ()),
             f". Contracts, which say what a kernel must return, cover {contracts} of them. ",
             markup.page_link(f"{FOLDER}/measured", "Measured results"),
             " shows what each backend passed.",

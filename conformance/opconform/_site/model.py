@@ -16,6 +16,7 @@ from opconform._site.agreement import disagreements
 from opconform._site.evidence import Backend, read_evidence
 from opconform._site.rows import Row, read_rows
 from opnative import OpDescription
+from opnative._errors import NotInstalledError
 from opnative._schema import NAMESPACES, identifier
 from opref import Operator
 
@@ -86,8 +87,11 @@ class Site:
         self.options = options
         package = options.package if options.library else None
         self.package = package or "opnative"
+        self.library: opnative.Library | None
         try:
             self.library = opnative.load(options.library, package=package)
+        except NotInstalledError:  # the site then shows the contracts alone
+            self.library = None
         except (opnative.LoadError, ValueError) as error:
             raise UsageError(str(error)) from None
         self.plugins = tuple(map(str, options.plugins))
@@ -121,6 +125,8 @@ class Site:
     @cached_property
     def wrappers(self) -> list[str]:
         """The functions of `contrib` that are written in Python, such as `foreach`."""
+        if self.library is None:
+            return []
         operators = self.library.operators.values()
         generated = {d.python_name for d in operators if d.namespace == "contrib"}
         return [name for name in self.library.nd.contrib.__all__ if name not in generated]
@@ -158,7 +164,7 @@ class Site:
             yield from entry.disagreements
 
     def _entries(self) -> Iterator[Entry]:
-        described = dict(self.library.operators)
+        described = dict(self.library.operators) if self.library else {}
         keys = Counter(d.info.contract for d in described.values() if d.info)
         entries = {}
         for name, description in described.items():

@@ -91,7 +91,7 @@ def _whereabouts(site: Site, entry: Entry) -> list[Inline]:
     if op and site.is_bundled(op):
         links.append(code(f"opref.{op.name}"))
     found = markup.joined(links, " · ")
-    if not entry.description:
+    if site.library and not entry.description:
         found.append(f"{' · ' * bool(links)}{site.library.path.name} has no kernel for it")
     elif not op:
         found.append(" · no contract covers it")

@@ -37,7 +37,8 @@ def _fingerprint(site: Site) -> str:
     """Changes with anything that a page is made from."""
     options = site.options
     code = [Path(module.__path__[0]) for module in (opref, opnative, opconform)]
-    paths = [site.library.path, *code, *options.plugins, *options.results, *site.case_paths]
+    library = [site.library.path] if site.library else []
+    paths = [*library, *code, *options.plugins, *options.results, *site.case_paths]
     files = [
         file
         for path in paths
@@ -82,6 +83,9 @@ def _namespaces(site: Site) -> Iterator[tuple[str, str]]:
     members.setdefault("contrib", []).extend(site.wrappers)
     for root in ("nd", "sym"):
         module = f"{site.package}.{root}"
+        if site.library is None:  # the page stays, since toctrees name it
+            yield f"namespaces/{root}", f"{_title(module)}The bundled kernels are not installed.\n"
+            continue
         names = sorted(members, key=lambda name: (name != "op", "_internal" in name, name))
         yield f"namespaces/{root}", _root(module, root, names)
         for name in names:
