@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from opconform._aclnn_table import NAMED_TABLE, TABLE
+from opconform._defaults import defaults
 from opref import Operator
 from opref._dtypes import Array, Shape, is_float, widen
 from opref._parts import Call
@@ -227,19 +228,13 @@ def _check_omissions(
     if absent := {*api.nullable, *api.implied} - arrays.keys():
         raise Inexpressible(f"{api.name} does not need {min(absent)}")
     for attr in op.attrs:
-        if attr.name not in passed and call.attrs[attr.name] != _default(op, attr.name):
+        if attr.name not in passed and call.attrs[attr.name] != defaults(op)[attr.name]:
             raise Inexpressible(f"{api.name} cannot set {attr.name}")
     for name, like in api.implied.items():
         if like == "all" and arrays[name].size != len(shape):
             raise Inexpressible(f"{api.name} reduces every axis")
         if like in arrays and arrays[name].shape != arrays[like].shape:
             raise Inexpressible(f"{api.name} has no {name}, so it cannot differ from {like}")
-
-
-@functools.lru_cache(4096)
-def _default(op: Operator, name: str) -> Any:
-    """Cached, since a probe repeats its call in a rounding mode that would give another float."""
-    return next(attr.coerce(attr.default) for attr in op.attrs if attr.name == name)
 
 
 def _by_value(op: Operator, param: Param, arrays: Mapping[str, Array], shape: Shape) -> Any:

@@ -9,7 +9,7 @@ from opconform._case import Case, Memory
 from opconform._checks import memory
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
-from opconform._checks.chunks import is_chunked, wrong_chunks
+from opconform._checks.chunks import is_chunked, pieces, wrong_chunks
 from opconform._checks.runs import compare_runs, same_draws
 from opconform._checks.values import excusing, wrong_values
 from opconform._data import Drawn, choose, expect, rng_for, unprepared
@@ -131,7 +131,9 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     accuracy = Accuracy()
     if is_chunked(case, op, settings.compare):
         findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy)
-        return Evidence(findings, outputs=outputs, accuracy=accuracy)
+        parts = pieces(op, call, inputs, outputs, [None] * len(outputs))
+        void = all(all_unspecified(case, piece.estimates) for piece in parts)
+        return Evidence(findings, outputs=outputs, accuracy=accuracy, all_unspecified=void)
     own = case.goldens or op.random
     estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
     void = not op.random and all_unspecified(case, drawn.estimates)
@@ -145,9 +147,10 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         for buffer, estimate, got in zip(trial.outputs, estimates, outputs, strict=True):
             findings += biased(buffer.label, estimate, got)
     if conditions.float_modes:
+        unusual = trial.run(backend, NAN, toward_zero=True).findings
+        findings += memory.distinct(unusual, beside=findings)
         if modes := _float_modes.left_by_loading:
             findings.append(Finding("fp-env", f"loading the backend left {modes} set"))
-        findings = findings or trial.run(backend, NAN, toward_zero=True).findings
     return Evidence(findings, call, inputs, outputs, estimates, accuracy, unwritten, void)
 
 

@@ -5,6 +5,7 @@ import time
 from opconform._backends.base import Backend, Unsupported
 from opconform._buffers import NoRoom
 from opconform._case import Case
+from opconform._data.unspecified import NO_EVIDENCE
 from opconform._diagnosis import Attempt, diagnose
 from opconform._dumps.witness import Witnessed
 from opconform._examination import Evidence, Inapplicable, examine
@@ -17,7 +18,6 @@ from opconform._settings import Settings
 from opref import Operator
 
 _REFUSES_EMPTY = "the backend refuses empty tensors, as its profile says"
-_NO_EVIDENCE = Finding("unspecified", "the contract leaves every result open, so none was judged")
 
 
 def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
@@ -36,7 +36,7 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
             sieve = Sieve(known, op, backend, settings, attempt)
             status, findings = verdict(case, evidence, diagnose(case, op, evidence, attempt), sieve)
         elif evidence.all_unspecified:
-            status, findings = Status.SKIPPED, [_NO_EVIDENCE]
+            status, findings = Status.SKIPPED, [NO_EVIDENCE]
     except Unsupported as reason:
         status, findings = Status.UNSUPPORTED, [_declined(case, reason)]
     except NoRoom as reason:
@@ -50,7 +50,8 @@ def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> R
     seconds = round(time.perf_counter() - started, 6)
     result = result_of(case, status, *findings, seconds=seconds, **measured)
     if case.witnessed and status is Status.FAIL:
-        return Witnessed(**vars(result), outputs=evidence.outputs)
+        # A dump draws the case's own inputs again, which a twin's outputs do not belong to.
+        return Witnessed(**vars(result), outputs=() if evidence.of_twin else evidence.outputs)
     return result
 
 

@@ -12,7 +12,7 @@ def test_unsupported_cases_are_said_and_on_request_are_red(team):
     team.kernel(declines=(4, 5))
     said = team.run("--markdown r.md")
     assert said.code == 0
-    assert "2 of 3 results are unsupported" in said.text
+    assert "2 not tested and not declared" in said.text
     assert "2 unsupported and not tested" in Path("r.md").read_text()
     assert team.run(f"{FLAG} --resume").code == 2
     assert team.rerun(FLAG).code == 1

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import opref
+from opconform import _float_modes
 from opconform._backends.base import Rejected, Unsupported
 from opconform._layouts import lay_out
 from opconform._poison import NAN, POISONS, poison_element
@@ -185,6 +186,7 @@ def test_an_input_remembered_by_its_address_shows():
     assert judge(probe("probe/neg/dtype/float32/ordinary"), caches).status == "pass"
     result = judge(probe("probe/neg/cache/float32/then-other-values"), caches)
     assert kinds(result) == {"value"}
+    assert [f.detail["class"] for f in result.findings if f.kind == "cause"] == ["stale-cache"]
 
 
 @pytest.mark.parametrize("size", [-1, 2**33, 2**64 - 1])
@@ -201,3 +203,13 @@ def test_a_view_taken_for_dense_stays_within_its_guard(layout):
 
     case = dense("neg", "float32", (70, 90)).changed({0: {"view": lay_out(layout, (70, 90))}})
     assert kinds(judge(case, as_dense)) == {"dirty-read", "value"}
+
+
+def test_the_rounding_mode_is_checked_beside_another_fault():
+    def resets_it_and_errs(call):
+        assert not call.changed_attrs()
+        _float_modes.restore()
+        call.outputs[0].array[...] = 5
+
+    case = probe("probe/hard_sigmoid/fp-env/float32/kept")
+    assert kinds(judge(case, resets_it_and_errs)) == {"value", "fp-env"}

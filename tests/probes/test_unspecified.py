@@ -10,6 +10,7 @@ from opconform._backends.base import Rejected
 from opconform._data import choose
 from opconform._data.unspecified import all_unspecified, any_unspecified
 from opconform._probes import GROUPS, OPT_IN, locate, probes
+from opconform._probes.sources import Patterns
 from opconform._sources import Range, Values
 from support.kernels import judge, kinds, probe, right
 
@@ -128,3 +129,11 @@ def test_a_probe_of_nothing_else_is_no_evidence(name):
     for case in (case for case, status in zip(cases, statuses, strict=True) if status == "skipped"):
         assert judge(case, garbage_in_the_main_output).status == "skipped"
         assert "unwritten" in kinds(judge(case, lambda call: None)) or case.aliases
+
+
+@pytest.mark.parametrize(("first", "status"), [("7f800000", "skipped"), ("3f800000", "fail")])
+def test_a_large_probe_of_nothing_else_is_no_evidence_either(first, status):
+    case = probe("probe/cast/dtype/float32-int32/edges")
+    large = {"shape": (2**20,)}
+    case = case.changed({0: large | {"source": Patterns(int(first, 16))}, 1: large})
+    assert judge(case, garbage).status == status

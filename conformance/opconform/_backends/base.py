@@ -7,6 +7,7 @@ from enum import Flag, auto
 
 from opconform._buffers import Buffer
 from opconform._case import ApiRow, Case
+from opconform._defaults import defaults
 from opref import Operator
 from opref._attrs import Attrs
 from opref._slots import expand
@@ -15,10 +16,9 @@ from opref._slots import expand
 def changed_attrs(op: Operator, attrs: Attrs) -> set[str]:
     """The attributes that a backend cannot leave out: those away from their defaults."""
     return {
-        attr.name
-        for attr in op.attrs
-        if (attr.default is None or attrs[attr.name] != attr.coerce(attr.default))
-        and not (op.random and attr.name == "seed")
+        name
+        for name, default in defaults(op).items()
+        if (default is None or attrs[name] != default) and not (op.random and name == "seed")
     }
 
 

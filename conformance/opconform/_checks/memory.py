@@ -32,12 +32,16 @@ def modified_input(label: str, before: Array, after: Array) -> Iterator[Finding]
         yield Finding("input-modified", f"changed {_extent(changed)} of {label}", {"where": label})
 
 
-def distinct(findings: Iterable[Finding]) -> list[Finding]:
+def distinct(findings: Iterable[Finding], beside: Iterable[Finding] = ()) -> list[Finding]:
     """The first finding of each kind in each place. One poison may hide what another shows."""
-    found: dict[tuple[str, object], Finding] = {}
+    found: dict[tuple[str, object], Finding | None] = dict.fromkeys(map(_subject, beside))
     for finding in findings:
-        found.setdefault((finding.kind, finding.detail.get("where")), finding)
-    return list(found.values())
+        found.setdefault(_subject(finding), finding)
+    return list(filter(None, found.values()))
+
+
+def _subject(finding: Finding) -> tuple[str, object]:
+    return finding.kind, finding.detail.get("where")
 
 
 def never_wrote(label: str, mask: Array) -> Finding:

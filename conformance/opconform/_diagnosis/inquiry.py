@@ -184,7 +184,8 @@ class Inquiry:
             pairs = list(enumerate(zip(case.inputs, control.inputs, strict=False)))
             if not same_call or (control.attrs == case.attrs and _alike(case, control)):
                 sources = {i: _for_any_shape(a) for i, (a, b) in pairs if a and b and not b.fixed}
-                yield control.changed({i: {"source": s} for i, s in sources.items() if s})
+                control = control.changed({i: {"source": s} for i, s in sources.items() if s})
+                yield replace(control, steered=case.steered)
 
     def all_pass(self, controls: Iterable[Case]) -> bool:
         listed = list(controls)

@@ -28,6 +28,16 @@ def _earlier_call(inquiry: Inquiry) -> Cause | None:
     return None
 
 
+def _earlier_values(inquiry: Inquiry) -> Cause | None:
+    case = inquiry.case
+    fresh = replace(case, conditions=replace(case.conditions, reused=False))
+    # Without an earlier run, nothing shows that a sampler ignores its seed.
+    if not case.conditions.reused or inquiry.shows("distribution") or not inquiry.cured_by(fresh):
+        return None
+    text = "right as a first call, wrong after one with other values at the same addresses"
+    return Cause("stale-cache", f"{text}: a cache knows a tensor by its address alone")
+
+
 def _fence(inquiry: Inquiry) -> Cause | None:
     fenced = {i: t for i, t in inquiry.tensors.items() if t.memory in _FENCES}
     if not fenced:
@@ -136,4 +146,4 @@ def _strides(inquiry: Inquiry, i: int, view: View) -> Cause:
     return Cause(defect, f"right when dense, wrong when {label} is strided")
 
 
-SUSPECTS = (_earlier_call, _fence, _huge_offset, _alias, _layout)
+SUSPECTS = (_earlier_call, _earlier_values, _fence, _huge_offset, _alias, _layout)
