@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opconform import _float_modes
-from opconform._backends.base import Ability, Backend, ManyKernels, Rejected, Unsupported
+from opconform._backends.base import Ability, Backend, Faulted, ManyKernels, Rejected, Unsupported
 from opconform._case import Case, Memory
 from opconform._checks import memory
 from opconform._checks.accuracy import Accuracy
@@ -122,8 +122,9 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     runs = _runs(trial, backend, max(conditions.runs, 2 if direct else len(POISONS)))
     findings = memory.distinct(finding for run in runs for finding in run.findings)
     if any(run.refusal for run in runs):
+        clean = not findings and not any(isinstance(run.refusal, Faulted) for run in runs)
         findings += _refusal_of_valid_call(runs)
-        return Evidence(findings, refused=[f.kind for f in findings] == ["rejected"])
+        return Evidence(findings, refused=clean and all(run.refusal for run in runs))
     outputs = runs[0].outputs
     # Poison is no result, so it is not reported a second time as a wrong value.
     unsteady, unwritten = compare_runs(trial, backend, runs)
@@ -136,7 +137,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         return Evidence(findings, outputs=outputs, accuracy=accuracy, all_unspecified=void)
     own = case.goldens or op.random
     estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
-    void = not op.random and all_unspecified(case, drawn.estimates)
+    void = all_unspecified(case, estimates)
     estimates = excusing(estimates, unwritten)
     findings += wrong_values(op, inputs, estimates, outputs, settings.compare, case.tolerances)
     if before and not findings:

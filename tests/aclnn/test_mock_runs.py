@@ -6,11 +6,15 @@ import pytest
 
 import opref
 from opconform._backends import load_backend
+from opconform._backends.base import Faulted, Rejected
 from opconform._cases import read_cases
+from opconform._data import draw
 from opconform._errors import UsageError
 from opconform._execute import execute
 from opconform._settings import Settings
+from opconform._trial import Trial
 from support.harness import opconform
+from support.kernels import probe
 
 COLUMNS = "testcase_name,api_name,tensor_view_shapes,tensor_dtypes"
 
@@ -196,3 +200,16 @@ def test_the_devices_memory_is_checked_after_a_refusal(mock, judge):
     (said,) = judge(negations(16))
     assert "a valid call failed" in said
     assert "changed 1 of 16 elements (first at [0]) of input x" in said
+
+
+@pytest.mark.parametrize(
+    ("failing", "clean"), [("aclnnNegGetWorkspaceSize", True), ("aclrtSynchronizeStream", False)]
+)
+def test_a_fault_of_the_device_is_no_clean_refusal(mock, monkeypatch, failing, clean):
+    for name, value in (mock.install().env | {"MOCK_FAIL": failing}).items():
+        monkeypatch.setenv(name, value)
+    case = probe("probe/neg/size/float32/7")
+    call, inputs = draw(case, opref.neg, 0)
+    with contextlib.closing(load_backend("aclnn")) as backend:
+        refusal = Trial(case, opref.neg, call.attrs, inputs).run(backend, 0).refusal
+    assert type(refusal) is (Rejected if clean else Faulted)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opref
-from opconform._backends.base import Rejected
+from opconform._backends.base import Faulted, Rejected
 from opconform._data import choose
 from opconform._data.unspecified import all_unspecified, any_unspecified
 from opconform._probes import GROUPS, OPT_IN, locate, probes
@@ -85,6 +85,12 @@ def refuses_zero_or_errs(call):
     call.outputs[0].array[...] += 1
 
 
+def traps_its_device(call):
+    if not call.inputs[1].array.all():
+        raise Faulted("the core trapped")
+    right(call)
+
+
 def spoils_and_refuses(call):
     if not call.inputs[1].array.all():
         call.inputs[0].array[...] = 0
@@ -98,6 +104,7 @@ def spoils_and_refuses(call):
         (right, set()),
         (refuses_zero, set()),
         (refuses_all, {"rejected"}),
+        (traps_its_device, {"rejected"}),
         (refuses_zero_or_errs, {"value"}),
         (spoils_and_refuses, {"rejected", "input-modified"}),
     ],

@@ -7,7 +7,7 @@ from typing import Any
 
 from opconform._aclnn_apis import APIS, NAMED_APIS, Api, Inexpressible
 from opconform._backends import aclnn_arguments
-from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
+from opconform._backends.base import Ability, Backend, Faulted, Invocation, Rejected, Unsupported
 from opconform._buffers import NoRoom
 from opconform._case import Case
 from opnative._aclnn.call import invoke
@@ -91,7 +91,7 @@ class AclnnBackend(Backend):
             )
         finally:
             if reports := self._runtime.audit():
-                raise Rejected(f"aclnn-cpu reports: {reports}")
+                raise Faulted(f"aclnn-cpu reports: {reports}")
 
     def _choose(self, call: Invocation) -> tuple[Api | None, Function, list[Any]]:
         """The first of the operator's functions that can make the call and is installed."""
@@ -139,6 +139,8 @@ def _verdict(error: NativeError, api: Api | None, call: Invocation) -> Exception
         return Unsupported(str(error))
     if error.status == _OUT_OF_MEMORY and error.message.startswith("aclrtMalloc"):
         return NoRoom(str(error))
+    if error.message.startswith("aclrt"):  # the runtime, and not the operator's own checks
+        return Faulted(str(error), error.status)
     late = api and api.checks_out_late and error.status == _INNER_STEP_FAILED
     if late and aclnn_arguments.has_wrong_output(call):
         return Unsupported(f"no status is laid down for a wrong output: {error}")

@@ -70,6 +70,10 @@ class Rejected(Exception):
         self.status = status
 
 
+class Faulted(Rejected):
+    """The error came from a device that trapped or a runtime that was misused: no clean refusal."""
+
+
 class Backend(ABC):
     """Lives in a worker process. A constructor that raises makes the run exit with code 2."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from opconform._backends.base import Invocation, Rejected, Unsupported
+from opconform._backends.base import Faulted, Invocation, Rejected, Unsupported
 from opconform._backends.raised import is_skip, status_of
 from opconform._excerpts import excerpt
 from opconform._runner import link
@@ -117,7 +117,8 @@ def _fresh_views(call: Invocation) -> Iterator[None]:
 def _translated(error: BaseException) -> Exception:
     """An exception that the rest of the harness can catch, print and store."""
     if isinstance(error, Rejected):
-        return Rejected(excerpt(error), status_of(error))
+        kind = Faulted if isinstance(error, Faulted) else Rejected
+        return kind(excerpt(error), status_of(error))
     if isinstance(error, Unsupported) or is_skip(error):
         return Unsupported(excerpt(error))
     if isinstance(error, Exception):
