@@ -16,8 +16,8 @@ from opref._dtypes import round_to
 from opref._parts import Call, Input
 from opref._slots import expand
 
-# A recipe is given up after so many draws that share a blind spot, and in any case after the most.
-_FEWEST_DRAWS, _MOST_DRAWS = 6, 24
+_MOST_DRAWS = 24  # of one recipe
+_BEYOND_LUCK = 32  # with so many elements in each tensor, equal results are no accident
 # Some faults cannot all show at once, as in the one bool that reduce_all gives.
 _WEIGHTS = {
     Fault.ZEROS: 64,
@@ -37,9 +37,6 @@ def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
     if not data:
         return drawn
     least = float("inf")
-    # A tiny case shows a fault only with luck, and its draws cost little.
-    tiny = all(tensor.size <= 3 for tensor in case.tensors)
-    fewest = _MOST_DRAWS if tiny else _FEWEST_DRAWS
     for recipe in _variations(case, op, drawn.call, data):
         always: set[BlindSpot] | None = None
         for turn in range(_MOST_DRAWS):
@@ -52,7 +49,7 @@ def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
             if not least:
                 return best
             always = spots if always is None else always & spots
-            if always and turn + 1 >= fewest:
+            if always and turn + 1 >= _patience(case, drawn, uniform=recipe is case):
                 break
     return best
 
@@ -69,6 +66,18 @@ def specified_twin(case: Case, drawn: Drawn, seed: int) -> Drawn | None:
         changes = {i: {"source": domain_of(part), "fixed": False} for i, part in free.items()}
         twin = steer(case.changed(changes), op, rng)
     return None if any_unspecified(twin) else twin
+
+
+def _patience(case: Case, drawn: Drawn, *, uniform: bool) -> int:
+    """After how many draws that share a blind spot a recipe is given up."""
+    if all(tensor.size <= 3 for tensor in case.tensors):  # it takes luck, and draws cost little
+        return _MOST_DRAWS
+    results = drawn.estimates[0].value
+    sizes = [t.size for t in (*case.inputs, case.outputs[0]) if t and not t.fixed]
+    if min(sizes) >= _BEYOND_LUCK and (results == results.flat[0]).all():
+        return 1
+    repeats = any(t and t.view and 0 in t.view.strides for t in case.inputs)  # rows may be equal
+    return 2 if uniform or repeats else 6
 
 
 def _ordinary_inputs(case: Case, op: Operator) -> dict[int, Input]:

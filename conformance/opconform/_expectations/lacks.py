@@ -106,7 +106,7 @@ class Lack:
 
     def __str__(self) -> str:
         if self.whole:
-            return f"no {self.scope}"
+            return f"no kernel for {self.scope}"
         text = f"no {' with '.join(self._conditions())}"
         return f"{text} in {self.scope}" if self.scope.ops else text
 

@@ -73,7 +73,8 @@ class Profile:
         needed = tuple(lack for lack in self.lacks if lack.needed_by(case, op))
         for lack in needed:
             if not lack.messages:
-                finding = Finding("unsupported", f"the profile has {lack}", dict(DECLARED))
+                lacked = "no kernel for this operator" if lack.whole else lack
+                finding = Finding("unsupported", f"the profile has {lacked}", dict(DECLARED))
                 return result_of(case, Status.UNSUPPORTED, finding)
         dtype = case.tensors[0].dtype
         if any(each.scope.covers(case.op, dtype) for each in self.approximations):
