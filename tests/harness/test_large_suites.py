@@ -16,7 +16,7 @@ from opconform._runner.batch import Batch
 from opconform._runner.pool import Pool
 from opconform._settings import Settings
 from support.harness import compile_library, opconform
-from support.processes import gone, wait_until
+from support.processes import dask, gone, wait_until
 
 CRASH, HANG, WRONG = 12, 13, 11
 RUN = ("run", "cases.csv", "--backend", "lib:libfaulty.so")
@@ -153,17 +153,6 @@ def test_large_cases_wait_for_each_other():
         assert pool._fits(large, [small, small, small])
         assert not pool._fits(large, [small, large])
         assert pool._fits(large, [])
-
-
-@contextlib.contextmanager
-def dask(folder, *words):
-    command = [sys.executable, "-m", "dask", *words, "--host", "127.0.0.1", "--no-dashboard"]
-    command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def test_on_a_cluster_a_crash_costs_one_case_and_a_lost_worker_none(folder):
