@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import opref
 from opconform import _data
-from opconform._case import Case
-from opconform._sampling import sample_case
+from opconform._data.declared_cases import sample_case
+from opconform._model.case import Case
 from opref import Operator
-from opref._dtypes import FLOATS, Shape
-from opref._parts import Sample, Signature
+from opref.dtypes import FLOATS, Shape
+from opref.spec import Sample, Signature
 
 
 @dataclass(frozen=True)

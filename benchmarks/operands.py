@@ -9,10 +9,10 @@ import numpy as np
 
 from cases import Row
 from opconform import _data
-from opconform._case import Tensor
+from opconform._model.tensor import Tensor
 from opnative._abi import NativeLibrary, Plan
-from opref._dtypes import DTYPES, Array
-from opref._slots import group
+from opref.dtypes import DTYPES, Array
+from opref.slots import group
 
 # A prime, so that the rows of a matrix differ.
 DRAWN = 65_537

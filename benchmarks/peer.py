@@ -13,8 +13,8 @@ import torch
 
 from opconform._backends.torch import prepare
 from operands import Operands
-from opref._attrs import Attrs
-from opref._dtypes import Array, dtype_name
+from opref.dtypes import Array, dtype_name
+from opref.spec import Attrs
 from timing import Timed
 
 SAMPLED = 4099

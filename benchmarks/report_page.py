@@ -14,8 +14,9 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 import opref
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status
 from opconform._report.results_file import ResultsFile
-from opconform._result import Finding, Result, Status
 
 # From a change of the search box until the new rows are laid out.
 SEARCH = """word => {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
-    from opconform._buffers import Buffer
+    from opconform._memory.buffers import Buffer
 
 __all__ = ["Ability", "Backend", "Buffer", "Invocation", "Rejected", "Unsupported"]
 

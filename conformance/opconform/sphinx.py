@@ -16,7 +16,7 @@ from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.typing import ExtensionMetadata
 
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 from opconform._report.terminal import printable
 from opconform._site import docstrings, listings, measured
 from opconform._site.model import Options, Site

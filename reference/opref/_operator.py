@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from opref import _slots
-from opref._attrs import Attr, Attrs, Refused
-from opref._dtypes import DTYPES, Array, Shape, cast_to, dtype_name, round_to, widen
-from opref._estimate import Estimate
-from opref._parts import (
+from opref.bounds import Estimate
+from opref.dtypes import DTYPES, Array, Shape, cast_to, dtype_name, round_to, widen
+from opref.slots import expand, flatten, group
+from opref.spec import (
     MAX_RANK,
+    Attr,
+    Attrs,
     Boundary,
     Call,
     Example,
@@ -22,6 +23,7 @@ from opref._parts import (
     Input,
     Output,
     Refusal,
+    Refused,
     Sample,
     Signature,
     Spec,
@@ -89,11 +91,6 @@ class Operator:
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from opref._pickling import reduced  # it imports this module
-
-        return reduced(self)
-
     def __copy__(self) -> Self:
         return self  # it never changes, and it equals only itself
 
@@ -119,11 +116,9 @@ class Operator:
 
         `output_dtypes`, one per declared output, chooses where the inputs leave a choice.
         """
-        for (part, label), spec in zip(
-            _slots.expand(self.inputs, len(inputs)), inputs, strict=True
-        ):
+        for (part, label), spec in zip(expand(self.inputs, len(inputs)), inputs, strict=True):
             _check_input(part, label, spec)
-        slots = _slots.group(self.inputs, inputs)
+        slots = group(self.inputs, inputs)
         resolved = self._resolve(attrs)
         signature = self._signature(slots, resolved, output_dtypes)
         outputs = [
@@ -132,7 +127,7 @@ class Operator:
                 self.outputs, self.shapes(*slots, **resolved), signature.outputs, strict=True
             )
         ]
-        return Call(tuple(inputs), tuple(_slots.flatten(self.outputs, outputs)), resolved)
+        return Call(tuple(inputs), tuple(flatten(self.outputs, outputs)), resolved)
 
     def evaluate(
         self, call: Call, inputs: Sequence[Array | None], variant: str | None = None
@@ -144,13 +139,13 @@ class Operator:
         keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
         wide = [None if x is None else widen(x) for x in inputs]
         with np.errstate(all="ignore"):
-            results = function(*_slots.group(self.inputs, wide), **keywords)
-            flat = _slots.flatten(self.outputs, results if len(self.outputs) > 1 else [results])
+            results = function(*group(self.inputs, wide), **keywords)
+            flat = flatten(self.outputs, results if len(self.outputs) > 1 else [results])
             return [self._estimate(x, spec) for x, spec in zip(flat, call.outputs, strict=True)]
 
     def __call__(self, /, *args: Any, variant: str | None = None, **keywords: Any) -> Any:
         slots, attrs = self._bind(args, keywords)
-        arrays = [None if x is None else np.asarray(x) for x in _slots.flatten(self.inputs, slots)]
+        arrays = [None if x is None else np.asarray(x) for x in flatten(self.inputs, slots)]
         if variant not in self._functions:
             raise Refused(f"{self.name} has no variant {variant!r}")
         specs = [None if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in arrays]
@@ -161,7 +156,7 @@ class Operator:
                 self.evaluate(call, arrays, variant), call.outputs, strict=True
             )
         ]
-        results = _slots.group(self.outputs, golden)
+        results = group(self.outputs, golden)
         return tuple(results) if len(results) > 1 else results[0]
 
     @cached_property

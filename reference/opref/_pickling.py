@@ -16,7 +16,7 @@ from opref._registry import get, operators
 
 
 def reduced(op: Operator) -> tuple[Callable[..., Operator], tuple[Any, ...]]:
-    """What `Operator.__reduce__` returns."""
+    """How pickle makes the operator again."""
     if operators().get(op.name) is op:
         return get, (op.name,)
     if home := _home(op):

@@ -1,19 +1,21 @@
 """What a declaration is written with."""
 
-from opref._attrs import Attr, Refused
-from opref._dtypes import FLOATS, INTEGERS, SIGNED, UNSIGNED, Array, Shape, round_to
-from opref._estimate import Estimate
 from opref._families.elementwise import elementwise
 from opref._families.general import operator
 from opref._families.normalisation import normalisation
 from opref._families.reduction import reduction
-from opref._parts import (
+from opref.bounds import Estimate
+from opref.bounds._sums import Axes, average, total
+from opref.dtypes import FLOATS, INTEGERS, SIGNED, UNSIGNED, Array, Shape, round_to
+from opref.spec import (
+    Attr,
     Call,
     Example,
     Gradient,
     Input,
     Output,
     Refusal,
+    Refused,
     Sample,
     Signature,
     Spec,
@@ -21,7 +23,6 @@ from opref._parts import (
     Variant,
     signatures,
 )
-from opref._sums import Axes, average, total
 
 __all__ = [
     "FLOATS",

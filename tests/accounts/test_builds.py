@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opconform._contents import code_digests
-from opconform._settings import Settings
+from opconform._model.settings import Settings
+from opconform._suite.digests import code_digests
 
 KERNEL = """
 import helper, os

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from opconform._result import Finding, Result, Status
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status
 from opconform._site.evidence import read_evidence
 from support.reports import case, results_file
 

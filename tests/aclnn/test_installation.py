@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from opconform._aclnn_apis import APIS
 from opconform._backends.aclnn_arguments import check_signature
+from opconform._mappings.aclnn import APIS
 from opnative import LoadError
 from opnative._aclnn.headers import Parameter, read_headers
 from opnative._aclnn.installation import Function, Installation, Unavailable, stand_in_home

@@ -7,12 +7,12 @@ import pytest
 import opref
 from opconform._backends import load_backend
 from opconform._backends.base import Faulted, Rejected
-from opconform._cases import read_cases
+from opconform._casefiles import read_cases
 from opconform._data import draw
-from opconform._errors import UsageError
-from opconform._execute import execute
-from opconform._settings import Settings
-from opconform._trial import Trial
+from opconform._judge.guarded_call import Trial
+from opconform._judge.verdict import execute
+from opconform._model.errors import UsageError
+from opconform._model.settings import Settings
 from support.harness import opconform
 from support.kernels import probe
 

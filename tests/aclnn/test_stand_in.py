@@ -1,7 +1,6 @@
 """The binding on the stand-in, in this process."""
 
 import contextlib
-import dataclasses
 from collections import Counter
 
 import numpy as np
@@ -9,15 +8,15 @@ import pytest
 
 import opref
 from opconform._backends.aclnn import StandInBackend
-from opconform._cases import read_cases
-from opconform._execute import execute
-from opconform._layouts import dense_strides
+from opconform._casefiles import read_cases
+from opconform._judge.verdict import execute
+from opconform._model.layouts import dense_strides
+from opconform._model.settings import Settings
 from opconform._probes import probes
-from opconform._settings import Settings
 from opnative import NativeError
 from opnative._aclnn.call import Memory, Tensor, invoke
 from opnative._aclnn.installation import stand_in_home
-from opref._dtypes import DTYPES, round_to
+from opref.dtypes import DTYPES, round_to
 from support.harness import opconform
 
 
@@ -147,7 +146,7 @@ def test_a_row_runs_the_function_that_it_names(backend, read, monkeypatch):
     monkeypatch.setattr("opconform._backends.aclnn.invoke", lambda *given: seen.append(given))
     judged(case, backend)
     assert (seen[0][1].name, seen[0][2][1].dtype.name) == ("aclnnSwish", "bfloat16")
-    judged(dataclasses.replace(case, api=None, api_row=None), backend)
+    judged(case.with_origin(api=None, api_row=None), backend)
     assert seen[-1][1].name == "aclnnSilu"
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import opref
-from opconform._case import Case
-from opconform._cases import read_cases
-from opconform._result import Result
+from opconform._casefiles import read_cases
+from opconform._model.case import Case
+from opconform._model.result import Result
 
 KERNEL_ROW = {
     "testcase_name": "t",

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import opref
-from opconform._aclnn_apis import APIS, Inexpressible, Tensors, arguments
-from opconform._case import View
-from opconform._cases import read_cases
+from opconform._casefiles import read_cases
 from opconform._data import draw
-from opconform._sources import Range
+from opconform._mappings.aclnn import APIS, Inexpressible, Tensors, arguments
+from opconform._model.sources import Range
+from opconform._model.tensor import View
 
 BACKWARD = {
     "api_name": "aclnnHardtanhBackward",
@@ -109,7 +109,7 @@ VALUES = {
 
 @pytest.mark.parametrize("api", LANDED, ids=lambda api: f"{api.name}-{api.op}")
 def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
-    monkeypatch.setattr("opconform._cases.dialects.APIS", [api])
+    monkeypatch.setattr("opconform._casefiles.dialects.dispatch.APIS", [api])
     op = opref.get(api.op)
     values = {
         p.name: VALUES[p.type] if p.constant is None else p.constant
@@ -151,7 +151,7 @@ def test_empty_dims_mean_all_axes(read):
         api_name="aclnnReduceSum", tensor_view_shapes="((3,4),())", tensor_dtypes="fp32",
         attributes="{'dims':[],'keepDims':False,'dtype':0}",
     )  # fmt: skip
-    assert (case.inputs[1].source.array.tolist(), case.warnings) == ([0, 1], ())
+    assert (case.inputs[1].source.array.tolist(), case.origin.warnings) == ([0, 1], ())
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opconform._cases import entries, limits
-from opconform._cases.cells import alternatives, evaluate
-from opconform._cases.row import Problem
-from opconform._sources import Range
+from opconform._casefiles import limits
+from opconform._casefiles.cells import entries
+from opconform._casefiles.cells.grammar import alternatives, evaluate
+from opconform._casefiles.row import Problem
+from opconform._model.sources import Range
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from opconform._case import View
+from opconform._model.tensor import View
 
 ADD = {"api_name": "torch.add", "tensor_view_shapes": "((4,2),(2,))", "tensor_dtypes": "fp32"}
 ONE = ADD | {"tensor_view_shapes": "((4,2),)"}
@@ -24,7 +24,7 @@ def test_a_keyword_that_is_left_out_takes_pytorchs_default_not_the_contracts(rea
 )
 def test_tensors_and_keywords_choose_the_contract(read, cells, op):
     case = read.case(**cells)
-    assert (case.op, case.outputs[0].shape, case.warnings) == (op, (4, 2), ())
+    assert (case.op, case.outputs[0].shape, case.origin.warnings) == (op, (4, 2), ())
 
 
 def test_an_out_tensor_keeps_its_view(read):
@@ -47,7 +47,11 @@ def test_an_out_tensor_keeps_its_view(read):
 )
 def test_in_place_forms_write_over_the_first_tensor(read, cells):
     case = read.case(**ONE | cells | {"tensor_view_strides": "((1,4),)"})
-    assert (case.aliases, case.outputs[0].view, case.warnings) == ({0: 0}, View((1, 4), 0, 8), ())
+    assert (case.aliases, case.outputs[0].view, case.origin.warnings) == (
+        {0: 0},
+        View((1, 4), 0, 8),
+        (),
+    )
 
 
 @pytest.mark.parametrize(

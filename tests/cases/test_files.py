@@ -10,15 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opref
-from opconform._case import Case
-from opconform._cases import limits, read_cases
+from opconform._casefiles import limits, read_cases
+from opconform._model.case import Case
 
 HEADER = "testcase_name,op_name,input_shapes,input_dtypes,remark\n"
 GOOD = 'hardtanh,"(4,2)",fp32,\n'
 
 
 def placeless(items):
-    return [dataclasses.replace(item, file=None, line=None) for item in items]
+    return [
+        item.with_origin(file=None, line=None)
+        if isinstance(item, Case)
+        else dataclasses.replace(item, file=None, line=None)
+        for item in items
+    ]
 
 
 def summary(items):
@@ -140,9 +145,9 @@ def test_a_cell_spans_a_limited_number_of_lines(read, breaks, status):
 
 
 def test_surplus_cells_are_harmless_only_after_text(read):
-    assert not read.text(f"{HEADER}a,hardtanh,3,fp32,odd width, slow path")[0].warnings
+    assert not read.text(f"{HEADER}a,hardtanh,3,fp32,odd width, slow path")[0].origin.warnings
     header = HEADER.replace("remark", "input_data_ranges")
-    assert "beyond the header" in read.text(f"{header}a,hardtanh,3,fp32,-6,6")[0].warnings[0]
+    assert "beyond the header" in read.text(f"{header}a,hardtanh,3,fp32,-6,6")[0].origin.warnings[0]
 
 
 def test_unknown_columns_get_one_note(read):

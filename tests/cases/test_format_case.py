@@ -5,19 +5,19 @@ import numpy as np
 import pytest
 
 import opref
-from opconform._case import Case, Tensor, Tolerance, View
-from opconform._cases import format_case
-from opconform._sources import Range, Values
-from opref._dtypes import DTYPES
+from opconform._casefiles import format_case
+from opconform._model.call import StatedCall
+from opconform._model.case import Case, Tolerance
+from opconform._model.sources import Range, Values
+from opconform._model.tensor import Tensor, View
+from opref.dtypes import DTYPES
 
 
 def again(read, case):
     (item,) = read.text(format_case(case, opref.get(case.op)))
     assert isinstance(item, Case), item.findings[0].message
-    assert not item.warnings
-    return dataclasses.replace(
-        item, file=case.file, line=case.line, api=case.api, warnings=case.warnings
-    )
+    assert not item.origin.warnings
+    return dataclasses.replace(item, origin=case.origin)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,9 @@ def test_values_are_exact(read, dtype, kind):
         ones = b"\xff" * 8  # a NaN with a payload
         array = np.frombuffer(ones + np.random.default_rng(0).bytes(40), DTYPES[dtype])[:6]
     x = Tensor((2, 3), dtype, View((-1, 5), 4, 20), Values(array.reshape(2, 3)), fixed=True)
-    case = Case("a|b, 'c'", "isnan", (x,), (Tensor((2, 3), dtype, View((1, -2), 9, 11)),))
+    case = Case(
+        "a|b, 'c'", StatedCall("isnan", (x,), (Tensor((2, 3), dtype, View((1, -2), 9, 11)),))
+    )
     back = again(read, case)
     assert back.inputs[0].source.draw((2, 3), dtype).tobytes() == array.tobytes()
     assert dataclasses.replace(back.inputs[0], source=x.source) == x
@@ -55,7 +57,7 @@ def test_lists_aliases_and_tolerances(read):
         output_inplace_indexes="None,",
         absolute_precision="1e-3",
     )
-    assert (case.aliases, case.tolerances[0]) == ({}, Tolerance(atol=1e-3))
+    assert (case.aliases, case.conditions.tolerances[0]) == ({}, Tolerance(atol=1e-3))
     assert repr(again(read, case)) == repr(case)
 
 
@@ -65,4 +67,4 @@ def test_what_a_row_cannot_hold_is_refused(read):
     for source, cause in ((Values(noise), "do not fit in a cell"), (object(), "only ranges")):
         x = dataclasses.replace(case.inputs[0], source=source)
         with pytest.raises(ValueError, match=cause):
-            format_case(dataclasses.replace(case, inputs=(x,)), opref.get("isnan"))
+            format_case(case.with_call(inputs=(x,)), opref.get("isnan"))

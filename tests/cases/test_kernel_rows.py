@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import opref
-from opconform._case import Case, Tolerance, View
-from opconform._layouts import lay_out
-from opconform._sources import Range, Values
+from opconform._model.case import Case, Tolerance
+from opconform._model.layouts import lay_out
+from opconform._model.sources import Range, Values
+from opconform._model.tensor import View
 
 ADAMW = {"op_name": "adamw_update", "input_shapes": "(3,)", "attributes": "{'lr':1,'eta':1}"}
 MULTI = {
@@ -27,7 +28,7 @@ def each(case, field):
 def test_the_samples(read):
     cases = {case.id: case for case in read.paths(read.samples)}
     assert len(cases) == 44
-    assert all(isinstance(case, Case) and not case.warnings for case in cases.values())
+    assert all(isinstance(case, Case) and not case.origin.warnings for case in cases.values())
     assert not read.notes
     step = cases["gate/33x65/float16/step"]
     assert (step.attrs, step.line) == ({"min_val": 1.2, "max_val": 2.4}, 2)
@@ -36,7 +37,7 @@ def test_the_samples(read):
     }
     assert each(step, "source") == [Range(-3, 3, (nan, 1.2, 2.4))] * 2
     assert each(cases["gate_scalar"], "source") == [Range(2, 2), Range(-0.0, 7)]
-    assert cases["gate_label_format"].tolerances == (Tolerance(0.0003, 0.0003, 1e-8),)
+    assert cases["gate_label_format"].conditions.tolerances == (Tolerance(0.0003, 0.0003, 1e-8),)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_the_samples(read):
     ids=str,
 )
 def test_spellings_of_one_row(read, cells):
-    assert dataclasses.replace(read.case(**cells), warnings=()) == read.case()
+    assert read.case(**cells).with_origin(warnings=()) == read.case()
     assert not read.notes
 
 
@@ -139,8 +140,8 @@ def test_rows_that_yield_no_case(read, cells, expected):
 )
 def test_oddities_draw_a_warning_and_change_nothing(read, cells, warning):
     case = read.case(**cells)
-    assert [warning in each for each in case.warnings] == [True]
-    assert dataclasses.replace(case, warnings=()) == read.case()
+    assert [warning in each for each in case.origin.warnings] == [True]
+    assert case.with_origin(warnings=()) == read.case()
 
 
 @pytest.mark.parametrize(
@@ -181,8 +182,10 @@ def test_const_inputs(read):
     axes = case.inputs[1]
     assert (axes.shape, axes.view, axes.fixed) == ((1,), None, True)
     assert axes.source == Values(np.array([1], axes.dtype))
-    assert (case.attrs, case.outputs[0].shape, case.warnings) == ({}, (4,), ())
-    assert not read.case(**SUM | {"attributes": "{'axes':[0,1]}"}, output_shapes="(1,)").warnings
+    assert (case.attrs, case.outputs[0].shape, case.origin.warnings) == ({}, (4,), ())
+    assert not read.case(
+        **SUM | {"attributes": "{'axes':[0,1]}"}, output_shapes="(1,)"
+    ).origin.warnings
     scan = read.case(op_name="cumsum", input_shapes="((4,5),(1,))", attributes="{'axis':-1}")
     assert scan.inputs[1].dtype in ("int32", "int64")
 
@@ -193,7 +196,7 @@ def test_attributes_merge_and_take_the_contracts_names(read):
     assert read.case(op_name="log_softmax_grad", attributes="{'axes':[0]}").attrs == {"axis": (0,)}
     for name in opref.get("asin").ignored:
         quiet = read.case(op_name="asin", input_shapes="(3,)", attributes=f"{{'{name}':1}}")
-        assert (quiet.attrs, quiet.warnings) == ({}, ())
+        assert (quiet.attrs, quiet.origin.warnings) == ({}, ())
 
 
 @pytest.mark.parametrize(
@@ -250,8 +253,8 @@ def test_files_lie_beside_the_case_file(read):
     np.arange(8, dtype=np.float32).tofile(read.folder / "x.bin")
     case = read.case(manual_input_binaries="(None,'x.bin')", manual_golden_binaries="x.bin")
     assert each(case, "fixed") == [False, True]
-    assert case.inputs[1].source == case.goldens[0]
-    assert case.goldens[0].draw((4, 2), "float32")[3, 1] == 7
+    assert case.inputs[1].source == case.conditions.goldens[0]
+    assert case.conditions.goldens[0].draw((4, 2), "float32")[3, 1] == 7
 
 
 def test_legacy_columns(read):

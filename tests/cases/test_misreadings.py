@@ -90,7 +90,7 @@ def test_other_bars_separate_alternatives(read, bar):
 
 def test_an_absolute_precision_may_have_a_decimal_comma(read):
     cases = read.rows({"absolute_precision": "0,001 | 0,5"})
-    assert [case.tolerances[0].atol for case in cases] == [0.001, 0.5]
+    assert [case.conditions.tolerances[0].atol for case in cases] == [0.001, 0.5]
 
 
 def test_a_row_is_not_skipped_for_a_chip_list_that_was_misread(read):

@@ -3,10 +3,10 @@
 import pytest
 
 import opref
-from opconform._aclnn_apis import APIS, NAMED_APIS, Tensors, arguments
 from opconform._backends.aclnn_arguments import entries
-from opconform._case import View
 from opconform._data import draw
+from opconform._mappings.aclnn import APIS, NAMED_APIS, Tensors, arguments
+from opconform._model.tensor import View
 from support.harness import opconform
 
 
@@ -26,7 +26,7 @@ def test_bracketed_cells_without_their_quotes(read):
     header = "testcase_name,op_name,input_shapes,input_dtypes,attributes,remark\n"
     (case,) = read.text(header + "a,elu,((2,9),),('fp16',),{'alpha':2,'scale':3},odd (slow), too")
     assert (case.inputs[0].shape, case.attrs) == ((2, 9), {"alpha": 2, "scale": 3})
-    assert not case.warnings
+    assert not case.origin.warnings
     (unclosed,) = read.text(header + "a,elu,((2,9),('fp16',),{},x,y")
     assert unclosed.status == "invalid"
 
@@ -34,7 +34,7 @@ def test_bracketed_cells_without_their_quotes(read):
 @pytest.mark.parametrize(("declared", "warnings"), [("(1,1,1)", 0), ("(1,2,1)", 1)])
 def test_a_scalar_result_may_be_declared_as_any_single_element(read, declared, warnings):
     case = read.case(op_name="l2_loss", input_shapes="(1,2,1)", output_shapes=declared)
-    assert (case.outputs[0].shape, len(case.warnings)) == ((), warnings)
+    assert (case.outputs[0].shape, len(case.origin.warnings)) == ((), warnings)
 
 
 def test_empty_strides_and_storage_are_the_default(read):
@@ -66,7 +66,7 @@ def test_an_in_place_function_passes_its_first_tensor_once(read):
         tensor_view_strides="(1,2)",
         attributes="{'negative_slope':0.25}",  # the kernel's name for negativeSlope
     )
-    assert (case.op, case.aliases, case.warnings) == ("leaky_relu", {0: 0}, ())
+    assert (case.op, case.aliases, case.origin.warnings) == ("leaky_relu", {0: 0}, ())
     assert case.outputs[0].view == case.inputs[0].view == View((1, 2), 0, 10)
     (api,) = entries(case.op, case.api)
     op = opref.get(case.op)

@@ -4,9 +4,9 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from opconform._case import View
-from opconform._sources import File, Range, Values
-from opref._dtypes import DTYPES, widen
+from opconform._model.sources import File, Range, Values
+from opconform._model.tensor import View
+from opref.dtypes import DTYPES, widen
 
 
 def draw(source, dtype, size=4000, seed=0):

@@ -1,7 +1,7 @@
 import pytest
 
 from opconform._expectations.file import Expectations
-from opconform._settings import Settings
+from opconform._model.settings import Settings
 
 
 @pytest.fixture

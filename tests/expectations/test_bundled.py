@@ -10,12 +10,12 @@ import pytest
 
 import opref
 from opconform._backends.base import Backend
-from opconform._execute import execute
 from opconform._expectations.file import Expectations
+from opconform._judge.verdict import execute
+from opconform._model.settings import Settings
 from opconform._probes import probes
-from opconform._settings import Settings
-from opref._dtypes import round_to
-from opref._parts import Spec
+from opref.dtypes import round_to
+from opref.spec import Spec
 from support.harness import ROOT
 
 FILES = sorted(path.name for path in (ROOT / "expectations").glob("*.toml"))

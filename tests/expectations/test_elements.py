@@ -11,13 +11,13 @@ from numpy.lib.stride_tricks import as_strided
 import opref
 from opconform._backends.base import Backend
 from opconform._checks import chunks
-from opconform._execute import execute
+from opconform._data.declared_cases import sample_case
 from opconform._expectations import draft
-from opconform._layouts import lay_out
-from opconform._sampling import sample_case
-from opconform._settings import Settings
-from opconform._sources import Values
-from opref._parts import Sample
+from opconform._judge.verdict import execute
+from opconform._model.layouts import lay_out
+from opconform._model.settings import Settings
+from opconform._model.sources import Values
+from opref.spec import Sample
 from support.harness import opconform
 
 PLAIN = np.linspace(0.7, 1.9, 96)

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from opconform._expectations.patterns import Describer, Patterns
-from opconform._result import Finding, Result, Status
-from opconform._selection import Selection
+from opconform._model.finding import Finding
+from opconform._model.profile.patterns import Describer, Patterns
+from opconform._model.result import Result, Status
+from opconform._suite.selection import Selection
 
 ENTRY = '[[known]]\nop = "relu"\nreason = "why"\n'
 HEADER = "testcase_name,op_name,input_shapes,input_dtypes\n"

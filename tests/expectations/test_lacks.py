@@ -6,14 +6,16 @@ import pytest
 
 import opref
 from opconform._backends.base import Backend, Rejected, Unsupported
-from opconform._case import Case, Tensor, View
-from opconform._errors import UsageError
-from opconform._execute import execute
-from opconform._layouts import lay_out
+from opconform._data.declared_cases import sample_case
+from opconform._judge.verdict import execute
+from opconform._model.call import StatedCall
+from opconform._model.case import Case
+from opconform._model.errors import UsageError
+from opconform._model.layouts import lay_out
+from opconform._model.settings import Settings
+from opconform._model.tensor import Tensor, View
 from opconform._probes import probes
-from opconform._sampling import sample_case
-from opconform._settings import Settings
-from opref._parts import Sample
+from opref.spec import Sample
 from support.harness import ROOT, opconform
 
 LACKS = "[[profile.lacks]]\n"
@@ -74,7 +76,7 @@ def test_in_place_spares_the_states_that_the_contract_updates(load):
 
 def mixed(first, second):
     tensors = [Tensor(SHAPE, dtype) for dtype in (first, second, first)]
-    return Case("row", "add", tuple(tensors[:2]), tuple(tensors[2:]))
+    return Case("row", StatedCall("add", tuple(tensors[:2]), tuple(tensors[2:])))
 
 
 STEPPED = {"view": VIEWS["step"]}

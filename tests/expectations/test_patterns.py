@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import opref
 from opconform._expectations.document import Document
-from opconform._expectations.patterns import Describer, Patterns
 from opconform._expectations.reader import Reader
 from opconform._expectations.stale import Census
-from opconform._result import Result, Status
+from opconform._model.profile.patterns import Describer, Patterns
+from opconform._model.result import Result, Status
 
 
 def plainly(pattern, text):

@@ -5,14 +5,14 @@ import pytest
 
 import opref
 from opconform._backends.base import Backend, Rejected
-from opconform._case import Case
 from opconform._checks.chunks import is_chunked
-from opconform._execute import execute
+from opconform._data.declared_cases import sample_case
 from opconform._expectations.file import Expectations
+from opconform._judge.verdict import execute
+from opconform._model.case import Case
+from opconform._model.settings import Settings
 from opconform._probes import probes
-from opconform._sampling import sample_case
-from opconform._settings import Settings
-from opref._dtypes import finfo
+from opref.dtypes import finfo
 from support.harness import ROOT
 
 OPS = opref.operators()

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from opconform._errors import UsageError
 from opconform._expectations.file import Expectations
-from opconform._settings import Settings
+from opconform._model.errors import UsageError
+from opconform._model.settings import Settings
 from support.harness import ROOT
 
 ENTRY = '[[known]]\nop = "relu"\nreason = "why"\n'

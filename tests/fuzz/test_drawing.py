@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import opref
-from opconform._cases import format_case, read_cases
+from opconform._casefiles import format_case, read_cases
 from opconform._data import draw
 from opconform._fuzz.cases import cases
 from opconform._fuzz.search import Round, leaving_no_files

@@ -8,11 +8,11 @@ import pytest
 
 import opref
 from opconform._backends.base import Backend
-from opconform._execute import execute
-from opconform._layouts import LAYOUTS, lay_out
-from opconform._sampling import sample_case
-from opconform._settings import Settings
-from opconform._sources import Range
+from opconform._data.declared_cases import sample_case
+from opconform._judge.verdict import execute
+from opconform._model.layouts import LAYOUTS, lay_out
+from opconform._model.settings import Settings
+from opconform._model.sources import Range
 
 OP = opref.get("hardtanh")
 
@@ -31,7 +31,7 @@ def verdict(fault=None, layout="dense", compare="bound", source=None):
     x = dataclasses.replace(case.inputs[0], view=lay_out(layout, shape, 0))
     x = dataclasses.replace(x, source=source or x.source)
     y = dataclasses.replace(case.outputs[0], view=lay_out(layout, shape, 1, written=True))
-    case = dataclasses.replace(case, inputs=(x,), outputs=(y,))
+    case = case.with_call(inputs=(x,), outputs=(y,))
     result = execute(case, OP, Kernel(), Settings(compare=compare))
     return result.status, {finding.kind: finding.message for finding in result.findings}
 

@@ -6,10 +6,10 @@ import pytest
 import opref
 from opconform._backends.base import Backend
 from opconform._checks import chunks
-from opconform._examination import examine
-from opconform._sampling import sample_case
-from opconform._settings import Settings
-from opref._parts import Sample
+from opconform._data.declared_cases import sample_case
+from opconform._judge.check_case import examine
+from opconform._model.settings import Settings
+from opref.spec import Sample
 
 SHAPE = (1031, 523)
 

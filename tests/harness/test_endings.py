@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from opconform._interrupts import Interrupts
+from opconform._report.interrupts import Interrupts
 from support.processes import descendants, gone, started, wait_until, write_kernel
 
 # It holds the GIL while it hangs, so that no thread of the worker could end it.

@@ -1,13 +1,11 @@
 """A row's golden file replaces the reference's values, and nothing else of the contract."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import opref
-from opconform._sampling import sample_case
-from opconform._sources import Values
+from opconform._data.declared_cases import sample_case
+from opconform._model.sources import Values
 from support.kernels import judge
 
 
@@ -20,7 +18,7 @@ def status(name, dtype, inputs, golden, got):
     def answers(call):
         call.outputs[0].array[...] = got
 
-    return judge(replace(case, goldens={0: Values(golden)}), answers).status
+    return judge(case.with_conditions(goldens={0: Values(golden)}), answers).status
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 import opref
 from opconform._backends import load_backend
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
+from opconform._model.settings import Settings
 from opconform._runner.pool import Pool
-from opconform._settings import Settings
 
 
 def lacking(backend):

@@ -11,10 +11,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from opconform._model.settings import Settings
 from opconform._report.ledger import in_shard
 from opconform._runner.batch import Batch
 from opconform._runner.pool import Pool
-from opconform._settings import Settings
 from support.harness import compile_library, opconform
 from support.processes import dask, gone, wait_until
 

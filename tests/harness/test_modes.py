@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from opconform._case import Tolerance
 from opconform._checks.modes import MODES, compare
-from opref._estimate import Estimate
+from opconform._model.case import Tolerance
+from opref.bounds import Estimate
 
 
 def passes(mode, changes, golden=1.0, dtype=np.float32, **tolerance):

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 import opref
-from opconform import _float_modes
+from opconform._backends import float_modes
 from opconform._backends.base import Rejected, Unsupported
-from opconform._layouts import lay_out
-from opconform._poison import NAN, POISONS, poison_element
+from opconform._data.declared_cases import sample_case
+from opconform._memory.poison import NAN, POISONS, poison_element
+from opconform._model.layouts import lay_out
+from opconform._model.sources import Range
 from opconform._probes import probes
-from opconform._sampling import sample_case
-from opconform._sources import Range
-from opref._dtypes import DTYPES, is_float
+from opref.dtypes import DTYPES, is_float
 from support.kernels import beyond, judge, kinds, probe, right
 
 
@@ -208,7 +208,7 @@ def test_a_view_taken_for_dense_stays_within_its_guard(layout):
 def test_the_rounding_mode_is_checked_beside_another_fault():
     def resets_it_and_errs(call):
         assert not call.changed_attrs()
-        _float_modes.restore()
+        float_modes.restore()
         call.outputs[0].array[...] = 5
 
     case = probe("probe/hard_sigmoid/fp-env/float32/kept")

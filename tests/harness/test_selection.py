@@ -1,14 +1,14 @@
 """Which rows a command finds."""
 
-from opconform import _selection
-from opconform._selection import Selection
+from opconform._suite import selection
+from opconform._suite.selection import Selection
 
 
 def test_a_new_row_counts_in_whichever_bundled_file_it_stands(tmp_path, monkeypatch):
     header = "testcase_name,op_name,input_shapes,input_dtypes\n"
     for name, op in {"relu": "relu", "abs": "relu", "mine": "relu", "neg": "neg"}.items():
         (tmp_path / f"{name}.csv").write_text(f"{header}in_{name},{op},4,float32\n")
-    monkeypatch.setattr(_selection, "bundled", lambda _: tmp_path)
+    monkeypatch.setattr(selection, "bundled", lambda _: tmp_path)
     found = [case.id for case in Selection(ops=["relu"]).items(print)]
     assert found == ["in_abs", "in_mine", "in_relu"]
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opconform._cases import read_cases
-from opconform._errors import UsageError
+from opconform._casefiles import read_cases
+from opconform._model.errors import UsageError
+from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
 from opconform._runner.cluster import Cluster
 from opconform._runner.pool import Pool
-from opconform._settings import Settings
 from opref import operators
 from support.harness import opconform
 from support.processes import gone, write_kernel

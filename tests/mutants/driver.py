@@ -10,7 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from mutants import faults, page, rewrites, through_aclnn, uniform
 from mutants.build import backend_for, build
 from mutants.catalogue import FAULTS, OPERATORS, REWRITES, VARIABLE
-from opconform._diagnosis import cause_of
+from opconform._model.result import cause_of
 
 SEEDS = 20
 # Some faults fail hundreds of probes, and diagnosing them all takes most of the time.

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 import opref
 from mutants.catalogue import Fault
-from opconform._diagnosis import cause_of
+from opconform._model.result import FAULTS, Result, Status, cause_of
+from opconform._model.settings import Settings
 from opconform._probes import GROUPS, OPT_IN, probes
-from opconform._result import FAULTS, Result, Status
 from opconform._runner.batch import batched
 from opconform._runner.pool import Pool
-from opconform._settings import Settings
 
 _OPT_IN = {"index-32": "huge-offset"}
 _MEMORY = 2**32

@@ -10,11 +10,11 @@ from opconform._backends.base import Unsupported
 from opconform._checks.bias import biased
 from opconform._checks.values import wrong_values
 from opconform._data import draw, rng_for, unprepared
-from opconform._examination import examine
-from opconform._poison import POISONS
+from opconform._judge.check_case import examine
+from opconform._judge.guarded_call import Trial
+from opconform._memory.poison import POISONS
+from opconform._model.settings import Settings
 from opconform._probes import probes
-from opconform._settings import Settings
-from opconform._trial import Trial
 
 # The groups that vary the values. The others vary where the same kind of values lie.
 _VALUE_GROUPS = ("dtype", "value", "slice", "accumulate", "bias", "attribute")

@@ -7,8 +7,9 @@ import pytest
 from mutants import faults, page, rewrites, uniform
 from mutants.build import SOURCES, backend_for, build
 from mutants.catalogue import FAULTS, REWRITES, Rewrite
-from opconform._diagnosis import CLASSES, Cause
-from opconform._result import Finding, Result, Status
+from opconform._model.causes import CLASSES, Cause
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status
 
 BY_NAME = {fault.name: fault for fault in FAULTS}
 

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import opref
 from mutants.build import backend_for
+from opconform._model.result import FAULTS, Status
+from opconform._model.settings import Settings
 from opconform._probes import GROUPS, probes
-from opconform._result import FAULTS, Status
 from opconform._runner.batch import Batch
 from opconform._runner.pool import Pool
-from opconform._settings import Settings
 
 # Each must stay out of reach: one that is caught after all has to leave this list.
 INEXPRESSIBLE = {

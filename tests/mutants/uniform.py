@@ -7,12 +7,12 @@ import numpy as np
 import opref
 from opconform._backends import load_backend
 from opconform._backends.base import Unsupported
-from opconform._case import Tolerance
 from opconform._checks.modes import compare
 from opconform._data import draw
-from opconform._sampling import domain_of, sample_case
-from opconform._trial import Trial
-from opref._dtypes import is_float, round_to, widen
+from opconform._data.declared_cases import domain_of, sample_case
+from opconform._judge.guarded_call import Trial
+from opconform._model.case import Tolerance
+from opref.dtypes import is_float, round_to, widen
 
 RULES = ("allclose", "ttk")
 SHAPES = ((1024,), (32, 64), (37, 129), (4, 16, 128), (2, 4, 32, 32))

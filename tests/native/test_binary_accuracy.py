@@ -5,9 +5,9 @@ import pytest
 
 import opref
 from opnative._abi import allocate_workspace
-from opref._dtypes import DTYPES, finfo, is_float, round_to
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds import rejected
+from opref.dtypes import DTYPES, finfo, is_float, round_to
+from opref.spec import Spec
 from support.sweeps import settings
 
 COUNT = 4099

@@ -5,9 +5,9 @@ import pytest
 
 import opref
 from opnative import NativeError, nd
-from opref._dtypes import DTYPES, FLOAT8S, bits, is_float, round_to, widen
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds import rejected
+from opref.dtypes import DTYPES, FLOAT8S, bits, is_float, round_to, widen
+from opref.spec import Spec
 
 
 def hard_values(dtype):

@@ -9,7 +9,7 @@ import pytest
 
 import opref
 from opnative import nd
-from opref._dtypes import FLOATS, round_to
+from opref.dtypes import FLOATS, round_to
 from support.slices import refusals, rows
 
 FOLDS = [

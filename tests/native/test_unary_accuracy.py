@@ -5,9 +5,9 @@ import pytest
 
 import opref
 from opnative._abi import allocate_workspace
-from opref._dtypes import DTYPES, FLOATS
 from opref._families.general import required_attrs
-from opref._parts import Spec
+from opref.dtypes import DTYPES, FLOATS
+from opref.spec import Spec
 from support.sweeps import misses, patterns, settings
 
 UNARY = [

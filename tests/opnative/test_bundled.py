@@ -12,7 +12,7 @@ import pytest
 import opnative
 import opref
 from opnative import nd, sym
-from opref._estimate import rejected
+from opref.bounds import rejected
 from opref.declare import Spec
 
 A, B = np.array([[1, 2, 4], [-8, 0.5, 2]], "f4"), np.array([4, 2, 1], "f4")

@@ -8,15 +8,16 @@ import pytest
 import opref
 from opconform._backends import load_backend
 from opconform._backends.base import Ability
-from opconform._cases import e2e, read_cases
+from opconform._casefiles import read_cases
+from opconform._casefiles.dialects import pytorch as pytorch_rows
 from opconform._data import draw
-from opconform._errors import UsageError
-from opconform._execute import execute
+from opconform._judge.verdict import execute
+from opconform._model.errors import UsageError
+from opconform._model.result import Status
+from opconform._model.settings import Settings
 from opconform._probes import probes
-from opconform._result import Status
-from opconform._settings import Settings
 from opnative._mxnet import installed_mxnet
-from opref._dtypes import widen
+from opref.dtypes import widen
 from support.harness import opconform
 
 pytestmark = pytest.mark.peers
@@ -120,7 +121,7 @@ KEYWORDS = {
 LATER = {"layer_norm_v4": ("weight", "bias"), "rms_norm": ("weight",), "gather_v2": ("index",)}
 E2E = [
     pytest.param(name, function, id=f"{name}-{function.op}")
-    for name, functions in e2e.FUNCTIONS.items()
+    for name, functions in pytorch_rows.FUNCTIONS.items()
     for function in functions
     # In place, a comparison gives floats, which no contract does.
     if not (function.in_place and opref.get(function.op).signatures[0].outputs == ("bool",))

@@ -13,9 +13,9 @@ import opref
 from opconform._backends.base import Unsupported
 from opconform._data import draw
 from opconform._probes.attributes import named_settings
-from opconform._probes.kit import Kit
-from opref._dtypes import is_float, widen
-from opref._slots import flatten, group
+from opconform._probes.builder import Kit
+from opref.dtypes import is_float, widen
+from opref.slots import flatten, group
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")

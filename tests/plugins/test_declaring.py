@@ -2,9 +2,9 @@
 
 import pytest
 
-from opconform._errors import UsageError, nearest
+from opconform._model.errors import UsageError, nearest
 from opconform._report.contract import describe
-from opconform._selection import Selection
+from opconform._suite.selection import Selection
 from opref.declare import Attr, elementwise
 
 

@@ -7,8 +7,8 @@ import opref
 from opconform._data import choose
 from opconform._data.unspecified import any_unspecified
 from opconform._probes import probes
-from opref._dtypes import is_float, round_to
-from opref._estimate import rejected
+from opref.bounds import rejected
+from opref.dtypes import is_float, round_to
 from support.kernels import judge, kinds, right
 
 GROUPS = ("size", "layout", "rank", "axis", "alias", "huge-offset")

@@ -7,13 +7,13 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import opref
-from opconform import _float_modes
+from opconform._backends import float_modes
 from opconform._backends.base import Ability, Backend, Rejected
-from opconform._diagnosis import cause_of
-from opconform._execute import execute
+from opconform._judge.verdict import execute
+from opconform._model.result import cause_of
+from opconform._model.settings import Settings
 from opconform._probes import probes
-from opconform._settings import Settings
-from opref._dtypes import round_to
+from opref.dtypes import round_to
 
 
 class Kernel(Backend):
@@ -196,7 +196,7 @@ FAULTS = {
         then(lambda call, out, old: next(counter) % 7 == 5 and out[:9].fill(3)),
     ),
     "stale-cache": (GATE, "cache/", stale()),
-    "fp-env": (GATE, "fp-env/", then(lambda call, out, old: _float_modes.round_toward_zero())),
+    "fp-env": (GATE, "fp-env/", then(lambda call, out, old: float_modes.round_toward_zero())),
     "nan-lost": ("relu", "value/float32/", Kernel(lambda x: np.where(x > 0, x, 0))),
     "inf-to-nan": (
         GATE,
@@ -266,7 +266,7 @@ def test_a_fault_is_named_and_no_other_cause_is(fault):
     assert not [f for result in failed for f in result.findings if f.kind == "warning"]
     named = {cause.defect for result in failed if (cause := cause_of(result))}
     assert named - {None} == {fault.partition(",")[0]}
-    assert not _float_modes.unusual()
+    assert not float_modes.unusual()
 
 
 def test_the_kernel_that_the_faults_are_planted_in_passes():

@@ -10,14 +10,14 @@ import opref
 from opconform._backends.base import Backend
 from opconform._checks.bias import biased
 from opconform._data import draw
-from opconform._errors import UsageError
-from opconform._execute import execute
+from opconform._judge.verdict import execute
+from opconform._model.errors import UsageError
+from opconform._model.settings import Settings
 from opconform._probes import GROUPS, OPT_IN, probes
 from opconform._runner.capacity import footprint
-from opconform._selection import Selection
-from opconform._settings import Settings
-from opref._dtypes import bits, round_to
-from opref._estimate import Estimate
+from opconform._suite.selection import Selection
+from opref.bounds import Estimate
+from opref.dtypes import bits, round_to
 
 FAMILIES = {op.family: op for op in opref.operators().values()}
 

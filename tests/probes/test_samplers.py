@@ -5,7 +5,7 @@ import pytest
 
 import opref
 from opconform._probes import probes
-from opref._goodness import misfit
+from opref._ops.random._goodness_of_fit import misfit
 from support.kernels import judge, kinds
 
 

@@ -1,7 +1,5 @@
 """Unspecified inputs have probes of their own, excuse nothing else, and are no evidence."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -9,9 +7,10 @@ import opref
 from opconform._backends.base import Faulted, Rejected
 from opconform._data import choose
 from opconform._data.unspecified import all_unspecified, any_unspecified
-from opconform._probes import GROUPS, OPT_IN, locate, probes
-from opconform._probes.sources import Patterns
-from opconform._sources import Range, Values
+from opconform._model.probe_ids import locate
+from opconform._model.sources import Range, Values
+from opconform._probes import GROUPS, OPT_IN, probes
+from opconform._probes.recipes import Patterns
 from support.kernels import judge, kinds, probe, right
 
 DIVISIONS = ["div", "floor_div", "floor_mod", "mod", "real_div"]
@@ -41,7 +40,7 @@ def row(case, **sources):
     changes = {
         int(k[1:]): {"source": s, "fixed": isinstance(s, Values)} for k, s in sources.items()
     }
-    return replace(case.changed(changes), steered=False)
+    return case.changed(changes).with_conditions(steered=False)
 
 
 @pytest.mark.parametrize("name", [*DIVISIONS, "adds", "muls", "cast"])

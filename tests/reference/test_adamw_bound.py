@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import opref
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds._estimate import rejected
+from opref.spec import Spec
 
 f = np.float32
 RATES = {"lr": 0.05, "eta": 0.7, "wd": 0.1}

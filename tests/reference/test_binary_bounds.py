@@ -8,7 +8,7 @@ import pytest
 from scipy.special import erf
 
 import opref
-from opref._estimate import rejected
+from opref.bounds._estimate import rejected
 from opref.declare import Spec
 
 F = np.float32

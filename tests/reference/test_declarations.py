@@ -5,8 +5,8 @@ import pytest
 
 import opref
 from opconform._data import draw
-from opconform._sampling import sample_case
-from opref._dtypes import round_to, widen
+from opconform._data.declared_cases import sample_case
+from opref.dtypes import round_to, widen
 
 OPERATORS = list(opref.operators().values())
 SHAPES = [(), (6,), (4, 6), (2, 4, 6), (0, 4), (2, 1, 2, 1, 2, 1, 2, 2)]

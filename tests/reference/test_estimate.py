@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from opref._dtypes import round_to
-from opref._estimate import Estimate, rejected
+from opref.bounds._estimate import Estimate, rejected
+from opref.dtypes import round_to
 
 
 def admits(value, got, dtype=np.float32, **fields):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import opref
-from opref._dtypes import dtype_name, round_to
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds._estimate import rejected
+from opref.dtypes import dtype_name, round_to
+from opref.spec import Spec
 
 RNG = np.random.default_rng
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import opref
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds._estimate import rejected
+from opref.spec import Spec
 
 SHAPES = [(), (4,), (3, 3), (2, 0, 3), (2, 3, 1, 3)]
 RNG = np.random.default_rng

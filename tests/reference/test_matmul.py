@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import opref
-from opref._dtypes import dtype_name, round_to, widen
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds._estimate import rejected
+from opref.dtypes import dtype_name, round_to, widen
+from opref.spec import Spec
 
 MATMUL = opref.get("mat_mul_v3")
 FLAGS = {"mat_mul_v3": ("transpose_x1", "transpose_x2"), "batch_mat_mul_v3": ("adj_x1", "adj_x2")}

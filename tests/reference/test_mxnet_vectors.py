@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import opref
-from opref._dtypes import dtype_name
-from opref._estimate import rejected
-from opref._parts import Call, Spec
+from opref.bounds._estimate import rejected
+from opref.dtypes import dtype_name
+from opref.spec import Call, Spec
 from support.harness import ROOT
 
 VECTORS = json.loads((ROOT / "golden/mxnet-vectors.json").read_text())

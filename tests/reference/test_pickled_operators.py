@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import opref
-from opconform._modules import import_file
+from opconform._model.user_code import import_file
 from opref import declare
 
 DECLARATION = """

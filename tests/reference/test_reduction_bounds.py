@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from opref._dtypes import round_to
+from opref.dtypes import round_to
 from support.slices import refusals, rows
 
 F = np.float32

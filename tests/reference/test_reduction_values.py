@@ -10,7 +10,7 @@ import pytest
 
 import opref
 from opref import declare
-from opref._parts import Spec
+from opref.spec import Spec
 
 SHAPE = (3, 2, 4)
 AXES = [(0,), (-1,), (2, 0), (0, 1, 2)]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import opref
-from opref._dtypes import DTYPES, FLOAT8S, INTEGERS, bits, finfo, is_float, round_to, widen
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds._estimate import rejected
+from opref.dtypes import DTYPES, FLOAT8S, INTEGERS, bits, finfo, is_float, round_to, widen
+from opref.spec import Spec
 
 NARROW = ("float16", "bfloat16", *FLOAT8S)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import opref
-from opref._dtypes import round_to
+from opref.dtypes import round_to
 from support.sweeps import misses, patterns
 
 X = patterns("float32", 2**14)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import opref
-from opref._dtypes import FLOATS, round_to
-from opref._parts import Spec
+from opref.dtypes import FLOATS, round_to
+from opref.spec import Spec
 
 SIZES = [
     1e-42,

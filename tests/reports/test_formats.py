@@ -8,7 +8,7 @@ import pytest
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
-from opconform._result import Status
+from opconform._model.result import Status
 from support.reports import HOSTILE, case, hostile_file, report, results_file
 
 # What the strictest schema in use, that of Jenkins's xunit plug-in, allows of what we might write.

@@ -11,7 +11,7 @@ from docutils import nodes
 import opnative
 import opref
 from opconform._cli import main
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 from opconform._site.agreement import disagreements
 from opconform._site.calls import worked
 from opconform._site.evidence import read_evidence

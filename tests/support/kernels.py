@@ -4,9 +4,10 @@ import numpy as np
 
 import opref
 from opconform._backends.base import Ability, Backend
-from opconform._execute import execute
-from opconform._probes import locate, probes
-from opconform._settings import Settings
+from opconform._judge.verdict import execute
+from opconform._model.probe_ids import locate
+from opconform._model.settings import Settings
+from opconform._probes import probes
 
 
 class Kernel(Backend):

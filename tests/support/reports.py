@@ -1,8 +1,9 @@
 """Results files for testing the reports."""
 
 from opconform._cli import main
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status
 from opconform._report.results_file import ResultsFile
-from opconform._result import Finding, Result, Status
 
 HOSTILE = (
     "</script><script>window.hit=1</script>",

@@ -3,9 +3,9 @@
 import numpy as np
 
 import opref
-from opref._dtypes import round_to
-from opref._estimate import rejected
-from opref._parts import Spec
+from opref.bounds import rejected
+from opref.dtypes import round_to
+from opref.spec import Spec
 
 EDGES = [0, -0.0, 1, -1, 1e-45, -1e-40, 1e-20, 3e19, 3e38, -3e38, np.inf, -np.inf, np.nan]
 

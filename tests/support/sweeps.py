@@ -3,10 +3,10 @@
 import numpy as np
 
 import opref
-from opref._dtypes import DTYPES
-from opref._estimate import rejected
 from opref._families.general import required_attrs
-from opref._parts import Spec
+from opref.bounds import rejected
+from opref.dtypes import DTYPES
+from opref.spec import Spec
 
 BOUNDARY_NEIGHBOURS = np.arange(-3, 4, dtype=np.int32)
 

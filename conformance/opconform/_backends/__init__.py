@@ -2,9 +2,9 @@
 
 import pkgutil
 
-from opconform import _float_modes
+from opconform._backends import float_modes
 from opconform._backends.base import Backend
-from opconform._errors import UsageError, hint
+from opconform._model.errors import UsageError, hint
 
 # Name to class and usage. Classes are imported on demand, as some pull in a whole framework.
 _BUILT_IN = {
@@ -24,7 +24,7 @@ def load_backend(spec: str) -> Backend:
     if "[" not in usage and bool(argument) != (":" in usage):
         raise UsageError(f"write this backend as {usage}")
     try:
-        with _float_modes.loading():
+        with float_modes.loading():
             factory = pkgutil.resolve_name(target)
             backend = factory(argument) if argument else factory()
     except Exception as error:

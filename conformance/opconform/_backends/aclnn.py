@@ -5,11 +5,11 @@ import os
 import sys
 from typing import Any
 
-from opconform._aclnn_apis import APIS, NAMED_APIS, Api, Inexpressible
 from opconform._backends import aclnn_arguments
 from opconform._backends.base import Ability, Backend, Faulted, Invocation, Rejected, Unsupported
-from opconform._buffers import NoRoom
-from opconform._case import Case
+from opconform._mappings.aclnn import APIS, NAMED_APIS, Api, Inexpressible
+from opconform._memory.buffers import NoRoom
+from opconform._model.case import Case
 from opnative._aclnn.call import invoke
 from opnative._aclnn.installation import Function, Installation, Unavailable, load, stand_in_home
 from opnative._aclnn.runtime import Runtime

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from opconform._aclnn_apis import APIS, NAMED_APIS, Api, Inexpressible, Tensors, arguments
 from opconform._backends.base import Invocation
-from opconform._buffers import Buffer
-from opconform._case import ApiRow
-from opconform._cases.dtypes import supported
-from opconform._cases.row import Problem
-from opconform._layouts import dense_strides
+from opconform._casefiles.cells.dtypes import supported
+from opconform._casefiles.row import Problem
+from opconform._mappings.aclnn import APIS, NAMED_APIS, Api, Inexpressible, Tensors, arguments
+from opconform._memory.buffers import Buffer
+from opconform._model.case import ApiRow
+from opconform._model.layouts import dense_strides
 from opnative._aclnn.call import Memory, Tensor
 from opnative._aclnn.headers import Parameter
 from opnative._aclnn.installation import Function, Unavailable
 from opref import Refused
-from opref._dtypes import Array, cast_to, round_to
-from opref._parts import Call, Spec
-from opref._slots import group
+from opref.dtypes import Array, cast_to, round_to
+from opref.slots import group
+from opref.spec import Call, Spec
 
 _TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
 

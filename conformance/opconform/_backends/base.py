@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 
-from opconform._buffers import Buffer
-from opconform._case import ApiRow, Case
-from opconform._defaults import defaults
+from opconform._memory.buffers import Buffer
+from opconform._model.case import ApiRow, Case
+from opconform._model.defaults import defaults
 from opref import Operator
-from opref._attrs import Attrs
-from opref._slots import expand
+from opref.slots import expand
+from opref.spec import Attrs
 
 
 def changed_attrs(op: Operator, attrs: Attrs) -> set[str]:

@@ -10,10 +10,10 @@ import numpy as np
 from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
 from opconform._backends.raised import is_skip, status_of
 from opconform._backends.returned import store
-from opconform._excerpts import excerpt
-from opconform._modules import import_file, located
+from opconform._model.excerpts import excerpt
+from opconform._model.user_code import import_file, located
 from opref import Operator
-from opref._slots import group
+from opref.slots import group
 
 
 class PythonBackend(Backend):

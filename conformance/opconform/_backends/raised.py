@@ -5,7 +5,7 @@ import sys
 from enum import Enum
 from typing import Any
 
-from opconform._excerpts import excerpt
+from opconform._model.excerpts import excerpt
 
 
 def is_skip(error: BaseException) -> bool:

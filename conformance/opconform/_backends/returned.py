@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from opconform._backends.base import Invocation, Rejected
-from opconform._excerpts import excerpt
-from opref._dtypes import DTYPES, Array
-from opref._parts import Output
-from opref._slots import group
+from opconform._model.excerpts import excerpt
+from opref.dtypes import DTYPES, Array
+from opref.slots import group
+from opref.spec import Output
 
 
 def _due(call: Invocation, returned: Any) -> list[tuple[Output, Any]]:

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from opconform._backends.base import Unsupported, changed_attrs
 from opref import Operator
-from opref._attrs import Attrs
-from opref._slots import group
+from opref.slots import group
+from opref.spec import Attrs
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from opconform._checks.modes import ulp
 from opref import Operator
-from opref._dtypes import Array, bits, dtype_name, is_float, round_to, widen
-from opref._estimate import Estimate
+from opref.bounds import Estimate
+from opref.dtypes import Array, bits, dtype_name, is_float, round_to, widen
 
 _ENOUGH_FOR_A_CURVE = 256
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from opconform._checks.modes import ulp
-from opconform._result import Finding
-from opref._dtypes import Array, dtype_name, is_float, round_to, widen
-from opref._estimate import Estimate
+from opconform._model.finding import Finding
+from opref.bounds import Estimate
+from opref.dtypes import Array, dtype_name, is_float, round_to, widen
 
 # Truncation moves half of the inexact results by a step. A kernel that computes in float32 moves
 # few, and to either side.

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opconform._case import Case
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.values import ERRORS, broadcasts, excusing, value_finding, wrong_values
 from opconform._data import plan, rng_for, unprepared
-from opconform._result import Finding
-from opconform._sources import Values
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.sources import Values
 from opref import Operator
-from opref._dtypes import Array, dtype_name, is_float
-from opref._estimate import Estimate
-from opref._parts import Call, Spec
-from opref._slots import expand
+from opref.bounds import Estimate
+from opref.dtypes import Array, dtype_name, is_float
+from opref.slots import expand
+from opref.spec import Call, Spec
 
 CHUNK = 1 << 15  # a few float64 arrays of this size fit in the L2 cache
 _SMALLEST = 1 << 19
@@ -37,7 +37,11 @@ def is_chunked(case: Case, op: Operator | None, compare: str) -> bool:
     if case.outputs[0].size <= _SMALLEST or op is None or compare != "bound":
         return False
     conditions = case.conditions
-    own_rule = case.plugin or case.goldens or any(each.standard for each in case.tolerances)
+    own_rule = (
+        case.origin.plugin
+        or case.conditions.goldens
+        or any(each.standard for each in case.conditions.tolerances)
+    )
     if not op.elementwise or op.random or own_rule or conditions.unbiased or conditions.float_modes:
         return False
     # The members of a list may each have a shape of their own.

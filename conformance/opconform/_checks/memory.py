@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from opconform._buffers import Buffer
-from opconform._result import Finding
-from opref._dtypes import Array, bits
+from opconform._memory.buffers import Buffer
+from opconform._model.finding import Finding
+from opref.dtypes import Array, bits
 
 
 def stray_writes(buffer: Buffer, changed: Array) -> Iterator[Finding]:

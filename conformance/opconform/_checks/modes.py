@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opconform._case import Tolerance
-from opref._dtypes import FLOAT8S, Array, bits, dtype_name, finfo, is_float, round_to, widen
-from opref._estimate import Estimate, margin, rejected
+from opconform._model.case import Tolerance
+from opref.bounds import Estimate, margin, rejected
+from opref.dtypes import FLOAT8S, Array, bits, dtype_name, finfo, is_float, round_to, widen
 
 
 @dataclass(frozen=True)

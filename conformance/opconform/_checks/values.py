@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from opconform._case import Tolerance
 from opconform._checks.modes import Mismatch, compare, distance, ulp
-from opconform._result import Finding
+from opconform._model.case import Tolerance
+from opconform._model.finding import Finding
 from opref import Operator
-from opref._dtypes import Array, bits, dtype_name, is_float, round_to
-from opref._estimate import Estimate
-from opref._slots import expand
+from opref.bounds import Estimate
+from opref.dtypes import Array, bits, dtype_name, is_float, round_to
+from opref.slots import expand
 
 # In the detail of a `value` finding: the largest error of a wrong element, if all have one.
 ERRORS = ("max_ulp", "max_abs")

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from opconform._errors import UsageError
-from opconform._interrupts import interrupts
+from opconform._model.errors import UsageError
+from opconform._report.interrupts import interrupts
 
 # Modules of this package. `main` imports them, so that an early Ctrl-C finds it ready.
 _COMMANDS = (

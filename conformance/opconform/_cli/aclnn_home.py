@@ -3,7 +3,7 @@
 import argparse
 
 from opconform._cli import options
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 
 
 def add_to(commands: options.Commands) -> None:

@@ -16,8 +16,8 @@ def add_to(commands: options.Commands) -> None:
 
 def _check(args: argparse.Namespace) -> int:
     """Read and validate case files, and run nothing."""
+    from opconform._model.result import Result, Status, result_of
     from opconform._report.publish import publish
-    from opconform._result import Result, Status, result_of
 
     results = [
         item if isinstance(item, Result) else result_of(item, Status.OK)

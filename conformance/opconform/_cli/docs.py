@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from opconform._cli import options
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 
 
 def add_to(commands: options.Commands) -> None:

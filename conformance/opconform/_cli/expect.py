@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from opconform._cli import options
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 
 
 def add_to(commands: options.Commands) -> None:
@@ -20,10 +20,10 @@ def _expect(args: argparse.Namespace) -> int:
     """Draft a file for --expect that declares the failures in these results, and no others."""
     from opconform._expectations import draft
     from opconform._expectations.stale import STALE
+    from opconform._model.result import EXECUTED
     from opconform._report.joining import joined
     from opconform._report.results_file import read_results
     from opconform._report.terminal import counted
-    from opconform._result import EXECUTED
 
     runs = [read_results(path) for path in args.files]
     for run in runs:

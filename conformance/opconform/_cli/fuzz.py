@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 
 from opconform._cli import options
-from opconform._settings import Settings
+from opconform._model.settings import Settings
 
 
 def add_to(commands: options.Commands) -> None:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from opconform._cli import options
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 
 _NAMES = {
     "input": "input_{index}_{name}.bin",
@@ -40,15 +40,15 @@ def add_to(commands: options.Commands) -> None:
 
 def _generate(args: argparse.Namespace) -> int:
     """Write seeded inputs and goldens as raw .bin files, with a manifest."""
-    from opconform._case import Case
     from opconform._golden.generate import Names, generate
     from opconform._golden.request import requested_case
-    from opconform._plugins.catalogue import catalogue
+    from opconform._model.case import Case
+    from opconform._model.result import Result
     from opconform._report.publish import publish
     from opconform._report.terminal import counted
-    from opconform._result import Result
     from opconform._runner.capacity import admit, usable_memory
-    from opconform._selection import Selection
+    from opconform._suite.catalogue import catalogue
+    from opconform._suite.selection import Selection
 
     operators, first = catalogue(tuple(args.plugin)).operators, args.what[0]
     items: list[Case | Result]
@@ -90,9 +90,9 @@ def _compare(args: argparse.Namespace) -> int:
     """Judge the .bin outputs that were written beside gen-data's files."""
     from opconform._golden import manifest
     from opconform._golden.compare import judge
-    from opconform._plugins.catalogue import catalogue
+    from opconform._model.result import EXECUTED
     from opconform._report.publish import publish
-    from opconform._result import EXECUTED
+    from opconform._suite.catalogue import catalogue
 
     folder = args.folder.parent if args.folder.is_file() else args.folder
     results = [

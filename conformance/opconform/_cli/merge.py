@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opconform._cli import options
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 
 if TYPE_CHECKING:
     from opconform._report.results_file import Stored

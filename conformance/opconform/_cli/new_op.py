@@ -6,9 +6,9 @@ import re
 import shlex
 from pathlib import Path
 
-from opconform._bundled import bundled
 from opconform._cli import options
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
+from opconform._suite.bundled import bundled
 
 _MODEL = "scaled_relu"
 

@@ -3,7 +3,7 @@
 import argparse
 
 from opconform._cli import options
-from opconform._errors import UsageError, hint
+from opconform._model.errors import UsageError, hint
 
 
 def add_to(commands: options.Commands) -> None:
@@ -15,10 +15,10 @@ def add_to(commands: options.Commands) -> None:
 
 def _ops(args: argparse.Namespace) -> int:
     """List the operators, or show what a row needs to know about some."""
-    from opconform._plugins.catalogue import catalogue
+    from opconform._model.result import Result, Status
     from opconform._report.contract import describe
     from opconform._report.results_file import ResultsFile
-    from opconform._result import Result, Status
+    from opconform._suite.catalogue import catalogue
 
     known = catalogue(tuple(args.plugin))
     known.report(options.note)

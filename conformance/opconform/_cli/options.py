@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from opconform._selection import Selection
+    from opconform._suite.selection import Selection
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 _MOST_SECONDS = 7 * 24 * 3600
@@ -96,7 +96,7 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
 
 
 def selection(args: argparse.Namespace) -> "Selection":
-    from opconform._selection import Selection
+    from opconform._suite.selection import Selection
 
     selection = Selection(args.paths, args.op, args.case, args.soc, plugin=tuple(args.plugin))
     return (

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from opconform._cli import options
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 
 _MOST_LISTED = 20
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opconform._cli import options
-from opconform._settings import Settings
+from opconform._model.settings import Settings
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
@@ -62,7 +62,7 @@ def _run(args: argparse.Namespace) -> int:
     from opconform._runner.backlog import Backlog
     from opconform._runner.plan import Logistics
     from opconform._runner.session import run
-    from opconform._selection import Selection
+    from opconform._suite.selection import Selection
 
     earlier = read_results(args.rerun_failed) if args.rerun_failed else None
     typed = Selection(ops=args.op, ids=args.case, probes=args.probes)

@@ -10,8 +10,8 @@ import numpy as np
 
 from opconform._data.sample import Drawn
 from opref import Operator
-from opref._dtypes import Array, Shape, round_to
-from opref._estimate import Estimate, rejected
+from opref.bounds import Estimate, rejected
+from opref.dtypes import Array, Shape, round_to
 
 # Of each row, so that the cost does not grow with the tensor.
 _MOST_COLUMNS = 48

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from opconform._case import Case
 from opconform._data.sample import rng_for
+from opconform._model.case import Case
 from opref import Operator
-from opref._dtypes import Array, bits, dtype_name, round_to, widen
-from opref._estimate import Estimate, rejected
-from opref._parts import Call
+from opref.bounds import Estimate, rejected
+from opref.dtypes import Array, bits, dtype_name, round_to, widen
+from opref.spec import Call
 
 
 def expect(
@@ -24,7 +24,7 @@ def expect(
     if op.random and got is not None:
         call = replace(call, observed=tuple(got))
     estimates = op.evaluate(call, inputs)
-    for position, source in case.goldens.items():
+    for position, source in case.conditions.goldens.items():
         output = case.outputs[position]
         golden = source.draw(output.shape, output.dtype, rng_for(case.id, 0))
         estimates[position] = _around(golden, estimates[position])

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opconform._case import Source
-from opconform._sampling import DEFAULT_DOMAIN
-from opconform._sources import Range, from_slices, slices_shape
-from opref._dtypes import DTYPES, Array, Shape, is_float
+from opconform._data.declared_cases import DEFAULT_DOMAIN
+from opconform._model.sources import Range, from_slices, slices_shape
+from opconform._model.tensor import Source
+from opref.dtypes import DTYPES, Array, Shape, is_float
 
 Domain = tuple[float, float] | None
 

@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from opconform._buffers import Buffer
-from opconform._case import Case, Tensor, spec_of
+from opconform._memory.buffers import Buffer
+from opconform._model.case import Case
+from opconform._model.tensor import Tensor, spec_of
 from opref import Operator
-from opref._dtypes import DTYPES, Array
-from opref._estimate import Estimate
-from opref._parts import Call
-from opref._slots import group
+from opref.bounds import Estimate
+from opref.dtypes import DTYPES, Array
+from opref.slots import group
+from opref.spec import Call
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opconform._case import Case
 from opconform._data import blind_spots
 from opconform._data.blind_spots import BlindSpot, Fault
+from opconform._data.declared_cases import domain_of
 from opconform._data.recipes import recipes
 from opconform._data.sample import Drawn, as_stored, rng_for, sample
 from opconform._data.unspecified import any_unspecified, specified
-from opconform._sampling import domain_of
+from opconform._model.case import Case
 from opref import Operator
-from opref._dtypes import round_to
-from opref._parts import Call, Input
-from opref._slots import expand
+from opref.dtypes import round_to
+from opref.slots import expand
+from opref.spec import Call, Input
 
 _MOST_DRAWS = 24  # of one recipe
 _BEYOND_LUCK = 32  # with so many elements in each tensor, equal results are no accident
@@ -56,7 +56,7 @@ def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
 
 def specified_twin(case: Case, drawn: Drawn, seed: int) -> Drawn | None:
     """The same call on data that is as near as can be had with no unspecified input."""
-    if case.plugin:  # its golden values belong to the inputs that it was given
+    if case.origin.plugin:  # its golden values belong to the inputs that it was given
         return None
     op, rng = drawn.op, rng_for(case.id, seed)
     twin = specified(case, op, drawn, rng)

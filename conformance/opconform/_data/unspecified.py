@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opconform._case import Case
 from opconform._data.sample import Drawn, as_stored
-from opconform._result import Finding
+from opconform._model.case import Case
+from opconform._model.finding import Finding
 from opref import Operator
-from opref._dtypes import Array, Shape
-from opref._estimate import Estimate
-from opref._slots import expand
+from opref.bounds import Estimate
+from opref.dtypes import Array, Shape
+from opref.slots import expand
 
 NO_EVIDENCE = Finding("unspecified", "the contract leaves the result open for all of these inputs")
 # A replacement can meet another input's value in a way that is unspecified again.
@@ -26,7 +26,7 @@ def all_unspecified(case: Case, estimates: Sequence[Estimate]) -> bool:
 
     A probe is aimed at the main output, so by-products such as a norm's mean do not count for it.
     """
-    counted = estimates[:1] if case.steered else estimates
+    counted = estimates[:1] if case.conditions.steered else estimates
     return all(e.value.size and np.all(e.unspecified) for e in counted)
 
 

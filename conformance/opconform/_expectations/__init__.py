@@ -1,1 +1,1 @@
-"""What a backend declares about itself with `--expect`: its profile and its known failures."""
+"""The file that `--expect` names: reading it, applying it to a run, and drafting one."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opconform._errors import UsageError, hint
+from opconform._model.errors import UsageError, hint
 
 _MOST_BYTES = 8 << 20
 _MARKS = (

@@ -10,17 +10,16 @@ from typing import Any
 
 import tomli_w
 
-from opconform._diagnosis import cause_of
-from opconform._expectations.excuse import EXPECTED
 from opconform._expectations.known import kinds_of
-from opconform._expectations.patterns import Describer, Patterns, literal
 from opconform._expectations.reader import FORMAT
 from opconform._expectations.vacuity import steps_to_zero
-from opconform._expectations.verdict import COMPLETE, TAKEN
-from opconform._probes import PREFIX
+from opconform._judge.known_failures.verdict import COMPLETE, TAKEN
+from opconform._model.probe_ids import PREFIX
+from opconform._model.profile.excuse import EXPECTED
+from opconform._model.profile.patterns import Describer, Patterns, literal
+from opconform._model.result import EXECUTED, FAULTS, Result, Status, cause_of
 from opconform._report.results_file import Stored
-from opconform._result import EXECUTED, FAULTS, Result, Status
-from opref._dtypes import DTYPES, is_float
+from opref.dtypes import DTYPES, is_float
 
 _FAILED = FAULTS | {Status.XFAIL}
 # An absolute budget must stay well below ordinary results.

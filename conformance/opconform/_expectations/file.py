@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from opconform._case import Case
 from opconform._expectations.document import Document
-from opconform._expectations.excuse import Excuse
 from opconform._expectations.known import Known, excused, overdue
-from opconform._expectations.profile import Profile
 from opconform._expectations.reader import Reader
 from opconform._expectations.stale import Census
-from opconform._plugins.catalogue import catalogue
-from opconform._result import Result, Status
-from opconform._selection import Selection
-from opconform._settings import Settings
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.profile.declared import DECLARED, Profile
+from opconform._model.profile.excuse import Excuse
+from opconform._model.result import Result, Status, result_of
+from opconform._model.settings import Settings
+from opconform._suite.catalogue import catalogue
+from opconform._suite.selection import Selection
 
 
 class Expectations:
@@ -73,7 +74,15 @@ class Expectations:
         if self.profile is None:
             return case
         known = self._excuses(case.id, case.op, case.tensors[0].dtype)
-        return self.profile.admit(case, self._operators.get(case.op), known)
+        profile = self.profile.for_case(case.id, case.call, self._operators.get(case.op), known)
+        for lack in profile.lacks:
+            if not lack.messages:
+                lacked = "no kernel for this operator" if lack.whole else lack
+                finding = Finding("unsupported", f"the profile has {lacked}", dict(DECLARED))
+                return result_of(case, Status.UNSUPPORTED, finding)
+        if profile.approximates(case.call):  # an approximation may lean to one side
+            case = case.with_conditions(unbiased=False)
+        return case.with_options(profile=profile)
 
     def judge(self, result: Result) -> Result:
         """What a worker could not judge: its own death, and a failure that did not happen."""

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from opconform._diagnosis import cause_of
-from opconform._expectations.excuse import EXPECTED, Excuse
-from opconform._expectations.patterns import Patterns
-from opconform._expectations.scope import Scope
-from opconform._result import FAULTS, Finding, Result, Status
+from opconform._model.finding import Finding
+from opconform._model.profile.excuse import EXPECTED, Excuse
+from opconform._model.profile.patterns import Patterns
+from opconform._model.profile.scope import Scope
+from opconform._model.result import FAULTS, Result, Status, cause_of
 
 _REMARKS = frozenset({"warning", "cause", "variant", "row", EXPECTED})
 _DRAWN = "fuzz/"

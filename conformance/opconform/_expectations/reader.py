@@ -4,20 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opconform._cases.dtypes import NAMES
-from opconform._diagnosis import CLASSES
-from opconform._errors import hint
+from opconform._casefiles.cells.dtypes import NAMES
 from opconform._expectations.document import Node
-from opconform._expectations.excuse import DEATHS, KINDS, Budget, Excuse
 from opconform._expectations.known import Known
-from opconform._expectations.lacks import IN_PLACE, LAYOUTS, SIDES, Lack
-from opconform._expectations.patterns import Patterns
-from opconform._expectations.profile import Approximation, Choice, Profile
-from opconform._expectations.scope import Scope
 from opconform._expectations.vacuity import admitting_zero
-from opconform._result import Status
+from opconform._model.causes import CLASSES
+from opconform._model.errors import hint
+from opconform._model.profile.declared import Approximation, Choice, Profile
+from opconform._model.profile.excuse import DEATHS, KINDS, Budget, Excuse
+from opconform._model.profile.lacks import IN_PLACE, LAYOUTS, SIDES, Lack
+from opconform._model.profile.patterns import Patterns
+from opconform._model.profile.scope import Scope
+from opconform._model.result import Status
 from opref import Operator
-from opref._dtypes import DTYPES, FLOATS, is_float
+from opref.dtypes import DTYPES, FLOATS, is_float
 
 FORMAT = 1
 _KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in DEATHS], **{k: [k] for k in DEATHS}}

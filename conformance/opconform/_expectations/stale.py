@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opconform._bundled import bundled
-from opconform._case import Case
-from opconform._cases import read_cases
+from opconform._casefiles import read_cases
 from opconform._expectations.known import Known
-from opconform._plugins.catalogue import catalogue
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status
 from opconform._probes import GROUPS, probes
-from opconform._result import Finding, Result, Status
-from opconform._selection import Selection
+from opconform._suite.bundled import bundled
+from opconform._suite.catalogue import catalogue
+from opconform._suite.selection import Selection
 
 STALE = "stale-entry"
 

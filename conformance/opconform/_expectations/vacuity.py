@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from opconform._checks.profiled import within_budget
 from opconform._data import draw
-from opconform._expectations.excuse import Budget
-from opconform._expectations.scope import Scope
-from opconform._sampling import sample_case
+from opconform._data.declared_cases import sample_case
+from opconform._model.profile.excuse import Budget
+from opconform._model.profile.scope import Scope
 from opref import Operator
-from opref._dtypes import DTYPES, finfo, is_float, round_to
-from opref._parts import Signature
+from opref.dtypes import DTYPES, finfo, is_float, round_to
+from opref.spec import Signature
 
 _SHAPE = (9, 29)
 
@@ -42,7 +43,9 @@ def _on_ordinary_data(budget: Budget, op: Operator, signature: Signature) -> lis
     for estimate, spec in zip(estimates, call.outputs, strict=True):
         nonzero = np.asarray(round_to(estimate.value, spec.dtype) != 0)
         with np.errstate(all="ignore"):
-            admitted = budget.admits(estimate, np.zeros(spec.shape, DTYPES[spec.dtype]), nonzero)
+            admitted = within_budget(
+                budget, estimate, np.zeros(spec.shape, DTYPES[spec.dtype]), nonzero
+            )
         if 2 * np.count_nonzero(admitted) > admitted.size:
             found.append(spec.dtype)
     return found

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 
-from opconform._case import Case
 from opconform._expectations.file import Expectations
-from opconform._result import Result, Status
+from opconform._model.case import Case
+from opconform._model.result import Result, Status
+from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
 from opconform._runner.capacity import footprint, usable_memory
 from opconform._runner.pool import Pool
-from opconform._settings import Settings
 
 _BATCH = 8
 

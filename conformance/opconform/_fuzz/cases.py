@@ -10,15 +10,16 @@ import numpy as np
 from hypothesis import strategies as st
 
 from opconform import _data
-from opconform._case import Case, Tensor, View
+from opconform._data.declared_cases import case_boundaries, sample_case
 from opconform._fuzz import values
-from opconform._layouts import view_of
-from opconform._sampling import case_boundaries, sample_case
-from opconform._sources import Values
+from opconform._model.case import Case
+from opconform._model.layouts import view_of
+from opconform._model.sources import Values
+from opconform._model.tensor import Tensor, View
 from opref import Operator, Refused
-from opref._dtypes import Array, Shape, bits
-from opref._parts import MAX_RANK, Sample
-from opref._slots import expand
+from opref.dtypes import Array, Shape, bits
+from opref.slots import expand
+from opref.spec import MAX_RANK, Sample
 
 PREFIX = "fuzz/"
 _ONE_OFF = tuple(2**power + step for power in range(3, 15) for step in (-1, 0, 1))
@@ -100,7 +101,7 @@ def _in_place(draw: st.DrawFn, op: Operator, case: Case) -> Case:
         if x and (x.shape, x.dtype) == (out.shape, out.dtype)
         if not (x.fixed or parts[i][0].scalar)
     ]
-    return replace(case, aliases={0: alike[draw(_TURNS) % len(alike)]}) if alike else case
+    return case.with_call(aliases={0: alike[draw(_TURNS) % len(alike)]}) if alike else case
 
 
 def _laid_out(draw: st.DrawFn, case: Case) -> Case:

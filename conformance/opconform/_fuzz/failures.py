@@ -9,15 +9,15 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from opconform._case import Case
-from opconform._cases import format_case, read_cases
-from opconform._diagnosis import cause_of
+from opconform._casefiles import format_case, read_cases
 from opconform._expectations.known import kinds_of
 from opconform._fuzz.search import Enough, Round
-from opconform._result import BAD, Finding, Result
-from opconform._sources import Values
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.result import BAD, Result, cause_of
+from opconform._model.sources import Values
 from opref import Operator
-from opref._dtypes import bits
+from opref.dtypes import bits
 
 Run: TypeAlias = Callable[[Case], Result]
 
@@ -102,7 +102,7 @@ def _read_back(row: str, op: Operator) -> Case:
         (item,) = read_cases([path], {op.name: op}, note=lambda _: None)
     if isinstance(item, Result):
         raise ValueError(item.findings[0].message)
-    return replace(item, file=None, line=None, warnings=())
+    return item.with_origin(file=None, line=None, warnings=())
 
 
 def _complexity(case: Case) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
-from opconform._case import Case
+from opconform._model.case import Case
 
 
 class Enough(BaseException):

@@ -11,23 +11,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opconform._case import Case
-from opconform._dumps.keeper import Keeper
-from opconform._errors import UsageError, hint
 from opconform._expectations.file import Expectations
 from opconform._expectations.known import kinds_of
 from opconform._fuzz.bench import Bench
 from opconform._fuzz.cases import PREFIX, cases
 from opconform._fuzz.failures import Failure, Symptom, confirmed, shrunk
 from opconform._fuzz.search import Round, leaving_no_files
-from opconform._plugins.catalogue import catalogue
+from opconform._model.case import Case
+from opconform._model.errors import UsageError, hint
+from opconform._model.finding import Finding
+from opconform._model.result import BAD, EXECUTED, Result, Status
+from opconform._model.settings import Settings
 from opconform._report import text
+from opconform._report.dumps.keeper import Keeper
 from opconform._report.rerun import run_command
 from opconform._report.results_file import ResultsFile
 from opconform._report.terminal import Terminal, counted
-from opconform._result import BAD, EXECUTED, Finding, Result, Status
 from opconform._runner.capacity import usable_cpus
-from opconform._settings import Settings
+from opconform._suite.catalogue import catalogue
 from opref import Operator
 
 # Rounds start small, so that a short run reaches every operator.

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from opconform._case import Source, Tensor
+from opconform._data.declared_cases import domain_of
+from opconform._model.sources import Range, Values
+from opconform._model.tensor import Source, Tensor
 from opconform._probes.pools import ALL_KINDS, around
-from opconform._probes.sources import Noise, Pool, Sprinkle
-from opconform._sampling import domain_of
-from opconform._sources import Range, Values
-from opref._attrs import Attr
-from opref._dtypes import DTYPES, Array, finfo, is_float, round_to, widen
-from opref._parts import Input
+from opconform._probes.recipes import Noise, Pool, Sprinkle
+from opref.dtypes import DTYPES, Array, finfo, is_float, round_to, widen
+from opref.spec import Attr, Input
 
 # A row spells out the values of a tensor up to this size, and gives a range for a larger one.
 MOST_EXPLICIT = 512

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from opconform._case import Case, Tensor, Tolerance
 from opconform._checks.values import wrong_values
 from opconform._data import draw, expect
 from opconform._data.unspecified import NO_EVIDENCE, all_unspecified
-from opconform._errors import hint
 from opconform._golden import manifest
-from opconform._result import Finding, Result, Status, result_of
+from opconform._model.call import StatedCall
+from opconform._model.case import Case, Conditions, Origin, Tolerance
+from opconform._model.errors import hint
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status, result_of
+from opconform._model.tensor import Tensor
 from opref import Operator
-from opref._dtypes import DTYPES, Array, Shape
+from opref.dtypes import DTYPES, Array, Shape
 
 
 class _BadFile(ValueError):
@@ -56,7 +59,7 @@ def judge(
     except _BadFile as error:
         return result_of(case, Status.FAIL, Finding("output-file", str(error)))
     estimates = expect(case, op, call, inputs, outputs)
-    findings = list(wrong_values(op, inputs, estimates, outputs, mode, case.tolerances))
+    findings = list(wrong_values(op, inputs, estimates, outputs, mode, case.conditions.tolerances))
     if not findings and all_unspecified(case, estimates):
         return result_of(case, Status.SKIPPED, NO_EVIDENCE)
     return result_of(case, Status.FAIL if findings else Status.PASS, *findings)
@@ -64,20 +67,21 @@ def judge(
 
 def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:
     outputs = entry["outputs"]
-    return Case(
-        str(entry["id"]),
+    call = StatedCall(
         op.name,
         tuple(stored and _input(stored, folder) for stored in entry["inputs"]),
         tuple(map(_tensor, outputs)),
         manifest.decode_attrs(op, entry["attrs"]),
+    )
+    conditions = Conditions(
         tolerances=tuple(Tolerance(**stored["tolerance"]) for stored in outputs),
         goldens={
             i: _Loaded(_read(_path(folder, stored["golden"]), _tensor(stored)))
             for i, stored in enumerate(outputs)
             if stored["golden_is_given"]
         },
-        file=str(folder / manifest.NAME),
     )
+    return Case(str(entry["id"]), call, Origin(str(folder / manifest.NAME)), conditions)
 
 
 def _tensor(stored: Mapping[str, Any]) -> Tensor:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from opconform._case import Case
 from opconform._data import draw
+from opconform._data.declared_cases import attribute_settings, boundary_points, sample_case
 from opconform._golden.manifest import decode_attrs, encode_attrs
-from opconform._sampling import attribute_settings, boundary_points, sample_case
+from opconform._model.case import Case
 from opref import Operator, Refused
-from opref._dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, widen
-from opref._estimate import Estimate, margin
-from opref._parts import Call, Spec
-from opref._slots import expand
+from opref.bounds import Estimate, margin
+from opref.dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, widen
+from opref.slots import expand
+from opref.spec import Call, Spec
 
 FORMAT = 1
 _SHAPE = (2, 8)

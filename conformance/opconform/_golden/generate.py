@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opconform._case import Case, Tensor, Tolerance
 from opconform._data import draw, expect
-from opconform._errors import UsageError
 from opconform._golden import manifest
+from opconform._model.case import Case, Tolerance
+from opconform._model.errors import UsageError
+from opconform._model.tensor import Tensor
 from opref import Operator
-from opref._dtypes import Array, round_to
-from opref._slots import expand
+from opref.dtypes import Array, round_to
+from opref.slots import expand
 
 _FIELD = re.compile(r"\{(\w*)\}")
 
@@ -99,8 +100,10 @@ def _entry(
                 "golden": name,
                 "file": file(names.output, i, label, output),
                 "shares_input": case.aliases.get(i),
-                "golden_is_given": i in case.goldens,
-                "tolerance": _tolerance(case.tolerances[i]) if case.tolerances else {},
+                "golden_is_given": i in case.conditions.goldens,
+                "tolerance": _tolerance(case.conditions.tolerances[i])
+                if case.conditions.tolerances
+                else {},
             }
         )
     return entry, files

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 from opref import Operator
-from opref._attrs import Attrs
+from opref.spec import Attrs
 
 FORMAT = 1
 NAME = "manifest.json"

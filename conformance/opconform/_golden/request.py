@@ -6,16 +6,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from opconform._case import Case
-from opconform._cases import dtypes, entries
-from opconform._cases.row import Problem
-from opconform._cases.signatures import main_input
-from opconform._errors import UsageError, hint
-from opconform._sampling import sample_case
+from opconform._casefiles.cells import dtypes, entries
+from opconform._casefiles.dialects.signatures import main_input
+from opconform._casefiles.row import Problem
+from opconform._data.declared_cases import sample_case
+from opconform._model.case import Case
+from opconform._model.errors import UsageError, hint
 from opref import Operator, Refused
-from opref._attrs import Attrs
-from opref._parts import Sample, Signature
-from opref._slots import expand
+from opref.slots import expand
+from opref.spec import Attrs, Sample, Signature
 
 T = TypeVar("T")
 
@@ -48,7 +47,7 @@ def requested_case(
         else tensor
         for i, tensor in enumerate(case.inputs)
     ]
-    return dataclasses.replace(case, inputs=tuple(inputs))
+    return case.with_call(inputs=tuple(inputs))
 
 
 def _parse(option: str, parser: Callable[[str], T], text: str) -> T:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from opconform._case import Case
+from opconform._model.case import Case
 from opconform._probes import (
     attributes,
     invalid,
@@ -13,10 +13,10 @@ from opconform._probes import (
     unspecified,
     values,
 )
-from opconform._probes.kit import PREFIX, Draft, Kit
+from opconform._probes.builder import Draft, Kit
 from opref import Operator
 
-__all__ = ["GROUPS", "OPT_IN", "PREFIX", "locate", "probes"]
+__all__ = ["GROUPS", "OPT_IN", "probes"]
 
 GROUPS: Mapping[str, Callable[[Kit], Iterator[Draft]]] = {
     "dtype": values.every_signature,
@@ -52,9 +52,3 @@ def probes(op: Operator, groups: Collection[str] = GROUPS.keys() - OPT_IN) -> It
     for group, drafts in GROUPS.items():
         if group in groups:
             yield from kit.finish(group, drafts(kit))
-
-
-def locate(case_id: str) -> tuple[str, str]:
-    """The operator and the group that a probe's id names."""
-    op, group, *_ = *case_id.removeprefix(PREFIX).split("/"), ""
-    return op, group

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from opconform._probes.kit import Draft, Kit
+from opconform._data.declared_cases import attribute_settings, case_boundaries
+from opconform._probes.builder import Draft, Kit
 from opconform._probes.pools import ALL_KINDS
-from opconform._probes.sources import Cycle, Pool
+from opconform._probes.recipes import Cycle, Pool
 from opconform._probes.values import sprinkled
-from opconform._sampling import attribute_settings, case_boundaries
 from opref import Operator
-from opref._attrs import Attrs
-from opref._parts import Signature
+from opref.spec import Attrs, Signature
 
 # The first rounds up in float16 and down in bfloat16, and the second the other way.
 _INEXACT = (0.7, 0.1)

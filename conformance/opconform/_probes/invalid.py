@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from opconform._data import plan
-from opconform._probes.kit import Draft, Kit
+from opconform._probes.builder import Draft, Kit
 from opref import Refused
-from opref._parts import MAX_RANK
+from opref.spec import MAX_RANK
 
 # The least likely first, since a library may well take more float and integer types.
 _ODD_DTYPES = ("bool", "uint16", "float8_e5m2", "float32")
@@ -33,7 +33,7 @@ def _spoiled(valid: Draft) -> Iterator[Draft]:
     for x in valid.operands[:8]:
         if x.part and not x.written:
             inputs = tuple(None if i == x.position else t for i, t in enumerate(case.inputs))
-            yield valid.but(id=f"{x.name}-null", inputs=inputs)
+            yield valid.but(f"{x.name}-null", inputs=inputs)
         taken = {dtype for s in op.signatures for dtype in (*s.inputs, *s.outputs)}
         odd = [dtype for dtype in _ODD_DTYPES if dtype != x.tensor.dtype]
         dtype = next((dtype for dtype in odd if dtype not in taken), odd[0])
@@ -48,4 +48,4 @@ def _spoiled(valid: Draft) -> Iterator[Draft]:
     }
     yield valid.changed(f"rank-{MAX_RANK + 1}", deep)
     for i, refusal in enumerate(op.refusals):
-        yield valid.but(id=f"attributes{i}", attrs={**case.attrs, **refusal.example})
+        yield valid.but(f"attributes{i}", attrs={**case.attrs, **refusal.example})

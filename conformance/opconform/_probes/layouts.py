@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from opconform._buffers import ALIGNMENT
-from opconform._case import Memory, View
-from opconform._layouts import dense_strides, lay_out, view_of
-from opconform._probes.kit import Draft, Kit, Operand
+from opconform._model.layouts import dense_strides, lay_out, view_of
+from opconform._model.tensor import ALIGNMENT, Memory, View
+from opconform._probes.builder import Draft, Kit, Operand
 
 _LAYOUTS = ("transposed", "step", "pitched", "offset", "misaligned", "broadcast", "reversed")
 _MOST_OPERANDS = 8
@@ -43,7 +42,7 @@ def in_place(kit: Kit) -> Iterator[Draft]:
                 alike = (x.tensor.shape, x.tensor.dtype) == (out.shape, out.dtype)
                 if alike and not x.written and 0 not in case.aliases:
                     name = f"out-is-{x.name}-{case.id}"
-                    shared = draft.but(id=name, aliases={**case.aliases, 0: x.position})
+                    shared = draft.but(name, aliases={**case.aliases, 0: x.position})
                     yield shared
                     if signature in kit.deep and len(out.shape) > 1:
                         yield shared.viewed(f"{name}-mixed", partial(_view, "mixed"))

@@ -7,7 +7,7 @@ from math import inf, nan
 
 import numpy as np
 
-from opref._dtypes import DTYPES, Array, bits, finfo, is_float, round_to, widen
+from opref.dtypes import DTYPES, Array, bits, finfo, is_float, round_to, widen
 
 FLOAT_KINDS = ("special", "subnormal", "small", "large", "extreme", "tie", "wide")
 INTEGER_KINDS = ("signs", "zero", "extreme", "wide")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from opconform._layouts import lay_out
-from opconform._probes.kit import Draft, Kit
-from opref._parts import MAX_RANK, Signature
+from opconform._model.layouts import lay_out
+from opconform._probes.builder import Draft, Kit
+from opref.spec import MAX_RANK, Signature
 
 # Vectors and unrolled loops; tiles; and tiles times the 8, 40 or 48 cores of a chip. The
 # `repeat` probes go on to 131,075.

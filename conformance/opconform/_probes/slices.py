@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opconform._case import Source
 from opconform._data import plan
-from opconform._probes.kit import Draft, Kit
-from opconform._sources import Range, from_slices, slices_shape
-from opref._dtypes import DTYPES, Array, Shape, finfo, is_float
-from opref._parts import Signature
+from opconform._model.sources import Range, from_slices, slices_shape
+from opconform._model.tensor import Source
+from opconform._probes.builder import Draft, Kit
+from opref.dtypes import DTYPES, Array, Shape, finfo, is_float
+from opref.spec import Signature
 
 _ANY = ("negative", "positive", "ties", "constant", "lowest", "highest")
 _FLOAT = (

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from opconform._case import Memory
-from opconform._layouts import lay_out
+from opconform._model.layouts import lay_out
+from opconform._model.tensor import Memory
 from opconform._probes.attributes import named_settings
-from opconform._probes.kit import Draft, Kit
-from opref._attrs import Attrs
+from opconform._probes.builder import Draft, Kit
+from opref.spec import Attrs
 
 _RUNS = 8
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from opconform._data import choose
+from opconform._data.declared_cases import domain_of
 from opconform._data.unspecified import any_unspecified
 from opconform._probes.attributes import named_settings
-from opconform._probes.kit import Draft, Kit
+from opconform._probes.builder import Draft, Kit
 from opconform._probes.pools import ALL_KINDS
-from opconform._probes.sources import Pool, Sprinkle
+from opconform._probes.recipes import Pool, Sprinkle
 from opconform._probes.values import sprinkled
-from opconform._sampling import domain_of
-from opref._dtypes import INTEGERS
+from opref.dtypes import INTEGERS
 
 _LENGTH = 1031
 

@@ -5,14 +5,14 @@ import math
 from collections.abc import Iterator, Sequence
 from math import inf, nan
 
-from opconform._case import Source
-from opconform._probes.kit import Draft, Kit, Operand
+from opconform._data.declared_cases import domain_of
+from opconform._model.sources import Range
+from opconform._model.tensor import Source
+from opconform._probes.builder import Draft, Kit, Operand
 from opconform._probes.pools import ALL_KINDS, kinds_of, pool
-from opconform._probes.sources import Cycle, Noise, Patterns, Pool, Sprinkle
-from opconform._sampling import domain_of
-from opconform._sources import Range
-from opref._dtypes import DTYPES, is_float
-from opref._parts import Signature
+from opconform._probes.recipes import Cycle, Noise, Patterns, Pool, Sprinkle
+from opref.dtypes import DTYPES, is_float
+from opref.spec import Signature
 
 _MOST_CROSSED = 4099
 # Whole vectors of any width up to 256, and three elements more.

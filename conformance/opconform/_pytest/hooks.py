@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from opconform._cases.files import SUFFIXES
-from opconform._cases.reader import holds_cases
-from opconform._errors import UsageError
+from opconform._casefiles.reader import holds_cases
+from opconform._casefiles.tables.files import SUFFIXES
+from opconform._model.errors import UsageError
 from opconform._pytest import options
 from opconform._pytest.nodes import RUNNER, CaseFile, CaseItem, Probes
 from opconform._pytest.runner import Runner

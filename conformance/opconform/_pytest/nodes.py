@@ -7,11 +7,11 @@ from typing import Any
 
 import pytest
 
-from opconform._case import Case
-from opconform._errors import UsageError
+from opconform._model.case import Case
+from opconform._model.errors import UsageError
+from opconform._model.result import Result, Status
 from opconform._pytest.runner import Runner
 from opconform._report import text
-from opconform._result import Result, Status
 
 RUNNER = pytest.StashKey[Runner]()
 # The names of user properties, which travel from xdist's workers and into JUnit XML.

@@ -9,8 +9,8 @@ from typing import Any
 import pytest
 
 from opconform._cli import options
-from opconform._errors import UsageError
-from opconform._settings import Settings
+from opconform._model.errors import UsageError
+from opconform._model.settings import Settings
 
 
 def value(config: pytest.Config, name: str, convert: Callable[[Any], Any] = str) -> Any:

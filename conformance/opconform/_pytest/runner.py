@@ -6,22 +6,22 @@ from pathlib import Path
 
 import pytest
 
-from opconform._case import Case
 from opconform._cli.options import count
-from opconform._errors import UsageError
 from opconform._expectations.file import Expectations
-from opconform._plugins.catalogue import catalogue
+from opconform._model.case import Case
+from opconform._model.errors import UsageError
+from opconform._model.result import ACCOUNTING, Result, Status, result_of
 from opconform._pytest import options
 from opconform._report.ledger import id_key
 from opconform._report.rerun import environment
 from opconform._report.runs import Run
-from opconform._result import ACCOUNTING, Result, Status, result_of
 from opconform._runner.batch import batched
 from opconform._runner.capacity import admit, usable_memory
 from opconform._runner.pool import Pool
 from opconform._runner.roll import Roll
-from opconform._selection import Selection
-from opconform._support import StandIns, requiring_support
+from opconform._suite.catalogue import catalogue
+from opconform._suite.selection import Selection
+from opconform._suite.support import StandIns, requiring_support
 
 
 class Runner:

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
+from opconform._model.result import Status
 from opconform._pytest import options
 from opconform._pytest.nodes import CALLED, OP, STATUS
-from opconform._result import Status
 
 
 class Tally:

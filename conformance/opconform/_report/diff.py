@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
 
-from opconform._probes import PREFIX
+from opconform._model.probe_ids import PREFIX
+from opconform._model.result import Result, Status
 from opconform._report import text
 from opconform._report.runs import Run
-from opconform._result import Result, Status
-from opconform._support import is_stand_in
+from opconform._suite.support import is_stand_in
 
 _WORKS = {Status.PASS, Status.OK, Status.XPASS}
 _IDLE = {Status.UNSUPPORTED, Status.SKIPPED}

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from opconform._model.finding import Finding
+from opconform._model.result import ACCOUNTING, Result, Status
 from opconform._report.ledger import Asked
 from opconform._report.results_file import Stored
-from opconform._result import ACCOUNTING, Finding, Result, Status
-from opconform._support import is_undeclared
+from opconform._suite.support import is_undeclared
 
 REPEATED = Finding(ACCOUNTING, "more than one result came back for this id, so none is trusted")
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree as ET
 
+from opconform._model.result import Result, Status
 from opconform._report import text
 from opconform._report.runs import Run
-from opconform._result import Result, Status
 
 _NOT_THE_BACKEND = (Status.INVALID, Status.UNKNOWN_OP, Status.ERROR)
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from opconform._probes import PREFIX, locate
+from opconform._model.probe_ids import PREFIX, locate
+from opconform._model.result import EXECUTED, Result, Status
 from opconform._report import text
-from opconform._result import EXECUTED, Result, Status
-from opconform._support import is_undeclared
+from opconform._suite.support import is_undeclared
 
 
 def id_key(case_id: str) -> int:

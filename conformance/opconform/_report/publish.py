@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from opconform._model.result import Result
 from opconform._report.results_file import ResultsFile
 from opconform._report.terminal import Terminal
-from opconform._result import Result
 
 
 def publish(

@@ -4,9 +4,9 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 
-from opconform._result import EXECUTED, GONE, Result, Status
-from opconform._settings import Settings
-from opconform._support import is_stand_in
+from opconform._model.result import EXECUTED, GONE, Result, Status
+from opconform._model.settings import Settings
+from opconform._suite.support import is_stand_in
 
 _ENVIRONMENT = ("OPCONFORM_ISA", "OPCONFORM_THREADS")
 

@@ -12,9 +12,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, BinaryIO, Self
 
-from opconform._errors import UsageError
-from opconform._result import Finding, Result, Status
-from opconform._settings import Settings
+from opconform._model.errors import UsageError
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status
+from opconform._model.settings import Settings
 
 FORMAT = 1
 _MOST_NAMES = 5

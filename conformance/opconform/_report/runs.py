@@ -8,15 +8,14 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from opconform._diagnosis import cause_of
+from opconform._model.result import Result, Status, cause_of
+from opconform._model.settings import Settings
 from opconform._report import text
 from opconform._report.joining import joined, one_each, whole_header
 from opconform._report.ledger import Ledger, Shortfall
 from opconform._report.rerun import can_rerun, rerun_command
 from opconform._report.results_file import Stored, build_differences, differences, shard_of
 from opconform._report.terminal import counted, failure_key, printable
-from opconform._result import Result, Status
-from opconform._settings import Settings
 
 _MOST_NAMES = 8
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from opconform._diagnosis import cause_of
+from opconform._model.result import Result, cause_of
 from opconform._report import text
 from opconform._report.runs import Outcome, Run, outcome_of
-from opconform._result import Result
 
 _TEXTS = ("backend", "id", "op", "dtype", "status", "cause", "findings", "rerun", "file")
 _NUMBERS = ("line", "elements", "seconds", "max_ulp")

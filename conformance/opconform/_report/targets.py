@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opconform._cases.files import SUFFIXES
-from opconform._cases.reader import holds_cases
-from opconform._errors import UsageError
-from opconform._interrupts import interrupts
+from opconform._casefiles.reader import holds_cases
+from opconform._casefiles.tables.files import SUFFIXES
+from opconform._model.errors import UsageError
+from opconform._model.result import Result
+from opconform._report.interrupts import interrupts
 from opconform._report.results_file import Stored, may_hold_results, stamped
 from opconform._report.runs import Run
-from opconform._result import Result
 
 # Flag to module. Each has `render(runs) -> bytes`, and is imported on demand: most need pandas.
 _RENDERERS = {"junit": "junit", "html": "page", "markdown": "markdown", "csv": "spreadsheet"}

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from opconform._diagnosis import cause_of, group_key
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status, cause_of, group_key
 from opconform._report.rerun import can_rerun
-from opconform._result import Finding, Result, Status
-from opconform._support import is_undeclared, reason_of
+from opconform._suite.support import is_undeclared, reason_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress

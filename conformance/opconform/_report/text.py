@@ -1,8 +1,8 @@
 """The words that every kind of report uses for a result."""
 
-from opconform._diagnosis import cause_of
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status, cause_of
 from opconform._report.terminal import printable, summary, title
-from opconform._result import Finding, Result, Status
 
 _MOST_CHARACTERS = 8000
 

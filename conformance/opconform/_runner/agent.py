@@ -16,14 +16,14 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-from opconform._case import Case
-from opconform._errors import UsageError
-from opconform._result import Result
+from opconform._model.case import Case
+from opconform._model.errors import UsageError
+from opconform._model.result import Result
+from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
 from opconform._runner.capacity import admit, usable_memory
 from opconform._runner.pool import Pool
 from opconform._runner.worker import Greeting
-from opconform._settings import Settings
 
 _SECONDS_BETWEEN_CHECKS = 1.0
 

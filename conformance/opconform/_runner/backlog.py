@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from opconform._case import Case
 from opconform._expectations.stale import STALE
-from opconform._probes import PREFIX
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.probe_ids import PREFIX
+from opconform._model.result import GONE, Result, Status
 from opconform._report.joining import one_each, supersedes
 from opconform._report.ledger import Ledger, in_shard
 from opconform._report.results_file import Stored, shard_of
 from opconform._report.terminal import counted
 from opconform._report.text import gist
-from opconform._result import GONE, Finding, Result, Status
-from opconform._selection import Selection
-from opconform._support import requiring_support, stand_in_id
+from opconform._suite.selection import Selection
+from opconform._suite.support import requiring_support, stand_in_id
 
 _NOT_RERUN = "not-rerun"
 _TRAITS = ("op", "dtype", "elements")

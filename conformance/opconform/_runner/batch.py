@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from opconform._case import Case
-from opconform._result import Result
+from opconform._model.case import Case
+from opconform._model.result import Result
 from opconform._runner.capacity import footprint
 
 _MOST_CASES = 48

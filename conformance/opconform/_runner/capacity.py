@@ -6,10 +6,12 @@ from pathlib import Path
 import psutil
 
 import opref
-from opconform._case import Case, Memory
 from opconform._checks.chunks import is_chunked
-from opconform._result import Finding, Result, Status, result_of
-from opref._dtypes import DTYPES
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status, result_of
+from opconform._model.tensor import Memory
+from opref.dtypes import DTYPES
 
 # Per element: the drawn values, two runs' outputs, and the reference's float64 temporaries.
 _WORKING_BYTES = 48

@@ -13,8 +13,8 @@ from collections import deque
 from multiprocessing.connection import wait
 from typing import TypeAlias
 
-from opconform._errors import UsageError
-from opconform._result import Result
+from opconform._model.errors import UsageError
+from opconform._model.result import Result
 from opconform._runner import fork_server, link, progress
 from opconform._runner.batch import Batch
 from opconform._runner.deaths import Death

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from opconform._errors import UsageError
-from opconform._result import Result
+from opconform._model.errors import UsageError
+from opconform._model.result import Result
+from opconform._model.settings import Settings
 from opconform._runner import agent
 from opconform._runner.batch import WRONG_ANSWER, Batch
 from opconform._runner.deaths import harness_error
 from opconform._runner.worker import Greeting
-from opconform._settings import Settings
 
 _DEPTH = 4
 _PATIENCE = 30  # seconds

@@ -4,8 +4,9 @@ import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opconform._case import Case
-from opconform._result import Finding, Result, Status, result_of
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status, result_of
 from opconform._runner.progress import Phase
 
 _IN_CALL = (Phase.IN_BACKEND, Phase.LATE, Phase.CUT_OFF)

@@ -11,7 +11,7 @@ from typing import Any
 
 from opconform._backends.base import Faulted, Invocation, Rejected, Unsupported
 from opconform._backends.raised import is_skip, status_of
-from opconform._excerpts import excerpt
+from opconform._model.excerpts import excerpt
 from opconform._runner import link
 from opconform._runner.progress import Phase, Progress
 

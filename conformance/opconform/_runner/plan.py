@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from opconform._contents import code_digests, data_digest
-from opconform._dumps.keeper import Keeper
 from opconform._expectations.file import Expectations
+from opconform._model.settings import Settings
+from opconform._report.dumps.keeper import Keeper
 from opconform._report.ledger import Asked, checksum, id_key
 from opconform._report.rerun import environment
 from opconform._report.results_file import Stored
@@ -16,9 +16,9 @@ from opconform._report.targets import Targets
 from opconform._runner.backlog import Backlog
 from opconform._runner.pool import Pool
 from opconform._runner.suite import Share, Suite, gather
-from opconform._selection import Selection
-from opconform._settings import Settings
-from opconform._support import StandIns
+from opconform._suite.digests import code_digests, data_digest
+from opconform._suite.selection import Selection
+from opconform._suite.support import StandIns
 
 if TYPE_CHECKING:
     from opconform._runner.cluster import Cluster

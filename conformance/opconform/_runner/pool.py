@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from multiprocessing.connection import wait
 
-from opconform._case import Case
-from opconform._diagnosis import diagnose_death
-from opconform._errors import UsageError
-from opconform._plugins.catalogue import catalogue
-from opconform._result import Result
+from opconform._judge.diagnosis import diagnose_death
+from opconform._model.case import Case
+from opconform._model.errors import UsageError
+from opconform._model.result import Result
+from opconform._model.settings import Settings
 from opconform._runner import deaths
 from opconform._runner.batch import WRONG_ANSWER, Batch
 from opconform._runner.capacity import footprint
@@ -18,7 +18,7 @@ from opconform._runner.child import LOAD_TIMEOUT, Child, Message
 from opconform._runner.deaths import Death
 from opconform._runner.progress import Phase
 from opconform._runner.worker import Greeting, Post
-from opconform._settings import Settings
+from opconform._suite.catalogue import catalogue
 
 
 class Pool:

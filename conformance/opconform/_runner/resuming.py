@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 from opconform._report.results_file import (
     ResultsFile,
     Stored,

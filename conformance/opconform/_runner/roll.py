@@ -5,9 +5,10 @@ from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from opconform._model.finding import Finding
+from opconform._model.result import ACCOUNTING, Result, Status, result_of
 from opconform._report.joining import repeated
 from opconform._report.ledger import id_key
-from opconform._result import ACCOUNTING, Finding, Result, Status, result_of
 from opconform._runner.batch import Batch
 
 _FOREIGN = Finding(ACCOUNTING, "a result came back for this id, which was not due")

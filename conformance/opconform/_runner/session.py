@@ -9,23 +9,23 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from opconform._dumps.keeper import Keeper
-from opconform._errors import UsageError
 from opconform._expectations.file import Expectations
+from opconform._model.errors import UsageError
+from opconform._model.result import Result
+from opconform._model.settings import Settings
+from opconform._report.dumps.keeper import Keeper
 from opconform._report.ledger import Ledger
 from opconform._report.rerun import rerun_command
 from opconform._report.results_file import ResultsFile
 from opconform._report.targets import reporting
 from opconform._report.terminal import Terminal, counted
-from opconform._result import Result
 from opconform._runner import resuming
 from opconform._runner.capacity import usable_cpus, usable_memory
 from opconform._runner.plan import Logistics, Planner
 from opconform._runner.pool import Pool
 from opconform._runner.roll import Roll
-from opconform._selection import Selection
-from opconform._settings import Settings
-from opconform._support import requiring_support
+from opconform._suite.selection import Selection
+from opconform._suite.support import requiring_support
 
 if TYPE_CHECKING:
     from opconform._runner.cluster import Cluster

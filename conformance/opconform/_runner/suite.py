@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opconform._case import Case, Tolerance
-from opconform._contents import data_files, file_digest
+from opconform._model.case import Case, Tolerance
+from opconform._model.result import Result
 from opconform._report.ledger import id_key, in_shard
-from opconform._result import Result
 from opconform._runner.batch import Batch, batched
 from opconform._runner.capacity import admit
+from opconform._suite.digests import data_files, file_digest
 
 _UNSET = (Tolerance(), Tolerance(atol=1e-8))  # many files spell out TTK's default
 
@@ -90,7 +90,9 @@ def gather(
             if isinstance(admitted, Result):
                 suite.settled.append(admitted)
             else:
-                suite.with_tolerances += any(t not in _UNSET for t in admitted.tolerances)
+                suite.with_tolerances += any(
+                    t not in _UNSET for t in admitted.conditions.tolerances
+                )
                 yield admitted
 
     suite.batches = list(batched(runnable(), compare))

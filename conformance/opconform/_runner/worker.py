@@ -16,17 +16,18 @@ import numpy as np
 
 from opconform._backends import load_backend
 from opconform._backends.base import Backend
-from opconform._case import Case
-from opconform._errors import UsageError
-from opconform._excerpts import MOST_CHARACTERS, excerpt
-from opconform._execute import execute
-from opconform._plugins.catalogue import catalogue
-from opconform._result import Finding, Result, Status, result_of
+from opconform._judge.verdict import execute
+from opconform._model.case import Case
+from opconform._model.errors import UsageError
+from opconform._model.excerpts import MOST_CHARACTERS, excerpt
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status, result_of
+from opconform._model.settings import Settings
 from opconform._runner import link
 from opconform._runner.batch import Batch
 from opconform._runner.guard import Guard
 from opconform._runner.progress import Phase, Progress
-from opconform._settings import Settings
+from opconform._suite.catalogue import catalogue
 
 _HARNESS_SECONDS = 30
 _SLOWEST_BYTES_PER_SECOND = 5e6

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from opconform._data import draw
-from opconform._sampling import sample_case
-from opref import Operator, _slots
-from opref._attrs import Attrs
-from opref._dtypes import Array, dtype_name, is_float, round_to, widen
+from opconform._data.declared_cases import sample_case
+from opref import Operator
 from opref.declare import Estimate, Example, Signature, Spec
+from opref.dtypes import Array, dtype_name, is_float, round_to, widen
+from opref.slots import flatten, group
+from opref.spec import Attrs
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,14 @@ def _drawn(op: Operator) -> Example | None:
         np.round(widen(x), 1) if x is not None and is_float(dtype_name(x.dtype)) else x
         for x in draw(case, op, 0)[1]
     ]
-    return Example(tuple(_slots.group(op.inputs, flat)), case.attrs)
+    return Example(tuple(group(op.inputs, flat)), case.attrs)
 
 
 def evaluate(
     op: Operator, slots: Sequence[Any], attrs: Attrs, variant: str | None = None
 ) -> list[tuple[Array, Estimate]]:
     """Each flat output, rounded, with what the reference knows about it."""
-    flat = _slots.flatten(op.inputs, slots)
+    flat = flatten(op.inputs, slots)
     call = op.plan([x if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in flat], attrs)
     estimates = op.evaluate(call, flat, variant)
     return [(round_to(e.value, s.dtype), e) for e, s in zip(estimates, call.outputs, strict=True)]

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from opconform._errors import UsageError
-from opconform._probes import PREFIX, locate
+from opconform._model.errors import UsageError
+from opconform._model.probe_ids import PREFIX, locate
+from opconform._model.result import FAULTS, Result, Status
 from opconform._report.joining import joined
 from opconform._report.results_file import Stored, read_results
-from opconform._result import FAULTS, Result, Status
-from opconform._support import is_stand_in
+from opconform._suite.support import is_stand_in
 
 OUTCOMES = PASSED, FAILED, UNSUPPORTED, NOT_RUN = "passed", "failed", "unsupported", "not run"
 REFUSALS = "refusals"

@@ -17,9 +17,9 @@ from opconform._site.model import Entry, Site
 from opnative import NativeError, OpDescription
 from opnative._errors import ERR_INVALID, ERR_NULL
 from opnative._schema import identifier
-from opref import _slots
-from opref._dtypes import Array, dtype_name, is_float, widen
-from opref._estimate import rejected
+from opref.bounds import rejected
+from opref.dtypes import Array, dtype_name, is_float, widen
+from opref.slots import expand, flatten, group
 
 _TAKEN = ("np", "nd", "opref", "reference", "float")
 
@@ -40,13 +40,13 @@ def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
     lines += [f">>> from {site.package} import nd"] * bool(native)
     for name, part, slot in zip(names, op.inputs, call.slots, strict=True):
         lines.append(f">>> {name} = {_source(slot, plain=part.const)}")
-    golden = _slots.group(op.outputs, [x for x, _ in evaluate(op, call.slots, attrs)])
+    golden = group(op.outputs, [x for x, _ in evaluate(op, call.slots, attrs)])
     outputs = [identifier(part.name, _TAKEN + tuple(names)) for part in op.outputs]
     lines += _shown(function, _arguments(names, attrs), outputs, golden)
     found: list[nodes.Node] = [_doctest("\n".join(lines + native))]
     if not site.is_bundled(op):
         setup = (
-            "from opconform._plugins.catalogue import catalogue\n"
+            "from opconform._suite.catalogue import catalogue\n"
             f"reference = catalogue({site.plugins!r}).operators[{op.name!r}]"
         )
         found.insert(0, nodes.comment("", testnodetype="testsetup", groups=["default"], test=setup))
@@ -72,7 +72,7 @@ def _on_library(
     assert site.library is not None  # the description came from it
     function: Any = functools.reduce(getattr, path.split("."), site.library.nd)
     if not site.wrapper(description):  # which takes its lists whole
-        given, labels = _slots.flatten(op.inputs, given), _slots.flatten(op.inputs, labels)
+        given, labels = flatten(op.inputs, given), flatten(op.inputs, labels)
     else:
         labels = list(names)
     try:
@@ -92,7 +92,7 @@ def _on_library(
 
 
 def _labels(parts: Sequence[Any], flat: Sequence[Any]) -> list[str]:
-    return [label for _, label in _slots.expand(parts, len(flat))]
+    return [label for _, label in expand(parts, len(flat))]
 
 
 def _judge(name: str, call: Worked, results: dict[str, Array]) -> None:

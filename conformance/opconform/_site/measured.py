@@ -7,7 +7,7 @@ from docutils import nodes
 from opconform._site import markup
 from opconform._site.evidence import EVERY_DTYPE, NOT_RUN, OUTCOMES, Backend, Tally
 from opconform._site.model import FOLDER, Entry, Site
-from opref._dtypes import DTYPES
+from opref.dtypes import DTYPES
 
 _MARKS = dict(zip(OUTCOMES, "✓✗∅·", strict=True))
 _NOTHING = "Nothing was measured: this site was built without results files."

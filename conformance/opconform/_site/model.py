@@ -9,12 +9,12 @@ from pathlib import Path
 
 import opnative
 import opref
-from opconform._bundled import bundled
-from opconform._errors import UsageError, hint
-from opconform._plugins.catalogue import catalogue
+from opconform._model.errors import UsageError, hint
 from opconform._site.agreement import disagreements
 from opconform._site.evidence import Backend, read_evidence
 from opconform._site.rows import Row, read_rows
+from opconform._suite.bundled import bundled
+from opconform._suite.catalogue import catalogue
 from opnative import OpDescription
 from opnative._errors import NotInstalledError
 from opnative._schema import NAMESPACES, identifier

@@ -19,8 +19,8 @@ from opnative import OpDescription
 from opnative._info import AttrInfo, TensorInfo
 from opnative._schema import identifier
 from opref import Operator
-from opref._parts import MAX_RANK
 from opref.declare import Attr, Input, Output
+from opref.spec import MAX_RANK
 
 _MOST_ROWS = 40
 _KINDS = {"ints": "list of int", "floats": "list of float"}

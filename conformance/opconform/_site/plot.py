@@ -11,8 +11,8 @@ from docutils import nodes
 import opref
 from opconform._site import markup
 from opconform._site.calls import Worked, evaluate, settings, spelled
-from opref._dtypes import Array, is_float, round_to, widen
 from opref.declare import Input
+from opref.dtypes import Array, is_float, round_to, widen
 
 _WIDTH, _HEIGHT = 640, 266
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 624, 22, 232

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sphinx.cmd.build import build_main
 
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 from opconform._site.model import FOLDER, Site
 
 _INDEX = f"""\

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opconform._cases import files, read_cases
-from opconform._cases.columns import read_header
-from opconform._cases.row import Problem
+from opconform._casefiles import read_cases
+from opconform._casefiles.columns import read_header
+from opconform._casefiles.row import Problem
+from opconform._casefiles.tables import files
 from opref import Operator
 
 

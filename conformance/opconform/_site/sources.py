@@ -8,7 +8,7 @@ from pathlib import Path
 import opconform
 import opnative
 import opref
-from opconform._errors import UsageError
+from opconform._model.errors import UsageError
 from opconform._site.model import FOLDER, Site
 
 _MARK = ".. Written by opconform.sphinx, which will overwrite it."

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from docutils import nodes
 
-from opconform._sampling import boundary_points
+from opconform._data.declared_cases import boundary_points
 from opconform._site import markup
 from opconform._site.calls import Worked, evaluate, settings, spelled
-from opref import Refused, _slots
-from opref._attrs import Attrs
-from opref._dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to, widen
+from opref import Refused
 from opref.declare import Estimate
+from opref.dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to, widen
+from opref.slots import group
+from opref.spec import Attrs
 
 
 class Point(NamedTuple):
@@ -138,7 +139,7 @@ def _results(
         flat = evaluate(call.op, slots, attrs, variant)
     except Refused:
         return ["refused"] * len(call.op.outputs)
-    grouped = _slots.group(call.op.outputs, [", ".join(_texts(*output)) for output in flat])
+    grouped = group(call.op.outputs, [", ".join(_texts(*output)) for output in flat])
     return [slot if isinstance(slot, str) else "; ".join(slot) for slot in grouped]
 
 

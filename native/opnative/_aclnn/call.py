@@ -13,7 +13,7 @@ from opnative._aclnn.installation import Function, Unavailable
 from opnative._aclnn.runtime import Runtime
 from opnative._errors import NativeError
 from opnative._info import Array
-from opref._dtypes import CANN_CODES, dtype_name
+from opref.dtypes import CANN_CODES, dtype_name
 
 _CODES = {name: code for code, name in CANN_CODES.items()}
 _ND, _HUGE_FIRST, _TO_DEVICE, _TO_HOST = 2, 0, 1, 2

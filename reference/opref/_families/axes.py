@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opref._attrs import Refused
 from opref._families.general import Declarer
 from opref._operator import Operator
-from opref._parts import Spec
-from opref._sums import Axes
+from opref.bounds._sums import Axes
+from opref.spec import Refused, Spec
 
 AXES_RULE = "Axes lie in [-rank, rank) and are distinct. A scalar takes 0 and -1."
 

@@ -5,10 +5,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opref._attrs import Refused
-from opref._dtypes import FLOATS, Shape
 from opref._families.general import Declarer, Details, operator, required_attrs
-from opref._parts import Input, Output, Sample, Signature, Spec
+from opref.dtypes import FLOATS, Shape
+from opref.spec import Input, Output, Refused, Sample, Signature, Spec
 
 
 def elementwise(

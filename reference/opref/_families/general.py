@@ -6,10 +6,10 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
-from opref._attrs import Attr
-from opref._dtypes import DTYPES, Shape
 from opref._operator import Operator
-from opref._parts import (
+from opref.dtypes import DTYPES, Shape
+from opref.spec import (
+    Attr,
     Boundary,
     Call,
     Example,

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Unpack
 
-from opref._attrs import Attr
-from opref._dtypes import FLOATS, Array, Shape
 from opref._families.axes import AXES_RULE, adapted, axis_lists, resolve_axes
 from opref._families.elementwise import common_shape
 from opref._families.general import Declarer, Details, operator, required_attrs
-from opref._parts import Call, Input, Output, Sample, Signature, Spec
-from opref._sums import Axes
+from opref.bounds._sums import Axes
+from opref.dtypes import FLOATS, Array, Shape
+from opref.spec import Attr, Call, Input, Output, Sample, Signature, Spec
 
 
 def normalisation(

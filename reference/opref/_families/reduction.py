@@ -7,13 +7,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opref._attrs import Attr, Attrs, Refused
-from opref._dtypes import FLOATS, Array, Shape
-from opref._estimate import Estimate
 from opref._families.axes import AXES_RULE, adapted, axis_lists, held_axes
 from opref._families.general import Declarer, Details, operator, required_attrs
-from opref._parts import Call, Input, Output, Sample, Signature, Spec
-from opref._sums import Axes, count
+from opref.bounds import Estimate
+from opref.bounds._sums import Axes, count
+from opref.dtypes import FLOATS, Array, Shape
+from opref.spec import Attr, Attrs, Call, Input, Output, Refused, Sample, Signature, Spec
 
 INDEX_DTYPES = ("int32", "int64")
 NONEMPTY_RULE = "A reduced axis may be empty only if the result is."

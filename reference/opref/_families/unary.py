@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Unpack
 
-from opref._dtypes import FLOATS
 from opref._families.elementwise import elementwise
 from opref._families.general import Declarer, Details, required_attrs
-from opref._parts import Example, Input, Special
+from opref.dtypes import FLOATS
+from opref.spec import Example, Input, Special
 
 
 def unary(

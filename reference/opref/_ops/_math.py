@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from opref._dtypes import widen
 from opref.declare import Array, Estimate, round_to
+from opref.dtypes import widen
 
 U = 2.0**-24
 TINY = 2.0**-149

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from opref._ops._math import TINY, U
-from opref._sums import overflows
+from opref.bounds._sums import overflows
 from opref.declare import Array, Estimate
 
 ANY_ORDER = """\

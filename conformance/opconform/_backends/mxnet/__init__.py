@@ -7,7 +7,8 @@ from typing import Any
 from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
 from opconform._backends.mxnet.table import TABLE, Op
 from opconform._backends.spelling import entry_for, no_entry, spell
-from opconform._case import Case, Tensor
+from opconform._model.case import Case
+from opconform._model.tensor import Tensor
 from opnative import NativeError
 from opnative._mxnet import DTYPES, MXNetLibrary
 from opref import Operator

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from opconform._backends.spelling import integers, need, reduced, single
-from opref._dtypes import Array
+from opref.dtypes import Array
 
 
 class Op:

@@ -13,7 +13,7 @@ from opconform._backends.spelling import spell
 from opconform._backends.torch import activations, arithmetic, structured
 from opconform._backends.torch.forms import Prepared
 from opref import Operator
-from opref._attrs import Attrs
+from opref.spec import Attrs
 
 TABLE = {**activations.TABLE, **arithmetic.TABLE, **structured.TABLE}
 

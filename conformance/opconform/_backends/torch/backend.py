@@ -10,8 +10,8 @@ import torch
 from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
 from opconform._backends.spelling import entry_for, no_entry
 from opconform._backends.torch import TABLE, prepare
-from opconform._buffers import Buffer
-from opconform._case import Case
+from opconform._memory.buffers import Buffer
+from opconform._model.case import Case
 from opref import Operator
 
 _DEVICES = ("cpu", "cuda", "mps", "npu")

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from opconform._model.result import Result
 from opconform._report import tables, text
 from opconform._report.runs import Outcome, Run, outcome_of
-from opconform._result import Result
 
 
 def payload(runs: Sequence[Run], table: pd.DataFrame) -> dict[str, Any]:

@@ -1,0 +1,124 @@
+"""Decides whether a row runs and which dialect it is in, and finds its operator."""
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from opconform._casefiles.cells import misreadings
+from opconform._casefiles.cells.grammar import plain
+from opconform._casefiles.dialects import aclnn, kernel, pytorch
+from opconform._casefiles.dialects.outline import Dialect, Outline, outline, spelled_as
+from opconform._casefiles.row import Problem, Row, shown
+from opconform._mappings.aclnn import APIS, NAMED_APIS, Api
+from opconform._model.case import Case, Plugin
+from opconform._model.errors import hint
+from opconform._model.result import Status
+from opref import Operator
+
+Fallback: TypeAlias = Callable[[Outline], Plugin | None]
+
+_MOST_REMEMBERED = 4096  # cases, of about 2 KB each
+
+# With the words that spreadsheets in other languages write for TRUE and FALSE.
+_TRUE = frozenset("true yes y on wahr vrai verdadero vero verdadeiro waar 是 真".split())  # noqa: SIM905
+_FALSE = frozenset("false no n off falsch faux falso onwaar 否 假".split())  # noqa: SIM905
+
+
+class Dialects:
+    def __init__(
+        self, operators: Mapping[str, Operator], soc: str | None, fallback: Fallback | None
+    ) -> None:
+        self.operators, self.soc, self.fallback = operators, soc, fallback
+        self._kernel_rows: dict[tuple[object, ...], Case] = {}
+        self.apis: dict[str, list[Api]] = defaultdict(list)
+        for api in (*APIS, *NAMED_APIS):
+            if api.op in operators:
+                self.apis[api.name].append(api)
+
+    def read(self, row: Row) -> Case:
+        self._check_selected(row)
+        row.check_usable(row.cells)
+        dialect, column = _dialect(row)
+        name = row.cells.get(column, "None")
+        if name == "None":
+            raise Problem("the row names no operator", column)
+        if dialect == "kernel" and (known_as := spelled_as(name, self.operators)):
+            return self._read_kernel_row(row, self.operators[known_as])
+        if dialect == "aclnn" and name in self.apis:
+            return aclnn.read(row, self.apis[name], self.operators)
+        if dialect == "e2e" and name in pytorch.FUNCTIONS:
+            return pytorch.read(row, name, self.operators)
+        row.parse(column, misreadings.check_not_replaced)
+        warnings = list(row.warnings)
+        parsed = outline(row, dialect, name)  # a row that cannot be read is invalid first
+        row.warnings = warnings
+        if self.fallback and (plugin := self.fallback(dataclasses.replace(parsed, soc=self.soc))):
+            op = plugin.operator()
+            if dialect == "kernel":
+                case = kernel.read(row, op)
+            else:
+                api = aclnn.positional(parsed, op, plugin.scalars)
+                case = aclnn.read(row, [api], {op.name: op})
+            return case.with_origin(plugin=plugin)
+        if dialect == "e2e":
+            cause = f"{shown(name)} is a framework function, which no contract is mapped to"
+        else:
+            known = self.operators if dialect == "kernel" else self.apis
+            cause = f"unknown operator {shown(name)}{hint(name, known)}"
+        raise Problem(cause, column, Status.UNKNOWN_OP)
+
+    def operator_name(self, cells: Mapping[str, str]) -> str:
+        """The contract's name if it is known, and otherwise the row's."""
+        name = cells.get("api_name") or cells.get("op_name", "")
+        if name in pytorch.FUNCTIONS:
+            return pytorch.FUNCTIONS[name][0].op
+        if name in self.apis:
+            return self.apis[name][0].op
+        return spelled_as(name, self.operators) or name[:200]
+
+    def _read_kernel_row(self, row: Row, op: Operator) -> Case:
+        """Rows that differ only in name repeat a call on other data, and are read once."""
+        cells = {**row.cells, "testcase_name": None}
+        key = (row.file, *row.warnings, *cells.items())
+        if same := self._kernel_rows.get(key):
+            return dataclasses.replace(same.with_origin(line=row.line), id=row.id)
+        if len(self._kernel_rows) >= _MOST_REMEMBERED:
+            self._kernel_rows.clear()
+        case = self._kernel_rows[key] = kernel.read(row, op)
+        return case
+
+    def _check_selected(self, row: Row) -> None:
+        row.check_usable(["is_enabled"])
+        if "is_enabled" in row.cells and not row.parse("is_enabled", _enabled):
+            raise Problem("the row is disabled", "is_enabled", Status.SKIPPED)
+        if self.soc and row.cells.get("soc_series", "None") != "None":
+            row.check_usable(["soc_series"])
+            chips = row.parse("soc_series", _chips)
+            listed = [chip for chip in chips if not chip.startswith("-")]
+            if f"-{self.soc}" in chips or (listed and self.soc not in listed):
+                raise Problem(f"the row is not for {self.soc}", "soc_series", Status.SKIPPED)
+
+
+def _dialect(row: Row) -> tuple[Dialect, str]:
+    api = row.cells.get("api_name", "None")
+    if api == "None":
+        return "kernel", "op_name" if "op_name" in row.spelled else "api_name"
+    return "aclnn" if api.lower().startswith("aclnn") else "e2e", "api_name"
+
+
+def _chips(text: str) -> list[str]:
+    misreadings.check_not_replaced(text)
+    return re.findall(r"""[^\s,;\u3001()\[\]'"]+""", plain(text))
+
+
+def _enabled(text: str) -> bool:
+    word = text.lower()
+    if word in _TRUE or word in _FALSE or word == "none":
+        return word not in _FALSE
+    try:
+        return float(word.replace(",", ".")) != 0
+    except ValueError:
+        misreadings.check_not_replaced(text)
+        raise Problem(f"expected true, false or a number, not {shown(text)}") from None

@@ -1,0 +1,255 @@
+"""The kernel dialect, with its legacy columns and the matrix shorthand's omissions."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from opconform._casefiles.cells import attributes, dtypes, entries
+from opconform._casefiles.cells.entries import Entries, Slots, members
+from opconform._casefiles.cells.views import Placement
+from opconform._casefiles.dialects import draft
+from opconform._casefiles.dialects.draft import Draft
+from opconform._casefiles.dialects.signatures import Dtypes
+from opconform._casefiles.row import Problem, Row, shown
+from opconform._model.call import default_aliases
+from opconform._model.case import Case
+from opconform._model.errors import hint
+from opref import Operator, Refused
+from opref.slots import expand, list_length, order
+from opref.spec import Call
+
+SHAPE_KEYWORD = re.compile(r"(ELEWISE|REDUCE)\s*(\(.*\))?", re.IGNORECASE | re.DOTALL)
+_BY_VALUE = "the shape of the input's value"
+
+
+def read(row: Row, op: Operator) -> Case:
+    attrs, contents = attributes.sort(row, op, attributes.given(row))
+    slots, inputs = _inputs(row, op, contents)
+    keyword = SHAPE_KEYWORD.fullmatch(row.cells.get("output_shapes", ""))
+    declared = () if keyword else row.parse("output_shapes", entries.shapes)
+    shared = len(row.parse("input_dtypes", entries.words)) == 1
+    wanted = _output_dtypes(row, op, declared)
+    call = draft.plan(row, op, inputs, attrs, wanted, shared_dtype=shared)
+    flat = len(slots.counts) > len(op.inputs) and not any(map(_is_group, declared))
+    length = list_length(op.outputs, len(call.outputs))
+    output_slots = _slots(op, "outputs", length, flat=flat)
+    outputs = _outputs(row, output_slots, declared)
+    aliases = _aliases(row, op, call, slots, output_slots)
+    tolerances = draft.tolerances(row, output_slots)
+    return draft.finish(row, op, call, inputs, outputs, aliases, attrs, tolerances)
+
+
+def _is_group(entry: Any) -> bool:
+    return isinstance(entry, list)
+
+
+@functools.lru_cache(512)
+def _slots(op: Operator, side: str, length: int, *, flat: bool) -> Slots:
+    """With `flat`, a row writes lists interleaved, as MXNet does: one slot for each tensor."""
+    parts = getattr(op, side)
+    places = order(parts, length)
+    if flat:
+        return Slots((1,) * len(places), range(len(places)))
+    written = {place: position for position, place in enumerate(sorted(places))}
+    counts = tuple(length if part.many else 1 for part in parts)
+    return Slots(counts, [written[place] for place in places])
+
+
+def _inputs(
+    row: Row, op: Operator, contents: Mapping[str, Any]
+) -> tuple[Slots, list[Draft | None]]:
+    written, gaps = _legacy(row, op, row.parse("input_shapes", entries.shapes))
+    lists = any(part.many for part in op.inputs)
+    flat = lists and len(written) > 1 and not any(map(_is_group, written)) and not gaps
+    try:
+        per_slot = list(written) if flat else _fill(row, op, written, contents)
+        length = list_length(op.inputs, len(written)) if flat else _length(op, per_slot)
+    except Refused as refused:
+        raise Problem(str(refused), "input_shapes") from None
+    slots = _slots(op, "inputs", length, flat=flat)
+    if gaps:
+        slots = Slots(slots.counts, slots.order, gaps)
+    shapes = slots.flatten(per_slot)
+    needed = entries.needed(per_slot[: max(len(written), 1)])
+    names = slots.spread(row, "input_dtypes", entries.words, needed=needed, strict=True)
+    if needed and not any(names):
+        raise Problem("the inputs' dtypes must be given", "input_dtypes")
+    ranges = slots.spread(row, "input_data_ranges", entries.ranges)
+    placements, paths = (
+        _placements(row, "input", slots),
+        draft.paths(row, "manual_input_binaries", slots),
+    )
+    _check_formats(row, "input", slots, shapes)
+    drafts: list[Draft | None] = []
+    for i, (slot, member) in enumerate(order(op.inputs, length)):
+        if shapes[i] is None:
+            drafts.append(None)
+            continue
+        part = op.inputs[slot]
+        value = contents.get(part.name)
+        value = attributes.member(part.name, value, member, length) if part.many else value
+        dtype = names[i] and dtypes.supported(names[i], "input_dtypes")
+        shape = None if shapes[i] is _BY_VALUE else shapes[i]
+        drafts.append(Draft(shape, dtype, ranges[i], placements[i], value, paths[i]))
+    return slots, drafts
+
+
+def _legacy(row: Row, op: Operator, written: Entries) -> tuple[Entries, tuple[int, ...]]:
+    """Nest the lists that a legacy row writes flat, and restore the const inputs it leaves out."""
+    if row.spelled.get("input_shapes") != "stc_inputs":
+        return written, ()
+    lengths = row.parse("input_as_list_distribution", entries.integers)
+    if lengths and not any(map(_is_group, written)):
+        if not all(isinstance(n, int) and 0 <= n <= len(written) for n in lengths):
+            raise Problem("the lengths do not fit the inputs", "input_as_list_distribution")
+        rest, nested = list(written), list[Any]()
+        for n in lengths:
+            nested += [rest[:n]] if n and rest else rest[:1]
+            del rest[: max(n, 1)]
+        written = (*nested, *rest)
+    consts = row.parse("const_input_indexes", entries.integers)
+    gaps = tuple(i for i in range(len(op.inputs)) if i in consts)
+    if len(written) + len(gaps) > len(op.inputs):
+        return written, ()
+    restored = list(written)
+    for gap in gaps:
+        restored.insert(gap, _BY_VALUE)
+    return tuple(restored), gaps
+
+
+def _fill(row: Row, op: Operator, written: Entries, contents: Mapping[str, Any]) -> list[Any]:
+    """One entry per declared input, supplying those that the row need not write."""
+    if not written and row.cells.get("input_shapes", "").startswith(("(", "[")) and op.inputs:
+        written = ((),)  # it cannot mean "no tensors" here
+    if len(written) == len(op.inputs):
+        return list(written)
+    names = ", ".join(part.name for part in op.inputs)
+    mismatch = f"{len(written)} shapes for the inputs ({names}) of {op.name}"
+    if any(shape is not None for shape in written[len(op.inputs) :]):
+        raise Problem(mismatch, "input_shapes")
+    one = len(written) == 1 < len(op.inputs)
+    filled = [] if one else list(written[: len(op.inputs)])
+    for part in op.inputs[len(filled) :]:
+        if part.optional and part.name not in contents:
+            filled.append(None)
+        elif part.const or (part.scalar and written):
+            filled.append(_BY_VALUE if part.const else (1,))
+        elif one or part.name in contents:
+            filled.append(written[0] if one else _BY_VALUE)
+        else:
+            raise Problem(mismatch, "input_shapes")
+    return filled
+
+
+def _length(op: Operator, per_slot: Sequence[Any]) -> int:
+    lengths = {}
+    for part, entry in zip(op.inputs, per_slot, strict=True):
+        if part.many:
+            lengths[part.name] = len(members(entry))
+        elif _is_group(entry):
+            raise Refused(f"input {part.name} is one tensor, not a list")
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name} has {count}" for name, count in lengths.items())
+        raise Refused(f"the lists must have one length, but {counts}")
+    return max(lengths.values(), default=1)
+
+
+def _placements(row: Row, side: str, slots: Slots) -> list[Placement | None]:
+    columns = _VIEW_COLUMNS[side]
+    if row.cells.keys().isdisjoint(columns):
+        return [None] * len(slots.order)
+    parsers = (entries.strides, entries.integers, entries.integers)
+    spread = [slots.spread(row, c, p, strict=True) for c, p in zip(columns, parsers, strict=True)]
+    return [
+        None if (a, b, c) == (None,) * 3 else Placement(a, b, c, columns[0], columns[2])
+        for a, b, c in zip(*spread, strict=True)
+    ]
+
+
+_VIEW_COLUMNS = {
+    side: (f"{side}_strides", f"{side}_offsets", f"{side}_storage_sizes")
+    for side in ("input", "output")
+}
+
+
+def _check_formats(row: Row, side: str, slots: Slots, shapes: Sequence[Any]) -> None:
+    column = f"{side}_formats"
+    if column not in row.cells:
+        return
+    for i, name in enumerate(slots.spread(row, column, entries.words)):
+        if name and shapes[i] is not None and not dtypes.is_label(name):
+            originals = [
+                shape
+                for entry in row.parse(f"{side}_ori_shapes", entries.strides)
+                for shape in members(entry)
+            ]
+            original = originals[min(slots.order[i], len(originals) - 1)] if originals else None
+            reshaped = original is not None and len(original) != len(shapes[i])
+            dtypes.check_format(name, column, reshaped=reshaped)
+
+
+def _output_dtypes(row: Row, op: Operator, declared: Entries) -> Dtypes:
+    """One per declared output. A single entry speaks for the first, which settles the rest."""
+    written = [members(entry or None)[0] for entry in row.parse("output_dtypes", entries.words)]
+    count = len(op.outputs)
+    if len(written) > count and any(part.many for part in op.outputs):
+        written = written[:count]  # flat, and so beginning with one of each list
+    if len(written) > count or 1 < len(written) < min(count, len(declared) or count):
+        raise Problem(
+            f"{len(written)} entries for the {count} outputs of {op.name}", "output_dtypes"
+        )
+    absent = [i for i, shape in enumerate(declared) if shape is None]
+    return tuple([
+        dtypes.supported(name, "output_dtypes") if name and i not in absent else None
+        for i, name in enumerate(written + [None] * (count - len(written)))
+    ])  # fmt: skip
+
+
+def _outputs(row: Row, slots: Slots, declared: Entries) -> list[Draft]:
+    shapes = [None] * len(slots.order)
+    if len(declared) == 1 and not _is_group(declared[0]):
+        shapes[0] = declared[0]
+    elif declared:
+        shapes = slots.spread(row, "output_shapes", entries.shapes)
+    _check_formats(row, "output", slots, shapes)
+    columns = zip(
+        shapes,
+        _placements(row, "output", slots),
+        draft.paths(row, "manual_golden_binaries", slots),
+        strict=True,
+    )
+    return [Draft(shape, placement=placement, path=path) for shape, placement, path in columns]
+
+
+def _aliases(row: Row, op: Operator, call: Call, inputs: Slots, outputs: Slots) -> dict[int, int]:
+    column = "output_inplace_indexes"
+    written = row.parse(column, entries.indexes_or_names) if column in row.cells else ()
+    if not written:
+        return default_aliases(op, call) if any(part.updates for part in op.outputs) else {}
+    flat = [item for entry in written for item in members(entry)]
+    if any(isinstance(item, str) for item in flat):
+        return _named_aliases(op, call, flat)
+    places = {position: i for i, position in enumerate(inputs.order)}
+    aliases = {}
+    for output, position in enumerate(outputs.order):
+        if position < len(flat) and flat[position] is not None:
+            if flat[position] not in places:
+                raise Problem(f"there is no input {flat[position]}", column)
+            aliases[output] = places[flat[position]]
+    return aliases
+
+
+def _named_aliases(op: Operator, call: Call, names: Sequence[Any]) -> dict[int, int]:
+    """One input's name per declared output, which serves lists of any length."""
+    targets = dict(zip((part.name for part in op.outputs), names, strict=False))
+    inputs = {label: i for i, (_, label) in enumerate(expand(op.inputs, len(call.inputs)))}
+    aliases = {}
+    for output, (part, label) in enumerate(expand(op.outputs, len(call.outputs))):
+        if (name := targets.get(part.name)) is not None:
+            if (target := f"{name}{label.removeprefix(part.name)}") not in inputs:
+                advice = hint(str(name), (each.name for each in op.inputs))
+                cause = f"{part.name} cannot replace an input {shown(name)}{advice}"
+                raise Problem(cause, "output_inplace_indexes")
+            aliases[output] = inputs[target]
+    return aliases

@@ -1,0 +1,1 @@
+"""From files to records of text, however they were saved."""

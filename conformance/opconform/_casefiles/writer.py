@@ -1,0 +1,131 @@
+"""A case as a kernel-dialect row that reads back to the same case."""
+
+import csv
+import io
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from opconform._casefiles import limits
+from opconform._casefiles.cells import attributes
+from opconform._casefiles.cells.grammar import evaluate
+from opconform._model.case import Case
+from opconform._model.sources import File, Range, Values
+from opconform._model.tensor import Source, Tensor, View
+from opref import Operator
+from opref.dtypes import Array, bits, is_float, widen
+from opref.slots import group
+
+
+def format_case(case: Case, operator: Operator) -> str:
+    """A header and one row. Inputs with explicit values read back as `fixed`.
+
+    Raises ValueError for a source other than `Range`, `Values` and a plain `File`, and for values
+    that do not fit in a cell.
+    """
+    inputs, outputs = case.inputs, case.outputs
+    sources = [tensor.source if tensor else None for tensor in inputs]
+    goldens = [case.conditions.goldens.get(i) for i in range(len(outputs))]
+    if not all(isinstance(source, Range | Values | File | None) for source in sources):
+        raise ValueError("only ranges, explicit values and files can be written to a row")
+    ranges = [(s.low, s.high, *s.extras) if isinstance(s, Range) else None for s in sources]
+    updates = case.aliases or any(part.updates for part in operator.outputs)
+    cells = {
+        "testcase_name": case.id,
+        "op_name": case.op,
+        "input_shapes": _each(inputs, lambda tensor: tensor.shape),
+        "input_dtypes": _each(inputs, lambda tensor: tensor.dtype),
+        "output_shapes": _each(outputs, lambda tensor: tensor.shape),
+        "output_dtypes": _each(outputs, lambda tensor: tensor.dtype),
+        "attributes": _attributes({**case.attrs, **_contents(case, operator)}),
+        "input_data_ranges": _sparse(ranges),
+        **_views("input", inputs),
+        **_views("output", outputs),
+        "output_inplace_indexes": updates
+        and _text(list(map(case.aliases.get, range(len(outputs))))),
+        "manual_input_binaries": _sparse(
+            _path(s) if isinstance(s, File) else None for s in sources
+        ),
+        "manual_golden_binaries": _sparse(golden and _path(golden) for golden in goldens),
+        "precision_tolerances": case.conditions.tolerances
+        and _text([(t.rtol, t.ptol) for t in case.conditions.tolerances]),
+        "absolute_precision": _sparse(t.atol for t in case.conditions.tolerances),
+    }
+    filled = {column: cell for column, cell in cells.items() if cell}
+    if max(len(str(cell)) for cell in filled.values()) > limits.CELL_CHARS:
+        raise ValueError(f"the values do not fit in a cell of {limits.CELL_CHARS:,} characters")
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([filled, filled.values()])
+    return text.getvalue()
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        value = widen(np.asarray(value)).tolist()
+    if isinstance(value, list | tuple):
+        return f"({','.join(map(_text, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, float) and math.isnan(value):
+        return "-nan" if math.copysign(1, value) < 0 else "nan"
+    return repr(value)
+
+
+def _each(tensors: Sequence[Tensor | None], field: Callable[[Tensor], Any]) -> str:
+    return _text([tensor and field(tensor) for tensor in tensors])
+
+
+def _sparse(items: Iterable[Any]) -> str:
+    listed = list(items)
+    return _text(listed) if any(item is not None for item in listed) else ""
+
+
+def _attributes(attrs: dict[str, Any]) -> str:
+    pairs = ",".join(f"{name!r}:{_text(value)}" for name, value in attrs.items())
+    return pairs and f"{{{pairs}}}"
+
+
+def _views(side: str, tensors: Sequence[Tensor | None]) -> dict[str, str]:
+    views: list[View | None] = [tensor.view if tensor else None for tensor in tensors]
+    return {
+        f"{side}_strides": _sparse(view and view.strides for view in views),
+        f"{side}_offsets": _sparse(view and view.offset for view in views),
+        f"{side}_storage_sizes": _sparse(view and view.storage for view in views),
+    }
+
+
+def _path(source: Source) -> str:
+    if not isinstance(source, File) or source.view:
+        raise ValueError("only a file that holds just the tensor can be named in a row")
+    return str(source.path)
+
+
+def _contents(case: Case, op: Operator) -> dict[str, Any]:
+    found = {}
+    for part, slot in zip(op.inputs, group(op.inputs, case.inputs), strict=True):
+        values = list(map(_values, slot if part.many else [slot]))
+        if any(value is not None for value in values):
+            found[part.name] = values if part.many else values[0]
+    return found
+
+
+def _values(tensor: Tensor | None) -> Any:
+    """Short decimals if they give the same bits again, as they do unless a NaN has a payload."""
+    if tensor is None or not isinstance(tensor.source, Values):
+        return None
+    array = tensor.source.draw(tensor.source.array.shape, tensor.dtype)
+    if not is_float(tensor.dtype) or array.size == 0:
+        return array if array.size else ()
+    for written in (_shortest(array), widen(array)):
+        if array.size > limits.ITEMS // 2 or len(text := _text(written)) > limits.CELL_CHARS:
+            break
+        again = attributes.as_values("", evaluate(text), tensor.dtype).array
+        if np.array_equal(bits(again), bits(array)):
+            return written
+    return "hex:" + tensor.source.draw(tensor.shape, tensor.dtype).tobytes().hex()
+
+
+def _shortest(array: Array) -> Array:
+    if array.dtype.kind != "f" or array.size > limits.ITEMS:
+        return widen(array)
+    return np.array([float(str(x)) for x in array.flat]).reshape(array.shape)

@@ -1,0 +1,225 @@
+"""A failing case under investigation, and the controls that can be made from it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opconform._data import draw_tensor
+from opconform._data.declared_cases import DEFAULT_DOMAIN, case_boundaries, sample_case
+from opconform._judge.check_case import Evidence
+from opconform._model.case import Case
+from opconform._model.sources import Range, Values
+from opconform._model.tensor import Source, Tensor, View
+from opref import Operator, Refused
+from opref.bounds import rejected
+from opref.dtypes import Array, Shape, bits, is_float, round_to
+from opref.slots import expand, group
+from opref.spec import Signature
+
+# Runs a control. None means that it could not be run, which proves nothing.
+Attempt: TypeAlias = Callable[[Case], Evidence | None]
+
+
+@dataclass(frozen=True)
+class _AsBefore:
+    """The values that a tensor had under another view, which may have repeated some."""
+
+    tensor: Tensor
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        return draw_tensor(self.tensor, rng)
+
+
+@dataclass(frozen=True)
+class _Repeated:
+    """A tensor's values, over and over or cut short."""
+
+    tensor: Tensor
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        return np.resize(draw_tensor(self.tensor, rng), shape)
+
+
+@dataclass(frozen=True)
+class _Unremarkable:
+    """Values of a domain that are no boundary, no tie, and unequal to those of the next input."""
+
+    domain: tuple[float, float]
+    avoided: tuple[float, ...]
+    position: int
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        low, high = self.domain
+        if not is_float(dtype):  # 0 is remarkable as a divisor
+            source = Range(0, 1) if dtype == "bool" else Range(max(low, 1), max(high, 1))
+            return source.draw(shape, dtype, rng)
+        inset = (high - low) / 29  # the ends are often boundaries
+        values = Range(low + inset, high - inset).draw((math.prod(shape),), dtype, rng)
+        patterns = bits(values)
+        patterns[:] = (patterns | 3) - 2 * (self.position % 2)
+        patterns[np.isin(patterns, bits(round_to(self.avoided, dtype)))] ^= 4
+        return values.reshape(shape)
+
+
+def _fine_but_for_zeros(evidence: Evidence) -> bool:
+    """A zero of the wrong sign has a name of its own, and must not hide what else is wrong."""
+    if not evidence.outputs or any(finding.kind != "value" for finding in evidence.findings):
+        return not evidence.findings
+    pairs = zip(evidence.estimates, evidence.outputs, strict=True)
+    return not evidence.findings or not any(
+        rejected(replace(estimate, signed_zero=False), got).any() for estimate, got in pairs
+    )
+
+
+class Inquiry:
+    """Controls keep the case's id, and with it the data. Positions run on into the outputs."""
+
+    def __init__(self, case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> None:
+        self.case, self.op, self.evidence, self.attempt = case, op, evidence, attempt
+        self.parts = [part for part, _ in expand(op.inputs, len(case.inputs))]
+        self._fine_on_ordinary_data: bool | None = None
+
+    def passes(self, control: Case) -> bool:
+        evidence = self.attempt(control)
+        return evidence is not None and not evidence.findings
+
+    def fails(self, control: Case) -> bool:
+        evidence = self.attempt(control)
+        return evidence is not None and bool(evidence.findings)
+
+    def cured_by(self, control: Case) -> bool:
+        """Whether `control` passes. If it fails instead, it becomes the case to explain."""
+        evidence = self.attempt(control)
+        if evidence is None:
+            return False
+        if evidence.findings:
+            self.case, self.evidence = control, evidence
+            return False
+        return not self.shows("nondeterministic")  # such a kernel also passes by luck
+
+    def shows(self, *kinds: str) -> bool:
+        return any(finding.kind in kinds for finding in self.evidence.findings)
+
+    @property
+    def tensors(self) -> dict[int, Tensor]:
+        """Those with memory of their own."""
+        case = self.case
+        own = [None if i in case.aliases else t for i, t in enumerate(case.outputs)]
+        return {i: tensor for i, tensor in enumerate((*case.inputs, *own)) if tensor}
+
+    @property
+    def data(self) -> dict[int, Tensor]:
+        """The inputs of which every element counts."""
+        pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
+        return {i: t for i, (part, t) in pairs if t and not (part.const or part.scalar)}
+
+    def boundaries(self, position: int) -> tuple[float, ...]:
+        return tuple(case_boundaries(self.op, self.parts[position].name, self.case.attrs))
+
+    def label(self, position: int) -> str:
+        case, op = self.case, self.op
+        if position < len(case.inputs):
+            return f"input {expand(op.inputs, len(case.inputs))[position][1]}"
+        return f"output {expand(op.outputs, len(case.outputs))[position - len(case.inputs)][1]}"
+
+    def viewed(self, views: Mapping[int, View | None]) -> Case:
+        """The same values, with these views and every other tensor dense."""
+        changes: dict[int, dict[str, Any]] = {}
+        for i, tensor in self.tensors.items():
+            changes[i] = {"view": views.get(i)}
+            repeats = tensor.source and tensor.view and 0 in tensor.view.strides
+            if repeats and views.get(i) != tensor.view:
+                changes[i]["source"] = _AsBefore(tensor)
+        return self.case.changed(changes)
+
+    def fed(self, change: Callable[[Array], Array]) -> Case:
+        """The case with `change` applied to the values of each input that holds data."""
+        sources = {}
+        for i, tensor in self.data.items():
+            with np.errstate(all="ignore"):
+                values = np.asarray(change(np.asarray(self.evidence.inputs[i])))
+            if tensor.view and tensor.size and not tensor.fixed:  # only what is stored is drawn
+                values = values[(*(slice(None if s else 1) for s in tensor.view.strides), ...)]
+            sources[i] = {"source": Values(values)}
+        return self.case.changed(sources).with_conditions(goldens={})
+
+    def with_same_values(self, larger: Case) -> Case:
+        """`larger` with this case's values, repeated. Fresh ones could pass by luck."""
+        changes = {}
+        for i in self.data if self.evidence.inputs else ():
+            values, tensor = self.evidence.inputs[i], larger.inputs[i]
+            if values is not None and values.size and tensor and len(tensor.shape) == values.ndim:
+                places = (np.arange(n) % m for n, m in zip(tensor.shape, values.shape, strict=True))
+                changes[i] = {"source": Values(np.asarray(values[np.ix_(*places)]))}
+        return larger.changed(changes)
+
+    def fine_on_ordinary_data(self) -> bool:
+        """If so, the values are to blame. Otherwise a pattern in them may be a coincidence."""
+        if self._fine_on_ordinary_data is None:
+            pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
+            changes = {
+                i: {
+                    "source": _Unremarkable(part.domain or DEFAULT_DOMAIN, self.boundaries(i), i),
+                    "fixed": False,
+                }
+                for i, (part, t) in pairs
+                if t and not part.const
+            }
+            control = self.case.changed(changes).with_conditions(goldens={})
+            evidence = self.attempt(control)
+            self._fine_on_ordinary_data = evidence is not None and _fine_but_for_zeros(evidence)
+        return self._fine_on_ordinary_data
+
+    def reshaped(self, shape: Shape, *, same_call: bool = False) -> Iterator[Case]:
+        """The operator's calls around another shape, with the case's dtypes and kinds of data."""
+        case, op = self.case, self.op
+        for sample in op.arrange(shape):
+            own = {name: x for name, x in case.attrs.items() if name not in sample.attrs}
+            try:
+                control = sample_case(op, case.id, sample, self._signature(), own)
+            except Refused:
+                continue
+            pairs = list(enumerate(zip(case.inputs, control.inputs, strict=False)))
+            if not same_call or (control.attrs == case.attrs and _alike(case, control)):
+                sources = {i: _for_any_shape(a) for i, (a, b) in pairs if a and b and not b.fixed}
+                control = control.changed({i: {"source": s} for i, s in sources.items() if s})
+                yield control.with_conditions(steered=case.conditions.steered)
+
+    def all_pass(self, controls: Iterable[Case]) -> bool:
+        listed = list(controls)
+        return bool(listed) and all(map(self.passes, listed))
+
+    def _signature(self) -> Signature:
+        def dtypes(parts: Sequence[Any], flat: Sequence[Tensor | None]) -> list[str | None]:
+            slots = (s[0] if p.many else s for p, s in zip(parts, group(parts, flat), strict=True))
+            return [tensor.dtype if tensor else None for tensor in slots]
+
+        given = dtypes(self.op.inputs, self.case.inputs) + dtypes(
+            self.op.outputs, self.case.outputs
+        )
+        return next(
+            s
+            for s in self.op.signatures
+            if all(a in (None, b) for a, b in zip(given, s.inputs + s.outputs, strict=True))
+        )
+
+
+def _for_any_shape(tensor: Tensor) -> Source | None:
+    """Were explicit values dropped, a control would pass for want of them and blame the shape."""
+    if isinstance(tensor.source, _AsBefore):
+        return _for_any_shape(tensor.source.tensor)
+    if tensor.fixed or isinstance(tensor.source, Values):
+        return _Repeated(tensor) if tensor.size else None
+    return tensor.source
+
+
+def _alike(case: Case, other: Case) -> bool:
+    """Whether the same inputs are present, with the same ranks and the same dictated values."""
+
+    def outline(tensors: Sequence[Tensor | None]) -> list[object]:
+        return [t and (len(t.shape), t.fixed and t.source) for t in tensors]
+
+    return outline(case.inputs) == outline(other.inputs)

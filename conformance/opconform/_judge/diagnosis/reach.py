@@ -1,0 +1,70 @@
+"""Which of a failure's wrong elements a cause accounts for. A case can meet several defects."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from opconform._judge.check_case import Evidence
+from opconform._judge.diagnosis import elements
+from opconform._judge.diagnosis.inquiry import Inquiry
+from opconform._judge.diagnosis.wrong import Wrong
+from opconform._model.causes import MEMORY_CLASSES, Cause
+from opref.dtypes import Array, round_to
+
+
+def _from_input(wrong: Wrong, feature: Callable[[Array], Array]) -> Array:
+    """Which wrong elements have an input with the feature or, in a reduction, a result too."""
+    if wrong.operands:
+        return wrong.at(lambda x: feature(x.astype(np.float64)))
+    inputs = (x for x in wrong.inquiry.evidence.inputs if x is not None)
+    return np.asarray(
+        feature(wrong.expected) & any(feature(x.astype(np.float64)).any() for x in inputs)
+    )
+
+
+def _flushed(wrong: Wrong) -> Array:
+    return np.asarray((wrong.got == 0) & elements.is_subnormal(round_to(wrong.exact, wrong.dtype)))
+
+
+_EVIDENT: Mapping[str, Callable[[Wrong], Array]] = {
+    "neg-zero": lambda wrong: (wrong.got == 0) & (wrong.expected == 0),
+    "nan-lost": lambda wrong: ~np.isnan(wrong.got) & _from_input(wrong, np.isnan),
+    "inf-to-nan": lambda wrong: np.isnan(wrong.got) & _from_input(wrong, np.isinf),
+    "subnormal": _flushed,
+}
+
+
+def reached(defect: str, wrong: Wrong, proved: Sequence[Cause]) -> Array:
+    """For each element of `wrong`: whether it shows the defect, or a diagnosis traced it there."""
+    found = _EVIDENT[defect](wrong) if defect in _EVIDENT else np.zeros(wrong.got.shape, bool)
+    for cause in proved:
+        if cause.defect == defect and cause.elements is None:
+            return np.ones(wrong.got.shape, bool)
+        if cause.defect == defect and cause.elements and wrong.position in cause.elements:
+            found = found | cause.elements[wrong.position][wrong.mask]
+    return found
+
+
+def carried_back(causes: Sequence[Cause], plainer: Inquiry, original: Inquiry) -> Iterator[Cause]:
+    """Those of the causes found in `plainer` that hold for the case from which it was made.
+
+    A control that still fails may have lost a second defect together with its views.
+    """
+    named = [cause for cause in causes if cause.defect and cause.defect not in MEMORY_CLASSES]
+    if plainer.evidence is original.evidence:
+        yield from named
+        return
+    if _no_worse(original.evidence, plainer.evidence):
+        yield from (cause for cause in named if cause.elements is None)
+    if any(cause.elements is not None for cause in named):
+        yield from (cause for cause in elements.causes(original) if cause.defect)
+
+
+def _no_worse(one: Evidence, other: Evidence) -> bool:
+    def kinds(evidence: Evidence) -> set[str]:
+        return {finding.kind for finding in evidence.findings}
+
+    def count(evidence: Evidence) -> int:
+        return sum(finding.detail.get("wrong", 0) for finding in evidence.findings)
+
+    return kinds(one) <= kinds(other) and count(one) <= count(other)

@@ -1,0 +1,116 @@
+"""Calls a backend on guarded, poisoned buffers and notes what it did to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opconform._backends import float_modes
+from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
+from opconform._checks import memory
+from opconform._memory.buffers import Buffer
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.tensor import Tensor
+from opref import Operator
+from opref.dtypes import Array
+from opref.slots import expand
+from opref.spec import Attrs
+
+# A larger size is garbage, and must not pass for a case that is too large for the machine.
+_MOST_FIXED_WORKSPACE, _MOST_WORKSPACE_PER_BYTE = 4 << 30, 1024
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One run. Memory is checked whatever the backend answers, so a `refusal` has findings too."""
+
+    poison: int
+    outputs: list[Array]
+    findings: list[Finding]
+    refusal: Rejected | Unsupported | None = None
+
+
+class Trial:
+    """The buffers of one case, which can be run on any number of times."""
+
+    def __init__(
+        self, case: Case, op: Operator, attrs: Attrs, values: Sequence[Array | None]
+    ) -> None:
+        self._case, self._op = case, op
+        labels = [label for _, label in expand(op.inputs, len(case.inputs))]
+        self._inputs = [
+            Buffer(tensor, f"input {labels[i]}", i) if tensor else None
+            for i, tensor in enumerate(case.inputs)
+        ]
+        self.outputs: list[Buffer] = []
+        for position, (_, label) in enumerate(expand(op.outputs, len(case.outputs))):
+            shared = self._inputs[case.aliases[position]] if position in case.aliases else None
+            buffer = shared or Buffer(case.outputs[position], "", len(labels) + position)
+            buffer.label = f"output {label}"
+            self.outputs.append(buffer)
+        self.load(attrs, values)
+
+    def load(self, attrs: Attrs, values: Sequence[Array | None]) -> None:
+        """Give later runs these inputs, at the same addresses."""
+        self._attrs = attrs
+        given = {buffer: x for buffer, x in zip(self._inputs, values, strict=True) if buffer}
+        self._contents = given | {buffer: None for buffer in self.outputs if buffer not in given}
+        self._first: dict[Buffer, Array] = {}
+
+    def run(self, backend: Backend, poison: int, *, toward_zero: bool = False) -> Outcome:
+        contents = dict(self._contents)
+
+        def workspace(size: int) -> Buffer:
+            tensors = sum(buffer.storage.nbytes for buffer in self._contents)
+            if not 0 <= size <= _MOST_FIXED_WORKSPACE + _MOST_WORKSPACE_PER_BYTE * tensors:
+                raise Rejected(
+                    f"it asks for a workspace of {size:,} bytes, for tensors of {tensors:,}"
+                )
+            buffer = Buffer(Tensor((size,), "uint8"), "the workspace")
+            buffer.reset(poison)
+            contents[buffer] = None
+            return buffer
+
+        for buffer, values in contents.items():
+            buffer.reset(poison, values)
+        case = self._case
+        call = Invocation(
+            self._op, self._inputs, self.outputs, self._attrs, workspace, case.api, case.api_row
+        )
+        findings, refusal = _call(backend, call, toward_zero)
+        written = set(self.outputs)
+        outputs = {}
+        for buffer, before in contents.items():
+            after, strays = buffer.take(self._first.get(buffer) if buffer in written else before)
+            if strays.size:
+                findings += memory.stray_writes(buffer, strays)
+            if buffer in written:
+                outputs[buffer] = after
+            # An invalid call is refused before any work, so state that it would update is intact.
+            kept = buffer not in written or (refusal and case.conditions.refusal)
+            if kept and before is not None and after is not before:
+                findings += memory.modified_input(buffer.label, before, after)
+        self._first = self._first or outputs
+        return Outcome(poison, [outputs[buffer] for buffer in self.outputs], findings, refusal)
+
+
+def _call(
+    backend: Backend, call: Invocation, toward_zero: bool
+) -> tuple[list[Finding], Rejected | Unsupported | None]:
+    """The reference and later cases must not inherit floating-point modes from a kernel."""
+    if toward_zero:
+        float_modes.round_toward_zero()
+    before, refusal = float_modes.unusual(), None
+    try:
+        backend.run(call)
+    except (Rejected, Unsupported) as answer:
+        refusal = answer.with_traceback(None)  # its frames would keep the buffers alive
+    finally:
+        after = float_modes.unusual()
+        if before or after:
+            float_modes.restore()
+    if after == before:
+        return [], refusal
+    change = f"from {before or 'the defaults'} to {after or 'the defaults'}"
+    return [
+        Finding("fp-env", f"the call changed its caller's floating-point modes {change}")
+    ], refusal

@@ -1,0 +1,171 @@
+"""In a worker: takes out of a failure what the known failures describe, and keeps the rest.
+
+A wrong element that is described gets the right value, and the outputs are then judged and
+diagnosed again. So what is left reads like the failure of a kernel without the known defects.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from opconform._backends.base import Backend
+from opconform._checks.accuracy import Accuracy
+from opconform._checks.chunks import Piece, pieces, wrong_chunks
+from opconform._checks.values import wrong_values
+from opconform._data import choose
+from opconform._data.steering import specified_twin
+from opconform._judge.check_case import Evidence
+from opconform._judge.diagnosis import Attempt, Diagnosis, diagnose, in_elements
+from opconform._judge.diagnosis.inquiry import Inquiry
+from opconform._judge.guarded_call import Trial
+from opconform._judge.known_failures.mender import Mender, Tally, unsteady
+from opconform._model.case import Case, Origin
+from opconform._model.causes import Cause, class_of_finding, cured_by_control
+from opconform._model.finding import Finding
+from opconform._model.profile.excuse import Excuse
+from opconform._model.settings import Settings
+from opconform._model.sources import Values
+from opconform._model.tensor import Tensor
+from opref import Operator
+from opref.dtypes import Array, dtype_name
+from opref.spec import Call
+
+_UNSTEADY = ("dirty-read", "nondeterministic")
+
+
+@dataclass(frozen=True)
+class Sieve:
+    excuses: Sequence[Excuse]
+    op: Operator
+    backend: Backend
+    settings: Settings
+    attempt: Attempt
+
+    def sift(
+        self, case: Case, evidence: Evidence, diagnosis: Diagnosis
+    ) -> tuple[list[Finding], Tally]:
+        """The findings that are left over, with their own causes."""
+        tally, evidence = Tally(), _faults_of(evidence)
+        rest = self._without(case, evidence, diagnosis.proved(), tally)
+        # A diagnosis looks at one output at a time, and one defect can hide another from it.
+        while rest.findings:
+            if rest is not evidence or any(excuse.specific for excuse in self.excuses):
+                diagnosis = diagnose(case, self.op, rest, self._lenient)
+            smaller = self._without(case, rest, diagnosis.proved(), tally)
+            if smaller is rest:
+                return [*rest.findings, *diagnosis.findings], tally
+            rest = smaller
+        return [], tally
+
+    def _lenient(self, control: Case) -> Evidence | None:
+        """A control that shows only the known defects counts as passing."""
+        evidence = self.attempt(control)
+        return evidence and self._without(control, _faults_of(evidence), [], Tally())
+
+    def _without(
+        self, case: Case, evidence: Evidence, proved: Sequence[Cause], tally: Tally
+    ) -> Evidence:
+        """Returns `evidence` itself if nothing in it is described."""
+        tally.shown |= {cause.defect for cause in proved if cause.defect}
+        tally.shown |= set(filter(None, map(class_of_finding, evidence.findings)))
+        values = [f for f in evidence.findings if f.kind == "value" and "index" in f.detail]
+        others = [f for f in evidence.findings if f not in values]
+        for finding in values:
+            tally.heads.setdefault(finding.detail["output"], finding.message.partition("\n")[0])
+        rest = evidence
+        if values and (excuses := [e for e in self.excuses if "value" in e.kinds]):
+            if plain := next((excuse for excuse in excuses if not excuse.specific), None):
+                tally.add(plain, "value", sum(finding.detail["wrong"] for finding in values))
+                rest = replace(evidence, findings=others)
+            else:
+                rest = self._mended(case, evidence, others, excuses, proved, tally)
+        described = []
+        for finding in others:
+            for excuse in self._describing(finding, evidence, proved, tally):
+                tally.add(excuse, finding.kind)
+                described.append(finding)
+        if not described:
+            return rest
+        findings = [finding for finding in rest.findings if finding not in described]
+        if rest.estimates and all(finding.kind != "unwritten" for finding in findings):
+            rest = replace(rest, unwritten=[None] * len(rest.outputs))  # for diagnosis to pass over
+        return replace(rest, findings=findings)
+
+    def _describing(
+        self, finding: Finding, evidence: Evidence, proved: Sequence[Cause], tally: Tally
+    ) -> list[Excuse]:
+        whole = cured_by_control(proved, finding)
+        ulp = evidence.accuracy.max_ulp if evidence.accuracy else None
+        return [
+            e for e in self.excuses if e.describes(finding, whole=whole, shown=tally.shown, ulp=ulp)
+        ]
+
+    def _mended(
+        self,
+        case: Case,
+        evidence: Evidence,
+        others: list[Finding],
+        excuses: Sequence[Excuse],
+        proved: Sequence[Cause],
+        tally: Tally,
+    ) -> Evidence:
+        """`evidence` with the right value in each element that one of `excuses` describes."""
+        mender = Mender(
+            self.settings.compare, excuses, tally, [got.copy() for got in evidence.outputs]
+        )
+        # Elements that follow old memory, or a race, belong to the finding that says so.
+        for finding in others:
+            if finding.kind in _UNSTEADY:
+                owners = self._describing(finding, evidence, proved, tally)
+                mender.owners.update(set(owners) & set(excuses))
+        op, outputs, mode = self.op, mender.outputs, self.settings.compare
+        call, inputs = self._given(case, evidence)
+        # The evidence of a large case keeps no masks, and what is never written follows the poison.
+        lost = not evidence.unwritten and any(finding.kind == "unwritten" for finding in others)
+        if mender.owners or lost:
+            mender.unsteady = unsteady(Trial(case, op, call.attrs, inputs), self.backend)
+        if evidence.estimates:
+            mender.mend(Inquiry(case, op, evidence, self.attempt), proved, slice(0, None))
+            left = wrong_values(
+                op, inputs, evidence.estimates, outputs, mode, case.conditions.tolerances
+            )
+        else:
+            unwritten = mender.unsteady if lost else evidence.unwritten or [None] * len(outputs)
+            for piece in pieces(op, call, inputs, evidence.outputs, unwritten):
+                inquiry = self._inquiry(case, piece)
+                if mender.mend(inquiry, proved, piece.part) and any(e.causes for e in excuses):
+                    mender.mend(inquiry, in_elements(inquiry), piece.part)
+            left = wrong_chunks(op, call, inputs, outputs, unwritten, Accuracy())
+            evidence = replace(evidence, unwritten=unwritten) if mender.count else evidence
+        if not mender.count:
+            return evidence
+        values = [finding for finding in left if finding.kind == "value"]
+        return replace(evidence, findings=[*others, *values], outputs=outputs)
+
+    def _given(self, case: Case, evidence: Evidence) -> tuple[Call, Sequence[Array | None]]:
+        """A case that was judged in pieces has its inputs drawn again."""
+        if evidence.call:
+            return evidence.call, evidence.inputs
+        drawn = choose(case, self.op, self.settings.seed)
+        if evidence.of_twin:
+            drawn = specified_twin(case, drawn, self.settings.seed) or drawn
+        return drawn.call, drawn.inputs
+
+    def _inquiry(self, case: Case, piece: Piece) -> Inquiry:
+        """A piece as a small, dense case, from which controls can be made."""
+        inputs = tuple(
+            None if x is None else Tensor(x.shape, dtype_name(x.dtype), None, Values(x), True)
+            for x in piece.inputs
+        )
+        outputs = tuple(Tensor(spec.shape, spec.dtype) for spec in piece.call.outputs)
+        small = Case(
+            case.id, replace(case.call, inputs=inputs, outputs=outputs), Origin(api=case.api)
+        )
+        unwritten = [None] * len(outputs)
+        evidence = Evidence(
+            [], piece.call, piece.inputs, piece.outputs, piece.estimates, unwritten=unwritten
+        )
+        return Inquiry(small, self.op, evidence, self.attempt)
+
+
+def _faults_of(evidence: Evidence) -> Evidence:
+    return replace(evidence, findings=[f for f in evidence.findings if f.kind != "warning"])

@@ -1,0 +1,60 @@
+"""Judges outputs by how they differ between runs: under several poisons, or two seeds."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from opconform._backends.base import Backend
+from opconform._checks import memory
+from opconform._judge.guarded_call import Outcome, Trial
+from opconform._memory.buffers import untouched
+from opconform._model.finding import Finding
+from opref.bounds import Estimate
+from opref.dtypes import Array, bits
+
+
+def compare_runs(
+    trial: Trial, backend: Backend, runs: Sequence[Outcome]
+) -> tuple[list[Finding], list[Array | None]]:
+    """The findings, and for each output a mask of what was never written, if anything."""
+    findings = []
+    unwritten: list[Array | None] = [None] * len(trial.outputs)
+    for i, buffer in enumerate(trial.outputs):
+        first, *later = (run.outputs[i] for run in runs)
+        if all(got is first for got in later):
+            continue
+        differs, missing = np.zeros(first.shape, bool), np.ones(first.shape, bool)
+        for run in runs:
+            differs |= bits(run.outputs[i]) != bits(first)
+            missing &= untouched(buffer, run.poison, run.outputs[i])
+        if missing.any():
+            findings.append(memory.never_wrote(buffer.label, missing))
+            unwritten[i] = missing
+        if (differs := differs & ~missing).any():
+            repeatable = _follows_the_poison(trial, backend, runs, i)
+            findings.append(memory.unsteady(buffer.label, differs, repeatable=repeatable))
+    return findings, unwritten
+
+
+def same_draws(
+    trial: Trial, estimates: Sequence[Estimate], one: Outcome, other: Outcome
+) -> Iterator[Finding]:
+    """The runs had different seeds. Only a few draws, or few values, can agree by chance."""
+    for buffer, estimate, a, b in zip(
+        trial.outputs, estimates, one.outputs, other.outputs, strict=True
+    ):
+        if estimate.test and a.tobytes() == b.tobytes() and np.unique(bits(a)).size >= 32:
+            label = buffer.label.removeprefix("output ")
+            message = f"{label}: another seed gives the very same draws"
+            yield Finding("distribution", message, {"output": label})
+
+
+def _follows_the_poison(trial: Trial, backend: Backend, runs: Sequence[Outcome], i: int) -> bool:
+    """Old memory is to blame only if each poison always gives the same output."""
+    first = {run.poison: run.outputs[i] for run in reversed(runs)}
+    again = (trial.run(backend, poison) for poison in [*first, *first])
+    return all(
+        np.array_equal(bits(run.outputs[i]), bits(first[run.poison]))
+        for some in (runs, again)
+        for run in some
+    )

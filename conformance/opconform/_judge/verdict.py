@@ -1,0 +1,82 @@
+"""Runs one case on a backend and gives the verdict."""
+
+import time
+
+from opconform._backends.base import Backend, Unsupported
+from opconform._checks.profiled import under_profile
+from opconform._data.unspecified import NO_EVIDENCE
+from opconform._judge.check_case import Evidence, Inapplicable, examine
+from opconform._judge.diagnosis import Attempt, diagnose
+from opconform._judge.failed_outputs import Witnessed
+from opconform._judge.known_failures.sieve import Sieve
+from opconform._judge.known_failures.verdict import verdict
+from opconform._memory.buffers import NoRoom
+from opconform._model.case import Case
+from opconform._model.finding import Finding
+from opconform._model.profile.declared import DECLARED
+from opconform._model.result import Result, Status, result_of
+from opconform._model.settings import Settings
+from opconform._model.user_code import UserCodeError
+from opref import Operator
+
+_REFUSES_EMPTY = "the backend refuses empty tensors, as its profile says"
+
+
+def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
+    started, accuracy = time.perf_counter(), None
+    profile = case.options.profile
+    try:
+        op = under_profile(op, profile)
+        evidence = examine(case, op, backend, settings)
+        findings, accuracy = evidence.findings, evidence.accuracy
+        if profile and profile.excuses(case.call, findings):
+            finding = Finding("unsupported", _REFUSES_EMPTY, dict(DECLARED))
+            return result_of(case, Status.UNSUPPORTED, finding)
+        status = Status.PASS
+        if findings:
+            attempt = _controls(op, backend, settings, started)
+            known = profile.known if profile else ()
+            sieve = Sieve(known, op, backend, settings, attempt)
+            status, findings = verdict(case, evidence, diagnose(case, op, evidence, attempt), sieve)
+        elif evidence.all_unspecified:
+            status, findings = Status.SKIPPED, [NO_EVIDENCE]
+    except Unsupported as reason:
+        status, findings = Status.UNSUPPORTED, [_declined(case, reason)]
+    except NoRoom as reason:
+        status, findings = Status.SKIPPED, [Finding("too-large", str(reason))]
+    except UserCodeError as error:
+        status, findings = Status.ERROR, [Finding("plugin", f"the plug-in failed: {error}")]
+    except Exception as error:
+        message = f"the harness failed, not the backend: {type(error).__name__}: {error}"
+        status, findings = Status.ERROR, [Finding("harness", message)]
+    measured = {"max_ulp": accuracy.max_ulp, "errors": accuracy.errors} if accuracy else {}
+    seconds = round(time.perf_counter() - started, 6)
+    result = result_of(case, status, *findings, seconds=seconds, **measured)
+    if case.options.keep_outputs and status is Status.FAIL:
+        # A dump draws the case's own inputs again, which a twin's outputs do not belong to.
+        return Witnessed(**vars(result), outputs=() if evidence.of_twin else evidence.outputs)
+    return result
+
+
+def _declined(case: Case, reason: Unsupported) -> Finding:
+    detail = {}
+    if isinstance(reason, Inapplicable):
+        detail = {"declared": "abilities"}
+    elif (profile := case.options.profile) and profile.foresees(case.call, str(reason)):
+        detail = dict(DECLARED)
+    return Finding("unsupported", str(reason), detail)
+
+
+def _controls(op: Operator, backend: Backend, settings: Settings, started: float) -> Attempt:
+    """Controls share the case's time limit, and must not turn a failure into a timeout."""
+    last_start = started + settings.timeout / 2 - 2 * (time.perf_counter() - started)
+
+    def attempt(control: Case) -> Evidence | None:
+        if time.perf_counter() > last_start:
+            return None
+        try:
+            return examine(control, op, backend, settings)
+        except Exception:  # unsupported, or not valid after the change: it proves nothing
+            return None
+
+    return attempt

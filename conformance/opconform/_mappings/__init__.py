@@ -1,0 +1,1 @@
+"""How other libraries spell the contracts."""

@@ -1,0 +1,1 @@
+"""Where a case's tensors lie while a kernel runs: between guards, amid poison."""

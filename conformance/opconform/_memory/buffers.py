@@ -1,0 +1,177 @@
+"""Tensor memory with guards on both sides, poisoned wherever no data lies."""
+
+import ctypes
+import mmap
+import os
+import sys
+
+import numpy as np
+
+from opconform._memory.poison import LEADING_BYTES, NAN, poison_element
+from opconform._model.tensor import ALIGNMENT, Memory, Tensor
+from opref.dtypes import DTYPES, Array, bits
+
+# Wider than a usual tile, so that a stray store lands here rather than in the heap.
+GUARD = 4096
+
+_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on
+_PROT_NONE = 0
+_NONE = np.empty(0, np.int64)
+_MOST_OVERHANG = 1 << 20
+_PIECE = 1 << 16
+_GUARDS, _GAPS, _CONTENTS = range(3)
+
+
+class NoRoom(Exception):
+    """The system refused a mapping."""
+
+
+class Buffer:
+    """One allocation: a guard, the tensor's storage, a guard. A fence replaces one guard.
+
+    Attributes:
+        raw: All of it, as bytes. A device backend uploads and downloads the whole of this.
+        start: Where the storage starts in `raw`.
+        storage: The storage, as a flat array of the tensor's dtype.
+        offset: Where the view starts in `storage`, in elements.
+        array: The view that the operator is given.
+    """
+
+    def __init__(self, tensor: Tensor, label: str, number: int | None = None) -> None:
+        """`number` tells the buffers of one call apart, and gives each a poison of its own."""
+        self.tensor, self.label, self._number = tensor, label, number
+        dtype = DTYPES[tensor.dtype]
+        size = tensor.storage * dtype.itemsize
+        self.raw, self.start = _allocate(size, tensor.memory, _dense_overhang(tensor))
+        # Through a memoryview, so that to numpy the allocation starts where the storage does. A
+        # library is then told an offset only if the view has one.
+        stored = np.frombuffer(self.raw.data[self.start : self.start + size], np.uint8)
+        self.storage: Array = stored.view(dtype)
+        view = tensor.view if tensor.size else None
+        self.offset = view.offset if view else 0
+        strides = tuple(stride * dtype.itemsize for stride in view.strides) if view else None
+        self.array: Array = np.ndarray(
+            tensor.shape, dtype, stored, self.offset * dtype.itemsize, strides
+        )
+        self.poison = NAN
+        self._words = self.raw.view(f"u{dtype.itemsize}")
+        self._surroundings = self._surrounding_words()
+
+    def reset(self, poison: int, values: Array | None = None) -> None:
+        self.poison = poison
+        for region, where in self._surroundings:
+            self._words[where] = self._element(poison, region)
+        bits(self.array)[...] = self._element(poison, _CONTENTS) if values is None else bits(values)
+
+    def take(self, likely: Array | None = None) -> tuple[Array, Array]:
+        """Returns the view's contents, which may be destroyed, and the changed bytes outside it.
+
+        The positions count from the start of the storage, so those in the first guard are negative.
+        If the contents equal `likely`, that very array is returned, and no copy is made.
+        """
+        values = likely if likely is not None and _equal(self.array, likely) else self.array.copy()
+        if self._surroundings[-1][0] == _GAPS:
+            bits(self.array)[...] = self._element(self.poison, _GAPS)
+        changed = [self._changed(region, where) for region, where in self._surroundings]
+        if not any(map(len, changed)):
+            return values, _NONE
+        return values, np.sort(np.concatenate(changed)) - self.start
+
+    def _element(self, poison: int, region: int) -> int:
+        own = None if self._number is None else 3 * self._number + region
+        return poison_element(poison, self.tensor.dtype, own)
+
+    def _changed(self, region: int, where: slice | Array) -> Array:
+        """The positions in `raw` of the bytes that have lost their poison."""
+        words, element = self._words[where], self._element(self.poison, region)
+        size = words.itemsize
+        if words.size <= _PIECE:
+            intact = words.tobytes() == element.to_bytes(size, sys.byteorder) * words.size
+        else:
+            intact = words.min() == element == words.max()
+        if intact:
+            return _NONE
+        differs = (words ^ words.dtype.type(element)).view(np.uint8).reshape(-1, size) != 0
+        # An element copied from another region differs in all but its leading bytes.
+        differs[differs[:, : size - LEADING_BYTES[size]].all(axis=1)] = True
+        flipped = np.flatnonzero(differs)
+        if isinstance(where, slice):
+            return np.asarray(where.start * size + flipped)
+        return np.asarray(where[flipped // size] * size + flipped % size)
+
+    def _surrounding_words(self) -> list[tuple[int, slice | Array]]:
+        """Each region around the view, and its place. The gaps, last, are the whole storage."""
+        first = self.start // self.array.itemsize
+        end = first + self.storage.size
+        if self.tensor.memory is Memory.SPARSE:
+            near = self._near_elements()
+            inside = (first <= near) & (near < end)
+            return [(_GUARDS, near[~inside]), (_GAPS, near[inside])]
+        guards: list[tuple[int, slice | Array]]
+        guards = [(_GUARDS, slice(0, first)), (_GUARDS, slice(end, None))]
+        return [*guards, (_GAPS, slice(first, end))] if self.tensor.view else guards
+
+    def _near_elements(self) -> Array:
+        """The words of each block that holds an element, and of its neighbours."""
+        steps = np.tensordot(self.array.strides, np.indices(self.array.shape), 1)
+        blocks = np.unique((self.start + self.offset * self.array.itemsize + steps) // GUARD)
+        length = GUARD // self.array.itemsize
+        words = np.unique([blocks - 1, blocks, blocks + 1])[:, None] * length + np.arange(length)
+        return np.asarray(words[words < self._words.size])
+
+
+def untouched(buffer: Buffer, poison: int, contents: Array) -> Array:
+    """A mask of the elements of `contents` that hold what `buffer.reset(poison)` puts there."""
+    return np.asarray(bits(contents) == buffer._element(poison, _CONTENTS))
+
+
+def _equal(one: Array, other: Array) -> bool:
+    """Byte for byte, and in pieces, since a whole mask of a large tensor is large too."""
+    if one.size <= _PIECE:
+        return one.tobytes() == other.tobytes()
+    pieces = np.nditer([bits(one), bits(other)], ["external_loop", "buffered"], buffersize=_PIECE)
+    return all(np.array_equal(pair[0], pair[1]) for pair in pieces)
+
+
+def _dense_overhang(tensor: Tensor) -> int:
+    """How many bytes past the storage a kernel gets that takes a view for dense.
+
+    The guard covers them, since the heap beyond it changes from run to run like a race.
+    """
+    elements = tensor.view.offset + tensor.size - tensor.storage if tensor.view else 0
+    return min(max(elements, 0) * DTYPES[tensor.dtype].itemsize, _MOST_OVERHANG)
+
+
+def _allocate(size: int, memory: Memory, overhang: int) -> tuple[Array, int]:
+    """The accessible bytes, and where the storage starts among them."""
+    if memory is Memory.GUARDED:
+        total = size + overhang + 2 * GUARD
+        block = np.empty(total + ALIGNMENT, np.uint8)
+        skip = -block.ctypes.data % ALIGNMENT
+        return block[skip : skip + total], GUARD
+    if memory is Memory.SPARSE:
+        return _map(size + 2 * GUARD), GUARD
+    page, usable = mmap.PAGESIZE, size + GUARD
+    block = _map(-(-usable // page) * page + page)
+    if memory is Memory.FENCE_BEFORE:
+        _forbid(block[:page])
+        return block[page : page + usable], 0
+    _forbid(block[-page:])
+    return block[-page - usable : -page], GUARD
+
+
+def _map(size: int) -> Array:
+    try:
+        mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    except OSError as error:
+        raise NoRoom(f"cannot map {size:,} bytes: {error.strerror}") from None
+    return np.frombuffer(mapping, np.uint8)
+
+
+def _forbid(pages: Array) -> None:
+    address, size = ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(pages.size)
+    if _libc.mprotect(address, size, _PROT_NONE):
+        raise NoRoom(f"cannot protect a page: {os.strerror(ctypes.get_errno())}")
+
+
+_libc = ctypes.CDLL(None, use_errno=True)

@@ -1,0 +1,33 @@
+"""What memory holds where no data lies, so that a kernel which touches it shows."""
+
+import functools
+
+from opref.dtypes import DTYPES, FLOAT8S
+
+# A poison is named by the leading byte of each element, and a call is made under them in turn.
+# In every float type the first is NaN, the second large and the third large and negative. So no
+# expected value equals all three, and a maximum or minimum that drops NaN still meets one.
+NAN, HIGH, LOW = POISONS = (0xFF, 0x5A, 0xDA)
+
+# By an element's size, how many bytes hold its sign and most of its exponent, and carry no mark.
+LEADING_BYTES = {1: 0, 2: 1, 4: 1, 8: 2}
+# Coprime, so that two regions which share their bytes under one poison differ under the others.
+_MARKS = {NAN: 31, HIGH: 29, LOW: 27}
+
+
+@functools.cache
+def poison_element(poison: int, dtype: str, region: int | None) -> int:
+    """The bits of each element of one region, such as the gaps of the second tensor.
+
+    The trailing bytes mark the region. Were they all alike, a kernel that overruns an input and
+    an output together would copy one guard onto the other unseen. With no region, or a byte that
+    is not one of `POISONS`, every byte is that one.
+    """
+    size = DTYPES[dtype].itemsize
+    if region is None or poison not in _MARKS or (poison == NAN and dtype in FLOAT8S):
+        return int.from_bytes(bytes([poison]) * size)
+    if poison == LOW and DTYPES[dtype].kind in "ub":  # these have nothing lower
+        return 0
+    mark = poison ^ (1 + region % _MARKS[poison])
+    leading = LEADING_BYTES[size]
+    return int.from_bytes(bytes([poison]) * leading + bytes([mark]) * (size - leading))

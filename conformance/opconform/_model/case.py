@@ -1,0 +1,181 @@
+"""A case: one call of one operator, with a name. Rows, probes and fuzz draws all become this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
+
+from opconform._model.call import StatedCall
+from opconform._model.profile.declared import Profile
+from opconform._model.tensor import Source, Tensor
+from opref import Operator
+from opref.spec import Attrs
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A row's tolerance columns for one output. Only TTK's comparison modes read them."""
+
+    rtol: float | None = None
+    ptol: float | None = None
+    atol: float | None = None
+    standard: Mapping[str, Any] | None = None  # a golden plug-in's own entry, with its mode
+
+
+class Plugin(Protocol):
+    """The origin of an operator that has no declaration. It must pickle."""
+
+    @property
+    def scalars(self) -> Mapping[str, str]:
+        """The dtype of each attribute that is an aclScalar, in the function's order."""
+
+    def operator(self) -> Operator:
+        """Enough of an operator to read one row."""
+
+    def bind(self, case: "Case", seed: int) -> tuple["Case", Operator]:
+        """In a worker: the case as it is to be run, and the operator that judges it."""
+
+
+@dataclass(frozen=True)
+class ApiRow:
+    """What a row of the aclnn dialect says of the C call, beyond the contract's view of it.
+
+    Attributes:
+        outputs: Where the outputs stand among the function's tensor parameters.
+        absent: Likewise, the tensors that the row leaves out.
+        scalar_dtypes: The column as it is written.
+    """
+
+    outputs: tuple[int, ...]
+    absent: tuple[int, ...]
+    scalar_dtypes: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a row was written, and what it said besides the call. A probe has none of this.
+
+    Attributes:
+        api: The name that an aclnn or framework row called the operator by.
+        warnings: What was odd about the row without making it invalid.
+        plugin: Gives the operator, if it has no declaration.
+    """
+
+    file: str | None = None
+    line: int | None = None
+    api: str | None = None
+    api_row: ApiRow | None = field(default=None, compare=False)
+    warnings: tuple[str, ...] = ()
+    plugin: Plugin | None = None
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a row or a probe asks for beyond the usual checked runs.
+
+    Attributes:
+        tolerances: One per output, or none.
+        goldens: Output position to values that replace the reference's.
+        steered: The data is chosen with the reference's help, to be specified and hide no fault.
+        runs: The fewest times that the call is made. All must give the same bytes.
+        earlier: A call to make first, in the same process. Its results do not count.
+        reused: The call is first made with other values and another seed, at the same addresses.
+        twin: This call on a shape that no earlier call had, which tells a stale plan from a bug.
+        refusal: The call is invalid: the status that it must get, and why.
+        unbiased: Narrow outputs may not lean toward zero or away from it.
+        float_modes: Also judge what loading the backend did to the floating-point modes, and
+            call it with an unusual one.
+    """
+
+    tolerances: tuple[Tolerance, ...] = ()
+    goldens: Mapping[int, Source] = field(default_factory=dict)
+    steered: bool = False
+    runs: int = 2
+    earlier: "Case | None" = None
+    reused: bool = False
+    twin: "Case | None" = None
+    refusal: tuple[int, str] | None = None
+    unbiased: bool = False
+    float_modes: bool = False
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What a run adds to a case before it sends the case to a worker.
+
+    Attributes:
+        profile: How the run's backend differs from the contract, as far as this case is concerned.
+        keep_outputs: If the case fails, its outputs come back with the result.
+    """
+
+    profile: Profile | None = None
+    keep_outputs: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    """`id` is stable and readable. It seeds the data, and `--case` takes it.
+
+    The properties are what a backend reads in `Backend.admit`.
+    """
+
+    id: str
+    call: StatedCall
+    origin: Origin = Origin()
+    conditions: Conditions = Conditions()
+    options: RunOptions = RunOptions()
+
+    @property
+    def op(self) -> str:
+        return self.call.op
+
+    @property
+    def inputs(self) -> tuple[Tensor | None, ...]:
+        return self.call.inputs
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self.call.outputs
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self.call.tensors
+
+    @property
+    def attrs(self) -> Attrs:
+        return self.call.attrs
+
+    @property
+    def aliases(self) -> Mapping[int, int]:
+        return self.call.aliases
+
+    @property
+    def api(self) -> str | None:
+        return self.origin.api
+
+    @property
+    def api_row(self) -> ApiRow | None:
+        return self.origin.api_row
+
+    @property
+    def file(self) -> str | None:
+        return self.origin.file
+
+    @property
+    def line(self) -> int | None:
+        return self.origin.line
+
+    def changed(self, changes: Mapping[int, Mapping[str, Any]]) -> Self:
+        """With new fields for some tensors; see `StatedCall.changed`."""
+        return replace(self, call=self.call.changed(changes))
+
+    def with_call(self, **fields: Any) -> Self:
+        return replace(self, call=replace(self.call, **fields))
+
+    def with_origin(self, **fields: Any) -> Self:
+        return replace(self, origin=replace(self.origin, **fields))
+
+    def with_conditions(self, **fields: Any) -> Self:
+        return replace(self, conditions=replace(self.conditions, **fields))
+
+    def with_options(self, **fields: Any) -> Self:
+        return replace(self, options=replace(self.options, **fields))

@@ -1,0 +1,68 @@
+"""The vocabulary of causes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from opconform._model.finding import Finding
+from opref.dtypes import Array
+
+CLASSES = (
+    *("strided-in", "strided-out", "mixed-layout", "offset", "stride-0", "neg-stride"),
+    *("misaligned", "body-tail", "last-tile", "empty", "rank-edge", "index-32", "unwritten"),
+    *("dirty-read", "oob-read", "oob-write", "clobber", "alias", "race", "stale-cache", "fp-env"),
+    *("nan-lost", "inf-to-nan", "neg-zero", "subnormal", "boundary", "attr-round", "attr-path"),
+    *("tie-index", "reduce-seed", "exp-overflow", "mid-overflow", "cancel", "variance"),
+    *("narrow-acc", "narrow-path", "truncate", "half-tie", "div-sign", "div-trap"),
+)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """`defect` is one of `CLASSES`, or None for an observation that fits no class.
+
+    Attributes:
+        elements: By the position of an output, a mask of those that it was seen in. None means
+            that it rests on a control in which nothing at all was wrong.
+        of_place: That control differs only in where the tensors lie, or in what ran before.
+    """
+
+    defect: str | None
+    message: str
+    elements: Mapping[int, Array] | None = field(default=None, compare=False)
+    of_place: bool = False
+
+    def finding(self) -> Finding:
+        return Finding("cause", self.message, {"class": self.defect})
+
+
+_MEMORY = {
+    "unwritten": Cause("unwritten", "leaves output elements untouched"),
+    "dirty-read": Cause("dirty-read", "uses memory that it has not written"),
+    "out-of-bounds": Cause("oob-write", "stores outside its buffers"),
+    "input-modified": Cause("clobber", "writes to an input"),
+    "nondeterministic": Cause("race", "equal calls give different results, as in a data race"),
+    "fp-env": Cause("fp-env", "does not restore the floating-point modes"),
+}
+MEMORY_CLASSES = frozenset(cause.defect for cause in _MEMORY.values())
+
+
+def class_of_finding(finding: Finding) -> str | None:
+    """The class that a finding shows all by itself."""
+    if finding.kind == "bias" and finding.detail.get("mean", 0) < 0:
+        return "truncate"
+    return _MEMORY[finding.kind].defect if finding.kind in _MEMORY else None
+
+
+def cured_by_control(proved: Iterable[Cause], finding: Finding) -> set[str]:
+    """The classes that account for all of a finding.
+
+    A wrong address can break any memory check. A wrong size or attribute says nothing of those,
+    but for the elements that a skipped tile leaves unwritten.
+    """
+    ordinary = finding.kind == "unwritten" or finding.kind not in _MEMORY
+    whole = (cause for cause in proved if cause.elements is None)
+    return {cause.defect for cause in whole if cause.defect and (cause.of_place or ordinary)}
+
+
+def from_memory_checks(findings: Iterable[Finding]) -> Iterator[Cause]:
+    return (_MEMORY[kind] for kind in dict.fromkeys(f.kind for f in findings) if kind in _MEMORY)

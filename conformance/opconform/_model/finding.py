@@ -1,0 +1,13 @@
+"""One thing that was seen in a case."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`kind` is a short fixed word for scripts; `detail` holds plain JSON values."""
+
+    kind: str
+    message: str
+    detail: dict[str, Any] = field(default_factory=dict)

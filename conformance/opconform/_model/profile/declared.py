@@ -1,0 +1,93 @@
+"""How a backend legitimately differs from the contract."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
+from opconform._model.call import StatedCall
+from opconform._model.finding import Finding
+from opconform._model.profile.excuse import Budget, Excuse
+from opconform._model.profile.lacks import Lack
+from opconform._model.profile.scope import Scope
+from opref import Operator
+
+# The detail of an `unsupported` finding that the profile accounts for.
+DECLARED = {"declared": "profile"}
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """An error that is allowed on top of the derived bound."""
+
+    scope: Scope
+    budget: Budget
+
+    def __str__(self) -> str:
+        return f"{self.scope} approximate by {self.budget}"
+
+
+@dataclass(frozen=True)
+class Choice:
+    scope: Scope
+    variant: str
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`lacks` holds only what applies to the chip of this run and, in a case, to that case.
+
+    Attributes:
+        known: In a case, how the known failures that apply to it say that it may fail.
+    """
+
+    lacks: tuple[Lack, ...] = ()
+    refuses_empty: Scope | None = None
+    flushes: tuple[str, ...] = ()
+    approximations: tuple[Approximation, ...] = ()
+    choices: tuple[Choice, ...] = ()
+    known: tuple[Excuse, ...] = ()
+
+    def traits(self) -> list[str]:
+        """In words, for the head of a report."""
+        found = list(map(str, self.lacks))
+        if self.refuses_empty:
+            found.append(f"refuses empty tensors{_within(self.refuses_empty)}")
+        if self.flushes:
+            found.append(f"flushes subnormals of {', '.join(self.flushes)}")
+        found += map(str, self.approximations)
+        return found + [f"variant {choice.variant} of {choice.scope}" for choice in self.choices]
+
+    def declares_operator(self, op_name: str) -> bool:
+        """Whether the backend is said to lack the whole operator."""
+        return any(lack.whole and lack.scope.covers(op_name) for lack in self.lacks)
+
+    def for_case(
+        self, case_id: str, call: StatedCall, op: Operator | None, known: tuple[Excuse, ...]
+    ) -> Self:
+        """What a worker must know of the profile to judge one case."""
+        needed = tuple(lack for lack in self.lacks if lack.needed_by(case_id, call, op))
+        return replace(self, lacks=needed, known=known)
+
+    def approximates(self, call: StatedCall) -> bool:
+        dtype = call.tensors[0].dtype
+        return any(each.scope.covers(call.op, dtype) for each in self.approximations)
+
+    def foresees(self, call: StatedCall, reason: str) -> bool:
+        """In a worker: whether the backend was expected to decline the case in these words."""
+        worded = any(lack.messages and reason in lack.messages for lack in self.lacks)
+        return worded or self._may_refuse(call)
+
+    def excuses(self, call: StatedCall, findings: Collection[Finding]) -> bool:
+        """Whether all that went wrong is the declared refusal of an empty tensor."""
+        return {finding.kind for finding in findings} == {"rejected"} and self._may_refuse(call)
+
+    def _may_refuse(self, call: StatedCall) -> bool:
+        return (
+            self.refuses_empty is not None
+            and self.refuses_empty.covers(call.op)
+            and any(not tensor.size and not tensor.fixed for tensor in call.tensors)
+        )
+
+
+def _within(scope: Scope) -> str:
+    return f" in {scope}" if scope.ops else ""

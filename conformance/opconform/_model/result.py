@@ -1,0 +1,111 @@
+"""What became of a case."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from opconform._model.case import Case
+from opconform._model.causes import Cause
+from opconform._model.finding import Finding
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    OK = "ok"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    INVALID = "invalid"
+    UNKNOWN_OP = "unknown-op"
+    ERROR = "error"
+    UNSUPPORTED = "unsupported"
+    SKIPPED = "skipped"
+    XFAIL = "xfail"
+    XPASS = "xpass"
+
+
+# The backend is at fault.
+FAULTS = frozenset({Status.FAIL, Status.CRASH, Status.TIMEOUT})
+# These are always red; see `Result.red`.
+BAD = FAULTS | {Status.INVALID, Status.UNKNOWN_OP, Status.ERROR, Status.XPASS}
+# The backend was called.
+EXECUTED = FAULTS | {Status.PASS, Status.XFAIL, Status.XPASS}
+
+# Kinds of findings about a case's place in the run.
+ACCOUNTING = "accounting"  # its result is missing, repeated or was not due
+GONE = "gone"  # it was red, and `--rerun-failed` cannot find it
+UNDECLARED = "undeclared"  # it is unsupported, which `--require-supported` forbids
+
+
+@dataclass(frozen=True)
+class Result:
+    """One line of a results file.
+
+    Attributes:
+        dtype: That of the first input, or of the first output if there is no input.
+        elements: The size of the largest tensor.
+        max_ulp: The farthest that a finite float output lies from the correctly rounded result,
+            in units in the last place.
+        errors: For an elementwise operator, a few pairs of a value of its main input and the
+            largest error in ULPs near that value.
+    """
+
+    id: str
+    op: str
+    status: Status
+    file: str | None = None
+    line: int | None = None
+    findings: tuple[Finding, ...] = ()
+    dtype: str | None = None
+    elements: int | None = None
+    seconds: float | None = None
+    max_ulp: float | None = None
+    errors: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def red(self) -> bool:
+        """Whether it fails its run."""
+        if self.status is Status.UNSUPPORTED:
+            return any(finding.kind == UNDECLARED for finding in self.findings)
+        return self.status in BAD
+
+    @property
+    def called(self) -> bool:
+        """Whether the kernel ran, if only on inputs whose results the contract leaves open."""
+        if self.status is Status.SKIPPED:
+            return any(finding.kind == "unspecified" for finding in self.findings)
+        return self.status in EXECUTED
+
+
+def result_of(case: Case, status: Status, *findings: Finding, **measured: Any) -> Result:
+    tensors = case.tensors
+    warnings = (Finding("warning", text) for text in case.origin.warnings)
+    return Result(
+        case.id,
+        case.op,
+        status,
+        case.file,
+        case.line,
+        (*findings, *warnings),
+        tensors[0].dtype,
+        max(tensor.size for tensor in tensors),
+        **measured,
+    )
+
+
+def cause_of(result: Result) -> Cause | None:
+    """The first cause that has a class, or else the first."""
+    causes = [Cause(f.detail.get("class"), f.message) for f in result.findings if f.kind == "cause"]
+    return min(causes, key=lambda cause: cause.defect is None, default=None)
+
+
+def group_key(result: Result) -> Hashable:
+    """Equal for failures with one cause. Without a known class, only one operator's are joined."""
+    cause = cause_of(result)
+    if cause and cause.defect:
+        return cause.defect
+    findings = [f for f in result.findings if f.kind != "warning"]
+    # These messages are about the call rather than about elements, so equal causes word them alike.
+    texts = (f.message for f in findings if f.kind in ("crash", "harness", "variant"))
+    return result.status, result.op, findings[0].kind if findings else None, *texts

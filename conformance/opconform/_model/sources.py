@@ -1,0 +1,248 @@
+"""Where an input's values come from: a range to draw in, explicit values, or a file."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opconform._model.tensor import View
+from opref.dtypes import DTYPES, Array, Shape, bits, cast_to, finfo, is_float, round_to
+
+_BLOCK = 1 << 15  # float64 samples are made in pieces that stay in the cache
+_MOST_COPIES = 2048  # of one planted value
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """TTK's data range: samples of a closed interval, with its ends and `extras` planted in."""
+
+    low: float = -2
+    high: float = 2
+    extras: tuple[float, ...] = ()
+
+    # By text, so that NaN equals NaN and -0 differs from 0.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Range) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        fill = self._floats if is_float(dtype) else self._bools if dtype == "bool" else self._ints
+        with np.errstate(all="ignore"):
+            values, planted = fill(math.prod(shape), dtype, rng)
+        distinct = np.array([*dict.fromkeys(bits(planted).tolist())], bits(planted).dtype)
+        return _plant(values, distinct.view(planted.dtype), rng).reshape(shape)
+
+    def holds_an_integer(self, dtype: str) -> bool:
+        low, high = self._integer_bounds(dtype)
+        return low <= high
+
+    @property
+    def constant(self) -> bool:
+        return self.low == self.high or (math.isnan(self.low) and math.isnan(self.high))
+
+    def _floats(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:
+        planted = round_to(np.array([self.low, self.high, *self.extras], np.float64), dtype)
+        if self.constant:
+            return np.repeat(planted[:1], count), planted
+        most = float(finfo(dtype).max)
+        low, high = sorted(_finite(bound, -most, most) for bound in (self.low, self.high))
+        whole = dtype != "float64" and min(-low, high) >= 0.99 * most
+        sample = _over_magnitudes(dtype, rng) if whole else _uniform(low, high, rng)
+        values = np.empty(count, DTYPES[dtype])
+        for start in range(0, count, _BLOCK):
+            block = sample(min(_BLOCK, count - start))
+            # ml_dtypes goes through float32 too, but takes far longer about it.
+            values[start : start + _BLOCK] = (
+                block if values.dtype.kind == "f" else block.astype("f")
+            )
+        return values, planted
+
+    def _ints(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:
+        low, high = self._integer_bounds(dtype)
+        extras = [_clamp(x, math.trunc, dtype) for x in self.extras if math.isfinite(x)]
+        kind = DTYPES[dtype]
+        if low < high:
+            values = rng.integers(low, high, count, kind, endpoint=True)
+        else:
+            values = np.full(count, high, kind)
+        return values, np.array([min(low, high), high, *extras], kind)
+
+    def _integer_bounds(self, dtype: str) -> tuple[int, int]:
+        up, down = (math.trunc, math.trunc) if self.constant else (math.ceil, math.floor)
+        return _clamp(self.low, up, dtype), _clamp(self.high, down, dtype)
+
+    def _bools(self, count: int, _: str, rng: np.random.Generator) -> tuple[Array, Array]:
+        planted = np.array([x != 0 for x in (self.low, self.high, *self.extras)])
+        low, high = sorted(_finite(bound, 0, 1) for bound in (self.low, self.high))
+        if low <= 0 and high >= 1:
+            return rng.integers(0, 2, count, np.bool_), planted
+        # A uniform sample of any other interval is zero only if the interval is.
+        return np.full(count, planted[0] if self.constant else bool(low or high)), planted
+
+
+def _finite(bound: float, least: float, most: float) -> float:
+    if math.isinf(bound):
+        return most if bound > 0 else least
+    return 0 if math.isnan(bound) else bound
+
+
+def _clamp(bound: float, whole: Callable[[float], int], dtype: str) -> int:
+    info = np.iinfo(DTYPES[dtype])
+    return max(info.min, min(info.max, whole(_finite(bound, info.min, info.max))))
+
+
+def _uniform(low: float, high: float, rng: np.random.Generator) -> Callable[[int], Array]:
+    low, high = float(low), float(high)
+    if math.isinf(high - low):
+        return lambda count: 2 * rng.uniform(low / 2, high / 2, count)
+
+    def sample(count: int) -> Array:
+        values = rng.random(count)
+        values *= high - low
+        values += low
+        return values
+
+    return sample
+
+
+def _over_magnitudes(dtype: str, rng: np.random.Generator) -> Callable[[int], Array]:
+    # Exponents -3 to 4 for float16, and -36 to 38 for float32 and bfloat16.
+    info = finfo(dtype)
+    first, last = math.ceil(math.log10(info.tiny)) + 1, math.floor(math.log10(info.max))
+    powers = 10.0 ** np.arange(first, last + 1)
+    fraction = _uniform(-1, 1, rng)
+    return lambda count: fraction(count) * powers.take(rng.integers(0, powers.size, count))
+
+
+def _plant(values: Array, planted: Array, rng: np.random.Generator) -> Array:
+    n, m = values.size, planted.size
+    if m == 1 or n == 0:
+        return values
+    if n < m:
+        return np.concatenate([values, planted])[rng.choice(n + m, n, replace=False)]
+    copies = max(1, min(n // (4 * m), _MOST_COPIES))
+    values[rng.choice(n, m * copies, replace=False)] = np.repeat(planted, copies)
+    return values
+
+
+def slices_shape(shape: Shape, axes: tuple[int, ...]) -> tuple[int, int]:
+    """How many slices over `axes` a tensor has, and their length."""
+    length = math.prod(shape[axis] for axis in axes)
+    return math.prod(shape) // length, length
+
+
+def from_slices(rows: Array, shape: Shape, axes: tuple[int, ...], dtype: str) -> Array:
+    """The tensor whose slices over `axes` are the rows of a matrix."""
+    order = [axis for axis in range(len(shape)) if axis not in axes] + list(axes)
+    values = cast_to(rows, dtype).reshape([shape[axis] for axis in order])
+    return values.transpose(np.argsort(order))
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Values:
+    """Explicit contents: reshaped to the tensor if their count fits, and otherwise broadcast."""
+
+    array: Array
+
+    def __init__(self, values: ArrayLike) -> None:
+        array = np.array(values, order="C")
+        array.flags.writeable = False
+        object.__setattr__(self, "array", array)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Values) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[object, ...]:
+        return self.array.dtype, self.array.shape, self.array.tobytes()
+
+    def fits(self, shape: Shape) -> bool:
+        pairs: Iterable[tuple[int, int]] = zip(self.array.shape[::-1], shape[::-1], strict=False)
+        broadcasts = self.array.ndim <= len(shape) and all(a in (1, b) for a, b in pairs)
+        return broadcasts or self.array.size in (1, math.prod(shape))
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator | None = None) -> Array:
+        values = cast_to(self.array, dtype)
+        if values.size == math.prod(shape):
+            return values.reshape(shape).copy()
+        return np.broadcast_to(values.reshape(()) if values.size == 1 else values, shape).copy()
+
+
+@dataclass(frozen=True)
+class File:
+    """A .bin, .npy or .pt file. With a `view`, it holds the tensor's whole storage."""
+
+    path: Path
+    view: View | None = None
+
+    def check(self, shape: Shape, dtype: str) -> None:
+        """Raise ValueError unless the file can fill such a tensor. Its data stays on disk."""
+        self._mapped(shape, dtype)
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator | None = None) -> Array:
+        values = np.array(cast_to(self._mapped(shape, dtype), dtype)).reshape(-1)
+        if self.view is None:
+            return values.reshape(shape)
+        strides = [stride * values.itemsize for stride in self.view.strides]
+        start = bits(values)[self.view.offset :]
+        return np.lib.stride_tricks.as_strided(start, shape, strides).copy().view(values.dtype)
+
+    def _mapped(self, shape: Shape, dtype: str) -> Array:
+        path, count = Path(self.path), self.view.storage if self.view else math.prod(shape)
+        load = _LOADERS.get(path.suffix.lower())
+        if load is None:
+            raise ValueError("its name must end in .bin, .npy or .pt")
+        try:
+            if not path.is_file():
+                raise ValueError("there is no such file")
+            values = load(path, dtype)
+        except OSError as error:
+            raise ValueError(error.strerror or str(error)) from None
+        if values.size != count:
+            raise ValueError(f"it holds {values.size} elements, but the tensor needs {count}")
+        return values
+
+
+def _load_bin(path: Path, dtype: str) -> Array:
+    size = path.stat().st_size
+    if size % DTYPES[dtype].itemsize:
+        raise ValueError(f"its {size} bytes are not a whole number of {dtype} elements")
+    return np.memmap(path, DTYPES[dtype], "r") if size else np.empty(0, DTYPES[dtype])
+
+
+def _load_npy(path: Path, dtype: str) -> Array:
+    try:
+        values: Array = np.lib.format.open_memmap(path, "r")  # which never unpickles
+    except OSError:
+        raise
+    except Exception as error:  # a damaged header raises all sorts
+        raise ValueError(f"it is not a .npy file of numbers ({error})") from None
+    if values.dtype.kind in "biuf":
+        return values
+    if values.dtype.kind == "V" and values.itemsize == DTYPES[dtype].itemsize:
+        return values.view(DTYPES[dtype])  # how numpy saves bfloat16 and float8
+    raise ValueError(f"it holds {values.dtype}, which cannot become {dtype}")
+
+
+def _load_pt(path: Path, dtype: str) -> Array:
+    try:
+        import torch
+    except ImportError:
+        raise ValueError("reading a .pt file needs PyTorch, which is not installed") from None
+    try:
+        tensor = torch.load(path, map_location="cpu", weights_only=True, mmap=True).detach()
+        kind = DTYPES[str(tensor.dtype).removeprefix("torch.")]
+        values: Array = tensor.contiguous().reshape(-1).view(torch.uint8).numpy().view(kind)
+    except Exception:
+        raise ValueError("it is not one real tensor that PyTorch can load safely") from None
+    return values
+
+
+_LOADERS = {".bin": _load_bin, ".npy": _load_npy, ".pt": _load_pt}

@@ -1,0 +1,64 @@
+"""A tensor as a case describes it: its shape and dtype, where it lies and what it holds."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+import numpy as np
+
+from opref.dtypes import Array, Shape
+from opref.spec import Spec
+
+ALIGNMENT = 64  # of every storage, in bytes: a cache line, and the widest vector
+
+
+class Source(Protocol):
+    """Where an input's values come from. It must pickle, since workers do the drawing."""
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array: ...
+
+
+@dataclass(frozen=True)
+class View:
+    """Where a tensor lies in its storage. All three count elements."""
+
+    strides: tuple[int, ...]
+    offset: int
+    storage: int
+
+
+class Memory(Enum):
+    """What surrounds a tensor's storage."""
+
+    GUARDED = auto()  # poisoned bytes on both sides
+    FENCE_AFTER = auto()  # an inaccessible page in place of the second guard
+    FENCE_BEFORE = auto()  # or of the first
+    SPARSE = auto()  # a mapping of which only the pages near the elements are ever touched
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An input or output. A `view` of None is dense; outputs have no `source`.
+
+    `fixed` marks values that the case dictates, which no input generator may replace.
+    """
+
+    shape: Shape
+    dtype: str
+    view: View | None = None
+    source: Source | None = None
+    fixed: bool = False
+    memory: Memory = Memory.GUARDED
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def storage(self) -> int:
+        return self.view.storage if self.view else self.size
+
+
+def spec_of(tensor: Tensor | None, value: Array | None = None) -> Spec | None:
+    return None if tensor is None else Spec(tensor.shape, tensor.dtype, value)

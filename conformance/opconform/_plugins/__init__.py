@@ -1,1 +1,0 @@
-"""A team's own operators: declarations in their files, and TTK golden plug-ins."""

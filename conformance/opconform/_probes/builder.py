@@ -1,0 +1,173 @@
+"""What every group of probes starts from: signatures worth trying, and valid calls to vary."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from opconform._data.declared_cases import sample_case
+from opconform._model.case import Case
+from opconform._model.probe_ids import PREFIX
+from opconform._model.tensor import Source, Tensor, View
+from opref import Operator, Refused
+from opref.dtypes import FLOATS, Shape
+from opref.slots import expand
+from opref.spec import Attrs, Input, Sample, Signature
+
+# These groups are about the very inputs that steering would take out.
+_AS_DRAWN = ("unspecified", "all-float32")
+_PREFERRED = (*FLOATS, "int32")
+# Rows span more than a vector and a cache line, and no side divides by one.
+_USUAL_SHAPES = ((19, 70), (3, 6, 70), (2, 3, 5, 38), (1330,), (2, 3, 2, 5, 18), ())
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor that holds data, as opposed to a list of axes. `position` counts outputs on."""
+
+    position: int
+    name: str
+    tensor: Tensor
+    part: Input | None
+    written: bool
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A probe in the making. Until it is finished, the case's id is the last part of its name."""
+
+    op: Operator
+    signature: Signature
+    case: Case
+
+    def but(self, name: str, **call: Any) -> "Draft":
+        """Under a new name, and with these fields of its call replaced."""
+        return Draft(self.op, self.signature, replace(self.case.with_call(**call), id=name))
+
+    def named(self, name: str) -> "Draft":
+        return Draft(self.op, self.signature, replace(self.case, id=name))
+
+    def under(self, **conditions: Any) -> "Draft":
+        return Draft(self.op, self.signature, self.case.with_conditions(**conditions))
+
+    @property
+    def operands(self) -> list[Operand]:
+        """Inputs, then the outputs that have memory of their own."""
+        case, shared = self.case, self.case.aliases.values()
+        inputs = zip(expand(self.op.inputs, len(case.inputs)), case.inputs, strict=True)
+        found = [
+            Operand(i, _plain(label), tensor, part, i in shared)
+            for i, ((part, label), tensor) in enumerate(inputs)
+            if tensor and not tensor.fixed
+        ]
+        for i, (_, label) in enumerate(expand(self.op.outputs, len(case.outputs))):
+            if i not in case.aliases:
+                name = "out" if len(case.outputs) == 1 else f"out.{_plain(label)}"
+                found.append(Operand(len(case.inputs) + i, name, case.outputs[i], None, True))
+        return found
+
+    @property
+    def data(self) -> list[Operand]:
+        """The inputs of which every element counts."""
+        return [each for each in self.operands if each.part and not each.part.scalar]
+
+    def fed(self, name: str, sources: Mapping[int, Source]) -> "Draft":
+        return self.changed(name, {i: {"source": source} for i, source in sources.items()})
+
+    def viewed(self, name: str, view: Callable[[Operand], View | None]) -> "Draft":
+        return self.changed(name, {each.position: {"view": view(each)} for each in self.operands})
+
+    def changed(self, name: str, changes: Mapping[int, Mapping[str, Any]]) -> "Draft":
+        return Draft(self.op, self.signature, replace(self.case.changed(changes), id=name))
+
+
+class Kit:
+    """Signatures are covered rather than multiplied by everything else.
+
+    Attributes:
+        cover: Few signatures that between them give every tensor each of its dtypes.
+        deep: The first two of those, which get the long lists of layouts and sizes.
+        main: The first.
+        shape: A small, awkward shape that the operator takes.
+    """
+
+    def __init__(self, op: Operator) -> None:
+        self.op = op
+        self._samples: dict[Shape, list[Sample]] = {}
+        self._labels = _labels(op.signatures)
+        self.cover = _cover(op.signatures)
+        self.deep, self.main = self.cover[:2], self.cover[0]
+        self.shape: Shape = next(filter(self.samples, _USUAL_SHAPES), ())
+
+    def samples(self, shape: Shape) -> list[Sample]:
+        if shape not in self._samples:
+            self._samples[shape] = list(self.op.arrange(shape))
+        return self._samples[shape]
+
+    def call(
+        self, signature: Signature, shape: Shape, turn: int = 0, attrs: Attrs | None = None
+    ) -> Iterator[Draft]:
+        """One of the calls around `shape`, or nothing if the contract refuses it."""
+        if not (samples := self.samples(shape)):
+            return
+        turn %= len(samples)
+        name = ("x".join(map(str, shape)) or "scalar") + (f"-call{turn}" if turn else "")
+        try:
+            case = sample_case(self.op, name, samples[turn], signature, attrs)
+        except Refused:
+            return
+        yield Draft(self.op, signature, case)
+
+    def calls(self, signature: Signature, shape: Shape, most: int = 64) -> Iterator[Draft]:
+        """All the calls around `shape`, or at `most` so many, evenly spread."""
+        count = len(self.samples(shape))
+        for turn in range(0, count, math.ceil(count / most) or 1):
+            yield from self.call(signature, shape, turn)
+
+    def line(
+        self, signature: Signature, length: int, attrs: Attrs | None = None
+    ) -> Iterator[Draft]:
+        """The first call whose last axis has this length."""
+        for shape in ((length,), (3, length), (*self.shape[:-1], length)):
+            if self.samples(shape):
+                yield from self.call(signature, shape, 0, attrs)
+                return
+
+    def finish(self, group: str, drafts: Iterable[Draft]) -> Iterator[Case]:
+        seen = set()
+        for draft in drafts:
+            label = self._labels[id(draft.signature)]
+            name = f"{PREFIX}{self.op.name}/{group}/{label}/{draft.case.id}"
+            if name not in seen:  # two lists may arrive at the same call
+                seen.add(name)
+                yield replace(draft.case.with_conditions(steered=group not in _AS_DRAWN), id=name)
+
+
+def _plain(label: str) -> str:
+    """A shell would expand the brackets of ``grads[1]``."""
+    return label.replace("[", ".").removesuffix("]")
+
+
+def _labels(signatures: Iterable[Signature]) -> dict[int, str]:
+    """The distinct dtypes, or all of them where an earlier signature has those."""
+    labels: dict[int, str] = {}
+    for signature in signatures:
+        dtypes = (*signature.inputs, *signature.outputs)
+        short = "-".join(dict.fromkeys(dtypes))
+        labels[id(signature)] = "-".join(dtypes) if short in labels.values() else short
+    return labels
+
+
+def _cover(signatures: Iterable[Signature]) -> list[Signature]:
+    def preference(signature: Signature) -> int:
+        first = next((dtype for dtype in signature.inputs if dtype != "bool"), "bool")
+        return _PREFERRED.index(first) if first in _PREFERRED else len(_PREFERRED)
+
+    left = [(s, set(enumerate((*s.inputs, *s.outputs)))) for s in signatures]
+    left.sort(key=lambda item: preference(item[0]))
+    chosen = []
+    while left:
+        best, covered = max(left, key=lambda item: len(item[1]))
+        chosen.append(best)
+        left = [(s, new) for s, pairs in left if (new := pairs - covered)]
+    return sorted(chosen, key=preference)

@@ -1,0 +1,75 @@
+"""Recipes for probe data. They are small, and turn into arrays in the worker."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform._model.tensor import Source
+from opconform._probes.pools import around, held, pool
+from opref.dtypes import DTYPES, Array, Shape
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The values of some `kinds`, some `numbers`, and those `near` some points."""
+
+    kinds: tuple[str, ...] = ()
+    numbers: tuple[float, ...] = ()
+    near: tuple[float, ...] = ()
+
+    def values(self, dtype: str) -> Array:
+        parts = [pool(kind, dtype) for kind in self.kinds]
+        parts += [held(self.numbers, dtype)] if self.numbers else []
+        parts += [around(self.near, dtype)] if self.near else []
+        values = np.concatenate(parts)
+        return values if values.size else np.ones(1, DTYPES[dtype])
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A pool over and over, each value `hold` times in a row. Different holds cross pools."""
+
+    pool: Pool
+    hold: int = 1
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        values = self.pool.values(dtype)
+        return values[np.arange(math.prod(shape)) // self.hold % values.size].reshape(shape)
+
+
+@dataclass(frozen=True)
+class Sprinkle:
+    """Values of a pool at a random `share` of the places, and `base` at the others."""
+
+    pool: Pool
+    base: Source
+    share: float = 0.5
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        values = np.array(self.base.draw(shape, dtype, rng))
+        chosen = np.asarray(rng.random(shape) < self.share)
+        values[chosen] = rng.choice(self.pool.values(dtype), np.count_nonzero(chosen))
+        return values
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Consecutive bit patterns."""
+
+    first: int = 0
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        patterns = np.arange(self.first, self.first + math.prod(shape))
+        return patterns.astype(f"u{DTYPES[dtype].itemsize}").view(DTYPES[dtype]).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Random bit patterns, which spread evenly over the magnitudes of a float."""
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        if dtype == "bool":
+            return np.asarray(rng.integers(0, 2, shape, np.bool_))
+        noise = rng.bytes(math.prod(shape) * DTYPES[dtype].itemsize)
+        return np.frombuffer(noise, DTYPES[dtype]).reshape(shape)

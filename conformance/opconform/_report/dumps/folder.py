@@ -1,0 +1,134 @@
+"""Writes one dump. Inputs and golden values are made again here, so a crash has them too."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform._checks.modes import compare
+from opconform._checks.profiled import under_profile
+from opconform._data import draw, expect, rng_for, unprepared
+from opconform._model.case import Case, Tolerance
+from opconform._model.result import Result
+from opconform._model.settings import Settings
+from opconform._model.tensor import Tensor
+from opconform._suite.catalogue import catalogue
+from opref.bounds import Estimate, limits
+from opref.dtypes import DTYPES, FLOAT8S, WITHOUT_INFINITY, Array, bits, finfo, is_float, round_to
+from opref.slots import expand
+
+FORMAT = 1
+
+
+def size_of(case: Case) -> int:
+    """The most bytes in the arrays of its dump."""
+    inputs = sum(t.size * DTYPES[t.dtype].itemsize for t in case.inputs if t)
+    return inputs + sum(t.size * (4 * DTYPES[t.dtype].itemsize + 1) for t in case.outputs)
+
+
+def write_dump(
+    parent: Path,
+    case: Case,
+    result: Result,
+    outputs: Sequence[Array],
+    settings: Settings,
+    rerun: str,
+) -> None:
+    folder = parent / _folder_name(case.id)
+    folder.mkdir(exist_ok=True)
+    for old in folder.glob(
+        "*put[0-9]*.npy"
+    ):  # or an earlier run's output would pass for this one's
+        old.unlink()
+    record: dict[str, Any] = {
+        "format": FORMAT,
+        "id": case.id,
+        "op": case.op,
+        "status": result.status,
+        "backend": settings.backend,
+        "seed": settings.seed,
+        "rerun": rerun,
+        "findings": [f"{f.kind}: {f.message}" for f in result.findings if f.kind != "row"],
+        "inputs": [],
+        "outputs": [],
+    }
+    try:
+        for side, entry, arrays in _tensors(case, outputs, settings, record):
+            stem = f"{side[:-1]}{len(record[side])}"
+            entry["files"] = {role: f"{stem}.{role}.npy" for role in arrays}
+            for role, values in arrays.items():
+                np.save(folder / entry["files"][role], _portable(values))
+            record[side].append(entry)
+    except OSError:
+        raise
+    except Exception as error:  # a plug-in's; the verdict stands, and so does what was saved
+        record["findings"].append(f"the dump is incomplete: {type(error).__name__}: {error}")
+    (folder / "case.json").write_text(json.dumps(record, indent=1) + "\n")
+    (folder / "show.py").write_bytes(resources.files(__package__).joinpath("show.py").read_bytes())
+    for finding in result.findings:
+        if finding.kind == "row":
+            (folder / "case.csv").write_text(finding.message, encoding="utf-8")
+
+
+def _folder_name(case_id: str) -> str:
+    """The digest tells apart ids that differ only in what a file name cannot hold."""
+    digest = hashlib.blake2b(case_id.encode(errors="replace"), digest_size=4).hexdigest()
+    return f"{re.sub('[^A-Za-z0-9_]+', '-', case_id).strip('-')[:100] or 'case'}-{digest}"
+
+
+def _tensors(
+    case: Case, outputs: Sequence[Array], settings: Settings, record: dict[str, Any]
+) -> Iterator[tuple[str, dict[str, Any], Mapping[str, Array]]]:
+    case, op = catalogue(settings.plugin).resolve(case, settings.seed)
+    op = under_profile(op, case.options.profile)
+    call, inputs = None, None
+    if not case.conditions.refusal:
+        call, inputs = draw(case, op, settings.seed)
+    inputs = inputs or unprepared(case, rng_for(case.id, 0))
+    record["attributes"] = {k: repr(v) for k, v in (call.attrs if call else case.attrs).items()}
+    record["elementwise"] = op.elementwise
+    for (_, name), tensor, x in zip(
+        expand(op.inputs, len(inputs)), case.inputs, inputs, strict=True
+    ):
+        yield "inputs", _entry(name, tensor), {} if x is None else {"values": x}
+    if call is None:  # an invalid call has no right output
+        return
+    estimates = expect(case, op, call, inputs, outputs or None)
+    for i, (_, name) in enumerate(expand(op.outputs, len(case.outputs))):
+        arrays = _golden(estimates[i], case.outputs[i].dtype, settings.compare)
+        if outputs:
+            tolerance = case.conditions.tolerances[i] if case.conditions.tolerances else Tolerance()
+            arrays["got"] = outputs[i]
+            if not estimates[i].test:
+                found = compare(settings.compare, estimates[i], outputs[i], tolerance)
+                arrays["wrong"] = np.broadcast_to(found.wrong if found else False, outputs[i].shape)
+        yield "outputs", _entry(name, case.outputs[i]) | {"is_input": case.aliases.get(i)}, arrays
+
+
+def _golden(estimate: Estimate, dtype: str, mode: str) -> dict[str, Array]:
+    arrays = {"golden": round_to(estimate.value, dtype)}
+    if mode == "bound" and is_float(dtype) and estimate.error is not None:
+        low, high = limits(estimate, dtype)
+        if dtype in WITHOUT_INFINITY:
+            largest = float(finfo(dtype).max)
+            low, high = np.maximum(low, -largest), np.minimum(high, largest)
+        arrays |= {"low": round_to(low, dtype), "high": round_to(high, dtype)}
+    return arrays
+
+
+def _entry(name: str, tensor: Tensor | None) -> dict[str, Any]:
+    if tensor is None:
+        return {"name": name}
+    view = tensor.view and vars(tensor.view)
+    return {"name": name, "dtype": tensor.dtype, "shape": tensor.shape, "view": view}
+
+
+def _portable(values: Array) -> Array:
+    """numpy alone cannot load bfloat16 or float8, so those are saved as their bits."""
+    values = np.asarray(values)
+    return bits(values) if values.dtype.name in ("bfloat16", *FLOAT8S) else values

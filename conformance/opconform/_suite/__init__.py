@@ -1,0 +1,1 @@
+"""What a run consists of: its operators, and the cases that are selected."""

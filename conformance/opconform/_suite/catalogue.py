@@ -1,0 +1,122 @@
+"""The operators of a run: the bundled ones, and those that `--plugin` adds."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import opref
+from opconform._casefiles.dialects.outline import Outline, pascal_case, spelled_as
+from opconform._casefiles.row import Problem
+from opconform._model.case import Case
+from opconform._model.errors import UsageError
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status
+from opconform._model.user_code import UserCodeError, import_file
+from opconform._suite.plugin_scan import Scanned, plugin_files, scan
+from opconform._suite.ttk.call import GoldenPlugin
+from opconform._suite.ttk.row import Entry, golden_row
+from opref import Operator
+
+
+class Catalogue:
+    """Declarations are imported at once. A TTK golden is imported by the worker that needs it."""
+
+    def __init__(self, paths: tuple[str, ...]) -> None:
+        self.operators = dict(opref.operators())
+        self._files = [scan(path) for path in dict.fromkeys(plugin_files(paths))]
+        self._notes: list[str] = []
+        owners: dict[str, Scanned] = {}
+        for file in self._files:
+            for op in _declarations(file):
+                if op is self.operators.get(op.name):
+                    continue
+                if owners.setdefault(op.name, file) is not file:
+                    raise UsageError(f"{file.path} and {owners[op.name].path} declare {op.name}")
+                if op.name in self.operators:
+                    self._notes.append(f"{file.path}: its {op.name} replaces the bundled one")
+                self.operators[op.name] = op
+        for file in self._files:
+            offers = file.tables or any(name.endswith("TestSpec") for name in file.parameters)
+            used = offers or file.fault or any(file is owner for owner in owners.values())
+            if not used and file.path in map(Path, paths):
+                self._notes.append(f"{file.path}: holds no declaration and no golden plug-in")
+
+    @property
+    def broken(self) -> list[Scanned]:
+        return [file for file in self._files if file.fault]
+
+    def report(self, note: Callable[[str], None]) -> None:
+        for text in (*self._notes, *(f"cannot use plug-in {file.fault}" for file in self.broken)):
+            note(text)
+        named = {name for file in self._files for name in _table(file, "__golden__", "kernel")}
+        if shadowed := sorted(named & self.operators.keys()):
+            note(
+                f"the contract judges {', '.join(shadowed[:8])}, so their golden plug-ins go unused"
+            )
+
+    def failures(self) -> Iterator[Result]:
+        for file in self.broken:
+            if "opref" in file.text:
+                finding = Finding("plugin", f"cannot use plug-in {file.fault}")
+                yield Result(str(file.path), "", Status.ERROR, str(file.path), None, (finding,))
+
+    def fallback(self, row: Outline) -> GoldenPlugin | None:
+        """The golden plug-in for a row that names no declared operator."""
+        row = dataclasses.replace(row, name=spelled_as(row.name, self.goldens) or row.name)
+        spec, golden = self._spec(row.name), self._function("__golden__", row)
+        if spec or golden:
+            return GoldenPlugin(golden_row(row, spec, golden, self._function("__input__", row)))
+        for file in self.broken:
+            if re.search(rf"\b{re.escape(row.name)}\b", file.text):
+                raise Problem(f"cannot use plug-in {file.fault}", status=Status.ERROR)
+        return None
+
+    def resolve(self, case: Case, seed: int) -> tuple[Case, Operator]:
+        """The case as it is to be run, and its operator. May raise `UserCodeError`."""
+        plugin = case.origin.plugin
+        return plugin.bind(case, seed) if plugin else (case, self.operators[case.op])
+
+    @functools.cached_property
+    def goldens(self) -> set[str]:
+        """The names that the tables have for kernel rows."""
+        return {
+            str(name)
+            for file in self._files
+            for name in (*file.tables.get("__spec__", ()), *_table(file, "__golden__", "kernel"))
+        }
+
+    def _function(self, table: str, row: Outline) -> Entry | None:
+        for file in self._files:
+            if name := _table(file, table, row.dialect).get(row.name):
+                return Entry(file.path.absolute(), str(name), file.parameters.get(str(name), ()))
+        return None
+
+    def _spec(self, op: str) -> Entry | None:
+        implied = f"{pascal_case(op)}TestSpec"
+        for file in self._files:
+            name = str(file.tables.get("__spec__", {}).get(op, implied))
+            if name in file.parameters or name != implied:
+                return Entry(file.path.absolute(), name, file.parameters.get(name, ()))
+        return None
+
+
+@functools.cache
+def catalogue(paths: tuple[str, ...] = ()) -> Catalogue:
+    return Catalogue(paths)
+
+
+def _table(file: Scanned, table: str, dialect: str) -> dict[str, str]:
+    entries = file.tables.get(table, {}).get(dialect)
+    return entries if isinstance(entries, dict) else {}
+
+
+def _declarations(file: Scanned) -> list[Operator]:
+    if not file.declares or file.fault:
+        return []
+    try:
+        return [x for x in vars(import_file(file.path)).values() if isinstance(x, Operator)]
+    except UserCodeError as error:
+        file.fault = str(error)
+        return []

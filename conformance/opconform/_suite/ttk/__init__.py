@@ -1,0 +1,1 @@
+"""Operators that are known only through a TTK golden plug-in."""

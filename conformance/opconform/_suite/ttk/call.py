@@ -1,0 +1,271 @@
+"""Calls a TTK plug-in's functions the way TTK does."""
+
+import copy
+import dataclasses
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opconform._checks.values import SelfJudging
+from opconform._data import draw
+from opconform._model.case import Case
+from opconform._model.sources import Range, Values
+from opconform._model.tensor import Tensor
+from opconform._model.user_code import UserCodeError, import_file, located
+from opconform._suite.ttk import judge as ttk_judge
+from opconform._suite.ttk.row import Entry, GoldenRow
+from opref import Operator
+from opref.bounds import Estimate
+from opref.dtypes import DTYPES, FLOAT8S, Array, cast_to, dtype_name, is_float, widen
+from opref.slots import flatten, group
+from opref.spec import Spec
+
+_ROOTS = {"np": "numpy", "tf": "tensorflow"}
+_PROMOTED = dict.fromkeys(("float16", "bfloat16", *FLOAT8S), "float32") | {"float32": "float64"}
+
+
+@dataclasses.dataclass(frozen=True)
+class GoldenPlugin:
+    """What a case carries in place of a declaration."""
+
+    row: GoldenRow
+
+    @property
+    def scalars(self) -> Mapping[str, str]:
+        return self.row.scalars
+
+    def operator(self) -> Operator:
+        return self.row.operator()
+
+    def bind(self, case: Case, seed: int) -> tuple[Case, Operator]:
+        return _bind(self.row, case, seed)
+
+
+def _bind(row: GoldenRow, case: Case, seed: int) -> tuple[Case, Operator]:
+    """Let the plug-in adjust the inputs and, as in TTK, have the last word on output shapes."""
+    plugin = _Plugin(row, case)
+    inputs = plugin.customized(draw(case, plugin.op, seed)[1])
+    tensors = [
+        None if x is None or old is None else _holding(old, x)
+        for old, x in zip(case.inputs, inputs, strict=True)
+    ]
+    goldens = plugin.goldens(inputs)
+    outputs, warnings = list(case.outputs), list(case.origin.warnings)
+    for i, (old, golden) in enumerate(zip(case.outputs, goldens, strict=True)):
+        if golden is not None and (golden.size != old.size or row.dialect == "e2e"):
+            outputs[i] = Tensor(golden.shape, old.dtype)
+            if row.dialect != "e2e":
+                place = f"{case.file}:{case.line}: output {i}"
+                warnings.append(f"{place} is {golden.shape} by its golden, not {old.shape}")
+
+    def function(*slots: Any, **_: Any) -> Any:
+        results = plugin.goldens(flatten(plugin.op.inputs, slots))
+        estimates = group(plugin.op.outputs, list(map(_estimate, results, outputs)))
+        return tuple(estimates) if len(estimates) > 1 else estimates[0]
+
+    def slots(parts: Any, flat: Sequence[Tensor | None]) -> tuple[Any, ...]:
+        return tuple(group(parts, [t and Spec(t.shape, t.dtype) for t in flat]))
+
+    bound = dataclasses.replace(row, outputs=slots(plugin.op.outputs, outputs))
+    judge = functools.partial(ttk_judge.judge, plugin.member, plugin.guarded, plugin.op)
+    op = SelfJudging(function=function, judge=judge, **bound.fields())
+    case = case.with_call(inputs=tuple(tensors), outputs=tuple(outputs))
+    return case.with_origin(warnings=tuple(warnings)), op
+
+
+class _Plugin:
+    def __init__(self, row: GoldenRow, case: Case) -> None:
+        self.row, self.case, self.op = row, case, row.operator()
+        self._spec = row.spec and _load(row.spec)
+        self._attrs = {k: v for k, v in row.attrs.items() if k not in row.input_names}
+        self._attrs |= {name: case.attrs[name] for name in row.scalars if name in case.attrs}
+        standards = [ttk_judge.standard(self.member, output.dtype) for output in case.outputs]
+        self._promote = any(s["mode"] == "mixed" for s in standards)
+
+    def member(self, name: str) -> Any:
+        return getattr(self._spec, name, None)
+
+    def guarded(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return function(*args, **keywords)
+        except (Exception, SystemExit) as error:
+            raise UserCodeError(located(error, self.row.path)) from None
+
+    def customized(self, inputs: list[Array | None]) -> list[Array | None]:
+        function = self.member("customize_inputs")
+        if not (function := function or (self.row.customize and _load(self.row.customize))):
+            return inputs
+        copies = [None if x is None else x.copy() for x in inputs]
+        sources = [tensor and tensor.source for tensor in self.case.inputs]
+        ranges = tuple(
+            (s.low, s.high, *s.extras) if isinstance(s, Range) else None for s in sources
+        )
+        returned = self._call(function, copies, {"input_ranges": ranges, "batch_applied": False})
+        if returned is None or self.row.dialect == "e2e":  # edited in place
+            return copies
+        leaves = list(_leaves(returned))
+        if len(leaves) != len(inputs):
+            raise UserCodeError(f"{self.row.path}: the input function must return all inputs")
+        return [
+            old if new is None else _like(self.guarded(_array, new), old)
+            for old, new in zip(copies, _by_slot(self.op.inputs, inputs, leaves), strict=True)
+        ]
+
+    def goldens(self, inputs: Sequence[Array | None]) -> list[Array | None]:
+        """One for each flat output; None where the plug-in gives nothing to compare with."""
+        function = self.member("golden") or (self.row.golden and _load(self.row.golden))
+        if isinstance(function, str):
+            root, dot, rest = function.partition(".")
+            function = self.guarded(pkgutil.resolve_name, _ROOTS.get(root, root) + dot + rest)
+        if not callable(function):
+            raise UserCodeError(f"{self.row.path} has no golden for {self.row.name}")
+        arrays = [
+            None if x is None or t is None else np.array(cast_to(x, self._seen_as(t.dtype)))
+            for x, t in zip(inputs, self.case.inputs, strict=True)
+        ]
+        extra: dict[str, Any] = {"golden_mode": "Promote" if self._promote else "Enable"}
+        for key in {"input_dtypes", "output_dtypes"} & self.row.keywords.keys():
+            extra[key] = tuple(map(self._seen_as, self.row.keywords[key]))
+        returned = self._call(function, arrays, extra | {"device": "cpu"})
+        flat = _by_slot(self.op.outputs, self.case.outputs, list(_leaves(returned)))
+        return [None if x is None else self.guarded(_array, x) for x in flat]
+
+    def _seen_as(self, dtype: str) -> str:
+        return _PROMOTED.get(dtype, dtype) if self._promote else dtype
+
+    def _call(self, function: Any, inputs: list[Array | None], extra: Mapping[str, Any]) -> Any:
+        kernel = self.row.dialect == "kernel"
+        if kernel:  # TTK holds a scalar in shape (1,), and goldens index it
+            inputs = [None if x is None else np.atleast_1d(x) for x in inputs]
+        slots = group(self.op.inputs, inputs)
+        attrs = copy.deepcopy(self._attrs)
+        if str(getattr(function, "__module__", "")).partition(".")[0] == "torch":
+            keywords = _for_torch(function, attrs) if kernel else attrs
+            return self.guarded(function, *map(_as_torch, slots), **keywords)
+        for name in attrs.keys() & self.row.scalars.keys():
+            scalar = np.array(cast_to(attrs[name], self.row.scalars[name]))
+            attrs[name] = self.guarded(_as_torch, scalar)
+        keywords = {**self.row.keywords, **extra, **attrs}
+        if is_class := inspect.isclass(function):
+            named = dict(zip(self.row.input_names, slots, strict=True)) | keywords
+            function = self.guarded(function, **_declared(function, named))
+        if not kernel:
+            slots = self._c_arguments(function, slots, attrs, outputs=not is_class)
+        return self.guarded(function, *slots, **_declared(function, keywords, len(slots)))
+
+    def _c_arguments(
+        self, function: Any, inputs: list[Any], attrs: Mapping[str, Any], *, outputs: bool
+    ) -> list[Any]:
+        """Every parameter in order. The function's own names place the scalars."""
+        blank = [np.zeros(t.shape, DTYPES[self._seen_as(t.dtype)]) for t in self.case.outputs]
+        tensors = list(inputs)
+        for position, slot in zip(
+            self.row.output_slots, group(self.op.outputs, blank), strict=False
+        ):
+            if outputs and position not in self.row.updated_slots:
+                tensors.insert(position, slot)
+        tensors = [self.guarded(_as_torch, slot) for slot in tensors]
+        arguments = []
+        for name in _positional(function):
+            if not tensors:
+                break
+            arguments.append(attrs[name] if name in attrs else tensors.pop(0))
+        return arguments + tensors
+
+
+def _by_slot(parts: Any, model: Sequence[Any], leaves: Sequence[Any]) -> list[Any]:
+    """TTK's flat order, one parameter after another, as the contract's. What is missing is None."""
+    rest = iter(leaves)
+    nested = [
+        [next(rest, None) for _ in slot] if isinstance(slot, list) else next(rest, None)
+        for slot in group(parts, model)
+    ]
+    return flatten(parts, nested)
+
+
+def _like(new: Array, old: Array | None) -> Array:
+    return new.reshape(()) if old is not None and old.ndim == 0 and new.size == 1 else new
+
+
+def _for_torch(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes that PyTorch's own function takes. An aten operator has a schema for that."""
+    schema = getattr(getattr(function, "default", function), "_schema", None)
+    names = {p.name for p in (schema.arguments if schema else _parameters(function))}
+    return {name: value for name, value in attrs.items() if name in names}
+
+
+def _load(entry: Entry) -> Any:
+    module = import_file(entry.path)
+    if not hasattr(module, entry.name):
+        raise UserCodeError(f"{entry.path} has no {entry.name}")
+    return getattr(module, entry.name)
+
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return (
+            []
+            if isinstance(function, np.ufunc)
+            else [*inspect.signature(function).parameters.values()]
+        )
+    except ValueError:
+        return []
+
+
+def _positional(function: Any) -> list[str]:
+    return [p.name for p in _parameters(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _declared(function: Any, keywords: Mapping[str, Any], filled: int = 0) -> dict[str, Any]:
+    """The keywords that the function takes, once its first `filled` parameters are given."""
+    parameters = _parameters(function)
+    names = {p.name for p in parameters}
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        names = set(keywords)
+    names -= set(_positional(function)[:filled])
+    return {name: value for name, value in keywords.items() if name in names}
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _array(value: Any) -> Array:
+    if hasattr(value, "detach"):  # a torch tensor, whose bfloat16 numpy cannot take
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+    array = np.asarray(value)
+    if dtype_name(array.dtype) not in DTYPES:
+        raise TypeError(f"the plug-in returned {array.dtype} values")
+    return array
+
+
+def _as_torch(slot: Any) -> Any:
+    """A tensor that shares the array's memory, so that an input function can edit it."""
+    if slot is None or isinstance(slot, list):
+        return slot and list(map(_as_torch, slot))
+    import torch
+
+    kind = getattr(torch, dtype_name(slot.dtype), None)
+    return slot if kind is None else torch.from_numpy(slot.view(f"i{slot.itemsize}")).view(kind)
+
+
+def _holding(tensor: Tensor, values: Array) -> Tensor:
+    view = tensor.view if values.shape == tensor.shape else None
+    return Tensor(values.shape, tensor.dtype, view, Values(values), fixed=True)
+
+
+def _estimate(golden: Array | None, output: Tensor) -> Estimate:
+    if golden is None:
+        return Estimate(widen(np.zeros(output.shape, DTYPES[output.dtype])), unspecified=True)
+    value = cast_to(golden, "float64" if is_float(output.dtype) else output.dtype)
+    return Estimate(value.reshape(output.shape))

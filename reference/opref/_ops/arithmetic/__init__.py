@@ -1,0 +1,1 @@
+"""Arithmetic, comparisons and logic on several tensors."""

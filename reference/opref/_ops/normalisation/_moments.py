@@ -1,0 +1,96 @@
+"""Normalising by a variance or a mean square in float64, carrying the error bound along."""
+
+import dataclasses
+
+import numpy as np
+
+from opref.bounds._sums import TINY, U, add_up, count, headroom, overflows, sum_overflows
+from opref.declare import Array, Axes, Estimate, average
+
+SQUARES_RULE = """\
+A slice is unspecified where sum(x * x) overflows float32, or where rounding decides whether the \
+square root's argument is positive."""
+
+
+def layer_norm(
+    x: Array, gamma: Array | None, beta: Array | None, axes: Axes, epsilon: float
+) -> tuple[Estimate, Estimate, Estimate]:
+    """Returns y, the mean and rstd."""
+    k = count(x.shape, axes)
+    mean = average(x, axes)
+    drift = _slack(mean)
+    centred = x - mean.value
+    variance = add_up(centred * centred, axes) / k
+    # A running mean that is off by `drift` moves Welford's sum in the first order. The two-pass
+    # sum only grows by its square.
+    shaken = (k + 6) * U * variance + 2 * np.sqrt(variance) * drift + (k + 2) * TINY
+    rstd = _inverse_root(x, axes, variance, shaken, shaken + drift * drift, epsilon)
+    reach = (rstd.value + _slack(rstd)) * (drift + 4 * U * (np.abs(x) + np.abs(mean.value)))
+    y = _affine(centred * rstd.value, reach + np.abs(centred) * _slack(rstd), gamma, beta, rstd)
+    loose = dataclasses.replace(
+        mean,
+        unspecified=sum_overflows(x, axes) | (k == 0),
+        alternatives=(np.where(np.isinf(mean.value), np.nan, mean.value),),  # a running mean's
+    )
+    return y, loose, rstd
+
+
+def rms_norm(
+    x: Array, gamma: Array, epsilon: float, narrow: np.finfo[np.floating] | None = None
+) -> tuple[Estimate, Estimate]:
+    """Returns y and rstd. With `narrow`, x * rstd is rounded to that type."""
+    axes = tuple(range(x.ndim - gamma.ndim, x.ndim))
+    square = average(x * x, axes, roundings=1)
+    rstd = _inverse_root(x, axes, square.value, _slack(square), _slack(square), epsilon)
+    scaled = x * rstd.value
+    slack = np.abs(x) * _slack(rstd) + 3 * U * np.abs(scaled)
+    if narrow:
+        half_step = float(narrow.eps) / 2 * (np.abs(scaled) + slack)
+        slack = slack + np.maximum(half_step, float(narrow.smallest_subnormal))
+    return _affine(scaled, slack, gamma, None, rstd), rstd
+
+
+def _slack(estimate: Estimate) -> Array:
+    assert estimate.error is not None
+    return np.asarray(U * estimate.error + TINY * estimate.underflow)
+
+
+def _inverse_root(
+    x: Array, axes: Axes, moment: Array, below: Array, above: Array, epsilon: float
+) -> Estimate:
+    """(moment + epsilon) ** -0.5, for a moment that may be too small or too large by so much."""
+    k = count(x.shape, axes)
+    low, high = np.maximum(moment - below, 0) + epsilon, moment + above + epsilon
+    value = 1 / np.sqrt(moment + epsilon)
+    spread = np.maximum(1 / np.sqrt(low) - value, value - 1 / np.sqrt(high))
+    unsure = (low <= 0) & (high >= 0) & np.isfinite(moment)
+    lost = overflows(add_up(x * x, axes), k + 16) | overflows(high)
+    return Estimate(
+        value,
+        np.where(value == 0, 0, spread / U + 12 * value),
+        underflow=0,
+        unspecified=unsure | lost | (k == 0),
+    )
+
+
+def _affine(
+    scaled: Array, slack: Array, gamma: Array | None, beta: Array | None, rstd: Estimate
+) -> Estimate:
+    """scaled * gamma + beta, where `scaled` may be off by `slack`."""
+    gain, offset = 1.0 if gamma is None else gamma, 0.0 if beta is None else beta
+    product, slack = scaled * gain, slack + TINY
+    error = np.abs(gain) * slack
+    value = product if beta is None else product + beta
+    outcomes: tuple[Array, ...] = ()
+    if not np.all(np.abs(product) + error <= headroom(1)):
+        outcomes = tuple(
+            np.where(sign * product + error > headroom(1), sign * np.inf + offset, value)
+            for sign in (1, -1)
+        )
+    return Estimate(
+        value,
+        error / U + 2 * np.abs(offset),
+        signed_zero=False,
+        unspecified=rstd.unspecified | (np.isinf(gain) & (np.abs(scaled) <= slack)),
+        alternatives=outcomes,
+    )

@@ -1,0 +1,174 @@
+"""Layer normalisation, in CANN's two signatures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opref._families.reduction import INDEX_DTYPES, reduced_shape
+from opref._ops.normalisation._moments import SQUARES_RULE, layer_norm
+from opref.declare import (
+    FLOATS,
+    Array,
+    Attr,
+    Axes,
+    Call,
+    Estimate,
+    Example,
+    Input,
+    Output,
+    Refused,
+    Sample,
+    Shape,
+    Signature,
+    Spec,
+    operator,
+)
+
+_PAIRS = [(dtype, dtype) for dtype in FLOATS] + [(dtype, "float32") for dtype in FLOATS[1:]]
+_EPSILON = Attr("epsilon", "float", 1e-5, "Added to the variance.", samples=(1e-12, 0.1, 0.0))
+_OUTPUTS = (
+    Output("y"),
+    Output("mean", "The mean of each slice, with the normalised axes of length 1."),
+    Output("rstd", "The reciprocal of each slice's standard deviation, shaped like mean."),
+)
+_FORMULA = """\
+mean = avg(x)
+rstd = (avg((x - mean) ** 2) + epsilon) ** -0.5
+y = (x - mean) * rstd * gamma + beta"""
+_BOUND = f"""\
+The mean errs by d = (K + 4) * u * avg(abs(x)). The variance v errs by (K + 6) * u * v + \
+2 * sqrt(v) * d + d * d, which admits the two-pass formula and Welford's but not the mean of \
+squares less the squared mean. rstd may be any value that this allows, with 12 more roundings. y \
+inherits both errors, and adds 4 roundings of (abs(x) + abs(mean)) * rstd * abs(gamma) and 2 of \
+abs(beta). {SQUARES_RULE} An infinite mean may be NaN."""
+_ROWS = [[1, 2, 3], [40000, 40001, 40002]]
+
+
+def _tail(x: Spec | None, begin: int, name: str) -> Axes:
+    assert x is not None
+    rank = len(x.shape)
+    if not -rank <= begin < rank:
+        raise Refused(f"{name} is {begin}, which is out of range for rank {rank}")
+    return tuple(range(begin % rank, rank))
+
+
+def _shapes(x: Spec, axes: Axes, spanned: Axes, **parameters: Spec | None) -> list[Shape]:
+    wanted = x.shape[spanned[0] :]
+    for name, spec in parameters.items():
+        if spec is not None and spec.shape != wanted:
+            raise Refused(f"{name} must have the shape {wanted}, not {spec.shape}")
+    return [x.shape, *[reduced_shape(x.shape, axes, keep=True)] * 2]
+
+
+def _v3_shapes(x: Spec, gamma: Spec, beta: Spec, **attrs: Any) -> list[Shape]:
+    axes, spanned = (_tail(x, attrs[n], n) for n in ("begin_norm_axis", "begin_params_axis"))
+    return _shapes(x, axes, spanned, gamma=gamma, beta=beta)
+
+
+def _v3_calls(shape: Shape) -> Iterator[Sample]:
+    rank = len(shape)
+    pairs = [(axis, axis) for axis in (*range(-1, -rank - 1, -1), *range(rank))]
+    for norm, params in pairs + ([(0, -1), (-1, 0)] if rank > 1 else []):
+        attrs = {"begin_norm_axis": norm, "begin_params_axis": params}
+        yield Sample((shape, shape[params:], shape[params:]), attrs)
+
+
+@operator(
+    Input("x"),
+    Input("gamma", "The scale."),
+    Input("beta", "The offset."),
+    outputs=_OUTPUTS,
+    signatures=[Signature((t, p, p), (t, p, p)) for t, p in _PAIRS],
+    shapes=_v3_shapes,
+    arrange=_v3_calls,
+    family="normalisation",
+    attrs=(
+        Attr("begin_norm_axis", "int", 0, "A slice spans the axes from this one on."),
+        Attr("begin_params_axis", "int", 0, "gamma and beta span the axes from this one on."),
+        _EPSILON,
+    ),
+    formula=_FORMULA,
+    bound=_BOUND,
+    constraints=(
+        "Both axes lie in [-rank, rank).",
+        "gamma and beta have the shape of x from begin_params_axis on.",
+    ),
+    reduces=lambda call: {"x": _tail(call.inputs[0], call.attrs["begin_norm_axis"], "")},
+    example=Example((_ROWS, [1, 1, 2], [0, 0, 1]), {"begin_norm_axis": 1, "begin_params_axis": 1}),
+)
+def layer_norm_v3(
+    x: Array, gamma: Array, beta: Array, *, begin_norm_axis: int, epsilon: float, **_: int
+) -> tuple[Estimate, ...]:
+    """Normalise each slice from begin_norm_axis on to mean 0 and variance 1, then scale and shift.
+
+    mean and rstd have the dtype of gamma. y is computed from their unrounded values.
+    """
+    return layer_norm(x, gamma, beta, tuple(range(begin_norm_axis % x.ndim, x.ndim)), epsilon)
+
+
+def _v4_axes(inputs: Sequence[Spec | None]) -> Axes:
+    x, listed = inputs[:2]
+    assert x is not None
+    assert listed is not None
+    rank = len(x.shape)
+    if not 1 <= listed.size <= rank:
+        raise Refused(f"normalized_shape has {listed.size} elements, but x has rank {rank}")
+    return tuple(range(rank - listed.size, rank))
+
+
+def _v4_shapes(
+    x: Spec, normalized_shape: Spec, gamma: Spec | None, beta: Spec | None, **_: Any
+) -> list[Shape]:
+    axes = _v4_axes((x, normalized_shape))
+    return _shapes(x, axes, axes, gamma=gamma, beta=beta)
+
+
+def _v4_calls(shape: Shape) -> Iterator[Sample]:
+    for k in range(1, len(shape) + 1):
+        yield Sample((shape, (k,), shape[-k:], shape[-k:]))
+    if shape:
+        for gamma, beta in ((None, None), (shape[-1:], None), (None, shape[-1:])):
+            yield Sample((shape, (1,), gamma, beta))
+
+
+def _true_shape(call: Call, inputs: list[Any], _: np.random.Generator) -> list[Any]:
+    """Backends that do read normalized_shape need the real lengths in it."""
+    x, listed, *parameters = inputs
+    lengths = np.array(x.shape[-listed.size :]).astype(listed.dtype).reshape(listed.shape)
+    return [x, lengths, *parameters]
+
+
+@operator(
+    Input("x"),
+    Input("normalized_shape", "Has one element per normalised axis. Its values are not read."),
+    Input("gamma", "The scale; 1 if absent.", optional=True),
+    Input("beta", "The offset; 0 if absent.", optional=True),
+    outputs=_OUTPUTS,
+    signatures=[
+        Signature((t, index, p, p), (t, "float32", "float32"))
+        for t, p in _PAIRS
+        for index in INDEX_DTYPES
+    ],
+    shapes=_v4_shapes,
+    arrange=_v4_calls,
+    family="normalisation",
+    attrs=(_EPSILON,),
+    formula=_FORMULA,
+    bound=_BOUND,
+    constraints=(
+        "normalized_shape has k elements, from 1 to the rank of x.",
+        "gamma and beta have the last k dimensions of x.",
+    ),
+    prepare=_true_shape,
+    reduces=lambda call: {"x": _v4_axes(call.inputs)},
+    example=Example((_ROWS, [3], [1, 1, 2], [0, 0, 1])),
+)
+def layer_norm_v4(
+    x: Array, _: Array, gamma: Array | None, beta: Array | None, *, epsilon: float, call: Call
+) -> tuple[Estimate, ...]:
+    """Normalise each slice over the last k axes to mean 0 and variance 1, then scale and shift.
+
+    k is the number of elements in normalized_shape.
+    """
+    return layer_norm(x, gamma, beta, _v4_axes(call.inputs), epsilon)

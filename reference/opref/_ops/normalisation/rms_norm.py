@@ -1,0 +1,222 @@
+"""Root-mean-square normalisation, its fused form and its gradient."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opref._families.elementwise import common_shape
+from opref._families.reduction import reduced_shape, reshaped
+from opref._ops.normalisation import _moments
+from opref.bounds._sums import add_up, count, overflows, sum_overflows, vanishes
+from opref.declare import (
+    FLOATS,
+    Array,
+    Attr,
+    Axes,
+    Call,
+    Estimate,
+    Example,
+    Gradient,
+    Input,
+    Output,
+    Refused,
+    Sample,
+    Shape,
+    Spec,
+    Variant,
+    operator,
+    round_to,
+    signatures,
+    total,
+)
+from opref.dtypes import finfo, widen
+
+_EPSILON = Attr("epsilon", "float", 1e-6, "Added to the mean square.", samples=(1e-5, 0.1, 0.0))
+_GAMMA = Input("gamma", "The scale. A slice spans as many trailing axes as gamma has.")
+_RSTD = Output("rstd", "The factor of each slice, with the normalised axes of length 1.")
+_GAMMA_RULE = "gamma has the last dimensions of x, and at least one."
+_FORMULA = "rstd = (avg(x * x) + epsilon) ** -0.5\ny = x * rstd * gamma"
+_BOUND = f"""\
+The mean square errs by (K + 5) * u, relatively. rstd may be any value that this allows, with 12 \
+more roundings, and y adds 3. {_moments.SQUARES_RULE}"""
+
+
+def _axes(x: Spec | None, gamma: Spec | None) -> Axes:
+    assert x is not None
+    assert gamma is not None
+    if not gamma.shape or x.shape[-len(gamma.shape) :] != gamma.shape:
+        raise Refused(f"gamma is {gamma.shape}, which is not how the shape {x.shape} ends")
+    return tuple(range(len(x.shape) - len(gamma.shape), len(x.shape)))
+
+
+def _shapes(x: Spec, gamma: Spec, **_: Any) -> list[Shape]:
+    return [x.shape, reduced_shape(x.shape, _axes(x, gamma), keep=True)]
+
+
+def _calls(copies: int) -> Callable[[Shape], list[Sample]]:
+    return lambda shape: [Sample((*[shape] * copies, shape[-k:])) for k in range(1, len(shape) + 1)]
+
+
+def _narrow_product(x: Array, gamma: Array, *, epsilon: float, call: Call) -> tuple[Estimate, ...]:
+    return _moments.rms_norm(x, gamma, epsilon, finfo(call.outputs[0].dtype))
+
+
+@operator(
+    Input("x"),
+    _GAMMA,
+    outputs=(Output("y"), _RSTD),
+    signatures=(
+        *signatures("T T -> T float32", T=FLOATS),
+        *signatures("T float32 -> T float32", T=FLOATS[1:]),
+    ),
+    shapes=_shapes,
+    arrange=_calls(1),
+    family="normalisation",
+    attrs=(_EPSILON,),
+    formula=_FORMULA,
+    bound=_BOUND,
+    constraints=(_GAMMA_RULE,),
+    variants=(Variant("narrow_product", "x * rstd is rounded to x's dtype.", _narrow_product),),
+    reduces=lambda call: {"x": _axes(*call.inputs)},
+    example=Example(([[3, 4], [-6, 8]], [1, 2])),
+)
+def rms_norm(x: Array, gamma: Array, *, epsilon: float) -> tuple[Estimate, ...]:
+    """Divide each slice by its root mean square, then scale it."""
+    return _moments.rms_norm(x, gamma, epsilon)
+
+
+def _fused_shapes(x1: Spec, x2: Spec, gamma: Spec, **_: Any) -> list[Shape]:
+    return [*_shapes(x1, gamma), common_shape({"x1": x1, "x2": x2})]
+
+
+def _narrow_sum(
+    x1: Array, x2: Array, gamma: Array, *, epsilon: float, call: Call, product: bool
+) -> tuple[Estimate | Array, ...]:
+    dtype = call.outputs[0].dtype
+    x = widen(round_to(x1 + x2, dtype))
+    return *_moments.rms_norm(x, gamma, epsilon, finfo(dtype) if product else None), x
+
+
+@operator(
+    Input("x1"),
+    Input("x2"),
+    _GAMMA,
+    outputs=(Output("y"), _RSTD, Output("x", "The sum.")),
+    signatures=signatures("T T T -> T float32 T", T=FLOATS),
+    shapes=_fused_shapes,
+    arrange=_calls(2),
+    family="normalisation",
+    attrs=(_EPSILON,),
+    formula=f"x = x1 + x2\n{_FORMULA}",
+    bound=f"x is correctly rounded. {_BOUND}",
+    constraints=("x1, x2 have one shape.", _GAMMA_RULE),
+    variants=(
+        Variant(
+            "narrow_sum",
+            "The sum is normalised after rounding to its dtype, as by two separate operators.",
+            partial(_narrow_sum, product=False),
+        ),
+        Variant(
+            "narrow_sum_and_product",
+            "Both the sum and x * rstd are rounded to the dtype, as on Ascend 910B and 910_93.",
+            partial(_narrow_sum, product=True),
+        ),
+    ),
+    reduces=lambda call: dict.fromkeys(("x1", "x2"), _axes(*call.inputs[1:])),
+    example=Example(([[1, 2], [-7, 7]], [[2, 2], [1, 1]], [1, 2])),
+)
+def add_rms_norm(
+    x1: Array, x2: Array, gamma: Array, *, epsilon: float
+) -> tuple[Estimate | Array, ...]:
+    """Add two tensors and apply rms_norm to the sum.
+
+    The float32 sum is normalised, before it is rounded to the dtype of the output x.
+    """
+    x = widen(round_to(x1 + x2, "float32"))
+    return *_moments.rms_norm(x, gamma, epsilon), x
+
+
+def _grad_shapes(dy: Spec, x: Spec, rstd: Spec, gamma: Spec) -> list[Shape]:
+    shape = common_shape({"dy": dy, "x": x})
+    slices = math.prod(shape[: _axes(x, gamma)[0]])
+    if rstd.size != slices:
+        raise Refused(f"rstd has {rstd.size} elements, but x has {slices} slices")
+    return [shape, gamma.shape]
+
+
+def _grad_calls(shape: Shape) -> Iterator[Sample]:
+    for k in range(1, len(shape) + 1):
+        yield Sample((shape, shape, shape[:-k] + (1,) * k, shape[-k:]))
+    if shape:
+        yield Sample((shape, shape, shape[:-1], shape[-1:]))
+
+
+def _forward_rstd(call: Call, inputs: list[Any], _: np.random.Generator) -> list[Any]:
+    dy, x, rstd, gamma = inputs
+    axes = _axes(call.inputs[1], call.inputs[3])
+    with np.errstate(all="ignore"):
+        square = add_up(np.square(widen(x)), axes) / max(count(x.shape, axes), 1)
+    return [dy, x, round_to(1 / np.sqrt(square + 1e-6), "float32").reshape(rstd.shape), gamma]
+
+
+@operator(
+    Input("dy", "The incoming gradient."),
+    Input("x", "The forward input."),
+    Input("rstd", "The forward output rstd, in any shape.", domain=(0.5, 2)),
+    _GAMMA,
+    outputs=(Output("dx"), Output("dgamma")),
+    signatures=(
+        *signatures("T T float32 T -> T float32", T=FLOATS),
+        *signatures("T T float32 float32 -> T float32", T=FLOATS[1:]),
+    ),
+    shapes=_grad_shapes,
+    arrange=_grad_calls,
+    family="normalisation",
+    formula=(
+        "h = x * rstd, t = dy * gamma\n"
+        "dx = rstd * (t - h * avg(t * h)) over each slice\n"
+        "dgamma = sum(dy * h) across the slices"
+    ),
+    bound=(
+        "dx errs by abs(rstd) * (4 * abs(t) + (K + 12) * abs(h) * avg(abs(t * h))) * u: the bound "
+        "of a mean, and a rounding for each product in any association. dgamma is a sum of terms "
+        "with two roundings each. A result is unspecified where one of its terms overflows "
+        "float32, or where h or t underflows beside an infinity."
+    ),
+    constraints=("dy, x have one shape.", _GAMMA_RULE, "rstd has one element per slice."),
+    gradient=Gradient("rms_norm", grad="dy", x="x"),
+    prepare=_forward_rstd,
+    reduces=lambda call: dict.fromkeys(("dy", "x"), _axes(call.inputs[1], call.inputs[3])),
+    ignored=("epsilon",),
+    example=Example(([[1, 0]], [[3, 4]], [0.25], [1, 2])),
+)
+def rms_norm_grad(dy: Array, x: Array, rstd: Array, gamma: Array) -> tuple[Estimate | Array, ...]:
+    """Carry a gradient back through rms_norm, to x and to gamma. No slices give a dgamma of 0."""
+    shape, k = x.shape, gamma.size
+    dy, x, r = dy.reshape(rstd.size, k), x.reshape(rstd.size, k), rstd.reshape(-1, 1)
+    h, t = x * r, dy * gamma.ravel()
+    mean, size = add_up(t * h, (1,)) / k, add_up(np.abs(t * h), (1,)) / k
+    value, terms = r * (t - h * mean), np.abs(t) + np.abs(h) * size
+    floor = 2 + size + np.abs(h) * (k + 2 + add_up(np.abs(t) + np.abs(h), (1,)) / k)
+    lost = overflows(h) | overflows(t) | (~np.isfinite(value) & (vanishes(h) | vanishes(t)))
+    dx = Estimate(
+        value,
+        np.abs(r) * (4 * np.abs(t) + (k + 12) * np.abs(h) * size),
+        underflow=2 + np.abs(r) * floor,
+        signed_zero=False,
+        unspecified=np.any(lost, 1, keepdims=True)
+        | sum_overflows(t * h, (1,))
+        | overflows(np.abs(h) * size)
+        | overflows(terms * np.maximum(np.abs(r), 1)),
+    )
+    across = total(dy * h, (0,), roundings=2)
+    dgamma = dataclasses.replace(
+        across,
+        underflow=across.underflow + add_up(np.where(np.abs(h) < 2.0**-126, np.abs(dy), 0), (0,)),
+        unspecified=np.any(overflows(h) | (vanishes(h) & np.isinf(dy)), 0, keepdims=True),
+    )
+    return reshaped(dx, shape), reshaped(dgamma, gamma.shape)

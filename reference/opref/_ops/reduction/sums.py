@@ -1,0 +1,238 @@
+"""Sums, means and products."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from opref._families.axes import AXES_RULE, held_axes, single_axes
+from opref._families.elementwise import common_shape
+from opref._families.reduction import INDEX_DTYPES, reshaped
+from opref.bounds._sums import U, add_up, adds_exactly, count, headroom, overflow_outcomes
+from opref.declare import (
+    FLOATS,
+    Array,
+    Attr,
+    Axes,
+    Call,
+    Estimate,
+    Example,
+    Input,
+    Output,
+    Sample,
+    Shape,
+    Spec,
+    Variant,
+    average,
+    operator,
+    reduction,
+    signatures,
+    total,
+)
+
+_TABLE = [[1, 2, 3], [4, 5, 6]]
+_SUM_BOUND = """\
+K terms added in any order in float32 err by at most (K - 1) * u * sum(abs(x)). If the terms are \
+multiples of a power of two q, as integers are of 1, and sum(abs(x)) < 2**24 * q, every order is \
+exact and so must the result be. Where the positive or the negative terms alone overflow float32, \
+that infinity passes too, and NaN where both do. A zero may have either sign."""
+
+
+@reduction(
+    dtypes=(*FLOATS, "int32", "int64"),
+    signatures=signatures("bool I -> int64", I=INDEX_DTYPES),
+    formula="y = sum(x) over axes",
+    bound=_SUM_BOUND,
+    example=Example((_TABLE, [1])),
+)
+def reduce_sum(x: Array, axes: Axes) -> Estimate | Array:
+    """Add up the elements along the given axes.
+
+    Floats are accumulated in float32 or better. Integers keep their dtype and wrap, and bools are
+    counted. No elements give 0.
+    """
+    if x.dtype == np.float64:
+        return total(x, axes)
+    return np.asarray(np.sum(x, axes, np.int64 if x.dtype == bool else x.dtype))
+
+
+def _overflowing_mean(x: Array, axes: Axes) -> Estimate:
+    outcomes = tuple(each / count(x.shape, axes) for each in total(x, axes).alternatives)
+    return dataclasses.replace(average(x, axes), alternatives=outcomes)
+
+
+@reduction(
+    formula="y = sum(x) / K over axes, with K elements in each sum",
+    bound=(
+        "The error is at most (K + 4) * u * mean(abs(x)), which covers any order of additions, "
+        "scaling by 1 / K before or after them, and a running mean. The mean of finite numbers "
+        "always fits, so an overflow on the way is a fault."
+    ),
+    variants=(
+        Variant(
+            "overflowing_sum",
+            "The sum is formed first and may overflow, as in reduce_sum.",
+            _overflowing_mean,
+        ),
+    ),
+    example=Example((_TABLE, [1])),
+)
+def reduce_mean(x: Array, axes: Axes) -> Estimate:
+    """Average the elements along the given axes. No elements give NaN."""
+    return average(x, axes)
+
+
+@reduction(
+    Input("x", domain=(-1.75, 1.75)),
+    dtypes=(*FLOATS, "int8", "uint8", "int32", "int64", "bool"),
+    formula="y = product(x) over axes",
+    bound=(
+        "K factors in any order err by (1 + u)**(K - 1) - 1, relatively. Let B be the product of "
+        "the finite magnitudes above 1, and L that of the nonzero ones below 1. If L is "
+        "subnormal, underflow adds K * B * tiny, and NaN passes beside an infinite factor. If B "
+        "overflows float32, the infinity passes, or NaN beside a zero factor. If both happen, "
+        "the result depends on the order alone and is unspecified."
+    ),
+    example=Example((_TABLE, [1])),
+)
+def reduce_prod(x: Array, axes: Axes) -> Estimate | Array:
+    """Multiply the elements along the given axes.
+
+    Integers wrap, and bools are combined with AND. No elements give 1.
+    """
+    if x.dtype != np.float64:
+        return np.asarray(np.prod(x, axes, x.dtype))
+    k = count(x.shape, axes)
+    ordinary = np.isfinite(x) & (x != 0)
+    logs = np.log2(np.where(ordinary, np.abs(x), 1))
+    up, down = np.sum(np.maximum(logs, 0), axes), np.sum(np.minimum(logs, 0), axes)
+    # The sign, and the zero, infinity or NaN that the other factors cannot change.
+    unit = np.prod(np.where(ordinary, np.sign(x), x), axes)
+    by_logs = np.where(np.abs(unit) == 1, unit * np.exp2(up + down), unit)
+    value = np.where((up < 1000) & (down > -1000), np.prod(x, axes), by_logs)
+    over, under = np.exp2(up) > headroom(k), down < -125
+    return Estimate(
+        value,
+        np.expm1(max(k - 1, 0) * U) / U * np.abs(value),
+        underflow=np.where(under & (unit != 0), k * np.exp2(np.minimum(up, 128)), 0),
+        unspecified=over & under & (np.abs(unit) == 1),
+        alternatives=(
+            np.where(over, unit * np.inf, value),
+            np.where(under & np.isinf(unit), np.nan, value),
+        ),
+    )
+
+
+def _scan_axes(x: Spec | None, axis: Spec | None) -> Axes:
+    assert x is not None
+    return held_axes(axis, len(x.shape), single=True)
+
+
+def _scan_shapes(x: Spec, axis: Spec, **_: Any) -> list[Shape]:
+    _scan_axes(x, axis)
+    return [x.shape]
+
+
+def _scans(shape: Shape) -> Iterator[Sample]:
+    axes = single_axes(len(shape))
+    for i, axis in enumerate(axes * 2 if len(axes) < 4 else axes):
+        yield Sample((shape, (1,)), {"exclusive": i % 2 == 1, "reverse": i % 4 > 1}, {"axis": axis})
+
+
+@operator(
+    Input("x"),
+    Input("axis", "The axis to add along. A negative one counts from the end.", const=True),
+    outputs=(Output("y"),),
+    signatures=signatures(
+        "T I -> T", T=(*FLOATS, "int8", "uint8", "int32", "int64", "uint64"), I=INDEX_DTYPES
+    ),
+    shapes=_scan_shapes,
+    arrange=_scans,
+    family="reduction",
+    attrs=(
+        Attr("exclusive", "bool", False, "Leave each element out of its sum.", samples=(True,)),
+        Attr("reverse", "bool", False, "Add from the end of the axis.", samples=(True,)),
+    ),
+    formula="y[i] = sum(x[j]) over j <= i; j < i if exclusive; j >= i or j > i if reverse",
+    bound=f"Each element is a sum of its own terms. {_SUM_BOUND}",
+    constraints=("axis holds one element.", AXES_RULE),
+    reduces=lambda call: {"x": _scan_axes(*call.inputs)},
+    example=Example((_TABLE, [1]), {"exclusive": True}),
+)
+def cumsum(x: Array, _: Array, *, exclusive: bool, reverse: bool, call: Call) -> Estimate | Array:
+    """Keep a running sum along one axis. Integers wrap, and an empty sum is 0."""
+    (axis,) = _scan_axes(*call.inputs) or (0,)
+    x = np.atleast_1d(x)
+
+    def running(terms: Array) -> Array:
+        ordered = np.flip(terms, axis) if reverse else terms
+        sums = np.cumulative_sum(ordered, axis=axis, dtype=terms.dtype, include_initial=exclusive)
+        sums = np.take(sums, range(x.shape[axis]), axis) if exclusive else sums
+        return np.flip(sums, axis) if reverse else sums
+
+    if x.dtype != np.float64:
+        return reshaped(running(x), call.outputs[0].shape)
+    value, k = running(x), running(np.ones_like(x))
+    gains, losses = running(np.maximum(x, 0)), running(np.maximum(-x, 0))
+    whole = add_up(np.abs(x), (axis,))
+    exact = adds_exactly(x, whole, (axis,)) & np.isfinite(whole)
+    estimate = Estimate(
+        value,
+        np.where(exact, 0, (k - 1) * (gains + losses)),
+        underflow=0,
+        signed_zero=False,
+        alternatives=overflow_outcomes(value, gains, losses, k),
+    )
+    return reshaped(estimate, call.outputs[0].shape)
+
+
+def _every_axis(call: Call, *names: str) -> dict[str, Axes]:
+    assert call.inputs[0] is not None
+    return dict.fromkeys(names, tuple(range(len(call.inputs[0].shape))))
+
+
+def _pair_shapes(x1: Spec, x2: Spec) -> list[Shape]:
+    common_shape({"x1": x1, "x2": x2})
+    return [(), ()]
+
+
+@operator(
+    Input("x1"),
+    Input("x2"),
+    outputs=(Output("y1"), Output("y2")),
+    signatures=signatures("T T -> T T", T=("float32",)),
+    shapes=_pair_shapes,
+    arrange=lambda shape: [Sample((shape, shape))],
+    family="reduction",
+    formula="y1 = sum(x1 * x1)\ny2 = sum(x2 * x2)",
+    bound="That of reduce_sum, with one more rounding for the squares: K * u * y.",
+    constraints=("x1, x2 have one shape.",),
+    reduces=lambda call: _every_axis(call, "x1", "x2"),
+    example=Example(([1, 2, 3], [4, 5, 6])),
+)
+def square_sum_all(x1: Array, x2: Array) -> tuple[Estimate | Array, ...]:
+    """Add up the squares of each of two tensors. Neither input affects the other's result."""
+    return tuple(reshaped(total(x * x, tuple(range(x.ndim)), roundings=1), ()) for x in (x1, x2))
+
+
+@operator(
+    Input("x"),
+    outputs=(Output("y"),),
+    signatures=signatures("T -> T", T=FLOATS),
+    shapes=lambda x: [()],
+    arrange=lambda shape: [Sample((shape,))],
+    family="reduction",
+    formula="y = sum(x * x) / 2",
+    bound=(
+        "(K + 4) * u * y: the additions, and five roundings for a term that is scaled by "
+        "1 / sqrt(2) and then squared. Infinity passes where the sum overflows before it is halved."
+    ),
+    reduces=lambda call: _every_axis(call, "x"),
+    example=Example(([1, 2, 3],)),
+)
+def l2_loss(x: Array) -> Estimate:
+    """Take half the sum of the squares of all elements. No elements give 0."""
+    value = np.asarray(np.sum(x * x) / 2)
+    overflowed = np.where(2 * value > headroom(x.size), np.inf, value)
+    return Estimate(value, (x.size + 4) * value, x.size, alternatives=(overflowed,))

@@ -1,0 +1,120 @@
+"""Conversion between dtypes."""
+
+from math import inf, nan
+
+import numpy as np
+
+from opref.declare import (
+    Array,
+    Attr,
+    Estimate,
+    Example,
+    Output,
+    Signature,
+    Special,
+    Variant,
+    elementwise,
+    round_to,
+)
+from opref.dtypes import DTYPES, FLOAT8S, finfo, is_float, widen
+
+_TO_HALF, _TO_BOOL = {"dst_type": "float16"}, {"dst_type": "bool"}
+# Halfway between neighbours in float16, bfloat16 and the float8 types; and where types overflow.
+_TIES = (2**-25, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 1 + 3 * 2**-8, 1.0625, 1.125)
+_LIMITS = (464, 61440, 65520, 2**31, -(2**31))
+
+
+def _to_integer(x: Array, dtype: str) -> Estimate:
+    limits = np.iinfo(dtype)
+    whole = np.trunc(x)
+    above = whole >= float(limits.max + 1)  # a power of two, unlike the maximum itself
+    fits = (whole >= limits.min) & ~above
+    value = np.where(whole < limits.min, limits.min, np.where(fits, whole, 0)).astype(dtype)
+    return Estimate(np.where(above, limits.max, value), unspecified=~fits)
+
+
+def _convert(x: Array, dtype: str) -> Array | Estimate:
+    if x.dtype != np.float64:  # rounded here, since float64 cannot hold every 64-bit integer
+        return widen(round_to(x, dtype))
+    if is_float(dtype):
+        return x
+    return np.asarray(x != 0) if dtype == "bool" else _to_integer(x, dtype)
+
+
+def _saturating(x: Array, *, dst_type: str) -> Array | Estimate:
+    if dst_type not in FLOAT8S:
+        return _convert(x, dst_type)
+    largest = float(finfo(dst_type).max)
+    return np.asarray(np.clip(x.astype(np.float64), -largest, largest))
+
+
+def _through_float32(x: Array, *, dst_type: str) -> Array | Estimate:
+    narrow = is_float(dst_type) and dst_type != "float64"
+    return _convert(widen(round_to(x, "float32")) if narrow else x, dst_type)
+
+
+def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
+    if dst_type == "float8_e4m3fn":
+        return _saturating(widen(round_to(x, "float32")), dst_type=dst_type)
+    return _through_float32(x, dst_type=dst_type)
+
+
+@elementwise(
+    "x",
+    outputs=(Output("y", "x in the dtype dst_type."),),
+    dtypes=(),
+    signatures=[
+        Signature((source,), (target,), {"dst_type": target})
+        # float32 to float16 comes first: a cast to the same dtype would make a poor default.
+        for target in dict.fromkeys(["float16", *DTYPES])
+        for source in DTYPES
+    ],
+    attrs=(
+        Attr(
+            "dst_type",
+            "dtype",
+            None,
+            "The dtype of y, by name or by CANN's number.",
+            samples=("float16",),
+        ),
+    ),
+    family="unary",
+    formula=(
+        "to a float: the nearest value, with ties to even\n"
+        "float to integer: trunc(x)\n"
+        "integer to integer: x modulo 2**bits\n"
+        "to bool: x != 0"
+    ),
+    bound=(
+        "Exact. A float result is rounded once, whatever the source: a detour through float32 "
+        "rounds twice, and is wrong beside ties. The integer that a NaN or an out-of-range float "
+        "becomes is unspecified."
+    ),
+    boundaries={"x": (0, 1, *_TIES, *_LIMITS)},
+    specials=(
+        Special((nan,), nan, _TO_HALF),
+        Special((-0.0,), -0.0, _TO_HALF),
+        Special((65536,), inf, _TO_HALF),
+        Special((-1.5,), -1, {"dst_type": "int32"}),
+        Special((nan,), 1, _TO_BOOL),
+        Special((-0.0,), 0, _TO_BOOL),
+        Special((inf,), nan, {"dst_type": "float8_e4m3fn"}),
+    ),
+    variants=(
+        Variant("saturating", "A float8 result stops at its largest finite value.", _saturating),
+        Variant("through_float32", "A narrow float is rounded to float32 first.", _through_float32),
+        Variant(
+            "through_float32_saturating_e4m3",
+            "As through_float32, and float8_e4m3fn alone stops at its largest finite value.",
+            _saturating_e4m3,
+        ),
+    ),
+    example=Example(([1.7, -1.7, 0.2, 300],), {"dst_type": "int32"}),
+)
+def cast(x: Array, *, dst_type: str) -> Array | Estimate:
+    """Convert x to the dtype dst_type.
+
+    Any dtype converts to any other, or to itself. A float that is too large becomes an infinity,
+    or NaN in float8_e4m3fn, which has none. NaN counts as true.
+    """
+    return _convert(x, dst_type)

@@ -1,0 +1,121 @@
+"""What the reference knows about one output, and which results that admits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from opref.dtypes import WITHOUT_INFINITY, Array, bits, dtype_name, is_float, round_to, widen
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The float64 value of an output, with the error that a correct kernel may have.
+
+    A result is accepted when it is the rounding of some number within
+    ``E = error * u + underflow * tiny`` of `value`. `u` is the unit roundoff of the compute type
+    and `tiny` its smallest subnormal; see `compute_type`. Every array here broadcasts to `value`.
+
+    Attributes:
+        value: The result before rounding. Integer and bool results keep their own type.
+        error: The number of roundings times the size of the terms before they cancel.
+            None means that the result must be `value`, correctly rounded.
+        underflow: The absolute error that underflow can cause, in units of `tiny`.
+        signed_zero: Where a result that is exactly zero must have the sign of `value`.
+        unspecified: Where any result passes.
+        alternatives: Other values that pass, such as either zero for the larger of -0 and +0.
+        others: Other estimates, with bounds of their own, whose results pass too.
+        test: For random draws: replaces the comparison, and returns a complaint or None.
+    """
+
+    value: Array
+    error: Array | float | None = None
+    underflow: Array | float = 2.0
+    signed_zero: Array | bool = True
+    unspecified: Array | bool = False
+    alternatives: tuple[Array, ...] = ()
+    test: Callable[[Array], str | None] | None = None
+    others: tuple["Estimate", ...] = ()
+
+
+def compute_type(dtype: str) -> np.finfo[np.floating]:
+    """The precision that a kernel promises to work in when it writes `dtype`."""
+    return np.finfo(np.float64 if dtype == "float64" else np.float32)
+
+
+def margin(estimate: Estimate, dtype: str, where: Array | None = None) -> Array:
+    """E for every element, or for those that the mask `where` picks."""
+    value = _pick(estimate.value, estimate, where)
+    if estimate.error is None or not is_float(dtype):
+        return np.zeros(value.shape)
+    compute = compute_type(dtype)
+    # A float64 reference errs as much as a float64 kernel, so the two budgets add up.
+    budgets = 2 if dtype == "float64" else 1
+    with np.errstate(all="ignore"):
+        rounding = _pick(estimate.error, estimate, where) * (float(compute.eps) / 2)
+        floor = _pick(estimate.underflow, estimate, where) * float(compute.smallest_subnormal)
+        total = budgets * (rounding + floor)
+    # An error of 0 * inf proves nothing, so it buys nothing.
+    return np.where(np.isfinite(value) & ~np.isnan(total), total, 0.0)
+
+
+def limits(estimate: Estimate, dtype: str, where: Array | None = None) -> tuple[Array, Array]:
+    """The lowest and the highest result that pass, as float64.
+
+    A limit past the dtype's range is infinite, even if the dtype overflows to NaN.
+    """
+    value, slack = _pick(estimate.value, estimate, where), margin(estimate, dtype, where)
+    with np.errstate(all="ignore"):
+        return _limit(value - slack, dtype), _limit(value + slack, dtype)
+
+
+def _limit(edge: Array, dtype: str) -> Array:
+    rounded = widen(round_to(edge, dtype))
+    if dtype not in WITHOUT_INFINITY:
+        return rounded
+    return np.where(np.isnan(rounded), edge * np.inf, rounded)
+
+
+def rejected(estimate: Estimate, got: Array) -> Array:
+    """A mask of the elements of `got` that the contract does not admit."""
+    dtype = dtype_name(got.dtype)
+    wrong = np.asarray(bits(got) != bits(round_to(estimate.value, dtype)))
+    if not wrong.any():
+        return wrong
+    for other in estimate.alternatives:
+        other = round_to(other, dtype)
+        with np.errstate(invalid="ignore"):
+            either_zero = (got == 0) & (other == 0) & np.logical_not(estimate.signed_zero)
+        wrong &= ~(_same(got, other) | either_zero)
+    wrong &= ~np.asarray(estimate.unspecified)
+    if is_float(dtype):
+        suspects = wrong.copy()
+        wrong[suspects] = ~_admitted(estimate, widen(got[suspects]), dtype, suspects)
+    for second in estimate.others:
+        wrong &= rejected(second, got)
+    return wrong
+
+
+def _admitted(estimate: Estimate, got: Array, dtype: str, where: Array) -> Array:
+    value = _pick(estimate.value, estimate, where)
+    low, high = limits(estimate, dtype, where)
+    signed = _pick(estimate.signed_zero, estimate, where) & (got == 0)
+    if estimate.error is not None:  # a zero that comes from cancellation has no sure sign
+        signed &= (value == 0) & (_pick(estimate.error, estimate, where) == 0)
+    flipped = signed & (np.signbit(got) != np.signbit(value))
+    may_be_nan = np.isnan(low)
+    if dtype in WITHOUT_INFINITY:
+        may_be_nan |= np.isinf(low) | np.isinf(high)
+    admitted: Array = ((low <= got) & (got <= high) & ~flipped) | (np.isnan(got) & may_be_nan)
+    return admitted
+
+
+def _same(got: Array, other: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        same: Array = (bits(got) == bits(other)) | ((got != got) & (other != other))
+    return same
+
+
+def _pick(field: Array | float, estimate: Estimate, where: Array | None) -> Array:
+    full = np.broadcast_to(field, estimate.value.shape)
+    return full if where is None else full[where]

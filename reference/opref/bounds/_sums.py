@@ -1,0 +1,99 @@
+"""What a float32 sum may return, in any order. docs/bounds.md has the derivations."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from opref.bounds._estimate import Estimate
+from opref.dtypes import Array, Shape
+
+Axes: TypeAlias = tuple[int, ...]
+
+U = 2.0**-24
+TINY = 2.0**-149
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def count(shape: Shape, axes: Axes) -> int:
+    return math.prod(shape[axis] for axis in axes)
+
+
+def add_up(terms: Array, axes: Axes) -> Array:
+    return np.asarray(np.sum(terms, axes, keepdims=True))
+
+
+def total(terms: Array, axes: Axes, roundings: int = 0) -> Estimate:
+    """The sum of `terms` over `axes`, which stay as dimensions of 1.
+
+    Each term is a product that takes `roundings` roundings to form. The bound covers every order
+    of float32 additions, is zero where all of them are exact, and admits the infinity or NaN that
+    a partial sum which overflows leads to.
+    """
+    k = count(terms.shape, axes)
+    value, size = add_up(terms, axes), add_up(np.abs(terms), axes)
+    steps = np.where(adds_exactly(terms, size, axes), 0, k - 1 + roundings)
+    outcomes: tuple[Array, ...] = ()
+    if not np.all(size <= headroom(k + roundings)):
+        gains, losses = (add_up(np.maximum(side, 0), axes) for side in (terms, -terms))
+        outcomes = overflow_outcomes(value, gains, losses, k + roundings)
+    return Estimate(
+        value,
+        steps * size,
+        underflow=steps if roundings else 0,
+        signed_zero=False,
+        alternatives=outcomes,
+    )
+
+
+def average(terms: Array, axes: Axes, roundings: int = 0) -> Estimate:
+    """The mean of `terms` over `axes`, which stay as dimensions of 1. It may not overflow.
+
+    A kernel may scale each term before adding, or keep a running mean, so no case is exact.
+    """
+    k = count(terms.shape, axes)
+    size = add_up(np.abs(terms), axes) / k
+    return Estimate(add_up(terms, axes) / k, (k + 4 + roundings) * size, k + 2, signed_zero=False)
+
+
+def adds_exactly(terms: Array, size: Array, axes: Axes) -> Array:
+    """Where every partial sum is a float32 number, given the sum of magnitudes `size`.
+
+    That holds when the terms are multiples of a power of two q, with size < 2**24 * q.
+    """
+    grain = np.maximum(np.ldexp(U, np.frexp(size)[1]), TINY)
+    steps = terms / grain
+    return np.asarray(np.all(steps == np.rint(steps), axes, keepdims=True))
+
+
+def headroom(roundings: Array | int) -> Array:
+    """The largest magnitude that so many roundings cannot carry to infinity."""
+    return np.asarray(LARGEST / (1 + U * roundings))
+
+
+def overflow_outcomes(
+    value: Array, gains: Array, losses: Array, roundings: Array | int
+) -> tuple[Array, ...]:
+    """What a sum may be if its positive terms (`gains`) or its negative ones overflow."""
+    up, down = gains > headroom(roundings), losses > headroom(roundings)
+    return (
+        np.where(up, value + np.inf, value),
+        np.where(down, value - np.inf, value),
+        np.where(up & down, np.nan, value),
+    )
+
+
+def overflows(size: Array, roundings: int = 16) -> Array:
+    """Where a finite intermediate result may not fit float32."""
+    return np.asarray(np.isfinite(size) & (np.abs(size) > headroom(roundings)))
+
+
+def sum_overflows(terms: Array, axes: Axes) -> Array:
+    """Where the finite terms alone can overflow a partial sum."""
+    size = add_up(np.where(np.isfinite(terms), np.abs(terms), 0), axes)
+    return overflows(size, count(terms.shape, axes) + 16)
+
+
+def vanishes(factor: Array) -> Array:
+    """Where a nonzero factor may underflow to zero, which turns an infinite product into NaN."""
+    return np.asarray((factor != 0) & (np.abs(factor) < 4 * TINY))

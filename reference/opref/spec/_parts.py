@@ -1,0 +1,155 @@
+"""The plain data that an operator's declaration is made of."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from opref.dtypes import Array, Shape
+from opref.spec._attrs import Attrs
+
+MAX_RANK = 8
+
+
+@dataclass(frozen=True)
+class Input:
+    """One tensor parameter.
+
+    Attributes:
+        optional: It may be None.
+        many: It is a list of tensors. All lists of one operator have one length.
+        const: The shape rule reads its values, as for a list of axes.
+        scalar: Only its first element is read.
+        domain: Where generated data is drawn from, unless a case says otherwise.
+    """
+
+    name: str
+    doc: str = ""
+    optional: bool = False
+    many: bool = False
+    const: bool = False
+    scalar: bool = False
+    domain: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """One result. `updates` names the input whose memory it overwrites by default."""
+
+    name: str
+    doc: str = ""
+    many: bool = False
+    updates: str | None = None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One legal combination of dtypes, with the attribute values that select it, if any."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attrs: Attrs = field(default_factory=dict)
+
+
+def signatures(pattern: str, **variables: Sequence[str]) -> tuple[Signature, ...]:
+    """Expand ``signatures("T T -> bool", T=FLOATS)`` over every value of its variables."""
+    inputs, outputs = (side.split() for side in pattern.split("->"))
+    found = []
+    for values in itertools.product(*variables.values()):
+        bound = dict(zip(variables, values, strict=True))
+        sides = (tuple(bound.get(word, word) for word in side) for side in (inputs, outputs))
+        found.append(Signature(next(sides), next(sides)))
+    return tuple(found)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What is known of a tensor before running: `value` is set for const inputs only."""
+
+    shape: Shape
+    dtype: str
+    value: Array | None = field(default=None, compare=False)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A validated call. Tensors are flat: lists are interleaved, as in the C ABI.
+
+    `observed` holds a backend's outputs when a random operator is judged, since what it must
+    return depends on what it drew.
+    """
+
+    inputs: tuple[Spec | None, ...]
+    outputs: tuple[Spec, ...]
+    attrs: Attrs
+    observed: tuple[Array, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One valid way to call an operator: flat input shapes, attributes, const inputs' values."""
+
+    shapes: tuple[Shape | None, ...]
+    attrs: Attrs = field(default_factory=dict)
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Attribute values that an operator refuses, with one `example` of them."""
+
+    text: str
+    applies: Callable[[Attrs], bool]
+    example: Attrs
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A named reading on which real kernels legitimately differ from the contract."""
+
+    name: str
+    doc: str
+    function: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Special:
+    """A pinned result of an elementwise operator, for one value of each input."""
+
+    inputs: tuple[float, ...]
+    output: float
+    attrs: Attrs = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """Marks an operator as the derivative of `forward`.
+
+    `grad` names the input that holds the incoming gradient, `x` the one that holds the forward
+    input and `y` the one that holds the forward output. `y_if` names a bool attribute that makes
+    `x` hold the output instead. Other inputs and attributes pair with those of `forward` by name,
+    and output i is the derivative by its input i.
+    """
+
+    forward: str
+    grad: str
+    x: str | None = None
+    y: str | None = None
+    y_if: str | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    """A small call for the documentation: nested lists or numbers, one per declared input."""
+
+    inputs: tuple[Any, ...]
+    attrs: Attrs = field(default_factory=dict)
+
+
+# A point where the formula switches branch: a number, an attribute's name, or a function of both.
+Boundary: TypeAlias = float | str | Callable[[Attrs], float]
