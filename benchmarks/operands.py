@@ -12,7 +12,6 @@ from opconform import _data
 from opconform._model.tensor import Tensor
 from opnative._abi import NativeLibrary, Plan
 from opref.dtypes import DTYPES, Array
-from opref.slots import group
 
 # A prime, so that the rows of a matrix differ.
 DRAWN = 65_537
@@ -42,8 +41,8 @@ class Operands:
             self.inputs[0] = first.reshape(first.shape[::-1]).T
         self.aliases = dict(self.case.aliases)
         if self.op.family == "optimizer":  # PyTorch updates the weights in place too
-            results = group(self.op.outputs, range(len(self.case.outputs)))[0]
-            weights = group(self.op.inputs, range(len(self.inputs)))[0]
+            results = self.case.outputs.like(range(len(self.case.outputs))).nested[0]
+            weights = self.case.inputs.like(range(len(self.inputs))).nested[0]
             self.aliases |= zip(np.ravel(results).tolist(), np.ravel(weights).tolist(), strict=True)
         self.outputs = [
             _array(self.aliases.get(i, len(self.inputs) + i), tensor)

@@ -7,7 +7,7 @@ from typing import Any
 
 import opref
 from opnative._info import Array, OpInfo
-from opref.slots import flatten, group
+from opref.spec import Slots
 
 
 def evaluate(info: OpInfo, inputs: Sequence[Array | None], attrs: Mapping[str, Any]) -> list[Array]:
@@ -17,5 +17,5 @@ def evaluate(info: OpInfo, inputs: Sequence[Array | None], attrs: Mapping[str, A
     contract = opref.get(info.contract)
     counts = any(attr.name == info.count_attr for attr in contract.attrs)
     keywords = {name: value for name, value in attrs.items() if counts or name != info.count_attr}
-    results = contract(*group(contract.inputs, inputs), **keywords)
-    return flatten(contract.outputs, results if len(contract.outputs) > 1 else [results])
+    results = contract(*Slots.from_flat(contract.inputs, inputs).nested, **keywords)
+    return list(Slots(contract.outputs, results if len(contract.outputs) > 1 else [results]))

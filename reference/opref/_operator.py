@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +11,6 @@ import numpy as np
 
 from opref.bounds import Estimate
 from opref.dtypes import DTYPES, Array, Shape, cast_to, dtype_name, round_to, widen
-from opref.slots import expand, flatten, group
 from opref.spec import (
     MAX_RANK,
     Attr,
@@ -21,11 +20,15 @@ from opref.spec import (
     Example,
     Gradient,
     Input,
+    Inputs,
+    MissingInput,
     Output,
+    Outputs,
     Refusal,
     Refused,
     Sample,
     Signature,
+    Slots,
     Spec,
     Special,
     Variant,
@@ -106,57 +109,65 @@ class Operator:
         """Whether an output element is made from many elements of an input."""
         return self.reduces is not None or self.family == "matmul"
 
+    @cached_property
+    def data_dependent(self) -> bool:
+        """Whether the shape of some output follows from the inputs' values."""
+        return any(part.data_dependent for part in self.outputs)
+
     def plan(
         self,
-        inputs: Sequence[Spec | None],
+        inputs: Sequence[Any],
         attrs: Attrs,
-        output_dtypes: Sequence[str] | None = None,
+        output_dtypes: Sequence[str | None] | None = None,
+        omit: Collection[str] = (),
     ) -> Call:
-        """Validate flat inputs and attributes, and infer the outputs, or raise `Refused`.
+        """Validate inputs and attributes, and infer the outputs, or raise `Refused`.
 
-        `output_dtypes`, one per declared output, chooses where the inputs leave a choice.
+        Args:
+            inputs: A `Spec` or None for each tensor, in any form that `Slots.of` takes.
+            output_dtypes: One per declared output. They choose where the inputs leave a choice.
+            omit: The names of the optional outputs that the caller does without.
         """
-        for (part, label), spec in zip(expand(self.inputs, len(inputs)), inputs, strict=True):
+        specs: Inputs[Spec | None] = Slots.of(self.inputs, inputs)
+        for part, label, spec in zip(specs.parts, specs.labels, specs, strict=True):
             _check_input(part, label, spec)
-        slots = group(self.inputs, inputs)
+        nested = specs.nested
         resolved = self._resolve(attrs)
-        signature = self._signature(slots, resolved, output_dtypes)
-        outputs = [
-            [Spec(each, dtype) for each in shape] if part.many else Spec(shape, dtype)
-            for part, shape, dtype in zip(
-                self.outputs, self.shapes(*slots, **resolved), signature.outputs, strict=True
-            )
-        ]
-        return Call(tuple(inputs), tuple(flatten(self.outputs, outputs)), resolved)
+        signature = self._signature(nested, resolved, output_dtypes)
+        shapes = self.shapes(*nested, **resolved)
+        return Call(specs, self._outputs(shapes, signature, omit), resolved)
 
     def evaluate(
         self, call: Call, inputs: Sequence[Array | None], variant: str | None = None
     ) -> list[Estimate]:
-        """The flat outputs before rounding, with their error bounds."""
+        """Each of `call.outputs` before rounding, with its error bound."""
         function = self._functions[variant]
-        if not any(spec.size for spec in call.outputs):  # its other dimensions may be huge
-            return [Estimate(widen(np.empty(s.shape, DTYPES[s.dtype]))) for s in call.outputs]
+        outputs: Outputs[Spec] = Slots.of(self.outputs, call.outputs)
+        if not (any(spec.size for spec in outputs) or self.data_dependent):
+            # Its other dimensions may be huge.
+            return [Estimate(widen(np.empty(s.shape, DTYPES[s.dtype]))) for s in outputs]
         keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
-        wide = [None if x is None else widen(x) for x in inputs]
+        wide = Slots.of(self.inputs, call.inputs).like(x if x is None else widen(x) for x in inputs)
         with np.errstate(all="ignore"):
-            results = function(*group(self.inputs, wide), **keywords)
-            flat = flatten(self.outputs, results if len(self.outputs) > 1 else [results])
-            return [self._estimate(x, spec) for x, spec in zip(flat, call.outputs, strict=True)]
+            results = function(*wide.nested, **keywords)
+            returned = results if len(self.outputs) > 1 else [results]
+            wanted = [x if n else None for x, n in zip(returned, outputs.lengths, strict=True)]
+            present: Outputs[Any] = Slots(self.outputs, wanted)
+            each = zip(present, outputs, outputs.parts, strict=True)
+            return [self._estimate(x, spec, part) for x, spec, part in each]
 
     def __call__(self, /, *args: Any, variant: str | None = None, **keywords: Any) -> Any:
-        slots, attrs = self._bind(args, keywords)
-        arrays = [None if x is None else np.asarray(x) for x in flatten(self.inputs, slots)]
+        nested, attrs = self._bind(args, keywords)
+        given: Inputs[Any] = Slots(self.inputs, nested)
+        arrays = given.like(None if x is None else np.asarray(x) for x in given)
         if variant not in self._functions:
             raise Refused(f"{self.name} has no variant {variant!r}")
-        specs = [None if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in arrays]
-        call = self.plan(specs, attrs)
-        golden = [
-            np.array(round_to(estimate.value, spec.dtype), order="C")  # never a view of an input
-            for estimate, spec in zip(
-                self.evaluate(call, arrays, variant), call.outputs, strict=True
-            )
-        ]
-        results = group(self.outputs, golden)
+        specs = (None if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in arrays)
+        call = self.plan(arrays.like(specs), attrs)
+        pairs = zip(self.evaluate(call, arrays, variant), call.outputs, strict=True)
+        # A copy, since the result may be a view of an input.
+        golden = (np.array(round_to(each.value, spec.dtype), order="C") for each, spec in pairs)
+        results = call.outputs.like(golden).nested
         return tuple(results) if len(results) > 1 else results[0]
 
     @cached_property
@@ -164,7 +175,7 @@ class Operator:
         # Unvalidated, because a required attribute may follow an optional input.
         kind, required = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
         defaults = {part.name: None if part.optional else required for part in self.inputs}
-        defaults |= {a.name: required if a.default is None else a.default for a in self.attrs}
+        defaults |= {a.name: required if a.required else a.default for a in self.attrs}
         parameters = [inspect.Parameter(name, kind, default=d) for name, d in defaults.items()]
         return inspect.Signature(parameters, __validate_parameters__=False)
 
@@ -200,7 +211,7 @@ class Operator:
         resolved = {}
         for attr in self.attrs:
             value = given.get(attr.name, attr.default)
-            if value is None and attr.default is None:
+            if value is None and attr.required:
                 raise Refused(f"{self.name} needs the attribute {attr.name}")
             resolved[attr.name] = attr.coerce(attr.default if value is None else value)
         for refusal in self.refusals:
@@ -209,7 +220,7 @@ class Operator:
         return resolved
 
     def _signature(
-        self, slots: Sequence[Any], attrs: Attrs, output_dtypes: Sequence[str] | None
+        self, slots: Sequence[Any], attrs: Attrs, output_dtypes: Sequence[str | None] | None
     ) -> Signature:
         given = [
             {spec.dtype for spec in (slot if part.many else [slot]) if spec is not None}
@@ -222,36 +233,63 @@ class Operator:
             and all(attrs[name] == value for name, value in signature.attrs.items())
         ]
         for signature in fitting:
-            if output_dtypes is None or tuple(output_dtypes) == signature.outputs:
+            if output_dtypes is None or _fit(output_dtypes, signature.outputs):
                 return signature
         seen = ", ".join("/".join(sorted(dtypes)) or "None" for dtypes in given)
         if fitting and output_dtypes is not None:
-            right, wrong = ", ".join(fitting[0].outputs), ", ".join(output_dtypes)
+            right, wrong = ", ".join(fitting[0].outputs), ", ".join(map(str, output_dtypes))
             raise Refused(f"{self.name} of dtypes ({seen}) gives ({right}), not ({wrong})")
         selectors = sorted({name for signature in self.signatures for name in signature.attrs})
         detail = "".join(f" with {name}={attrs[name]}" for name in selectors)
         raise Refused(f"{self.name} does not take the dtypes ({seen}){detail}")
 
-    def _estimate(self, result: Any, spec: Spec) -> Estimate:
+    def _outputs(
+        self, shapes: Sequence[Any], signature: Signature, omit: Collection[str]
+    ) -> Outputs[Spec]:
+        if needed := set(omit).difference(part.name for part in self.outputs if part.optional):
+            raise Refused(f"{self.name} has no optional output {min(needed)}")
+        nested: list[Spec | list[Spec] | None] = []
+        for part, shape, dtype in zip(self.outputs, shapes, signature.outputs, strict=True):
+            if part.optional and (shape is None or part.name in omit):
+                nested.append(None)
+            else:
+                nested.append([Spec(s, dtype) for s in shape] if part.many else Spec(shape, dtype))
+        if self.outputs and all(slot is None for slot in nested):
+            raise Refused(f"{self.name} must be asked for at least one output")
+        return Slots(self.outputs, nested)
+
+    def _estimate(self, result: Any, spec: Spec, part: Output) -> Estimate:
         if isinstance(result, Estimate):
-            return dataclasses.replace(result, value=_shaped(result.value, spec))
-        value = _shaped(result, spec)
+            return dataclasses.replace(result, value=_shaped(result.value, spec, part))
+        value = _shaped(result, spec, part)
         if self.roundings is None or value.dtype != np.float64:
             return Estimate(value)
         return Estimate(value, self.roundings * np.abs(value), underflow=self.roundings)
 
 
-def _shaped(value: Any, spec: Spec) -> Array:
+def _fit(wanted: Sequence[str | None], dtypes: tuple[str, ...]) -> bool:
+    """None fits any dtype."""
+    pairs = zip(wanted, dtypes, strict=False)
+    return len(wanted) == len(dtypes) and all(one in (None, other) for one, other in pairs)
+
+
+def _shaped(value: Any, spec: Spec, part: Output) -> Array:
     array = np.asarray(value)
-    return array if array.shape == spec.shape else np.broadcast_to(array, spec.shape)
+    if array.shape == spec.shape:
+        return array
+    if not part.data_dependent:
+        return np.broadcast_to(array, spec.shape)
+    if array.ndim != len(spec.shape) or np.greater(array.shape, spec.shape).any():
+        raise ValueError(f"{part.name} is {array.shape}, past its largest shape {spec.shape}")
+    return array
 
 
 def _check_input(part: Input, label: str, spec: Spec | None) -> None:
     if spec is None:
         if not part.optional:
-            raise Refused(f"input {label} is missing", 161001)
-    elif len(spec.shape) > MAX_RANK:
-        raise Refused(f"input {label} has rank {len(spec.shape)}; the most is {MAX_RANK}")
+            raise MissingInput(f"input {label} is missing")
+    elif (rank := len(spec.shape)) > MAX_RANK:
+        raise Refused(f"input {label} has rank {rank}; the most is {MAX_RANK}")
     elif part.scalar and spec.size == 0:
         raise Refused(f"input {label} must hold a value, but is empty")
     elif part.const and spec.value is None:

@@ -6,11 +6,11 @@ import pytest
 
 import opref
 from opconform._casefiles import format_case
-from opconform._model.call import StatedCall
 from opconform._model.case import Case, Tolerance
 from opconform._model.sources import Range, Values
 from opconform._model.tensor import Tensor, View
 from opref.dtypes import DTYPES
+from support.kernels import stated
 
 
 def again(read, case):
@@ -39,13 +39,11 @@ def test_values_are_exact(read, dtype, kind):
         ones = b"\xff" * 8  # a NaN with a payload
         array = np.frombuffer(ones + np.random.default_rng(0).bytes(40), DTYPES[dtype])[:6]
     x = Tensor((2, 3), dtype, View((-1, 5), 4, 20), Values(array.reshape(2, 3)), fixed=True)
-    case = Case(
-        "a|b, 'c'", StatedCall("isnan", (x,), (Tensor((2, 3), dtype, View((1, -2), 9, 11)),))
-    )
+    case = Case("a|b, 'c'", stated("isnan", [x], [Tensor((2, 3), dtype, View((1, -2), 9, 11))]))
     back = again(read, case)
     assert back.inputs[0].source.draw((2, 3), dtype).tobytes() == array.tobytes()
     assert dataclasses.replace(back.inputs[0], source=x.source) == x
-    assert dataclasses.replace(back, inputs=case.inputs) == case
+    assert back.with_call(inputs=case.inputs) == case
 
 
 def test_lists_aliases_and_tolerances(read):
@@ -67,4 +65,4 @@ def test_what_a_row_cannot_hold_is_refused(read):
     for source, cause in ((Values(noise), "do not fit in a cell"), (object(), "only ranges")):
         x = dataclasses.replace(case.inputs[0], source=source)
         with pytest.raises(ValueError, match=cause):
-            format_case(case.with_call(inputs=(x,)), opref.get("isnan"))
+            format_case(case.with_call(inputs=case.inputs.like([x])), opref.get("isnan"))

@@ -8,7 +8,6 @@ import opref
 from opconform._backends.base import Backend, Rejected, Unsupported
 from opconform._data.declared_cases import sample_case
 from opconform._judge.verdict import execute
-from opconform._model.call import StatedCall
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.layouts import lay_out
@@ -17,6 +16,7 @@ from opconform._model.tensor import Tensor, View
 from opconform._probes import probes
 from opref.spec import Sample
 from support.harness import ROOT, opconform
+from support.kernels import stated
 
 LACKS = "[[profile.lacks]]\n"
 SHAPE = (4, 6)
@@ -69,14 +69,14 @@ def test_a_layout_is_judged_from_the_views(load, layout, views):
 
 def test_in_place_spares_the_states_that_the_contract_updates(load):
     declared = load(f'{LACKS}layout = "in-place"')
-    assert lacked(declared, replace(case_of("relu"), aliases={0: 0}))
+    assert lacked(declared, case_of("relu").with_call(aliases={0: 0}))
     assert case_of("adamw_update").aliases
     assert not lacked(declared, case_of("adamw_update"))
 
 
 def mixed(first, second):
     tensors = [Tensor(SHAPE, dtype) for dtype in (first, second, first)]
-    return Case("row", StatedCall("add", tuple(tensors[:2]), tuple(tensors[2:])))
+    return Case("row", stated("add", tensors[:2], tensors[2:]))
 
 
 STEPPED = {"view": VIEWS["step"]}

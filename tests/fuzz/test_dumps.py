@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import pytest
 
-from opconform._model.call import StatedCall
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import Status, result_of
@@ -17,6 +16,7 @@ from opconform._model.tensor import Tensor
 from opconform._report.dumps import keeper, show
 from opref.dtypes import DTYPES
 from support.harness import opconform
+from support.kernels import stated
 
 KERNEL = """
 import os
@@ -77,7 +77,7 @@ def test_the_script_decodes_every_value(tmp_path, monkeypatch, dtype):
 def test_dumps_are_bounded_and_every_cause_gets_one(tmp_path):
     def case(name, size):
         x = Tensor((size,), "float32", source=Range())
-        return Case(name, StatedCall("neg", (x,), (Tensor((size,), "float32"),)))
+        return Case(name, stated("neg", [x], [Tensor((size,), "float32")]))
 
     crashes = [(case(f"c{n}", n), "one") for n in range(1, 40)]
     crashes += [(case("rare", 99), "two"), (case("huge", 2**30), "three")]

@@ -31,7 +31,7 @@ def verdict(fault=None, layout="dense", compare="bound", source=None):
     x = dataclasses.replace(case.inputs[0], view=lay_out(layout, shape, 0))
     x = dataclasses.replace(x, source=source or x.source)
     y = dataclasses.replace(case.outputs[0], view=lay_out(layout, shape, 1, written=True))
-    case = case.with_call(inputs=(x,), outputs=(y,))
+    case = case.with_call(inputs=case.inputs.like([x]), outputs=case.outputs.like([y]))
     result = execute(case, OP, Kernel(), Settings(compare=compare))
     return result.status, {finding.kind: finding.message for finding in result.findings}
 

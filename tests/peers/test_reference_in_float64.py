@@ -15,7 +15,7 @@ from opconform._data import draw
 from opconform._probes.attributes import named_settings
 from opconform._probes.builder import Kit
 from opref.dtypes import is_float, widen
-from opref.slots import flatten, group
+from opref.spec import Slots
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")
@@ -159,8 +159,8 @@ def drafts(op):
 def by_pytorch(op, call, inputs):
     tensors = [None if x is None else torch.from_numpy(np.array(widen(x))) for x in inputs]
     if op.name in COMPOSED:
-        found = COMPOSED[op.name](*group(op.inputs, tensors), **call.attrs)
-        return flatten(op.outputs, found if len(op.outputs) > 1 else [found])
+        found = COMPOSED[op.name](*call.inputs.like(tensors).nested, **call.attrs)
+        return Slots(op.outputs, found if len(op.outputs) > 1 else [found])
     outputs = [
         torch.empty(x.shape, dtype=getattr(torch, "float64" if is_float(x.dtype) else x.dtype))
         for x in call.outputs

@@ -5,9 +5,11 @@ import numpy as np
 import opref
 from opconform._backends.base import Ability, Backend
 from opconform._judge.verdict import execute
+from opconform._model.call import StatedCall
 from opconform._model.probe_ids import locate
 from opconform._model.settings import Settings
 from opconform._probes import probes
+from opref.spec import Slots
 
 
 class Kernel(Backend):
@@ -49,3 +51,8 @@ def judge(case, body, seed=0):
 
 def kinds(result):
     return {finding.kind for finding in result.findings} - {"cause", "variant", "warning"}
+
+
+def stated(name, inputs, outputs):
+    op = opref.get(name)
+    return StatedCall(name, Slots(op.inputs, inputs), Slots(op.outputs, outputs))

@@ -20,7 +20,6 @@ from opnative._aclnn.headers import Parameter
 from opnative._aclnn.installation import Function, Unavailable
 from opref import Refused
 from opref.dtypes import Array, cast_to, round_to
-from opref.slots import group
 from opref.spec import Call, Spec
 
 _TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
@@ -51,9 +50,13 @@ def check_signature(api: Api, function: Function) -> None:
 
 
 def by_table(api: Api, call: Invocation) -> list[Any]:
-    outputs = tuple(Spec(buffer.tensor.shape, buffer.tensor.dtype) for buffer in call.outputs)
+    outputs = call.outputs.like(
+        Spec(buffer.tensor.shape, buffer.tensor.dtype) for buffer in call.outputs
+    )
     inputs = [buffer.array if buffer else None for buffer in call.inputs]
-    values = arguments(api, call.op, Call(_input_specs(call), outputs, call.attrs), inputs)
+    values = arguments(
+        api, call.op, Call(call.inputs.like(_input_specs(call)), outputs, call.attrs), inputs
+    )
     dtypes = _scalar_dtypes(call.api_row)
     for i, (param, value) in enumerate(zip(api.params, values, strict=True)):
         if isinstance(value, Tensors):
@@ -82,8 +85,8 @@ def by_header(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
 
 def _slots(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
     """A buffer, a list of them or None for each tensor parameter."""
-    slots: list[Any] = list(group(call.op.inputs, call.inputs))
-    outputs = zip(row.outputs, call.op.outputs, group(call.op.outputs, call.outputs), strict=True)
+    slots: list[Any] = list(call.inputs.nested)
+    outputs = zip(row.outputs, call.op.outputs, call.outputs.nested, strict=True)
     fresh = {position: slot for position, part, slot in outputs if not part.updates}
     for position, slot in fresh.items():
         slots.insert(position, None if position in row.absent else slot)

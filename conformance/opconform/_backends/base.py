@@ -1,7 +1,7 @@
 """What the harness asks of a backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
 
@@ -9,34 +9,41 @@ from opconform._memory.buffers import Buffer
 from opconform._model.case import ApiRow, Case
 from opconform._model.defaults import defaults
 from opref import Operator
-from opref.slots import expand
-from opref.spec import Attrs
+from opref.spec import Attrs, Inputs, Outputs, Slots
 
 
 def changed_attrs(op: Operator, attrs: Attrs) -> set[str]:
     """The attributes that a backend cannot leave out: those away from their defaults."""
-    return {
-        name
-        for name, default in defaults(op).items()
-        if (default is None or attrs[name] != default) and not (op.random and name == "seed")
+    usual = defaults(op)
+    changed = {
+        attr.name for attr in op.attrs if attr.required or attrs[attr.name] != usual[attr.name]
     }
+    return changed - {"seed"} if op.random else changed
 
 
 @dataclass(frozen=True)
 class Invocation:
-    """One call. Tensors are flat and in the contract's order; `attrs` has every attribute.
+    """One call. `attrs` has every attribute.
+
+    `inputs` and `outputs` are sequences of every tensor, in the contract's order. Their `nested`
+    has one entry for each parameter instead, with lists as lists.
 
     An output that shares an input's memory is the same `Buffer` object. `workspace` gives a
     guarded, poisoned buffer of so many bytes. `api` is the name that the row used, if any.
     """
 
     op: Operator
-    inputs: Sequence[Buffer | None]
-    outputs: Sequence[Buffer]
+    inputs: Inputs[Buffer | None]
+    outputs: Outputs[Buffer]
     attrs: Attrs
     workspace: Callable[[int], Buffer]
     api: str | None = None
     api_row: ApiRow | None = None
+
+    def __post_init__(self) -> None:
+        # A backend's own tests may give plain lists.
+        object.__setattr__(self, "inputs", Slots.of(self.op.inputs, self.inputs))
+        object.__setattr__(self, "outputs", Slots.of(self.op.outputs, self.outputs))
 
     def changed_attrs(self) -> set[str]:
         return changed_attrs(self.op, self.attrs)
@@ -44,9 +51,8 @@ class Invocation:
     @property
     def in_place(self) -> bool:
         """Whether an output is an input's memory although the contract does not make it so."""
-        parts = expand(self.op.outputs, len(self.outputs))
-        pairs = zip(parts, self.outputs, strict=True)
-        return any(buffer in self.inputs for (part, _), buffer in pairs if not part.updates)
+        pairs = zip(self.outputs.parts, self.outputs, strict=True)
+        return any(buffer in self.inputs for part, buffer in pairs if not part.updates)
 
 
 class Ability(Flag):

@@ -40,10 +40,15 @@ class NativeBackend(ManyKernels):
         info = self._by_contract[call.op.name]
         if OpFlag.ELEMENTWISE not in info.flags and call.op.elementwise and call.in_place:
             raise Unsupported(f"the library's {info.name} cannot write its output over an input")
+        if omitted := call.outputs.omitted:
+            raise Unsupported(f"the C ABI cannot leave out the output {omitted[0]}")
+        if not (call.inputs.is_even and call.outputs.is_even):
+            raise Unsupported("the C ABI takes lists of one length only")
         inputs = [buffer.array if buffer else None for buffer in call.inputs]
         outputs = [buffer.array for buffer in call.outputs]
-        attrs = {attr.name: call.attrs[attr.name] for attr in info.attrs if attr.name in call.attrs}
-        if len(attrs) < len(call.attrs) and (missing := call.changed_attrs() - attrs.keys()):
+        given = {name: value for name, value in call.attrs.items() if value is not None}
+        attrs = {attr.name: given[attr.name] for attr in info.attrs if attr.name in given}
+        if len(attrs) < len(given) and (missing := call.changed_attrs() - attrs.keys()):
             raise Unsupported(f"the library's {info.name} has no attribute {min(missing)}")
         try:
             with self._library.plan(info, inputs, outputs, attrs) as plan:

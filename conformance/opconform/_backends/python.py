@@ -13,7 +13,6 @@ from opconform._backends.returned import store
 from opconform._model.excerpts import excerpt
 from opconform._model.user_code import import_file, located
 from opref import Operator
-from opref.slots import group
 
 
 class PythonBackend(Backend):
@@ -39,12 +38,12 @@ class PythonBackend(Backend):
         # Views of its own, since the function may change an array's shape, dtype or flags.
         views = {buffer: buffer.array.view() for buffer in (*call.inputs, *call.outputs) if buffer}
         if "out" in parameters:
-            outputs = group(call.op.outputs, [views[buffer] for buffer in call.outputs])
+            outputs = call.outputs.like(views[buffer] for buffer in call.outputs).nested
             keywords["out"] = tuple(outputs) if len(outputs) > 1 else outputs[0]
-        arrays = [views[buffer] if buffer else None for buffer in call.inputs]
+        arrays = call.inputs.like(views[buffer] if buffer else None for buffer in call.inputs)
         try:
             with np.errstate(all="ignore"):
-                returned = function(*group(call.op.inputs, arrays), **keywords)
+                returned = function(*arrays.nested, **keywords)
         except BaseException as error:
             if isinstance(error, NotImplementedError) or is_skip(error):
                 reason = excerpt(error) or f"{call.op.name} does not implement this"

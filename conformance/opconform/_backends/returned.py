@@ -8,17 +8,18 @@ import numpy as np
 from opconform._backends.base import Invocation, Rejected
 from opconform._model.excerpts import excerpt
 from opref.dtypes import DTYPES, Array
-from opref.slots import group
 from opref.spec import Output
 
 
 def _due(call: Invocation, returned: Any) -> list[tuple[Output, Any]]:
     """The outputs that the function returns. State that it updates in place may be left out."""
-    every = list(zip(call.op.outputs, group(call.op.outputs, call.outputs), strict=True))
+    every = list(zip(call.op.outputs, call.outputs.nested, strict=True))
     fresh = [
         (part, slot)
         for part, slot in every
-        if not part.updates or any(b not in call.inputs for b in (slot if part.many else [slot]))
+        if not part.updates
+        or slot is None
+        or any(b not in call.inputs for b in (slot if part.many else [slot]))
     ]
     return every if len(_slots(returned, every)) == len(every) else fresh
 
@@ -41,6 +42,8 @@ def store(call: Invocation, returned: Any) -> None:
         raise Rejected(f"the function must return {names}, or take `out` and fill it")
     copies = []  # a result may be a view of an input that an earlier output replaces
     for (part, wanted), slot in zip(outputs, slots, strict=True):
+        if wanted is None:  # the caller does without it, whatever the function gives
+            continue
         if part.many and (not isinstance(slot, list | tuple) or len(slot) != len(wanted)):
             raise Rejected(f"{part.name} must be a list of {len(wanted)} arrays")
         for value, buffer in zip(slot, wanted, strict=True) if part.many else [(slot, wanted)]:

@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 
 from opconform._backends.base import Unsupported, changed_attrs
 from opref import Operator
-from opref.slots import group
-from opref.spec import Attrs
+from opref.spec import Attrs, Slots
 
 T = TypeVar("T")
 
@@ -31,11 +30,11 @@ def spell(
     taken = _keywords(entry)
     if taken is not None and (missing := changed_attrs(op, attrs) - taken):
         raise Unsupported(f"{library} cannot set {min(missing)}")
-    out = group(op.outputs, outputs)
+    out = Slots.of(op.outputs, outputs).nested
     given = {**attrs, "out": out if len(out) > 1 else out[0]}
     keywords = {name: value for name, value in given.items() if taken is None or name in taken}
     try:
-        return entry(*group(op.inputs, inputs), **keywords)
+        return entry(*Slots.of(op.inputs, inputs).nested, **keywords)
     except Unsupported as lack:
         raise Unsupported(f"{library} {lack}") from None
 

@@ -3,7 +3,8 @@
 import csv
 import io
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from opconform._model.sources import File, Range, Values
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator
 from opref.dtypes import Array, bits, is_float, widen
-from opref.slots import group
+from opref.spec import Slots
 
 
 def format_case(case: Case, operator: Operator) -> str:
@@ -32,26 +33,29 @@ def format_case(case: Case, operator: Operator) -> str:
         raise ValueError("only ranges, explicit values and files can be written to a row")
     ranges = [(s.low, s.high, *s.extras) if isinstance(s, Range) else None for s in sources]
     updates = case.aliases or any(part.updates for part in operator.outputs)
+    # Written flat, lists are interleaved, which tells them apart only if they have one length.
+    nested = not (inputs.is_even and outputs.is_even)
+    ins, outs = _Side(inputs, nested), _Side(outputs, nested)
+    shared = [ins.position(case.aliases.get(i)) for i in range(len(outputs))]
+    tolerances = case.conditions.tolerances
     cells = {
         "testcase_name": case.id,
         "op_name": case.op,
-        "input_shapes": _each(inputs, lambda tensor: tensor.shape),
-        "input_dtypes": _each(inputs, lambda tensor: tensor.dtype),
-        "output_shapes": _each(outputs, lambda tensor: tensor.shape),
-        "output_dtypes": _each(outputs, lambda tensor: tensor.dtype),
-        "attributes": _attributes({**case.attrs, **_contents(case, operator)}),
-        "input_data_ranges": _sparse(ranges),
-        **_views("input", inputs),
-        **_views("output", outputs),
-        "output_inplace_indexes": updates
-        and _text(list(map(case.aliases.get, range(len(outputs))))),
-        "manual_input_binaries": _sparse(
+        "input_shapes": ins.each(lambda tensor: tensor.shape),
+        "input_dtypes": ins.each(lambda tensor: tensor.dtype),
+        "output_shapes": outs.each(lambda tensor: tensor.shape),
+        "output_dtypes": outs.each(lambda tensor: tensor.dtype),
+        "attributes": _attributes({**case.attrs, **_contents(case)}),
+        "input_data_ranges": ins.sparse(ranges),
+        **ins.views("input"),
+        **outs.views("output"),
+        "output_inplace_indexes": updates and outs.cell(shared),
+        "manual_input_binaries": ins.sparse(
             _path(s) if isinstance(s, File) else None for s in sources
         ),
-        "manual_golden_binaries": _sparse(golden and _path(golden) for golden in goldens),
-        "precision_tolerances": case.conditions.tolerances
-        and _text([(t.rtol, t.ptol) for t in case.conditions.tolerances]),
-        "absolute_precision": _sparse(t.atol for t in case.conditions.tolerances),
+        "manual_golden_binaries": outs.sparse(golden and _path(golden) for golden in goldens),
+        "precision_tolerances": tolerances and outs.cell((t.rtol, t.ptol) for t in tolerances),
+        "absolute_precision": outs.sparse(t.atol for t in tolerances),
     }
     filled = {column: cell for column, cell in cells.items() if cell}
     if max(len(str(cell)) for cell in filled.values()) > limits.CELL_CHARS:
@@ -59,6 +63,40 @@ def format_case(case: Case, operator: Operator) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([filled, filled.values()])
     return text.getvalue()
+
+
+@dataclass(frozen=True)
+class _Side:
+    """Writes the cells that have an entry for each input, or for each output."""
+
+    tensors: Slots[Any, Tensor | None]
+    nested: bool
+
+    def cell(self, items: Iterable[Any]) -> str:
+        entries = self.tensors.like(items)
+        return _text(entries.nested if self.nested else entries)
+
+    def each(self, field: Callable[[Tensor], Any]) -> str:
+        return self.cell(tensor and field(tensor) for tensor in self.tensors)
+
+    def sparse(self, items: Iterable[Any]) -> str:
+        listed = list(items)
+        return self.cell(listed) if any(item is not None for item in listed) else ""
+
+    def views(self, side: str) -> dict[str, str]:
+        views: list[View | None] = [tensor.view if tensor else None for tensor in self.tensors]
+        return {
+            f"{side}_strides": self.sparse(view and view.strides for view in views),
+            f"{side}_offsets": self.sparse(view and view.offset for view in views),
+            f"{side}_storage_sizes": self.sparse(view and view.storage for view in views),
+        }
+
+    def position(self, tensor: int | None) -> int | None:
+        """Where a tensor stands among those that a cell has."""
+        places = self.tensors.places
+        return (
+            sorted(places).index(places[tensor]) if self.nested and tensor is not None else tensor
+        )
 
 
 def _text(value: Any) -> str:
@@ -71,27 +109,9 @@ def _text(value: Any) -> str:
     return repr(value)
 
 
-def _each(tensors: Sequence[Tensor | None], field: Callable[[Tensor], Any]) -> str:
-    return _text([tensor and field(tensor) for tensor in tensors])
-
-
-def _sparse(items: Iterable[Any]) -> str:
-    listed = list(items)
-    return _text(listed) if any(item is not None for item in listed) else ""
-
-
 def _attributes(attrs: dict[str, Any]) -> str:
     pairs = ",".join(f"{name!r}:{_text(value)}" for name, value in attrs.items())
     return pairs and f"{{{pairs}}}"
-
-
-def _views(side: str, tensors: Sequence[Tensor | None]) -> dict[str, str]:
-    views: list[View | None] = [tensor.view if tensor else None for tensor in tensors]
-    return {
-        f"{side}_strides": _sparse(view and view.strides for view in views),
-        f"{side}_offsets": _sparse(view and view.offset for view in views),
-        f"{side}_storage_sizes": _sparse(view and view.storage for view in views),
-    }
 
 
 def _path(source: Source) -> str:
@@ -100,9 +120,9 @@ def _path(source: Source) -> str:
     return str(source.path)
 
 
-def _contents(case: Case, op: Operator) -> dict[str, Any]:
+def _contents(case: Case) -> dict[str, Any]:
     found = {}
-    for part, slot in zip(op.inputs, group(op.inputs, case.inputs), strict=True):
+    for part, slot in zip(case.inputs.parameters, case.inputs.nested, strict=True):
         values = list(map(_values, slot if part.many else [slot]))
         if any(value is not None for value in values):
             found[part.name] = values if part.many else values[0]

@@ -14,8 +14,7 @@ from opconform._model.sources import Values
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import Array, dtype_name, is_float
-from opref.slots import expand
-from opref.spec import Call, Spec
+from opref.spec import Call, Inputs, Outputs, Spec
 
 CHUNK = 1 << 15  # a few float64 arrays of this size fit in the L2 cache
 _SMALLEST = 1 << 19
@@ -27,8 +26,8 @@ class Piece:
 
     part: slice
     call: Call
-    inputs: Sequence[Array | None]
-    outputs: Sequence[Array]
+    inputs: Inputs[Array | None]
+    outputs: Outputs[Array]
     estimates: Sequence[Estimate]
 
 
@@ -37,18 +36,15 @@ def is_chunked(case: Case, op: Operator | None, compare: str) -> bool:
     if case.outputs[0].size <= _SMALLEST or op is None or compare != "bound":
         return False
     conditions = case.conditions
-    own_rule = (
-        case.origin.plugin
-        or case.conditions.goldens
-        or any(each.standard for each in case.conditions.tolerances)
-    )
+    standards = any(each.standard for each in conditions.tolerances)
+    own_rule = case.origin.plugin or conditions.goldens or standards
     if not op.elementwise or op.random or own_rule or conditions.unbiased or conditions.float_modes:
         return False
     # The members of a list may each have a shape of their own.
-    shape, inputs = case.outputs[0].shape, expand(op.inputs, len(case.inputs))
+    shape = case.outputs[0].shape
     alike = all(output.shape == shape for output in case.outputs) and all(
         tensor is None or part.scalar or (not part.const and broadcasts(tensor.shape, shape))
-        for (part, _), tensor in zip(inputs, case.inputs, strict=True)
+        for part, tensor in zip(case.inputs.parts, case.inputs, strict=True)
     )
     return alike and not _counts_elements(case, op)
 
@@ -79,22 +75,21 @@ def _value(position: int, dtype: str) -> float:
 def pieces(
     op: Operator,
     call: Call,
-    inputs: Sequence[Array | None],
-    outputs: Sequence[Array],
+    inputs: Inputs[Array | None],
+    outputs: Outputs[Array],
     excused: Sequence[Array | None],
 ) -> Iterator[Piece]:
     """`excused` masks elements of each output."""
     shape, total = outputs[0].shape, outputs[0].size
-    declared = expand(op.inputs, len(inputs))
     for start in range(0, total, CHUNK):
         part = slice(start, min(start + CHUNK, total))
-        ins = [
+        ins = inputs.like(
             x if x is None or parameter.scalar else _piece(x, shape, part)
-            for x, (parameter, _) in zip(inputs, declared, strict=True)
-        ]
-        outs = [_piece(got, shape, part) for got in outputs]
-        specs = tuple(None if x is None else _spec(x) for x in ins)
-        own = Call(specs, tuple(map(_spec, outs)), call.attrs)
+            for x, parameter in zip(inputs, inputs.parts, strict=True)
+        )
+        outs = outputs.like(_piece(got, shape, part) for got in outputs)
+        specs = ins.like(None if x is None else _spec(x) for x in ins)
+        own = Call(specs, outs.like(map(_spec, outs)), call.attrs)
         masks = [None if mask is None else _piece(mask, shape, part) for mask in excused]
         yield Piece(part, own, ins, outs, excusing(op.evaluate(own, ins), masks))
 
@@ -102,13 +97,13 @@ def pieces(
 def wrong_chunks(
     op: Operator,
     call: Call,
-    inputs: Sequence[Array | None],
-    outputs: Sequence[Array],
+    inputs: Inputs[Array | None],
+    outputs: Outputs[Array],
     excused: Sequence[Array | None],
     accuracy: Accuracy,
 ) -> Iterator[Finding]:
     """What `wrong_values` would find in the whole."""
-    found: dict[str, list[Finding]] = {label: [] for _, label in expand(op.outputs, len(outputs))}
+    found: dict[str, list[Finding]] = {label: [] for label in outputs.labels}
     for piece in pieces(op, call, inputs, outputs, excused):
         findings = list(wrong_values(op, piece.inputs, piece.estimates, piece.outputs))
         accuracy.add(op, piece.inputs, piece.estimates, piece.outputs, admitted=not findings)

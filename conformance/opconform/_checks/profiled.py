@@ -14,8 +14,7 @@ from opconform._model.profile.excuse import Budget
 from opref import Operator
 from opref.bounds import Estimate, compute_type, margin
 from opref.dtypes import Array, dtype_name, finfo, is_float
-from opref.slots import flatten, group
-from opref.spec import Call, Variant
+from opref.spec import Call, Inputs, Slots, Variant
 
 # Results give errors to four digits, and budgets are copied from there.
 _LAST_DIGIT = 1.0005
@@ -63,12 +62,12 @@ def _function(
         pairs = zip(op.evaluate(call, inputs, variant), call.outputs, strict=True)
         return [_loosened(profile, estimate, spec.dtype, budgets) for estimate, spec in pairs]
 
-    inputs = flatten(op.inputs, slots)
+    inputs: Inputs[Array | None] = Slots(op.inputs, slots)
     estimates = evaluate(inputs)
     for flushed in _flushed_inputs(profile, call, inputs):
         pairs = zip(estimates, evaluate(flushed), strict=True)
         estimates = [replace(one, others=(*one.others, other)) for one, other in pairs]
-    results = group(op.outputs, estimates)
+    results = call.outputs.like(estimates).nested
     return results if len(results) > 1 else results[0]
 
 

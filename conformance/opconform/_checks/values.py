@@ -12,7 +12,7 @@ from opconform._model.finding import Finding
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import Array, bits, dtype_name, is_float, round_to
-from opref.slots import expand
+from opref.spec import Inputs, Outputs
 
 # In the detail of a `value` finding: the largest error of a wrong element, if all have one.
 ERRORS = ("max_ulp", "max_abs")
@@ -27,16 +27,16 @@ class SelfJudging(Operator):
 
 def wrong_values(
     op: Operator,
-    inputs: Sequence[Array | None],
+    inputs: Inputs[Array | None],
     estimates: Sequence[Estimate],
-    outputs: Sequence[Array],
+    outputs: Outputs[Array],
     mode: str = "bound",
     tolerances: Sequence[Tolerance] = (),
 ) -> Iterator[Finding]:
     if isinstance(op, SelfJudging):
         yield from op.judge(inputs, estimates, outputs, mode, tolerances)
         return
-    for position, (_, label) in enumerate(expand(op.outputs, len(outputs))):
+    for position, label in enumerate(outputs.labels):
         estimate, got = estimates[position], outputs[position]
         if estimate.test:
             if complaint := estimate.test(got):
@@ -65,7 +65,7 @@ def show(value: Any) -> str:
 
 def _describe(
     op: Operator,
-    inputs: Sequence[Array | None],
+    inputs: Inputs[Array | None],
     label: str,
     estimate: Estimate,
     got: Array,
@@ -132,7 +132,7 @@ class Wording:
     def messages(
         self,
         op: Operator,
-        inputs: Sequence[Array | None],
+        inputs: Inputs[Array | None],
         estimate: Estimate,
         got: Array,
         where: Array,
@@ -172,12 +172,12 @@ def _message(
 
 
 def _lined_up(
-    op: Operator, inputs: Sequence[Array | None], output: str, shape: tuple[int, ...]
+    op: Operator, inputs: Inputs[Array | None], output: str, shape: tuple[int, ...]
 ) -> dict[str, Array]:
     """The inputs that have an element for each of one output's, in that output's shape."""
     member = output.partition("[")[2]
     found = {}
-    for (part, label), values in zip(expand(op.inputs, len(inputs)), inputs, strict=True):
+    for part, label, values in zip(inputs.parts, inputs.labels, inputs, strict=True):
         if (
             values is None
             or part.const

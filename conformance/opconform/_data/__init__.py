@@ -1,14 +1,24 @@
 """Draws a case's inputs, and asks the contract what must come out."""
 
 from opconform._data.expected import expect
-from opconform._data.sample import Drawn, draw_tensor, plan, rng_for, sample, unprepared
+from opconform._data.sample import Drawn, draw_tensor, plan, rng_for, sample, sized, unprepared
 from opconform._data.steering import steer
 from opconform._model.case import Case
 from opref import Operator
 from opref.dtypes import Array
-from opref.spec import Call
+from opref.spec import Call, Inputs
 
-__all__ = ["Drawn", "choose", "draw", "draw_tensor", "expect", "plan", "rng_for", "unprepared"]
+__all__ = [
+    "Drawn",
+    "choose",
+    "draw",
+    "draw_tensor",
+    "expect",
+    "plan",
+    "rng_for",
+    "sized",
+    "unprepared",
+]
 
 
 def choose(case: Case, op: Operator, seed: int) -> Drawn:
@@ -18,7 +28,7 @@ def choose(case: Case, op: Operator, seed: int) -> Drawn:
     )
 
 
-def draw(case: Case, op: Operator, seed: int) -> tuple[Call, list[Array | None]]:
-    """The validated call and its flat inputs."""
+def draw(case: Case, op: Operator, seed: int) -> tuple[Call, Inputs[Array | None]]:
+    """The validated call and its inputs."""
     drawn = choose(case, op, seed)
     return drawn.call, drawn.inputs

@@ -61,7 +61,9 @@ def hides_last_term(op: Operator, drawn: Drawn, position: int) -> bool:
     # The least change of those that drop it from a maximum, a sum and a product.
     stand_ins = [flat[-2]] if drawn.call.outputs[0].dtype == "bool" else [flat[-2], 0, 1]
     flat[-1] = min(stand_ins, key=lambda other: abs(float(other) - float(flat[-1])))
-    without = Drawn(op, drawn.call, inputs).estimates
+    without = Drawn(op, drawn.call, drawn.inputs.like(inputs)).estimates
+    if any(e.value.shape != w.value.shape for e, w in zip(drawn.estimates, without, strict=True)):
+        return False
     outputs = zip(drawn.estimates, without, drawn.call.outputs, strict=True)
     return not any(rejected(e, round_to(w.value, spec.dtype)).any() for e, w, spec in outputs)
 

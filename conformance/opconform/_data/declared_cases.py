@@ -1,6 +1,6 @@
 """Makes cases from an operator's declaration, with no row written."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -9,21 +9,26 @@ from opconform._model.case import Case
 from opconform._model.sources import Range, Values
 from opconform._model.tensor import Tensor, spec_of
 from opref import Operator
-from opref.dtypes import DTYPES
-from opref.slots import expand
-from opref.spec import Attrs, Input, Sample, Signature
+from opref.dtypes import DTYPES, Shape
+from opref.spec import Attrs, Input, Inputs, Sample, Signature, Slots
 
 DEFAULT_DOMAIN = (-2, 2)
 
 
 def sample_case(
-    op: Operator, case_id: str, sample: Sample, signature: Signature, attrs: Attrs | None = None
+    op: Operator,
+    case_id: str,
+    sample: Sample,
+    signature: Signature,
+    attrs: Attrs | None = None,
+    omit: Collection[str] = (),
 ) -> Case:
     """A dense case with data from each input's domain. Raises `Refused` if it is not valid."""
     dtypes = {part.name: dtype for part, dtype in zip(op.inputs, signature.inputs, strict=True)}
     inputs: list[Tensor | None] = []
     specs = []
-    for (part, _), shape in zip(expand(op.inputs, len(sample.shapes)), sample.shapes, strict=True):
+    shapes: Inputs[Shape | None] = Slots.of(op.inputs, sample.shapes)
+    for part, shape in zip(shapes.parts, shapes, strict=True):
         dtype, tensor, value = dtypes[part.name], None, None
         if shape is not None and part.name in sample.values:
             value = np.asarray(sample.values[part.name], DTYPES[dtype]).reshape(shape)
@@ -33,10 +38,10 @@ def sample_case(
         inputs.append(tensor)
         specs.append(spec_of(tensor, value))
     given = {**sample.attrs, **signature.attrs, **(attrs or {})}
-    call = op.plan(specs, given, signature.outputs)
-    outputs = tuple(Tensor(spec.shape, spec.dtype) for spec in call.outputs)
+    call = op.plan(shapes.like(specs), given, signature.outputs, omit)
+    outputs = call.outputs.like(Tensor(spec.shape, spec.dtype) for spec in call.outputs)
     return Case(
-        case_id, StatedCall(op.name, tuple(inputs), outputs, given, default_aliases(op, call))
+        case_id, StatedCall(op.name, shapes.like(inputs), outputs, given, default_aliases(call))
     )
 
 

@@ -1,6 +1,7 @@
 """Draws a case's inputs as their sources give them."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,21 +9,20 @@ import numpy as np
 
 from opconform._memory.buffers import Buffer
 from opconform._model.case import Case
-from opconform._model.tensor import Tensor, spec_of
+from opconform._model.tensor import Tensor, first_dtypes, spec_of
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import DTYPES, Array
-from opref.slots import group
-from opref.spec import Call
+from opref.spec import Attrs, Call, Inputs, Spec
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """A validated call and its flat inputs. The reference is asked once, and only if needed."""
+    """A validated call and its inputs. The reference is asked once, and only if needed."""
 
     op: Operator
     call: Call
-    inputs: list[Array | None]
+    inputs: Inputs[Array | None]
 
     @cached_property
     def estimates(self) -> list[Estimate]:
@@ -38,33 +38,48 @@ def rng_for(case_id: str, seed: int) -> np.random.Generator:
 def sample(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
     inputs = unprepared(case, rng)
     attrs = {"seed": int(rng.integers(2**31)), **case.attrs} if op.random else case.attrs
-    call = op.plan(list(map(spec_of, case.inputs, inputs)), attrs, _declared(case, op))
+    call = _planned(case, op, map(spec_of, case.inputs, inputs), attrs)
     if op.prepare:
         prepared = op.prepare(call, list(inputs), rng)
-        inputs = [
+        inputs = inputs.like(
             old if tensor is None or tensor.fixed else np.asarray(new, DTYPES[tensor.dtype])
             for tensor, old, new in zip(case.inputs, inputs, prepared, strict=True)
-        ]
-    return Drawn(op, call, list(map(as_stored, case.inputs, inputs)))
+        )
+    return Drawn(op, call, inputs.like(map(as_stored, case.inputs, inputs)))
 
 
-def unprepared(case: Case, rng: np.random.Generator) -> list[Array | None]:
+def unprepared(case: Case, rng: np.random.Generator) -> Inputs[Array | None]:
     """The inputs as their sources give them, whether or not the call is valid."""
-    return [None if tensor is None else draw_tensor(tensor, rng) for tensor in case.inputs]
+    return case.inputs.like(
+        None if tensor is None else draw_tensor(tensor, rng) for tensor in case.inputs
+    )
 
 
 def plan(case: Case, op: Operator) -> Call:
     """Validate a case without drawing its data, or raise `Refused`."""
     rng = rng_for(case.id, 0)
     specs = [spec_of(t, draw_tensor(t, rng) if t and t.fixed else None) for t in case.inputs]
-    return op.plan(specs, case.attrs, _declared(case, op))
+    return _planned(case, op, specs, case.attrs)
 
 
-def _declared(case: Case, op: Operator) -> list[str]:
-    return [
-        (slot[0] if part.many else slot).dtype
-        for part, slot in zip(op.outputs, group(op.outputs, case.outputs), strict=True)
-    ]
+def _planned(case: Case, op: Operator, specs: Iterable[Spec | None], attrs: Attrs) -> Call:
+    dtypes = first_dtypes(case.outputs)
+    return op.plan(case.inputs.like(specs), attrs, dtypes, case.outputs.omitted)
+
+
+def sized(case: Case, drawn: Drawn) -> Case:
+    """The case with each data-dependent output in the shape that it has for these inputs.
+
+    A view that was laid out for the largest shape serves a smaller one too.
+    """
+    if not drawn.op.data_dependent:
+        return case
+    changes = {}
+    for i, (tensor, estimate) in enumerate(zip(case.outputs, drawn.estimates, strict=True)):
+        shape = estimate.value.shape
+        fits = np.less_equal(shape, tensor.shape).all()
+        changes[len(case.inputs) + i] = {"shape": shape, "view": tensor.view if fits else None}
+    return case.changed(changes)
 
 
 def draw_tensor(tensor: Tensor, rng: np.random.Generator) -> Array:

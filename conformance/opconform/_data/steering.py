@@ -13,7 +13,6 @@ from opconform._data.unspecified import any_unspecified, specified
 from opconform._model.case import Case
 from opref import Operator
 from opref.dtypes import round_to
-from opref.slots import expand
 from opref.spec import Call, Input
 
 _MOST_DRAWS = 24  # of one recipe
@@ -33,7 +32,7 @@ def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
     again, and then by other recipes, until it has no blind spot or as few as can be had.
     """
     best = drawn = specified(case, op, sample(case, op, rng), rng)
-    data = _ordinary_inputs(case, op)
+    data = _ordinary_inputs(case)
     if not data:
         return drawn
     least = float("inf")
@@ -61,8 +60,8 @@ def specified_twin(case: Case, drawn: Drawn, seed: int) -> Drawn | None:
     op, rng = drawn.op, rng_for(case.id, seed)
     twin = specified(case, op, drawn, rng)
     if any_unspecified(twin):
-        pairs = enumerate(zip(expand(op.inputs, len(case.inputs)), case.inputs, strict=True))
-        free = {i: part for i, ((part, _), tensor) in pairs if tensor and not part.const}
+        pairs = enumerate(zip(case.inputs.parts, case.inputs, strict=True))
+        free = {i: part for i, (part, tensor) in pairs if tensor and not part.const}
         changes = {i: {"source": domain_of(part), "fixed": False} for i, part in free.items()}
         twin = steer(case.changed(changes), op, rng)
     return None if any_unspecified(twin) else twin
@@ -80,10 +79,10 @@ def _patience(case: Case, drawn: Drawn, *, uniform: bool) -> int:
     return 2 if uniform or repeats else 6
 
 
-def _ordinary_inputs(case: Case, op: Operator) -> dict[int, Input]:
+def _ordinary_inputs(case: Case) -> dict[int, Input]:
     """The inputs that hold data, unless the case is about particular values."""
-    pairs = zip(expand(op.inputs, len(case.inputs)), case.inputs, strict=True)
-    free = {i: (part, t) for i, ((part, _), t) in enumerate(pairs) if t and not t.fixed}
+    pairs = zip(case.inputs.parts, case.inputs, strict=True)
+    free = {i: (part, t) for i, (part, t) in enumerate(pairs) if t and not t.fixed}
     if case.conditions.unbiased or any(t.source != domain_of(part) for part, t in free.values()):
         return {}
     return {i: part for i, (part, t) in free.items() if t.size and not part.scalar}
@@ -136,4 +135,4 @@ def _with_telling_ends(
     inputs = list(drawn.inputs)
     for i, x in arrays.items():
         inputs[i] = as_stored(case.inputs[i], x.ravel()[order].reshape(x.shape))
-    return Drawn(op, drawn.call, inputs)
+    return Drawn(op, drawn.call, case.inputs.like(inputs))

@@ -10,7 +10,6 @@ from opconform._model.finding import Finding
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import Array, Shape
-from opref.slots import expand
 
 NO_EVIDENCE = Finding("unspecified", "the contract leaves the result open for all of these inputs")
 # A replacement can meet another input's value in a way that is unspecified again.
@@ -40,10 +39,10 @@ def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) 
             break
         masks = [np.broadcast_to(e.unspecified, e.value.shape) for e in drawn.estimates]
         inputs = list(drawn.inputs)
-        for i, (part, _label) in enumerate(expand(op.inputs, len(inputs))):
+        for i, part in enumerate(case.inputs.parts):
             if (x := inputs[i]) is not None and not (part.scalar or part.const):
                 inputs[i] = as_stored(case.inputs[i], _replaced(x, _blamed(x.shape, masks), rng))
-        drawn = Drawn(op, drawn.call, inputs)
+        drawn = Drawn(op, drawn.call, case.inputs.like(inputs))
     return drawn
 
 

@@ -122,7 +122,7 @@ class Reader:
         if not self._operators.keys() >= set(ops):
             return node.texts()
         declared = [self._operators[name] for name in ops or self._operators]
-        names = {attr.name for op in declared for attr in op.attrs if attr.default is not None}
+        names = {attr.name for op in declared for attr in op.attrs if not attr.required}
         names |= {part.name for op in declared for part in op.inputs if part.optional}
         return node.among(sorted(names), "optional argument")
 

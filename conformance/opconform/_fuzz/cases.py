@@ -18,7 +18,6 @@ from opconform._model.sources import Values
 from opconform._model.tensor import Tensor, View
 from opref import Operator, Refused
 from opref.dtypes import Array, Shape, bits
-from opref.slots import expand
 from opref.spec import MAX_RANK, Sample
 
 PREFIX = "fuzz/"
@@ -84,7 +83,7 @@ def _arrangements(op: Operator, shape: Shape) -> Iterator[list[Sample]]:
 
 def _filled(draw: st.DrawFn, op: Operator, case: Case) -> Case:
     changes = {}
-    for i, (part, _) in enumerate(expand(op.inputs, len(case.inputs))):
+    for i, part in enumerate(case.inputs.parts):
         if (tensor := case.inputs[i]) and not tensor.fixed:
             points = case_boundaries(op, part.name, case.attrs)
             changes[i] = {"source": values.source(draw, tensor, part, points)}
@@ -94,12 +93,12 @@ def _filled(draw: st.DrawFn, op: Operator, case: Case) -> Case:
 def _in_place(draw: st.DrawFn, op: Operator, case: Case) -> Case:
     if not op.elementwise or case.aliases or not draw(_SELDOM):
         return case
-    out, parts = case.outputs[0], expand(op.inputs, len(case.inputs))
+    out, parts = case.outputs[0], case.inputs.parts
     alike = [
         i
         for i, x in enumerate(case.inputs)
         if x and (x.shape, x.dtype) == (out.shape, out.dtype)
-        if not (x.fixed or parts[i][0].scalar)
+        if not (x.fixed or parts[i].scalar)
     ]
     return case.with_call(aliases={0: alike[draw(_TURNS) % len(alike)]}) if alike else case
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opconform._checks.values import wrong_values
-from opconform._data import draw, expect
+from opconform._data import choose, expect, sized
 from opconform._data.unspecified import NO_EVIDENCE, all_unspecified
 from opconform._golden import manifest
 from opconform._model.call import StatedCall
@@ -20,6 +20,7 @@ from opconform._model.result import Result, Status, result_of
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import DTYPES, Array, Shape
+from opref.spec import Slots
 
 
 class _BadFile(ValueError):
@@ -47,15 +48,17 @@ def judge(
     op = operators[name]
     try:
         case = _case(entry, op, folder)
-        call, inputs = draw(case, op, 0)
+        drawn = choose(case, op, 0)
+        call, inputs = drawn.call, drawn.inputs
         paths = [_path(folder, output["file"]) for output in entry["outputs"]]
-        if [spec.shape for spec in call.outputs] != [output.shape for output in case.outputs]:
+        due = sized(case, drawn).outputs if op.data_dependent else call.outputs
+        if [each.shape for each in due] != [output.shape for output in case.outputs]:
             raise ValueError("its output shapes contradict the operator's shape rule")
     except (KeyError, TypeError, ValueError) as error:
         cause = str(error) if isinstance(error, _BadFile) else f"the entry is damaged: {error}"
         return Result(case_id, name, Status.INVALID, place, None, (Finding("invalid", cause),))
     try:
-        outputs = list(map(_read, paths, case.outputs))
+        outputs = case.outputs.like(map(_read, paths, case.outputs))
     except _BadFile as error:
         return result_of(case, Status.FAIL, Finding("output-file", str(error)))
     estimates = expect(case, op, call, inputs, outputs)
@@ -66,11 +69,12 @@ def judge(
 
 
 def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:
+    inputs = [stored and _input(stored, folder) for stored in entry["inputs"]]
     outputs = entry["outputs"]
     call = StatedCall(
         op.name,
-        tuple(stored and _input(stored, folder) for stored in entry["inputs"]),
-        tuple(map(_tensor, outputs)),
+        Slots.from_flat(op.inputs, inputs, entry.get("input_lengths")),
+        Slots.from_flat(op.outputs, map(_tensor, outputs), entry.get("output_lengths")),
         manifest.decode_attrs(op, entry["attrs"]),
     )
     conditions = Conditions(

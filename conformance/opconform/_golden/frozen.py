@@ -10,13 +10,12 @@ import numpy as np
 
 from opconform._data import draw
 from opconform._data.declared_cases import attribute_settings, boundary_points, sample_case
-from opconform._golden.manifest import decode_attrs, encode_attrs
+from opconform._golden.manifest import decode_attrs, encode_attrs, encode_lengths
 from opconform._model.case import Case
 from opref import Operator, Refused
 from opref.bounds import Estimate, margin
 from opref.dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, widen
-from opref.slots import expand
-from opref.spec import Call, Spec
+from opref.spec import Call, Inputs, Slots, Spec
 
 FORMAT = 1
 _SHAPE = (2, 8)
@@ -31,6 +30,7 @@ def freeze(op: Operator, path: Path) -> None:
         inputs = _with_edges(op, call, inputs)
         vector = {
             "attrs": encode_attrs(call.attrs if op.random else case.attrs),
+            **encode_lengths(call),
             "inputs": [None if values is None else _pack(values) for values in inputs],
             "outputs": [
                 {**_pack(round_to(estimate.value, spec.dtype)), **_slack(estimate, spec.dtype)}
@@ -46,11 +46,16 @@ def drift(op: Operator, path: Path) -> Iterator[str]:
     """Each way in which the reference departs from the vectors in `path`."""
     for line, vector in enumerate(json.loads(path.read_text())["vectors"], start=2):
         inputs = [stored and _unpack(stored) for stored in vector["inputs"]]
-        frozen = [_unpack(stored) for stored in vector["outputs"]]
+        stored_outputs = map(_unpack, vector["outputs"])
+        frozen = Slots.from_flat(op.outputs, stored_outputs, vector.get("output_lengths"))
         specs = [None if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in inputs]
-        names = [part.name for part, _ in expand(op.outputs, len(frozen))]
+        names = [part.name for part in frozen.parts]
         dtypes = dict(zip(names, (dtype_name(x.dtype) for x in frozen), strict=True))
-        call = op.plan(specs, decode_attrs(op, vector["attrs"]), list(dtypes.values()))
+        call = op.plan(
+            Slots.from_flat(op.inputs, specs, vector.get("input_lengths")),
+            decode_attrs(op, vector["attrs"]),
+            [dtypes.get(part.name) for part in op.outputs],
+        )
         if op.random:  # numpy does not promise to keep its streams
             call = dataclasses.replace(call, observed=tuple(frozen))
         for i, estimate in enumerate(op.evaluate(call, inputs)):
@@ -82,10 +87,10 @@ def _cases(op: Operator) -> Iterator[Case]:
             yield case
 
 
-def _with_edges(op: Operator, call: Call, inputs: list[Array | None]) -> list[Array | None]:
+def _with_edges(op: Operator, call: Call, inputs: Inputs[Array | None]) -> Inputs[Array | None]:
     """Put boundaries, and special values in the main input, into the first elements."""
     edited = list(inputs)
-    for i, (part, _) in enumerate(expand(op.inputs, len(inputs))):
+    for i, part in enumerate(inputs.parts):
         values = inputs[i]
         if values is None or not is_float(dtype := dtype_name(values.dtype)):
             continue
@@ -94,7 +99,7 @@ def _with_edges(op: Operator, call: Call, inputs: list[Array | None]) -> list[Ar
         edges = edges[: flat.size // 2]
         flat[: len(edges)] = round_to(edges, dtype)
         edited[i] = flat.reshape(values.shape)
-    return edited
+    return inputs.like(edited)
 
 
 def _slack(estimate: Estimate, dtype: str) -> dict[str, Any]:

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opconform._data import draw, expect
+from opconform._data import choose, expect, sized
 from opconform._golden import manifest
 from opconform._model.case import Case, Tolerance
 from opconform._model.errors import UsageError
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import Array, round_to
-from opref.slots import expand
 
 _FIELD = re.compile(r"\{(\w*)\}")
 
@@ -60,7 +59,8 @@ def _folder_name(case_id: str) -> str:
 def _entry(
     case: Case, op: Operator, seed: int, names: Names, prefix: str
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    call, inputs = draw(case, op, seed)
+    drawn = choose(case, op, seed)
+    case, call, inputs = sized(case, drawn), drawn.call, drawn.inputs
     files: dict[str, Array] = {}
     taken = {prefix + manifest.NAME}
 
@@ -80,17 +80,18 @@ def _entry(
         "id": case.id,
         "op": op.name,
         "attrs": manifest.encode_attrs(call.attrs),
+        **manifest.encode_lengths(call),
         "inputs": [None] * len(inputs),
         "outputs": [],
     }
-    for i, (_, label) in enumerate(expand(op.inputs, len(inputs))):
+    for i, label in enumerate(inputs.labels):
         if (tensor := case.inputs[i]) and (values := inputs[i]) is not None:
             name = file(names.input, i, label, tensor)
             files[name] = values
             digest = hashlib.sha256(values.tobytes()).hexdigest()
             entry["inputs"][i] = {**describe(label, tensor), "file": name, "sha256": digest}
     estimates = expect(case, op, call, inputs, None)
-    for i, (_, label) in enumerate(expand(op.outputs, len(case.outputs))):
+    for i, label in enumerate(case.outputs.labels):
         output = case.outputs[i]
         name = file(names.golden, i, label, output)
         files[name] = round_to(estimates[i].value, output.dtype)

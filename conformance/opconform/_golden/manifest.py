@@ -8,7 +8,7 @@ from typing import Any
 
 from opconform._model.errors import UsageError
 from opref import Operator
-from opref.spec import Attrs
+from opref.spec import Attrs, Call, Slots
 
 FORMAT = 1
 NAME = "manifest.json"
@@ -37,6 +37,15 @@ def read(folder: Path) -> list[dict[str, Any]]:
     return cases
 
 
+def encode_lengths(call: Call) -> dict[str, Any]:
+    """Tensors are stored flat. Where their count does not tell the grouping, this does."""
+    sides: dict[str, Slots[Any, Any]] = {
+        "input_lengths": call.inputs,
+        "output_lengths": call.outputs,
+    }
+    return {key: slots.lengths for key, slots in sides.items() if not slots.is_even}
+
+
 def encode_attrs(attrs: Attrs) -> dict[str, Any]:
     """JSON has no infinity or NaN, so those are written as "inf", "-inf" and "nan"."""
 
@@ -51,8 +60,8 @@ def encode_attrs(attrs: Attrs) -> dict[str, Any]:
 def decode_attrs(op: Operator, stored: Mapping[str, Any]) -> dict[str, Any]:
     attrs = dict(stored)
     for attr in op.attrs:
-        if attr.name in attrs and attr.kind == "float":
+        if attrs.get(attr.name) is not None and attr.kind == "float":
             attrs[attr.name] = float(attrs[attr.name])
-        elif attr.name in attrs and attr.kind == "floats":
+        elif attrs.get(attr.name) is not None and attr.kind == "floats":
             attrs[attr.name] = [float(item) for item in attrs[attr.name]]
     return attrs

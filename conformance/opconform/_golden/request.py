@@ -13,8 +13,8 @@ from opconform._data.declared_cases import sample_case
 from opconform._model.case import Case
 from opconform._model.errors import UsageError, hint
 from opref import Operator, Refused
-from opref.slots import expand
-from opref.spec import Attrs, Sample, Signature
+from opref.dtypes import Shape
+from opref.spec import Attrs, Inputs, Sample, Signature, Slots
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ def requested_case(
         else tensor
         for i, tensor in enumerate(case.inputs)
     ]
-    return case.with_call(inputs=tuple(inputs))
+    return case.with_call(inputs=case.inputs.like(inputs))
 
 
 def _parse(option: str, parser: Callable[[str], T], text: str) -> T:
@@ -60,13 +60,13 @@ def _parse(option: str, parser: Callable[[str], T], text: str) -> T:
 def _with_given(op: Operator, sample: Sample, given: Attrs) -> Sample:
     """As in a row, a key that names an input gives that input's value."""
     values = {part.name: given[part.name] for part in op.inputs if part.name in given}
-    parts = expand(op.inputs, len(sample.shapes))
+    sampled: Inputs[Shape | None] = Slots.of(op.inputs, sample.shapes)
     shapes = [
         np.shape(values[part.name]) or (shape and (1,)) if part.name in values else shape
-        for (part, _), shape in zip(parts, sample.shapes, strict=True)
+        for part, shape in zip(sampled.parts, sampled, strict=True)
     ]
     attrs = {key: value for key, value in given.items() if key not in values}
-    return Sample(tuple(shapes), {**sample.attrs, **attrs}, {**sample.values, **values})
+    return Sample(sampled.like(shapes), {**sample.attrs, **attrs}, {**sample.values, **values})
 
 
 def _signatures(op: Operator, dtype: str | None) -> list[Signature]:

@@ -10,7 +10,7 @@ from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
 from opconform._checks.chunks import is_chunked, pieces, wrong_chunks
 from opconform._checks.values import excusing, wrong_values
-from opconform._data import Drawn, choose, expect, rng_for, unprepared
+from opconform._data import Drawn, choose, expect, rng_for, sized, unprepared
 from opconform._data.steering import specified_twin
 from opconform._data.unspecified import all_unspecified, any_unspecified
 from opconform._judge.guarded_call import Outcome, Trial
@@ -23,11 +23,13 @@ from opconform._model.tensor import Memory
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import Array
-from opref.spec import Call
+from opref.spec import Call, Inputs, Outputs, Slots
 
 # A larger case is judged in pieces, and the reference of the whole may not fit in memory.
 _MOST_FOR_A_TWIN = 1 << 23
 _TWIN = Finding("warning", "judged on other data, since the case's own has unspecified inputs")
+_NO_INPUTS: Inputs[Array | None] = Slots((), ())
+_NO_OUTPUTS: Outputs[Array] = Slots((), ())
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ class Evidence:
 
     findings: list[Finding]
     call: Call | None = None
-    inputs: Sequence[Array | None] = ()
-    outputs: Sequence[Array] = ()
+    inputs: Inputs[Array | None] = _NO_INPUTS
+    outputs: Outputs[Array] = _NO_OUTPUTS
     estimates: Sequence[Estimate] = ()
     accuracy: Accuracy | None = None
     unwritten: Sequence[Array | None] = ()
@@ -84,7 +86,7 @@ def _one_kernel(case: Case, op: Operator, backend: Backend, settings: Settings) 
         return Evidence(_invalid_call(case, op, backend, *case.conditions.refusal))
     if earlier := case.conditions.earlier:  # other probes judge such a call
         first = choose(replace(earlier, id=case.id), op, settings.seed)
-        _runs(Trial(earlier, op, first.call.attrs, first.inputs), backend, 1)
+        _runs(Trial(sized(earlier, first), op, first.call.attrs, first.inputs), backend, 1)
     drawn = choose(case, op, settings.seed)
     evidence = _valid_call(case, drawn, backend, settings)
     if evidence.refused or (evidence.all_unspecified and not evidence.findings):
@@ -111,6 +113,7 @@ def _beside_unspecified(
 
 
 def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) -> Evidence:
+    case = sized(case, drawn)
     conditions, op, call, inputs = case.conditions, drawn.op, drawn.call, drawn.inputs
     trial, before = Trial(case, op, call.attrs, inputs), None
     if conditions.reused:

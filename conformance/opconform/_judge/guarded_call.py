@@ -12,8 +12,7 @@ from opconform._model.finding import Finding
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import Array
-from opref.slots import expand
-from opref.spec import Attrs
+from opref.spec import Attrs, Outputs
 
 # A larger size is garbage, and must not pass for a case that is too large for the machine.
 _MOST_FIXED_WORKSPACE, _MOST_WORKSPACE_PER_BYTE = 4 << 30, 1024
@@ -24,7 +23,7 @@ class Outcome:
     """One run. Memory is checked whatever the backend answers, so a `refusal` has findings too."""
 
     poison: int
-    outputs: list[Array]
+    outputs: Outputs[Array]
     findings: list[Finding]
     refusal: Rejected | Unsupported | None = None
 
@@ -36,17 +35,18 @@ class Trial:
         self, case: Case, op: Operator, attrs: Attrs, values: Sequence[Array | None]
     ) -> None:
         self._case, self._op = case, op
-        labels = [label for _, label in expand(op.inputs, len(case.inputs))]
-        self._inputs = [
+        labels = case.inputs.labels
+        self._inputs = case.inputs.like(
             Buffer(tensor, f"input {labels[i]}", i) if tensor else None
             for i, tensor in enumerate(case.inputs)
-        ]
-        self.outputs: list[Buffer] = []
-        for position, (_, label) in enumerate(expand(op.outputs, len(case.outputs))):
+        )
+        outputs = []
+        for position, label in enumerate(case.outputs.labels):
             shared = self._inputs[case.aliases[position]] if position in case.aliases else None
             buffer = shared or Buffer(case.outputs[position], "", len(labels) + position)
             buffer.label = f"output {label}"
-            self.outputs.append(buffer)
+            outputs.append(buffer)
+        self.outputs = case.outputs.like(outputs)
         self.load(attrs, values)
 
     def load(self, attrs: Attrs, values: Sequence[Array | None]) -> None:
@@ -90,7 +90,9 @@ class Trial:
             if kept and before is not None and after is not before:
                 findings += memory.modified_input(buffer.label, before, after)
         self._first = self._first or outputs
-        return Outcome(poison, [outputs[buffer] for buffer in self.outputs], findings, refusal)
+        return Outcome(
+            poison, self.outputs.like(outputs[buffer] for buffer in self.outputs), findings, refusal
+        )
 
 
 def _call(

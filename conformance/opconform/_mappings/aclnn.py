@@ -14,8 +14,7 @@ from opconform._mappings.aclnn_table import NAMED_TABLE, TABLE
 from opconform._model.defaults import defaults
 from opref import Operator
 from opref.dtypes import Array, Shape, is_float, widen
-from opref.slots import expand
-from opref.spec import Call
+from opref.spec import Call, Slots
 
 C_TYPES = {
     "": "aclTensor*", "L": "aclTensorList*", "S": "aclScalar*", "A": "aclIntArray*",
@@ -174,7 +173,7 @@ def arguments(api: Api, op: Operator, call: Call, inputs: Sequence[Array | None]
     The call may be invalid. It is then expressible only if the API must refuse it as well.
     """
     places: dict[str, list[int]] = {part.name: [] for part in op.inputs}
-    for position, (part, _) in enumerate(expand(op.inputs, len(inputs))):
+    for position, part in enumerate(call.inputs.parts):
         if part.many or inputs[position] is not None:
             places[part.name].append(position)
     arrays = {name: x for name, at in places.items() for i in at if (x := inputs[i]) is not None}
@@ -208,8 +207,8 @@ def _check_dtypes(api: Api, op: Operator, call: Call) -> None:
 @functools.lru_cache(4096)
 def _is_declared(op: Operator, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> bool:
     def fit(parts: Any, given: tuple[Any, ...], declared: tuple[str, ...]) -> bool:
-        pairs = zip(expand(parts, len(given)), given, strict=True)
-        return all(dtype in (None, declared[parts.index(part)]) for (part, _), dtype in pairs)
+        pairs = zip(Slots.from_flat(parts, given).parts, given, strict=True)
+        return all(dtype in (None, declared[parts.index(part)]) for part, dtype in pairs)
 
     return any(
         fit(op.inputs, inputs, each.inputs) and fit(op.outputs, outputs, each.outputs)

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from opconform._model.tensor import Tensor
-from opref import Operator
-from opref.slots import expand
-from opref.spec import Attrs, Call
+from opref.spec import Attrs, Call, Inputs, Outputs
 
 
 @dataclass(frozen=True)
@@ -21,8 +19,8 @@ class StatedCall:
     """
 
     op: str
-    inputs: tuple[Tensor | None, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: Inputs[Tensor | None]
+    outputs: Outputs[Tensor]
     attrs: Attrs = field(default_factory=dict)
     aliases: Mapping[int, int] = field(default_factory=dict)
 
@@ -35,7 +33,7 @@ class StatedCall:
 
         An output that shares an input's memory takes that input's view and surroundings.
         """
-        inputs = tuple(
+        inputs = self.inputs.like(
             replace(tensor, **changes[i]) if tensor and i in changes else tensor
             for i, tensor in enumerate(self.inputs)
         )
@@ -46,14 +44,15 @@ class StatedCall:
             if shared:
                 fields = {"view": shared.view, "memory": shared.memory}
             outputs.append(replace(tensor, **fields) if fields else tensor)
-        return replace(self, inputs=inputs, outputs=tuple(outputs))
+        return replace(self, inputs=inputs, outputs=self.outputs.like(outputs))
 
 
-def default_aliases(op: Operator, call: Call) -> dict[int, int]:
+def default_aliases(call: Call) -> dict[int, int]:
     """The sharing that the contract declares: each updated state with the input it replaces."""
-    inputs = {label: i for i, (_, label) in enumerate(expand(op.inputs, len(call.inputs)))}
+    inputs = {label: i for i, label in enumerate(call.inputs.labels)}
+    outputs = zip(call.outputs.parts, call.outputs.labels, strict=True)
     return {
         position: inputs[part.updates + label.removeprefix(part.name)]
-        for position, (part, label) in enumerate(expand(op.outputs, len(call.outputs)))
+        for position, (part, label) in enumerate(outputs)
         if part.updates
     }

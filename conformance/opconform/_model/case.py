@@ -8,7 +8,7 @@ from opconform._model.call import StatedCall
 from opconform._model.profile.declared import Profile
 from opconform._model.tensor import Source, Tensor
 from opref import Operator
-from opref.spec import Attrs
+from opref.spec import Attrs, Inputs, Outputs
 
 
 @dataclass(frozen=True)
@@ -129,11 +129,11 @@ class Case:
         return self.call.op
 
     @property
-    def inputs(self) -> tuple[Tensor | None, ...]:
+    def inputs(self) -> Inputs[Tensor | None]:
         return self.call.inputs
 
     @property
-    def outputs(self) -> tuple[Tensor, ...]:
+    def outputs(self) -> Outputs[Tensor]:
         return self.call.outputs
 
     @property

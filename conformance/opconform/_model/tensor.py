@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from opref.dtypes import Array, Shape
-from opref.spec import Spec
+from opref.spec import Slots, Spec
 
 ALIGNMENT = 64  # of every storage, in bytes: a cache line, and the widest vector
 
@@ -62,3 +62,9 @@ class Tensor:
 
 def spec_of(tensor: Tensor | None, value: Array | None = None) -> Spec | None:
     return None if tensor is None else Spec(tensor.shape, tensor.dtype, value)
+
+
+def first_dtypes(tensors: Slots[Any, Tensor | None]) -> list[str | None]:
+    """For each parameter, the dtype of its tensor or of its list's first. None if it is absent."""
+    firsts = (slot[0] if isinstance(slot, list) else slot for slot in tensors.nested)
+    return [tensor and tensor.dtype for tensor in firsts]

@@ -1,7 +1,7 @@
 """What every group of probes starts from: signatures worth trying, and valid calls to vary."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from opconform._model.probe_ids import PREFIX
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator, Refused
 from opref.dtypes import FLOATS, Shape
-from opref.slots import expand
 from opref.spec import Attrs, Input, Sample, Signature
 
 # These groups are about the very inputs that steering would take out.
@@ -54,13 +53,13 @@ class Draft:
     def operands(self) -> list[Operand]:
         """Inputs, then the outputs that have memory of their own."""
         case, shared = self.case, self.case.aliases.values()
-        inputs = zip(expand(self.op.inputs, len(case.inputs)), case.inputs, strict=True)
+        inputs = zip(case.inputs.parts, case.inputs.labels, case.inputs, strict=True)
         found = [
             Operand(i, _plain(label), tensor, part, i in shared)
-            for i, ((part, label), tensor) in enumerate(inputs)
+            for i, (part, label, tensor) in enumerate(inputs)
             if tensor and not tensor.fixed
         ]
-        for i, (_, label) in enumerate(expand(self.op.outputs, len(case.outputs))):
+        for i, label in enumerate(case.outputs.labels):
             if i not in case.aliases:
                 name = "out" if len(case.outputs) == 1 else f"out.{_plain(label)}"
                 found.append(Operand(len(case.inputs) + i, name, case.outputs[i], None, True))
@@ -105,7 +104,12 @@ class Kit:
         return self._samples[shape]
 
     def call(
-        self, signature: Signature, shape: Shape, turn: int = 0, attrs: Attrs | None = None
+        self,
+        signature: Signature,
+        shape: Shape,
+        turn: int = 0,
+        attrs: Attrs | None = None,
+        omit: Collection[str] = (),
     ) -> Iterator[Draft]:
         """One of the calls around `shape`, or nothing if the contract refuses it."""
         if not (samples := self.samples(shape)):
@@ -113,7 +117,7 @@ class Kit:
         turn %= len(samples)
         name = ("x".join(map(str, shape)) or "scalar") + (f"-call{turn}" if turn else "")
         try:
-            case = sample_case(self.op, name, samples[turn], signature, attrs)
+            case = sample_case(self.op, name, samples[turn], signature, attrs, omit)
         except Refused:
             return
         yield Draft(self.op, signature, case)

@@ -32,7 +32,9 @@ def _spoiled(valid: Draft) -> Iterator[Draft]:
     op, case = valid.op, valid.case
     for x in valid.operands[:8]:
         if x.part and not x.written:
-            inputs = tuple(None if i == x.position else t for i, t in enumerate(case.inputs))
+            inputs = case.inputs.like(
+                None if i == x.position else t for i, t in enumerate(case.inputs)
+            )
             yield valid.but(f"{x.name}-null", inputs=inputs)
         taken = {dtype for s in op.signatures for dtype in (*s.inputs, *s.outputs)}
         odd = [dtype for dtype in _ODD_DTYPES if dtype != x.tensor.dtype]

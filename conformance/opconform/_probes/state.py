@@ -56,7 +56,9 @@ def second_calls(kit: Kit) -> Iterator[Draft]:
         )
     stepped = ((_laid(d, "step") for d in kit.line(kit.main, n)) for n in (691, 693))
     yield from _after("strides", kit.line(kit.main, 691), *stepped)
-    for signature in kit.deep:  # a cache of packed weights may know them by their address alone
+    # A cache of packed weights may know them by their address alone. Other values would give a
+    # data-dependent output another size, and so another address.
+    for signature in () if kit.op.data_dependent else kit.deep:
         for draft in kit.call(signature, kit.shape):
             yield draft.named("then-other-values").under(reused=True)
     for other in kit.cover[1:2]:

@@ -7,7 +7,7 @@ from opref import Operator
 
 def describe(op: Operator) -> str:
     inputs = ", ".join(p.name + "[]" * p.many + "?" * p.optional for p in op.inputs)
-    attrs = ", ".join(a.name if a.default is None else f"{a.name}={a.default!r}" for a in op.attrs)
+    attrs = ", ".join(a.name if a.required else f"{a.name}={a.default!r}" for a in op.attrs)
     outputs = ", ".join(p.name + "[]" * p.many for p in op.outputs)
     sections = {
         "Formula": op.formula,

@@ -11,8 +11,7 @@ from opconform._data.declared_cases import sample_case
 from opref import Operator
 from opref.declare import Estimate, Example, Signature, Spec
 from opref.dtypes import Array, dtype_name, is_float, round_to, widen
-from opref.slots import flatten, group
-from opref.spec import Attrs
+from opref.spec import Attrs, Inputs, Outputs, Slots
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Worked:
 
     @property
     def required_attrs(self) -> dict[str, Any]:
-        required = {attr.name for attr in self.op.attrs if attr.default is None}
+        required = {attr.name for attr in self.op.attrs if attr.required}
         return {name: value for name, value in self.attrs.items() if name in required}
 
 
@@ -56,17 +55,20 @@ def _drawn(op: Operator) -> Example | None:
         np.round(widen(x), 1) if x is not None and is_float(dtype_name(x.dtype)) else x
         for x in draw(case, op, 0)[1]
     ]
-    return Example(tuple(group(op.inputs, flat)), case.attrs)
+    return Example(tuple(case.inputs.like(flat).nested), case.attrs)
 
 
 def evaluate(
     op: Operator, slots: Sequence[Any], attrs: Attrs, variant: str | None = None
-) -> list[tuple[Array, Estimate]]:
-    """Each flat output, rounded, with what the reference knows about it."""
-    flat = flatten(op.inputs, slots)
-    call = op.plan([x if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in flat], attrs)
-    estimates = op.evaluate(call, flat, variant)
-    return [(round_to(e.value, s.dtype), e) for e, s in zip(estimates, call.outputs, strict=True)]
+) -> Outputs[tuple[Array, Estimate]]:
+    """Each output, rounded, with what the reference knows about it."""
+    inputs: Inputs[Array | None] = Slots(op.inputs, slots)
+    specs = (x if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in inputs)
+    call = op.plan(inputs.like(specs), attrs)
+    estimates = op.evaluate(call, inputs, variant)
+    return call.outputs.like(
+        (round_to(e.value, s.dtype), e) for e, s in zip(estimates, call.outputs, strict=True)
+    )
 
 
 def settings(op: Operator, attrs: Attrs) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from opnative._errors import ERR_INVALID, ERR_NULL
 from opnative._schema import identifier
 from opref.bounds import rejected
 from opref.dtypes import Array, dtype_name, is_float, widen
-from opref.slots import expand, flatten, group
+from opref.spec import Slots
 
 _TAKEN = ("np", "nd", "opref", "reference", "float")
 
@@ -40,7 +40,8 @@ def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
     lines += [f">>> from {site.package} import nd"] * bool(native)
     for name, part, slot in zip(names, op.inputs, call.slots, strict=True):
         lines.append(f">>> {name} = {_source(slot, plain=part.const)}")
-    golden = group(op.outputs, [x for x, _ in evaluate(op, call.slots, attrs)])
+    results = evaluate(op, call.slots, attrs)
+    golden = results.like(x for x, _ in results).nested
     outputs = [identifier(part.name, _TAKEN + tuple(names)) for part in op.outputs]
     lines += _shown(function, _arguments(names, attrs), outputs, golden)
     found: list[nodes.Node] = [_doctest("\n".join(lines + native))]
@@ -72,7 +73,7 @@ def _on_library(
     assert site.library is not None  # the description came from it
     function: Any = functools.reduce(getattr, path.split("."), site.library.nd)
     if not site.wrapper(description):  # which takes its lists whole
-        given, labels = flatten(op.inputs, given), flatten(op.inputs, labels)
+        given, labels = list(Slots(op.inputs, given)), list(Slots(op.inputs, labels))
     else:
         labels = list(names)
     try:
@@ -83,7 +84,9 @@ def _on_library(
         return []
     returned = [part for part in op.outputs if not part.updates] or list(op.outputs)
     flat = list(result) if isinstance(result, list | tuple) else [result]
-    _judge(description.name, call, dict(zip(_labels(returned, flat), flat, strict=True)))
+    _judge(
+        description.name, call, dict(zip(Slots.from_flat(returned, flat).labels, flat, strict=True))
+    )
     arguments = _arguments(labels, keywords)
     if len(returned) == 1 or any(part.many for part in returned):
         return list(_shown(f"nd.{path}", arguments, [""], [result]))
@@ -91,15 +94,11 @@ def _on_library(
     return list(_shown(f"nd.{path}", arguments, outputs, flat))
 
 
-def _labels(parts: Sequence[Any], flat: Sequence[Any]) -> list[str]:
-    return [label for _, label in expand(parts, len(flat))]
-
-
 def _judge(name: str, call: Worked, results: dict[str, Array]) -> None:
     if call.op.random:
         return
     expected = evaluate(call.op, call.slots, call.attrs)
-    for label, (golden, estimate) in zip(_labels(call.op.outputs, expected), expected, strict=True):
+    for label, (golden, estimate) in zip(expected.labels, expected, strict=True):
         got = results.get(label, golden)
         if (got.shape, got.dtype) != (golden.shape, golden.dtype) or rejected(estimate, got).any():
             text = f"{name} fails its own example: {label} is {got.tolist()}, not {golden.tolist()}"

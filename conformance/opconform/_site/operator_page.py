@@ -73,7 +73,8 @@ def _signature(entry: Entry) -> str:
     if op:
         words = [identifier(p.name) + "=None" * p.optional for p in op.inputs]
         words += [
-            identifier(a.name) + f"={a.default!r}" * (a.default is not None) for a in op.attrs
+            identifier(a.name) if a.required else f"{identifier(a.name)}={a.default!r}"
+            for a in op.attrs
         ]
         outputs = [identifier(part.name) for part in op.outputs]
     elif description:
@@ -145,7 +146,7 @@ def _parameters(entry: Entry) -> list[nodes.Node]:
 def _type(part: Input | Attr | Output) -> str:
     if isinstance(part, Attr):
         kind = " | ".join(map(repr, part.choices)) or _KINDS.get(part.kind, part.kind)
-        return f"{kind}, required" if part.default is None else f"{kind} = {part.default!r}"
+        return f"{kind}, required" if part.required else f"{kind} = {part.default!r}"
     words = ["list of tensors" if part.many else "tensor"]
     if isinstance(part, Output):
         return ", ".join(words + [f"updates {part.updates}"] * bool(part.updates))

@@ -13,7 +13,6 @@ from opconform._site.calls import Worked, evaluate, settings, spelled
 from opref import Refused
 from opref.declare import Estimate
 from opref.dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to, widen
-from opref.slots import group
 from opref.spec import Attrs
 
 
@@ -139,8 +138,8 @@ def _results(
         flat = evaluate(call.op, slots, attrs, variant)
     except Refused:
         return ["refused"] * len(call.op.outputs)
-    grouped = group(call.op.outputs, [", ".join(_texts(*output)) for output in flat])
-    return [slot if isinstance(slot, str) else "; ".join(slot) for slot in grouped]
+    grouped = flat.like(", ".join(_texts(*output)) for output in flat).nested
+    return ["; ".join(slot) if isinstance(slot, list) else slot or "absent" for slot in grouped]
 
 
 def _listing(call: Worked, points: Sequence[Point]) -> nodes.Node:

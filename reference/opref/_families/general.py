@@ -83,4 +83,4 @@ def operator(
 
 def required_attrs(attrs: Iterable[Attr]) -> dict[str, Any]:
     """A valid value for each attribute that has no default."""
-    return {attr.name: attr.samples[0] for attr in attrs if attr.default is None and attr.samples}
+    return {attr.name: attr.samples[0] for attr in attrs if attr.required and attr.samples}

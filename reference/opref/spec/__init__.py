@@ -1,10 +1,10 @@
 """The plain data that describes an operator's parameters, and a call of it."""
 
-from opref.spec._attrs import Attr, Attrs, Refused
+from opref.spec._attrs import Attr, Attrs
+from opref.spec._call import Call
 from opref.spec._parts import (
     MAX_RANK,
     Boundary,
-    Call,
     Example,
     Gradient,
     Input,
@@ -17,6 +17,8 @@ from opref.spec._parts import (
     Variant,
     signatures,
 )
+from opref.spec._refused import MissingInput, Refused
+from opref.spec._slots import Inputs, Outputs, Slots
 
 __all__ = [
     "MAX_RANK",
@@ -27,11 +29,15 @@ __all__ = [
     "Example",
     "Gradient",
     "Input",
+    "Inputs",
+    "MissingInput",
     "Output",
+    "Outputs",
     "Refusal",
     "Refused",
     "Sample",
     "Signature",
+    "Slots",
     "Spec",
     "Special",
     "Variant",

@@ -7,18 +7,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from opref._released import dtype_numbered
 from opref.dtypes import CANN_CODES, dtype_name
+from opref.spec._refused import Refused
 
 Attrs: TypeAlias = Mapping[str, Any]
 AttrKind: TypeAlias = Literal["int", "float", "bool", "str", "dtype", "ints", "floats", "any"]
-
-
-class Refused(ValueError):
-    """A call that the contract forbids. A backend must answer it with `status`."""
-
-    def __init__(self, message: str, status: int = 161002) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 @dataclass(frozen=True)
@@ -26,10 +20,11 @@ class Attr:
     """One attribute. Floats reach the reference rounded to float32, as they reach a kernel.
 
     Attributes:
-        default: None makes the attribute required.
+        default: None makes the attribute required, unless it is `optional`.
         choices: The only values allowed, if there is such a list.
         samples: Valid values worth testing. The first stands in for a required attribute.
         aliases: Other spellings that case files use.
+        optional: It may be left out, and the function then gets None.
     """
 
     name: str
@@ -39,14 +34,23 @@ class Attr:
     choices: tuple[Any, ...] = ()
     samples: tuple[Any, ...] = ()
     aliases: tuple[str, ...] = ()
+    optional: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in _KINDS:
             kinds = ", ".join(map(repr, _KINDS))
             raise ValueError(f"the kind of attribute {self.name} must be one of {kinds}")
+        if self.optional and self.default is not None:
+            raise ValueError(f"attribute {self.name} is optional, so it cannot have a default")
+
+    @property
+    def required(self) -> bool:
+        return self.default is None and not self.optional
 
     def coerce(self, value: object) -> Any:
         """The value as the kernel receives it."""
+        if value is None and self.optional:
+            return None
         convert, wanted = _KINDS[self.kind]
         try:
             result = convert(value)
@@ -92,7 +96,7 @@ def _str(value: Any) -> str:
 
 def _dtype(value: Any) -> str:
     if isinstance(value, numbers.Integral):
-        return CANN_CODES[int(value)]
+        return dtype_numbered(int(value))
     return value if value in CANN_CODES.values() else dtype_name(np.dtype(value))
 
 

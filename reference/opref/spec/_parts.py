@@ -18,10 +18,11 @@ class Input:
 
     Attributes:
         optional: It may be None.
-        many: It is a list of tensors. All lists of one operator have one length.
+        many: It is a list of tensors, which is never empty.
         const: The shape rule reads its values, as for a list of axes.
         scalar: Only its first element is read.
         domain: Where generated data is drawn from, unless a case says otherwise.
+        length: Lists that give the same name here have one length. By default, all of them do.
     """
 
     name: str
@@ -31,16 +32,26 @@ class Input:
     const: bool = False
     scalar: bool = False
     domain: tuple[float, float] | None = None
+    length: str = "N"
 
 
 @dataclass(frozen=True)
 class Output:
-    """One result. `updates` names the input whose memory it overwrites by default."""
+    """One result.
+
+    Attributes:
+        updates: The input whose memory it overwrites by default.
+        optional: A caller may do without it. The shape rule may also give None for it.
+        data_dependent: Its shape follows from the inputs' values, and the shape rule gives the
+            largest that it can have.
+    """
 
     name: str
     doc: str = ""
     many: bool = False
     updates: str | None = None
+    optional: bool = False
+    data_dependent: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,24 +88,14 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class Call:
-    """A validated call. Tensors are flat: lists are interleaved, as in the C ABI.
+class Sample:
+    """One valid way to call an operator: input shapes, attributes, and const inputs' values.
 
-    `observed` holds a backend's outputs when a random operator is judged, since what it must
-    return depends on what it drew.
+    `shapes` has a shape or None for each input, and for a list a list of them. Lists of one
+    length may also be written flat, taking turns.
     """
 
-    inputs: tuple[Spec | None, ...]
-    outputs: tuple[Spec, ...]
-    attrs: Attrs
-    observed: tuple[Array, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One valid way to call an operator: flat input shapes, attributes, const inputs' values."""
-
-    shapes: tuple[Shape | None, ...]
+    shapes: tuple[Shape | list[Shape] | None, ...]
     attrs: Attrs = field(default_factory=dict)
     values: Mapping[str, Any] = field(default_factory=dict)
 

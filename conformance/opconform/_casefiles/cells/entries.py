@@ -191,13 +191,13 @@ def members(entry: Any) -> list[Any]:
 
 
 @dataclass(frozen=True, slots=True)
-class Slots:
+class Alignment:
     """How a row writes its tensors.
 
     Attributes:
         counts: The number of tensors in each slot.
         order: For each tensor as the contract orders them, its position as written.
-        gaps: Slots that the row's columns leave out.
+        gaps: Alignment that the row's columns leave out.
     """
 
     counts: tuple[int, ...]
@@ -205,7 +205,7 @@ class Slots:
     gaps: tuple[int, ...] = ()
 
     @classmethod
-    def as_written(cls, slots: Sequence[Any]) -> "Slots":
+    def as_written(cls, slots: Sequence[Any]) -> "Alignment":
         counts = tuple([len(slot) if isinstance(slot, list) else 1 for slot in slots])
         return cls(counts, range(sum(counts)))
 
@@ -222,7 +222,7 @@ class Slots:
         entries = list(row.parse(column, parser))
         if len(entries) == 1 and not isinstance(entries[0], list):
             return entries * total
-        if len(entries) == total and list not in map(type, entries):
+        if len(entries) == sum(self.counts) and list not in map(type, entries):
             return [entries[i] for i in self.order]
         if len(entries) == 1:  # a group serves every list
             entries = [entries[0] if n > 1 else entries[0][:1] for n in self.counts]
@@ -238,7 +238,7 @@ class Slots:
         return self.flatten(entries + [None] * (len(self.counts) - len(entries)), column)
 
     def flatten(self, entries: Sequence[Any], column: str = "") -> list[Any]:
-        if len(self.order) == len(self.counts) and list not in map(type, entries):
+        if sum(self.counts) == len(self.counts) and list not in map(type, entries):
             return [entries[i] for i in self.order]
         flat: list[Any] = []
         for entry, count in zip(entries, self.counts, strict=False):

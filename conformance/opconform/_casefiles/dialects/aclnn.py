@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opconform._casefiles.cells import attributes, dtypes, entries
-from opconform._casefiles.cells.entries import Slots, members, needed
+from opconform._casefiles.cells.entries import Alignment, members, needed
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import draft
 from opconform._casefiles.dialects.draft import Draft
@@ -22,7 +22,7 @@ from opconform._model.result import Status
 from opconform._model.sources import Range
 from opref import Operator, Refused
 from opref.dtypes import CANN_CODES, Shape, widen
-from opref.slots import flatten
+from opref.spec import Inputs, Slots
 
 # Shared code names the kernel dialect's columns.
 _COLUMNS = {
@@ -87,7 +87,7 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
     tensors = _tensors(row, api, given)
     outputs = [Draft() for _ in op.outputs]
     written = [p for p in api.params if p.is_tensor and p.output is not None]
-    slots = Slots.as_written(written)
+    slots = Alignment.as_written(written)
     for param, path in zip(written, draft.paths(row, "manual_golden_binaries", slots), strict=True):
         tensor = members(tensors[param.name])[0] or Draft()
         assert param.output is not None
@@ -109,8 +109,8 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
                 raise
     if len(call.outputs) != len(outputs):
         raise Problem("a list of outputs cannot be mapped", "api_name", Status.UNSUPPORTED)
-    tolerances = draft.tolerances(row, Slots.as_written(outputs))
-    aliases = default_aliases(op, call) or _updated(api, op)
+    tolerances = draft.tolerances(row, Alignment.as_written(outputs))
+    aliases = default_aliases(call) or _updated(api, op)
     case = draft.finish(row, op, call, inputs, outputs, aliases, attrs, tolerances)
     if not api.name.startswith("aclnn"):
         return case
@@ -154,7 +154,7 @@ def _tensors(row: Row, api: Api, given: Mapping[str, Any]) -> dict[str, Any]:
     outputs = _output_positions(api)
     if output_slots(row, len(params)) not in ((), outputs):
         row.warn("output_tensor_indexes", f"the outputs of {api.name} are {outputs}")
-    slots = Slots.as_written(written)
+    slots = Alignment.as_written(written)
     drafts = iter(_drafts(row, slots, slots.flatten(written), needed(written)))
     tensors = {}
     for param, count in zip(params, slots.counts, strict=True):
@@ -172,7 +172,9 @@ def _tensors(row: Row, api: Api, given: Mapping[str, Any]) -> dict[str, Any]:
     return tensors
 
 
-def _drafts(row: Row, slots: Slots, shapes: list[Shape | None], needed: int) -> list[Draft | None]:
+def _drafts(
+    row: Row, slots: Alignment, shapes: list[Shape | None], needed: int
+) -> list[Draft | None]:
     names = slots.spread(row, "tensor_dtypes", entries.words, needed=needed, strict=True)
     if needed and not any(names):
         raise Problem("the tensors' dtypes must be given", "tensor_dtypes")
@@ -202,7 +204,7 @@ def _drafts(row: Row, slots: Slots, shapes: list[Shape | None], needed: int) -> 
 def _scalars(row: Row, api: Api, given: Mapping[str, Any], attempt: int) -> dict[str, Any]:
     """Each aclScalar as its dtype holds it: drawn, unless the attributes name it."""
     params = [param for param in api.params if param.type == "aclScalar*"]
-    slots = Slots.as_written(params)
+    slots = Alignment.as_written(params)
     names = slots.spread(row, "scalar_dtypes", entries.words)
     ranges = slots.spread(row, "scalar_data_ranges", entries.ranges)
     values = {}
@@ -244,8 +246,8 @@ def _check_constants(api: Api, values: Mapping[str, Any]) -> None:
 
 def _bind(
     row: Row, api: Api, op: Operator, tensors: Mapping[str, Any], values: Mapping[str, Any]
-) -> tuple[list[Draft | None], dict[str, Any]]:
-    """The contract's flat inputs and its attributes."""
+) -> tuple[Inputs[Draft | None], dict[str, Any]]:
+    """The contract's inputs and its attributes."""
     _check_constants(api, values)
     inputs = {p.target: tensors[p.name] for p in api.params if p.is_tensor and p.target}
     main = members(inputs.get(op.inputs[0].name) if op.inputs else None)[0] or Draft()
@@ -270,6 +272,6 @@ def _bind(
             inputs[name] = Draft(model.shape, model.dtype)
     inputs |= {name: Draft(contents=value) for name, value in contents.items()}
     try:
-        return flatten(op.inputs, [inputs.get(part.name) for part in op.inputs]), attrs
+        return Slots(op.inputs, [inputs.get(part.name) for part in op.inputs]), attrs
     except Refused as refused:
         raise Problem(str(refused), "tensor_view_shapes") from None

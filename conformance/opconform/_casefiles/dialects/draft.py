@@ -1,14 +1,14 @@
 """What all dialects share: from tensors in the contract's order to a validated `Case`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opconform._casefiles import limits
 from opconform._casefiles.cells import attributes, entries, views
-from opconform._casefiles.cells.entries import Slots
+from opconform._casefiles.cells.entries import Alignment
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import signatures
 from opconform._casefiles.row import Problem, Row, shown
@@ -20,8 +20,7 @@ from opconform._model.sources import File, Range, Values
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator, Refused
 from opref.dtypes import INTEGERS, Array, Shape
-from opref.slots import list_length, order
-from opref.spec import MAX_RANK, Call, Input, Spec
+from opref.spec import MAX_RANK, Call, Input, Inputs, Spec
 
 _DEFAULT_RANGE = Range()
 
@@ -51,14 +50,15 @@ class Draft:
 def plan(
     row: Row,
     op: Operator,
-    inputs: Sequence[Draft | None],
+    inputs: Inputs[Draft | None],
     attrs: dict[str, Any],
     output_dtypes: signatures.Dtypes,
     *,
     shared_dtype: bool = False,
+    omit: Collection[str] = (),
 ) -> Call:
     """Complete `inputs` and `attrs`, and put them to the contract."""
-    places = [i for i, _ in order(op.inputs, list_length(op.inputs, len(inputs)))]
+    places = [i for i, _ in inputs.places]
     given: list[str | None] = [None] * len(op.inputs)
     for i, draft in zip(places, inputs, strict=True):
         given[i] = given[i] or (draft.dtype if draft else None)
@@ -76,7 +76,9 @@ def plan(
             raise Problem(cause, "input_dtypes")
         specs.append(_complete(row, op.inputs[i], draft, signature.inputs[i]) if draft else None)
     try:
-        return op.plan(specs, attrs, signature.outputs if any(output_dtypes) else None)
+        return op.plan(
+            inputs.like(specs), attrs, signature.outputs if any(output_dtypes) else None, omit
+        )
     except Refused as refused:
         raise Problem(str(refused), _blamed(op, str(refused))) from None
     except Exception as error:  # a user's operator may fail in any way
@@ -182,7 +184,7 @@ def finish(
     api, warnings = row.cells.get("api_name"), tuple(dict.fromkeys(row.warnings))
     return Case(
         row.id,
-        StatedCall(op.name, tuple(tensors), tuple(results), attrs, aliases),
+        StatedCall(op.name, call.inputs.like(tensors), call.outputs.like(results), attrs, aliases),
         Origin(row.file, row.line, api, warnings=warnings),
         Conditions(tolerances, goldens),
     )
@@ -223,13 +225,13 @@ def _check_aliases(call: Call, aliases: Mapping[int, int]) -> None:
             raise Problem(f"{cause} {other}", column)
 
 
-def paths(row: Row, column: str, slots: Slots) -> list[str | None]:
+def paths(row: Row, column: str, slots: Alignment) -> list[str | None]:
     if column in row.cells and len(row.parse(column, entries.paths)) == 1 < len(slots.counts):
         raise Problem("give a path, or None, for every tensor", column)
     return slots.spread(row, column, entries.paths, strict=True)
 
 
-def tolerances(row: Row, slots: Slots) -> tuple[Tolerance, ...]:
+def tolerances(row: Row, slots: Alignment) -> tuple[Tolerance, ...]:
     if "precision_tolerances" not in row.cells and "absolute_precision" not in row.cells:
         return ()
     pairs = slots.spread(row, "precision_tolerances", entries.tolerance_pairs)

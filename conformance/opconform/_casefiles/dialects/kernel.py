@@ -1,12 +1,12 @@
 """The kernel dialect, with its legacy columns and the matrix shorthand's omissions."""
 
-import functools
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opconform._casefiles.cells import attributes, dtypes, entries
-from opconform._casefiles.cells.entries import Entries, Slots, members
+from opconform._casefiles.cells.entries import Alignment, Entries, members
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import draft
 from opconform._casefiles.dialects.draft import Draft
@@ -16,8 +16,7 @@ from opconform._model.call import default_aliases
 from opconform._model.case import Case
 from opconform._model.errors import hint
 from opref import Operator, Refused
-from opref.slots import expand, list_length, order
-from opref.spec import Call
+from opref.spec import Call, Inputs, Slots
 
 SHAPE_KEYWORD = re.compile(r"(ELEWISE|REDUCE)\s*(\(.*\))?", re.IGNORECASE | re.DOTALL)
 _BY_VALUE = "the shape of the input's value"
@@ -30,10 +29,10 @@ def read(row: Row, op: Operator) -> Case:
     declared = () if keyword else row.parse("output_shapes", entries.shapes)
     shared = len(row.parse("input_dtypes", entries.words)) == 1
     wanted = _output_dtypes(row, op, declared)
-    call = draft.plan(row, op, inputs, attrs, wanted, shared_dtype=shared)
+    omit = _omitted(op, declared)
+    call = draft.plan(row, op, inputs, attrs, wanted, shared_dtype=shared, omit=omit)
     flat = len(slots.counts) > len(op.inputs) and not any(map(_is_group, declared))
-    length = list_length(op.outputs, len(call.outputs))
-    output_slots = _slots(op, "outputs", length, flat=flat)
+    output_slots = _alignment(call.outputs, flat=flat)
     outputs = _outputs(row, output_slots, declared)
     aliases = _aliases(row, op, call, slots, output_slots)
     tolerances = draft.tolerances(row, output_slots)
@@ -44,32 +43,35 @@ def _is_group(entry: Any) -> bool:
     return isinstance(entry, list)
 
 
-@functools.lru_cache(512)
-def _slots(op: Operator, side: str, length: int, *, flat: bool) -> Slots:
+def _omitted(op: Operator, declared: Entries) -> list[str]:
+    """The optional outputs whose shape the row gives as None."""
+    pairs = zip(op.outputs, declared, strict=False)
+    return [part.name for part, shape in pairs if part.optional and shape is None]
+
+
+def _alignment(tensors: Slots[Any, Any], *, flat: bool) -> Alignment:
     """With `flat`, a row writes lists interleaved, as MXNet does: one slot for each tensor."""
-    parts = getattr(op, side)
-    places = order(parts, length)
     if flat:
-        return Slots((1,) * len(places), range(len(places)))
-    written = {place: position for position, place in enumerate(sorted(places))}
-    counts = tuple(length if part.many else 1 for part in parts)
-    return Slots(counts, [written[place] for place in places])
+        return Alignment((1,) * len(tensors), range(len(tensors)))
+    counts = tuple([length or 1 for length in tensors.lengths])  # an absent output keeps its slot
+    starts = [0, *itertools.accumulate(counts)]
+    return Alignment(counts, [starts[slot] + member for slot, member in tensors.places])
 
 
 def _inputs(
     row: Row, op: Operator, contents: Mapping[str, Any]
-) -> tuple[Slots, list[Draft | None]]:
+) -> tuple[Alignment, Inputs[Draft | None]]:
     written, gaps = _legacy(row, op, row.parse("input_shapes", entries.shapes))
     lists = any(part.many for part in op.inputs)
     flat = lists and len(written) > 1 and not any(map(_is_group, written)) and not gaps
     try:
         per_slot = list(written) if flat else _fill(row, op, written, contents)
-        length = list_length(op.inputs, len(written)) if flat else _length(op, per_slot)
+        grouped = Slots.from_flat(op.inputs, written) if flat else _grouped(op, per_slot)
     except Refused as refused:
         raise Problem(str(refused), "input_shapes") from None
-    slots = _slots(op, "inputs", length, flat=flat)
+    slots = _alignment(grouped, flat=flat)
     if gaps:
-        slots = Slots(slots.counts, slots.order, gaps)
+        slots = Alignment(slots.counts, slots.order, gaps)
     shapes = slots.flatten(per_slot)
     needed = entries.needed(per_slot[: max(len(written), 1)])
     names = slots.spread(row, "input_dtypes", entries.words, needed=needed, strict=True)
@@ -82,17 +84,18 @@ def _inputs(
     )
     _check_formats(row, "input", slots, shapes)
     drafts: list[Draft | None] = []
-    for i, (slot, member) in enumerate(order(op.inputs, length)):
+    for i, (slot, member) in enumerate(grouped.places):
         if shapes[i] is None:
             drafts.append(None)
             continue
         part = op.inputs[slot]
         value = contents.get(part.name)
-        value = attributes.member(part.name, value, member, length) if part.many else value
+        if part.many:
+            value = attributes.member(part.name, value, member, grouped.lengths[slot])
         dtype = names[i] and dtypes.supported(names[i], "input_dtypes")
         shape = None if shapes[i] is _BY_VALUE else shapes[i]
         drafts.append(Draft(shape, dtype, ranges[i], placements[i], value, paths[i]))
-    return slots, drafts
+    return slots, grouped.like(drafts)
 
 
 def _legacy(row: Row, op: Operator, written: Entries) -> tuple[Entries, tuple[int, ...]]:
@@ -142,20 +145,16 @@ def _fill(row: Row, op: Operator, written: Entries, contents: Mapping[str, Any])
     return filled
 
 
-def _length(op: Operator, per_slot: Sequence[Any]) -> int:
-    lengths = {}
+def _grouped(op: Operator, per_slot: Sequence[Any]) -> Inputs[Any]:
+    nested = []
     for part, entry in zip(op.inputs, per_slot, strict=True):
-        if part.many:
-            lengths[part.name] = len(members(entry))
-        elif _is_group(entry):
+        if _is_group(entry) and not part.many:
             raise Refused(f"input {part.name} is one tensor, not a list")
-    if len(set(lengths.values())) > 1:
-        counts = ", ".join(f"{name} has {count}" for name, count in lengths.items())
-        raise Refused(f"the lists must have one length, but {counts}")
-    return max(lengths.values(), default=1)
+        nested.append(members(entry) if part.many else entry)
+    return Slots(op.inputs, nested)
 
 
-def _placements(row: Row, side: str, slots: Slots) -> list[Placement | None]:
+def _placements(row: Row, side: str, slots: Alignment) -> list[Placement | None]:
     columns = _VIEW_COLUMNS[side]
     if row.cells.keys().isdisjoint(columns):
         return [None] * len(slots.order)
@@ -173,7 +172,7 @@ _VIEW_COLUMNS = {
 }
 
 
-def _check_formats(row: Row, side: str, slots: Slots, shapes: Sequence[Any]) -> None:
+def _check_formats(row: Row, side: str, slots: Alignment, shapes: Sequence[Any]) -> None:
     column = f"{side}_formats"
     if column not in row.cells:
         return
@@ -206,7 +205,7 @@ def _output_dtypes(row: Row, op: Operator, declared: Entries) -> Dtypes:
     ])  # fmt: skip
 
 
-def _outputs(row: Row, slots: Slots, declared: Entries) -> list[Draft]:
+def _outputs(row: Row, slots: Alignment, declared: Entries) -> list[Draft]:
     shapes = [None] * len(slots.order)
     if len(declared) == 1 and not _is_group(declared[0]):
         shapes[0] = declared[0]
@@ -222,11 +221,13 @@ def _outputs(row: Row, slots: Slots, declared: Entries) -> list[Draft]:
     return [Draft(shape, placement=placement, path=path) for shape, placement, path in columns]
 
 
-def _aliases(row: Row, op: Operator, call: Call, inputs: Slots, outputs: Slots) -> dict[int, int]:
+def _aliases(
+    row: Row, op: Operator, call: Call, inputs: Alignment, outputs: Alignment
+) -> dict[int, int]:
     column = "output_inplace_indexes"
     written = row.parse(column, entries.indexes_or_names) if column in row.cells else ()
     if not written:
-        return default_aliases(op, call) if any(part.updates for part in op.outputs) else {}
+        return default_aliases(call) if any(part.updates for part in op.outputs) else {}
     flat = [item for entry in written for item in members(entry)]
     if any(isinstance(item, str) for item in flat):
         return _named_aliases(op, call, flat)
@@ -243,9 +244,10 @@ def _aliases(row: Row, op: Operator, call: Call, inputs: Slots, outputs: Slots) 
 def _named_aliases(op: Operator, call: Call, names: Sequence[Any]) -> dict[int, int]:
     """One input's name per declared output, which serves lists of any length."""
     targets = dict(zip((part.name for part in op.outputs), names, strict=False))
-    inputs = {label: i for i, (_, label) in enumerate(expand(op.inputs, len(call.inputs)))}
+    inputs = {label: i for i, label in enumerate(call.inputs.labels)}
     aliases = {}
-    for output, (part, label) in enumerate(expand(op.outputs, len(call.outputs))):
+    outputs = zip(call.outputs.parts, call.outputs.labels, strict=True)
+    for output, (part, label) in enumerate(outputs):
         if (name := targets.get(part.name)) is not None:
             if (target := f"{name}{label.removeprefix(part.name)}") not in inputs:
                 advice = hint(str(name), (each.name for each in op.inputs))

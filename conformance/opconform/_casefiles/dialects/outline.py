@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any, Literal, TypeAlias
 
 from opconform._casefiles.cells import attributes, dtypes, entries
-from opconform._casefiles.cells.entries import Entries, Slots, members, needed
+from opconform._casefiles.cells.entries import Alignment, Entries, members, needed
 from opconform._casefiles.dialects.kernel import SHAPE_KEYWORD
 from opconform._casefiles.row import Problem, Row
 from opref.dtypes import Shape
@@ -84,7 +84,7 @@ def output_slots(row: Row, count: int, column: str = "output_tensor_indexes") ->
 
 
 def _slots(row: Row, shapes: Entries, column: str) -> tuple[Slot, ...]:
-    spread = Slots.as_written(shapes).spread(row, column, entries.words, needed=needed(shapes))
+    spread = Alignment.as_written(shapes).spread(row, column, entries.words, needed=needed(shapes))
     names = iter(spread)
 
     def spec(shape: Shape | None) -> Spec | None:

@@ -12,11 +12,10 @@ from opconform._data.declared_cases import DEFAULT_DOMAIN, case_boundaries, samp
 from opconform._judge.check_case import Evidence
 from opconform._model.case import Case
 from opconform._model.sources import Range, Values
-from opconform._model.tensor import Source, Tensor, View
+from opconform._model.tensor import Source, Tensor, View, first_dtypes
 from opref import Operator, Refused
 from opref.bounds import rejected
 from opref.dtypes import Array, Shape, bits, is_float, round_to
-from opref.slots import expand, group
 from opref.spec import Signature
 
 # Runs a control. None means that it could not be run, which proves nothing.
@@ -79,7 +78,7 @@ class Inquiry:
 
     def __init__(self, case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> None:
         self.case, self.op, self.evidence, self.attempt = case, op, evidence, attempt
-        self.parts = [part for part, _ in expand(op.inputs, len(case.inputs))]
+        self.parts = case.inputs.parts
         self._fine_on_ordinary_data: bool | None = None
 
     def passes(self, control: Case) -> bool:
@@ -120,10 +119,10 @@ class Inquiry:
         return tuple(case_boundaries(self.op, self.parts[position].name, self.case.attrs))
 
     def label(self, position: int) -> str:
-        case, op = self.case, self.op
+        case = self.case
         if position < len(case.inputs):
-            return f"input {expand(op.inputs, len(case.inputs))[position][1]}"
-        return f"output {expand(op.outputs, len(case.outputs))[position - len(case.inputs)][1]}"
+            return f"input {case.inputs.labels[position]}"
+        return f"output {case.outputs.labels[position - len(case.inputs)]}"
 
     def viewed(self, views: Mapping[int, View | None]) -> Case:
         """The same values, with these views and every other tensor dense."""
@@ -179,7 +178,9 @@ class Inquiry:
         for sample in op.arrange(shape):
             own = {name: x for name, x in case.attrs.items() if name not in sample.attrs}
             try:
-                control = sample_case(op, case.id, sample, self._signature(), own)
+                control = sample_case(
+                    op, case.id, sample, self._signature(), own, case.outputs.omitted
+                )
             except Refused:
                 continue
             pairs = list(enumerate(zip(case.inputs, control.inputs, strict=False)))
@@ -193,13 +194,7 @@ class Inquiry:
         return bool(listed) and all(map(self.passes, listed))
 
     def _signature(self) -> Signature:
-        def dtypes(parts: Sequence[Any], flat: Sequence[Tensor | None]) -> list[str | None]:
-            slots = (s[0] if p.many else s for p, s in zip(parts, group(parts, flat), strict=True))
-            return [tensor.dtype if tensor else None for tensor in slots]
-
-        given = dtypes(self.op.inputs, self.case.inputs) + dtypes(
-            self.op.outputs, self.case.outputs
-        )
+        given = [*first_dtypes(self.case.inputs), *first_dtypes(self.case.outputs)]
         return next(
             s
             for s in self.op.signatures

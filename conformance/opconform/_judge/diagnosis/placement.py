@@ -5,7 +5,6 @@ from opconform._model.causes import Cause
 from opconform._model.layouts import dense_strides, lay_out, view_of
 from opconform._model.tensor import ALIGNMENT, Memory, Tensor, View
 from opref.dtypes import DTYPES
-from opref.slots import expand
 
 _FENCES = {Memory.FENCE_AFTER: "past the end", Memory.FENCE_BEFORE: "before the start"}
 # Aligning every row multiplies the storage.
@@ -78,8 +77,8 @@ def _huge_offset(inquiry: Inquiry) -> Cause | None:
 
 def _alias(inquiry: Inquiry) -> Cause | None:
     case = inquiry.case
-    outputs = expand(inquiry.op.outputs, len(case.outputs))
-    declared = {out: i for out, i in case.aliases.items() if outputs[out][0].updates}
+    outputs = case.outputs.parts
+    declared = {out: i for out, i in case.aliases.items() if outputs[out].updates}
     chosen = [i for out, i in case.aliases.items() if out not in declared]
     if chosen and inquiry.cured_by(case.with_call(aliases=declared)):
         text = (

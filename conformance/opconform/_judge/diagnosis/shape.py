@@ -39,9 +39,11 @@ def attributes(inquiry: Inquiry) -> Iterator[Cause]:
         return  # the attribute may only bring out an inaccuracy
     selectors = {name for signature in op.signatures for name in signature.attrs}
     for attr in op.attrs:
-        usual = attr.default if attr.default is not None else next(iter(attr.samples), None)
+        usual = next(iter(attr.samples), None) if attr.required else attr.default
         value = case.attrs.get(attr.name, usual)
-        if attr.name in selectors or usual is None or attr.coerce(value) == attr.coerce(usual):
+        if attr.name in selectors or (usual is None and attr.required):
+            continue
+        if attr.coerce(value) == attr.coerce(usual):
             continue
         control = _replanned(inquiry, case.with_call(attrs={**case.attrs, attr.name: usual}))
         if control and inquiry.passes(control) and not inquiry.fine_on_ordinary_data():
@@ -138,8 +140,10 @@ def _padded(inquiry: Inquiry, shape: Shape) -> Case:
             if i in inquiry.data:
                 values = np.resize(np.broadcast_to(values, shape), length)
             inputs[i] = Tensor(values.shape, tensor.dtype, source=Values(values), fixed=True)
-    outputs = tuple(Tensor((length,), tensor.dtype) for tensor in case.outputs)
-    return case.with_call(inputs=tuple(inputs), outputs=outputs).with_conditions(goldens={})
+    outputs = case.outputs.like(Tensor((length,), tensor.dtype) for tensor in case.outputs)
+    return case.with_call(inputs=case.inputs.like(inputs), outputs=outputs).with_conditions(
+        goldens={}
+    )
 
 
 def _replanned(inquiry: Inquiry, case: Case) -> Case | None:
@@ -147,6 +151,6 @@ def _replanned(inquiry: Inquiry, case: Case) -> Case | None:
         specs = plan(case, inquiry.op).outputs
     except Refused:
         return None
-    return case.with_call(outputs=tuple(Tensor(s.shape, s.dtype) for s in specs)).with_conditions(
-        goldens={}
-    )
+    return case.with_call(
+        outputs=specs.like(Tensor(s.shape, s.dtype) for s in specs)
+    ).with_conditions(goldens={})

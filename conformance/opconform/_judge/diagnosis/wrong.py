@@ -122,7 +122,7 @@ class Wrong:
 
     def matches_default_attributes(self) -> bool:
         op, call = self.inquiry.op, self.call
-        required = {a.name: call.attrs[a.name] for a in op.attrs if a.default is None}
+        required = {a.name: call.attrs[a.name] for a in op.attrs if a.required}
         try:
             usual = op.plan(call.inputs, required)
         except Refused:

@@ -20,7 +20,6 @@ from opconform._model.causes import Cause
 from opconform._model.profile.excuse import Excuse
 from opref.bounds import margin, rejected
 from opref.dtypes import Array, bits, dtype_name, round_to
-from opref.slots import expand
 
 
 @dataclass
@@ -63,7 +62,7 @@ class Mender:
         """`inquiry` holds the elements at `part`. Returns whether a wrong one is left there."""
         evidence, left = inquiry.evidence, False
         assert evidence.call
-        for position, (_, label) in enumerate(expand(inquiry.op.outputs, len(self.outputs))):
+        for position, label in enumerate(inquiry.case.outputs.labels):
             if label not in self.tally.heads:
                 continue
             estimate = evidence.estimates[position]

@@ -27,7 +27,7 @@ from opconform._model.sources import Values
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import Array, dtype_name
-from opref.spec import Call
+from opref.spec import Call, Inputs
 
 _UNSTEADY = ("dirty-read", "nondeterministic")
 
@@ -117,7 +117,7 @@ class Sieve:
             if finding.kind in _UNSTEADY:
                 owners = self._describing(finding, evidence, proved, tally)
                 mender.owners.update(set(owners) & set(excuses))
-        op, outputs, mode = self.op, mender.outputs, self.settings.compare
+        op, outputs, mode = self.op, evidence.outputs.like(mender.outputs), self.settings.compare
         call, inputs = self._given(case, evidence)
         # The evidence of a large case keeps no masks, and what is never written follows the poison.
         lost = not evidence.unwritten and any(finding.kind == "unwritten" for finding in others)
@@ -141,7 +141,7 @@ class Sieve:
         values = [finding for finding in left if finding.kind == "value"]
         return replace(evidence, findings=[*others, *values], outputs=outputs)
 
-    def _given(self, case: Case, evidence: Evidence) -> tuple[Call, Sequence[Array | None]]:
+    def _given(self, case: Case, evidence: Evidence) -> tuple[Call, Inputs[Array | None]]:
         """A case that was judged in pieces has its inputs drawn again."""
         if evidence.call:
             return evidence.call, evidence.inputs
@@ -152,11 +152,13 @@ class Sieve:
 
     def _inquiry(self, case: Case, piece: Piece) -> Inquiry:
         """A piece as a small, dense case, from which controls can be made."""
-        inputs = tuple(
+        inputs = piece.inputs.like(
             None if x is None else Tensor(x.shape, dtype_name(x.dtype), None, Values(x), True)
             for x in piece.inputs
         )
-        outputs = tuple(Tensor(spec.shape, spec.dtype) for spec in piece.call.outputs)
+        outputs = piece.call.outputs.like(
+            Tensor(spec.shape, spec.dtype) for spec in piece.call.outputs
+        )
         small = Case(
             case.id, replace(case.call, inputs=inputs, outputs=outputs), Origin(api=case.api)
         )

@@ -10,7 +10,6 @@ from opconform._model.profile.scope import Scope
 from opconform._model.tensor import ALIGNMENT, Tensor, View
 from opref import Operator, Refused
 from opref.dtypes import DTYPES
-from opref.slots import expand
 
 
 def _steps(tensor: Tensor, view: View) -> list[tuple[int, int]]:
@@ -99,8 +98,8 @@ class Lack:
         return (
             (not self.dtypes or any(tensor.dtype in self.dtypes for tensor in tensors))
             and (not self.mixes or any(map(present.issuperset, self.mixes)))
-            and (not self.any_mix or len(_data_dtypes(call, op)) > 1)
-            and (not self.layouts or any(_has(name, call, op, tensors) for name in self.layouts))
+            and (not self.any_mix or len(_data_dtypes(call)) > 1)
+            and (not self.layouts or any(_has(name, call, tensors) for name in self.layouts))
             and (not self.arguments or any(_passes(name, call, op) for name in self.arguments))
         )
 
@@ -124,17 +123,15 @@ class Lack:
         return [f"{found[0]} of {self.side}", *found[1:]] if self.side else found
 
 
-def _has(layout: str, call: StatedCall, op: Operator | None, tensors: list[Tensor]) -> bool:
+def _has(layout: str, call: StatedCall, tensors: list[Tensor]) -> bool:
     if layout == IN_PLACE:  # a state that the contract updates is always its own output
-        parts = expand(op.outputs, len(call.outputs)) if op else []
-        return any(not (parts and parts[position][0].updates) for position in call.aliases)
+        return any(not call.outputs.parts[position].updates for position in call.aliases)
     return any(t.view is not None and t.size and _VIEWS[layout](t, t.view) for t in tensors)
 
 
-def _data_dtypes(call: StatedCall, op: Operator | None) -> set[str]:
-    parts = expand(op.inputs, len(call.inputs)) if op else []
-    constant = {i for i, (part, _) in enumerate(parts) if part.const}
-    return {t.dtype for i, t in enumerate(call.inputs) if t and i not in constant}
+def _data_dtypes(call: StatedCall) -> set[str]:
+    pairs = zip(call.inputs.parts, call.inputs, strict=True)
+    return {tensor.dtype for part, tensor in pairs if tensor and not part.const}
 
 
 def _passes(name: str, call: StatedCall, op: Operator | None) -> bool:
@@ -146,5 +143,5 @@ def _passes(name: str, call: StatedCall, op: Operator | None) -> bool:
                 return bool(attr.coerce(call.attrs[name]) != attr.coerce(attr.default))
             except Refused:  # no default, or a value that an invalid call tries
                 return True
-    pairs = zip(expand(op.inputs, len(call.inputs)), call.inputs, strict=True)
-    return any(part.name == name and tensor for (part, _), tensor in pairs)
+    pairs = zip(call.inputs.parts, call.inputs, strict=True)
+    return any(part.name == name and tensor for part, tensor in pairs)

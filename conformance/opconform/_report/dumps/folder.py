@@ -12,7 +12,7 @@ import numpy as np
 
 from opconform._checks.modes import compare
 from opconform._checks.profiled import under_profile
-from opconform._data import draw, expect, rng_for, unprepared
+from opconform._data import choose, expect, rng_for, sized, unprepared
 from opconform._model.case import Case, Tolerance
 from opconform._model.result import Result
 from opconform._model.settings import Settings
@@ -20,7 +20,6 @@ from opconform._model.tensor import Tensor
 from opconform._suite.catalogue import catalogue
 from opref.bounds import Estimate, limits
 from opref.dtypes import DTYPES, FLOAT8S, WITHOUT_INFINITY, Array, bits, finfo, is_float, round_to
-from opref.slots import expand
 
 FORMAT = 1
 
@@ -88,18 +87,17 @@ def _tensors(
     op = under_profile(op, case.options.profile)
     call, inputs = None, None
     if not case.conditions.refusal:
-        call, inputs = draw(case, op, settings.seed)
+        drawn = choose(case, op, settings.seed)
+        case, call, inputs = sized(case, drawn), drawn.call, drawn.inputs
     inputs = inputs or unprepared(case, rng_for(case.id, 0))
     record["attributes"] = {k: repr(v) for k, v in (call.attrs if call else case.attrs).items()}
     record["elementwise"] = op.elementwise
-    for (_, name), tensor, x in zip(
-        expand(op.inputs, len(inputs)), case.inputs, inputs, strict=True
-    ):
+    for name, tensor, x in zip(case.inputs.labels, case.inputs, inputs, strict=True):
         yield "inputs", _entry(name, tensor), {} if x is None else {"values": x}
     if call is None:  # an invalid call has no right output
         return
     estimates = expect(case, op, call, inputs, outputs or None)
-    for i, (_, name) in enumerate(expand(op.outputs, len(case.outputs))):
+    for i, name in enumerate(case.outputs.labels):
         arrays = _golden(estimates[i], case.outputs[i].dtype, settings.compare)
         if outputs:
             tolerance = case.conditions.tolerances[i] if case.conditions.tolerances else Tolerance()

@@ -14,15 +14,14 @@ from opconform._checks.values import SelfJudging
 from opconform._data import draw
 from opconform._model.case import Case
 from opconform._model.sources import Range, Values
-from opconform._model.tensor import Tensor
+from opconform._model.tensor import Tensor, spec_of
 from opconform._model.user_code import UserCodeError, import_file, located
 from opconform._suite.ttk import judge as ttk_judge
 from opconform._suite.ttk.row import Entry, GoldenRow
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import DTYPES, FLOAT8S, Array, cast_to, dtype_name, is_float, widen
-from opref.slots import flatten, group
-from opref.spec import Spec
+from opref.spec import Inputs, Slots
 
 _ROOTS = {"np": "numpy", "tf": "tensorflow"}
 _PROMOTED = dict.fromkeys(("float16", "bfloat16", *FLOAT8S), "float32") | {"float32": "float64"}
@@ -63,17 +62,15 @@ def _bind(row: GoldenRow, case: Case, seed: int) -> tuple[Case, Operator]:
                 warnings.append(f"{place} is {golden.shape} by its golden, not {old.shape}")
 
     def function(*slots: Any, **_: Any) -> Any:
-        results = plugin.goldens(flatten(plugin.op.inputs, slots))
-        estimates = group(plugin.op.outputs, list(map(_estimate, results, outputs)))
+        results = plugin.goldens(Slots(plugin.op.inputs, slots))
+        estimates = case.outputs.like(map(_estimate, results, outputs)).nested
         return tuple(estimates) if len(estimates) > 1 else estimates[0]
 
-    def slots(parts: Any, flat: Sequence[Tensor | None]) -> tuple[Any, ...]:
-        return tuple(group(parts, [t and Spec(t.shape, t.dtype) for t in flat]))
-
-    bound = dataclasses.replace(row, outputs=slots(plugin.op.outputs, outputs))
+    specs = case.outputs.like(map(spec_of, outputs))
+    bound = dataclasses.replace(row, outputs=tuple(specs.nested))
     judge = functools.partial(ttk_judge.judge, plugin.member, plugin.guarded, plugin.op)
     op = SelfJudging(function=function, judge=judge, **bound.fields())
-    case = case.with_call(inputs=tuple(tensors), outputs=tuple(outputs))
+    case = case.with_call(inputs=case.inputs.like(tensors), outputs=case.outputs.like(outputs))
     return case.with_origin(warnings=tuple(warnings)), op
 
 
@@ -96,7 +93,7 @@ class _Plugin:
         except (Exception, SystemExit) as error:
             raise UserCodeError(located(error, self.row.path)) from None
 
-    def customized(self, inputs: list[Array | None]) -> list[Array | None]:
+    def customized(self, inputs: Inputs[Array | None]) -> Sequence[Array | None]:
         function = self.member("customize_inputs")
         if not (function := function or (self.row.customize and _load(self.row.customize))):
             return inputs
@@ -113,7 +110,7 @@ class _Plugin:
             raise UserCodeError(f"{self.row.path}: the input function must return all inputs")
         return [
             old if new is None else _like(self.guarded(_array, new), old)
-            for old, new in zip(copies, _by_slot(self.op.inputs, inputs, leaves), strict=True)
+            for old, new in zip(copies, _by_slot(inputs, leaves), strict=True)
         ]
 
     def goldens(self, inputs: Sequence[Array | None]) -> list[Array | None]:
@@ -132,7 +129,7 @@ class _Plugin:
         for key in {"input_dtypes", "output_dtypes"} & self.row.keywords.keys():
             extra[key] = tuple(map(self._seen_as, self.row.keywords[key]))
         returned = self._call(function, arrays, extra | {"device": "cpu"})
-        flat = _by_slot(self.op.outputs, self.case.outputs, list(_leaves(returned)))
+        flat = _by_slot(self.case.outputs, list(_leaves(returned)))
         return [None if x is None else self.guarded(_array, x) for x in flat]
 
     def _seen_as(self, dtype: str) -> str:
@@ -142,7 +139,7 @@ class _Plugin:
         kernel = self.row.dialect == "kernel"
         if kernel:  # TTK holds a scalar in shape (1,), and goldens index it
             inputs = [None if x is None else np.atleast_1d(x) for x in inputs]
-        slots = group(self.op.inputs, inputs)
+        slots = self.case.inputs.like(inputs).nested
         attrs = copy.deepcopy(self._attrs)
         if str(getattr(function, "__module__", "")).partition(".")[0] == "torch":
             keywords = _for_torch(function, attrs) if kernel else attrs
@@ -165,7 +162,7 @@ class _Plugin:
         blank = [np.zeros(t.shape, DTYPES[self._seen_as(t.dtype)]) for t in self.case.outputs]
         tensors = list(inputs)
         for position, slot in zip(
-            self.row.output_slots, group(self.op.outputs, blank), strict=False
+            self.row.output_slots, self.case.outputs.like(blank).nested, strict=False
         ):
             if outputs and position not in self.row.updated_slots:
                 tensors.insert(position, slot)
@@ -178,14 +175,14 @@ class _Plugin:
         return arguments + tensors
 
 
-def _by_slot(parts: Any, model: Sequence[Any], leaves: Sequence[Any]) -> list[Any]:
+def _by_slot(model: Slots[Any, Any], leaves: Sequence[Any]) -> Sequence[Any]:
     """TTK's flat order, one parameter after another, as the contract's. What is missing is None."""
     rest = iter(leaves)
     nested = [
         [next(rest, None) for _ in slot] if isinstance(slot, list) else next(rest, None)
-        for slot in group(parts, model)
+        for slot in model.nested
     ]
-    return flatten(parts, nested)
+    return Slots(model.parameters, nested)
 
 
 def _like(new: Array, old: Array | None) -> Array:

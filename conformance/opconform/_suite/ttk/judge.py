@@ -12,6 +12,7 @@ from opconform._model.user_code import UserCodeError
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import Array, dtype_name, is_float, widen
+from opref.spec import Inputs, Outputs
 
 Member = Callable[[str], Any]
 
@@ -44,9 +45,9 @@ def judge(
     member: Member,
     guarded: Callable[..., Any],
     op: Operator,
-    inputs: Sequence[Array | None],
+    inputs: Inputs[Array | None],
     estimates: Sequence[Estimate],
-    outputs: Sequence[Array],
+    outputs: Outputs[Array],
     mode: str,
     tolerances: Sequence[Tolerance],
 ) -> Iterator[Finding]:
@@ -55,7 +56,7 @@ def judge(
     if prepare := member("pre_compare"):
         returned = guarded(prepare, *sides)
         sides = [np.asarray(x) for x in (sides if returned is None else returned)]
-        outputs = sides[:count]
+        outputs = outputs.like(sides[:count])
         estimates = [
             Estimate(widen(golden).reshape(got.shape), unspecified=np.all(old.unspecified).item())
             for got, golden, old in zip(outputs, sides[count:], estimates, strict=True)

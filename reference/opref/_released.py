@@ -1,0 +1,14 @@
+"""Numbers that programs written against release 0.1.0 exchange with the reference.
+
+No declaration mentions them.
+"""
+
+from opref.dtypes import CANN_CODES
+
+# What `Refused.status` gives.
+STATUS_NULL, STATUS_INVALID = 161001, 161002
+
+
+def dtype_numbered(number: int) -> str:
+    """For calls such as ``opref.cast(x, dst_type=1)``, which number dtypes as CANN does."""
+    return CANN_CODES[number]
