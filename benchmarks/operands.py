@@ -25,7 +25,7 @@ def memory(position: int, size: int) -> Array:
 
 
 def _array(position: int, tensor: Tensor) -> Array:
-    dtype = np.dtype(DTYPES[tensor.dtype])
+    dtype = np.dtype(DTYPES[tensor.dtype].numpy)
     return memory(position, tensor.size * dtype.itemsize).view(dtype).reshape(tensor.shape)
 
 

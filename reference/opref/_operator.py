@@ -145,7 +145,7 @@ class Operator:
         outputs: Outputs[Spec] = Slots.of(self.outputs, call.outputs)
         if not (any(spec.size for spec in outputs) or self.data_dependent):
             # Its other dimensions may be huge.
-            return [Estimate(widen(np.empty(s.shape, DTYPES[s.dtype]))) for s in outputs]
+            return [Estimate(widen(np.empty(s.shape, DTYPES[s.dtype].numpy))) for s in outputs]
         keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
         wide = Slots.of(self.inputs, call.inputs).like(x if x is None else widen(x) for x in inputs)
         with np.errstate(all="ignore"):

@@ -83,7 +83,7 @@ def test_hardtanh_backward_checks_in_the_order_of_cann(call, grad, x, out, statu
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_scalars_convert_as_numpy_does(call, dtype):
-    tiny = float(np.array(1, "u2").view(DTYPES[dtype]))
+    tiny = float(np.array(1, "u2").view(DTYPES[dtype].numpy))
     values = [0.0, -0.0, 0.1, 2049, 2051, 257, 259, 65519.9, 65520, 1e39, -np.inf, np.nan]
     for value in (*values, tiny / 2, 1.5 * tiny, -1023.7 * tiny):
         wanted, out, wide = round_to([value], dtype), ones(1, dtype), ones(1)

@@ -34,10 +34,10 @@ def test_a_case_of_each_bundled_row_reads_back(read, op):
 @pytest.mark.parametrize("kind", ["any bits", "specials"])
 def test_values_are_exact(read, dtype, kind):
     if kind == "specials" and "float" in dtype:
-        array = np.array([np.nan, -np.nan, -0.0, 0, np.inf, 0.1]).astype(DTYPES[dtype])
+        array = np.array([np.nan, -np.nan, -0.0, 0, np.inf, 0.1]).astype(DTYPES[dtype].numpy)
     else:
         ones = b"\xff" * 8  # a NaN with a payload
-        array = np.frombuffer(ones + np.random.default_rng(0).bytes(40), DTYPES[dtype])[:6]
+        array = np.frombuffer(ones + np.random.default_rng(0).bytes(40), DTYPES[dtype].numpy)[:6]
     x = Tensor((2, 3), dtype, View((-1, 5), 4, 20), Values(array.reshape(2, 3)), fixed=True)
     case = Case("a|b, 'c'", stated("isnan", [x], [Tensor((2, 3), dtype, View((1, -2), 9, 11))]))
     back = again(read, case)

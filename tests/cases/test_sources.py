@@ -11,7 +11,7 @@ from opref.dtypes import DTYPES, widen
 
 def draw(source, dtype, size=4000, seed=0):
     values = source.draw((size,), dtype, np.random.default_rng(seed))
-    assert (values.shape, values.dtype) == ((size,), DTYPES[dtype])
+    assert (values.shape, values.dtype) == ((size,), DTYPES[dtype].numpy)
     return widen(values)
 
 
@@ -20,7 +20,11 @@ def draw(source, dtype, size=4000, seed=0):
 def test_every_dtype_and_shape_depends_on_the_generator_alone(dtype, shape):
     source = pickle.loads(pickle.dumps(Range(-inf, inf, (nan, -0.0, 1e300))))
     first, second = (source.draw(shape, dtype, np.random.default_rng(1)) for _ in range(2))
-    assert (first.shape, first.dtype, first.tobytes()) == (shape, DTYPES[dtype], second.tobytes())
+    assert (first.shape, first.dtype, first.tobytes()) == (
+        shape,
+        DTYPES[dtype].numpy,
+        second.tobytes(),
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,7 +108,7 @@ def test_values_are_reshaped_or_broadcast():
 
 
 def test_files(tmp_path):
-    data = np.arange(6).astype(DTYPES["bfloat16"])
+    data = np.arange(6).astype(DTYPES["bfloat16"].numpy)
     data.tofile(tmp_path / "x.bin")
     np.save(tmp_path / "x.npy", data)
     for name in ("x.bin", "x.npy"):

@@ -65,13 +65,15 @@ def test_each_failure_is_saved_with_a_script_that_needs_only_numpy(tmp_path):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_the_script_decodes_every_value(tmp_path, monkeypatch, dtype):
-    size = DTYPES[dtype].itemsize
+    size = DTYPES[dtype].numpy.itemsize
     patterns = np.arange(256**size).astype(f"u{size}")
     np.save(tmp_path / "x.npy", patterns)
     monkeypatch.setattr(show, "HERE", tmp_path)
     with np.errstate(invalid="ignore"):
         decoded = show.load({"dtype": dtype, "files": {"got": "x.npy"}}, "got")
-        np.testing.assert_array_equal(decoded, patterns.view(DTYPES[dtype]).astype(np.float32))
+        np.testing.assert_array_equal(
+            decoded, patterns.view(DTYPES[dtype].numpy).astype(np.float32)
+        )
 
 
 def test_dumps_are_bounded_and_every_cause_gets_one(tmp_path):

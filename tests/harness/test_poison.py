@@ -34,7 +34,11 @@ def test_regions_differ_from_each_other_and_poisons_do_too(dtype):
     assert len(set(marks)) == len(marks)
     assert all(len(set(mark)) == len(POISONS) for mark in marks)
     if is_float(dtype):
-        values = np.array(marks, f"u{DTYPES[dtype].itemsize}").view(DTYPES[dtype]).astype(float)
+        values = (
+            np.array(marks, f"u{DTYPES[dtype].numpy.itemsize}")
+            .view(DTYPES[dtype].numpy)
+            .astype(float)
+        )
         nan, high, low = values.T
         assert POISONS[0] == NAN
         assert np.isnan(nan).all()
@@ -67,7 +71,7 @@ def test_a_plain_copy_of_one_guard_onto_another_shows(dtype):
 
     result = judge(dense("transpose", dtype), padded)
     assert kinds(result) == {"out-of-bounds"}
-    assert result.findings[0].message == f"wrote {DTYPES[dtype].itemsize} bytes past output y"
+    assert result.findings[0].message == f"wrote {DTYPES[dtype].numpy.itemsize} bytes past output y"
 
 
 def test_a_gap_copied_onto_a_gap_shows():

@@ -31,7 +31,7 @@ def mixture(dtype, count, rng):
     else:
         info = np.iinfo(dtype)
         extremes = rng.choice(np.array([0, info.min, info.min + 1, info.max], dtype), count)
-    patterns = np.frombuffer(rng.bytes(extremes.nbytes), DTYPES[dtype])
+    patterns = np.frombuffer(rng.bytes(extremes.nbytes), DTYPES[dtype].numpy)
     small = rng.normal(0, 4, count)
     small = round_to(small if is_float(dtype) else small.astype(np.int64), dtype)
     return rng.permutation(np.concatenate([patterns, extremes, small]))[:count]
@@ -40,7 +40,7 @@ def mixture(dtype, count, rng):
 def wrong_inputs(library, op, inputs, attrs, output_dtypes=None):
     specs = [None if x is None else Spec(x.shape, x.dtype.name) for x in inputs]
     call = op.plan(specs, attrs, output_dtypes)
-    y = np.empty(call.outputs[0].shape, DTYPES[call.outputs[0].dtype])
+    y = np.empty(call.outputs[0].shape, DTYPES[call.outputs[0].dtype].numpy)
     with library.plan(library.operators[op.name], inputs, [y], attrs) as plan:
         plan.run(allocate_workspace(plan.workspace_size))
     wrong = np.flatnonzero(rejected(op.evaluate(call, inputs)[0], y))

@@ -12,9 +12,11 @@ from opref.spec import Spec
 
 def hard_values(dtype):
     """Every value of a narrow dtype; for a wide one, narrower ties and their neighbours."""
-    size = DTYPES[dtype].itemsize
+    size = DTYPES[dtype].numpy.itemsize
     if size <= 2:
-        return np.arange(2 if dtype == "bool" else 256**size, dtype=f"u{size}").view(DTYPES[dtype])
+        return np.arange(2 if dtype == "bool" else 256**size, dtype=f"u{size}").view(
+            DTYPES[dtype].numpy
+        )
     ties = [2.0**top * (1 + odd * 2.0**-24) for top in range(-126, 129) for odd in (0, 1, 3)]
     for narrow in (*FLOAT8S, "float16", "bfloat16"):
         grid = np.unique(np.abs(widen(hard_values(narrow))))
@@ -22,7 +24,7 @@ def hard_values(dtype):
     ties = np.array([*ties, 464, 61440, 65520, 1e300, 1e-300, np.inf, np.nan])
     ties = np.concatenate([ties, -ties])
     middle = bits(round_to(ties, dtype) if is_float(dtype) else opref.cast(ties, dtype))
-    return np.concatenate([middle - 1, middle, middle + 1]).view(DTYPES[dtype])
+    return np.concatenate([middle - 1, middle, middle + 1]).view(DTYPES[dtype].numpy)
 
 
 @pytest.mark.parametrize("source", DTYPES)

@@ -23,7 +23,9 @@ UNARY = [
 
 def run(library, op, x, attrs):
     info = next(i for i in library.operators.values() if (i.contract or i.name) == op.name)
-    y = np.empty(x.shape, DTYPES[op.plan([Spec(x.shape, x.dtype.name)], attrs).outputs[0].dtype])
+    y = np.empty(
+        x.shape, DTYPES[op.plan([Spec(x.shape, x.dtype.name)], attrs).outputs[0].dtype].numpy
+    )
     with library.plan(info, [x], [y], attrs) as plan:
         plan.run(allocate_workspace(plan.workspace_size))
     return y

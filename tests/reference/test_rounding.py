@@ -26,8 +26,8 @@ def nearest(x, dtype):
 
 
 def every(dtype):
-    size = DTYPES[dtype].itemsize
-    return np.arange(256**size, dtype=f"u{size}").view(DTYPES[dtype])
+    size = DTYPES[dtype].numpy.itemsize
+    return np.arange(256**size, dtype=f"u{size}").view(DTYPES[dtype].numpy)
 
 
 @pytest.mark.parametrize("source", ["float64", "float32"])
@@ -80,7 +80,7 @@ def exact_cast(x, dtype):
 @pytest.mark.parametrize("source", DTYPES)
 def test_cast_to_every_dtype(source):
     noise = np.random.default_rng(0).integers(0, 256, 160, np.uint8)
-    x = (noise & 1 if source == "bool" else noise).view(DTYPES[source])
+    x = (noise & 1 if source == "bool" else noise).view(DTYPES[source].numpy)
     if is_float(source):
         edges = [0.5, 1.5, 127.9, 128, 255.5, 464, 465, 65519.9, 2**31, 2**63, 2**64, math.inf]
         x = np.concatenate([x, round_to([*edges, *np.negative(edges), math.nan], source)])
@@ -100,7 +100,7 @@ def test_cast_to_every_dtype(source):
 )
 def test_a_detour_through_float32_is_rejected(x):
     call = opref.cast.plan([Spec((1,), x.dtype.name)], {"dst_type": 27})
-    twice = x.astype(np.float32).astype(DTYPES["bfloat16"])
+    twice = x.astype(np.float32).astype(DTYPES["bfloat16"].numpy)
     assert rejected(opref.cast.evaluate(call, [x])[0], twice).all()
     assert not rejected(opref.cast.evaluate(call, [x], "through_float32")[0], twice).any()
 

@@ -14,7 +14,7 @@ BOUNDARY_NEIGHBOURS = np.arange(-3, 4, dtype=np.int32)
 def patterns(dtype, count=2**16):
     """All 16-bit patterns; or float32 spread over all patterns, with the usual range and edges."""
     if dtype != "float32":
-        return np.arange(2**16, dtype=np.uint16).view(DTYPES[dtype])
+        return np.arange(2**16, dtype=np.uint16).view(DTYPES[dtype].numpy)
     spread = np.arange(0, 2**32, 2**32 // count + 1).astype(np.uint32).view(np.float32)
     usual = np.random.default_rng(0).uniform(-1, 1, count // 4) ** 3 * 110
     edges = np.float32([0, 0.5, 1, 3, 2**-126, np.inf])

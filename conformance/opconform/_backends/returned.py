@@ -73,6 +73,6 @@ def _from_torch(tensor: Any, torch: Any) -> Array:
     """numpy refuses a tensor that requires grad or lies on a device, and knows no bfloat16."""
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     dtype = DTYPES.get(str(tensor.dtype).removeprefix("torch."))
-    if dtype is None or dtype.itemsize > 2:
+    if dtype is None or dtype.bits > 16:
         return np.asarray(tensor)
-    return np.asarray(tensor.view(getattr(torch, f"int{8 * dtype.itemsize}"))).view(dtype)
+    return np.asarray(tensor.view(getattr(torch, f"int{dtype.bits}"))).view(dtype.numpy)

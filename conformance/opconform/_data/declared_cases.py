@@ -31,7 +31,7 @@ def sample_case(
     for part, shape in zip(shapes.parts, shapes, strict=True):
         dtype, tensor, value = dtypes[part.name], None, None
         if shape is not None and part.name in sample.values:
-            value = np.asarray(sample.values[part.name], DTYPES[dtype]).reshape(shape)
+            value = np.asarray(sample.values[part.name], DTYPES[dtype].numpy).reshape(shape)
             tensor = Tensor(shape, dtype, source=Values(tuple(value.ravel().tolist())), fixed=True)
         elif shape is not None:
             tensor = Tensor(shape, dtype, source=domain_of(part))

@@ -42,7 +42,7 @@ def sample(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
     if op.prepare:
         prepared = op.prepare(call, list(inputs), rng)
         inputs = inputs.like(
-            old if tensor is None or tensor.fixed else np.asarray(new, DTYPES[tensor.dtype])
+            old if tensor is None or tensor.fixed else np.asarray(new, DTYPES[tensor.dtype].numpy)
             for tensor, old, new in zip(case.inputs, inputs, prepared, strict=True)
         )
     return Drawn(op, call, inputs.like(map(as_stored, case.inputs, inputs)))

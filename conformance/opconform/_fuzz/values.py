@@ -84,7 +84,7 @@ def _numbers(dtype: str, boundaries: tuple[float, ...]) -> st.SearchStrategy[Any
 @functools.cache
 def _edges(dtype: str) -> Array:
     """1 comes first, since values shrink to it."""
-    return np.concatenate([np.ones(1, DTYPES[dtype]), Pool(ALL_KINDS).values(dtype)])
+    return np.concatenate([np.ones(1, DTYPES[dtype].numpy), Pool(ALL_KINDS).values(dtype)])
 
 
 def _plain(values: Array) -> list[Any]:

@@ -107,7 +107,7 @@ def _path(folder: Path, name: str) -> Path:
 
 
 def _read(path: Path, tensor: Tensor) -> Array:
-    dtype = DTYPES[tensor.dtype]
+    dtype = DTYPES[tensor.dtype].numpy
     try:
         if (size := path.stat().st_size) != (due := tensor.size * dtype.itemsize):
             raise _BadFile(f"{path} has {size} bytes; {tensor.dtype} {tensor.shape} takes {due}")

@@ -125,4 +125,4 @@ def _pack(values: Array) -> dict[str, Any]:
 
 def _unpack(stored: Mapping[str, Any]) -> Array:
     data = bytes.fromhex(stored["hex"])
-    return np.frombuffer(data, DTYPES[stored["dtype"]]).reshape(stored["shape"])
+    return np.frombuffer(data, DTYPES[stored["dtype"]].numpy).reshape(stored["shape"])

@@ -40,7 +40,7 @@ class Buffer:
     def __init__(self, tensor: Tensor, label: str, number: int | None = None) -> None:
         """`number` tells the buffers of one call apart, and gives each a poison of its own."""
         self.tensor, self.label, self._number = tensor, label, number
-        dtype = DTYPES[tensor.dtype]
+        dtype = DTYPES[tensor.dtype].numpy
         size = tensor.storage * dtype.itemsize
         self.raw, self.start = _allocate(size, tensor.memory, _dense_overhang(tensor))
         # Through a memoryview, so that to numpy the allocation starts where the storage does. A
@@ -139,7 +139,7 @@ def _dense_overhang(tensor: Tensor) -> int:
     The guard covers them, since the heap beyond it changes from run to run like a race.
     """
     elements = tensor.view.offset + tensor.size - tensor.storage if tensor.view else 0
-    return min(max(elements, 0) * DTYPES[tensor.dtype].itemsize, _MOST_OVERHANG)
+    return min(max(elements, 0) * DTYPES[tensor.dtype].numpy.itemsize, _MOST_OVERHANG)
 
 
 def _allocate(size: int, memory: Memory, overhang: int) -> tuple[Array, int]:

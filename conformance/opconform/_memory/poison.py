@@ -23,10 +23,10 @@ def poison_element(poison: int, dtype: str, region: int | None) -> int:
     an output together would copy one guard onto the other unseen. With no region, or a byte that
     is not one of `POISONS`, every byte is that one.
     """
-    size = DTYPES[dtype].itemsize
+    size = DTYPES[dtype].numpy.itemsize
     if region is None or poison not in _MARKS or (poison == NAN and dtype in FLOAT8S):
         return int.from_bytes(bytes([poison]) * size)
-    if poison == LOW and DTYPES[dtype].kind in "ub":  # these have nothing lower
+    if poison == LOW and DTYPES[dtype].numpy.kind in "ub":  # these have nothing lower
         return 0
     mark = poison ^ (1 + region % _MARKS[poison])
     leading = LEADING_BYTES[size]

@@ -53,7 +53,7 @@ class Range:
         low, high = sorted(_finite(bound, -most, most) for bound in (self.low, self.high))
         whole = dtype != "float64" and min(-low, high) >= 0.99 * most
         sample = _over_magnitudes(dtype, rng) if whole else _uniform(low, high, rng)
-        values = np.empty(count, DTYPES[dtype])
+        values = np.empty(count, DTYPES[dtype].numpy)
         for start in range(0, count, _BLOCK):
             block = sample(min(_BLOCK, count - start))
             # ml_dtypes goes through float32 too, but takes far longer about it.
@@ -65,7 +65,7 @@ class Range:
     def _ints(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:
         low, high = self._integer_bounds(dtype)
         extras = [_clamp(x, math.trunc, dtype) for x in self.extras if math.isfinite(x)]
-        kind = DTYPES[dtype]
+        kind = DTYPES[dtype].numpy
         if low < high:
             values = rng.integers(low, high, count, kind, endpoint=True)
         else:
@@ -92,7 +92,7 @@ def _finite(bound: float, least: float, most: float) -> float:
 
 
 def _clamp(bound: float, whole: Callable[[float], int], dtype: str) -> int:
-    info = np.iinfo(DTYPES[dtype])
+    info = np.iinfo(DTYPES[dtype].numpy)
     return max(info.min, min(info.max, whole(_finite(bound, info.min, info.max))))
 
 
@@ -212,9 +212,9 @@ class File:
 
 def _load_bin(path: Path, dtype: str) -> Array:
     size = path.stat().st_size
-    if size % DTYPES[dtype].itemsize:
+    if size % DTYPES[dtype].numpy.itemsize:
         raise ValueError(f"its {size} bytes are not a whole number of {dtype} elements")
-    return np.memmap(path, DTYPES[dtype], "r") if size else np.empty(0, DTYPES[dtype])
+    return np.memmap(path, DTYPES[dtype].numpy, "r") if size else np.empty(0, DTYPES[dtype].numpy)
 
 
 def _load_npy(path: Path, dtype: str) -> Array:
@@ -226,8 +226,8 @@ def _load_npy(path: Path, dtype: str) -> Array:
         raise ValueError(f"it is not a .npy file of numbers ({error})") from None
     if values.dtype.kind in "biuf":
         return values
-    if values.dtype.kind == "V" and values.itemsize == DTYPES[dtype].itemsize:
-        return values.view(DTYPES[dtype])  # how numpy saves bfloat16 and float8
+    if values.dtype.kind == "V" and values.itemsize == DTYPES[dtype].numpy.itemsize:
+        return values.view(DTYPES[dtype].numpy)  # how numpy saves bfloat16 and float8
     raise ValueError(f"it holds {values.dtype}, which cannot become {dtype}")
 
 
@@ -238,7 +238,7 @@ def _load_pt(path: Path, dtype: str) -> Array:
         raise ValueError("reading a .pt file needs PyTorch, which is not installed") from None
     try:
         tensor = torch.load(path, map_location="cpu", weights_only=True, mmap=True).detach()
-        kind = DTYPES[str(tensor.dtype).removeprefix("torch.")]
+        kind = DTYPES[str(tensor.dtype).removeprefix("torch.")].numpy
         values: Array = tensor.contiguous().reshape(-1).view(torch.uint8).numpy().view(kind)
     except Exception:
         raise ValueError("it is not one real tensor that PyTorch can load safely") from None

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from opref.dtypes import Array, Shape
+from opref.dtypes import DTYPES, Array, Shape
 from opref.spec import Slots, Spec
 
 ALIGNMENT = 64  # of every storage, in bytes: a cache line, and the widest vector
@@ -58,6 +58,11 @@ class Tensor:
     @property
     def storage(self) -> int:
         return self.view.storage if self.view else self.size
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the storage."""
+        return DTYPES[self.dtype].size_of(self.storage)
 
 
 def spec_of(tensor: Tensor | None, value: Array | None = None) -> Spec | None:

@@ -48,7 +48,7 @@ def around(points: Iterable[float], dtype: str) -> Array:
     nearest = held(points, dtype)
     patterns = bits(nearest)
     near = np.concatenate([patterns + np.array(step).astype(patterns.dtype) for step in steps])
-    values = near.view(DTYPES[dtype])
+    values = near.view(DTYPES[dtype].numpy)
     # Stepping down from zero wraps to NaN; what lies below it is the other sign.
     tiny = values[np.tile(widen(nearest) == 0, len(steps))]
     values = np.concatenate([values, -tiny])

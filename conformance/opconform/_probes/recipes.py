@@ -23,7 +23,7 @@ class Pool:
         parts += [held(self.numbers, dtype)] if self.numbers else []
         parts += [around(self.near, dtype)] if self.near else []
         values = np.concatenate(parts)
-        return values if values.size else np.ones(1, DTYPES[dtype])
+        return values if values.size else np.ones(1, DTYPES[dtype].numpy)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,11 @@ class Patterns:
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         patterns = np.arange(self.first, self.first + math.prod(shape))
-        return patterns.astype(f"u{DTYPES[dtype].itemsize}").view(DTYPES[dtype]).reshape(shape)
+        return (
+            patterns.astype(f"u{DTYPES[dtype].numpy.itemsize}")
+            .view(DTYPES[dtype].numpy)
+            .reshape(shape)
+        )
 
 
 @dataclass(frozen=True)
@@ -71,5 +75,5 @@ class Noise:
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         if dtype == "bool":
             return np.asarray(rng.integers(0, 2, shape, np.bool_))
-        noise = rng.bytes(math.prod(shape) * DTYPES[dtype].itemsize)
-        return np.frombuffer(noise, DTYPES[dtype]).reshape(shape)
+        noise = rng.bytes(math.prod(shape) * DTYPES[dtype].numpy.itemsize)
+        return np.frombuffer(noise, DTYPES[dtype].numpy).reshape(shape)

@@ -36,7 +36,11 @@ class Slices:
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         rows = _rows(self.pattern, slices_shape(shape, self.axes), dtype, rng)
-        if dtype != "bool" and DTYPES[dtype].kind == "u" and rows.dtype != DTYPES[dtype]:
+        if (
+            dtype != "bool"
+            and DTYPES[dtype].numpy.kind == "u"
+            and rows.dtype != DTYPES[dtype].numpy
+        ):
             rows = np.abs(rows)
         return from_slices(rows, shape, self.axes, dtype)
 

@@ -79,7 +79,7 @@ def sweeps(kit: Kit) -> Iterator[Draft]:
     for signature in kit.op.signatures if unary else kit.cover:
         for position in _swept(kit):
             dtype = signature.inputs[position]
-            size = DTYPES[dtype].itemsize
+            size = DTYPES[dtype].numpy.itemsize
             if dtype != "bool" and (size == 1 or (size == 2 and is_float(dtype))):
                 for draft in kit.line(signature, 256**size):
                     yield draft.fed(f"all-{kit.op.inputs[position].name}", {position: Patterns()})
@@ -103,7 +103,7 @@ def bias(kit: Kit) -> Iterator[Draft]:
 
 
 def _narrows(signature: Signature) -> bool:
-    return any(is_float(dtype) and DTYPES[dtype].itemsize < 4 for dtype in signature.outputs)
+    return any(is_float(dtype) and DTYPES[dtype].numpy.itemsize < 4 for dtype in signature.outputs)
 
 
 def _ordinary(operand: Operand) -> Source:

@@ -34,12 +34,10 @@ def usable_memory() -> int:
 def footprint(case: Case, compare: str | None = None) -> int:
     """About the most bytes that the case takes: to run under `compare`, or to evaluate whole."""
     tensors = case.tensors
-    stored = sum(
-        t.storage * DTYPES[t.dtype].itemsize for t in tensors if t.memory is not Memory.SPARSE
-    )
+    stored = sum(t.nbytes for t in tensors if t.memory is not Memory.SPARSE)
     if compare and is_chunked(case, opref.operators().get(case.op), compare):
         # A second copy of each tensor, and a failing case's masks.
-        return stored + sum(t.size * (DTYPES[t.dtype].itemsize + 1) for t in tensors)
+        return stored + sum(DTYPES[t.dtype].size_of(t.size) + t.size for t in tensors)
     return stored + sum(t.size for t in tensors) * _WORKING_BYTES
 
 

@@ -70,7 +70,7 @@ def _specials(dtype: str) -> list[Any]:
         return [-inf, -1, -0.0, 0.0, 1, inf, nan]
     if dtype == "bool":
         return [False, True]
-    limits = np.iinfo(DTYPES[dtype])
+    limits = np.iinfo(DTYPES[dtype].numpy)
     return sorted({limits.min, max(limits.min, -1), 0, 1, limits.max})
 
 

@@ -13,9 +13,9 @@ from opnative._aclnn.installation import Function, Unavailable
 from opnative._aclnn.runtime import Runtime
 from opnative._errors import NativeError
 from opnative._info import Array
-from opref.dtypes import CANN_CODES, dtype_name
+from opref.dtypes import KNOWN_DTYPES, dtype_name
 
-_CODES = {name: code for code, name in CANN_CODES.items()}
+_CODES = {name: each.cann for name, each in KNOWN_DTYPES.items() if each.cann is not None}
 _ND, _HUGE_FIRST, _TO_DEVICE, _TO_HOST = 2, 0, 1, 2
 _NUMBERS: dict[str, Any] = {
     **{f"{u}int{n}_t": getattr(ctypes, f"c_{u}int{n}") for u in ("", "u") for n in (8, 16, 32, 64)},

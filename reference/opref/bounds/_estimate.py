@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opref.dtypes import WITHOUT_INFINITY, Array, bits, dtype_name, is_float, round_to, widen
+from opref.dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, widen
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def limits(estimate: Estimate, dtype: str, where: Array | None = None) -> tuple[
 
 def _limit(edge: Array, dtype: str) -> Array:
     rounded = widen(round_to(edge, dtype))
-    if dtype not in WITHOUT_INFINITY:
+    if not DTYPES[dtype].overflows_to_nan:
         return rounded
     return np.where(np.isnan(rounded), edge * np.inf, rounded)
 
@@ -104,7 +104,7 @@ def _admitted(estimate: Estimate, got: Array, dtype: str, where: Array) -> Array
         signed &= (value == 0) & (_pick(estimate.error, estimate, where) == 0)
     flipped = signed & (np.signbit(got) != np.signbit(value))
     may_be_nan = np.isnan(low)
-    if dtype in WITHOUT_INFINITY:
+    if DTYPES[dtype].overflows_to_nan:
         may_be_nan |= np.isinf(low) | np.isinf(high)
     admitted: Array = ((low <= got) & (got <= high) & ~flipped) | (np.isnan(got) & may_be_nan)
     return admitted

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from opref._released import dtype_numbered
-from opref.dtypes import CANN_CODES, dtype_name
+from opref.dtypes import KNOWN_DTYPES, dtype_name
 from opref.spec._refused import Refused
 
 Attrs: TypeAlias = Mapping[str, Any]
@@ -97,7 +97,9 @@ def _str(value: Any) -> str:
 def _dtype(value: Any) -> str:
     if isinstance(value, numbers.Integral):
         return dtype_numbered(int(value))
-    return value if value in CANN_CODES.values() else dtype_name(np.dtype(value))
+    return (
+        value if isinstance(value, str) and value in KNOWN_DTYPES else dtype_name(np.dtype(value))
+    )
 
 
 def _list_of(convert: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]]:

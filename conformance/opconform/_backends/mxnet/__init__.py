@@ -10,10 +10,10 @@ from opconform._backends.spelling import entry_for, no_entry, spell
 from opconform._model.case import Case
 from opconform._model.tensor import Tensor
 from opnative import NativeError
-from opnative._mxnet import DTYPES, MXNetLibrary
+from opnative._mxnet import MXNetLibrary
 from opref import Operator
+from opref.dtypes import DTYPES
 
-_DTYPES = {dtype.name for dtype in DTYPES}
 # How MXNet says that it lacks a dtype or a rank.
 _LACKS = re.compile(
     r"Unknown type enum|only support|(does not|do not|doesn't) support|valid values are"
@@ -35,7 +35,7 @@ class MXNetBackend(Backend):
     def admit(self, case: Case) -> None:
         entry_for("MXNet", TABLE, case.op)
         for tensor in case.tensors:
-            if tensor.dtype not in _DTYPES:
+            if DTYPES[tensor.dtype].mxnet is None:
                 raise Unsupported(f"MXNet has no {tensor.dtype}")
             if not _is_dense(tensor):  # making it so would test numpy's strides
                 raise Unsupported("MXNet has no strides")

@@ -13,7 +13,7 @@ from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.errors import nearest
 from opconform._model.sources import Values
 from opref import Operator, Refused
-from opref.dtypes import CANN_CODES, DTYPES, is_float, round_to
+from opref.dtypes import DTYPES, is_float, round_to
 from opref.spec import Attr
 
 _COLUMNS = frozenset(ATTRIBUTES)
@@ -64,8 +64,8 @@ def _spellings(op: Operator) -> Mapping[str, Attr | None]:
 def _checked(attr: Attr, value: Any) -> Any:
     if attr.kind == "dtype" and isinstance(value, str):
         value = dtypes.supported(value, "attributes")
-    elif attr.kind == "dtype" and isinstance(value, int) and value in CANN_CODES:
-        dtypes.supported(CANN_CODES[value], "attributes")
+    elif attr.kind == "dtype" and isinstance(value, int) and value in dtypes.NUMBERED:
+        dtypes.supported(dtypes.NUMBERED[value], "attributes")
     try:
         attr.coerce(value)
     except Refused as refused:
@@ -86,14 +86,16 @@ def as_values(name: str, value: Any, dtype: str) -> Values:
     """Contents in the tensor's dtype. The string 'hex:...' gives little-endian bytes."""
     try:
         if isinstance(value, str) and value.startswith("hex:"):
-            return Values(np.frombuffer(bytes.fromhex(value[4:]), DTYPES[dtype]))
+            return Values(np.frombuffer(bytes.fromhex(value[4:]), DTYPES[dtype].numpy))
         items = np.array(value, object)
         numbers = items.ravel().tolist()
         if not all(isinstance(number, int | float) for number in numbers):
             raise ValueError
         if is_float(dtype) or dtype == "bool":
             return Values(round_to(items.astype(np.float64), dtype))
-        return Values(np.array(list(map(math.trunc, numbers)), DTYPES[dtype]).reshape(items.shape))
+        return Values(
+            np.array(list(map(math.trunc, numbers)), DTYPES[dtype].numpy).reshape(items.shape)
+        )
     except (ValueError, OverflowError):
         cause = f"input {name} needs {dtype} numbers in rows of one length, not {shown(value)}"
         raise Problem(cause, "attributes") from None

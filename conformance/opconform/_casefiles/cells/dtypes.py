@@ -5,24 +5,11 @@ import re
 from opconform._casefiles.row import Problem, shown
 from opconform._model.errors import hint
 from opconform._model.result import Status
-from opref.dtypes import DTYPES
+from opref.dtypes import DTYPES, KNOWN_DTYPES
 
-_ALIASES = {
-    "float16": "fp16 f16 half",
-    "bfloat16": "bf16 bfp16",
-    "float32": "fp32 f32 float",
-    "float64": "fp64 f64 double",
-    "bool": "",
-    "uint1": "u1 s1 int1",
-    "hifloat8": "hif8 hifp8",
-    "hifloat4": "",
-    **{f"int{n}": f"s{n} i{n}" for n in (4, 8, 16, 32, 64)},
-    **{f"uint{n}": f"u{n}" for n in (8, 16, 32, 64)},
-    **{f"complex{n}": f"c{n}" for n in (32, 64, 128)},
-    **{f"float8_{e}": f"fp8_{e} f8_{e}" for e in ("e4m3fn", "e5m2", "e8m0")},
-    **{f"float4_{e}": f"fp4_{e} f4_{e} float4_{e}fn fp4_{e}fn f4_{e}fn" for e in ("e2m1", "e1m2")},
-}
-NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in (name, *aliases.split())}
+NAMES = {alias: name for name, each in KNOWN_DTYPES.items() for alias in (name, *each.aliases)}
+# An attribute may give a dtype by CANN's number for it.
+NUMBERED = {each.cann: name for name, each in KNOWN_DTYPES.items() if each.cann is not None}
 
 _LABEL = re.compile("[NCHWDLT]+")
 _FRACTAL = re.compile(r"NZ|FRACTAL_\w+")

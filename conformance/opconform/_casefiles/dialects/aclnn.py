@@ -21,7 +21,7 @@ from opconform._model.case import ApiRow, Case
 from opconform._model.result import Status
 from opconform._model.sources import Range
 from opref import Operator, Refused
-from opref.dtypes import CANN_CODES, Shape, widen
+from opref.dtypes import Shape, widen
 from opref.spec import Inputs, Slots
 
 # Shared code names the kernel dialect's columns.
@@ -228,7 +228,7 @@ def _heed_dtypes(api: Api, values: Mapping[str, Any], outputs: Sequence[Draft]) 
     for param in api.params:
         value = values.get(param.name)
         if param.type == "aclDataType" and param.output is not None and value is not None:
-            name = CANN_CODES.get(value, value) if isinstance(value, int) else value
+            name = dtypes.NUMBERED.get(value, value) if isinstance(value, int) else value
             dtype, output = dtypes.supported(str(name), "attributes"), outputs[param.output]
             if output.dtype not in (None, dtype):
                 cause = f"{api.op} cannot convert to {dtype} on the way to its output"

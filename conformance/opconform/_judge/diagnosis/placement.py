@@ -54,7 +54,7 @@ def _fence(inquiry: Inquiry) -> Cause | None:
 
 def _equally_aligned(tensor: Tensor) -> View | None:
     """Ending at a page boundary misaligns the start. A control must not cure that as well."""
-    size = DTYPES[tensor.dtype].itemsize
+    size = DTYPES[tensor.dtype].size_of(1)
     lead = -tensor.storage * size % ALIGNMENT // size
     if tensor.memory is Memory.FENCE_BEFORE or not lead:
         return tensor.view
@@ -106,7 +106,7 @@ def _address(inquiry: Inquiry, i: int, view: View) -> Cause | None:
         return Cause("offset", f"right at offset 0, wrong when {label} starts inside its storage")
     if view.strides != dense and (view.storage > _MOST_TO_ALIGN or 0 in view.strides):
         return None
-    if view.strides == dense and view.offset * DTYPES[tensor.dtype].itemsize % ALIGNMENT == 0:
+    if view.strides == dense and DTYPES[tensor.dtype].size_of(view.offset) % ALIGNMENT == 0:
         return Cause(None, f"right at offset 0, wrong when {label} has offset {view.offset}")
     rows = view.strides if view.strides == dense else _aligned(view.strides)
     aligned = view_of(shape, rows, -view_of(shape, rows).offset % ALIGNMENT)

@@ -10,7 +10,14 @@ from opconform._checks.modes import ulp
 from opconform._judge.diagnosis.wrong import Wrong
 from opconform._model.causes import Cause
 from opref.bounds import rejected
-from opref.dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    dtype_name,
+    finfo,
+    is_float,
+    round_to,
+)
 
 TRUNCATES = Cause("truncate", "always errs toward zero: it drops bits where it should round")
 
@@ -50,9 +57,9 @@ def narrow_path(wrong: Wrong) -> Cause | None:
         return None
     dtypes = {wrong.dtype, *(tensor.dtype for tensor in inquiry.data.values())}
     # A float holds less than an integer of its own size.
-    widest = max(DTYPES[dtype].itemsize + (not is_float(dtype)) for dtype in dtypes)
+    widest = max(DTYPES[dtype].bits + (not is_float(dtype)) for dtype in dtypes)
     for narrow in ("bfloat16", "float16", "float32", "float64"):
-        if DTYPES[narrow].itemsize >= widest or narrow == wrong.dtype or wrong.dtype == "bool":
+        if DTYPES[narrow].bits >= widest or narrow == wrong.dtype or wrong.dtype == "bool":
             continue
         inputs = [
             _through(x, narrow) if x is not None and i in inquiry.data else x
@@ -137,7 +144,7 @@ def narrow_accumulator(wrong: Wrong) -> Cause | None:
         return None
     inputs = [np.asarray(inquiry.evidence.inputs[i]).astype(np.float64) for i in inquiry.data]
     whole = all(((x == np.trunc(x)) & (np.abs(x) <= 256)).all() for x in inputs)
-    plausible = whole or (wrong.error_is_small and wrong.output.itemsize == 2)
+    plausible = whole or (wrong.error_is_small and DTYPES[wrong.dtype].bits == 16)
     if plausible and inputs[0].size > 8 and inquiry.passes(inquiry.fed(_thinned)):
         text = "right while the sums are short and small, and too far off when they are not"
         return Cause("narrow-acc", f"{text}: the accumulator is narrower than float32")

@@ -48,7 +48,7 @@ _VIEWS: Mapping[str, Callable[[Tensor, View], bool]] = {
     "reversed": _reversed,  # as the layout column of a row calls it
     "broadcast": lambda tensor, view: any(not stride for stride, _ in _steps(tensor, view)),
     "offset": lambda _, view: view.offset > 0,
-    "misaligned": lambda tensor, view: view.offset * DTYPES[tensor.dtype].itemsize % ALIGNMENT > 0,
+    "misaligned": lambda tensor, view: DTYPES[tensor.dtype].size_of(view.offset) % ALIGNMENT > 0,
 }
 IN_PLACE = "in-place"
 LAYOUTS = (*_VIEWS, IN_PLACE)

@@ -19,15 +19,15 @@ from opconform._model.settings import Settings
 from opconform._model.tensor import Tensor
 from opconform._suite.catalogue import catalogue
 from opref.bounds import Estimate, limits
-from opref.dtypes import DTYPES, FLOAT8S, WITHOUT_INFINITY, Array, bits, finfo, is_float, round_to
+from opref.dtypes import DTYPES, FLOAT8S, Array, bits, finfo, is_float, round_to
 
 FORMAT = 1
 
 
 def size_of(case: Case) -> int:
     """The most bytes in the arrays of its dump."""
-    inputs = sum(t.size * DTYPES[t.dtype].itemsize for t in case.inputs if t)
-    return inputs + sum(t.size * (4 * DTYPES[t.dtype].itemsize + 1) for t in case.outputs)
+    inputs = sum(t.size * DTYPES[t.dtype].numpy.itemsize for t in case.inputs if t)
+    return inputs + sum(t.size * (4 * DTYPES[t.dtype].numpy.itemsize + 1) for t in case.outputs)
 
 
 def write_dump(
@@ -112,7 +112,7 @@ def _golden(estimate: Estimate, dtype: str, mode: str) -> dict[str, Array]:
     arrays = {"golden": round_to(estimate.value, dtype)}
     if mode == "bound" and is_float(dtype) and estimate.error is not None:
         low, high = limits(estimate, dtype)
-        if dtype in WITHOUT_INFINITY:
+        if DTYPES[dtype].overflows_to_nan:
             largest = float(finfo(dtype).max)
             low, high = np.maximum(low, -largest), np.minimum(high, largest)
         arrays |= {"low": round_to(low, dtype), "high": round_to(high, dtype)}

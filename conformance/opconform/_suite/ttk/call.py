@@ -159,7 +159,7 @@ class _Plugin:
         self, function: Any, inputs: list[Any], attrs: Mapping[str, Any], *, outputs: bool
     ) -> list[Any]:
         """Every parameter in order. The function's own names place the scalars."""
-        blank = [np.zeros(t.shape, DTYPES[self._seen_as(t.dtype)]) for t in self.case.outputs]
+        blank = [np.zeros(t.shape, DTYPES[self._seen_as(t.dtype)].numpy) for t in self.case.outputs]
         tensors = list(inputs)
         for position, slot in zip(
             self.row.output_slots, self.case.outputs.like(blank).nested, strict=False
@@ -263,6 +263,6 @@ def _holding(tensor: Tensor, values: Array) -> Tensor:
 
 def _estimate(golden: Array | None, output: Tensor) -> Estimate:
     if golden is None:
-        return Estimate(widen(np.zeros(output.shape, DTYPES[output.dtype])), unspecified=True)
+        return Estimate(widen(np.zeros(output.shape, DTYPES[output.dtype].numpy)), unspecified=True)
     value = cast_to(golden, "float64" if is_float(output.dtype) else output.dtype)
     return Estimate(value.reshape(output.shape))

@@ -16,7 +16,7 @@ from opref.declare import (
     operator,
     signatures,
 )
-from opref.dtypes import DTYPES
+from opref.dtypes import REALS
 
 
 def _shapes(data: Spec, *, offset: int, axis1: int, axis2: int) -> list[Shape]:
@@ -38,7 +38,7 @@ def _calls(shape: Shape) -> Iterator[Sample]:
 @operator(
     Input("data"),
     outputs=(Output("y", "The other axes of data, then one along the diagonal."),),
-    signatures=signatures("T -> T", T=tuple(DTYPES)),
+    signatures=signatures("T -> T", T=REALS),
     shapes=_shapes,
     arrange=_calls,
     attrs=(

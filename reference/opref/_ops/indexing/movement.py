@@ -21,10 +21,9 @@ from opref.declare import (
     operator,
     signatures,
 )
-from opref.dtypes import DTYPES
+from opref.dtypes import REALS
 from opref.spec import MAX_RANK
 
-_ALL = tuple(DTYPES)
 _INDEX = ("int32", "int64")
 _EXACT = "Exact: elements are copied."
 
@@ -63,7 +62,7 @@ def _concat_calls(shape: Shape) -> Iterator[Sample]:
 @operator(
     Input("x", "The tensors to join.", many=True),
     outputs=(Output("y"),),
-    signatures=signatures("T -> T", T=_ALL),
+    signatures=signatures("T -> T", T=REALS),
     shapes=_concat_shapes,
     arrange=_concat_calls,
     attrs=(
@@ -103,7 +102,7 @@ def _transpose_calls(shape: Shape) -> Iterator[Sample]:
     Input("x"),
     Input("perm", "For each axis of y, the axis of x that it is.", const=True),
     outputs=(Output("y"),),
-    signatures=signatures("T I -> T", I=_INDEX, T=_ALL),
+    signatures=signatures("T I -> T", I=_INDEX, T=REALS),
     shapes=_transpose_shapes,
     arrange=_transpose_calls,
     family="indexing",
@@ -169,7 +168,7 @@ def _valid_indices(call: Call, inputs: list[Any], rng: np.random.Generator) -> l
     Input("indices", "Positions along the axis."),
     Input("axis", "The axis of x that is indexed; -1 is the last.", const=True),
     outputs=(Output("y", "Of shape x.shape[:axis] + indices.shape[b:] + x.shape[axis + 1:]."),),
-    signatures=signatures("T I J -> T", J=_INDEX, I=_INDEX, T=_ALL),
+    signatures=signatures("T I J -> T", J=_INDEX, I=_INDEX, T=REALS),
     shapes=_gather_shapes,
     arrange=_gather_calls,
     attrs=(

@@ -16,7 +16,7 @@ from opref.declare import (
     elementwise,
     round_to,
 )
-from opref.dtypes import DTYPES, FLOAT8S, finfo, is_float, widen
+from opref.dtypes import FLOAT8S, REALS, finfo, is_float, widen
 
 _TO_HALF, _TO_BOOL = {"dst_type": "float16"}, {"dst_type": "bool"}
 # Halfway between neighbours in float16, bfloat16 and the float8 types; and where types overflow.
@@ -66,8 +66,8 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
     signatures=[
         Signature((source,), (target,), {"dst_type": target})
         # float32 to float16 comes first: a cast to the same dtype would make a poor default.
-        for target in dict.fromkeys(["float16", *DTYPES])
-        for source in DTYPES
+        for target in dict.fromkeys(["float16", *REALS])
+        for source in REALS
     ],
     attrs=(
         Attr(

@@ -1,51 +1,15 @@
-"""Element types: their names, and rounding to them once."""
+"""Converts arrays between dtypes, with one rounding."""
 
-from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from opref.dtypes._groups import FLOAT8S, INTEGERS
+from opref.dtypes._records import DTYPES, dtype_name, is_float
+
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
-
-FLOATS = ("float32", "float16", "bfloat16")
-FLOAT8S = ("float8_e4m3fn", "float8_e5m2")
-WITHOUT_INFINITY = ("float8_e4m3fn",)  # overflow gives NaN
-SIGNED = ("int8", "int16", "int32", "int64")
-UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
-INTEGERS = SIGNED + UNSIGNED
-
-_ALL_FLOATS = frozenset((*FLOATS, "float64", *FLOAT8S))
-
-DTYPES: Mapping[str, np.dtype[Any]] = {
-    name: np.dtype(getattr(ml_dtypes, name, name))
-    for name in (*FLOATS, "float64", *FLOAT8S, *INTEGERS, "bool")
-}
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-
-# CANN's numbering, which case files use for dtype attributes. It includes types that DTYPES lacks.
-CANN_CODES: Mapping[int, str] = {
-    0: "float32", 1: "float16", 2: "int8", 3: "int32", 4: "uint8", 6: "int16", 7: "uint16",
-    8: "uint32", 9: "int64", 10: "uint64", 11: "float64", 12: "bool", 16: "complex64",
-    17: "complex128", 27: "bfloat16", 29: "int4", 30: "uint1", 33: "complex32", 34: "hifloat8",
-    35: "float8_e5m2", 36: "float8_e4m3fn", 37: "float8_e8m0", 40: "float4_e2m1",
-    41: "float4_e1m2",
-}  # fmt: skip
-
-
-def dtype_name(dtype: np.dtype[Any]) -> str:
-    return _NAMES.get(dtype) or dtype.name
-
-
-def is_float(dtype: str) -> bool:
-    return dtype in _ALL_FLOATS
-
-
-def finfo(dtype: str) -> Any:
-    """Like `numpy.finfo`, for every float type here."""
-    return ml_dtypes.finfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
 
 
 def bits(values: Array) -> Array:
@@ -77,11 +41,14 @@ def cast_to(values: ArrayLike, dtype: str) -> Array:
     """Like `round_to`, but a float is truncated to an integer, as C and numpy convert data."""
     values = np.asarray(values)
     with np.errstate(all="ignore"):
-        if dtype in ("bfloat16", *FLOAT8S) and values.dtype not in (DTYPES[dtype], np.float32):
+        if dtype in ("bfloat16", *FLOAT8S) and values.dtype not in (
+            DTYPES[dtype].numpy,
+            np.float32,
+        ):
             values = _float32_without_false_ties(_float64_rounded_to_odd(values))
-        elif dtype_name(values.dtype) in FLOAT8S and values.dtype != DTYPES[dtype]:
+        elif dtype_name(values.dtype) in FLOAT8S and values.dtype != DTYPES[dtype].numpy:
             values = values.astype(np.float32)  # ml_dtypes lacks some direct casts
-        return values.astype(DTYPES[dtype], copy=False)
+        return values.astype(DTYPES[dtype].numpy, copy=False)
 
 
 def _nearest_integers(values: Array, dtype: str) -> Array:
@@ -89,7 +56,9 @@ def _nearest_integers(values: Array, dtype: str) -> Array:
     with np.errstate(invalid="ignore"):  # a signalling NaN
         whole = np.maximum(np.rint(np.where(np.isnan(values), 0, values)), info.min)
     above = whole >= float(info.max + 1)  # a power of two, unlike the maximum itself
-    return np.where(above, DTYPES[dtype].type(info.max), np.where(above, 0, whole).astype(dtype))
+    return np.where(
+        above, DTYPES[dtype].numpy.type(info.max), np.where(above, 0, whole).astype(dtype)
+    )
 
 
 def _float64_rounded_to_odd(values: Array) -> Array:

@@ -1,0 +1,8 @@
+"""The sets of dtypes that declarations take. A new dtype joins no contract by itself."""
+
+FLOATS = ("float32", "float16", "bfloat16")
+FLOAT8S = ("float8_e4m3fn", "float8_e5m2")
+SIGNED = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+INTEGERS = SIGNED + UNSIGNED
+REALS = (*FLOATS, "float64", *FLOAT8S, *INTEGERS, "bool")
