@@ -11,7 +11,7 @@ import pytest
 import opref
 from opconform._backends.base import Backend
 from opconform._expectations.file import Expectations
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.settings import Settings
 from opconform._probes import probes
 from opref.dtypes import round_to
@@ -43,7 +43,7 @@ def expectations(name):
 
 
 def status(case, position):
-    return execute(case, opref.get(case.op), Zeroes(position), Settings()).status
+    return judge_case(case, opref.get(case.op), Zeroes(position), Settings()).status
 
 
 def concerned(path):

@@ -13,7 +13,7 @@ from opconform._backends.base import Backend
 from opconform._checks import chunks
 from opconform._data.declared_cases import sample_case
 from opconform._expectations import draft
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.layouts import lay_out
 from opconform._model.settings import Settings
 from opconform._model.sources import Values
@@ -86,7 +86,7 @@ def run(load):
         head = f'[[known]]\nop = "{case.op}"\nreason = "why"\n'
         declared = load("".join(f"{head}{entry}\n" for entry in entries))
         admitted, op = declared.admit(case), opref.get(case.op)
-        result = declared.judge(execute(admitted, op, Kernel(*faults), Settings(**settings)))
+        result = declared.judge(judge_case(admitted, op, Kernel(*faults), Settings(**settings)))
         assert "warning" not in {finding.kind for finding in result.findings}
         return result
 
@@ -186,7 +186,7 @@ def test_old_memory_excuses_just_the_elements_that_depend_on_it(load, size):
     case, op = case_of("tanh", PLAIN), opref.get("tanh")
     admitted = load('[[known]]\nop = "tanh"\nreason = "x"\ncause = "dirty-read"').admit(case)
     for faults, status in (([], "xfail"), ([one_wrong], "fail")):
-        assert execute(admitted, op, Accumulates(*faults), Settings()).status == status
+        assert judge_case(admitted, op, Accumulates(*faults), Settings()).status == status
 
 
 def test_each_output_is_judged(run):
@@ -239,7 +239,9 @@ def test_a_draft_says_all_that_it_can_and_excuses_its_failure(run, load, faults,
         runs = [SimpleNamespace(results=[first], header={})]
         text = draft.text(draft.entries(runs), runs, Path())
         admitted = load(text.removeprefix("format = 1")).admit(case)
-        assert execute(admitted, opref.get("tanh"), Kernel(*faults), Settings()).status == "xfail"
+        assert (
+            judge_case(admitted, opref.get("tanh"), Kernel(*faults), Settings()).status == "xfail"
+        )
         if not entries:
             (entry,) = tomllib.loads(text)["known"]
             assert {k: v for k, v in entry.items() if k == "cause" or "max" in k} == narrowed

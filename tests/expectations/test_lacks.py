@@ -7,7 +7,7 @@ import pytest
 import opref
 from opconform._backends.base import Backend, Rejected, Unsupported
 from opconform._data.declared_cases import sample_case
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.layouts import lay_out
@@ -128,7 +128,7 @@ def test_a_declined_call_is_declared_only_in_the_words_of_the_entry(load):
     declared = load(f'profile.refuses_empty = true\n{LACKS}op = "relu"\nmessage = "too *"')
 
     def detail(case, error):
-        result = execute(declared.admit(case), opref.get(case.op), Raises(error), Settings())
+        result = judge_case(declared.admit(case), opref.get(case.op), Raises(error), Settings())
         assert result.status == "unsupported"
         return result.findings[0].detail
 

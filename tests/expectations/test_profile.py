@@ -8,7 +8,7 @@ from opconform._backends.base import Backend, Rejected
 from opconform._checks.chunks import is_chunked
 from opconform._data.declared_cases import sample_case
 from opconform._expectations.file import Expectations
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.case import Case
 from opconform._model.settings import Settings
 from opconform._probes import probes
@@ -31,7 +31,7 @@ class Kernel(Backend):
 def verdicts(expectations, cases, function):
     admitted = [expectations.admit(case) for case in cases]
     return [
-        execute(x, OPS[x.op], Kernel(function), Settings()) if isinstance(x, Case) else x
+        judge_case(x, OPS[x.op], Kernel(function), Settings()) if isinstance(x, Case) else x
         for x in admitted
     ]
 

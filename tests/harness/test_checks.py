@@ -9,7 +9,7 @@ import pytest
 import opref
 from opconform._backends.base import Backend
 from opconform._data.declared_cases import sample_case
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.layouts import LAYOUTS, lay_out
 from opconform._model.settings import Settings
 from opconform._model.sources import Range
@@ -32,7 +32,7 @@ def verdict(fault=None, layout="dense", compare="bound", source=None):
     x = dataclasses.replace(x, source=source or x.source)
     y = dataclasses.replace(case.outputs[0], view=lay_out(layout, shape, 1, written=True))
     case = case.with_call(inputs=case.inputs.like([x]), outputs=case.outputs.like([y]))
-    result = execute(case, OP, Kernel(), Settings(compare=compare))
+    result = judge_case(case, OP, Kernel(), Settings(compare=compare))
     return result.status, {finding.kind: finding.message for finding in result.findings}
 
 

@@ -7,7 +7,7 @@ import opref
 from opconform._backends.base import Backend
 from opconform._checks import chunks
 from opconform._data.declared_cases import sample_case
-from opconform._judge.check_case import examine
+from opconform._judge.check_case import check_case
 from opconform._model.settings import Settings
 from opref.spec import Sample
 
@@ -30,7 +30,7 @@ class Adds(Backend):
 def evidence(fault):
     op = opref.get("add")
     case = sample_case(op, "large", Sample((SHAPE, SHAPE[1:])), op.signatures[0])
-    return examine(case, op, Adds(fault), Settings())
+    return check_case(case, op, Adds(fault), Settings())
 
 
 @pytest.mark.parametrize("fault", [False, True])
@@ -68,7 +68,7 @@ def test_every_elementwise_operator_is_judged_alike_in_pieces(name, monkeypatch)
         found = []
         for smallest in (2**30, 0):
             monkeypatch.setattr(chunks, "_SMALLEST", smallest)
-            found.append(examine(case, op, Spoils(), Settings()).findings)
+            found.append(check_case(case, op, Spoils(), Settings()).findings)
         assert found[0] == found[1]
         # Its default is the mean, which divides by the size of the whole.
         assert chunks.is_chunked(case, op, "bound") == (name != "mse_loss_grad")
@@ -78,5 +78,8 @@ def test_a_list_of_large_inputs_is_judged_in_pieces():
     op = opref.get("add_n")
     case = sample_case(op, "large", Sample(((1000, 1000),) * 2), op.signatures[0])
     assert chunks.is_chunked(case, op, "bound")
-    assert examine(case, op, Adds(fault=False), Settings()).findings == []
-    assert examine(case, op, Adds(fault=True), Settings()).findings[-1].detail["index"] == [900, 17]
+    assert check_case(case, op, Adds(fault=False), Settings()).findings == []
+    assert check_case(case, op, Adds(fault=True), Settings()).findings[-1].detail["index"] == [
+        900,
+        17,
+    ]

@@ -10,8 +10,8 @@ from opconform._backends.base import Unsupported
 from opconform._checks.bias import biased
 from opconform._checks.values import wrong_values
 from opconform._data import draw, rng_for, unprepared
-from opconform._judge.check_case import examine
-from opconform._judge.guarded_call import Trial
+from opconform._judge.check_case import check_case
+from opconform._judge.guarded_call import GuardedCall
 from opconform._memory.poison import POISONS
 from opconform._model.settings import Settings
 from opconform._probes import probes
@@ -48,7 +48,7 @@ def _judge(case, op, backend, settings, everything):
     """A rewrite shares the baseline's loads and stores, so it is spared the second run."""
     findings, names = {}, rewrites_of(op.name)
     if everything:
-        evidence = examine(case, op, backend, settings)
+        evidence = check_case(case, op, backend, settings)
         findings["baseline"] = evidence.findings
         call, inputs, estimates = evidence.call, evidence.inputs, evidence.estimates
     else:
@@ -57,18 +57,18 @@ def _judge(case, op, backend, settings, everything):
         estimates = op.evaluate(call, inputs)
     if call is None or not names:  # an invalid call has no values
         return findings
-    trial = Trial(case, op, call.attrs, inputs)
+    guarded = GuardedCall(case, op, call.attrs, inputs)
     for name in names:
         os.environ[VARIABLE] = name
         try:
-            run = trial.run(backend, POISONS[0])
+            run = guarded.run(backend, POISONS[0])
         finally:
             del os.environ[VARIABLE]
         if run.refusal:
             raise run.refusal
         findings[name] = [*run.findings, *wrong_values(op, inputs, estimates, run.outputs)]
         if case.conditions.unbiased:
-            for buffer, estimate, got in zip(trial.outputs, estimates, run.outputs, strict=True):
+            for buffer, estimate, got in zip(guarded.outputs, estimates, run.outputs, strict=True):
                 findings[name] += biased(buffer.label, estimate, got)
     return findings
 

@@ -10,7 +10,7 @@ from opconform._backends.base import Unsupported
 from opconform._checks.modes import compare
 from opconform._data import draw
 from opconform._data.declared_cases import domain_of, sample_case
-from opconform._judge.guarded_call import Trial
+from opconform._judge.guarded_call import GuardedCall
 from opconform._model.case import Tolerance
 from opref.dtypes import is_float, round_to, widen
 
@@ -43,7 +43,7 @@ def failed_rules(op_name, backend_name):
     op, backend, failed = opref.get(op_name), load_backend(backend_name), set()
     for case in _cases(op):
         call, inputs = draw(case, op, 0)
-        run = Trial(case, op, call.attrs, inputs).run(backend, 0)
+        run = GuardedCall(case, op, call.attrs, inputs).run(backend, 0)
         if isinstance(run.refusal, Unsupported):
             continue
         if run.refusal:

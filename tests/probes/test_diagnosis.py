@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 import opref
 from opconform._backends import float_modes
 from opconform._backends.base import Ability, Backend, Rejected
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.result import cause_of
 from opconform._model.settings import Settings
 from opconform._probes import probes
@@ -256,7 +256,7 @@ def results(name, prefix, backend):
     cases = probes(op, [prefix.partition("/")[0]])
     chosen = [case for case in cases if case.id.startswith(f"probe/{name}/{prefix}")]
     assert chosen
-    return [execute(case, op, backend, Settings()) for case in chosen]
+    return [judge_case(case, op, backend, Settings()) for case in chosen]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -271,7 +271,7 @@ def test_a_fault_is_named_and_no_other_cause_is(fault):
 
 def test_the_kernel_that_the_faults_are_planted_in_passes():
     op = opref.get(GATE)
-    statuses = {execute(case, op, Kernel(gate), Settings()).status for case in probes(op)}
+    statuses = {judge_case(case, op, Kernel(gate), Settings()).status for case in probes(op)}
     assert statuses == {"pass", "unsupported"}  # it has no status codes
 
 

@@ -10,7 +10,7 @@ import opref
 from opconform._backends.base import Backend
 from opconform._checks.bias import biased
 from opconform._data import draw
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.errors import UsageError
 from opconform._model.settings import Settings
 from opconform._probes import GROUPS, OPT_IN, probes
@@ -90,7 +90,7 @@ def test_a_backend_gets_only_the_probes_that_it_can_express():
 
     op = opref.get("neg")
     cases = probes(op, ["fence", "invalid", "huge-offset"])
-    assert {execute(case, op, Device(), Settings()).status for case in cases} == {"unsupported"}
+    assert {judge_case(case, op, Device(), Settings()).status for case in cases} == {"unsupported"}
 
 
 def test_truncation_is_biased_even_where_the_bound_admits_it():

@@ -4,7 +4,7 @@ import numpy as np
 
 import opref
 from opconform._backends.base import Ability, Backend
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.call import StatedCall
 from opconform._model.probe_ids import locate
 from opconform._model.settings import Settings
@@ -46,7 +46,7 @@ def probe(case_id):
 
 
 def judge(case, body, seed=0):
-    return execute(case, opref.get(case.op), Kernel(body), Settings(seed=seed))
+    return judge_case(case, opref.get(case.op), Kernel(body), Settings(seed=seed))
 
 
 def kinds(result):

@@ -13,7 +13,7 @@ from opconform._checks.values import excusing, wrong_values
 from opconform._data import Drawn, choose, expect, rng_for, sized, unprepared
 from opconform._data.steering import specified_twin
 from opconform._data.unspecified import all_unspecified, any_unspecified
-from opconform._judge.guarded_call import Outcome, Trial
+from opconform._judge.guarded_call import CallOutcome, GuardedCall
 from opconform._judge.repeats import compare_runs, same_draws
 from opconform._memory.poison import NAN, POISONS
 from opconform._model.case import Case
@@ -59,7 +59,7 @@ class Inapplicable(Unsupported):
     """The case needs an `Ability` that this kind of backend lacks, whatever its kernels can do."""
 
 
-def examine(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
+def check_case(case: Case, op: Operator, backend: Backend, settings: Settings) -> Evidence:
     """Of the first kernel that fails, if any. Raises `Unsupported` if none can make the call."""
     passed, declined = None, None
     for name in backend.each_kernel(op) if isinstance(backend, ManyKernels) else ():
@@ -86,7 +86,7 @@ def _one_kernel(case: Case, op: Operator, backend: Backend, settings: Settings) 
         return Evidence(_invalid_call(case, op, backend, *case.conditions.refusal))
     if earlier := case.conditions.earlier:  # other probes judge such a call
         first = choose(replace(earlier, id=case.id), op, settings.seed)
-        _runs(Trial(sized(earlier, first), op, first.call.attrs, first.inputs), backend, 1)
+        _runs(GuardedCall(sized(earlier, first), op, first.call.attrs, first.inputs), backend, 1)
     drawn = choose(case, op, settings.seed)
     evidence = _valid_call(case, drawn, backend, settings)
     if evidence.refused or (evidence.all_unspecified and not evidence.findings):
@@ -115,15 +115,15 @@ def _beside_unspecified(
 def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) -> Evidence:
     case = sized(case, drawn)
     conditions, op, call, inputs = case.conditions, drawn.op, drawn.call, drawn.inputs
-    trial, before = Trial(case, op, call.attrs, inputs), None
+    guarded, before = GuardedCall(case, op, call.attrs, inputs), None
     if conditions.reused:
         other = choose(case, op, settings.seed + 1)
-        trial.load(other.call.attrs, other.inputs)
-        (before,) = _runs(trial, backend, 1)
-        trial.load(call.attrs, inputs)
+        guarded.load(other.call.attrs, other.inputs)
+        (before,) = _runs(guarded, backend, 1)
+        guarded.load(call.attrs, inputs)
     # Two poisons show whatever goes straight into a result, and a row may be large and slow.
     direct = op.elementwise and not (case.aliases or case.conditions.steered)
-    runs = _runs(trial, backend, max(conditions.runs, 2 if direct else len(POISONS)))
+    runs = _runs(guarded, backend, max(conditions.runs, 2 if direct else len(POISONS)))
     findings = memory.distinct(finding for run in runs for finding in run.findings)
     if any(run.refusal for run in runs):
         clean = not findings and not any(isinstance(run.refusal, Faulted) for run in runs)
@@ -131,7 +131,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         return Evidence(findings, refused=clean and all(run.refusal for run in runs))
     outputs = runs[0].outputs
     # Poison is no result, so it is not reported a second time as a wrong value.
-    unsteady, unwritten = compare_runs(trial, backend, runs)
+    unsteady, unwritten = compare_runs(guarded, backend, runs)
     findings += unsteady
     accuracy = Accuracy()
     if is_chunked(case, op, settings.compare):
@@ -147,29 +147,29 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         op, inputs, estimates, outputs, settings.compare, case.conditions.tolerances
     )
     if before and not findings:
-        findings += same_draws(trial, estimates, before, runs[0])
+        findings += same_draws(guarded, estimates, before, runs[0])
     admitted = not findings and settings.compare == "bound" and not case.origin.plugin
     accuracy.add(op, inputs, estimates, outputs, admitted=admitted)
     if conditions.unbiased and settings.compare == "bound":
-        for buffer, estimate, got in zip(trial.outputs, estimates, outputs, strict=True):
+        for buffer, estimate, got in zip(guarded.outputs, estimates, outputs, strict=True):
             findings += biased(buffer.label, estimate, got)
     if conditions.float_modes:
-        unusual = trial.run(backend, NAN, toward_zero=True).findings
+        unusual = guarded.run(backend, NAN, toward_zero=True).findings
         findings += memory.distinct(unusual, beside=findings)
         if modes := float_modes.left_by_loading:
             findings.append(Finding("fp-env", f"loading the backend left {modes} set"))
     return Evidence(findings, call, inputs, outputs, estimates, accuracy, unwritten, void)
 
 
-def _runs(trial: Trial, backend: Backend, count: int) -> list[Outcome]:
+def _runs(guarded: GuardedCall, backend: Backend, count: int) -> list[CallOutcome]:
     """Raises `Unsupported` if the backend says so at once, and has touched nothing."""
-    first = trial.run(backend, POISONS[0])
+    first = guarded.run(backend, POISONS[0])
     if isinstance(first.refusal, Unsupported) and not first.findings:
         raise first.refusal
-    return [first, *(trial.run(backend, POISONS[i % len(POISONS)]) for i in range(1, count))]
+    return [first, *(guarded.run(backend, POISONS[i % len(POISONS)]) for i in range(1, count))]
 
 
-def _refusal_of_valid_call(runs: Sequence[Outcome]) -> Iterator[Finding]:
+def _refusal_of_valid_call(runs: Sequence[CallOutcome]) -> Iterator[Finding]:
     refusals = [run.refusal for run in runs if run.refusal]
     if isinstance(error := refusals[0], Rejected):
         message = f"a valid call failed: {error}"
@@ -187,8 +187,8 @@ def _invalid_call(
     if Ability.STATUS_CODES not in backend.abilities:
         raise Inapplicable("the backend has no status codes to refuse an invalid call with")
     attrs = {a.name: a.coerce(case.attrs.get(a.name, a.default)) for a in op.attrs}
-    trial = Trial(case, op, attrs, unprepared(case, rng_for(case.id, 0)))
-    runs = _runs(trial, backend, len(POISONS))
+    guarded = GuardedCall(case, op, attrs, unprepared(case, rng_for(case.id, 0)))
+    runs = _runs(guarded, backend, len(POISONS))
     findings = []
     for run in runs:
         if run.refusal is None:

@@ -19,7 +19,7 @@ _MOST_FIXED_WORKSPACE, _MOST_WORKSPACE_PER_BYTE = 4 << 30, 1024
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CallOutcome:
     """One run. Memory is checked whatever the backend answers, so a `refusal` has findings too."""
 
     poison: int
@@ -28,7 +28,7 @@ class Outcome:
     refusal: Rejected | Unsupported | None = None
 
 
-class Trial:
+class GuardedCall:
     """The buffers of one case, which can be run on any number of times."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Trial:
         self._contents = given | {buffer: None for buffer in self.outputs if buffer not in given}
         self._first: dict[Buffer, Array] = {}
 
-    def run(self, backend: Backend, poison: int, *, toward_zero: bool = False) -> Outcome:
+    def run(self, backend: Backend, poison: int, *, toward_zero: bool = False) -> CallOutcome:
         contents = dict(self._contents)
 
         def workspace(size: int) -> Buffer:
@@ -90,7 +90,7 @@ class Trial:
             if kept and before is not None and after is not before:
                 findings += memory.modified_input(buffer.label, before, after)
         self._first = self._first or outputs
-        return Outcome(
+        return CallOutcome(
             poison, self.outputs.like(outputs[buffer] for buffer in self.outputs), findings, refusal
         )
 
@@ -116,3 +116,6 @@ def _call(
     return [
         Finding("fp-env", f"the call changed its caller's floating-point modes {change}")
     ], refusal
+
+
+Trial = GuardedCall

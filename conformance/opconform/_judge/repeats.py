@@ -6,7 +6,7 @@ import numpy as np
 
 from opconform._backends.base import Backend
 from opconform._checks import memory
-from opconform._judge.guarded_call import Outcome, Trial
+from opconform._judge.guarded_call import CallOutcome, GuardedCall
 from opconform._memory.buffers import untouched
 from opconform._model.finding import Finding
 from opref.bounds import Estimate
@@ -14,12 +14,12 @@ from opref.dtypes import Array, bits
 
 
 def compare_runs(
-    trial: Trial, backend: Backend, runs: Sequence[Outcome]
+    guarded: GuardedCall, backend: Backend, runs: Sequence[CallOutcome]
 ) -> tuple[list[Finding], list[Array | None]]:
     """The findings, and for each output a mask of what was never written, if anything."""
     findings = []
-    unwritten: list[Array | None] = [None] * len(trial.outputs)
-    for i, buffer in enumerate(trial.outputs):
+    unwritten: list[Array | None] = [None] * len(guarded.outputs)
+    for i, buffer in enumerate(guarded.outputs):
         first, *later = (run.outputs[i] for run in runs)
         if all(got is first for got in later):
             continue
@@ -31,17 +31,17 @@ def compare_runs(
             findings.append(memory.never_wrote(buffer.label, missing))
             unwritten[i] = missing
         if (differs := differs & ~missing).any():
-            repeatable = _follows_the_poison(trial, backend, runs, i)
+            repeatable = _follows_the_poison(guarded, backend, runs, i)
             findings.append(memory.unsteady(buffer.label, differs, repeatable=repeatable))
     return findings, unwritten
 
 
 def same_draws(
-    trial: Trial, estimates: Sequence[Estimate], one: Outcome, other: Outcome
+    guarded: GuardedCall, estimates: Sequence[Estimate], one: CallOutcome, other: CallOutcome
 ) -> Iterator[Finding]:
     """The runs had different seeds. Only a few draws, or few values, can agree by chance."""
     for buffer, estimate, a, b in zip(
-        trial.outputs, estimates, one.outputs, other.outputs, strict=True
+        guarded.outputs, estimates, one.outputs, other.outputs, strict=True
     ):
         if estimate.test and a.tobytes() == b.tobytes() and np.unique(bits(a)).size >= 32:
             label = buffer.label.removeprefix("output ")
@@ -49,10 +49,12 @@ def same_draws(
             yield Finding("distribution", message, {"output": label})
 
 
-def _follows_the_poison(trial: Trial, backend: Backend, runs: Sequence[Outcome], i: int) -> bool:
+def _follows_the_poison(
+    guarded: GuardedCall, backend: Backend, runs: Sequence[CallOutcome], i: int
+) -> bool:
     """Old memory is to blame only if each poison always gives the same output."""
     first = {run.poison: run.outputs[i] for run in reversed(runs)}
-    again = (trial.run(backend, poison) for poison in [*first, *first])
+    again = (guarded.run(backend, poison) for poison in [*first, *first])
     return all(
         np.array_equal(bits(run.outputs[i]), bits(first[run.poison]))
         for some in (runs, again)

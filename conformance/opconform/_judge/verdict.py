@@ -5,7 +5,7 @@ import time
 from opconform._backends.base import Backend, Unsupported
 from opconform._checks.profiled import under_profile
 from opconform._data.unspecified import NO_EVIDENCE
-from opconform._judge.check_case import Evidence, Inapplicable, examine
+from opconform._judge.check_case import Evidence, Inapplicable, check_case
 from opconform._judge.diagnosis import Attempt, diagnose
 from opconform._judge.failed_outputs import Witnessed
 from opconform._judge.known_failures.sieve import Sieve
@@ -22,12 +22,12 @@ from opref import Operator
 _REFUSES_EMPTY = "the backend refuses empty tensors, as its profile says"
 
 
-def execute(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
+def judge_case(case: Case, op: Operator, backend: Backend, settings: Settings) -> Result:
     started, accuracy = time.perf_counter(), None
     profile = case.options.profile
     try:
         op = under_profile(op, profile)
-        evidence = examine(case, op, backend, settings)
+        evidence = check_case(case, op, backend, settings)
         findings, accuracy = evidence.findings, evidence.accuracy
         if profile and profile.excuses(case.call, findings):
             finding = Finding("unsupported", _REFUSES_EMPTY, dict(DECLARED))
@@ -75,8 +75,11 @@ def _controls(op: Operator, backend: Backend, settings: Settings, started: float
         if time.perf_counter() > last_start:
             return None
         try:
-            return examine(control, op, backend, settings)
+            return check_case(control, op, backend, settings)
         except Exception:  # unsupported, or not valid after the change: it proves nothing
             return None
 
     return attempt
+
+
+execute = judge_case

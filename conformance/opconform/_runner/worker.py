@@ -16,7 +16,7 @@ import numpy as np
 
 from opconform._backends import load_backend
 from opconform._backends.base import Backend
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.excerpts import MOST_CHARACTERS, excerpt
@@ -146,7 +146,7 @@ def _run_case(case: Case, backend: Backend, settings: Settings) -> Result:
         finding = Finding("plugin", f"the plug-in failed: {excerpt(error)}")
         return result_of(case, Status.ERROR, finding)
     try:
-        return execute(case, op, backend, settings)
+        return judge_case(case, op, backend, settings)
     except BaseException as error:  # such as sys.exit() in a plug-in's reference
         finding = Finding("harness", f"the harness or a plug-in failed: {_named(error)}")
         return result_of(case, Status.ERROR, finding)

@@ -13,7 +13,7 @@ from opconform._checks.values import Wording
 from opconform._judge.diagnosis.inquiry import Inquiry
 from opconform._judge.diagnosis.reach import reached
 from opconform._judge.diagnosis.wrong import Wrong
-from opconform._judge.guarded_call import Trial
+from opconform._judge.guarded_call import GuardedCall
 from opconform._memory.poison import POISONS
 from opconform._model.case import Tolerance
 from opconform._model.causes import Cause
@@ -117,12 +117,14 @@ class Mender:
         return found
 
 
-def unsteady(trial: Trial, backend: Backend) -> list[Array]:
+def unsteady(guarded: GuardedCall, backend: Backend) -> list[Array]:
     """For each output, a mask of the elements that differ between calls."""
-    first = trial.run(backend, POISONS[0]).outputs
+    first = guarded.run(backend, POISONS[0]).outputs
     masks = [np.zeros(got.shape, bool) for got in first]
     for poison in POISONS * 2:
-        for mask, one, other in zip(masks, first, trial.run(backend, poison).outputs, strict=True):
+        for mask, one, other in zip(
+            masks, first, guarded.run(backend, poison).outputs, strict=True
+        ):
             mask |= bits(one) != bits(other)
     # A race that does not show again may have hit any element.
     return masks if any(mask.any() for mask in masks) else [np.asarray(~mask) for mask in masks]

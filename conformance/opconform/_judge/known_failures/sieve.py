@@ -16,7 +16,7 @@ from opconform._data.steering import specified_twin
 from opconform._judge.check_case import Evidence
 from opconform._judge.diagnosis import Attempt, Diagnosis, diagnose, in_elements
 from opconform._judge.diagnosis.inquiry import Inquiry
-from opconform._judge.guarded_call import Trial
+from opconform._judge.guarded_call import GuardedCall
 from opconform._judge.known_failures.mender import Mender, Tally, unsteady
 from opconform._model.case import Case, Origin
 from opconform._model.causes import Cause, class_of_finding, cured_by_control
@@ -122,7 +122,7 @@ class Sieve:
         # The evidence of a large case keeps no masks, and what is never written follows the poison.
         lost = not evidence.unwritten and any(finding.kind == "unwritten" for finding in others)
         if mender.owners or lost:
-            mender.unsteady = unsteady(Trial(case, op, call.attrs, inputs), self.backend)
+            mender.unsteady = unsteady(GuardedCall(case, op, call.attrs, inputs), self.backend)
         if evidence.estimates:
             mender.mend(Inquiry(case, op, evidence, self.attempt), proved, slice(0, None))
             left = wrong_values(
