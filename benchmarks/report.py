@@ -1,4 +1,4 @@
-"""Stores the figures of bench.py, and turns them into the tables of docs/benchmarks.md."""
+"""Stores the figures of bench.py, and turns them into tables."""
 
 from __future__ import annotations
 

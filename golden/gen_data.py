@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The same as `opconform gen-data`; see --help and docs/golden-data.md."""
+"""The same as `opconform gen-data`; see --help and docs/reference/backends.md."""
 
 import sys
 

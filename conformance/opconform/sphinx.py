@@ -1,4 +1,4 @@
-"""A Sphinx extension that documents a library's operators. See docs/own-docs.md.
+"""A Sphinx extension that documents a library's operators. See docs/reference/commands.md.
 
 It writes ``operators/index``, ``operators/measured``, ``operators/namespaces/nd`` and
 ``operators/namespaces/sym``, which belong in a toctree, and the pages below them.

@@ -85,7 +85,7 @@ def test_a_file_saved_on_windows_is_the_same_file(tmp_path, encoding):
 
 
 def test_the_documented_files_read(tmp_path):
-    page = (ROOT / "docs/expectations.md").read_text()
+    page = (ROOT / "docs/reference/expectations.md").read_text()
     blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     headers = [read(tmp_path / "x.toml", block.encode()).header for block in blocks]
     assert [header["expectations"]["known"] for header in headers] == [1, 1, 0, 0]

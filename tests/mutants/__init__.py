@@ -1,1 +1,1 @@
-"""Planted faults, and correct kernels written in other ways. See docs/planted-faults.md."""
+"""Planted faults, and correct kernels in other forms. See docs/development/planted-faults.md."""

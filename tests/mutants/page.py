@@ -1,11 +1,11 @@
-"""The measured part of docs/planted-faults.md."""
+"""The measured part of docs/development/planted-faults.md."""
 
 from pathlib import Path
 
 from mutants.catalogue import REWRITES
 from mutants.uniform import RULES
 
-PATH = Path(__file__).parents[2] / "docs" / "planted-faults.md"
+PATH = Path(__file__).parents[2] / "docs/development/planted-faults.md"
 _HEADINGS = ("Probes", "Uniform, PyTorch", "Uniform, TTK")
 
 

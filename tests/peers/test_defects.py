@@ -1,4 +1,4 @@
-"""Each defect on docs/peer-defects.md happens in the library alone, just as the page says."""
+"""Each defect on docs/reference/peer-defects.md happens in the library alone, as the page says."""
 
 import functools
 import json
@@ -14,7 +14,7 @@ from support.harness import ROOT
 
 pytestmark = pytest.mark.peers
 
-PAGE = (ROOT / "docs/peer-defects.md").read_text()
+PAGE = (ROOT / "docs/reference/peer-defects.md").read_text()
 PARTS = {
     "torch": PAGE[PAGE.index("\n## PyTorch") : PAGE.index("\n## MXNet")],
     "mxnet": PAGE[PAGE.index("\n## MXNet") :],

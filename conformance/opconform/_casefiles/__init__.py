@@ -1,4 +1,4 @@
-"""Case files: TTK's dialects and the matrix shorthand, described in docs/cases.md.
+"""Case files: TTK's dialects and the matrix shorthand, described in docs/reference/case-files.md.
 
 A file becomes records (`tables`), the text of a record becomes values (`cells`), and a dialect
 turns those into a case (`dialects`).

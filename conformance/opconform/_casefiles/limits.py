@@ -1,4 +1,4 @@
-"""What a case file may ask of the reader. docs/cases.md states the same figures."""
+"""What a case file may ask of the reader. docs/reference/case-files.md states the same figures."""
 
 CELL_CHARS = 100_000
 ROW_CHARS = 1_000_000

@@ -1,4 +1,4 @@
-"""What a float32 sum may return, in any order. docs/bounds.md has the derivations."""
+"""What a float32 sum may return, in any order. docs/reference/bounds.md has the derivations."""
 
 import math
 from typing import TypeAlias
