@@ -9,6 +9,7 @@ import opref
 from opconform import _data
 from opconform._data.declared_cases import sample_case
 from opconform._model.case import Case
+from opnative._abi import NativeLibrary, bundled_path
 from opref import Operator
 from opref.dtypes import FLOATS, Shape
 from opref.spec import Sample, Signature
@@ -120,7 +121,9 @@ class Row:
 
 
 def rows(power: int) -> Iterator[Row]:
-    for op in opref.operators().values():
+    """For each contract that has a bundled kernel."""
+    contracts = {info.contract for info in NativeLibrary(bundled_path()).operators.values()}
+    for op in map(opref.get, sorted(contracts)):
         for variation in (Variation(), *VARIATIONS.get(op.name, ())):
             for signature in _signatures(op, variation):
                 yield Row(op, variation, signature, power)

@@ -8,12 +8,13 @@ from opnative._abi import allocate_workspace
 from opref.bounds import rejected
 from opref.dtypes import DTYPES, finfo, is_float, round_to
 from opref.spec import Spec
+from support.bundled import with_kernels
 from support.sweeps import settings
 
 COUNT = 4099
 SEVERAL = [
     op
-    for op in opref.operators().values()
+    for op in with_kernels()
     if op.family in ("arithmetic", "comparison", "logical", "gradient")
     and op.elementwise
     and len(op.inputs) > 1

@@ -3,21 +3,25 @@
 import subprocess
 import sys
 
+from support.harness import ROOT
+
 _EVERY_OPERATOR = """
 import opref
 from opconform._backends import load_backend
-from opconform._execute import execute
-from opconform._probes.kit import Kit
-from opconform._settings import Settings
+from opconform._judge.verdict import judge_case
+from opconform._model.settings import Settings
+from opconform._probes.builder import Kit
+from support.kernels import Kernel, right
 
-backend = load_backend("cpu")
+cpu = load_backend("cpu")
 for op in opref.operators().values():
+    backend = Kernel(right) if cpu.lacks(op) else cpu
     kit = Kit(op)
     for shape in [(2**40, 0), (0, 2**40), (2**20, 0, 2**20), (0, 2**20, 2**20)]:
         for draft in kit.calls(kit.main, shape):
             if all(tensor.size < 100 for tensor in draft.case.tensors):
                 print(op.name, draft.case.id, end=" ", flush=True)
-                result = execute(draft.case, op, backend, Settings())
+                result = judge_case(draft.case, op, backend, Settings())
                 print(*(finding.message for finding in result.findings), result.status)
 """
 
@@ -26,7 +30,7 @@ def test_no_kernel_or_reference_walks_through_empty_slices():
     # In a process of its own, since a call that does not return cannot be interrupted.
     command = [sys.executable, "-c", _EVERY_OPERATOR]
     try:
-        out = subprocess.run(command, stdout=subprocess.PIPE, timeout=120, check=True).stdout
+        out = subprocess.check_output(command, cwd=ROOT / "tests", timeout=120)
     except subprocess.TimeoutExpired as hang:
         out = hang.stdout
     lines = out.decode().splitlines()

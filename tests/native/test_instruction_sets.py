@@ -9,9 +9,8 @@ from support.isas import available
 @pytest.mark.parametrize("isa", available())
 def test_every_row_passes(tmp_path, isa):
     env = {"OPCONFORM_ISA": isa, "OPCONFORM_THREADS": "3"}
-    run = opconform(
-        tmp_path, "run", ROOT / "csv_cases", "--jobs", 1, "--require-supported", env=env
-    )
+    strict = "--require-supported", f"--expect={ROOT / 'expectations/cpu.toml'}"
+    run = opconform(tmp_path, "run", ROOT / "csv_cases", "--jobs", 1, *strict, env=env)
     assert run.header["runtime"] == f"{isa}, 3 threads"
     assert run.code == 0, run.out
     assert "pass" in run.statuses().values()

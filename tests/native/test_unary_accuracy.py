@@ -8,11 +8,12 @@ from opnative._abi import allocate_workspace
 from opref._families.general import required_attrs
 from opref.dtypes import DTYPES, FLOATS
 from opref.spec import Spec
+from support.bundled import with_kernels
 from support.sweeps import misses, patterns, settings
 
 UNARY = [
     op
-    for op in opref.operators().values()
+    for op in with_kernels()
     if op.family in ("unary", "activation", "arithmetic")
     and op.elementwise
     and not op.inputs[0].many

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import opref
 from opconform._backends.base import Unsupported
 from opnative._abi import NativeLibrary, bundled_path
 
@@ -20,7 +19,7 @@ def bench(monkeypatch):
     return importlib.import_module("bench")
 
 
-def test_every_operator_has_a_row_on_which_its_peer_agrees(bench):
+def test_every_kernel_has_a_row_on_which_its_peer_agrees(bench):
     library, paired = NativeLibrary(bundled_path()), set()
     rows = [row for row in bench.rows(12) if row.dtype not in ("float16", "bfloat16")]
     for row in rows:
@@ -29,7 +28,7 @@ def test_every_operator_has_a_row_on_which_its_peer_agrees(bench):
             calls = bench.native_call(plan), bench.peer.peer_call(operands)
             assert bench.peer.disagreement(operands, *calls) is None, row.key
             paired.add(row.op.name)
-    assert {row.op.name for row in rows} == set(opref.operators())
+    assert {row.op.name for row in rows} == {info.contract for info in library.operators.values()}
     assert {"adamw_update", "arg_min", "mish_grad", "mse_loss", "mat_mul_v3"} <= paired
 
 

@@ -1,142 +1,37 @@
-"""Every reference against PyTorch in float64, on ordinary values.
+"""Every contract has an independent implementation that runs against it.
 
-Edges are for the probes. Here the question is whether a reference computes the right function, to
-far more digits than any bound relies on.
+Wherever PyTorch can, it checks the reference in float64, on ordinary values. Edges are for the
+probes. Here the question is whether a reference computes the right function, to far more digits
+than any bound relies on. For any other contract a bundled kernel must stand in.
 """
 
-import math
+import dataclasses
+import json
 
 import numpy as np
 import pytest
 
 import opref
+from opconform._backends import load_backend
 from opconform._backends.base import Unsupported
 from opconform._data import draw
+from opconform._judge.verdict import judge_case
+from opconform._model.result import Status
+from opconform._model.settings import Settings
+from opconform._probes import probes
 from opconform._probes.attributes import named_settings
 from opconform._probes.builder import Kit
 from opref.dtypes import is_float, widen
 from opref.spec import Slots
+from released.pin import RELEASES
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")
 from opconform._backends.torch import TABLE, prepare  # noqa: E402
+from peers.composed import COMPOSED  # noqa: E402
 
-F = torch.nn.functional
-SAMPLERS = {"rand_zipfian", "uniform_like"}
-
-
-def gradient(function, g, *inputs):
-    leaves = [x.clone().requires_grad_() for x in inputs]
-    found = torch.autograd.grad(function(*leaves), leaves, g)
-    return found if len(found) > 1 else found[0]
-
-
-def elementwise_gradient(function, g, x):
-    return gradient(function, *torch.broadcast_tensors(g, x))
-
-
-def first(x):
-    return x.flatten()[0].item()
-
-
-def fast_gelu(x):
-    return x * torch.sigmoid(1.702 * x)
-
-
-def swi_glu(x, dim):
-    a, b = x.chunk(2, dim)
-    return F.silu(a) * b
-
-
-def add_rms_norm(a, b, gamma, epsilon):
-    total = (a + b).float().double()  # the contract normalises the float32 sum
-    axes = tuple(range(-gamma.ndim, 0))
-    rstd = total.square().mean(axes, keepdim=True).add(epsilon).rsqrt()
-    return F.rms_norm(total, gamma.shape, gamma, epsilon), rstd, total
-
-
-def rms_norm_grad(dy, x, rstd, gamma):
-    """Any positive rstd is the true one for some epsilon of each slice's own."""
-    axes = tuple(range(-gamma.ndim, 0))
-    squares = x.square().mean(axes, keepdim=True)
-    rstd = rstd.reshape(squares.shape)
-    epsilon = rstd**-2 - squares
-
-    def forward(x, gamma):
-        return x * gamma * rstd.sign() * (x.square().mean(axes, keepdim=True) + epsilon).rsqrt()
-
-    return gradient(forward, dy, x, gamma)
-
-
-def adamw(weight, grad, m, v, *, betas, peak=None, amsgrad=False, maximize=False, **options):
-    """The kernel of torch.optim.AdamW, after so many steps that its bias correction is gone."""
-    weight, grad, m, v = (x.clone() for x in (weight, grad, m, v))
-    peaks, steps = [peak.clone()] if amsgrad else [], [torch.tensor(1e9)]
-    options |= {"beta1": betas[0], "beta2": betas[1], "amsgrad": amsgrad, "maximize": maximize}
-    torch._fused_adamw_([weight], [grad], [m], [v], peaks, steps, **options)
-    return weight, m, v
-
-
-def apply_adam_w(var, m, v, power1, power2, lr, decay, beta1, beta2, eps, grad, peak, **flags):
-    """PyTorch has a step count in place of the powers, so those go into lr and epsilon."""
-    power1, power2, lr, decay, beta1, beta2, eps = map(
-        first, (power1, power2, lr, decay, beta1, beta2, eps)
-    )
-    root = math.sqrt(1 - power2 * beta2)
-    rate = lr * root / (1 - power1 * beta1)
-    options = {"lr": rate, "betas": (beta1, beta2), "eps": eps * root}
-    decay = decay * lr / rate
-    return adamw(var, grad, m, v, peak=peak, weight_decay=decay, **options, **flags)
-
-
-def adamw_update(w, g, m, v, rescale, *, lr, eta, wd, beta1, beta2, epsilon, clip_gradient):
-    g = g * first(rescale)
-    g = g.clamp(-clip_gradient, clip_gradient) if clip_gradient >= 0 else g
-    options = {"lr": lr * eta, "betas": (beta1, beta2), "eps": epsilon, "weight_decay": wd / lr}
-    return adamw(w, g, m, v, **options)
-
-
-def mp_adamw_update(_, g, m, v, master, rescale, **attrs):
-    weight, m, v = adamw_update(master, g, m, v, rescale, **attrs)
-    return weight, m, v, weight
-
-
-def for_each_weight(update):
-    def multi(*inputs, lrs, wds, etas, num_weights, **attrs):
-        steps = [
-            update(*tensors, inputs[-1], lr=lr, wd=wd, eta=eta, **attrs)
-            for *tensors, lr, wd, eta in zip(*inputs[:-1], lrs, wds, etas, strict=True)
-        ]
-        return tuple(map(list, zip(*steps, strict=True)))
-
-    return multi
-
-
-# What PyTorch lacks as one function on the CPU, from its other functions and from autograd.
-COMPOSED = {
-    "adamw_update": adamw_update,
-    "add_n": lambda x, N: torch.stack(x).sum(0),
-    "add_rms_norm": add_rms_norm,
-    "apply_adam_w": apply_adam_w,
-    "clip_by_value": lambda x, low, high: x.minimum(high).maximum(low),
-    "div_no_nan": lambda a, b: torch.where(b == 0, 0, a / b),
-    "fast_gelu": fast_gelu,
-    "fast_gelu_grad": lambda g, x: elementwise_gradient(fast_gelu, g, x),
-    "isfinite": torch.isfinite,
-    "isinf": torch.isinf,
-    "isnan": torch.isnan,
-    "l2_loss": lambda x: torch.linalg.vector_norm(x) ** 2 / 2,
-    "mp_adamw_update": mp_adamw_update,
-    "multi_adamw_update": for_each_weight(adamw_update),
-    "multi_mp_adamw_update": for_each_weight(mp_adamw_update),
-    "rms_norm_grad": rms_norm_grad,
-    "rsqrt_grad": lambda y, g: elementwise_gradient(torch.rsqrt, g, y**-2) * y.sign(),
-    "sqrt_grad": lambda y, g: elementwise_gradient(torch.sqrt, g, y**2) * y.sign(),
-    "square_sum_all": lambda a, b: (torch.linalg.vector_norm(a) ** 2, b.flatten() @ b.flatten()),
-    "squared_difference": lambda a, b: F.mse_loss(*torch.broadcast_tensors(a, b), reduction="none"),
-    "swi_glu": swi_glu,
-    "swi_glu_grad": lambda g, x, dim: gradient(lambda x: swi_glu(x, dim), g, x),
-}
+# All of the first release but its samplers has the float64 check, and must not lose it.
+FIRST_RELEASE = json.loads((RELEASES[0] / "written/surface.json").read_text())
 # Where PyTorch follows a variant on ordinary values.
 VARIANTS = {"hard_swish_grad": "open"}
 # The contract's alpha is 1 / 6 in float32, as every float attribute is.
@@ -169,18 +64,16 @@ def by_pytorch(op, call, inputs):
     return list(found) if isinstance(found, tuple) else [found]
 
 
-@pytest.mark.parametrize("name", sorted(opref.operators().keys() - SAMPLERS))
-def test_reference(name):
-    op, compared = opref.get(name), 0
-    assert name in TABLE or name in COMPOSED
-    tolerance = 1e-7 if name in SINGLE_PRECISION else 1e-11
+def compared_in_float64(op):
+    """How many finite elements PyTorch confirmed. Any that it contradicts fails the test."""
+    compared, tolerance = 0, 1e-7 if op.name in SINGLE_PRECISION else 1e-11
     for draft in drafts(op):
         call, inputs = draw(draft.case, op, seed=0)
         try:
             results = by_pytorch(op, call, inputs)
         except Unsupported:
             continue
-        estimates = op.evaluate(call, inputs, VARIANTS.get(name))
+        estimates = op.evaluate(call, inputs, VARIANTS.get(op.name))
         for estimate, result in zip(estimates, results, strict=True):
             settled = ~np.broadcast_to(estimate.unspecified, estimate.value.shape)
             ours = estimate.value[settled].astype(np.float64)
@@ -188,4 +81,67 @@ def test_reference(name):
             where = f"{draft.case.id} {call.attrs}"
             np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=where)
             compared += np.count_nonzero(np.isfinite(ours))
-    assert compared >= 2
+    return compared
+
+
+def passes_on_a_kernel(op):
+    """One case is enough here, since `nox -s conformance` lets a kernel decline no other."""
+    cpu = load_backend("cpu")
+    results = (judge_case(case, op, cpu, Settings()) for case in probes(op, ["dtype"]))
+    return any(result.status is Status.PASS for result in results)
+
+
+def check_independently(op):
+    if not op.random:  # a sample has no values to compare
+        if compared_in_float64(op) >= 2:
+            return
+        assert op.name not in COMPOSED, f"{op.name} in tests/peers/composed.py executed no case"
+        assert f"opref.{op.name}" not in FIRST_RELEASE, f"PyTorch executed no case of {op.name}"
+    assert passes_on_a_kernel(op), (
+        f"no independent implementation executed a case of {op.name}. Give it one of these: a "
+        "PyTorch record under conformance/opconform/_mappings/, a kernel under "
+        "native/src/kernels/, or a second implementation in tests/peers/composed.py"
+    )
+
+
+@pytest.mark.parametrize("name", opref.operators())
+def test_reference(name):
+    check_independently(opref.get(name))
+
+
+def declines(*inputs, **attrs):
+    raise Unsupported("declines everything")
+
+
+@pytest.fixture
+def unknown():
+    """A contract that nothing implements."""
+    return dataclasses.replace(opref.neg, name="turned_round")
+
+
+def test_a_contract_that_nothing_implements_is_refused(unknown):
+    with pytest.raises(AssertionError, match=r"no independent implementation .* Give it one of"):
+        check_independently(unknown)
+
+
+@pytest.mark.parametrize("table", [TABLE, COMPOSED], ids=["pytorch", "composed"])
+def test_an_implementation_that_declines_everything_is_none(unknown, table, monkeypatch):
+    monkeypatch.setitem(table, unknown.name, declines)
+    with pytest.raises(AssertionError, match=r"executed (a|no) case"):
+        check_independently(unknown)
+
+
+def test_a_second_implementation_is_enough_if_it_agrees(unknown, monkeypatch):
+    monkeypatch.setitem(COMPOSED, unknown.name, lambda x: 0 - x)
+    check_independently(unknown)
+    monkeypatch.setitem(COMPOSED, unknown.name, lambda x: 1e-9 - x)
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        check_independently(unknown)
+
+
+def test_a_kernel_is_enough_unless_the_contract_had_the_float64_check(monkeypatch):
+    monkeypatch.setitem(TABLE, "neg", declines)
+    with pytest.raises(AssertionError, match="PyTorch executed no case of neg"):
+        check_independently(opref.neg)
+    monkeypatch.delitem(FIRST_RELEASE, "opref.neg")
+    check_independently(opref.neg)

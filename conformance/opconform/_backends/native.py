@@ -7,7 +7,7 @@ from opconform._backends.base import Ability, Invocation, ManyKernels, Rejected,
 from opnative import NativeError
 from opnative._abi import NativeLibrary, bundled_path
 from opnative._info import OpFlag, OpInfo
-from opref import Operator
+from opref import Operator, operators
 
 _NO_KERNEL = 561003
 
@@ -17,6 +17,7 @@ class NativeBackend(ManyKernels):
 
     def __init__(self, path: str | None = None) -> None:
         self._library = NativeLibrary(Path(path) if path else bundled_path())
+        self._is_bundled = not path
         self._kernels: dict[str, list[OpInfo]] = {}
         for info in self._library.operators.values():
             self._kernels.setdefault(info.contract, []).append(info)
@@ -26,7 +27,11 @@ class NativeBackend(ManyKernels):
         return self._library.runtime_info() or ""
 
     def lacks(self, op: Operator) -> str | None:
-        return None if op.name in self._by_contract else f"the library has no {op.name}"
+        if op.name in self._by_contract:
+            return None
+        if self._is_bundled and op.name in operators():
+            return f"no kernel is bundled for {op.name}"  # expectations/cpu.toml has these words
+        return f"the library has no {op.name}"
 
     def each_kernel(self, op: Operator) -> Iterator[str]:
         kernels = self._kernels.get(op.name, [])
