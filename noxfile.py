@@ -50,7 +50,9 @@ def install(
 
 def build(session: nox.Session, folder: str, *options: str) -> None:
     ninja = f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja', path=session.bin)}"
-    session.run("cmake", "-S", "native", "-B", folder, "-GNinja", ninja, *options, silent=True)
+    python = f"-DPython_EXECUTABLE={shutil.which('python', path=session.bin)}"
+    configure = ("-S", "native", "-B", folder, "-GNinja", ninja, python, *options)
+    session.run("cmake", *configure, silent=True)
     session.log("compiling the native library: a few minutes the first time")
     session.run("cmake", "--build", folder, silent=True)
 
@@ -203,7 +205,7 @@ def peers(session: nox.Session) -> None:
     session.env.update(PEER_SETTINGS)
     if not session.posargs:
         session.run("pytest", "-q", "-m", "peers", "tests/peers")
-    find = "from opnative._mxnet import installed_mxnet; print(installed_mxnet())"
+    find = "from opnative.mxnet import installed_mxnet; print(installed_mxnet())"
     mxnet = session.run("python", "-c", find, silent=True).strip()
     red = []
     for backend, expected in (("torch", "torch-cpu"), (f"mxnet:{mxnet}", "mxnet")):

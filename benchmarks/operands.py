@@ -10,7 +10,7 @@ import numpy as np
 from cases import Row
 from opconform import _data
 from opconform._model.tensor import Tensor
-from opnative._abi import NativeLibrary, Plan
+from opnative.abi import NativeLibrary, NativePlan
 from opref.dtypes import DTYPES, Array
 
 # A prime, so that the rows of a matrix differ.
@@ -71,7 +71,7 @@ class Operands:
                 if array is not None and values is not array:
                     array[...] = values
 
-    def plan(self, library: NativeLibrary) -> Plan:
+    def plan(self, library: NativeLibrary) -> NativePlan:
         info = next(info for info in library.operators.values() if info.contract == self.op.name)
         given = self.call.attrs
         attrs = {attr.name: given[attr.name] for attr in info.attrs if attr.name in given}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
-from opnative._abi import Plan, allocate_workspace
+from opnative.abi import NativePlan, allocate_workspace
 
 Timed: TypeAlias = Callable[[], object]
 
@@ -73,7 +73,7 @@ def pin_threads(*starters: Timed) -> None:
     os.sched_setaffinity(0, cpus[:1])
 
 
-def native_call(planned: Plan) -> Timed:
+def native_call(planned: NativePlan) -> Timed:
     """Plans, runs and releases on every call, since PyTorch too checks and plans each time."""
     workspace = allocate_workspace(planned.workspace_size)
     planned.run(workspace)  # raises if the call fails, which the timed calls do not look for

@@ -112,6 +112,13 @@ if(NOT APPLE)
                       "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map")
 endif()
 
+# Runs the project's own Python from the sources: `COMMAND ${OPCONFORM_PYTHON} script.py`.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+get_filename_component(root "${PROJECT_SOURCE_DIR}" DIRECTORY)
+set(OPCONFORM_PYTHON
+    "${CMAKE_COMMAND}" -E env "PYTHONPATH=${root}/reference:${root}/native:${root}/conformance"
+    "${Python_EXECUTABLE}" -B)
+
 install(TARGETS opconform LIBRARY DESTINATION opnative/lib)
 install(FILES include/opconform.h DESTINATION opnative/include)
 add_subdirectory(src/aclnn)

@@ -6,13 +6,13 @@ the same two namespaces for any other library.
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from opnative._abi import include_path as _include_path
-from opnative._docstrings import NDArrayDoc, SymbolDoc
-from opnative._errors import LoadError, NativeError
-from opnative._library import Library, load
-from opnative._schema import Argument, OpDescription
-from opnative._scopes import AttrScope, NameManager, Prefix, profiler_scope
-from opnative._symbol import NumpySymbol, Symbol
+from opnative._api.docstrings import NDArrayDoc, SymbolDoc
+from opnative._api.library import Library, load
+from opnative._call.schema import Argument, OpDescription
+from opnative._graph.scopes import AttrScope, NameManager, Prefix, profiler_scope
+from opnative._graph.symbol import NumpySymbol, Symbol
+from opnative.abi._errors import LoadError, NativeError
+from opnative.abi._library import include_path as _include_path
 
 __all__ = [
     "Argument",

@@ -5,22 +5,26 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from opnative import _stubs, load
+from opnative import load
+from opnative._api import stubs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m opnative")
-    stubs = parser.add_subparsers(required=True).add_parser("stubs", help="write the .pyi files")
-    stubs.add_argument("--check", action="store_true", help="write nothing; exit 1 if any is stale")
-    stubs.add_argument("--library", type=Path, help="a library other than the bundled one")
-    stubs.add_argument("--output", type=Path, help="the package's folder (default: opnative's)")
+    commands = parser.add_subparsers(required=True)
+    command = commands.add_parser("stubs", help="write the .pyi files")
+    command.add_argument(
+        "--check", action="store_true", help="write nothing; exit 1 if any is stale"
+    )
+    command.add_argument("--library", type=Path, help="a library other than the bundled one")
+    command.add_argument("--output", type=Path, help="the package's folder (default: opnative's)")
     options = parser.parse_args(arguments)
     if options.library and not options.output:
-        stubs.error("--library needs --output")
+        command.error("--library needs --output")
     folder = options.output or Path(__file__).parent
     try:
-        files = _stubs.render(load(options.library))
-        stale = _stubs.stale(files, folder)
+        files = stubs.render(load(options.library))
+        stale = stubs.stale(files, folder)
         for path in stale:
             if not options.check:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)

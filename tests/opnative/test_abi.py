@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from opnative import LoadError, NativeError
-from opnative._abi import NativeLibrary, allocate_workspace
-from opnative._info import AttrType, OpFlag, TensorSpec
+from opnative.abi import AttrType, NativeLibrary, OpFlag, TensorSpec, allocate_workspace
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import opnative
 from opnative import NativeError
-from opnative._caller import MAX_LAYOUTS
+from opnative._call.caller import MAX_LAYOUTS
 
 
 class Producer:

@@ -3,8 +3,8 @@ import inspect
 
 import pytest
 
-from opnative import _stubs
 from opnative.__main__ import main
+from opnative._api import stubs
 
 
 def test_check_fails_exactly_when_stale(build_toy, toy_path, tmp_path):
@@ -19,7 +19,7 @@ def test_check_fails_exactly_when_stale(build_toy, toy_path, tmp_path):
 
 def test_stubs_have_the_signatures_and_docstrings_of_the_functions(toy):
     checked = 0
-    for path, text in _stubs.render(toy).items():
+    for path, text in stubs.render(toy).items():
         module = toy._modules[".".join(path.with_suffix("").parts).removesuffix(".__init__")]
         for node in ast.parse(text).body:
             if isinstance(node, ast.FunctionDef):
@@ -34,5 +34,5 @@ def test_stubs_have_the_signatures_and_docstrings_of_the_functions(toy):
 
 @pytest.mark.parametrize("text", ['"""', 'a"', "a\\", '\\"""\nimport os', "a\rb\0\x1b", '""""""'])
 def test_no_text_leaves_its_docstring(text):
-    (statement,) = ast.parse(f"def f():\n{_stubs._docstring(text)}").body[0].body
+    (statement,) = ast.parse(f"def f():\n{stubs._docstring(text)}").body[0].body
     assert statement.value.value.strip().replace("\n    ", "\n") == text

@@ -14,7 +14,7 @@ import pytest
 import opnative
 from opnative import NameManager, NativeError
 from opnative.__main__ import main
-from opnative._mxnet import installed_mxnet
+from opnative.mxnet import installed_mxnet
 
 pytestmark = pytest.mark.peers
 

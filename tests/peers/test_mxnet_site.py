@@ -2,7 +2,7 @@
 
 import pytest
 
-from opnative._mxnet import installed_mxnet
+from opnative.mxnet import installed_mxnet
 from support.harness import opconform
 from support.site import article, words
 

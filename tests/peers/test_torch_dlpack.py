@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from opnative import nd
-from opnative._arrays import as_array
+from opnative._call.arrays import as_array
 
 pytestmark = pytest.mark.peers
 

@@ -20,7 +20,7 @@ from opconform._site.operator_page import _dtypes
 from opconform._site.plot import plot
 from opconform._site.sources import write_sources
 from opconform._site.values import value_tables
-from opnative._info import AttrType, TensorFlag
+from opnative.abi import AttrType, TensorFlag
 
 
 def rows(*found):

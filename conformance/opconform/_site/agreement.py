@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opnative._info import AttrInfo, AttrType, OpInfo
+from opnative.abi import AttrInfo, AttrType, OpInfo
 from opref import Operator, Refused
 from opref.declare import Attr
 

@@ -11,7 +11,7 @@ from docutils import nodes
 from opconform._report.terminal import printable
 from opconform._site import markup
 from opconform._site.model import Site
-from opnative._docstrings import _documented
+from opnative._api.docstrings import _documented
 
 _HEADING = re.compile(r"(?m)^(\S.*)\n-{3,}$")
 

@@ -15,8 +15,8 @@ from opconform._site import markup
 from opconform._site.calls import Worked, evaluate
 from opconform._site.model import Entry, Site
 from opnative import NativeError, OpDescription
-from opnative._errors import ERR_INVALID, ERR_NULL
-from opnative._schema import identifier
+from opnative._call.schema import identifier
+from opnative.abi import ERR_INVALID, ERR_NULL
 from opref.bounds import rejected
 from opref.dtypes import Array, dtype_name, is_float, widen
 from opref.spec import Slots

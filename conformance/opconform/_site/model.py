@@ -16,8 +16,8 @@ from opconform._site.rows import Row, read_rows
 from opconform._suite.bundled import bundled
 from opconform._suite.catalogue import catalogue
 from opnative import OpDescription
-from opnative._errors import NotInstalledError
-from opnative._schema import NAMESPACES, identifier
+from opnative._call.schema import NAMESPACES, identifier
+from opnative.abi import NotInstalledError
 from opref import Operator
 
 FOLDER = "operators"

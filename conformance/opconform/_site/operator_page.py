@@ -16,8 +16,8 @@ from opconform._site.plot import plot
 from opconform._site.rows import Row
 from opconform._site.values import value_tables
 from opnative import OpDescription
-from opnative._info import AttrInfo, TensorInfo
-from opnative._schema import identifier
+from opnative._call.schema import identifier
+from opnative.abi import AttrInfo, TensorInfo
 from opref import Operator
 from opref.declare import Attr, Input, Output
 from opref.spec import MAX_RANK

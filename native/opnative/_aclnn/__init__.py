@@ -1,1 +1,1 @@
-"""A ctypes binding for CANN's aclnn C interface."""
+"""Moved to `opnative.aclnn`."""

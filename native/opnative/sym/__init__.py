@@ -2,6 +2,6 @@
 
 import sys
 
-from opnative._library import bundled
+from opnative._api.library import bundled
 
 sys.modules[__name__] = getattr(bundled(), __name__.removeprefix("opnative."))

@@ -1,0 +1,1 @@
+"""Generates the Python functions of a library, with their docstrings and stubs."""

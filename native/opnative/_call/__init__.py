@@ -1,0 +1,1 @@
+"""Describes an operator of either ABI in one way, and runs it on arrays."""

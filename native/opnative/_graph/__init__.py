@@ -1,0 +1,1 @@
+"""Graphs of operators: building them, inferring their shapes and evaluating them."""

@@ -1,0 +1,1 @@
+"""Control flow: `cond`, `foreach` and `while_loop`, on arrays and in graphs."""
