@@ -74,7 +74,10 @@ class _Side:
 
     def cell(self, items: Iterable[Any]) -> str:
         entries = self.tensors.like(items)
-        return _text(entries.nested if self.nested else entries)
+        if not self.nested:
+            return _text(entries)
+        # A group of nothing but None would read as one tensor's strides.
+        return _text([None if _is_blank(slot) else slot for slot in entries.nested])
 
     def each(self, field: Callable[[Tensor], Any]) -> str:
         return self.cell(tensor and field(tensor) for tensor in self.tensors)
@@ -97,6 +100,10 @@ class _Side:
         return (
             sorted(places).index(places[tensor]) if self.nested and tensor is not None else tensor
         )
+
+
+def _is_blank(slot: Any) -> bool:
+    return isinstance(slot, list) and all(item is None for item in slot)
 
 
 def _text(value: Any) -> str:

@@ -43,8 +43,8 @@ class _Faults:
 def in_outputs(drawn: Drawn) -> set[BlindSpot]:
     found: set[BlindSpot] = set()
     for i, (estimate, spec) in enumerate(zip(drawn.estimates, drawn.call.outputs, strict=True)):
-        if spec.size:
-            planted = _faults(spec.shape)
+        if estimate.value.size:
+            planted = _faults(estimate.value.shape)
             got = round_to(np.atleast_1d(estimate.value)[planted.sources], spec.dtype)
             got[planted.zero] = 0
             wrong = rejected(_at(estimate, planted.places), got)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from opconform._model.layouts import may_overlap
 from opconform._memory.buffers import Buffer
 from opconform._model.case import Case
 from opconform._model.tensor import Tensor, first_dtypes, spec_of
@@ -96,19 +97,8 @@ def draw_tensor(tensor: Tensor, rng: np.random.Generator) -> Array:
 
 def as_stored(tensor: Tensor | None, values: Array | None) -> Array | None:
     """A view whose elements overlap cannot hold any values at will: return those it does hold."""
-    if tensor is None or not _may_overlap(tensor):
+    if tensor is None or not (tensor.view and may_overlap(tensor.shape, tensor.view)):
         return values
     buffer = Buffer(tensor, "")
     buffer.reset(0, values)
     return buffer.array.copy()
-
-
-def _may_overlap(tensor: Tensor) -> bool:
-    if tensor.view is None or not tensor.size:
-        return False
-    reach = 0
-    for stride, extent in sorted(zip(map(abs, tensor.view.strides), tensor.shape, strict=True)):
-        if extent > 1 and stride <= reach:
-            return True
-        reach += stride * (extent - 1)
-    return False

@@ -20,6 +20,16 @@ def view_of(shape: Shape, strides: tuple[int, ...], lead: int = 0) -> View:
     return View(strides, offset, offset + sum(reach for reach in reaches if reach > 0) + 1)
 
 
+def may_overlap(shape: Shape, view: View) -> bool:
+    """False if each axis steps past all that the finer ones reach, so that no two elements meet."""
+    reach = 0
+    for stride, extent in sorted(zip(map(abs, view.strides), shape, strict=True)):
+        if extent > 1 and stride <= reach:
+            return 0 not in shape
+        reach += stride * (extent - 1)
+    return False
+
+
 def lay_out(layout: str, shape: Shape, position: int = 0, *, written: bool = False) -> View | None:
     """The view that `layout` gives the tensor at `position` among a case's inputs and outputs.
 
