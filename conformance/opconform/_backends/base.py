@@ -114,6 +114,10 @@ class Backend(ABC):
         """
 
 
+class TakesEncoded(Backend):
+    """A backend that can be given packed and blocked tensors, in their stored form."""
+
+
 class ManyKernels(Backend):
     """A backend that may have several kernels for one operator. Each of them is judged."""
 

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opconform._backends.base import Ability, Backend, Invocation, Rejected, Unsupported
+from opconform._backends.base import (
+    Ability,
+    Invocation,
+    Rejected,
+    TakesEncoded,
+    Unsupported,
+)
 from opconform._backends.raised import is_skip, status_of
 from opconform._backends.returned import store
 from opconform._model.excerpts import excerpt
@@ -15,7 +21,7 @@ from opconform._model.user_code import import_file, located
 from opref import Operator
 
 
-class PythonBackend(Backend):
+class PythonBackend(TakesEncoded):
     abilities = Ability.HOST_MEMORY
 
     def __init__(self, path: str) -> None:

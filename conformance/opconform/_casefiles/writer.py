@@ -16,7 +16,12 @@ from opconform._model.case import Case
 from opconform._model.sources import File, Range, Values
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator
-from opref.dtypes import Array, bits, is_float, widen
+from opref.dtypes import (
+    Array,
+    bits,
+    is_float,
+    widen,
+)
 from opref.spec import Slots
 
 

@@ -7,7 +7,14 @@ import numpy as np
 from opconform._checks.modes import ulp
 from opconform._model.finding import Finding
 from opref.bounds import Estimate
-from opref.dtypes import Array, dtype_name, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    dtype_name,
+    is_float,
+    round_to,
+    widen,
+)
 
 # Truncation moves half of the inexact results by a step. A kernel that computes in float32 moves
 # few, and to either side.
@@ -29,7 +36,8 @@ def lean(estimate: Estimate, got: Array) -> tuple[float, int]:
 
 def biased(label: str, estimate: Estimate, got: Array) -> Iterator[Finding]:
     # float32 is left out: multiplying by a rounded reciprocal is right, and always leans.
-    if not is_float(dtype_name(got.dtype)) or got.itemsize > 2:
+    dtype = dtype_name(got.dtype)
+    if not is_float(dtype) or DTYPES[dtype].bits > 16:
         return
     mean, count = lean(estimate, got)
     if count >= _FEWEST and abs(mean) > _MOST_LEAN:

@@ -7,7 +7,17 @@ import numpy as np
 
 from opconform._model.case import Tolerance
 from opref.bounds import Estimate, margin, rejected
-from opref.dtypes import FLOAT8S, Array, bits, dtype_name, finfo, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    bits,
+    components,
+    dtype_name,
+    finfo,
+    is_float,
+    round_to,
+    widen,
+)
 
 
 @dataclass(frozen=True)
@@ -21,17 +31,28 @@ class Mismatch:
 
 Mode = Callable[[Estimate, Array, Tolerance], Mismatch | None]
 
-# rtol, atol and the floor of the cap on the largest error.
-_MIXED = {
-    "float32": (2**-10, 2**-16, 0.01),
-    "float16": (2**-9, 2**-9, 0.1),
-    "bfloat16": (2**-6, 2**-6, 1.0),
-    "float8_e4m3fn": (2**-2, 2**-4, 1.0),
-    "float8_e5m2": (2**-1, 2**-3, 0.1),
+
+@dataclass(frozen=True)
+class _Defaults:
+    """What TTK's rules allow a dtype, unless a row or a plug-in says otherwise.
+
+    Attributes:
+        mixed: rtol, atol, and the floor of the cap on the largest error.
+        close: Both rtol and ptol.
+    """
+
+    mixed: tuple[float, float, float] = (2**-10, 2**-16, 0.01)
+    close: float = 1e-4
+    stat_rel_err: float = 2**-13
+
+
+_WIDE = _Defaults()
+_NARROW = {
+    "float16": _Defaults((2**-9, 2**-9, 0.1), 1e-3, 2**-10),
+    "bfloat16": _Defaults((2**-6, 2**-6, 1.0), 1e-3, 2**-7),
+    "float8_e4m3fn": _Defaults((2**-2, 2**-4, 1.0), 0.25, 2**-3),
+    "float8_e5m2": _Defaults((2**-1, 2**-3, 0.1), 0.5, 2**-2),
 }
-# The default of both rtol and ptol.
-_CLOSE = {"float16": 1e-3, "bfloat16": 1e-3, "float8_e4m3fn": 0.25, "float8_e5m2": 0.5}
-_STAT_REL_ERR = {"float16": 2**-10, "bfloat16": 2**-7, "float8_e4m3fn": 2**-3, "float8_e5m2": 2**-2}
 
 
 def ulp(values: Array, dtype: str) -> Array:
@@ -43,6 +64,8 @@ def ulp(values: Array, dtype: str) -> Array:
 
 def distance(got: Array, golden: Array) -> Array:
     """abs(got - golden): 0 where both are NaN or the same infinity, else infinite for those."""
+    if np.iscomplexobj(got):
+        return np.asarray(distance(components(got), components(golden)).max(axis=-1))
     got, golden = got.astype(np.float64), golden.astype(np.float64)
     same = (got == golden) | (np.isnan(got) & np.isnan(golden))
     return np.where(same, 0.0, np.nan_to_num(np.abs(got - golden), nan=np.inf, posinf=np.inf))
@@ -62,7 +85,8 @@ def _binary(estimate: Estimate, got: Array, _: Tolerance) -> Mismatch | None:
 
 def _close(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
     dtype = dtype_name(got.dtype)
-    rtol, ptol = (_CLOSE.get(dtype, 1e-4) if x is None else x for x in (given.rtol, given.ptol))
+    default = _NARROW.get(dtype, _WIDE).close
+    rtol, ptol = (default if x is None else x for x in (given.rtol, given.ptol))
     atol = 1e-8 if given.atol is None else given.atol
     golden = widen(round_to(estimate.value, dtype))
     allowed = atol + rtol * _finite_size(golden)
@@ -74,7 +98,7 @@ def _close(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
 
 def _mixed(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
     dtype, own = dtype_name(got.dtype), given.standard or {}
-    rtol, atol, floor = _MIXED.get(dtype, _MIXED["float32"])
+    rtol, atol, floor = _NARROW.get(dtype, _WIDE).mixed
     rtol, atol = own.get("rtol", rtol), own.get("atol", atol)
     share = own.get("required_matched_ratio", 0.99)
     golden = _unrounded(estimate, dtype)
@@ -109,7 +133,7 @@ def _cosine(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None
 
 def _stat_rel_err(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
     dtype = dtype_name(got.dtype)
-    limit = (given.standard or {}).get("threshold", _STAT_REL_ERR.get(dtype, 2**-13))
+    limit = (given.standard or {}).get("threshold", _NARROW.get(dtype, _WIDE).stat_rel_err)
     golden = widen(round_to(estimate.value, dtype))
     scale = _finite_size(golden) + 1e-7
     error = np.where(_judged(estimate, got), distance(got, golden), 0.0) / scale
@@ -121,7 +145,7 @@ def _stat_rel_err(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch 
 
 def _quant(estimate: Estimate, got: Array, given: Tolerance) -> Mismatch | None:
     golden, ptol = round_to(estimate.value, dtype_name(got.dtype)), given.ptol or 0
-    if dtype_name(got.dtype) in FLOAT8S:  # by their codes
+    if is_float(dtype := dtype_name(got.dtype)) and DTYPES[dtype].bits <= 8:  # by their codes
         got, golden = got.view(np.int8), golden.view(np.int8)
         ptol = 1e-3 if given.ptol is None else ptol
     wrong = np.asarray((distance(got, golden) > 1) & ~np.asarray(estimate.unspecified))

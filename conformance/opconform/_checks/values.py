@@ -11,7 +11,16 @@ from opconform._model.case import Tolerance
 from opconform._model.finding import Finding
 from opref import Operator
 from opref.bounds import Estimate
-from opref.dtypes import Array, bits, dtype_name, is_float, round_to
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    bits,
+    dtype_name,
+    is_complex,
+    is_float,
+    round_to,
+    widen,
+)
 from opref.spec import Inputs, Outputs
 
 # In the detail of a `value` finding: the largest error of a wrong element, if all have one.
@@ -60,7 +69,7 @@ def show(value: Any) -> str:
     if dtype == "bool":  # a byte other than 0 or 1 would print as True
         byte = int(value.view(np.uint8))
         return str(bool(byte)) if byte < 2 else f"byte {byte}"
-    return str(np.float32(value) if is_float(dtype) and value.itemsize < 4 else value)
+    return str(np.float32(value) if is_float(dtype) and DTYPES[dtype].bits < 32 else value)
 
 
 def _describe(
@@ -109,6 +118,9 @@ def errors(estimate: Estimate, got: Array, where: Array) -> tuple[Array, Array]:
     golden = round_to(estimate.value[where], dtype)
     if is_float(dtype):
         return distance(got, golden), ulp(golden.astype(np.float64), dtype)
+    if is_complex(dtype):
+        return distance(got, golden), ulp(np.abs(widen(golden)), DTYPES[dtype].component.name)
+    got, golden = widen(got), widen(golden)
     # float64 cannot tell large integers apart, and an integer has no ULP.
     gap = np.maximum(got, golden).astype(np.uint64) - np.minimum(got, golden).astype(np.uint64)
     return gap.astype(np.float64), np.zeros(gap.shape)

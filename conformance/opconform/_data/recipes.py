@@ -9,7 +9,7 @@ import numpy as np
 from opconform._data.declared_cases import DEFAULT_DOMAIN
 from opconform._model.sources import Range, from_slices, slices_shape
 from opconform._model.tensor import Source
-from opref.dtypes import DTYPES, Array, Shape, is_float
+from opref.dtypes import DTYPES, Array, Kind, Shape, is_float
 
 Domain = tuple[float, float] | None
 
@@ -29,7 +29,7 @@ class Peaks:
         for sign in rng.permutation([1, -1]):
             rows[np.arange(count), _places(count, length, rng)] = sign * rng.uniform(0.6, 1, count)
         low, high = self.domain or (DEFAULT_DOMAIN if is_float(dtype) else _WIDE)
-        low = max(low, 0) if DTYPES[dtype].numpy.kind in "ub" else low
+        low = low if DTYPES[dtype].has_negatives else max(low, 0)
         return from_slices(low + (rows + 1) / 2 * (high - low), shape, self.axes, dtype)
 
 
@@ -51,7 +51,7 @@ class Marks:
             chosen[[-2, 0]], chosen[[1, -1]] = (not chosen[-1]), chosen[-1]
         marked = np.flatnonzero(chosen)
         rows[marked, _places(count, length, rng)[marked]] = rng.choice(self.marks, marked.size)
-        if DTYPES[dtype].numpy.kind == "u":
+        if DTYPES[dtype].kind is Kind.UNSIGNED:
             rows = np.abs(rows)
         return from_slices(np.clip(rows, *self.domain or _WIDE), shape, self.axes, dtype)
 

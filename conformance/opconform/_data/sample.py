@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from opconform._model.layouts import may_overlap
 from opconform._memory.buffers import Buffer
 from opconform._model.case import Case
+from opconform._model.layouts import may_overlap
 from opconform._model.tensor import Tensor, first_dtypes, spec_of
 from opref import Operator
 from opref.bounds import Estimate
@@ -96,7 +96,9 @@ def draw_tensor(tensor: Tensor, rng: np.random.Generator) -> Array:
 
 
 def as_stored(tensor: Tensor | None, values: Array | None) -> Array | None:
-    """A view whose elements overlap cannot hold any values at will: return those it does hold."""
+    """What the tensor holds once it is given `values`, which an overlapping view cannot keep."""
+    if tensor and values is not None and tensor.is_encoded:  # it has fewer bits than numpy's
+        return tensor.decode(tensor.encode(values))
     if tensor is None or not (tensor.view and may_overlap(tensor.shape, tensor.view)):
         return values
     buffer = Buffer(tensor, "")

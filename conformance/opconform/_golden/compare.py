@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from opconform._model.case import Case, Conditions, Origin, Tolerance
 from opconform._model.errors import hint
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, result_of
+from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import DTYPES, Array, Shape
@@ -89,15 +90,15 @@ def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:
 
 
 def _tensor(stored: Mapping[str, Any]) -> Tensor:
-    return Tensor(tuple(stored["shape"]), stored["dtype"])
+    return Tensor(tuple(stored["shape"]), stored["dtype"], format=stored.get("format", PLAIN))
 
 
 def _input(stored: Mapping[str, Any], folder: Path) -> Tensor:
     path, tensor = _path(folder, stored["file"]), _tensor(stored)
     values = _read(path, tensor)
-    if hashlib.sha256(values.tobytes()).hexdigest() != stored["sha256"]:
+    if hashlib.sha256(tensor.encode(values).tobytes()).hexdigest() != stored["sha256"]:
         raise _BadFile(f"{path} has changed since gen-data wrote it")
-    return Tensor(tensor.shape, tensor.dtype, source=_Loaded(values), fixed=True)
+    return replace(tensor, source=_Loaded(values), fixed=True)
 
 
 def _path(folder: Path, name: str) -> Path:
@@ -107,10 +108,10 @@ def _path(folder: Path, name: str) -> Path:
 
 
 def _read(path: Path, tensor: Tensor) -> Array:
-    dtype = DTYPES[tensor.dtype].numpy
+    stored = tensor.stored
     try:
-        if (size := path.stat().st_size) != (due := tensor.size * dtype.itemsize):
+        if (size := path.stat().st_size) != (due := tensor.nbytes):
             raise _BadFile(f"{path} has {size} bytes; {tensor.dtype} {tensor.shape} takes {due}")
-        return np.fromfile(path, dtype).reshape(tensor.shape)
+        return tensor.decode(np.fromfile(path, DTYPES[stored.dtype].numpy).reshape(stored.shape))
     except OSError as error:
         raise _BadFile(f"{path}: {error.strerror}") from None

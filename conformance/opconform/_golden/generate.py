@@ -11,6 +11,7 @@ from opconform._data import choose, expect, sized
 from opconform._golden import manifest
 from opconform._model.case import Case, Tolerance
 from opconform._model.errors import UsageError
+from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import Array, round_to
@@ -73,8 +74,10 @@ def _entry(
         return name
 
     def describe(label: str, tensor: Tensor) -> dict[str, Any]:
-        view = {"view": vars(tensor.view)} if tensor.view else {}
-        return {"name": label, "dtype": tensor.dtype, "shape": tensor.shape, **view}
+        described = {"name": label, "dtype": tensor.dtype, "shape": tensor.shape}
+        if tensor.format != PLAIN:
+            return {**described, "format": tensor.format}
+        return {**described, "view": vars(tensor.view)} if tensor.view else described
 
     entry: dict[str, Any] = {
         "id": case.id,
@@ -87,14 +90,14 @@ def _entry(
     for i, label in enumerate(inputs.labels):
         if (tensor := case.inputs[i]) and (values := inputs[i]) is not None:
             name = file(names.input, i, label, tensor)
-            files[name] = values
+            files[name] = values = tensor.encode(values)
             digest = hashlib.sha256(values.tobytes()).hexdigest()
             entry["inputs"][i] = {**describe(label, tensor), "file": name, "sha256": digest}
-    estimates = expect(case, op, call, inputs, None)
+    estimates, tolerances = expect(case, op, call, inputs, None), case.conditions.tolerances
     for i, label in enumerate(case.outputs.labels):
         output = case.outputs[i]
         name = file(names.golden, i, label, output)
-        files[name] = round_to(estimates[i].value, output.dtype)
+        files[name] = output.encode(round_to(estimates[i].value, output.dtype))
         entry["outputs"].append(
             {
                 **describe(label, output),
@@ -102,9 +105,7 @@ def _entry(
                 "file": file(names.output, i, label, output),
                 "shares_input": case.aliases.get(i),
                 "golden_is_given": i in case.conditions.goldens,
-                "tolerance": _tolerance(case.conditions.tolerances[i])
-                if case.conditions.tolerances
-                else {},
+                "tolerance": _tolerance(tolerances[i]) if tolerances else {},
             }
         )
     return entry, files

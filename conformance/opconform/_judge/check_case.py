@@ -4,7 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opconform._backends import float_modes
-from opconform._backends.base import Ability, Backend, Faulted, ManyKernels, Rejected, Unsupported
+from opconform._backends.base import (
+    Ability,
+    Backend,
+    Faulted,
+    ManyKernels,
+    Rejected,
+    TakesEncoded,
+    Unsupported,
+)
 from opconform._checks import memory
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
@@ -81,6 +89,11 @@ def _one_kernel(case: Case, op: Operator, backend: Backend, settings: Settings) 
         tensor.memory is not Memory.GUARDED for tensor in case.tensors
     ):
         raise Inapplicable("the backend does not run on the harness's own memory")
+    if encoded := [tensor for tensor in case.tensors if tensor.is_encoded]:
+        if not isinstance(backend, TakesEncoded):
+            raise Unsupported("the backend takes no packed or blocked tensors")
+        if any(tensor.view for tensor in encoded):
+            raise Inapplicable("a packed or blocked tensor has no views")
     backend.admit(case)
     if case.conditions.refusal:
         return Evidence(_invalid_call(case, op, backend, *case.conditions.refusal))

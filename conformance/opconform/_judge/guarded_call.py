@@ -80,6 +80,8 @@ class GuardedCall:
         written = set(self.outputs)
         outputs = {}
         for buffer, before in contents.items():
+            if buffer.tensor.is_encoded and not refusal:
+                findings += memory.spoiled_padding(buffer)
             after, strays = buffer.take(self._first.get(buffer) if buffer in written else before)
             if strays.size:
                 findings += memory.stray_writes(buffer, strays)

@@ -9,7 +9,7 @@ import numpy as np
 
 from opconform._memory.poison import LEADING_BYTES, NAN, poison_element
 from opconform._model.tensor import ALIGNMENT, Memory, Tensor
-from opref.dtypes import DTYPES, Array, bits
+from opref.dtypes import DTYPES, Array, Kind, bits, components
 
 # Wider than a usual tile, so that a stray store lands here rather than in the heap.
 GUARD = 4096
@@ -34,14 +34,16 @@ class Buffer:
         start: Where the storage starts in `raw`.
         storage: The storage, as a flat array of the tensor's dtype.
         offset: Where the view starts in `storage`, in elements.
-        array: The view that the operator is given.
+        array: The view that the operator is given. For a packed or blocked tensor it has the
+            stored form, while `reset` and `take` deal in logical values.
     """
 
     def __init__(self, tensor: Tensor, label: str, number: int | None = None) -> None:
         """`number` tells the buffers of one call apart, and gives each a poison of its own."""
         self.tensor, self.label, self._number = tensor, label, number
-        dtype = DTYPES[tensor.dtype].numpy
-        size = tensor.storage * dtype.itemsize
+        tensor = tensor.stored
+        record, size = DTYPES[tensor.dtype], tensor.nbytes
+        dtype = record.numpy
         self.raw, self.start = _allocate(size, tensor.memory, _dense_overhang(tensor))
         # Through a memoryview, so that to numpy the allocation starts where the storage does. A
         # library is then told an offset only if the view has one.
@@ -54,14 +56,19 @@ class Buffer:
             tensor.shape, dtype, stored, self.offset * dtype.itemsize, strides
         )
         self.poison = NAN
-        self._words = self.raw.view(f"u{dtype.itemsize}")
+        # Poison is laid in words: an element each, or a part of a complex one.
+        self._word = record.component if record.kind is Kind.COMPLEX else record
+        self._words = self.raw.view(f"u{self._word.size_of(1)}")
         self._surroundings = self._surrounding_words()
 
     def reset(self, poison: int, values: Array | None = None) -> None:
         self.poison = poison
         for region, where in self._surroundings:
             self._words[where] = self._element(poison, region)
-        bits(self.array)[...] = self._element(poison, _CONTENTS) if values is None else bits(values)
+        if values is None:
+            _words_of(self.array)[...] = self._element(poison, _CONTENTS)
+        else:
+            bits(self.array)[...] = bits(self.tensor.encode(values))
 
     def take(self, likely: Array | None = None) -> tuple[Array, Array]:
         """Returns the view's contents, which may be destroyed, and the changed bytes outside it.
@@ -69,9 +76,10 @@ class Buffer:
         The positions count from the start of the storage, so those in the first guard are negative.
         If the contents equal `likely`, that very array is returned, and no copy is made.
         """
-        values = likely if likely is not None and _equal(self.array, likely) else self.array.copy()
+        held = self.tensor.decode(self.array)
+        values = likely if likely is not None and _equal(held, likely) else held.copy()
         if self._surroundings[-1][0] == _GAPS:
-            bits(self.array)[...] = self._element(self.poison, _GAPS)
+            _words_of(self.array)[...] = self._element(self.poison, _GAPS)
         changed = [self._changed(region, where) for region, where in self._surroundings]
         if not any(map(len, changed)):
             return values, _NONE
@@ -79,7 +87,7 @@ class Buffer:
 
     def _element(self, poison: int, region: int) -> int:
         own = None if self._number is None else 3 * self._number + region
-        return poison_element(poison, self.tensor.dtype, own)
+        return poison_element(poison, self._word.name, own)
 
     def _changed(self, region: int, where: slice | Array) -> Array:
         """The positions in `raw` of the bytes that have lost their poison."""
@@ -101,8 +109,8 @@ class Buffer:
 
     def _surrounding_words(self) -> list[tuple[int, slice | Array]]:
         """Each region around the view, and its place. The gaps, last, are the whole storage."""
-        first = self.start // self.array.itemsize
-        end = first + self.storage.size
+        first = self.start // self._words.itemsize
+        end = first + self.storage.nbytes // self._words.itemsize
         if self.tensor.memory is Memory.SPARSE:
             near = self._near_elements()
             inside = (first <= near) & (near < end)
@@ -115,14 +123,23 @@ class Buffer:
         """The words of each block that holds an element, and of its neighbours."""
         steps = np.tensordot(self.array.strides, np.indices(self.array.shape), 1)
         blocks = np.unique((self.start + self.offset * self.array.itemsize + steps) // GUARD)
-        length = GUARD // self.array.itemsize
+        length = GUARD // self._words.itemsize
         words = np.unique([blocks - 1, blocks, blocks + 1])[:, None] * length + np.arange(length)
         return np.asarray(words[words < self._words.size])
 
 
 def untouched(buffer: Buffer, poison: int, contents: Array) -> Array:
     """A mask of the elements of `contents` that hold what `buffer.reset(poison)` puts there."""
-    return np.asarray(bits(contents) == buffer._element(poison, _CONTENTS))
+    element = buffer._element(poison, _CONTENTS)
+    if not (buffer.tensor.is_encoded or np.iscomplexobj(contents)):
+        return np.asarray(bits(contents) == element)
+    poisoned = np.empty(buffer.array.shape, buffer.array.dtype)
+    _words_of(poisoned)[...] = element
+    return np.asarray(bits(contents) == bits(buffer.tensor.decode(poisoned)))
+
+
+def _words_of(values: Array) -> Array:
+    return bits(components(values) if np.iscomplexobj(values) else values)
 
 
 def _equal(one: Array, other: Array) -> bool:
@@ -139,7 +156,7 @@ def _dense_overhang(tensor: Tensor) -> int:
     The guard covers them, since the heap beyond it changes from run to run like a race.
     """
     elements = tensor.view.offset + tensor.size - tensor.storage if tensor.view else 0
-    return min(max(elements, 0) * DTYPES[tensor.dtype].numpy.itemsize, _MOST_OVERHANG)
+    return min(DTYPES[tensor.dtype].size_of(max(elements, 0)), _MOST_OVERHANG)
 
 
 def _allocate(size: int, memory: Memory, overhang: int) -> tuple[Array, int]:

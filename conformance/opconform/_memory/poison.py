@@ -2,7 +2,7 @@
 
 import functools
 
-from opref.dtypes import DTYPES, FLOAT8S
+from opref.dtypes import DTYPES, is_float
 
 # A poison is named by the leading byte of each element, and a call is made under them in turn.
 # In every float type the first is NaN, the second large and the third large and negative. So no
@@ -23,10 +23,13 @@ def poison_element(poison: int, dtype: str, region: int | None) -> int:
     an output together would copy one guard onto the other unseen. With no region, or a byte that
     is not one of `POISONS`, every byte is that one.
     """
-    size = DTYPES[dtype].numpy.itemsize
-    if region is None or poison not in _MARKS or (poison == NAN and dtype in FLOAT8S):
+    record = DTYPES[dtype]
+    size = record.size_of(1)
+    # A float of one byte has no room for a mark in a NaN.
+    bare_nan = poison == NAN and is_float(dtype) and size == 1
+    if region is None or poison not in _MARKS or bare_nan:
         return int.from_bytes(bytes([poison]) * size)
-    if poison == LOW and DTYPES[dtype].numpy.kind in "ub":  # these have nothing lower
+    if poison == LOW and not record.has_negatives:  # these have nothing lower
         return 0
     mark = poison ^ (1 + region % _MARKS[poison])
     leading = LEADING_BYTES[size]

@@ -8,8 +8,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from opconform._model import storage
 from opconform._model.tensor import View
-from opref.dtypes import DTYPES, Array, Shape, bits, cast_to, finfo, is_float, round_to
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    Shape,
+    bits,
+    cast_to,
+    finfo,
+    is_complex,
+    is_float,
+    round_to,
+)
 
 _BLOCK = 1 << 15  # float64 samples are made in pieces that stay in the cache
 _MOST_COPIES = 2048  # of one planted value
@@ -31,6 +42,9 @@ class Range:
         return hash(repr(self))
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        if is_complex(dtype):
+            parts = self.draw((*shape, 2), DTYPES[dtype].component.name, rng)
+            return parts.view(DTYPES[dtype].numpy)[..., 0]
         fill = self._floats if is_float(dtype) else self._bools if dtype == "bool" else self._ints
         with np.errstate(all="ignore"):
             values, planted = fill(math.prod(shape), dtype, rng)
@@ -53,13 +67,11 @@ class Range:
         low, high = sorted(_finite(bound, -most, most) for bound in (self.low, self.high))
         whole = dtype != "float64" and min(-low, high) >= 0.99 * most
         sample = _over_magnitudes(dtype, rng) if whole else _uniform(low, high, rng)
-        values = np.empty(count, DTYPES[dtype].numpy)
+        values, direct = np.empty(count, DTYPES[dtype].numpy), DTYPES[dtype].in_numpy
         for start in range(0, count, _BLOCK):
             block = sample(min(_BLOCK, count - start))
             # ml_dtypes goes through float32 too, but takes far longer about it.
-            values[start : start + _BLOCK] = (
-                block if values.dtype.kind == "f" else block.astype("f")
-            )
+            values[start : start + _BLOCK] = block if direct else block.astype(np.float32)
         return values, planted
 
     def _ints(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -67,7 +79,8 @@ class Range:
         extras = [_clamp(x, math.trunc, dtype) for x in self.extras if math.isfinite(x)]
         kind = DTYPES[dtype].numpy
         if low < high:
-            values = rng.integers(low, high, count, kind, endpoint=True)
+            drawn_as = kind if DTYPES[dtype].in_numpy else np.int8
+            values = cast_to(rng.integers(low, high, count, drawn_as, endpoint=True), dtype)
         else:
             values = np.full(count, high, kind)
         return values, np.array([min(low, high), high, *extras], kind)
@@ -92,8 +105,8 @@ def _finite(bound: float, least: float, most: float) -> float:
 
 
 def _clamp(bound: float, whole: Callable[[float], int], dtype: str) -> int:
-    info = np.iinfo(DTYPES[dtype].numpy)
-    return max(info.min, min(info.max, whole(_finite(bound, info.min, info.max))))
+    least, greatest = DTYPES[dtype].limits
+    return max(least, min(greatest, whole(_finite(bound, least, greatest))))
 
 
 def _uniform(low: float, high: float, rng: np.random.Generator) -> Callable[[int], Array]:
@@ -212,7 +225,10 @@ class File:
 
 def _load_bin(path: Path, dtype: str) -> Array:
     size = path.stat().st_size
-    if size % DTYPES[dtype].numpy.itemsize:
+    if DTYPES[dtype].bits < 8:
+        count = size * 8 // DTYPES[dtype].bits
+        return storage.decode(np.fromfile(path, np.uint8), (count,), dtype, storage.PLAIN)
+    if size % DTYPES[dtype].size_of(1):
         raise ValueError(f"its {size} bytes are not a whole number of {dtype} elements")
     return np.memmap(path, DTYPES[dtype].numpy, "r") if size else np.empty(0, DTYPES[dtype].numpy)
 
@@ -224,9 +240,9 @@ def _load_npy(path: Path, dtype: str) -> Array:
         raise
     except Exception as error:  # a damaged header raises all sorts
         raise ValueError(f"it is not a .npy file of numbers ({error})") from None
-    if values.dtype.kind in "biuf":
+    if values.dtype.kind in "biuf" or values.dtype == DTYPES[dtype].numpy:
         return values
-    if values.dtype.kind == "V" and values.itemsize == DTYPES[dtype].numpy.itemsize:
+    if values.dtype.kind == "V" and values.itemsize == DTYPES[dtype].size_of(1):
         return values.view(DTYPES[dtype].numpy)  # how numpy saves bfloat16 and float8
     raise ValueError(f"it holds {values.dtype}, which cannot become {dtype}")
 

@@ -1,12 +1,13 @@
 """A tensor as a case describes it: its shape and dtype, where it lies and what it holds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol
 
 import numpy as np
 
+from opconform._model.storage import PLAIN, decode, encode, is_encoded, stored_as
 from opref.dtypes import DTYPES, Array, Shape
 from opref.spec import Slots, Spec
 
@@ -41,7 +42,8 @@ class Memory(Enum):
 class Tensor:
     """An input or output. A `view` of None is dense; outputs have no `source`.
 
-    `fixed` marks values that the case dictates, which no input generator may replace.
+    `fixed` marks values that the case dictates, which no input generator may replace. The shape
+    and the dtype are the logical ones, whatever the `format`.
     """
 
     shape: Shape
@@ -50,6 +52,7 @@ class Tensor:
     source: Source | None = None
     fixed: bool = False
     memory: Memory = Memory.GUARDED
+    format: str = field(default=PLAIN, repr=False)  # the repr names a fuzzed case
 
     @property
     def size(self) -> int:
@@ -60,9 +63,28 @@ class Tensor:
         return self.view.storage if self.view else self.size
 
     @property
+    def is_encoded(self) -> bool:
+        """Whether it is packed or blocked in memory. Then it has no view."""
+        return is_encoded(self.dtype, self.format)
+
+    @property
+    def stored(self) -> "Tensor":
+        """What lies in memory, in elements that have addresses."""
+        if not self.is_encoded:
+            return self
+        return Tensor(*stored_as(self.shape, self.dtype, self.format), memory=self.memory)
+
+    @property
     def nbytes(self) -> int:
         """The size of the storage."""
-        return DTYPES[self.dtype].size_of(self.storage)
+        stored = self.stored
+        return DTYPES[stored.dtype].size_of(stored.storage)
+
+    def encode(self, values: Array) -> Array:
+        return encode(values, self.dtype, self.format)
+
+    def decode(self, stored: Array) -> Array:
+        return decode(stored, self.shape, self.dtype, self.format)
 
 
 def spec_of(tensor: Tensor | None, value: Array | None = None) -> Spec | None:

@@ -7,7 +7,16 @@ from math import inf, nan
 
 import numpy as np
 
-from opref.dtypes import DTYPES, Array, bits, finfo, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    bits,
+    finfo,
+    is_complex,
+    is_float,
+    round_to,
+    widen,
+)
 
 FLOAT_KINDS = ("special", "subnormal", "small", "large", "extreme", "tie", "wide")
 INTEGER_KINDS = ("signs", "zero", "extreme", "wide")
@@ -20,7 +29,9 @@ _FRACTIONS = (2, 3, 7, 10, 23)
 
 
 def kinds_of(dtypes: Iterable[str]) -> list[str]:
-    found = {k for t in dtypes for k in (FLOAT_KINDS if is_float(t) else INTEGER_KINDS)}
+    found = {
+        k for t in dtypes for k in (FLOAT_KINDS if is_float(t) or is_complex(t) else INTEGER_KINDS)
+    }
     return [kind for kind in ALL_KINDS if kind in found]
 
 
@@ -28,15 +39,18 @@ def kinds_of(dtypes: Iterable[str]) -> list[str]:
 def pool(kind: str, dtype: str) -> Array:
     if dtype == "bool":
         return np.array([False, True])
+    if is_complex(dtype):  # each value as the real part, and as the imaginary part beside another
+        parts = pool(kind, DTYPES[dtype].component.name)
+        return np.stack([parts, np.roll(parts, 3)], axis=-1).view(DTYPES[dtype].numpy).ravel()
     return distinct(held(_floats(kind, dtype) if is_float(dtype) else _ints(kind, dtype), dtype))
 
 
 def held(numbers: Iterable[float], dtype: str) -> Array:
     """`numbers` in `dtype`, without those that an integer type has no room for."""
-    if is_float(dtype) or dtype == "bool":
+    if not DTYPES[dtype].is_integer:
         return round_to(np.array(list(numbers), np.float64), dtype)
-    info = np.iinfo(dtype)
-    return np.array([int(x) for x in numbers if info.min <= x <= info.max], dtype)
+    least, greatest = DTYPES[dtype].limits
+    return np.array([int(x) for x in numbers if least <= x <= greatest], DTYPES[dtype].numpy)
 
 
 def around(points: Iterable[float], dtype: str) -> Array:
@@ -94,12 +108,12 @@ def _floats(kind: str, dtype: str) -> list[float]:
 
 
 def _ints(kind: str, dtype: str) -> list[float]:
-    info = np.iinfo(dtype)
+    least, greatest = DTYPES[dtype].limits
     match kind:
         case "zero":
             return [0, *_both_signs(1, 7)]
         case "extreme":
-            return [info.min or 1, info.min + 1, info.max, info.max - 1, info.max // 2 + 1, -1, 2]
+            return [least or 1, least + 1, greatest, greatest - 1, greatest // 2 + 1, -1, 2]
         case "wide":  # beyond float types, and just past the ties of a detour through float32
             odd = (2**n + k for n in (8, 11, 24, 32, 53) for k in (0, 1, 3))
             return [*_both_signs(*odd, 2**30 + 2**22 + 1, 2**62 + 2**38 + 1), 1, 3]

@@ -62,9 +62,7 @@ class Patterns:
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         patterns = np.arange(self.first, self.first + math.prod(shape))
         return (
-            patterns.astype(f"u{DTYPES[dtype].numpy.itemsize}")
-            .view(DTYPES[dtype].numpy)
-            .reshape(shape)
+            patterns.astype(f"u{DTYPES[dtype].size_of(1)}").view(DTYPES[dtype].numpy).reshape(shape)
         )
 
 
@@ -75,5 +73,5 @@ class Noise:
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         if dtype == "bool":
             return np.asarray(rng.integers(0, 2, shape, np.bool_))
-        noise = rng.bytes(math.prod(shape) * DTYPES[dtype].numpy.itemsize)
+        noise = rng.bytes(math.prod(shape) * DTYPES[dtype].size_of(1))
         return np.frombuffer(noise, DTYPES[dtype].numpy).reshape(shape)

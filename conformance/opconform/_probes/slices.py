@@ -10,7 +10,14 @@ from opconform._data import plan
 from opconform._model.sources import Range, from_slices, slices_shape
 from opconform._model.tensor import Source
 from opconform._probes.builder import Draft, Kit
-from opref.dtypes import DTYPES, Array, Shape, finfo, is_float
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    Kind,
+    Shape,
+    finfo,
+    is_float,
+)
 from opref.spec import Signature
 
 _ANY = ("negative", "positive", "ties", "constant", "lowest", "highest")
@@ -36,11 +43,7 @@ class Slices:
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         rows = _rows(self.pattern, slices_shape(shape, self.axes), dtype, rng)
-        if (
-            dtype != "bool"
-            and DTYPES[dtype].numpy.kind == "u"
-            and rows.dtype != DTYPES[dtype].numpy
-        ):
+        if DTYPES[dtype].kind is Kind.UNSIGNED and rows.dtype != DTYPES[dtype].numpy:
             rows = np.abs(rows)
         return from_slices(rows, shape, self.axes, dtype)
 

@@ -74,14 +74,14 @@ def in_the_tail(kit: Kit) -> Iterator[Draft]:
 
 
 def sweeps(kit: Kit) -> Iterator[Draft]:
-    """Every value of an 8-bit or 16-bit input that alone decides the branch taken."""
+    """Every value of a narrow input that alone decides the branch taken."""
     unary = kit.op.elementwise and len(kit.op.inputs) == 1
     for signature in kit.op.signatures if unary else kit.cover:
         for position in _swept(kit):
             dtype = signature.inputs[position]
-            size = DTYPES[dtype].numpy.itemsize
-            if dtype != "bool" and (size == 1 or (size == 2 and is_float(dtype))):
-                for draft in kit.line(signature, 256**size):
+            width = DTYPES[dtype].bits
+            if dtype != "bool" and width <= (16 if is_float(dtype) else 8):
+                for draft in kit.line(signature, 2**width):
                     yield draft.fed(f"all-{kit.op.inputs[position].name}", {position: Patterns()})
 
 
@@ -103,7 +103,7 @@ def bias(kit: Kit) -> Iterator[Draft]:
 
 
 def _narrows(signature: Signature) -> bool:
-    return any(is_float(dtype) and DTYPES[dtype].numpy.itemsize < 4 for dtype in signature.outputs)
+    return any(is_float(dtype) and DTYPES[dtype].bits < 32 for dtype in signature.outputs)
 
 
 def _ordinary(operand: Operand) -> Source:

@@ -1,11 +1,21 @@
 """What the reference knows about one output, and which results that admits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opref.dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    bits,
+    components,
+    dtype_name,
+    is_complex,
+    is_float,
+    round_to,
+    widen,
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,10 @@ def compute_type(dtype: str) -> np.finfo[np.floating]:
 
 def margin(estimate: Estimate, dtype: str, where: Array | None = None) -> Array:
     """E for every element, or for those that the mask `where` picks."""
+    if is_complex(dtype):
+        return margin(
+            replace(estimate, value=np.abs(estimate.value)), DTYPES[dtype].component.name, where
+        )
     value = _pick(estimate.value, estimate, where)
     if estimate.error is None or not is_float(dtype):
         return np.zeros(value.shape)
@@ -79,6 +93,8 @@ def _limit(edge: Array, dtype: str) -> Array:
 def rejected(estimate: Estimate, got: Array) -> Array:
     """A mask of the elements of `got` that the contract does not admit."""
     dtype = dtype_name(got.dtype)
+    if is_complex(dtype):
+        return np.asarray(rejected(_by_component(estimate), components(got)).any(axis=-1))
     wrong = np.asarray(bits(got) != bits(round_to(estimate.value, dtype)))
     if not wrong.any():
         return wrong
@@ -94,6 +110,23 @@ def rejected(estimate: Estimate, got: Array) -> Array:
     for second in estimate.others:
         wrong &= rejected(second, got)
     return wrong
+
+
+def _by_component(estimate: Estimate) -> Estimate:
+    """The real and the imaginary part of a complex result each have the whole of its bound."""
+
+    def split(value: Array) -> Array:
+        return components(np.asarray(value, np.complex128))
+
+    return Estimate(
+        split(estimate.value),
+        None if estimate.error is None else np.expand_dims(estimate.error, -1),
+        np.expand_dims(estimate.underflow, -1),
+        np.expand_dims(estimate.signed_zero, -1),
+        np.expand_dims(estimate.unspecified, -1),
+        tuple(map(split, estimate.alternatives)),
+        others=tuple(map(_by_component, estimate.others)),
+    )
 
 
 def _admitted(estimate: Estimate, got: Array, dtype: str, where: Array) -> Array:

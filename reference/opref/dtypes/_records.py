@@ -130,6 +130,10 @@ def is_float(dtype: str) -> bool:
     return dtype in _ALL_FLOATS
 
 
+def is_complex(dtype: str) -> bool:
+    return dtype in DTYPES and DTYPES[dtype].kind is Kind.COMPLEX
+
+
 def finfo(dtype: str) -> Any:
     """Like `numpy.finfo`, for every float type here."""
     return ml_dtypes.finfo(DTYPES[dtype].numpy)  # type: ignore[no-untyped-call]

@@ -5,24 +5,32 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from opref.dtypes._groups import FLOAT8S, INTEGERS
-from opref.dtypes._records import DTYPES, dtype_name, is_float
+from opref.dtypes._records import DTYPES, DType, Kind, dtype_name, is_complex, is_float
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 
 def bits(values: Array) -> Array:
-    """The same memory, seen as unsigned integers."""
-    return values.view(f"u{values.itemsize}")
+    """The same memory, seen as unsigned integers, or as opaque bytes where none is wide enough."""
+    return values.view(f"u{values.itemsize}" if values.itemsize <= 8 else f"V{values.itemsize}")
+
+
+def components(values: Array) -> Array:
+    """A view of a complex array with a last axis for the real and the imaginary part."""
+    return values[..., None].view(np.finfo(values.dtype).dtype)
 
 
 def widen(values: Array) -> Array:
-    """Floats as float64, which is exact. Other types stay, since float64 cannot hold int64."""
-    if not is_float(dtype_name(values.dtype)):
-        return values
-    with np.errstate(invalid="ignore"):  # a signalling NaN
-        return values.astype(np.float64, copy=False)
+    """In the type that a reference computes in, exactly: float64, or complex128.
+
+    Integers stay, since float64 cannot hold int64, but those that numpy lacks become int8.
+    """
+    name = dtype_name(values.dtype)
+    if is_float(name) or is_complex(name):
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            return values.astype(np.float64 if is_float(name) else np.complex128, copy=False)
+    return values.astype(np.int8) if name in DTYPES and not DTYPES[name].in_numpy else values
 
 
 def round_to(values: ArrayLike, dtype: str) -> Array:
@@ -32,33 +40,31 @@ def round_to(values: ArrayLike, dtype: str) -> Array:
     integer wraps, as integer arithmetic does.
     """
     values = np.asarray(values)
-    if dtype in INTEGERS and is_float(dtype_name(values.dtype)):
-        return _nearest_integers(widen(values), dtype)
+    if DTYPES[dtype].is_integer and is_float(dtype_name(values.dtype)):
+        return _nearest_integers(widen(values), DTYPES[dtype])
     return cast_to(values, dtype)
 
 
 def cast_to(values: ArrayLike, dtype: str) -> Array:
     """Like `round_to`, but a float is truncated to an integer, as C and numpy convert data."""
-    values = np.asarray(values)
+    values, target = np.asarray(values), DTYPES[dtype]
+    if values.dtype == target.numpy:
+        return values
     with np.errstate(all="ignore"):
-        if dtype in ("bfloat16", *FLOAT8S) and values.dtype not in (
-            DTYPES[dtype].numpy,
-            np.float32,
-        ):
+        if target.kind is Kind.FLOAT and not target.in_numpy and values.dtype != np.float32:
             values = _float32_without_false_ties(_float64_rounded_to_odd(values))
-        elif dtype_name(values.dtype) in FLOAT8S and values.dtype != DTYPES[dtype].numpy:
+        elif values.itemsize == 1 and is_float(dtype_name(values.dtype)):
             values = values.astype(np.float32)  # ml_dtypes lacks some direct casts
-        return values.astype(DTYPES[dtype].numpy, copy=False)
+        return values.astype(target.numpy, copy=False)
 
 
-def _nearest_integers(values: Array, dtype: str) -> Array:
-    info = np.iinfo(dtype)
+def _nearest_integers(values: Array, dtype: DType) -> Array:
+    least, greatest = dtype.limits
     with np.errstate(invalid="ignore"):  # a signalling NaN
-        whole = np.maximum(np.rint(np.where(np.isnan(values), 0, values)), info.min)
-    above = whole >= float(info.max + 1)  # a power of two, unlike the maximum itself
-    return np.where(
-        above, DTYPES[dtype].numpy.type(info.max), np.where(above, 0, whole).astype(dtype)
-    )
+        whole = np.maximum(np.rint(np.where(np.isnan(values), 0, values)), least)
+    above = whole >= float(greatest + 1)  # a power of two, unlike the maximum itself
+    below = np.where(above, 0, whole).astype(dtype.numpy)
+    return np.where(above, dtype.numpy.type(greatest), below)
 
 
 def _float64_rounded_to_odd(values: Array) -> Array:

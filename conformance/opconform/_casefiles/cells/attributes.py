@@ -13,7 +13,7 @@ from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.errors import nearest
 from opconform._model.sources import Values
 from opref import Operator, Refused
-from opref.dtypes import DTYPES, is_float, round_to
+from opref.dtypes import DTYPES, round_to
 from opref.spec import Attr
 
 _COLUMNS = frozenset(ATTRIBUTES)
@@ -65,7 +65,7 @@ def _checked(attr: Attr, value: Any) -> Any:
     if attr.kind == "dtype" and isinstance(value, str):
         value = dtypes.supported(value, "attributes")
     elif attr.kind == "dtype" and isinstance(value, int) and value in dtypes.NUMBERED:
-        dtypes.supported(dtypes.NUMBERED[value], "attributes")
+        value = dtypes.supported(dtypes.NUMBERED[value], "attributes")
     try:
         attr.coerce(value)
     except Refused as refused:
@@ -91,7 +91,7 @@ def as_values(name: str, value: Any, dtype: str) -> Values:
         numbers = items.ravel().tolist()
         if not all(isinstance(number, int | float) for number in numbers):
             raise ValueError
-        if is_float(dtype) or dtype == "bool":
+        if not DTYPES[dtype].is_integer:
             return Values(round_to(items.astype(np.float64), dtype))
         return Values(
             np.array(list(map(math.trunc, numbers)), DTYPES[dtype].numpy).reshape(items.shape)

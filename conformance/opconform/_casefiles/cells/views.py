@@ -9,7 +9,7 @@ import numpy as np
 from opconform._casefiles.cells import entries
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.errors import hint
-from opconform._model.layouts import LAYOUTS, dense_strides
+from opconform._model.layouts import LAYOUTS, dense_strides, may_overlap
 from opconform._model.tensor import View
 from opref.dtypes import Shape
 
@@ -54,14 +54,10 @@ class Placement(NamedTuple):
 
 def overlaps(shape: Shape, view: View) -> bool:
     """Whether two indexes name one element. A large view is suspect unless its axes nest."""
-    axes = sorted((abs(step), n) for n, step in zip(shape, view.strides, strict=True) if n > 1)
-    span, nested = 0, True
-    for step, n in axes:
-        nested = nested and step > span
-        span += (n - 1) * step
-    size = math.prod(shape)
-    if nested or size == 0:
+    if not may_overlap(shape, view):
         return False
+    axes = [(abs(step), n) for n, step in zip(shape, view.strides, strict=True) if n > 1]
+    size, span = math.prod(shape), sum(step * (n - 1) for step, n in axes)
     if size > _ENUMERABLE or span >= 2**63:
         return True
     return bool(np.unique(sum(np.ix_(*(np.arange(n) * step for step, n in axes)))).size < size)

@@ -17,9 +17,10 @@ from opconform._model.case import Case, Conditions, Origin, Tolerance
 from opconform._model.layouts import lay_out
 from opconform._model.result import Status
 from opconform._model.sources import File, Range, Values
+from opconform._model.storage import BLOCKED_FORMATS, PLAIN
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator, Refused
-from opref.dtypes import INTEGERS, Array, Shape
+from opref.dtypes import DTYPES, Array, Shape
 from opref.spec import MAX_RANK, Call, Input, Inputs, Spec
 
 _DEFAULT_RANGE = Range()
@@ -35,6 +36,7 @@ class Draft:
         contents: Explicit values, as written.
         path: A file of values, which for an output are the golden ones.
         whole_storage: That file holds the storage, and not just the view.
+        format: With a blocked one, `shape` is the logical shape.
     """
 
     shape: Shape | None = None
@@ -45,6 +47,7 @@ class Draft:
     path: str | None = None
     whole_storage: bool = False
     source: Source | None = None
+    format: str = PLAIN
 
 
 def plan(
@@ -120,7 +123,7 @@ def _range(row: Row, part: Input, given: Range | None, dtype: str) -> Range:
     if given is None:
         own = part.domain and "input_data_ranges" not in row.cells
         return Range(*part.domain) if part.domain and own else _DEFAULT_RANGE
-    if dtype in INTEGERS and not given.holds_an_integer(dtype):
+    if DTYPES[dtype].is_integer and not given.holds_an_integer(dtype):
         row.warn("input_data_ranges", f"no integer lies in the range of {part.name}")
     return given
 
@@ -169,7 +172,7 @@ def finish(
         layout = names[position] if spec.value is None else "dense"
         view = _view(draft, spec.shape, layout, position, written=written, distinct=fixed)
         source = draft.source if spec.value is None else Values(spec.value)
-        tensors.append(Tensor(spec.shape, spec.dtype, view, source, fixed))
+        tensors.append(Tensor(spec.shape, spec.dtype, view, source, fixed, format=draft.format))
     results, goldens = [], {}
     for i, (draft, spec) in enumerate(zip(outputs, call.outputs, strict=True)):
         _heed_rule(row, i, draft, spec.shape)
@@ -178,9 +181,10 @@ def finish(
         else:
             position = len(inputs) + i
             view = _view(draft, spec.shape, names[position], position, written=True)
-        results.append(Tensor(spec.shape, spec.dtype, view))
+        results.append(Tensor(spec.shape, spec.dtype, view, format=draft.format))
         if draft.path is not None:
             goldens[i] = _file(row, "manual_golden_binaries", draft.path, spec)
+    _check_blocked([*tensors, *results])
     api, warnings = row.cells.get("api_name"), tuple(dict.fromkeys(row.warnings))
     return Case(
         row.id,
@@ -188,6 +192,16 @@ def finish(
         Origin(row.file, row.line, api, warnings=warnings),
         Conditions(tolerances, goldens),
     )
+
+
+def _check_blocked(tensors: Sequence[Tensor | None]) -> None:
+    for tensor in tensors:
+        if tensor and tensor.format != PLAIN:
+            try:
+                BLOCKED_FORMATS[tensor.format].stored_shape(tensor.shape, tensor.dtype)
+            except ValueError as error:
+                cause = f"{tensor.format} cannot hold the shape {tensor.shape}: {error}"
+                raise Problem(cause, "input_ori_shapes") from None
 
 
 def _view(

@@ -15,6 +15,7 @@ from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.call import default_aliases
 from opconform._model.case import Case
 from opconform._model.errors import hint
+from opconform._model.storage import BLOCKED_FORMATS, PLAIN
 from opref import Operator, Refused
 from opref.spec import Call, Inputs, Slots
 
@@ -82,7 +83,7 @@ def _inputs(
         _placements(row, "input", slots),
         draft.paths(row, "manual_input_binaries", slots),
     )
-    _check_formats(row, "input", slots, shapes)
+    formats = _formats(row, "input", slots, shapes)
     drafts: list[Draft | None] = []
     for i, (slot, member) in enumerate(grouped.places):
         if shapes[i] is None:
@@ -93,8 +94,9 @@ def _inputs(
         if part.many:
             value = attributes.member(part.name, value, member, grouped.lengths[slot])
         dtype = names[i] and dtypes.supported(names[i], "input_dtypes")
-        shape = None if shapes[i] is _BY_VALUE else shapes[i]
-        drafts.append(Draft(shape, dtype, ranges[i], placements[i], value, paths[i]))
+        format, shape = formats[i]
+        shape = None if shape is _BY_VALUE else shape
+        drafts.append(Draft(shape, dtype, ranges[i], placements[i], value, paths[i], format=format))
     return slots, grouped.like(drafts)
 
 
@@ -172,10 +174,9 @@ _VIEW_COLUMNS = {
 }
 
 
-def _check_formats(row: Row, side: str, slots: Alignment, shapes: Sequence[Any]) -> None:
-    column = f"{side}_formats"
-    if column not in row.cells:
-        return
+def _formats(row: Row, side: str, slots: Alignment, shapes: Sequence[Any]) -> list[tuple[str, Any]]:
+    """Each tensor's format and logical shape, which for a blocked one is its original shape."""
+    column, found = f"{side}_formats", [(PLAIN, shape) for shape in shapes]
     for i, name in enumerate(slots.spread(row, column, entries.words)):
         if name and shapes[i] is not None and not dtypes.is_label(name):
             originals = [
@@ -185,7 +186,11 @@ def _check_formats(row: Row, side: str, slots: Alignment, shapes: Sequence[Any])
             ]
             original = originals[min(slots.order[i], len(originals) - 1)] if originals else None
             reshaped = original is not None and len(original) != len(shapes[i])
-            dtypes.check_format(name, column, reshaped=reshaped)
+            if reshaped and name.strip().upper() in BLOCKED_FORMATS:
+                found[i] = name.strip().upper(), original
+            else:
+                dtypes.check_format(name, column, reshaped=reshaped)
+    return found
 
 
 def _output_dtypes(row: Row, op: Operator, declared: Entries) -> Dtypes:
@@ -211,14 +216,16 @@ def _outputs(row: Row, slots: Alignment, declared: Entries) -> list[Draft]:
         shapes[0] = declared[0]
     elif declared:
         shapes = slots.spread(row, "output_shapes", entries.shapes)
-    _check_formats(row, "output", slots, shapes)
     columns = zip(
-        shapes,
+        _formats(row, "output", slots, shapes),
         _placements(row, "output", slots),
         draft.paths(row, "manual_golden_binaries", slots),
         strict=True,
     )
-    return [Draft(shape, placement=placement, path=path) for shape, placement, path in columns]
+    return [
+        Draft(shape, placement=placement, path=path, format=format)
+        for (format, shape), placement, path in columns
+    ]
 
 
 def _aliases(

@@ -19,15 +19,23 @@ from opconform._model.settings import Settings
 from opconform._model.tensor import Tensor
 from opconform._suite.catalogue import catalogue
 from opref.bounds import Estimate, limits
-from opref.dtypes import DTYPES, FLOAT8S, Array, bits, finfo, is_float, round_to
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    bits,
+    dtype_name,
+    finfo,
+    is_float,
+    round_to,
+)
 
 FORMAT = 1
 
 
 def size_of(case: Case) -> int:
     """The most bytes in the arrays of its dump."""
-    inputs = sum(t.size * DTYPES[t.dtype].numpy.itemsize for t in case.inputs if t)
-    return inputs + sum(t.size * (4 * DTYPES[t.dtype].numpy.itemsize + 1) for t in case.outputs)
+    inputs = sum(t.size * DTYPES[t.dtype].size_of(1) for t in case.inputs if t)
+    return inputs + sum(t.size * (4 * DTYPES[t.dtype].size_of(1) + 1) for t in case.outputs)
 
 
 def write_dump(
@@ -40,9 +48,8 @@ def write_dump(
 ) -> None:
     folder = parent / _folder_name(case.id)
     folder.mkdir(exist_ok=True)
-    for old in folder.glob(
-        "*put[0-9]*.npy"
-    ):  # or an earlier run's output would pass for this one's
+    # Or an earlier run's output would pass for this one's.
+    for old in folder.glob("*put[0-9]*.npy"):
         old.unlink()
     record: dict[str, Any] = {
         "format": FORMAT,
@@ -127,6 +134,6 @@ def _entry(name: str, tensor: Tensor | None) -> dict[str, Any]:
 
 
 def _portable(values: Array) -> Array:
-    """numpy alone cannot load bfloat16 or float8, so those are saved as their bits."""
+    """A dtype that numpy alone cannot load is saved as its bits."""
     values = np.asarray(values)
-    return bits(values) if values.dtype.name in ("bfloat16", *FLOAT8S) else values
+    return values if DTYPES[dtype_name(values.dtype)].in_numpy else bits(values)

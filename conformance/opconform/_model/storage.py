@@ -1,0 +1,82 @@
+"""Between a logical array, which has one element for each value, and what lies in memory.
+
+References, data and comparisons see logical arrays only. A tensor is stored as it is, unless its
+format is blocked or its dtype is narrower than a byte.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from opref.dtypes import DTYPES, Array, Shape, bits
+
+PLAIN = "ND"
+
+
+class BlockedFormat(Protocol):
+    """A rearrangement of a tensor's elements, whatever their dtype. Padding holds zeros."""
+
+    def stored_shape(self, shape: Shape, dtype: str) -> Shape:
+        """Raises ValueError for a shape that the format cannot have."""
+
+    def arrange(self, values: Array) -> Array: ...
+
+    def restore(self, stored: Array, shape: Shape) -> Array:
+        """The inverse of `arrange`, which drops the padding."""
+
+
+# By the name that rows use. A row in any other blocked format is unsupported.
+BLOCKED_FORMATS: Mapping[str, BlockedFormat] = {}
+
+
+def is_encoded(dtype: str, format: str) -> bool:
+    return format != PLAIN or DTYPES[dtype].bits < 8
+
+
+def stored_as(shape: Shape, dtype: str, format: str) -> tuple[Shape, str]:
+    """The shape and the dtype of what `encode` gives."""
+    blocked = _blocked_shape(shape, dtype, format)
+    if DTYPES[dtype].bits < 8:
+        return (DTYPES[dtype].size_of(math.prod(blocked)),), "uint8"
+    return blocked, dtype
+
+
+def encode(values: Array, dtype: str, format: str) -> Array:
+    if format != PLAIN:
+        values = BLOCKED_FORMATS[format].arrange(values)
+    width = DTYPES[dtype].bits
+    if width >= 8:
+        return values
+    # The first element takes the lowest bits of a byte, as in ONNX and CANN.
+    each = np.unpackbits(bits(values).reshape(-1, 1), axis=1, count=width, bitorder="little")
+    return np.packbits(each, bitorder="little")
+
+
+def decode(stored: Array, shape: Shape, dtype: str, format: str) -> Array:
+    values = _unpacked(stored, _blocked_shape(shape, dtype, format), dtype)
+    return values if format == PLAIN else BLOCKED_FORMATS[format].restore(values, shape)
+
+
+def spoiled_padding(stored: Array, shape: Shape, dtype: str, format: str) -> int:
+    """How many elements of a blocked format's padding are not zero."""
+    if format == PLAIN:
+        return 0
+    values = _unpacked(stored, _blocked_shape(shape, dtype, format), dtype)
+    blocked = BLOCKED_FORMATS[format]
+    clean = blocked.arrange(blocked.restore(values, shape))
+    return int(np.count_nonzero(bits(clean) != bits(values)))
+
+
+def _blocked_shape(shape: Shape, dtype: str, format: str) -> Shape:
+    return shape if format == PLAIN else BLOCKED_FORMATS[format].stored_shape(shape, dtype)
+
+
+def _unpacked(stored: Array, shape: Shape, dtype: str) -> Array:
+    record = DTYPES[dtype]
+    if record.bits >= 8:
+        return stored
+    each = np.unpackbits(stored, count=math.prod(shape) * record.bits, bitorder="little")
+    codes = np.packbits(each.reshape(-1, record.bits), axis=1, bitorder="little")
+    return codes.view(record.numpy).reshape(shape)

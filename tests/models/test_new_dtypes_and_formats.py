@@ -1,0 +1,141 @@
+"""A complex dtype, a packed one and a blocked format each take one record, and no other edit."""
+
+import dataclasses
+import textwrap
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from opconform._backends import load_backend
+from opconform._casefiles import read_cases
+from opconform._golden.compare import judge
+from opconform._golden.generate import Names, generate
+from opconform._golden.manifest import read
+from opconform._judge.verdict import judge_case
+from opconform._model import storage
+from opconform._model.settings import Settings
+from opconform._probes import probes
+from opref.declare import Estimate, elementwise
+from opref.dtypes import DTYPES, KNOWN_DTYPES
+
+SCALARS = {"complex64": np.complex64, "complex128": np.complex128, "int4": ml_dtypes.int4}
+
+
+@pytest.fixture(autouse=True)
+def additions(monkeypatch):
+    for name, scalar in SCALARS.items():
+        monkeypatch.setitem(DTYPES, name, dataclasses.replace(KNOWN_DTYPES[name], scalar=scalar))
+    monkeypatch.setitem(storage.BLOCKED_FORMATS, "NC1HWC0", ChannelBlocks())
+
+
+class ChannelBlocks:
+    """NCHW as NC1HWC0, with 16 channels to a block."""
+
+    def stored_shape(self, shape, dtype):
+        n, c, h, w = shape
+        return n, -(-c // 16), h, w, 16
+
+    def arrange(self, values):
+        n, c, h, w = values.shape
+        padded = np.zeros((n, c + -c % 16, h, w), values.dtype)
+        padded[:, :c] = values
+        return padded.reshape(n, -1, 16, h, w).transpose(0, 1, 3, 4, 2)
+
+    def restore(self, stored, shape):
+        n, c, h, w = shape
+        return stored.transpose(0, 1, 4, 2, 3).reshape(n, -1, h, w)[:, :c]
+
+
+def thirds(dtype):
+    @elementwise("x", dtypes=[dtype])
+    def op(x):
+        """Divide each part by three."""
+        value = np.empty(x.shape, x.dtype)
+        value.real, value.imag = x.real / 3, x.imag / 3
+        return Estimate(value, 2 * np.fmax(abs(value.real), abs(value.imag)))
+
+    return op
+
+
+def inverted(dtype):
+    @elementwise("x", dtypes=[dtype])
+    def op(x):
+        """Flip every bit."""
+        return ~x
+
+    return op
+
+
+def results(folder, op, body, cases=None):
+    kernel = folder / f"kernel{len(list(folder.iterdir()))}.py"  # a path is imported once
+    kernel.write_text(f"import numpy as np\ndef op(x, out):\n{textwrap.indent(body, '    ')}\n")
+    backend = load_backend(f"py:{kernel}")
+    found = [judge_case(case, op, backend, Settings()) for case in cases or probes(op)]
+    assert not [r.findings[0].message for r in found if r.status == "error"]
+    return found
+
+
+def kinds(found):
+    return {finding.kind for result in found if result.red for finding in result.findings}
+
+
+THIRDS = "real, imag = x.real / 3, x.imag / 3\nout.real, out.imag = "
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_kernels_are_judged_by_component(tmp_path, dtype):
+    op = thirds(dtype)
+    right = results(tmp_path, op, THIRDS + "real, imag")
+    assert not kinds(right)
+    assert sum(result.status == "pass" for result in right) > 100
+    few = list(probes(op, {"dtype", "empty"}))
+    assert "value" in kinds(results(tmp_path, op, THIRDS + "real, imag * 1.0001", few))
+    assert "dirty-read" in kinds(results(tmp_path, op, "out.real = x.real / 3", few))
+    assert "unwritten" in kinds(results(tmp_path, op, "pass", few))
+
+
+def test_packed_kernels_get_two_elements_to_a_byte(tmp_path):
+    op = inverted("int4")
+    right = results(tmp_path, op, "out[...] = ~x")
+    assert not kinds(right)
+    assert sum(result.status == "pass" for result in right) > 50
+    few = list(probes(op, {"dtype", "sweep"}))
+    assert "value" in kinds(results(tmp_path, op, "out[...] = ~(x << 4 | x >> 4)", few))
+    assert "unwritten" in kinds(results(tmp_path, op, "out[:-1] = ~x[:-1]", few))
+    packed = storage.encode(np.array([1, -2, 7], ml_dtypes.int4), "int4", storage.PLAIN)
+    assert packed.tolist() == [0xE1, 0x07]
+
+
+def blocked_row(folder, op):
+    columns = "input_shapes,input_ori_shapes,input_formats,output_shapes,output_ori_shapes"
+    shapes = '"((2,2,3,5,16),)","((2,19,3,5),)"'
+    (folder / "row.csv").write_text(
+        f"testcase_name,op_name,input_dtypes,{columns},output_formats\n"
+        f"blocked,op,int16,{shapes},NC1HWC0,{shapes},NC1HWC0\n"
+    )
+    return list(read_cases([folder / "row.csv"], {"op": op}, note=print))
+
+
+def test_a_blocked_row_is_judged_as_its_logical_array(tmp_path):
+    op = inverted("int16")
+    cases = blocked_row(tmp_path, op)
+    assert cases[0].inputs[0].shape == (2, 19, 3, 5)
+    right = "out[...] = ~x\nout[:, 1, :, :, 3:] = 0"
+    assert [result.status for result in results(tmp_path, op, right, cases)] == ["pass"]
+    (unpadded,) = results(tmp_path, op, "out[...] = ~x", cases)
+    assert "390 elements of the padding of output y" in unpadded.findings[0].message
+    assert "value" in kinds(results(tmp_path, op, right.replace("3:", "2:"), cases))
+    assert judge_case(cases[0], op, load_backend("cpu"), Settings()).status == "unsupported"
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("int4", 665), ("int16", 1920)])
+def test_golden_files_hold_the_stored_form(tmp_path, dtype, size):
+    op = inverted(dtype)
+    cases = blocked_row(tmp_path, op) if dtype == "int16" else list(probes(op, {"dtype"}))
+    generate(cases, {"op": op}, tmp_path, 0, Names("x.bin", "golden.bin", "y.bin"))
+    golden = (tmp_path / "golden.bin").read_bytes()
+    assert len(golden) == size
+    for written, status in ((golden, "pass"), (golden[::-1], "fail")):
+        (tmp_path / "y.bin").write_bytes(written)
+        assert judge(read(tmp_path)[0], {"op": op}, tmp_path, "bound").status == status
