@@ -8,7 +8,9 @@ import pytest
 import opref
 from opconform._casefiles import read_cases
 from opconform._data import draw
-from opconform._mappings.aclnn import APIS, Inexpressible, Tensors, arguments
+from opconform._mappings.aclnn_call import Tensors, arguments
+from opconform._mappings.conversions import Inexpressible
+from opconform._mappings.registry import aclnn_functions
 from opconform._model.sources import Range
 from opconform._model.tensor import View
 
@@ -20,7 +22,7 @@ BACKWARD = {
 }
 ADD = BACKWARD | {"api_name": "aclnnAdd", "attributes": "{'alpha':1}"}
 CLAMP = {"api_name": "aclnnHardtanh", "tensor_view_shapes": "((4,),(4,))", "tensor_dtypes": "fp32"}
-LANDED = [api for api in APIS if api.op in opref.operators()]
+APIS = [api for api in aclnn_functions() if not api.only_if_named]
 
 
 def test_the_inputs_swap_places_and_keep_their_views(read):
@@ -107,12 +109,12 @@ VALUES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("api", LANDED, ids=lambda api: f"{api.name}-{api.op}")
+@pytest.mark.parametrize("api", APIS, ids=lambda api: f"{api.name}-{api.op}")
 def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
-    monkeypatch.setattr("opconform._casefiles.dialects.dispatch.APIS", [api])
+    monkeypatch.setattr("opconform._casefiles.dialects.dispatch.aclnn_functions", lambda: [api])
     op = opref.get(api.op)
     values = {
-        p.name: VALUES[p.type] if p.constant is None else p.constant
+        p.name: VALUES[p.type] if p.fixed is None else p.fixed
         for p in api.params
         if not p.is_tensor
     }

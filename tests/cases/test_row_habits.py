@@ -3,9 +3,10 @@
 import pytest
 
 import opref
-from opconform._backends.aclnn_arguments import entries
+from opconform._backends.aclnn_arguments import candidates
 from opconform._data import draw
-from opconform._mappings.aclnn import APIS, NAMED_APIS, Tensors, arguments
+from opconform._mappings.aclnn_call import Tensors, arguments
+from opconform._mappings.registry import aclnn_functions
 from opconform._model.tensor import View
 from support.harness import opconform
 
@@ -68,14 +69,15 @@ def test_an_in_place_function_passes_its_first_tensor_once(read):
     )
     assert (case.op, case.aliases, case.origin.warnings) == ("leaky_relu", {0: 0}, ())
     assert case.outputs[0].view == case.inputs[0].view == View((1, 2), 0, 10)
-    (api,) = entries(case.op, case.api)
+    (api,) = candidates(case.op, case.api)
     op = opref.get(case.op)
     assert arguments(api, op, *draw(case, op, 0)) == [Tensors("inputs", (0,)), 0.25]
 
 
 def test_a_row_that_names_no_function_never_gets_an_in_place_one():
-    assert [api.name for api in entries("leaky_relu", None)] == ["aclnnLeakyRelu"]
-    assert not {api.name for api in APIS} & {api.name for api in NAMED_APIS}
+    assert [api.name for api in candidates("leaky_relu", None)] == ["aclnnLeakyRelu"]
+    named = {api.name for api in aclnn_functions() if api.only_if_named}
+    assert not named & {api.name for api in aclnn_functions() if not api.only_if_named}
 
 
 NAMED = """\

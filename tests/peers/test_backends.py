@@ -16,7 +16,7 @@ from opconform._model.errors import UsageError
 from opconform._model.result import Status
 from opconform._model.settings import Settings
 from opconform._probes import probes
-from opnative._mxnet import installed_mxnet
+from opnative.mxnet import installed_mxnet
 from opref.dtypes import widen
 from support.harness import opconform
 

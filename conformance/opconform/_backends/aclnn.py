@@ -7,13 +7,22 @@ from typing import Any
 
 from opconform._backends import aclnn_arguments
 from opconform._backends.base import Ability, Backend, Faulted, Invocation, Rejected, Unsupported
-from opconform._mappings.aclnn import APIS, NAMED_APIS, Api, Inexpressible
+from opconform._mappings.aclnn import AclnnFunction
+from opconform._mappings.conversions import Inexpressible
+from opconform._mappings.registry import aclnn_functions
 from opconform._memory.buffers import NoRoom
 from opconform._model.case import Case
-from opnative._aclnn.call import invoke
-from opnative._aclnn.installation import Function, Installation, Unavailable, load, stand_in_home
-from opnative._aclnn.runtime import Runtime
-from opnative._errors import ERR_NO_KERNEL, LoadError, NativeError
+from opnative import LoadError, NativeError
+from opnative.abi import ERR_NO_KERNEL
+from opnative.aclnn import (
+    AclFunction,
+    Installation,
+    Runtime,
+    Unavailable,
+    invoke,
+    load,
+    stand_in_home,
+)
 from opref import Operator
 
 _OUT_OF_MEMORY = 207001
@@ -58,12 +67,12 @@ class AclnnBackend(Backend):
 
     def lacks(self, op: Operator) -> str | None:
         # The installation is not asked: that would load every one of its large libraries.
-        if any(api.op == op.name for api in (*APIS, *NAMED_APIS)):
+        if any(api.op == op.name for api in aclnn_functions()):
             return None
         return f"no aclnn function is known to run {op.name}"
 
     def admit(self, case: Case) -> None:
-        if not aclnn_arguments.entries(case.op, case.api) and not case.api_row:
+        if not aclnn_arguments.candidates(case.op, case.api) and not case.api_row:
             raise Unsupported(f"no aclnn function is known to run {case.op}")
         for tensor in case.tensors:
             if tensor.size and tensor.view and min(tensor.view.strides, default=0) < 0:
@@ -81,7 +90,7 @@ class AclnnBackend(Backend):
         finally:
             self._busy = False
 
-    def _invoke(self, call: Invocation, function: Function, arguments: list[Any]) -> None:
+    def _invoke(self, call: Invocation, function: AclFunction, arguments: list[Any]) -> None:
         try:
             invoke(
                 self._runtime,
@@ -93,17 +102,17 @@ class AclnnBackend(Backend):
             if reports := self._runtime.audit():
                 raise Faulted(f"aclnn-cpu reports: {reports}")
 
-    def _choose(self, call: Invocation) -> tuple[Api | None, Function, list[Any]]:
+    def _choose(self, call: Invocation) -> tuple[AclnnFunction | None, AclFunction, list[Any]]:
         """The first of the operator's functions that can make the call and is installed."""
-        entries = aclnn_arguments.entries(call.op.name, call.api)
-        if not entries and call.api and call.api_row:
+        candidates = aclnn_arguments.candidates(call.op.name, call.api)
+        if not candidates and call.api and call.api_row:
             if isinstance(function := self._find(call.api), str):
                 raise Unsupported(function)
             return None, function, aclnn_arguments.by_header(function, call, call.api_row)
         reasons = []
-        for api in entries:
+        for api in candidates:
             try:
-                arguments = aclnn_arguments.by_table(api, call)
+                arguments = aclnn_arguments.by_record(api, call)
             except Inexpressible as reason:
                 reasons.append(str(reason))
                 continue
@@ -114,7 +123,7 @@ class AclnnBackend(Backend):
             return api, function, arguments
         raise Unsupported("; ".join(reasons) or f"no aclnn function is known to run {call.op.name}")
 
-    def _look_up(self, name: str) -> Function | str:
+    def _look_up(self, name: str) -> AclFunction | str:
         """The function, or why there is none."""
         try:
             return self._installation.find(name)
@@ -134,7 +143,7 @@ class StandInBackend(AclnnBackend):
         return self._chip
 
 
-def _verdict(error: NativeError, api: Api | None, call: Invocation) -> Exception:
+def _verdict(error: NativeError, api: AclnnFunction | None, call: Invocation) -> Exception:
     if error.status == ERR_NO_KERNEL:
         return Unsupported(str(error))
     if error.status == _OUT_OF_MEMORY and error.message.startswith("aclrtMalloc"):

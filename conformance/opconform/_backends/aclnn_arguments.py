@@ -1,4 +1,4 @@
-"""Turns an invocation into an aclnn function's arguments, by the table or by the header alone."""
+"""Turns an invocation into an aclnn function's arguments, by its record or by the header alone."""
 
 import functools
 import itertools
@@ -9,36 +9,41 @@ from typing import Any
 import numpy as np
 
 from opconform._backends.base import Invocation
-from opconform._casefiles.cells.dtypes import supported
-from opconform._casefiles.row import Problem
-from opconform._mappings.aclnn import APIS, NAMED_APIS, Api, Inexpressible, Tensors, arguments
+from opconform._casefiles.cells.dtypes import NAMES as _DTYPE_NAMES
+from opconform._mappings.aclnn import AclnnFunction
+from opconform._mappings.aclnn_call import Tensors, arguments
+from opconform._mappings.c_params import CType, may_be_null
+from opconform._mappings.conversions import Inexpressible
+from opconform._mappings.registry import aclnn_functions
 from opconform._memory.buffers import Buffer
 from opconform._model.case import ApiRow
+from opconform._model.errors import hint
 from opconform._model.layouts import dense_strides
-from opnative._aclnn.call import Memory, Tensor
-from opnative._aclnn.headers import Parameter
-from opnative._aclnn.installation import Function, Unavailable
+from opnative.aclnn import AclFunction, AclMemory, AclParameter, AclTensor, Unavailable
 from opref import Refused
-from opref.dtypes import Array, cast_to, round_to
+from opref.dtypes import DTYPES, Array, cast_to, round_to
 from opref.spec import Call, Spec
 
-_TENSOR_TYPES = ("aclTensor*", "aclTensorList*")
+_TENSOR_TYPES = (CType.TENSOR, CType.TENSOR_LIST)
 
 
 @functools.cache
-def entries(op: str, named: str | None) -> tuple[Api, ...]:
-    """The table's ways to run `op`. A row that names an aclnn function gets no other."""
+def candidates(op: str, named: str | None) -> tuple[AclnnFunction, ...]:
+    """The known ways to run `op`. A row that names an aclnn function gets no other."""
+    records = [api for api in aclnn_functions() if api.op == op]
     if named and named.startswith("aclnn"):
-        return tuple(api for api in (*APIS, *NAMED_APIS) if (api.op, api.name) == (op, named))
-    return tuple(api for api in APIS if api.op == op)
+        return tuple(api for api in records if api.name == named)
+    return tuple(api for api in records if not api.only_if_named)
 
 
-def check_signature(api: Api, function: Function) -> None:
+def check_signature(api: AclnnFunction, function: AclFunction) -> None:
     """A parameter may be renamed, but not retyped, nor take a name that belongs elsewhere."""
-    listed = tuple(Parameter(param.type, param.name) for param in api.params)
+    listed = tuple(AclParameter(param.type, param.name) for param in api.params)
     if listed == function.parameters:
         return
-    names = {name for param in api.params for name in (param.name, param.target)}
+    names: set[str | None] = {param.name for param in api.params}
+    if not api.assumed:  # or nobody has compared the header's x and y with the contract's
+        names.update(param.target for param in api.params)
     if len(listed) != len(function.parameters) or any(
         found.type != param.type or found.name in names - {param.name, param.target}
         for param, found in zip(api.params, function.parameters, strict=True)
@@ -49,7 +54,7 @@ def check_signature(api: Api, function: Function) -> None:
         )
 
 
-def by_table(api: Api, call: Invocation) -> list[Any]:
+def by_record(api: AclnnFunction, call: Invocation) -> list[Any]:
     outputs = call.outputs.like(
         Spec(buffer.tensor.shape, buffer.tensor.dtype) for buffer in call.outputs
     )
@@ -62,14 +67,14 @@ def by_table(api: Api, call: Invocation) -> list[Any]:
         if isinstance(value, Tensors):
             buffers = call.inputs if value.side == "inputs" else call.outputs
             tensors = [_tensor(buffers[position]) for position in value.positions]
-            values[i] = tensors if param.type == "aclTensorList*" else next(iter(tensors), None)
-        elif param.type == "aclScalar*":
+            values[i] = tensors if param.type is CType.TENSOR_LIST else next(iter(tensors), None)
+        elif param.type is CType.SCALAR:
             values[i] = _scalar(value, next(dtypes))
     return values
 
 
-def by_header(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
-    """For a function outside the table: tensors in the row's order, the rest by their C names."""
+def by_header(function: AclFunction, call: Invocation, row: ApiRow) -> list[Any]:
+    """For a function with no record: tensors in the row's order, the rest by their C names."""
     slots = _slots(function, call, row)
     values: list[Any] = []
     dtypes = _scalar_dtypes(row)
@@ -83,7 +88,7 @@ def by_header(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
     return values
 
 
-def _slots(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
+def _slots(function: AclFunction, call: Invocation, row: ApiRow) -> list[Any]:
     """A buffer, a list of them or None for each tensor parameter."""
     slots: list[Any] = list(call.inputs.nested)
     outputs = zip(row.outputs, call.op.outputs, call.outputs.nested, strict=True)
@@ -92,7 +97,7 @@ def _slots(function: Function, call: Invocation, row: ApiRow) -> list[Any]:
         slots.insert(position, None if position in row.absent else slot)
     declared = [p for p in function.parameters if p.type in _TENSOR_TYPES]
     if len(slots) != len(declared) or any(
-        slot is not None and isinstance(slot, list) != (p.type == "aclTensorList*")
+        slot is not None and isinstance(slot, list) != (p.type == CType.TENSOR_LIST)
         for slot, p in zip(slots, declared, strict=True)
     ):
         raise Inexpressible(f"the row's tensors do not fit {function} in {function.header}")
@@ -110,35 +115,35 @@ def has_wrong_output(call: Invocation) -> bool:
     return planned != tuple(Spec(out.tensor.shape, out.tensor.dtype) for out in call.outputs)
 
 
-def memory_of(buffer: Buffer) -> Memory:
-    return Memory(buffer.raw, buffer.start)
+def memory_of(buffer: Buffer) -> AclMemory:
+    return AclMemory(buffer.raw, buffer.start)
 
 
 def _input_specs(call: Invocation) -> tuple[Spec | None, ...]:
     return tuple(Spec(x.tensor.shape, x.tensor.dtype, x.array) if x else None for x in call.inputs)
 
 
-def _tensor(buffer: Buffer | None) -> Tensor | None:
+def _tensor(buffer: Buffer | None) -> AclTensor | None:
     if buffer is None:
         return None
     shape, view = buffer.tensor.shape, buffer.tensor.view if buffer.tensor.size else None
     strides, storage = (view.strides, (view.storage,)) if view else (dense_strides(shape), shape)
-    return Tensor(memory_of(buffer), buffer.tensor.dtype, shape, strides, buffer.offset, storage)
+    return AclTensor(memory_of(buffer), buffer.tensor.dtype, shape, strides, buffer.offset, storage)
 
 
 def _attribute(
-    function: Function, parameter: Parameter, call: Invocation, dtypes: Iterator[Any]
+    function: AclFunction, parameter: AclParameter, call: Invocation, dtypes: Iterator[Any]
 ) -> Any:
     value = call.attrs.get(parameter.name)
-    if value is None and not (parameter.name.endswith("Optional") and "*" in parameter.type):
+    if value is None and not (may_be_null(parameter.name) and "*" in parameter.type):
         raise Inexpressible(f"{function.name} needs {parameter.name} among the row's attributes")
-    if parameter.type == "aclScalar*":
+    if parameter.type == CType.SCALAR:
         return _scalar(value, next(dtypes))
     if parameter.type == "aclScalarList*":
         given = next(dtypes)
         each = given if isinstance(given, list | tuple) else itertools.repeat(given)
         return None if value is None else list(map(_scalar, np.ravel(value).tolist(), each))
-    if parameter.type == "aclDataType" and isinstance(value, str):
+    if parameter.type == CType.DTYPE and isinstance(value, str):
         return _dtype(value)
     return value
 
@@ -163,7 +168,11 @@ def _scalar(value: Any, dtype: Any) -> Array | None:
 
 
 def _dtype(name: Any) -> str:
-    try:
-        return supported(str(name), "")
-    except Problem as problem:
-        raise Inexpressible(problem.cause) from None
+    """The dtype that a row means by `name`."""
+    text = str(name)
+    dtype = _DTYPE_NAMES.get(text) or _DTYPE_NAMES.get(text.strip().lower())
+    if dtype is None:
+        raise Inexpressible(f"unknown dtype {text!r:.60}{hint(text, _DTYPE_NAMES)}")
+    if dtype not in DTYPES:
+        raise Inexpressible(f"opconform has no dtype {dtype}")
+    return dtype

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import opref
-from opconform._casefiles.dialects.outline import Outline, pascal_case, spelled_as
+from opconform._casefiles.dialects.outline import Outline, spelled_as
 from opconform._casefiles.row import Problem
+from opconform._mappings.aclnn import pascal_case
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding

@@ -10,7 +10,7 @@ from opconform._backends.spelling import entry_for, no_entry, spell
 from opconform._model.case import Case
 from opconform._model.tensor import Tensor
 from opnative import NativeError
-from opnative._mxnet import MXNetLibrary
+from opnative.mxnet import MXNetLibrary
 from opref import Operator
 from opref.dtypes import DTYPES
 

@@ -1,4 +1,7 @@
-"""Rows that call a function by its own parameters, which an `Api` maps to a contract."""
+"""Rows that call a function by its own parameters, which its record maps to a contract.
+
+These are the aclnn rows, and PyTorch's once `pytorch` has chosen the parameters that a row gives.
+"""
 
 import dataclasses
 import zlib
@@ -15,7 +18,9 @@ from opconform._casefiles.dialects import draft
 from opconform._casefiles.dialects.draft import Draft
 from opconform._casefiles.dialects.outline import Outline, output_slots
 from opconform._casefiles.row import Problem, Row, shown
-from opconform._mappings.aclnn import Api, Inexpressible, Param
+from opconform._mappings.c_params import may_be_null
+from opconform._mappings.conversions import Inexpressible
+from opconform._mappings.records import ForeignFunction, Param, Role
 from opconform._model.call import default_aliases
 from opconform._model.case import ApiRow, Case
 from opconform._model.result import Status
@@ -35,7 +40,7 @@ _COLUMNS = {
 _DRAWS = 16  # of random scalars, since some pairs are refused: a lower bound above an upper one
 
 
-def read(row: Row, apis: Sequence[Api], operators: Mapping[str, Operator]) -> Case:
+def read(row: Row, apis: Sequence[ForeignFunction], operators: Mapping[str, Operator]) -> Case:
     """The case by the first of `apis` whose contract can express the row."""
     row.spelled = {**row.spelled, **_COLUMNS}
     problems, warnings = [], row.warnings
@@ -51,28 +56,29 @@ def read(row: Row, apis: Sequence[Api], operators: Mapping[str, Operator]) -> Ca
     raise min(problems, key=lambda problem: problem.status == Status.UNSUPPORTED)
 
 
-def positional(outline: Outline, op: Operator, scalars: Collection[str]) -> Api:
+def positional(outline: Outline, op: Operator, scalars: Collection[str]) -> ForeignFunction:
     """The mapping for a function that takes the operator's inputs in order."""
     params = [
-        Param(p.name, "aclTensorList*" if p.many else "aclTensor*", p.name) for p in op.inputs
+        Param(p.name, Role.TENSOR_LIST if p.many else Role.TENSOR, target=p.name) for p in op.inputs
     ]
     for output, slot in enumerate(outline.output_slots[: len(op.outputs)]):
         if slot in outline.updated_slots:
             params[slot] = dataclasses.replace(params[slot], output=output)
         else:
-            params.insert(slot, Param(f"output {output}", output=output))
-    params += [Param(name, "aclScalar*", name) for name in scalars]
+            params.insert(slot, Param(f"output {output}", Role.TENSOR, output=output))
+    roles = dict.fromkeys(scalars, Role.SCALAR)
     others = outline.attrs.keys() - scalars
-    params += [Param(a.name, "", a.name) for a in op.attrs if a.name in others]
-    return Api(outline.name, op.name, tuple(params))
+    roles |= {attr.name: Role.VALUE for attr in op.attrs if attr.name in others}
+    params += [Param(name, roles[name], target=name, optional=may_be_null(name)) for name in roles]
+    return ForeignFunction(outline.name, params, op=op.name)
 
 
-def _given(row: Row, api: Api, op: Operator) -> dict[str, Any]:
+def _given(row: Row, api: ForeignFunction, op: Operator) -> dict[str, Any]:
     """The row's values by their C names. Some rows write the kernel's name for a scalar."""
     given = attributes.given(row)
     names = [param.name for param in api.params]
     for param in api.params:
-        if param.type == "aclScalar*" and param.target in given.keys() - names:
+        if param.role is Role.SCALAR and param.target in given.keys() - names:
             given.setdefault(param.name, given.pop(param.target))
         if param.default is not None and given.get(param.name) is None:
             given[param.name] = param.default
@@ -82,7 +88,7 @@ def _given(row: Row, api: Api, op: Operator) -> dict[str, Any]:
     return given
 
 
-def _read(row: Row, api: Api, op: Operator) -> Case:
+def _read(row: Row, api: ForeignFunction, op: Operator) -> Case:
     given = _given(row, api, op)
     tensors = _tensors(row, api, given)
     outputs = [Draft() for _ in op.outputs]
@@ -93,7 +99,7 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
         assert param.output is not None
         outputs[param.output] = Draft(tensor.shape, tensor.dtype, None, tensor.placement, path=path)
     _heed_dtypes(api, given, outputs)
-    random = any(p.type == "aclScalar*" and p.name not in given for p in api.params)
+    random = any(p.role is Role.SCALAR and p.name not in given for p in api.params)
     for attempt in range(_DRAWS if random else 1):
         inputs, attrs = _bind(row, api, op, tensors, given | _scalars(row, api, given, attempt))
         try:
@@ -122,14 +128,16 @@ def _read(row: Row, api: Api, op: Operator) -> Case:
     return case.with_origin(api_row=api_row)
 
 
-def _needs_broadcast(api: Api, problem: Problem, inputs: Sequence[Draft | None]) -> bool:
+def _needs_broadcast(
+    api: ForeignFunction, problem: Problem, inputs: Sequence[Draft | None]
+) -> bool:
     if api.strict_dtypes or not problem.cause.startswith("the shapes must be equal"):
         return False
     shapes = [each.shape[::-1] for each in inputs if each and each.shape]
     return all(len(set(sizes) - {1}) <= 1 for sizes in zip_longest(*shapes, fillvalue=1))
 
 
-def _updated(api: Api, op: Operator) -> dict[int, int]:
+def _updated(api: ForeignFunction, op: Operator) -> dict[int, int]:
     """The input that each output of an aclnnInplace function replaces."""
     inputs = [part.name for part in op.inputs]
     return {
@@ -139,12 +147,12 @@ def _updated(api: Api, op: Operator) -> dict[int, int]:
     }
 
 
-def _output_positions(api: Api) -> tuple[int, ...]:
+def _output_positions(api: ForeignFunction) -> tuple[int, ...]:
     tensors = (param for param in api.params if param.is_tensor)
     return tuple(i for i, param in enumerate(tensors) if param.output is not None)
 
 
-def _tensors(row: Row, api: Api, given: Mapping[str, Any]) -> dict[str, Any]:
+def _tensors(row: Row, api: ForeignFunction, given: Mapping[str, Any]) -> dict[str, Any]:
     """A draft, a list of them or None for each tensor parameter."""
     params = [param for param in api.params if param.is_tensor]
     written = row.parse("tensor_view_shapes", entries.shapes)
@@ -159,7 +167,7 @@ def _tensors(row: Row, api: Api, given: Mapping[str, Any]) -> dict[str, Any]:
     tensors = {}
     for param, count in zip(params, slots.counts, strict=True):
         group = [next(drafts) for _ in range(count)]
-        many = param.type == "aclTensorList*"
+        many = param.role is Role.TENSOR_LIST
         if count > 1 and not many:
             raise Problem(f"{param.name} is one tensor, not a list", "tensor_view_shapes")
         for member, each in enumerate(group):
@@ -201,16 +209,18 @@ def _drafts(
     return drafts
 
 
-def _scalars(row: Row, api: Api, given: Mapping[str, Any], attempt: int) -> dict[str, Any]:
+def _scalars(
+    row: Row, api: ForeignFunction, given: Mapping[str, Any], attempt: int
+) -> dict[str, Any]:
     """Each aclScalar as its dtype holds it: drawn, unless the attributes name it."""
-    params = [param for param in api.params if param.type == "aclScalar*"]
+    params = [param for param in api.params if param.role is Role.SCALAR]
     slots = Alignment.as_written(params)
     names = slots.spread(row, "scalar_dtypes", entries.words)
     ranges = slots.spread(row, "scalar_data_ranges", entries.ranges)
     values = {}
     for i, (param, name, span) in enumerate(zip(params, names, ranges, strict=True)):
         dtype = dtypes.supported(name or "float32", "scalar_dtypes")
-        if param.name not in given and (name or not param.name.endswith("Optional")):
+        if param.name not in given and (name or not param.optional):
             seed = zlib.crc32(row.id.encode(errors="replace"))
             array = (span or Range()).draw((), dtype, np.random.default_rng([seed, i, attempt]))
         elif given.get(param.name) is None or dtype in ("float32", "float64"):
@@ -223,11 +233,11 @@ def _scalars(row: Row, api: Api, given: Mapping[str, Any], attempt: int) -> dict
     return values
 
 
-def _heed_dtypes(api: Api, values: Mapping[str, Any], outputs: Sequence[Draft]) -> None:
+def _heed_dtypes(api: ForeignFunction, values: Mapping[str, Any], outputs: Sequence[Draft]) -> None:
     """An aclDataType parameter must be the dtype of its output."""
     for param in api.params:
         value = values.get(param.name)
-        if param.type == "aclDataType" and param.output is not None and value is not None:
+        if param.role is Role.DTYPE and param.output is not None and value is not None:
             name = dtypes.NUMBERED.get(value, value) if isinstance(value, int) else value
             dtype, output = dtypes.supported(str(name), "attributes"), outputs[param.output]
             if output.dtype not in (None, dtype):
@@ -236,19 +246,23 @@ def _heed_dtypes(api: Api, values: Mapping[str, Any], outputs: Sequence[Draft]) 
             output.dtype = dtype
 
 
-def _check_constants(api: Api, values: Mapping[str, Any]) -> None:
+def _check_fixed(api: ForeignFunction, values: Mapping[str, Any]) -> None:
     for param in api.params:
-        value, wanted = values.get(param.name), param.constant
+        value, wanted = values.get(param.name), param.fixed
         if None not in (value, wanted) and value != wanted:
             cause = f"{api.name} is {api.op} only if {param.name} is {wanted}, not {shown(value)}"
             raise Problem(cause, "attributes", Status.UNSUPPORTED)
 
 
 def _bind(
-    row: Row, api: Api, op: Operator, tensors: Mapping[str, Any], values: Mapping[str, Any]
+    row: Row,
+    api: ForeignFunction,
+    op: Operator,
+    tensors: Mapping[str, Any],
+    values: Mapping[str, Any],
 ) -> tuple[Inputs[Draft | None], dict[str, Any]]:
     """The contract's inputs and its attributes."""
-    _check_constants(api, values)
+    _check_fixed(api, values)
     inputs = {p.target: tensors[p.name] for p in api.params if p.is_tensor and p.target}
     main = members(inputs.get(op.inputs[0].name) if op.inputs else None)[0] or Draft()
     if api.floats_only and "float" not in (main.dtype or ""):
@@ -257,7 +271,7 @@ def _bind(
     for param in api.params:
         if param.is_tensor or param.target is None:
             continue
-        if values.get(param.name) is None and not param.name.endswith("Optional"):
+        if values.get(param.name) is None and not param.optional:
             status = Status.UNSUPPORTED if param.name in values else Status.INVALID
             raise Problem(f"{api.name} needs a value for {param.name}", "attributes", status)
         try:
@@ -265,10 +279,10 @@ def _bind(
         except Inexpressible as error:
             raise Problem(str(error), "attributes") from None
     attrs, contents = attributes.sort(row, op, converted)
-    for name, like in api.implied.items():
-        if like == "all":
-            contents[name] = tuple(range(len(shape)))
-        elif model := inputs[like]:
+    if api.all_axes:
+        contents[api.all_axes] = tuple(range(len(shape)))
+    for name, like in api.fillers.items():
+        if model := inputs[like]:
             inputs[name] = Draft(model.shape, model.dtype)
     inputs |= {name: Draft(contents=value) for name, value in contents.items()}
     try:

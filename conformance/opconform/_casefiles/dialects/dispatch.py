@@ -1,6 +1,7 @@
 """Decides whether a row runs and which dialect it is in, and finds its operator."""
 
 import dataclasses
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -11,7 +12,8 @@ from opconform._casefiles.cells.grammar import plain
 from opconform._casefiles.dialects import aclnn, kernel, pytorch
 from opconform._casefiles.dialects.outline import Dialect, Outline, outline, spelled_as
 from opconform._casefiles.row import Problem, Row, shown
-from opconform._mappings.aclnn import APIS, NAMED_APIS, Api
+from opconform._mappings.aclnn import AclnnFunction
+from opconform._mappings.registry import aclnn_functions
 from opconform._model.case import Case, Plugin
 from opconform._model.errors import hint
 from opconform._model.result import Status
@@ -32,10 +34,15 @@ class Dialects:
     ) -> None:
         self.operators, self.soc, self.fallback = operators, soc, fallback
         self._kernel_rows: dict[tuple[object, ...], Case] = {}
-        self.apis: dict[str, list[Api]] = defaultdict(list)
-        for api in (*APIS, *NAMED_APIS):
-            if api.op in operators:
-                self.apis[api.name].append(api)
+
+    @functools.cached_property
+    def apis(self) -> Mapping[str, list[AclnnFunction]]:
+        """The aclnn records by name. Kernel rows do without them."""
+        found = defaultdict(list)
+        for api in aclnn_functions():
+            if api.op in self.operators:
+                found[api.name].append(api)
+        return dict(found)
 
     def read(self, row: Row) -> Case:
         self._check_selected(row)

@@ -9,6 +9,7 @@ from opconform._casefiles.cells import attributes, dtypes, entries
 from opconform._casefiles.cells.entries import Alignment, Entries, members, needed
 from opconform._casefiles.dialects.kernel import SHAPE_KEYWORD
 from opconform._casefiles.row import Problem, Row
+from opconform._mappings.aclnn import pascal_case
 from opref.dtypes import Shape
 from opref.spec import Spec
 
@@ -48,10 +49,6 @@ def spelled_as(name: str, known: Collection[str]) -> str | None:
     folded = name.lower()
     alike = [each for each in known if each.replace("_", "") == folded]
     return min(alike, key=lambda each: pascal_case(each) != name, default=None)
-
-
-def pascal_case(name: str) -> str:
-    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
 
 
 def outline(row: Row, dialect: Dialect, name: str) -> Outline:

@@ -12,11 +12,13 @@ from opconform._casefiles.cells import attributes, entries
 from opconform._casefiles.dialects import aclnn
 from opconform._casefiles.dialects.outline import output_slots
 from opconform._casefiles.row import Problem, Row, shown
-from opconform._mappings.aclnn import CONVERSIONS, Api, Param
+from opconform._mappings.conversions import EMPTY_MEANS_ALL, SINGLE_AXIS, UNCHANGED
+from opconform._mappings.records import ForeignFunction, Param, Role
 from opconform._model.case import Case
 from opconform._model.result import Status
 from opref import Operator
 
+CONVERSIONS = {"": UNCHANGED, "axes": EMPTY_MEANS_ALL, "single": SINGLE_AXIS}
 # Functions that take their contract's inputs in order, and nothing else: `name` or `name=contract`.
 _PLAIN = """
 abs acos asin atan atanh bitwise_and bitwise_or bitwise_xor ceil cos erf erfc exp expm1 floor gcd
@@ -110,7 +112,9 @@ def _function(op: str, *words: str) -> Function:
             fixed[key] = ast.literal_eval(value), ast.literal_eval(default or value)
         elif found := re.fullmatch(r"(\w+)=(\w*)/?(\w*):?(.*)", word):
             key, target, conversion, default = found.groups()
-            param = Param(key, "", target or None, conversion=CONVERSIONS[conversion])
+            param = Param(
+                key, Role.VALUE, target=target or None, conversion=CONVERSIONS[conversion]
+            )
             keywords.append(dataclasses.replace(param, default=ast.literal_eval(default or "None")))
     tensors = tuple(word for word in words if "=" not in word and word != "floats")
     return Function(op, tensors, tuple(keywords), fixed, "floats" in words)
@@ -152,7 +156,7 @@ def read(row: Row, name: str, operators: Mapping[str, Operator]) -> Case:
         except Problem as problem:
             lacks.append(problem)
         else:
-            apis.append(Api(name, op.name, tuple(params), floats_only=function.floats_only))
+            apis.append(ForeignFunction(name, params, op=op.name, floats_only=function.floats_only))
     if not apis:
         lack = min(lacks, key=lambda problem: problem.column != "attributes")
         raise Problem(f"{name} {lack.cause}", lack.column, Status.UNSUPPORTED)
@@ -169,11 +173,11 @@ def _tensors(function: Function, op: Operator, count: int, outs: Sequence[int]) 
         raise Problem(f"is {op.name} for the tensors ({', '.join(names)})", "tensor_view_shapes")
     lists = {part.name for part in op.inputs if part.many}
     params = [
-        Param(f"tensor {name}", "aclTensorList*" if name in lists else "aclTensor*", name)
+        Param(f"tensor {name}", Role.TENSOR_LIST if name in lists else Role.TENSOR, target=name)
         for name in (name.removesuffix("?") for name in names[: count - len(outs)])
     ]
     for slot in outs:
-        params.insert(slot, Param("out", output=0))
+        params.insert(slot, Param("out", Role.TENSOR, output=0))
     return params
 
 
@@ -187,7 +191,10 @@ def _keywords(row: Row, function: Function, given: Mapping[str, Any]) -> list[Pa
         raise Problem(f"is {function.op} only without {shown(min(extra))}", "attributes")
     if absent := [p.name for p in function.keywords if given.get(p.name, p.default) is None]:
         raise Problem(f"is {function.op} only if {absent[0]} is given", "attributes")
-    return [*function.keywords, *(Param(key, "") for key in attributes.given(row).keys() - mapped)]
+    return [
+        *function.keywords,
+        *(Param(key, Role.VALUE) for key in attributes.given(row).keys() - mapped),
+    ]
 
 
 def _over_first_input(case: Case, name: str) -> Case:

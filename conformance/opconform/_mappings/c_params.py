@@ -1,0 +1,91 @@
+"""The parameters of an aclnn function, and a short way to write each kind."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from opconform._mappings.conversions import UNCHANGED, Conversion
+from opconform._mappings.records import Param, Role
+
+
+class CType(StrEnum):
+    """As a header writes it, without `const`."""
+
+    TENSOR = "aclTensor*"
+    TENSOR_LIST = "aclTensorList*"
+    SCALAR = "aclScalar*"
+    INT_ARRAY = "aclIntArray*"
+    DTYPE = "aclDataType"
+    INT64 = "int64_t"
+    INT8 = "int8_t"
+    BOOL = "bool"
+    FLOAT = "float"
+    DOUBLE = "double"
+    STRING = "char*"
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.endswith("*")
+
+
+_ROLES = {
+    CType.TENSOR: Role.TENSOR,
+    CType.TENSOR_LIST: Role.TENSOR_LIST,
+    CType.SCALAR: Role.SCALAR,
+    CType.DTYPE: Role.DTYPE,
+}
+_HANDLES = (CType.TENSOR, CType.TENSOR_LIST, CType.SCALAR, CType.INT_ARRAY)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CParam(Param):
+    type: CType
+    const: bool
+
+    @property
+    def declaration(self) -> str:
+        """As in the header: ``const aclTensor* self``."""
+        return f"const {self.type} {self.name}" if self.const else f"{self.type} {self.name}"
+
+
+def may_be_null(name: str) -> bool:
+    """CANN marks such a parameter by its name."""
+    return name.endswith("Optional")
+
+
+def value(type: CType, name: str, target: str, conversion: Conversion = UNCHANGED) -> CParam:
+    """The contract's attribute or input `target`."""
+    return _param(type, name, const=type in _HANDLES, target=target, conversion=conversion)
+
+
+def tensor(name: str, target: str) -> CParam:
+    return value(CType.TENSOR, name, target)
+
+
+def scalar(name: str, target: str, conversion: Conversion = UNCHANGED) -> CParam:
+    return value(CType.SCALAR, name, target, conversion)
+
+
+def fixed(type: CType, name: str, number: int) -> CParam:
+    """The contract applies only if the parameter is `number`."""
+    return _param(type, name, const=type in _HANDLES, fixed=number)
+
+
+def output(name: str, position: int = 0, *, const: bool = False) -> CParam:
+    """Some headers declare an output `const`, since the descriptor is not what changes."""
+    return _param(CType.TENSOR, name, const=const, output=position)
+
+
+def updated(name: str, target: str, position: int) -> CParam:
+    """The input `target`, which the output at `position` replaces."""
+    return _param(CType.TENSOR, name, const=False, target=target, output=position)
+
+
+def output_dtype(name: str, position: int = 0) -> CParam:
+    """A dtype to compute in, which must be that of the output."""
+    return _param(CType.DTYPE, name, const=False, output=position)
+
+
+def _param(type: CType, name: str, **fields: Any) -> CParam:
+    role = _ROLES.get(type, Role.VALUE)
+    return CParam(name, role, type=type, optional=may_be_null(name), **fields)

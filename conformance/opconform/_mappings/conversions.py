@@ -1,0 +1,70 @@
+"""How a value changes between a foreign function's parameter and the contract."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opref.dtypes import Shape
+
+
+class Inexpressible(ValueError):
+    """A contract's call has no counterpart in a foreign function, or the other way round."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Both directions take a value and the shape of the contract's first input."""
+
+    to_contract: Callable[[Any, Shape], Any]
+    to_function: Callable[[Any, Shape], Any]
+
+
+def _unchanged(value: Any, _: Shape) -> Any:
+    return value
+
+
+def _single(axes: Sequence[int], _: Shape) -> int:
+    if len(axes) != 1:
+        raise Inexpressible(f"aclnn takes one axis, not {len(axes)}")
+    return axes[0]
+
+
+def _all_if_empty(axes: Sequence[int], shape: Shape) -> Sequence[int]:
+    return tuple(range(len(shape))) if axes == () else axes
+
+
+def _not_empty(axes: Sequence[int], shape: Shape) -> Sequence[int]:
+    if not axes and shape:
+        raise Inexpressible("aclnn reads an empty list of axes as all of them")
+    return axes
+
+
+def _trailing(dims: Sequence[int], shape: Shape) -> Shape:
+    return (1,) * (len(dims) - len(shape)) + shape[max(len(shape) - len(dims), 0) :]
+
+
+def _not_zero(threshold: float, _: Shape) -> float:
+    if threshold == 0:
+        raise Inexpressible("with a threshold of 0, aclnn runs relu_grad")
+    return threshold
+
+
+def numbered(*words: str) -> Conversion:
+    """The function takes a number: the position of the contract's word among `words`."""
+
+    def word(code: Any, _: Shape) -> str:
+        if code not in range(len(words)):
+            raise Inexpressible(f"{code!r:.60} is not a number from 0 to {len(words) - 1}")
+        return words[int(code)]
+
+    return Conversion(word, lambda given, _: words.index(given))
+
+
+UNCHANGED = Conversion(_unchanged, _unchanged)
+# The function takes one axis, and the contract a list.
+SINGLE_AXIS = Conversion(lambda axis, _: (axis,), _single)
+# To the function, an empty list of axes means all of them.
+EMPTY_MEANS_ALL = Conversion(_all_if_empty, _not_empty)
+NONZERO_THRESHOLD = Conversion(_unchanged, _not_zero)
+# The kernel reads only the length of normalized_shape, while aclnn checks its values.
+TRAILING_SHAPE = Conversion(_unchanged, _trailing)

@@ -1,0 +1,5 @@
+"""Random samplers."""
+
+from opconform._mappings.spellings import Spellings
+
+SPELLINGS: list[Spellings] = []
