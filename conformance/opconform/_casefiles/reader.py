@@ -116,7 +116,7 @@ class _Reader:
                 self.note(f"{path}: passed over: it holds saved results{_within(part)}")
                 continue
             if unknown := source.header.unknown:
-                listed = ", ".join(unknown[:20]) + ", ..." * (len(unknown) > 20)
+                listed = ", ".join(unknown if len(unknown) <= 20 else [*unknown[:20], "..."])
                 self.note(f"{path}:{first.line}: unknown columns ignored: {listed}{_within(part)}")
             for number, record in enumerate(records, 1):
                 if record.cells != first.cells:  # files that were joined repeat their header

@@ -1,10 +1,10 @@
 """The tensors on one side of a call, grouped by the parameter that takes them."""
 
-import functools
 import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
+from opref.spec._grouping import Grouping, even_lengths, grouping
 from opref.spec._parts import Input, Output
 from opref.spec._refused import Refused
 
@@ -19,24 +19,18 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
     `nested` has the items as a function takes them. The tuple itself has every tensor's, for work
     that treats all tensors alike. In it lists take turns, so ``a[], b[], c`` gives
     ``a[0], b[0], a[1], b[1], c``. An absent input is None there, and an absent output is left out.
-
-    Attributes:
-        parameters: The declared inputs, or the declared outputs.
-        lengths: How many tensors each of them has in this call.
     """
 
-    parameters: Sequence[Part]
-    lengths: tuple[int, ...]
+    _grouping: Grouping
 
     def __new__(cls, parameters: Sequence[Part], nested: Sequence[Any]) -> Self:
         """`nested` has one entry for each parameter: a list for those that take many."""
         lengths = tuple([_length(p, slot) for p, slot in zip(parameters, nested, strict=True)])
-        _check_lengths(parameters, lengths)
+        shared = grouping(parameters, lengths)
         items = [
-            nested[i][member] if parameters[i].many else nested[i]
-            for i, member in _places(parameters, lengths)
+            nested[i][member] if parameters[i].many else nested[i] for i, member in shared.places
         ]
-        return _made(cls, parameters, lengths, items)
+        return _made(cls, shared, items)
 
     @classmethod
     def from_flat(
@@ -45,10 +39,10 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
         """From the tuple's own order. Without `lengths`, all lists have one, as in the C ABI."""
         items = tuple(flat)
         if lengths is None:
-            lengths = _even_lengths(parameters, len(items))
-        elif len(lengths) != len(parameters) or sum(lengths) != len(items):
+            lengths = even_lengths(parameters, len(items))
+        elif len(lengths) != len(parameters) or sum(lengths) != len(items) or min(lengths) < 0:
             raise Refused(f"{len(items)} tensors do not fit the lengths {list(lengths)}")
-        return _made(cls, parameters, tuple(lengths), items)
+        return _made(cls, grouping(parameters, tuple(lengths)), items)
 
     @classmethod
     def of(cls, parameters: Sequence[Part], given: Sequence[Any]) -> Self:
@@ -63,7 +57,7 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
 
     def like(self, items: Iterable[Other]) -> "Slots[Part, Other]":
         """Other items for the same tensors."""
-        made: Slots[Part, Other] = _made(Slots, self.parameters, self.lengths, items)
+        made: Slots[Part, Other] = _made(Slots, self._grouping, items)
         if len(made) != len(self):
             raise ValueError(f"{len(made)} items for {len(self)} tensors")
         return made
@@ -71,6 +65,8 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
     @property
     def nested(self) -> list[Any]:
         """One entry for each parameter: an item, a list of items, or None for an absent output."""
+        if self._grouping.is_flat:
+            return list(self)
         lists: list[list[Item]] = [[] for _ in self.parameters]
         for (i, _), item in zip(self.places, self, strict=True):
             lists[i].append(item)
@@ -80,24 +76,35 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
         ]
 
     @property
+    def parameters(self) -> Sequence[Part]:
+        """The declared inputs, or the declared outputs."""
+        return self._grouping.parameters
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """How many tensors each parameter has in this call."""
+        return self._grouping.lengths
+
+    @property
     def places(self) -> Sequence[tuple[int, int]]:
         """For each tensor, the number of its parameter and its own number in that list."""
-        return _places(self.parameters, self.lengths)
+        return self._grouping.places
 
     @property
     def parts(self) -> list[Part]:
         """For each tensor, its parameter."""
-        return [self.parameters[i] for i, _ in self.places]
+        return list(self._grouping.parts)
 
     @property
     def labels(self) -> list[str]:
         """For each tensor, a name such as ``x`` or ``grads[1]``."""
-        named = ((self.parameters[i], member) for i, member in self.places)
-        return [f"{part.name}[{member}]" if part.many else part.name for part, member in named]
+        return list(self._grouping.labels)
 
     @property
     def omitted(self) -> list[str]:
         """The names of the outputs that this call does without."""
+        if self._grouping.is_flat:
+            return []
         return [part.name for part, n in zip(self.parameters, self.lengths, strict=True) if not n]
 
     @property
@@ -107,7 +114,7 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
         return len(of_lists) <= 1 and all(self.lengths)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _made, (Slots, self.parameters, self.lengths, tuple(self))
+        return _made, (Slots, self._grouping, tuple(self))
 
 
 Inputs: TypeAlias = Slots[Input, Other]
@@ -115,11 +122,9 @@ Outputs: TypeAlias = Slots[Output, Other]
 _S = TypeVar("_S", bound=Slots[Any, Any])
 
 
-def _made(
-    cls: type[_S], parameters: Sequence[Any], lengths: tuple[int, ...], items: Iterable[Any]
-) -> _S:
+def _made(cls: type[_S], shared: Grouping, items: Iterable[Any]) -> _S:
     slots = tuple.__new__(cls, items)
-    slots.parameters, slots.lengths = parameters, lengths
+    slots._grouping = shared
     return slots
 
 
@@ -132,45 +137,3 @@ def _length(part: Input | Output, slot: Any) -> int:
 def _is_nested(slot: Any) -> bool:
     """A list of numbers is a shape, and so one tensor's."""
     return isinstance(slot, list) and not all(isinstance(x, numbers.Integral) for x in slot)
-
-
-def _check_lengths(parameters: Sequence[Input | Output], lengths: Sequence[int]) -> None:
-    tied: dict[str, dict[str, int]] = {}
-    for part, length in zip(parameters, lengths, strict=True):
-        if part.many and isinstance(part, Input):
-            tied.setdefault(part.length, {})[part.name] = length
-    for lists in tied.values():
-        if len(set(lists.values())) > 1:
-            counts = ", ".join(f"{name} has {count}" for name, count in lists.items())
-            raise Refused(f"the lists must have one length, but {counts}")
-        if not all(lists.values()):
-            raise Refused(f"the list {next(iter(lists))} is empty")
-
-
-def _even_lengths(parameters: Sequence[Input | Output], count: int) -> tuple[int, ...]:
-    lists = sum(part.many for part in parameters)
-    spare = count - (len(parameters) - lists)
-    if spare < lists or (spare % lists if lists else spare):
-        names = ", ".join(f"{part.name}[]" if part.many else part.name for part in parameters)
-        raise Refused(f"{count} tensors do not fit the parameters ({names})")
-    return tuple([spare // lists if part.many else 1 for part in parameters])
-
-
-def _places(
-    parameters: Sequence[Input | Output], lengths: tuple[int, ...]
-) -> Sequence[tuple[int, int]]:
-    return _taking_turns(tuple([part.many for part in parameters]), lengths)
-
-
-@functools.lru_cache(1024)
-def _taking_turns(many: tuple[bool, ...], lengths: tuple[int, ...]) -> Sequence[tuple[int, int]]:
-    """All lists stand where the first of them is declared."""
-    lists = [i for i, is_list in enumerate(many) if is_list]
-    places: list[tuple[int, int]] = []
-    for i, is_list in enumerate(many):
-        if not is_list and lengths[i]:
-            places.append((i, 0))
-        elif is_list and i == lists[0]:
-            turns = range(max(lengths[j] for j in lists))
-            places += [(j, member) for member in turns for j in lists if member < lengths[j]]
-    return tuple(places)
