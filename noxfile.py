@@ -180,7 +180,7 @@ def sanitize(session: nox.Session) -> None:
 @nox.session
 def package(session: nox.Session) -> None:
     """Install from a wheel, an sdist and a git URL, and run each outside the checkout."""
-    session.install("build")
+    session.install("build", "mypy")
     shutil.rmtree("dist", ignore_errors=True)
     session.run("python", "-m", "build", silent=True)
     sources = [*Path("dist").resolve().iterdir(), f"git+{Path.cwd().as_uri()}"]
@@ -190,6 +190,7 @@ def package(session: nox.Session) -> None:
         with tempfile.TemporaryDirectory() as elsewhere, session.chdir(elsewhere):
             session.run("opconform", "run", "--op", "reduce_sum", "--html", "report.html")
             session.run("opconform", "run", "--op", "hardtanh_grad", "--backend", "aclnn-cpu")
+            session.run("mypy", "-c", "from opnative import nd; nd.relu(1.0)")  # needs the stubs
             session.run("opconform", "new-op", "my_gate", silent=True)
             own = ("--plugin", "my_gate", "--backend", "py:my_gate/kernel.py")
             session.run("opconform", "run", "my_gate", *own)
@@ -255,10 +256,10 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def types(session: nox.Session) -> None:
-    """mypy --strict on the source, and a check that the generated stubs are current."""
+    """mypy --strict on the source, and on the stubs that the build has generated."""
     install(session, "types", extras="docs")
+    session.run("python", "-m", "opnative", "stubs", "--check")  # the build only warns
     session.run("mypy")
-    session.run("python", "-m", "opnative", "stubs", "--check")
 
 
 @nox.session

@@ -115,13 +115,33 @@ endif()
 # Runs the project's own Python from the sources: `COMMAND ${OPCONFORM_PYTHON} script.py`.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 get_filename_component(root "${PROJECT_SOURCE_DIR}" DIRECTORY)
-set(OPCONFORM_PYTHON
-    "${CMAKE_COMMAND}" -E env "PYTHONPATH=${root}/reference:${root}/native:${root}/conformance"
-    "${Python_EXECUTABLE}" -B)
+set(python_path "${root}/reference:${root}/native:${root}/conformance")
+if(NOT "$ENV{PYTHONPATH}" STREQUAL "")
+  string(APPEND python_path ":$ENV{PYTHONPATH}") # how pip provides the build's requirements
+endif()
+set(OPCONFORM_PYTHON "${CMAKE_COMMAND}" -E env "PYTHONPATH=${python_path}" "${Python_EXECUTABLE}" -B)
 
 install(TARGETS opconform LIBRARY DESTINATION opnative/lib)
 install(FILES include/opconform.h DESTINATION opnative/include)
 add_subdirectory(src/aclnn)
+
+# The stubs of opnative.nd and opnative.sym come from the library, so Python must be able to load it.
+if(NOT CMAKE_CROSSCOMPILING AND NOT OPCONFORM_SANITIZE)
+  if(SKBUILD_STATE STREQUAL "editable")
+    set(package "${PROJECT_SOURCE_DIR}/opnative") # type checkers look beside the sources
+  else()
+    set(package "\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/opnative")
+  endif()
+  install(CODE "
+    set(python [==[${OPCONFORM_PYTHON}]==])
+    execute_process(
+      COMMAND \${python} -m opnative stubs
+              --library [==[$<TARGET_FILE:opconform>]==] --output \"${package}\"
+      RESULT_VARIABLE failed OUTPUT_QUIET)
+    if(failed)
+      message(WARNING \"The library cannot be loaded here, so its type stubs are left out.\")
+    endif()")
+endif()
 
 if(OPCONFORM_TESTS)
   enable_testing()
