@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,6 +36,21 @@ from opref.spec import (
 )
 
 
+class Trait(Enum):
+    """Something that an operator computes, and that a kernel can get wrong in a typical way.
+
+    Traits only help to name the cause of a failure. They do not change what passes.
+
+    Attributes:
+        EXPONENTIAL: It applies exp, or a function that kernels build from it, such as tanh,
+            sigmoid or erf. That can overflow long before the result does.
+        ROUNDED_QUOTIENT: It floors or truncates a quotient, or takes the remainder of one.
+    """
+
+    EXPONENTIAL = auto()
+    ROUNDED_QUOTIENT = auto()
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Operator:
     """One declaration. Calling it gives the golden result, rounded once.
@@ -63,6 +79,8 @@ class Operator:
             and a random generator, and returns the flat inputs.
         reduces: For each input that an output accumulates over, the axes along which it does.
         ignored: Attributes that case files carry and that mean nothing.
+        traits: All of its traits. By default they are found by tracing the functions that
+            `function` applies, so state them only where that misleads.
     """
 
     name: str
@@ -90,6 +108,7 @@ class Operator:
     prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]] | None = None
     reduces: Callable[[Call], Mapping[str, tuple[int, ...]]] | None = None
     ignored: tuple[str, ...] = ()
+    traits: tuple[Trait, ...] | None = None
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"

@@ -4,6 +4,7 @@ from opref._families.elementwise import elementwise
 from opref._families.general import operator
 from opref._families.normalisation import normalisation
 from opref._families.reduction import reduction
+from opref._operator import Trait
 from opref.bounds import Estimate
 from opref.bounds._sums import Axes, average, total
 from opref.dtypes import FLOATS, INTEGERS, SIGNED, UNSIGNED, Array, Shape, round_to
@@ -45,6 +46,7 @@ __all__ = [
     "Signature",
     "Spec",
     "Special",
+    "Trait",
     "Variant",
     "average",
     "elementwise",

@@ -8,5 +8,7 @@ from opref.dtypes import Array
 
 
 @dataclass(frozen=True)
-class Witnessed(Result):
+class ResultWithOutputs(Result):
+    """A failure with its output arrays, on its way from the worker to a dump."""
+
     outputs: Sequence[Array] = field(default=(), compare=False)

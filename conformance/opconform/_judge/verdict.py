@@ -7,7 +7,7 @@ from opconform._checks.profiled import under_profile
 from opconform._data.unspecified import NO_EVIDENCE
 from opconform._judge.check_case import Evidence, Inapplicable, check_case
 from opconform._judge.diagnosis import Attempt, diagnose
-from opconform._judge.failed_outputs import Witnessed
+from opconform._judge.failed_outputs import ResultWithOutputs
 from opconform._judge.known_failures.sieve import Sieve
 from opconform._judge.known_failures.verdict import verdict
 from opconform._memory.buffers import NoRoom
@@ -54,7 +54,9 @@ def judge_case(case: Case, op: Operator, backend: Backend, settings: Settings) -
     result = result_of(case, status, *findings, seconds=seconds, **measured)
     if case.options.keep_outputs and status is Status.FAIL:
         # A dump draws the case's own inputs again, which a twin's outputs do not belong to.
-        return Witnessed(**vars(result), outputs=() if evidence.of_twin else evidence.outputs)
+        return ResultWithOutputs(
+            **vars(result), outputs=() if evidence.of_twin else evidence.outputs
+        )
     return result
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from multiprocessing.connection import wait
 
-from opconform._judge.diagnosis import diagnose_death
+from opconform._judge.diagnosis import diagnose_crash
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.result import Result
@@ -164,7 +164,7 @@ class Pool:
             death = again
         result = deaths.confirmed(deaths.verdict(culprit, death, timeout))
         if op := catalogue(self._settings.plugin).operators.get(culprit.op):
-            result = diagnose_death(culprit, op, result, partial(self._control, seat=seat))
+            result = diagnose_crash(culprit, op, result, partial(self._control, seat=seat))
         return [result]
 
     def _control(self, case: Case, seat: int) -> Result:

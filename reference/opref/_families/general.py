@@ -1,12 +1,12 @@
 """The decorator that every family builds on."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
-from opref._operator import Operator
+from opref._operator import Operator, Trait
 from opref.dtypes import DTYPES, Shape
 from opref.spec import (
     Attr,
@@ -44,6 +44,7 @@ class Details(TypedDict, total=False):
     prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]]
     reduces: Callable[[Call], Mapping[str, tuple[int, ...]]]
     ignored: tuple[str, ...]
+    traits: tuple[Trait, ...]
 
 
 def operator(
@@ -60,6 +61,10 @@ def operator(
     for dtype in (name for each in signatures for name in (*each.inputs, *each.outputs)):
         if dtype not in DTYPES:
             raise ValueError(f"{dtype!r} is not a dtype's name; there are {', '.join(DTYPES)}")
+    traits = details.get("traits") or ()
+    if not isinstance(traits, Collection) or not all(isinstance(t, Trait) for t in traits):
+        members = ", ".join(map(str, Trait))
+        raise TypeError(f"traits must be a tuple with any of {members}, not {traits!r}")
     if roundings := details.get("roundings"):
         details.setdefault("bound", f"{roundings:g} * u * abs(result), from counting roundings.")
 

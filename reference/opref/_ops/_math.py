@@ -7,12 +7,10 @@ import math
 
 import numpy as np
 
+from opref.bounds._sums import TINY, U
 from opref.declare import Array, Estimate, round_to
 from opref.dtypes import widen
 
-U = 2.0**-24
-TINY = 2.0**-149
-FLOAT32_MAX = float(np.finfo(np.float32).max)
 FAST_GELU_SLOPE = 1.702
 GELU_CUBIC = 0.044715
 GELU_SLOPE = 2 * math.sqrt(2 / math.pi)

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from opref._ops._math import TINY, U
-from opref.bounds._sums import overflows
+from opref.bounds._sums import TINY, U, overflows
 from opref.declare import Array, Estimate
 
 ANY_ORDER = """\
@@ -75,7 +74,7 @@ def exact_where(mask: Array, value: Array | float, elsewhere: Estimate) -> Estim
     )
 
 
-def also(estimate: Estimate, mask: Array, other: Array | float) -> Estimate:
+def also_admitting(estimate: Estimate, mask: Array, other: Array | float) -> Estimate:
     """Let `other` pass too, where `mask` holds."""
     if not np.any(mask):
         return estimate

@@ -1,6 +1,15 @@
 """Names the cause of a failure, from the wrong elements and from reruns with one thing changed.
 
-A rule speaks only when its evidence rules the other causes out. Otherwise nothing is said.
+Such a rerun is a control. The rules are heuristics: each tests for the marks of one kind of defect,
+and does not exclude the others. So they are tried in a fixed order, and the first that fits wins:
+
+1. `placement`: an earlier call, a fence, huge offsets, aliasing, views.
+2. `shape`: no elements, a trapping division, the rank, the size.
+3. `elements`: the values and the errors of the wrong elements, by the rules that it lists.
+4. `shape.attributes`, if no class has been named so far.
+
+Unless placement explains the failure, what the memory checks saw is added. If no rule fits, no
+cause is given. Rules know an operator from its structure and its `traits`, never from its prose.
 """
 
 import copy
@@ -13,23 +22,24 @@ import numpy as np
 
 from opconform._judge.check_case import Evidence
 from opconform._judge.diagnosis import elements, placement, shape
-from opconform._judge.diagnosis.inquiry import Attempt, Inquiry
-from opconform._judge.diagnosis.reach import carried_back
-from opconform._judge.diagnosis.wrong import Wrong
+from opconform._judge.diagnosis.attribution import valid_for_original
+from opconform._judge.diagnosis.context import Attempt, FailureContext
+from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._model.case import Case
 from opconform._model.causes import Cause, from_memory_checks
 from opconform._model.finding import Finding
 from opconform._model.result import FAULTS, Result, Status
 from opref import Operator
 
-__all__ = ["Attempt", "Diagnosis", "diagnose", "diagnose_death", "in_elements"]
+__all__ = ["Attempt", "Diagnosis", "class_of_piece", "diagnose", "diagnose_crash"]
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`findings` are of kind `cause` and `variant`. The first cause with a class leads.
+    """What was found out about one failure.
 
     Attributes:
+        findings: Of kind `cause` and `variant`. The first cause with a class is the main one.
         proved: Gives the causes that hold for the case as it is, with their elements. The
             findings may be about a plainer case.
     """
@@ -43,21 +53,21 @@ def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> 
         return Diagnosis([])
     try:
         with np.errstate(all="ignore"):
-            return _diagnosis(Inquiry(case, op, evidence, attempt))
+            return _diagnosis(FailureContext(case, op, evidence, attempt))
     except Exception as error:  # the verdict stands without a cause
         message = f"diagnosing {op.name} failed: {type(error).__name__}: {error}"
         return Diagnosis([Finding("warning", message)])
 
 
-def in_elements(inquiry: Inquiry) -> list[Cause]:
+def class_of_piece(context: FailureContext) -> list[Cause]:
     """For a piece of a large case: the class that its wrong elements show, if any."""
-    wrong = Wrong.of(inquiry)
+    wrong = Mismatches.of(context)
     if wrong is None:
         return []
-    return _gathered(itertools.islice((c for c in elements.by_rule(wrong) if c.defect), 1))
+    return _listed_or_empty(itertools.islice((c for c in elements.by_rule(wrong) if c.defect), 1))
 
 
-def _gathered(causes: Iterator[Cause]) -> list[Cause]:
+def _listed_or_empty(causes: Iterator[Cause]) -> list[Cause]:
     try:
         with np.errstate(all="ignore"):
             return list(causes)
@@ -65,7 +75,7 @@ def _gathered(causes: Iterator[Cause]) -> list[Cause]:
         return []
 
 
-def diagnose_death(
+def diagnose_crash(
     case: Case, op: Operator, result: Result, run: Callable[[Case], Result]
 ) -> Result:
     """Add causes to a crash or a timeout. `run` gives each control to a fresh worker."""
@@ -88,20 +98,22 @@ def diagnose_death(
     return replace(result, findings=(*result.findings, *found))
 
 
-def _diagnosis(inquiry: Inquiry) -> Diagnosis:
-    original = copy.copy(inquiry)
+def _diagnosis(context: FailureContext) -> Diagnosis:
+    original = copy.copy(context)
     # Each of these either explains the failure, or leaves a plainer case that still fails.
-    for suspect in placement.SUSPECTS:
-        if found := suspect(inquiry):
+    for rule in placement.RULES:
+        if found := rule(context):
             placed = [replace(found, of_place=True)]
             return Diagnosis([found.finding()], placed.copy)
-    causes = [*shape.causes(inquiry)] or [*elements.causes(inquiry)]
-    seen = [*from_memory_checks(inquiry.evidence.findings)]
+    causes = [*shape.causes(context)] or [*elements.causes(context)]
+    seen = [*from_memory_checks(context.evidence.findings)]
     if not any(cause.defect for cause in causes):
-        causes = [*shape.attributes(inquiry), *causes]
+        causes = [*shape.attributes(context), *causes]
     # What a memory check saw outranks what a control suggests, but a skipped tile says more.
-    skips_tile = inquiry.shows("unwritten") and any(c.defect == "last-tile" for c in causes)
+    skips_tile = context.shows("unwritten") and any(c.defect == "last-tile" for c in causes)
     causes = causes + seen if skips_tile else seen + causes
-    findings = [*(cause.finding() for cause in causes), *elements.variants(inquiry)]
-    # This may take more controls, so it waits until an entry asks.
-    return Diagnosis(findings, cache(lambda: _gathered(carried_back(causes, inquiry, original))))
+    findings = [*(cause.finding() for cause in causes), *elements.variants(context)]
+    # Proving the causes may take more controls, so it waits until a known failure needs it.
+    return Diagnosis(
+        findings, cache(lambda: _listed_or_empty(valid_for_original(causes, context, original)))
+    )

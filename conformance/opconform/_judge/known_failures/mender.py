@@ -10,9 +10,9 @@ from opconform._backends.base import Backend
 from opconform._checks.modes import compare
 from opconform._checks.profiled import within_budget
 from opconform._checks.values import Wording
-from opconform._judge.diagnosis.inquiry import Inquiry
-from opconform._judge.diagnosis.reach import reached
-from opconform._judge.diagnosis.wrong import Wrong
+from opconform._judge.diagnosis.attribution import attributed_to
+from opconform._judge.diagnosis.context import FailureContext
+from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.guarded_call import GuardedCall
 from opconform._memory.poison import POISONS
 from opconform._model.case import Tolerance
@@ -58,22 +58,22 @@ class Mender:
     unsteady: Sequence[Array] = ()
     count: int = 0
 
-    def mend(self, inquiry: Inquiry, proved: Sequence[Cause], part: slice) -> bool:
-        """`inquiry` holds the elements at `part`. Returns whether a wrong one is left there."""
-        evidence, left = inquiry.evidence, False
+    def mend(self, context: FailureContext, proved: Sequence[Cause], part: slice) -> bool:
+        """`context` holds the elements at `part`. Returns whether a wrong one is left there."""
+        evidence, left = context.evidence, False
         assert evidence.call
-        for position, label in enumerate(inquiry.case.outputs.labels):
+        for position, label in enumerate(context.case.outputs.labels):
             if label not in self.tally.heads:
                 continue
             estimate = evidence.estimates[position]
             got = self.outputs[position].reshape(-1)[part].reshape(estimate.value.shape)
             with np.errstate(all="ignore"):
-                mask, allowed = self._suspects(inquiry, position, got)
+                mask, allowed = self._suspects(context, position, got)
                 shape = self.outputs[position].shape
                 wording = Wording(self.tally.heads[label], label, shape, part.start, allowed)
                 for excuse in self.excuses:
                     if mask.any():
-                        wrong = Wrong(inquiry, evidence.call, position, mask)
+                        wrong = Mismatches(context, evidence.call, position, mask)
                         found = self._described(excuse, wrong, proved, wording, part)
                         right = round_to(estimate.value[found], wrong.dtype)
                         self.count += int(np.count_nonzero(bits(got[found]) != bits(right)))
@@ -83,11 +83,13 @@ class Mender:
             left |= bool(mask.any())
         return left
 
-    def _suspects(self, inquiry: Inquiry, position: int, got: Array) -> tuple[Array, Array | float]:
+    def _suspects(
+        self, context: FailureContext, position: int, got: Array
+    ) -> tuple[Array, Array | float]:
         """The wrong elements, and the error that each may have."""
         estimate, tolerances = (
-            inquiry.evidence.estimates[position],
-            inquiry.case.conditions.tolerances,
+            context.evidence.estimates[position],
+            context.case.conditions.tolerances,
         )
         tolerance = tolerances[position] if tolerances else Tolerance()
         if mismatch := compare(self.mode, estimate, got, tolerance):
@@ -95,12 +97,17 @@ class Mender:
         return rejected(estimate, got), margin(estimate, dtype_name(got.dtype))
 
     def _described(
-        self, excuse: Excuse, wrong: Wrong, proved: Sequence[Cause], wording: Wording, part: slice
+        self,
+        excuse: Excuse,
+        wrong: Mismatches,
+        proved: Sequence[Cause],
+        wording: Wording,
+        part: slice,
     ) -> Array:
         """A mask over the output."""
         fits = np.ones(wrong.got.shape, bool)
         if excuse.causes:
-            each = {defect: reached(defect, wrong, proved) for defect in excuse.causes}
+            each = {defect: attributed_to(defect, wrong, proved) for defect in excuse.causes}
             self.tally.shown |= {defect for defect, found in each.items() if found.any()}
             fits = np.any(list(each.values()), axis=0)
         if excuse.budget:
@@ -108,8 +115,8 @@ class Mender:
         found = np.zeros(wrong.mask.shape, bool)
         found[wrong.mask] = fits
         if excuse.messages:
-            inputs = wrong.inquiry.evidence.inputs
-            texts = wording.messages(wrong.inquiry.op, inputs, wrong.estimate, wrong.output, found)
+            inputs = wrong.context.evidence.inputs
+            texts = wording.messages(wrong.context.op, inputs, wrong.estimate, wrong.output, found)
             found[found.copy()] = [text in excuse.messages for text in texts]
         if excuse in self.owners:
             unsteady = self.unsteady[wrong.position].reshape(-1)[part]

@@ -14,8 +14,8 @@ from opconform._checks.values import wrong_values
 from opconform._data import choose
 from opconform._data.steering import specified_twin
 from opconform._judge.check_case import Evidence
-from opconform._judge.diagnosis import Attempt, Diagnosis, diagnose, in_elements
-from opconform._judge.diagnosis.inquiry import Inquiry
+from opconform._judge.diagnosis import Attempt, Diagnosis, class_of_piece, diagnose
+from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.guarded_call import GuardedCall
 from opconform._judge.known_failures.mender import Mender, Tally, unsteady
 from opconform._model.case import Case, Origin
@@ -124,16 +124,16 @@ class Sieve:
         if mender.owners or lost:
             mender.unsteady = unsteady(GuardedCall(case, op, call.attrs, inputs), self.backend)
         if evidence.estimates:
-            mender.mend(Inquiry(case, op, evidence, self.attempt), proved, slice(0, None))
+            mender.mend(FailureContext(case, op, evidence, self.attempt), proved, slice(0, None))
             left = wrong_values(
                 op, inputs, evidence.estimates, outputs, mode, case.conditions.tolerances
             )
         else:
             unwritten = mender.unsteady if lost else evidence.unwritten or [None] * len(outputs)
             for piece in pieces(op, call, inputs, evidence.outputs, unwritten):
-                inquiry = self._inquiry(case, piece)
-                if mender.mend(inquiry, proved, piece.part) and any(e.causes for e in excuses):
-                    mender.mend(inquiry, in_elements(inquiry), piece.part)
+                context = self._piece_context(case, piece)
+                if mender.mend(context, proved, piece.part) and any(e.causes for e in excuses):
+                    mender.mend(context, class_of_piece(context), piece.part)
             left = wrong_chunks(op, call, inputs, outputs, unwritten, Accuracy())
             evidence = replace(evidence, unwritten=unwritten) if mender.count else evidence
         if not mender.count:
@@ -150,7 +150,7 @@ class Sieve:
             drawn = specified_twin(case, drawn, self.settings.seed) or drawn
         return drawn.call, drawn.inputs
 
-    def _inquiry(self, case: Case, piece: Piece) -> Inquiry:
+    def _piece_context(self, case: Case, piece: Piece) -> FailureContext:
         """A piece as a small, dense case, from which controls can be made."""
         inputs = piece.inputs.like(
             None if x is None else Tensor(x.shape, dtype_name(x.dtype), None, Values(x), True)
@@ -166,7 +166,7 @@ class Sieve:
         evidence = Evidence(
             [], piece.call, piece.inputs, piece.outputs, piece.estimates, unwritten=unwritten
         )
-        return Inquiry(small, self.op, evidence, self.attempt)
+        return FailureContext(small, self.op, evidence, self.attempt)
 
 
 def _faults_of(evidence: Evidence) -> Evidence:

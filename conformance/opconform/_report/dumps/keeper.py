@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar
 
-from opconform._judge.failed_outputs import Witnessed
+from opconform._judge.failed_outputs import ResultWithOutputs
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.result import FAULTS, Result, group_key
@@ -46,7 +46,7 @@ class Keeper:
     def take(self, result: Result) -> Result:
         """Returns the result without its outputs."""
         outputs: Sequence[Array] = ()
-        if isinstance(result, Witnessed):
+        if isinstance(result, ResultWithOutputs):
             outputs = result.outputs
             result = Result(**{f.name: getattr(result, f.name) for f in fields(Result)})
         if self._folder and result.status in FAULTS:

@@ -7,6 +7,7 @@ import numpy as np
 
 from opref._families.unary import unary
 from opref._ops import _math
+from opref.bounds._sums import U
 from opref.declare import Array, Attr, Call, Estimate, Variant, round_to
 from opref.dtypes import widen
 
@@ -113,7 +114,7 @@ def softplus_v2(x: Array, *, beta: float, threshold: float) -> Estimate:
     unsure = linear != (t > threshold)
     return Estimate(
         np.where(linear, x, smooth),
-        np.select([unsure, linear], [error + np.abs(smooth - x) / _math.U, 0], error),
+        np.select([unsure, linear], [error + np.abs(smooth - x) / U, 0], error),
         underflow=np.where(linear, 0, 2 + 12 / abs(beta or 1)),
         signed_zero=False,
     )

@@ -5,7 +5,8 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.unary import unary
-from opref._ops._math import FLOAT32_MAX, ROUNDED_ONCE, U, as_float32, rounded_once
+from opref._ops._math import ROUNDED_ONCE, as_float32, rounded_once
+from opref.bounds._sums import LARGEST, U
 from opref.declare import (
     FLOATS,
     SIGNED,
@@ -95,7 +96,7 @@ def elu(x: Array, *, alpha: float, scale: float, input_scale: float) -> Estimate
         np.abs(value) * np.where(positive, scale != 1, 10 + np.maximum(t, 0)),
         underflow=np.where(positive, scale != 1, 2 + abs(scale) + 8 * abs(alpha * scale)),
         signed_zero=False,
-        unspecified=(x <= 0) & ((shrinks & (t > 88)) | (abs(alpha * scale) > FLOAT32_MAX)),
+        unspecified=(x <= 0) & ((shrinks & (t > 88)) | (abs(alpha * scale) > LARGEST)),
     )
 
 

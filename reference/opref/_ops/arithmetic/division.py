@@ -6,8 +6,18 @@ import numpy as np
 
 from opref._families.elementwise import binary
 from opref.bounds import compute_type
-from opref.declare import FLOATS, Array, Call, Estimate, Example, Special, Variant, signatures
-from opref.dtypes import widen
+from opref.declare import (
+    FLOATS,
+    Array,
+    Call,
+    Estimate,
+    Example,
+    Special,
+    Trait,
+    Variant,
+    signatures,
+)
+from opref.dtypes import dtype_name, is_float, widen
 
 _BOUND = """\
 5u relatively, which is the 2.5 ULP that OpenCL allows. It admits multiplying by a rounded
@@ -18,7 +28,7 @@ _EXAMPLE = Example(([7, -7, 7, -7], [2, 2, -2, -2]))
 
 
 def _is_float(x: Array) -> bool:
-    return x.dtype.kind == "f"
+    return is_float(dtype_name(x.dtype))
 
 
 def _floored(x1: Array, x2: Array) -> Estimate:
@@ -37,6 +47,7 @@ def _div_truncating(x1: Array, x2: Array) -> Array | Estimate:
     "arithmetic",
     (*FLOATS, "float64", "int8", "uint8", "int32", "int64"),
     formula="y = x1 / x2 for floats, floor(x1 / x2) for integers",
+    traits=(Trait.ROUNDED_QUOTIENT,),
     roundings=5,
     bound=_BOUND,
     boundaries={"x2": (0,)},
@@ -58,6 +69,7 @@ def div(x1: Array, x2: Array) -> Array | Estimate:
     (*FLOATS, "int32"),
     signatures=signatures("T T -> float32", T=("int32", "bool")),
     formula="y = x1 / x2 for a float y, trunc(x1 / x2) for an integer y",
+    traits=(Trait.ROUNDED_QUOTIENT,),
     roundings=5,
     bound=_BOUND + " Converting integer inputs to float32 adds 2u.",
     boundaries={"x2": (0,)},
@@ -80,6 +92,7 @@ def real_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
     "arithmetic",
     (*FLOATS, "int8", "uint8", "int32"),
     formula="y = 0 if x2 = 0, else x1 / x2 (truncated for integers)",
+    traits=(),
     roundings=5,
     bound=_BOUND,
     boundaries={"x2": (0,)},

@@ -5,7 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.general import Declarer
-from opref._ops._products import ANY_ORDER, also, plus, product
+from opref._ops._products import ANY_ORDER, also_admitting, plus, product
 from opref.bounds._sums import overflows
 from opref.declare import (
     FLOATS,
@@ -108,11 +108,11 @@ def lerp(start: Array, end: Array, w: Array) -> Estimate:
     extreme = ~np.isfinite(size) | overflows(size + np.abs(end))
     if extreme.any():
         for form in _lerp_forms(*(x.astype(np.float32) for x in (start, end, w))):
-            estimate = also(estimate, extreme & ~np.isfinite(form), form)
+            estimate = also_admitting(estimate, extreme & ~np.isfinite(form), form)
         # A fused multiply-add overflows in d alone.
         d = (end - start).astype(np.float32)
         for fused in (start + w * d, end + (w - 1) * d):
-            estimate = also(estimate, extreme & ~np.isfinite(fused), fused)
+            estimate = also_admitting(estimate, extreme & ~np.isfinite(fused), fused)
     return estimate
 
 

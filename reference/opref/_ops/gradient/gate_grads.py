@@ -5,7 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from opref._ops._math import as_float32
-from opref._ops._products import also, exact_where, product
+from opref._ops._products import also_admitting, exact_where, product
 from opref.declare import (
     FLOATS,
     Array,
@@ -165,7 +165,7 @@ def hard_sigmoid_grad(g: Array, x: Array, *, alpha: float, beta: float) -> Estim
         for t in (as_float32(as_float32(alpha * x) + beta), as_float32(exact), exact)
     )
     estimate = exact_where(~plain, 0, Estimate(alpha * g, 3 * np.abs(alpha * g)))
-    return also(
+    return also_admitting(
         estimate, (plain != fused) | (plain != wide), np.where(plain, 0, as_float32(alpha * g))
     )
 

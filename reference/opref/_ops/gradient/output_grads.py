@@ -6,7 +6,7 @@ import numpy as np
 
 from opref._ops._products import (
     ANY_ORDER,
-    also,
+    also_admitting,
     exact_where,
     product,
     unspecified_where,
@@ -75,7 +75,7 @@ def tanh_grad(y: Array, dy: Array) -> Estimate:
 
 
 def _sqrt_grad(y: Array, dy: Array) -> Estimate:
-    return also(product(dy, 0.5, 1 / y, roundings=3), overflows(2 * y), dy / inf)
+    return also_admitting(product(dy, 0.5, 1 / y, roundings=3), overflows(2 * y), dy / inf)
 
 
 @elementwise(

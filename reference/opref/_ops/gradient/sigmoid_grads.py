@@ -10,7 +10,6 @@ from opref._ops._math import (
     FAST_GELU_SLOPE,
     GELU_CUBIC,
     GELU_SLOPE,
-    U,
     as_float32,
     gelu_logit,
     normal_cdf,
@@ -18,9 +17,9 @@ from opref._ops._math import (
     sigmoid,
     softplus,
 )
-from opref._ops._products import also, exact_where, product, unspecified_where
+from opref._ops._products import also_admitting, exact_where, product, unspecified_where
 from opref._ops.gradient.output_grads import MIXED_FLOATS
-from opref.bounds._sums import overflows
+from opref.bounds._sums import U, overflows
 from opref.declare import (
     Array,
     Attr,
@@ -89,13 +88,13 @@ def _gated(g: Array, t: Array, w: Array) -> Estimate:
 def _nan_or_limit(at: Array, limit: Estimate) -> Estimate:
     if not at.any():
         return limit
-    either = also(exact_where(at, nan, limit), at, limit.value)
+    either = also_admitting(exact_where(at, nan, limit), at, limit.value)
     return unspecified_where(np.asarray(limit.unspecified), either)
 
 
 def _swish_grad(g: Array, x: Array, scale: float) -> Estimate:
     t = scale * x
-    return also(_nan_or_limit(np.isinf(t), _gated(g, t, t)), overflows(t), nan)
+    return also_admitting(_nan_or_limit(np.isinf(t), _gated(g, t, t)), overflows(t), nan)
 
 
 _SWISH_SPECIALS = (Special((4, 0), 2), Special((4, 1000), 4), Special((4, inf), nan))

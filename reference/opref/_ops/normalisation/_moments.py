@@ -18,21 +18,25 @@ def layer_norm(
     """Returns y, the mean and rstd."""
     k = count(x.shape, axes)
     mean = average(x, axes)
-    drift = _slack(mean)
+    drift = _error_of(mean)
     centred = x - mean.value
     variance = add_up(centred * centred, axes) / k
     # A running mean that is off by `drift` moves Welford's sum in the first order. The two-pass
     # sum only grows by its square.
-    shaken = (k + 6) * U * variance + 2 * np.sqrt(variance) * drift + (k + 2) * TINY
-    rstd = _inverse_root(x, axes, variance, shaken, shaken + drift * drift, epsilon)
-    reach = (rstd.value + _slack(rstd)) * (drift + 4 * U * (np.abs(x) + np.abs(mean.value)))
-    y = _affine(centred * rstd.value, reach + np.abs(centred) * _slack(rstd), gamma, beta, rstd)
-    loose = dataclasses.replace(
+    moment_error = (k + 6) * U * variance + 2 * np.sqrt(variance) * drift + (k + 2) * TINY
+    rstd = _inverse_root(x, axes, variance, moment_error, moment_error + drift * drift, epsilon)
+    centring_error = (rstd.value + _error_of(rstd)) * (
+        drift + 4 * U * (np.abs(x) + np.abs(mean.value))
+    )
+    y = _affine(
+        centred * rstd.value, centring_error + np.abs(centred) * _error_of(rstd), gamma, beta, rstd
+    )
+    admitted_mean = dataclasses.replace(
         mean,
         unspecified=sum_overflows(x, axes) | (k == 0),
         alternatives=(np.where(np.isinf(mean.value), np.nan, mean.value),),  # a running mean's
     )
-    return y, loose, rstd
+    return y, admitted_mean, rstd
 
 
 def rms_norm(
@@ -41,16 +45,17 @@ def rms_norm(
     """Returns y and rstd. With `narrow`, x * rstd is rounded to that type."""
     axes = tuple(range(x.ndim - gamma.ndim, x.ndim))
     square = average(x * x, axes, roundings=1)
-    rstd = _inverse_root(x, axes, square.value, _slack(square), _slack(square), epsilon)
+    rstd = _inverse_root(x, axes, square.value, _error_of(square), _error_of(square), epsilon)
     scaled = x * rstd.value
-    slack = np.abs(x) * _slack(rstd) + 3 * U * np.abs(scaled)
+    slack = np.abs(x) * _error_of(rstd) + 3 * U * np.abs(scaled)
     if narrow:
         half_step = float(narrow.eps) / 2 * (np.abs(scaled) + slack)
         slack = slack + np.maximum(half_step, float(narrow.smallest_subnormal))
     return _affine(scaled, slack, gamma, None, rstd), rstd
 
 
-def _slack(estimate: Estimate) -> Array:
+def _error_of(estimate: Estimate) -> Array:
+    """Its bound in absolute terms, rather than in units of u."""
     assert estimate.error is not None
     return np.asarray(U * estimate.error + TINY * estimate.underflow)
 

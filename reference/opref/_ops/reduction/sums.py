@@ -87,6 +87,7 @@ def reduce_mean(x: Array, axes: Axes) -> Estimate:
     Input("x", domain=(-1.75, 1.75)),
     dtypes=(*FLOATS, "int8", "uint8", "int32", "int64", "bool"),
     formula="y = product(x) over axes",
+    traits=(),  # only the error bound takes an exponential
     bound=(
         "K factors in any order err by (1 + u)**(K - 1) - 1, relatively. Let B be the product of "
         "the finite magnitudes above 1, and L that of the nonzero ones below 1. If L is "

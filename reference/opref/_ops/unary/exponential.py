@@ -6,7 +6,8 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.unary import unary
-from opref._ops._math import U, as_float32
+from opref._ops._math import as_float32
+from opref.bounds._sums import U
 from opref.declare import Array, Attr, Estimate, Refusal
 
 _ATTRS = (
@@ -35,6 +36,7 @@ def _ln(base: float) -> float:
         ),
     ),
     boundaries={"x": _EXP_LIMITS},
+    traits=(),  # the exponential is the result, so it cannot overflow sooner
     bound=(
         "6u relatively, OpenCL's 3 ULP. Each rounding of the exponent adds "
         "u * abs(ln(base)) * (abs(scale * x) + abs(shift)), relatively: one for a scale, one for "

@@ -5,36 +5,33 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from opconform._judge.check_case import Evidence
-from opconform._judge.diagnosis import elements
-from opconform._judge.diagnosis.inquiry import Inquiry
-from opconform._judge.diagnosis.wrong import Wrong
+from opconform._judge.diagnosis import elements, special_values
+from opconform._judge.diagnosis.context import FailureContext
+from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._model.causes import MEMORY_CLASSES, Cause
-from opref.dtypes import Array, round_to
+from opref.dtypes import Array
 
 
-def _from_input(wrong: Wrong, feature: Callable[[Array], Array]) -> Array:
+def _from_input(wrong: Mismatches, feature: Callable[[Array], Array]) -> Array:
     """Which wrong elements have an input with the feature or, in a reduction, a result too."""
     if wrong.operands:
         return wrong.at(lambda x: feature(x.astype(np.float64)))
-    inputs = (x for x in wrong.inquiry.evidence.inputs if x is not None)
+    inputs = (x for x in wrong.context.evidence.inputs if x is not None)
     return np.asarray(
         feature(wrong.expected) & any(feature(x.astype(np.float64)).any() for x in inputs)
     )
 
 
-def _flushed(wrong: Wrong) -> Array:
-    return np.asarray((wrong.got == 0) & elements.is_subnormal(round_to(wrong.exact, wrong.dtype)))
-
-
-_EVIDENT: Mapping[str, Callable[[Wrong], Array]] = {
+# The classes that a single element shows, with no control.
+_EVIDENT: Mapping[str, Callable[[Mismatches], Array]] = {
     "neg-zero": lambda wrong: (wrong.got == 0) & (wrong.expected == 0),
     "nan-lost": lambda wrong: ~np.isnan(wrong.got) & _from_input(wrong, np.isnan),
     "inf-to-nan": lambda wrong: np.isnan(wrong.got) & _from_input(wrong, np.isinf),
-    "subnormal": _flushed,
+    "subnormal": special_values.flushed_results,
 }
 
 
-def reached(defect: str, wrong: Wrong, proved: Sequence[Cause]) -> Array:
+def attributed_to(defect: str, wrong: Mismatches, proved: Sequence[Cause]) -> Array:
     """For each element of `wrong`: whether it shows the defect, or a diagnosis traced it there."""
     found = _EVIDENT[defect](wrong) if defect in _EVIDENT else np.zeros(wrong.got.shape, bool)
     for cause in proved:
@@ -45,7 +42,9 @@ def reached(defect: str, wrong: Wrong, proved: Sequence[Cause]) -> Array:
     return found
 
 
-def carried_back(causes: Sequence[Cause], plainer: Inquiry, original: Inquiry) -> Iterator[Cause]:
+def valid_for_original(
+    causes: Sequence[Cause], plainer: FailureContext, original: FailureContext
+) -> Iterator[Cause]:
     """Those of the causes found in `plainer` that hold for the case from which it was made.
 
     A control that still fails may have lost a second defect together with its views.
@@ -61,6 +60,8 @@ def carried_back(causes: Sequence[Cause], plainer: Inquiry, original: Inquiry) -
 
 
 def _no_worse(one: Evidence, other: Evidence) -> bool:
+    """Whether `one` has no kind of finding that `other` lacks, and no more wrong elements."""
+
     def kinds(evidence: Evidence) -> set[str]:
         return {finding.kind for finding in evidence.findings}
 

@@ -1,4 +1,4 @@
-"""A failing case under investigation, and the controls that can be made from it."""
+"""A failing case, and its controls: copies with one thing changed, which are run for comparison."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,9 +21,13 @@ from opref.spec import Signature
 # Runs a control. None means that it could not be run, which proves nothing.
 Attempt: TypeAlias = Callable[[Case], Evidence | None]
 
+# The ends of a domain are often boundaries, so ordinary data stays this share of it away from
+# them. The odd divisor keeps the new ends from being round numbers too.
+_INSET_DIVISOR = 29
+
 
 @dataclass(frozen=True)
-class _AsBefore:
+class _DrawnUnderOldView:
     """The values that a tensor had under another view, which may have repeated some."""
 
     tensor: Tensor
@@ -43,8 +47,8 @@ class _Repeated:
 
 
 @dataclass(frozen=True)
-class _Unremarkable:
-    """Values of a domain that are no boundary, no tie, and unequal to those of the next input."""
+class _Ordinary:
+    """Values within a domain that hit no boundary and no tie, and differ from the next input's."""
 
     domain: tuple[float, float]
     avoided: tuple[float, ...]
@@ -52,12 +56,14 @@ class _Unremarkable:
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         low, high = self.domain
-        if not is_float(dtype):  # 0 is remarkable as a divisor
+        if not is_float(dtype):  # 0 is special as a divisor
             source = Range(0, 1) if dtype == "bool" else Range(max(low, 1), max(high, 1))
             return source.draw(shape, dtype, rng)
-        inset = (high - low) / 29  # the ends are often boundaries
+        inset = (high - low) / _INSET_DIVISOR
         values = Range(low + inset, high - inset).draw((math.prod(shape),), dtype, rng)
         patterns = bits(values)
+        # The last two bits become 11 or 01, by turns from one input to the next. So no value is
+        # round, and no two neighbouring inputs tie. A boundary then gets its third bit flipped.
         patterns[:] = (patterns | 3) - 2 * (self.position % 2)
         patterns[np.isin(patterns, bits(round_to(self.avoided, dtype)))] ^= 4
         return values.reshape(shape)
@@ -73,8 +79,12 @@ def _fine_but_for_zeros(evidence: Evidence) -> bool:
     )
 
 
-class Inquiry:
-    """Controls keep the case's id, and with it the data. Positions run on into the outputs."""
+class FailureContext:
+    """A failing case with its evidence, and the means to make and run controls.
+
+    A control keeps the case's id. The id seeds the data, so it also keeps the values that it does
+    not change. Tensors are numbered through the inputs and then through the outputs.
+    """
 
     def __init__(self, case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> None:
         self.case, self.op, self.evidence, self.attempt = case, op, evidence, attempt
@@ -86,6 +96,7 @@ class Inquiry:
         return evidence is not None and not evidence.findings
 
     def fails(self, control: Case) -> bool:
+        """A control that cannot be run neither passes nor fails."""
         evidence = self.attempt(control)
         return evidence is not None and bool(evidence.findings)
 
@@ -104,14 +115,14 @@ class Inquiry:
 
     @property
     def tensors(self) -> dict[int, Tensor]:
-        """Those with memory of their own."""
+        """By number, the tensors with memory of their own: an output that is an input has none."""
         case = self.case
         own = [None if i in case.aliases else t for i, t in enumerate(case.outputs)]
         return {i: tensor for i, tensor in enumerate((*case.inputs, *own)) if tensor}
 
     @property
     def data(self) -> dict[int, Tensor]:
-        """The inputs of which every element counts."""
+        """By number, the inputs that hold data, rather than axes, a shape or a scalar."""
         pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
         return {i: t for i, (part, t) in pairs if t and not (part.const or part.scalar)}
 
@@ -124,17 +135,17 @@ class Inquiry:
             return f"input {case.inputs.labels[position]}"
         return f"output {case.outputs.labels[position - len(case.inputs)]}"
 
-    def viewed(self, views: Mapping[int, View | None]) -> Case:
+    def with_views(self, views: Mapping[int, View | None]) -> Case:
         """The same values, with these views and every other tensor dense."""
         changes: dict[int, dict[str, Any]] = {}
         for i, tensor in self.tensors.items():
             changes[i] = {"view": views.get(i)}
             repeats = tensor.source and tensor.view and 0 in tensor.view.strides
             if repeats and views.get(i) != tensor.view:
-                changes[i]["source"] = _AsBefore(tensor)
+                changes[i]["source"] = _DrawnUnderOldView(tensor)
         return self.case.changed(changes)
 
-    def fed(self, change: Callable[[Array], Array]) -> Case:
+    def with_inputs(self, change: Callable[[Array], Array]) -> Case:
         """The case with `change` applied to the values of each input that holds data."""
         sources = {}
         for i, tensor in self.data.items():
@@ -156,12 +167,12 @@ class Inquiry:
         return larger.changed(changes)
 
     def fine_on_ordinary_data(self) -> bool:
-        """If so, the values are to blame. Otherwise a pattern in them may be a coincidence."""
+        """Whether the case passes with ordinary values, so that its own values are to blame."""
         if self._fine_on_ordinary_data is None:
             pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
             changes = {
                 i: {
-                    "source": _Unremarkable(part.domain or DEFAULT_DOMAIN, self.boundaries(i), i),
+                    "source": _Ordinary(part.domain or DEFAULT_DOMAIN, self.boundaries(i), i),
                     "fixed": False,
                 }
                 for i, (part, t) in pairs
@@ -173,7 +184,10 @@ class Inquiry:
         return self._fine_on_ordinary_data
 
     def reshaped(self, shape: Shape, *, same_call: bool = False) -> Iterator[Case]:
-        """The operator's calls around another shape, with the case's dtypes and kinds of data."""
+        """Controls at another shape, with the case's dtypes and kinds of data.
+
+        With `same_call`, only those that keep its attributes, ranks and constant inputs.
+        """
         case, op = self.case, self.op
         for sample in op.arrange(shape):
             own = {name: x for name, x in case.attrs.items() if name not in sample.attrs}
@@ -203,8 +217,11 @@ class Inquiry:
 
 
 def _for_any_shape(tensor: Tensor) -> Source | None:
-    """Were explicit values dropped, a control would pass for want of them and blame the shape."""
-    if isinstance(tensor.source, _AsBefore):
+    """The tensor's data in a form that fills any shape.
+
+    Explicit values are repeated. Without them a control might pass, and the shape get the blame.
+    """
+    if isinstance(tensor.source, _DrawnUnderOldView):
         return _for_any_shape(tensor.source.tensor)
     if tensor.fixed or isinstance(tensor.source, Values):
         return _Repeated(tensor) if tensor.size else None
