@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 import peer
+import published
 import report
 from cases import Row, rows
 from opconform._backends.base import Unsupported
@@ -84,8 +85,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--save", type=Path, metavar="FILE", help="add each figure to this file")
     parser.add_argument("--resume", action="store_true", help="skip the rows that FILE has")
     parser.add_argument(
-        "--write", type=Path, metavar="PAGE", help="put the tables, with all of FILE, in this page"
-    )
+        "--write", type=Path, metavar="CSV",
+        help="publish the figures, with all of FILE; a whole run writes results/kernels.csv",
+    )  # fmt: skip
     return parser
 
 
@@ -107,7 +109,7 @@ def _run(selected: Sequence[Row], args: argparse.Namespace) -> list[str]:
             report.save(figure, args.save)
     print(f"\n{report.summary(list(figures.values()))}")
     if args.write and not faults:
-        report.write_page(list(figures.values()), args.write)
+        report.publish(list(figures.values()), args.write)
     return faults
 
 
@@ -116,6 +118,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.resume and not args.save:
         parser.error("--resume needs --save")
+    if not (args.write or args.op or args.dtype or args.power or args.threads):
+        args.write = published.FILE
     selected = [
         row
         for power in args.power or (24, 16)

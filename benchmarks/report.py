@@ -1,4 +1,4 @@
-"""Stores the figures of bench.py, and turns them into tables."""
+"""Stores the figures of bench.py, prints them, and publishes them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import geometric_mean
 from typing import TypeAlias, TypeVar
+
+import published
 
 START, END = "<!-- bench.py writes from here -->", "<!-- to here -->"
 CATALOGUE_GOAL = 1.3
@@ -119,6 +121,20 @@ def summary(figures: Sequence[Figure]) -> str:
             f"PyTorch has no single function for these, so they are timed alone: {names}.",
         ]
     return "\n".join(lines)
+
+
+def publish(figures: Sequence[Figure], path: Path) -> None:
+    """Writes the file from which the site makes its tables, with no more digits than they show."""
+    timings = [
+        published.Timing(
+            *f.key,
+            milliseconds=float(f"{f.native * 1e3:.3g}"),
+            speedup=f.speedup if f.peer else None,
+            share_of_copy=round(f.copy_share, 2),
+        )
+        for f in figures
+    ]
+    published.write(timings, " ".join(sorted({f.machine for f in figures})), path)
 
 
 def _cell(f: Figure) -> str:

@@ -1,5 +1,6 @@
 """The project's own site. `nox -s docs` builds it."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,9 @@ from docutils import nodes
 from sphinx.application import Sphinx
 
 _HERE = Path(__file__).parent
+sys.path.append(str(_HERE.parent / "benchmarks"))
+
+import published  # noqa: E402
 
 project = html_title = "opconform"
 extensions = ["myst_parser", "opconform.sphinx"]
@@ -28,12 +32,20 @@ napoleon_use_ivar = True
 napoleon_attr_annotations = False
 
 
-def _list_other_pages(app: Sphinx, docname: str, source: list[str]) -> None:
-    """A page that index.md does not list yet is still reachable."""
-    if docname == "index":
-        listed = {line.rpartition("<")[2].rstrip(">") for line in source[0].splitlines()}
-        if others := sorted({page.stem for page in _HERE.glob("*.md")} - listed - {"index"}):
-            source[0] += "\n".join(["\n```{toctree}", ":caption: More", ":hidden:", *others, "```"])
+def _insert_timings(app: Sphinx, docname: str, source: list[str]) -> None:
+    """Fills the benchmark page from the file that `nox -s bench` writes."""
+    if docname != "development/benchmarks":
+        return
+    machine, timings = published.machine_file(published.FILE), published.read()
+    app.env.note_dependency(published.FILE)
+    app.env.note_dependency(machine)
+    tables = {
+        "kernel summary": f"{machine.read_text('utf-8')}\n{published.summary_table(timings)}",
+        "kernel tables": published.full_tables(timings),
+    }
+    for name, text in tables.items():
+        before, after = source[0].split(f"<!-- generated: {name} -->")
+        source[0] = before + text + after
 
 
 def _test_every_session(app: Sphinx, doctree: nodes.document) -> None:
@@ -52,6 +64,6 @@ def _collapse_sidebar(app: Sphinx, page: str, template: str, context: Any, doctr
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("source-read", _list_other_pages)
+    app.connect("source-read", _insert_timings)
     app.connect("doctree-read", _test_every_session)
     app.connect("html-page-context", _collapse_sidebar, priority=100)
