@@ -9,7 +9,7 @@ import opref
 from opconform import _data
 from opconform._data.declared_cases import sample_case
 from opconform._model.case import Case
-from opnative._abi import NativeLibrary, bundled_path
+from opnative.abi import NativeLibrary, bundled_path
 from opref import Operator
 from opref.dtypes import FLOATS, Shape
 from opref.spec import Sample, Signature

@@ -13,7 +13,7 @@ from pathlib import Path
 import opref
 from opconform._backends import load_backend
 from opconform._golden.frozen import freeze
-from opconform._mappings.aclnn import APIS
+from opconform._mappings.registry import aclnn_functions
 from opconform._model.errors import UsageError
 
 
@@ -21,8 +21,9 @@ def implementations() -> dict[str, set[str]]:
     """For each contract, "cpu" if it has a bundled kernel, and the aclnn functions that run it."""
     cpu = load_backend("cpu")
     found = {name: set() if cpu.lacks(op) else {"cpu"} for name, op in opref.operators().items()}
-    for api in APIS:
-        found[api.op].add(api.name)
+    for function in aclnn_functions():
+        if not function.only_if_named:
+            found[function.op].add(function.name)
     return found
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from opnative._aclnn.installation import stand_in_home
+from opnative.aclnn import stand_in_home
 from support.harness import ROOT, opconform
 
 

@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 
 from opconform._backends.aclnn_arguments import check_signature
-from opconform._mappings.aclnn import APIS
+from opconform._mappings.registry import aclnn_functions
 from opnative import LoadError
-from opnative._aclnn.headers import Parameter, read_headers
-from opnative._aclnn.installation import Function, Installation, Unavailable, stand_in_home
+from opnative.aclnn import AclFunction, AclParameter, Installation, Unavailable, stand_in_home
+from opnative.aclnn._headers import read_headers
 
 TAIL = "uint64_t* workspaceSize, aclOpExecutor** executor);"
+
+APIS = [api for api in aclnn_functions() if not api.only_if_named]
 
 
 def owner(mock, **variables):
@@ -123,7 +125,9 @@ def test_a_missing_library_is_named(mock, name):
 def test_an_installed_signature_against_the_table(names, scalar, agrees):
     (api,) = (api for api in APIS if api.op == "hardtanh_grad")
     types = ["aclTensor*", "aclTensor*", scalar, scalar, "aclTensor*"]
-    function = Function(api.name, tuple(map(Parameter, types, names.split())), Path("x.h"), None)
+    function = AclFunction(
+        api.name, tuple(map(AclParameter, types, names.split())), Path("x.h"), None
+    )
     if agrees:
         check_signature(api, function)
     else:

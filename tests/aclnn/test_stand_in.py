@@ -14,8 +14,7 @@ from opconform._model.layouts import dense_strides
 from opconform._model.settings import Settings
 from opconform._probes import probes
 from opnative import NativeError
-from opnative._aclnn.call import Memory, Tensor, invoke
-from opnative._aclnn.installation import stand_in_home
+from opnative.aclnn import AclMemory, AclTensor, invoke, stand_in_home
 from opref.dtypes import DTYPES, round_to
 from support.harness import opconform
 
@@ -31,14 +30,14 @@ def call(backend):
     """Calls a function on dense arrays. Returns its status."""
 
     def tensor(x):
-        memory = Memory(x.reshape(-1).view("u1") if x.size else np.zeros(32, "u1"), 0)
-        return Tensor(memory, x.dtype.name, x.shape, dense_strides(x.shape), 0, x.shape)
+        memory = AclMemory(x.reshape(-1).view("u1") if x.size else np.zeros(32, "u1"), 0)
+        return AclTensor(memory, x.dtype.name, x.shape, dense_strides(x.shape), 0, x.shape)
 
     def call(name, *values):
         arguments = [tensor(x) if isinstance(x, np.ndarray) else x for x in values]
         function = backend._installation.find(name)
         try:
-            invoke(backend._runtime, function, arguments, lambda n: Memory(np.zeros(n, "u1"), 0))
+            invoke(backend._runtime, function, arguments, lambda n: AclMemory(np.zeros(n, "u1"), 0))
         except NativeError as error:
             return error.status
         finally:

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from opnative._abi import NativeLibrary, bundled_path
+from opnative.abi import NativeLibrary, bundled_path
 
 
 def load_for(isa, folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opref
-from opnative._abi import allocate_workspace
+from opnative.abi import allocate_workspace
 from opref.bounds import rejected
 from opref.dtypes import DTYPES, finfo, is_float, round_to
 from opref.spec import Spec

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opref
-from opnative._abi import allocate_workspace
+from opnative.abi import allocate_workspace
 from opref._families.general import required_attrs
 from opref.dtypes import DTYPES, FLOATS
 from opref.spec import Spec

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from opconform._backends.base import Unsupported
-from opnative._abi import NativeLibrary, bundled_path
+from opnative.abi import NativeLibrary, bundled_path
 
 pytestmark = pytest.mark.peers
 

@@ -5,11 +5,8 @@ from pathlib import Path
 
 from opconform._backends.base import Ability, Invocation, ManyKernels, Rejected, Unsupported
 from opnative import NativeError
-from opnative._abi import NativeLibrary, bundled_path
-from opnative._info import OpFlag, OpInfo
+from opnative.abi import ERR_NO_KERNEL, NativeLibrary, OpFlag, OpInfo, bundled_path
 from opref import Operator, operators
-
-_NO_KERNEL = 561003
 
 
 class NativeBackend(ManyKernels):
@@ -60,6 +57,6 @@ class NativeBackend(ManyKernels):
                 size = plan.workspace_size
                 plan.run(call.workspace(size).array if size else None)
         except NativeError as error:
-            if error.status == _NO_KERNEL:
+            if error.status == ERR_NO_KERNEL:
                 raise Unsupported(str(error)) from None
             raise Rejected(str(error), error.status) from None

@@ -1,4 +1,4 @@
-// How an aclnn function is defined: its C parameters, and the kernel call that they stand for.
+// The kernel call that an aclnn function's arguments stand for, and how it is planned and run.
 #pragma once
 
 #include "status.h"
@@ -83,26 +83,27 @@ aclnnStatus second_phase(const char* function, void* workspace, uint64_t workspa
 }  // namespace aclcpu
 #pragma GCC visibility pop
 
-// Opens the definition of aclnn<Name>GetWorkspaceSize, which CMakeLists.txt declares in
-// aclnnop/aclnn_<header>.h, and defines aclnn<Name>.
-#define ACLNN_OP(header, Name, ...)                                                               \
-  aclnnStatus aclnn##Name(void* memory, uint64_t size, aclOpExecutor* plan, aclrtStream stream) { \
-    return second_phase(__func__, memory, size, plan, stream);                                    \
-  }                                                                                               \
-  aclnnStatus aclnn##Name##GetWorkspaceSize(__VA_ARGS__, uint64_t* workspaceSize,                 \
-                                            aclOpExecutor** executor)
+namespace aclcpu {
 
-// The body of such a definition. The argument makes a Call, and may throw.
-#define PLAN(...)                                              \
-  const auto describe = [&]() -> Call { return __VA_ARGS__; }; \
-  return first_phase(                                          \
-      __func__, workspaceSize, executor,                       \
-      [](const void* f) { return (*static_cast<decltype(&describe)>(f))(); }, &describe)
+// The body of aclnn<Name>GetWorkspaceSize. `describe` makes a Call, and may throw.
+template <class Describe>
+aclnnStatus first_phase(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
+                        const Describe& describe) noexcept {
+  const auto call = [](const void* closure) { return (*static_cast<const Describe*>(closure))(); };
+  return first_phase(function, workspace_size, executor, call, &describe);
+}
 
-#define ACLNN_UNARY(header, Name, kernel) \
-  ACLNN_OP(header, Name, const aclTensor* self, aclTensor* out) { PLAN({kernel, {self}, {out}}); }
+// An optional input that the function lacks.
+constexpr const aclTensor* kAbsent = nullptr;
 
-#define ACLNN_BINARY(header, Name, kernel)                                                \
-  ACLNN_OP(header, Name, const aclTensor* self, const aclTensor* other, aclTensor* out) { \
-    PLAN({kernel, {self, other}, {out}});                                                 \
-  }
+// An empty list of axes means all of them.
+inline Operand axes_or_all(const aclIntArray* dims) {
+  return values_of(dims).size ? Operand(dims) : Operand::kAllAxes;
+}
+
+// The dtype that a caller asks to compute in must be that of the output.
+inline void require_dtype(const aclTensor* out, aclDataType dtype) {
+  if (dtype_of(out) != dtype) fail(ACLNN_ERR_PARAM_INVALID, "dtype is not that of out");
+}
+
+}  // namespace aclcpu
