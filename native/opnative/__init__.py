@@ -6,11 +6,12 @@ the same two namespaces for any other library.
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from opnative._api.docstrings import NDArrayDoc, SymbolDoc
+from opnative._api.docstrings import NDArrayDoc, SymbolDoc, description_of
 from opnative._api.library import Library, load
-from opnative._call.schema import Argument, OpDescription
+from opnative._call.schema import Argument, OpDescription, identifier
 from opnative._graph.scopes import AttrScope, NameManager, Prefix, profiler_scope
 from opnative._graph.symbol import NumpySymbol, Symbol
+from opnative._released import keep_pickles_loadable as _keep_pickles_loadable
 from opnative.abi._errors import LoadError, NativeError
 from opnative.abi._library import include_path as _include_path
 
@@ -28,12 +29,16 @@ __all__ = [
     "Symbol",
     "SymbolDoc",
     "contrib",
+    "description_of",
     "get_include",
+    "identifier",
     "load",
     "nd",
     "profiler_scope",
     "sym",
 ]
+
+_keep_pickles_loadable()
 
 
 def get_include() -> str:

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from opnative import load
 from opnative._api import stubs
+from opnative._api.library import load
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

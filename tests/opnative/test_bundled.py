@@ -20,9 +20,10 @@ A, B = np.array([[1, 2, 4], [-8, 0.5, 2]], "f4"), np.array([4, 2, 1], "f4")
 
 def test_imports_are_ordinary_and_light():
     program = (
-        "import sys; from opnative.nd.contrib import isnan; import opnative.contrib.symbol; "
+        "import sys, opnative; assert not {'opref', 'ml_dtypes'} & set(sys.modules); "
+        "from opnative.nd.contrib import isnan; import opnative.contrib.symbol; "
         "from opnative.sym import *; hardtanh(var('x')); "
-        "assert not {'opref', 'scipy', 'ml_dtypes'} & set(sys.modules)"
+        "assert not {'opref._ops', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
     assert Path(opnative.get_include(), "opconform.h").is_file()

@@ -7,18 +7,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from opnative._api.docstrings import document, patch_type
+from opnative._call.binding import BindingSource
 from opnative._graph.builder import constant
 from opnative._graph.flow import on_arrays, on_symbols
 from opnative._graph.symbol import Symbol
 from opnative.abi._errors import InputError
-
-if TYPE_CHECKING:
-    from opnative._api.library import Library
 
 Function = Callable[..., Any]
 
@@ -125,14 +124,14 @@ _ADAMW = {
 }
 
 
-def _wrap_adamw(library: Library, root: str, name: str) -> Function:
-    wrapper = _ADAMW[name](getattr(getattr(library, root)._internal, name))
+def _wrap_adamw(library: BindingSource, root: str, name: str, internal: ModuleType) -> Function:
+    wrapper = _ADAMW[name](getattr(internal, name))
     document(wrapper, library.operators[name], root == "sym")
     patch_type(wrapper, "rescale_grad", " or float")
     return wrapper
 
 
-def _wrap_zipfian(library: Library, root: str, generated: Callable[[], Function]) -> Function:
+def _wrap_zipfian(library: BindingSource, root: str, generated: Callable[[], Function]) -> Function:
     wrapper = _zipfian(generated(), root == "sym")
     document(wrapper, library.operators["_contrib_rand_zipfian"], root == "sym")
     patch_type(wrapper, "seed", " or None")
@@ -142,18 +141,25 @@ def _wrap_zipfian(library: Library, root: str, generated: Callable[[], Function]
 
 
 def makers(
-    library: Library, root: str, generated: Mapping[str, Callable[[], Function]]
+    library: BindingSource,
+    root: str,
+    generated: Mapping[str, Callable[[], Function]],
+    internal: ModuleType,
 ) -> dict[str, Callable[[], Function]]:
-    """What makes each hand-written function of ``<root>.contrib``, given the generated ones'."""
+    """What makes each hand-written function of ``<root>.contrib``, by its name.
+
+    `generated` has the same for the generated functions, and `internal` is ``<root>._internal``.
+    """
     flow = on_symbols if root == "sym" else on_arrays
     found: dict[str, Callable[[], Function]] = {
         name: functools.partial(getattr, flow, name) for name in ("foreach", "while_loop", "cond")
     }
     for name in _ADAMW:
         if name in library._places:
-            found[name.removeprefix("_")] = functools.partial(_wrap_adamw, library, root, name)
+            maker = functools.partial(_wrap_adamw, library, root, name, internal)
+            found[name.removeprefix("_")] = maker
     found = {name: maker for name, maker in found.items() if name not in generated}
     if "rand_zipfian" in generated:
-        maker = generated["rand_zipfian"]
-        found["rand_zipfian"] = functools.partial(_wrap_zipfian, library, root, maker)
+        plain = generated["rand_zipfian"]
+        found["rand_zipfian"] = functools.partial(_wrap_zipfian, library, root, plain)
     return found

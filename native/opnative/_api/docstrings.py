@@ -7,22 +7,29 @@ import re
 import textwrap
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opnative._call.schema import Argument, OpDescription
-
-if TYPE_CHECKING:
-    from opnative._graph.symbol import Symbol
+from opnative._graph.symbol import Symbol
 
 # Each documented function's plug-in class and operator, for plug-ins that are defined after it.
-_documented: weakref.WeakKeyDictionary[Any, tuple[type, str]] = weakref.WeakKeyDictionary()
+_documented: weakref.WeakKeyDictionary[Any, tuple[type, OpDescription]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def description_of(function: object) -> OpDescription | None:
+    """The operator that a function of `nd` or `sym` calls; None for any other object."""
+    if inspect.isfunction(function) and function in _documented:
+        return _documented[function][1]
+    return None
 
 
 class _PlugIn:
     def __init_subclass__(cls) -> None:
-        for function, (base, name) in list(_documented.items()):
+        for function, (base, op) in list(_documented.items()):
             if base in cls.__bases__:
-                function.__doc__ += _extra_text([cls], name)
+                function.__doc__ += _extra_text([cls], op.name)
 
 
 class SymbolDoc(_PlugIn):
@@ -67,7 +74,9 @@ def _parameters(op: OpDescription, symbolic: bool, takes_extras: bool) -> list[s
         extra = _entry("name", "string, optional", "The name of the new node.")
     else:
         extra = _entry("out", "NDArray or list of NDArray, optional", "Where to write the result.")
-    return ["Parameters", "----------", *entries, *["", extra] * takes_extras]
+    if takes_extras:
+        entries += ["", extra]
+    return ["Parameters", "----------", *entries]
 
 
 def _returns(op: OpDescription, symbolic: bool) -> list[str]:
@@ -93,7 +102,7 @@ def document(function: Callable[..., Any], op: OpDescription, symbolic: bool) ->
     text = "\n".join(lines).replace("NDArray-or-Symbol", "Symbol" if symbolic else "NDArray")
     base = SymbolDoc if symbolic else NDArrayDoc
     function.__doc__ = text + _extra_text(base.__subclasses__(), op.name)
-    _documented[function] = base, op.name
+    _documented[function] = base, op
 
 
 def patch_type(function: Callable[..., Any], argument: str, addition: str) -> None:

@@ -13,9 +13,11 @@ from typing import Any, Literal
 
 from opnative._api.namespaces import Namespace, Namespaces
 from opnative._call.binding import Binding
+from opnative._call.mxnet_binding import MXNetBinding
 from opnative._call.native_binding import NativeBinding
 from opnative._call.schema import OpDescription, identifier, place
 from opnative.abi._library import NativeLibrary, bundled_path, open_shared
+from opnative.mxnet import MXNetLibrary
 
 
 class _Descriptions(Mapping[str, OpDescription]):
@@ -55,9 +57,6 @@ class Library:
         self.abi: Literal["opconform", "mxnet"]
         self._bind: Callable[[str, str, str], Binding]
         if hasattr(open_shared(path), "MXListAllOpNames"):
-            from opnative._call.mxnet_binding import MXNetBinding
-            from opnative.mxnet._library import MXNetLibrary
-
             mxnet = MXNetLibrary(path)
             self.abi, self._bind = "mxnet", functools.partial(MXNetBinding, mxnet)
             self._places = place(mxnet.names)
@@ -84,6 +83,9 @@ class Library:
             binding.owner = self
             self._bindings.setdefault(name, binding)
         return self._bindings[name]
+
+    def _binding_or_bundled(self, name: str) -> Binding:
+        return (self if name in self._places else bundled())._binding(name)
 
     def _register(self, package: ModuleType) -> None:
         sys.modules.update({module.__name__: module for module in self._modules.values()})

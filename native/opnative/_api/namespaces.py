@@ -6,16 +6,14 @@ import functools
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opnative._api import contrib_functions
 from opnative._api.functions import make_function
+from opnative._call.binding import BindingSource
 from opnative._call.schema import NAMESPACES, identifier
 from opnative._graph.builder import Builder, Group, variable_function
 from opnative._graph.symbol import Symbol
-
-if TYPE_CHECKING:
-    from opnative._api.library import Library
 
 
 class Namespace:
@@ -56,7 +54,7 @@ def camel_case(name: str) -> str:
 class Namespaces:
     """Every module of one library, by its dotted path under `package`."""
 
-    def __init__(self, library: Library, package: str) -> None:
+    def __init__(self, library: BindingSource, package: str) -> None:
         self.library, self.package = library, package
         self.tree: dict[str, Namespace] = {}
         self._create("contrib", "The old home of the contrib operators.")
@@ -82,9 +80,9 @@ class Namespaces:
             if path == "contrib":
                 self._register(old, root, name, function)
         contrib = self.tree[f"{root}.contrib"]
-        for function, maker in contrib_functions.makers(
-            self.library, root, contrib.makers.copy()
-        ).items():
+        internal = self.tree[f"{root}._internal"].module
+        written = contrib_functions.makers(self.library, root, contrib.makers.copy(), internal)
+        for function, maker in written.items():
             contrib.add(function, functools.partial(_adopt, maker, contrib, function))
 
         ops = self.tree[f"{root}.op"]

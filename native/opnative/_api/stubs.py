@@ -27,16 +27,17 @@ def _docstring(text: str) -> str:
 def _hints(op: OpDescription, symbolic: bool) -> dict[str, str]:
     tensor = "Input" if symbolic else "Tensor"
     hints = {"out": "Any" if symbolic else "Out", "name": "Name", "attr": "Attributes"}
-    hints |= {a.python_name: "Const" * a.const + tensor for a in op.inputs}
+    hints |= {a.python_name: f"Const{tensor}" if a.const else tensor for a in op.inputs}
     if op.variadic:
-        hints[op.variadic] = "Const" * any(a.const for a in op.inputs) + tensor
+        hints[op.variadic] = f"Const{tensor}" if any(a.const for a in op.inputs) else tensor
     for argument, attr in zip(op.parameters, op.info.attrs if op.info else (), strict=False):
         hints[argument.python_name] = attr.type.name.title()
     several = op.returns_list or len(op.outputs) > 1
     if symbolic and not op.is_numpy:
         hints["return"] = "Symbol"
     elif op.info:
-        hints["return"] = ("NumpySymbol" if symbolic else "Array") + "s" * several
+        result = "NumpySymbol" if symbolic else "Array"
+        hints["return"] = f"{result}s" if several else result
     return {name: f"_t.{hint}" for name, hint in hints.items()}
 
 

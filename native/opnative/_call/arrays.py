@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import ctypes
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from opnative.abi import _cstructs as c
-from opnative.abi._dtypes import as_dtype, name_of_code
+from opnative.abi._dtypes import as_dtype, record_of_code, to_code
 from opnative.abi._errors import InputError
 from opnative.abi._info import Array
 
-_UINT = 1
-_UNKNOWN_TO_NUMPY = (4, 10, 12)  # the DLPack codes of bfloat16 and the float8 types
+# Where the DLTensor lies in each kind of capsule.
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 
 
 class _AsUnsigned:
-    """Presents a DLPack producer with types that numpy refuses relabelled as unsigned."""
+    """Wraps a DLPack producer, and relabels a dtype that numpy refuses as an unsigned one."""
 
     def __init__(self, producer: Any) -> None:
         self.producer = producer
@@ -34,9 +32,10 @@ class _AsUnsigned:
         name = get_name(boxed)
         if name in _TENSOR_OFFSETS:
             dtype = c.CTensor.from_address(get_pointer(boxed, name) + _TENSOR_OFFSETS[name]).dtype
-            if dtype.code in _UNKNOWN_TO_NUMPY:
-                self.dtype = name_of_code(dtype.code, dtype.bits)
-                dtype.code = _UINT
+            record = record_of_code(dtype.code, dtype.bits)
+            if record and record.scalar and not record.in_numpy:
+                self.dtype = record.name
+                dtype.code, _ = to_code(np.dtype(np.uint8))
         return capsule
 
 
@@ -106,22 +105,14 @@ def as_inputs(values: Sequence[Any], names: Sequence[str], op: str) -> list[Arra
     return arrays
 
 
-def _address_reader() -> Callable[[Array], int]:
-    """`array.ctypes.data` takes a quarter of a small call's budget per tensor.
-
-    The pointer is the first field after the object's header. numpy's PyArray_DATA compiles that
-    offset into every extension module, so it cannot move; it is checked here all the same.
-    """
-    if sys.implementation.name == "cpython" and ctypes.sizeof(ctypes.c_void_p) == 8:
-        words = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
-
-        def read(array: Array) -> int:
-            return words[id(array) >> 3]  # type: ignore[no-any-return]
-
-        probe = np.empty(2)[1:]
-        if read(probe) == probe.ctypes.data:
-            return read
-    return lambda array: array.ctypes.data
+def is_describable(array: Array) -> bool:
+    """Whether the C ABI can take the array as it lies in memory."""
+    whole = not any(stride % (array.itemsize or 1) for stride in array.strides)
+    return whole and array.flags.aligned and array.dtype.isnative
 
 
-address_of = _address_reader()
+def describable(array: Array | None) -> Array | None:
+    """The array itself, or a copy if it is misaligned or byte-swapped."""
+    if array is None or is_describable(array):
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from opnative._call.schema import OpDescription
 from opnative.abi._info import Array
-
-if TYPE_CHECKING:
-    from opnative._api.library import Library
 
 
 class Shaped:
@@ -50,18 +47,39 @@ class Slot(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """A call's checked parameters, its inputs in order, and its outputs' name suffixes."""
+    """A call's checked parameters, its inputs in order, and its outputs' name suffixes.
+
+    `defaulted` names the parameters that were not given.
+    """
 
     params: Mapping[str, Any]
     inputs: Sequence[Slot]
     outputs: Sequence[str]
+    defaulted: frozenset[str] = frozenset()
+
+
+class BindingSource(Protocol):
+    """What graphs and generated functions need of the `opnative.Library` that they belong to.
+
+    The underscores keep these members out of that class's public interface.
+    """
+
+    abi: Literal["opconform", "mxnet"]
+    operators: Mapping[str, OpDescription]
+    _places: dict[str, tuple[str, str]]  # each operator's namespace and Python name
+
+    def _binding(self, name: str) -> Binding:
+        """The library's own operator of this name."""
+
+    def _binding_or_bundled(self, name: str) -> Binding:
+        """The same, but a library that lacks the operator borrows the bundled one."""
 
 
 class Binding(ABC):
     """One operator of one library."""
 
     op: OpDescription
-    owner: Library  # set by the library, when it makes the binding
+    owner: BindingSource  # set by the library, when it makes the binding
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.owner._binding, (self.op.name,)

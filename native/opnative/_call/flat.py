@@ -15,7 +15,7 @@ def list_length(info: OpInfo, count: int) -> int:
         return 1
     length, spare = divmod(count - (len(info.inputs) - lists), lists)
     if spare or length < 0:
-        names = ", ".join(tensor.name + "[]" * tensor.is_list for tensor in info.inputs)
+        names = ", ".join(f"{t.name}[]" if t.is_list else t.name for t in info.inputs)
         raise TypeError(f"{info.name}: {count} inputs do not fit ({names})")
     return length
 

@@ -11,7 +11,13 @@ from typing import Any
 from opnative._call.arrays import as_inputs, as_outputs
 from opnative._call.binding import Binding, Layout, Shaped, Slot
 from opnative._call.schema import Argument, OpDescription, name_arguments, sent_parameters
-from opnative.mxnet._library import DTYPES, MXNetLibrary, dtype_code, parameter_lists, strings
+from opnative.mxnet._library import (
+    MXNetLibrary,
+    dtype_code,
+    dtypes_by_code,
+    parameter_lists,
+    strings,
+)
 
 _NODE = "node"
 
@@ -99,7 +105,7 @@ class MXNetBinding(Binding):
                 (c_int * len(codes))(*codes), *map(byref, itertools.chain(*found)), byref(c_int()),
             )  # fmt: skip
             codes = [found[1][1][i] for i in range(len(shapes))]
-        dtypes = dict(enumerate(DTYPES))
+        dtypes = dtypes_by_code()
         return [Shaped(shape, dtypes.get(code)) for shape, code in zip(shapes, codes, strict=True)]
 
     def _shapes(self, inputs: Sequence[Shaped | None], layout: Layout) -> tuple[list[Any], ...]:

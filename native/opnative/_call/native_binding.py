@@ -13,7 +13,7 @@ from opnative.abi._attrs import complete_attrs
 from opnative.abi._info import Array, AttrInfo, AttrType, OpFlag, OpInfo, TensorInfo, TensorSpec
 from opnative.abi._library import NativeLibrary
 
-_MAX_CREATED = 65536
+_MAX_CREATED = 65536  # the most variables that a node's count parameter may create
 
 _TYPE_NAMES = {
     AttrType.INT: "int",
@@ -26,11 +26,21 @@ _TYPE_NAMES = {
 }
 
 
+def _tensor_type(tensor: TensorInfo) -> str:
+    return "NDArray-or-Symbol[]" if tensor.is_list else "NDArray-or-Symbol"
+
+
 def _input(tensor: TensorInfo, updated: bool) -> Argument:
-    kind = "NDArray-or-Symbol" + "[]" * tensor.is_list + ", int or list of int" * tensor.const
-    kind += ", optional" * tensor.optional
-    text = (tensor.description + " Updated in place." * updated).strip()
-    return Argument(tensor.name, "input", kind, text, tensor.is_list, tensor.optional, tensor.const)
+    kind, text = _tensor_type(tensor), tensor.description
+    if tensor.const:
+        kind += ", int or list of int"
+    if tensor.optional:
+        kind += ", optional"
+    if updated:
+        text += " Updated in place."
+    return Argument(
+        tensor.name, "input", kind, text.strip(), tensor.is_list, tensor.optional, tensor.const
+    )
 
 
 def _parameter(attr: AttrInfo) -> Argument:
@@ -43,8 +53,7 @@ def _parameter(attr: AttrInfo) -> Argument:
 
 
 def _output(tensor: TensorInfo) -> Argument:
-    kind = "NDArray-or-Symbol" + "[]" * tensor.is_list
-    return Argument(tensor.name, "output", kind, tensor.description, tensor.is_list)
+    return Argument(tensor.name, "output", _tensor_type(tensor), tensor.description, tensor.is_list)
 
 
 def describe(info: OpInfo, namespace: str, python_name: str) -> OpDescription:
@@ -76,7 +85,8 @@ class NativeBinding(Caller, Binding):
         params = params if info.attrs else {}  # without parameters, any key is an annotation
         length = self._length(params, count)
         attrs = self.attributes(params, length)
-        reseed = self.seed is not None and params.get("seed", 0) is None
+        reseed = self.seed_position is not None and params.get("seed", 0) is None
+        defaulted = frozenset(attr.name for attr in info.attrs if attr.name not in attrs)
         attrs = complete_attrs(info, attrs | ({"seed": 0} if reseed else {}))
         for attr in info.attrs:
             if attr.choices and attrs[attr.name] not in attr.choices:
@@ -86,8 +96,9 @@ class NativeBinding(Caller, Binding):
                 )
         flat = self.flat(length)
         outputs = [f"output{i}" for i in range(len(flat.returned))]
-        attrs |= {"seed": None} if reseed else {}
-        return Layout(attrs, flat.slots, ["output"] if len(outputs) == 1 else outputs)
+        if reseed:
+            attrs["seed"], defaulted = None, defaulted - {"seed"}
+        return Layout(attrs, flat.slots, ["output"] if len(outputs) == 1 else outputs, defaulted)
 
     def _length(self, params: Mapping[str, Any], count: int) -> int:
         """The length of the lists. A stated one that is above `count` makes new variables."""
@@ -123,10 +134,10 @@ class NativeBinding(Caller, Binding):
         return [Shaped(*specs[i]) for i in flat.returned]
 
     def run_reference(self, inputs: Sequence[Array | None], layout: Layout) -> list[Array]:
-        from opnative._call.reference import evaluate  # opref and scipy are slow to import
+        from opnative._call.reference import evaluate  # the contracts are slow to import
 
         flat = self._flat(inputs)
-        outputs = evaluate(self.info, inputs, self._seeded(layout))
+        outputs = evaluate(self.info, inputs, self._seeded(layout), layout.defaulted)
         for position, source in enumerate(flat.updates):
             if source is not None and (state := inputs[source]) is not None:
                 state[...] = outputs[position]
@@ -134,4 +145,8 @@ class NativeBinding(Caller, Binding):
         return [outputs[i] for i in flat.returned]
 
     def _seeded(self, layout: Layout) -> dict[str, Any]:
-        return {k: fresh_seed() if v is None else v for k, v in layout.params.items()}
+        """The parameters, with a fresh seed in place of None."""
+        params = dict(layout.params)
+        if params.get("seed", 0) is None:
+            params["seed"] = fresh_seed()
+        return params

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opnative._call.arrays import address_of
+from opnative._call.address import address_of
 from opnative._call.flat import Flat
 from opnative._call.overlap import overlapping, overlaps_itself, reach, same_view
 from opnative.abi import _marshal
@@ -16,12 +16,6 @@ from opnative.abi._info import Array, OpFlag, OpInfo, TensorSpec
 from opnative.abi._library import NativeLibrary, NativePlan, allocate_workspace
 
 _KEPT_WORKSPACE = 4096  # bytes; a larger one is allocated for each run, so that plans stay small
-
-
-def describable(array: Array) -> bool:
-    """Whether the C ABI can take the array as it lies in memory."""
-    whole = not any(stride % (array.itemsize or 1) for stride in array.strides)
-    return whole and array.flags.aligned and array.dtype.isnative
 
 
 def targets_of(
@@ -47,7 +41,10 @@ def check_writable(info: OpInfo, flat: Flat, targets: Sequence[Array | None]) ->
 
 
 class Prepared:
-    """Holds no array of a caller's. One thread may use it at a time."""
+    """A planned call. It holds no array of a caller's, and one thread may use it at a time.
+
+    `targets` has the array that each output is written to, or None for one to be allocated.
+    """
 
     def __init__(
         self,
@@ -77,7 +74,7 @@ class Prepared:
         # A function object without argtypes, and arguments made once, convert nothing per call.
         self.function = library.dll["opc_run"]
         self.keeps_workspace = self.plan.workspace_size <= _KEPT_WORKSPACE
-        self.workspace = allocate_workspace(self.plan.workspace_size * self.keeps_workspace)
+        self.workspace = allocate_workspace(self.plan.workspace_size if self.keeps_workspace else 0)
         self.arguments = self._arguments(self.workspace)
 
     def _arguments(self, workspace: Array | None) -> tuple[Any, ...]:

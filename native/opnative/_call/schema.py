@@ -131,7 +131,10 @@ class OpDescription:
 
 
 def identifier(text: str, taken: Container[str] = ()) -> str:
-    """The nearest name to `text` that Python accepts and that is not taken."""
+    """The nearest name to `text` that Python accepts and that is not `taken`.
+
+    Generated functions and their arguments are named by it: ``lambda`` becomes ``lambda_``.
+    """
     name = re.sub(r"[^0-9A-Za-z_]", "_", text)
     if not name.isidentifier():
         name = f"_{name}"

@@ -3,38 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opnative._call.arrays import as_const
-from opnative._call.binding import Binding, Slot
+from opnative._call.binding import Binding, BindingSource, Slot
 from opnative._call.schema import sent_parameters
 from opnative._graph.evaluate import as_shape
 from opnative._graph.nodes import Entry, GraphNode
-from opnative._graph.scopes import is_annotation, next_name, node_attributes
+from opnative._graph.scopes import is_annotation, next_name, node_attributes, text_attributes
 from opnative._graph.steps import Constant, OpCall
-from opnative._graph.symbol import NumpySymbol, Symbol, single_entry
+from opnative._graph.symbol import NumpySymbol, Symbol, check_flavour, single_entry
 from opnative.abi._dtypes import as_dtype
 from opnative.abi._errors import InputError
-from opnative.mxnet._spelling import spell
-
-if TYPE_CHECKING:
-    from opnative._api.library import Library
 
 
-def text_attributes(attrs: Mapping[str, Any]) -> dict[str, str]:
-    return {key: spell(value) for key, value in attrs.items()}
-
-
-def check_flavour(symbol: Symbol, numpy: bool, op: str, function: str) -> None:
-    if isinstance(symbol, NumpySymbol) != numpy:
-        wanted, given = ("numpy", "legacy") if numpy else ("legacy", "numpy")
-        raise TypeError(
-            f"{op}, which Python knows as {function}, is a {wanted} operator but was given the "
-            f"{given} symbol {symbol!r}: convert it with as_{'np' if numpy else 'nd'}_ndarray()"
-        )
-
-
-def variable_function(library: Library) -> Any:
+def variable_function(library: BindingSource) -> Any:
     def var(
         name: str,
         attr: Mapping[str, Any] | None = None,
@@ -79,7 +62,7 @@ def constant(value: Any, name: str) -> Entry:
 class Builder:
     """The body of one `sym` function."""
 
-    def __init__(self, library: Library, binding: Binding, function: str) -> None:
+    def __init__(self, library: BindingSource, binding: Binding, function: str) -> None:
         self.library, self.binding, self.function = library, binding, function
         self.op = binding.op
 

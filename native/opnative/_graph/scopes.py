@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 
+from opnative.mxnet._spelling import spell
+
 _DEFAULT_PROFILER_SCOPE = "<unk>:"
 
 _managers: ContextVar[tuple[NameManager, Any] | None] = ContextVar("managers", default=None)
@@ -122,6 +124,10 @@ def node_attributes(own: Mapping[str, Any], attr: Mapping[str, Any] | None) -> d
                 raise ValueError(f"{key} is not an attribute: set it on the variable itself")
             merged[f"__{key}__" if key in HIDDEN_KEYS else key] = value
     return merged
+
+
+def text_attributes(attrs: Mapping[str, Any]) -> dict[str, str]:
+    return {key: spell(value) for key, value in attrs.items()}
 
 
 def is_annotation(key: str) -> bool:

@@ -4,28 +4,38 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
+from opnative._call.binding import BindingSource
+from opnative._graph import arithmetic
 from opnative._graph.evaluate import Graph
 from opnative._graph.nodes import Entry, GraphNode, entry_name, in_creation_order, substitute, walk
 from opnative._graph.scopes import HIDDEN_KEYS
 from opnative.abi._errors import InputError
 from opnative.abi._info import Array
 
-if TYPE_CHECKING:
-    from opnative._api.library import Library
-
 Shapes = list[tuple[int, ...]]
 DTypes = list[np.dtype[Any]]
 
 
 def _arithmetic(operation: str, reflected: bool = False) -> Callable[[Symbol, Any], Symbol]:
-    def method(self: Symbol, other: Any) -> Symbol:
-        from opnative._graph.arithmetic import binary  # it makes Symbols
+    """The method for one of Python's binary operators."""
 
-        return binary(operation, self, other, reflected)
+    def method(self: Symbol, other: Any) -> Symbol:
+        if isinstance(other, np.generic):
+            other = other.item()
+        if not isinstance(other, Symbol | int | float):
+            return NotImplemented  # type: ignore[no-any-return]
+        numpy = isinstance(self, NumpySymbol)
+        binding = arithmetic.find(self._library, operation, numpy)
+        entry = single_entry(self, "an operand")
+        if not isinstance(other, Symbol):
+            return self._like(arithmetic.with_number(binding, operation, entry, other, reflected))
+        check_flavour(other, numpy, binding.op.name, operation)
+        pair = [entry, single_entry(other, "an operand")]
+        return self._like(arithmetic.of_pair(binding, operation, pair[::-1] if reflected else pair))
 
     return method
 
@@ -40,7 +50,7 @@ class Symbol:
     __module__ = "opnative"
     __array_ufunc__ = None  # so that `np.float32(2) * symbol` comes here
 
-    def __init__(self, entries: Sequence[Entry], library: Library) -> None:
+    def __init__(self, entries: Sequence[Entry], library: BindingSource) -> None:
         self._entries = tuple(entries)
         self._library = library
 
@@ -185,9 +195,18 @@ class NumpySymbol(Symbol):
 
 
 def _unpickled(
-    nodes: Sequence[GraphNode], kind: type[Symbol], entries: Sequence[Entry], library: Library
+    nodes: Sequence[GraphNode], kind: type[Symbol], entries: Sequence[Entry], library: BindingSource
 ) -> Symbol:
     return kind(entries, library)
+
+
+def check_flavour(symbol: Symbol, numpy: bool, op: str, function: str) -> None:
+    if isinstance(symbol, NumpySymbol) != numpy:
+        wanted, given = ("numpy", "legacy") if numpy else ("legacy", "numpy")
+        raise TypeError(
+            f"{op}, which Python knows as {function}, is a {wanted} operator but was given the "
+            f"{given} symbol {symbol!r}: convert it with as_{'np' if numpy else 'nd'}_ndarray()"
+        )
 
 
 def single_entry(value: object, what: str) -> Entry:

@@ -33,6 +33,8 @@ class AttrType(enum.IntEnum):
 
 @dataclass(frozen=True)
 class TensorInfo:
+    """An input or an output. `updates` names the input that an output overwrites."""
+
     name: str
     description: str
     flags: TensorFlag

@@ -38,6 +38,7 @@ def include_path() -> Path:
 
 
 def bundled_path() -> Path:
+    """The library of the bundled kernels. Raises `NotInstalledError` if it was not compiled."""
     return installed_path("lib/libopconform.so")
 
 
@@ -52,6 +53,7 @@ def open_shared(path: str | os.PathLike[str]) -> ctypes.CDLL:
 
 
 def allocate_workspace(size: int) -> Array | None:
+    """So many bytes, aligned as the C ABI promises; None for none."""
     if not size:
         return None
     raw = np.empty(size + c.WORKSPACE_ALIGNMENT, np.uint8)

@@ -11,7 +11,7 @@ _TAIL = ("uint64_t*", "aclOpExecutor**")
 
 
 class AclParameter(NamedTuple):
-    """`type` has no spaces and no `const`, which does not tell inputs from outputs."""
+    """A C parameter. `type` is written without spaces or `const`, as in ``aclTensor*``."""
 
     type: str
     name: str

@@ -21,7 +21,7 @@ class Unavailable(LookupError):
 
 @dataclass(frozen=True)
 class AclFunction:
-    """`parameters` stop before the workspace's size."""
+    """An aclnn function. `parameters` are its first phase's, up to the workspace's size."""
 
     name: str
     parameters: tuple[AclParameter, ...]
@@ -79,7 +79,7 @@ class Package:
 
 @dataclass(frozen=True)
 class Installation:
-    """`custom` is in order of precedence, and all of it comes before `built_in`."""
+    """An installed CANN. Functions are sought in each of `custom` in turn, then in `built_in`."""
 
     home: Path
     runtime: Path
@@ -127,15 +127,18 @@ class Installation:
 
 
 def stand_in_home() -> Path:
+    """The bundled installation that runs on the CPU."""
     return installed_path("aclnn_cpu")
 
 
 def load(path: Path) -> ctypes.CDLL:
+    """Loads one of an installation's libraries, or raises `LoadError`."""
     try:
         return open_shared(path)
     except LoadError as error:
-        advice = " (has CANN's set_env.sh been sourced?)" * ("cannot open shared" in str(error))
-        raise LoadError(f"{error}{advice}") from None
+        if "cannot open shared" in str(error):
+            raise LoadError(f"{error} (has CANN's set_env.sh been sourced?)") from None
+        raise
 
 
 def _first(folders: Sequence[Path], *names: str) -> Path:

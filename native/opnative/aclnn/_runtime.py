@@ -42,7 +42,7 @@ _BASE: dict[str, tuple[Any, ...]] = {
 
 
 class Runtime:
-    """Use it from one thread, since a device is set for the calling thread alone.
+    """An initialised CANN runtime. Use it from one thread: a device is set for each thread.
 
     Attributes:
         c: The C functions, by name.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,14 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opnative.abi._dtypes import records
 from opnative.abi._errors import LoadError, NativeError
 from opnative.abi._info import Array
 from opnative.abi._library import open_shared
 from opnative.abi._marshal import text
 from opnative.mxnet._spelling import NUMPY_PREFIXES, spell
 
-# By MXNet's dtype code.
-DTYPES = tuple(map(np.dtype, ("f4", "f8", "f2", "u1", "i4", "i1", "i8", "?")))
 _CPU = 1
 
 
@@ -33,10 +33,16 @@ def installed_mxnet() -> Path:
     raise LoadError("libmxnet.so is missing: run `pip install --no-deps mxnet==1.9.1`")
 
 
+@functools.cache
+def dtypes_by_code() -> Mapping[int, np.dtype[Any]]:
+    return {r.mxnet: r.numpy for r in records().values() if r.mxnet is not None}
+
+
 def dtype_code(dtype: np.dtype[Any]) -> int:
-    if dtype.newbyteorder("=") not in DTYPES:
-        raise TypeError(f"MXNet has no dtype {dtype}")
-    return DTYPES.index(dtype.newbyteorder("="))
+    for code, known in dtypes_by_code().items():
+        if known == dtype.newbyteorder("="):
+            return code
+    raise TypeError(f"MXNet has no dtype {dtype}")
 
 
 def strings(values: Sequence[str]) -> Any:
@@ -59,6 +65,8 @@ class MXNetOp(NamedTuple):
 
 
 class MXNetLibrary:
+    """A loaded libmxnet.so."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.dll = open_shared(path)
@@ -152,7 +160,7 @@ class MXNetLibrary:
         self.check("MXNDArrayCreateEx", shape, array.ndim, _CPU, 0, 0, code, byref(handle))
         stack.callback(self.dll.MXNDArrayFree, handle)
         if array.size:
-            dense = np.ascontiguousarray(array, DTYPES[code])
+            dense = np.ascontiguousarray(array, dtypes_by_code()[code])
             source = c_void_p(dense.ctypes.data)
             self.check("MXNDArraySyncCopyFromCPU", handle, source, c_size_t(dense.size))
         return handle
@@ -163,9 +171,9 @@ class MXNetLibrary:
         self.check("MXNDArrayGetShapeEx", handle, byref(ndim), byref(dims))
         shape = [dims[i] for i in range(ndim.value)]
         self.check("MXNDArrayGetDType", handle, byref(code))
-        if not 0 <= code.value < len(DTYPES):
+        if code.value not in dtypes_by_code():
             raise TypeError(f"MXNet returned a tensor of dtype code {code.value}")
-        array = np.empty(shape, DTYPES[code.value])
+        array = np.empty(shape, dtypes_by_code()[code.value])
         if array.size:
             target = c_void_p(array.ctypes.data)
             self.check("MXNDArraySyncCopyToCPU", handle, target, c_size_t(array.size))

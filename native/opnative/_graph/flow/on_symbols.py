@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opnative._graph.builder import text_attributes
 from opnative._graph.flow.steps import Cond, Foreach, WhileLoop
 from opnative._graph.flow.structure import (
     Nesting,
@@ -17,7 +16,7 @@ from opnative._graph.flow.structure import (
     show,
 )
 from opnative._graph.nodes import Entry, GraphNode, Program, Step, next_serial
-from opnative._graph.scopes import next_name, node_attributes
+from opnative._graph.scopes import next_name, node_attributes, text_attributes
 from opnative._graph.symbol import Symbol, single_entry
 from opnative.abi._errors import InputError, StructureError
 
