@@ -22,6 +22,7 @@ from opconform._site import docstrings, listings, measured
 from opconform._site.model import Options, Site
 from opconform._site.operator_page import operator_page
 from opconform._site.sources import write_sources
+from opnative import description_of
 
 __all__ = ["setup"]
 
@@ -108,15 +109,15 @@ def _generate(app: Sphinx) -> None:
 def _replace_docstring(
     app: Sphinx, what: str, name: str, function: Any, options: Any, lines: list[str]
 ) -> None:
-    if docstrings.operator_of(function) is not None:
-        lines[:] = docstrings.stand_in(function)
+    if description_of(function) is not None:
+        lines[:] = docstrings.autodoc_lines(function)
 
 
 def _keep_signature(
     app: Sphinx, what: str, name: str, function: Any, *_: Any
 ) -> tuple[str, str] | None:
     """autodoc would take a docstring that starts like a call for the signature."""
-    if docstrings.operator_of(function) is None:
+    if description_of(function) is None:
         return None
     parameters = inspect.signature(function).parameters.values()
     return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters])), ""

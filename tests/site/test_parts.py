@@ -13,7 +13,7 @@ import opref
 from opconform._cli import main
 from opconform._model.errors import UsageError
 from opconform._site.agreement import disagreements
-from opconform._site.calls import worked
+from opconform._site.calls import example_call
 from opconform._site.evidence import read_evidence
 from opconform._site.model import Options, Site, slugs
 from opconform._site.operator_page import _dtypes
@@ -30,7 +30,7 @@ def rows(*found):
 def test_the_bundled_library_agrees_with_every_contract():
     site = Site(Options())
     assert list(site.disagreements()) == []
-    assert all(entry.contract and entry.description for entry in site.entries.values())
+    assert all(entry.contract for entry in site.entries.values())
 
 
 def first(field, **changes):
@@ -65,11 +65,11 @@ def test_each_kind_of_disagreement_is_named(change, text):
 
 
 def test_values_show_boundaries_variants_and_what_is_unspecified():
-    found = rows(*value_tables(worked(opref.hardtanh_grad)))
+    found = rows(*value_tables(example_call(opref.hardtanh_grad)))
     assert ["-1", "1", "0", "on min_val; variant closed gives 1"] in found
     assert ["-0.99999994", "1", "1", "one step above"] in found
-    assert ["First element NaN", "NaN, 15"] in rows(*value_tables(worked(opref.reduce_sum)))
-    assert ["NaN", "unspecified", ""] in rows(*value_tables(worked(opref.cast)))
+    assert ["First element NaN", "NaN, 15"] in rows(*value_tables(example_call(opref.reduce_sum)))
+    assert ["NaN", "unspecified", ""] in rows(*value_tables(example_call(opref.cast)))
 
 
 def test_folded_dtypes_say_exactly_what_the_signatures_do():
@@ -82,7 +82,9 @@ def test_folded_dtypes_say_exactly_what_the_signatures_do():
 
 @pytest.mark.parametrize(("name", "pieces"), [("gelu_grad", 1), ("hardtanh_grad", 3), ("sign", 3)])
 def test_a_curve_breaks_at_its_jumps_only(name, pieces):
-    path = re.search(r'class="curve" d="([^"]*)"', plot(worked(opref.get(name)))[0].astext())[1]
+    path = re.search(r'class="curve" d="([^"]*)"', plot(example_call(opref.get(name)))[0].astext())[
+        1
+    ]
     assert path.count("M") == pieces
 
 

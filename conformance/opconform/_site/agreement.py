@@ -30,7 +30,9 @@ def _attribute(theirs: AttrInfo, ours: Attr) -> Iterator[str]:
     if _KINDS[theirs.type] != ours.kind:
         yield from _differ(f"the type of {ours.name}", _KINDS[theirs.type], ours.kind)
         return
-    if _received(ours, theirs.default) != _received(ours, ours.default):
+    if ours.optional:  # the C ABI has no absent attribute, so any default may stand for that
+        yield from _differ(f"attribute {ours.name} is required", theirs.required, False)
+    elif _received(ours, theirs.default) != _received(ours, ours.default):
         yield from _differ(f"the default of {ours.name}", theirs.default, ours.default)
     if theirs.choices and ours.choices:
         yield from _differ(

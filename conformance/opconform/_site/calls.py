@@ -10,12 +10,12 @@ from opconform._data import draw
 from opconform._data.declared_cases import sample_case
 from opref import Operator
 from opref.declare import Estimate, Example, Signature, Spec
-from opref.dtypes import Array, dtype_name, is_float, round_to, widen
+from opref.dtypes import DTYPES, Array, dtype_name, is_float, round_to, widen
 from opref.spec import Attrs, Inputs, Outputs, Slots
 
 
 @dataclass(frozen=True)
-class Worked:
+class ExampleCall:
     """A valid call. `slots` has an array, a list of arrays or None for each declared input."""
 
     op: Operator
@@ -29,7 +29,7 @@ class Worked:
         return {name: value for name, value in self.attrs.items() if name in required}
 
 
-def worked(op: Operator) -> Worked | None:
+def example_call(op: Operator) -> ExampleCall | None:
     """The declaration's example, or else a drawn one."""
     example = op.example or _drawn(op)
     if example is None:
@@ -43,7 +43,7 @@ def worked(op: Operator) -> Worked | None:
             slots[i] = [round_to(member, dtype) for member in value]
         elif value is not None:
             slots[i] = round_to(value, dtype)
-    return Worked(op, signature, slots, example.attrs)
+    return ExampleCall(op, signature, slots, example.attrs)
 
 
 def _drawn(op: Operator) -> Example | None:
@@ -61,7 +61,7 @@ def _drawn(op: Operator) -> Example | None:
 def evaluate(
     op: Operator, slots: Sequence[Any], attrs: Attrs, variant: str | None = None
 ) -> Outputs[tuple[Array, Estimate]]:
-    """Each output, rounded, with what the reference knows about it."""
+    """Each output that the call has, rounded, with its estimate."""
     inputs: Inputs[Array | None] = Slots(op.inputs, slots)
     specs = (x if x is None else Spec(x.shape, dtype_name(x.dtype), x) for x in inputs)
     call = op.plan(inputs.like(specs), attrs)
@@ -72,8 +72,14 @@ def evaluate(
 
 
 def settings(op: Operator, attrs: Attrs) -> dict[str, Any]:
-    """Every attribute's value, as it was written."""
+    """Every attribute's value as it was written, or else its default."""
     return {attr.name: attrs.get(attr.name, attr.default) for attr in op.attrs}
+
+
+def shortest(value: Array) -> str:
+    """The fewest digits that tell a float from its neighbours. Only numpy's own types know them."""
+    in_numpy = DTYPES[dtype_name(value.dtype)].in_numpy
+    return str(value[()] if in_numpy else widen(value)[()])
 
 
 def spelled(attrs: Attrs) -> str:

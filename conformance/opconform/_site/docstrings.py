@@ -1,6 +1,5 @@
 """Shows autodoc the docstrings of generated functions without letting it parse them."""
 
-import inspect
 import re
 import textwrap
 from collections.abc import Callable, Iterator
@@ -11,21 +10,12 @@ from docutils import nodes
 from opconform._report.terminal import printable
 from opconform._site import markup
 from opconform._site.model import Site
-from opnative._api.docstrings import _documented
+from opnative import description_of
 
 _HEADING = re.compile(r"(?m)^(\S.*)\n-{3,}$")
 
 
-def operator_of(function: object) -> str | None:
-    """The library's name for the operator whose text is in this function's docstring."""
-    return (
-        _documented[function][1]
-        if inspect.isfunction(function) and function in _documented
-        else None
-    )
-
-
-def stand_in(function: Callable[..., Any]) -> list[str]:
+def autodoc_lines(function: Callable[..., Any]) -> list[str]:
     """The lines that autodoc gets: a summary for autosummary, and a directive for the rest."""
     summary = printable(markup.first_sentence(_parts(function)[0]))
     # A backslash before every mark of punctuation leaves nothing that reST would act on.
@@ -39,13 +29,14 @@ def details(site: Site, function: Callable[..., Any]) -> list[nodes.Node]:
     summary, body = markup.first_sentence(text), markup.prose(text)
     if body and body[0].astext().startswith(summary):  # autodoc has shown it
         remainder = body[0].astext().removeprefix(summary).strip()
-        body[:1] = [markup.para(remainder)] * bool(remainder)
+        body[:1] = [markup.para(remainder)] if remainder else []
     _, *sections = _HEADING.split(rest)
     for title, content in zip(sections[::2], sections[1::2], strict=True):
         body.append(nodes.rubric("", printable(title)))
         listed = title in ("Parameters", "Returns")
         body += [markup.definitions(_entries(content))] if listed else markup.prose(content)
-    if entry := site.by_library_name.get(operator_of(function) or ""):
+    description = description_of(function)
+    if description and (entry := site.by_library_name.get(description.name)):
         body.append(markup.para("Operator: ", markup.page_link(entry.page, entry.name)))
     return [nodes.container("", *body, support_smartquotes=False)]
 

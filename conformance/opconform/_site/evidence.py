@@ -26,12 +26,14 @@ _OUTCOME = {
 
 
 @dataclass
-class Tally:
+class OutcomeCounts:
+    """How many cases had each of `OUTCOMES`, and the largest error among them in ULP."""
+
     counts: Counter[str] = field(default_factory=Counter)
-    worst: float | None = None
+    max_ulp: float | None = None
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> "Tally":
+    def of(cls, results: Sequence[Result]) -> "OutcomeCounts":
         errors = [r.max_ulp for r in results if r.max_ulp is not None]
         counts = Counter(_OUTCOME.get(r.status, NOT_RUN) for r in results)
         return cls(counts, max(errors, default=None))
@@ -43,19 +45,21 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Backend:
-    """`tallies` is by operator, then by dtype, `REFUSALS` or `EVERY_DTYPE`.
+class MeasuredBackend:
+    """The results of one backend.
 
-    `header` is that of its last file.
+    Attributes:
+        header: That of its last results file.
+        by_operator: For each operator, the counts by dtype, `REFUSALS` or `EVERY_DTYPE`.
     """
 
     name: str
     header: Mapping[str, Any]
-    total: Tally
-    tallies: Mapping[str, Mapping[str, Tally]]
+    total: OutcomeCounts
+    by_operator: Mapping[str, Mapping[str, OutcomeCounts]]
 
 
-def read_evidence(paths: Iterable[Path]) -> list[Backend]:
+def read_evidence(paths: Iterable[Path]) -> list[MeasuredBackend]:
     """Files of one backend and comparison mode add up; they are joined as `merge` does it."""
     files: dict[tuple[str, str], list[Stored]] = defaultdict(list)
     for stored in map(read_results, paths):
@@ -70,7 +74,9 @@ def read_evidence(paths: Iterable[Path]) -> list[Backend]:
         label = _without_folders(name) if short[_without_folders(name)] == 1 else name
         if compare != "bound":
             label += f" (--compare {compare})"
-        backends.append(Backend(label, header, Tally.of(found), _tallies(found)))
+        backends.append(
+            MeasuredBackend(label, header, OutcomeCounts.of(found), _by_operator(found))
+        )
     return backends
 
 
@@ -79,11 +85,13 @@ def _without_folders(backend: str) -> str:
     return kind + colon + path.rpartition(os.sep)[2]
 
 
-def _tallies(results: Iterable[Result]) -> dict[str, dict[str, Tally]]:
+def _by_operator(results: Iterable[Result]) -> dict[str, dict[str, OutcomeCounts]]:
     groups: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         # Refusing a bad call says nothing about support for its dtype.
         invalid = result.id.startswith(PREFIX) and locate(result.id)[1] == "invalid"
         dtype = EVERY_DTYPE if is_stand_in(result) else result.dtype or "other"
         groups[result.op][REFUSALS if invalid else dtype].append(result)
-    return {op: {d: Tally.of(rs) for d, rs in dtypes.items()} for op, dtypes in groups.items()}
+    return {
+        op: {d: OutcomeCounts.of(rs) for d, rs in dtypes.items()} for op, dtypes in groups.items()
+    }

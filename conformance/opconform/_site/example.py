@@ -12,32 +12,34 @@ from sphinx.util import logging
 
 from opconform._report.terminal import printable
 from opconform._site import markup
-from opconform._site.calls import Worked, evaluate
-from opconform._site.model import Entry, Site
-from opnative import NativeError, OpDescription
-from opnative._call.schema import identifier
+from opconform._site.calls import ExampleCall, evaluate, shortest
+from opconform._site.model import OperatorEntry, Site
+from opnative import NativeError, OpDescription, identifier
 from opnative.abi import ERR_INVALID, ERR_NULL
 from opref.bounds import rejected
-from opref.dtypes import Array, dtype_name, is_float, widen
-from opref.spec import Slots
+from opref.dtypes import Array, dtype_name, is_float
+from opref.spec import Inputs, Slots
 
 _TAKEN = ("np", "nd", "opref", "reference", "float")
 
 
-def complain(text: str) -> None:
+def warn(text: str) -> None:
     logging.getLogger(__name__).warning("%s", printable(text), type="opconform", subtype="example")
 
 
-def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
+def example(site: Site, entry: OperatorEntry, call: ExampleCall) -> list[nodes.Node]:
     op = call.op
     attrs = {**call.attrs, **({"seed": call.attrs.get("seed", 0)} if op.random else {})}
     names = [identifier(part.name, _TAKEN) for part in op.inputs]
     function = f"opref.{op.name}" if site.is_bundled(op) else "reference"
-    native = list[str]()
-    if entry.description and not entry.disagreements:
-        native += _on_library(site, entry.description, call, attrs, names)
-    lines = [">>> import numpy as np", *[">>> import opref"] * site.is_bundled(op)]
-    lines += [f">>> from {site.package} import nd"] * bool(native)
+    native: list[str] = []
+    if entry.description and not entry.disagreements and _fits_the_c_abi(call):
+        native = _on_library(site, entry.description, call, attrs, names)
+    lines = [">>> import numpy as np"]
+    if site.is_bundled(op):
+        lines.append(">>> import opref")
+    if native:
+        lines.append(f">>> from {site.package} import nd")
     for name, part, slot in zip(names, op.inputs, call.slots, strict=True):
         lines.append(f">>> {name} = {_source(slot, plain=part.const)}")
     results = evaluate(op, call.slots, attrs)
@@ -55,8 +57,19 @@ def example(site: Site, entry: Entry, call: Worked) -> list[nodes.Node]:
     return found
 
 
+def _fits_the_c_abi(call: ExampleCall) -> bool:
+    """The C ABI has lists of one length only, and every output, at a shape known in advance."""
+    inputs: Inputs[Any] = Slots(call.op.inputs, call.slots)
+    outputs = evaluate(call.op, call.slots, call.attrs)
+    return inputs.is_even and outputs.is_even and not call.op.data_dependent
+
+
 def _on_library(
-    site: Site, description: OpDescription, call: Worked, attrs: dict[str, Any], names: list[str]
+    site: Site,
+    description: OpDescription,
+    call: ExampleCall,
+    attrs: dict[str, Any],
+    names: list[str],
 ) -> list[str]:
     op, path = call.op, site.function(description)
     slots = copy.deepcopy(call.slots)  # a kernel may update its state in place
@@ -80,11 +93,11 @@ def _on_library(
         result = function(*given, **keywords)
     except NativeError as error:  # others mean no kernel for this dtype, or no device here
         if error.status in (ERR_NULL, ERR_INVALID):
-            complain(f"{description.name} refuses its own example: {error}")
+            warn(f"{description.name} refuses its own example: {error}")
         return []
     returned = [part for part in op.outputs if not part.updates] or list(op.outputs)
     flat = list(result) if isinstance(result, list | tuple) else [result]
-    _judge(
+    _check_results(
         description.name, call, dict(zip(Slots.from_flat(returned, flat).labels, flat, strict=True))
     )
     arguments = _arguments(labels, keywords)
@@ -94,7 +107,7 @@ def _on_library(
     return list(_shown(f"nd.{path}", arguments, outputs, flat))
 
 
-def _judge(name: str, call: Worked, results: dict[str, Array]) -> None:
+def _check_results(name: str, call: ExampleCall, results: dict[str, Array]) -> None:
     if call.op.random:
         return
     expected = evaluate(call.op, call.slots, call.attrs)
@@ -102,7 +115,7 @@ def _judge(name: str, call: Worked, results: dict[str, Array]) -> None:
         got = results.get(label, golden)
         if (got.shape, got.dtype) != (golden.shape, golden.dtype) or rejected(estimate, got).any():
             text = f"{name} fails its own example: {label} is {got.tolist()}, not {golden.tolist()}"
-            complain(text)
+            warn(text)
 
 
 def _arguments(inputs: Sequence[str], attrs: dict[str, Any]) -> list[str]:
@@ -120,10 +133,15 @@ def _arguments(inputs: Sequence[str], attrs: dict[str, Any]) -> list[str]:
 def _shown(
     function: str, arguments: Sequence[str], names: Sequence[str], values: Sequence[Any]
 ) -> Iterator[str]:
-    targets = f"{', '.join(names)} = " * (len(values) > 1)
+    """The lines of a doctest that makes the call and shows each of its `values`."""
+    targets = f"{', '.join(names)} = " if len(values) > 1 else ""
     yield ">>> " + markup.call_text(targets + function, arguments).replace("\n", "\n... ")
     for name, value in zip(names, values, strict=True):
-        yield from [f">>> {name}"] * bool(targets)
+        if value is None:  # an absent output, for which the prompt would show nothing
+            yield from (f">>> {name} is None", "True")
+            continue
+        if targets:
+            yield f">>> {name}"
         yield repr(value)
 
 
@@ -143,7 +161,7 @@ def _literal(value: Any) -> str:
         array = np.asarray(value)
         if not is_float(dtype_name(array.dtype)):
             return repr(array.item())
-        value = float(str(array[()])) if array.dtype.kind == "f" else float(widen(array))
+        value = float(shortest(array))
         if np.isfinite(value) and repr(value) != "-0.0":  # -0 would lose its sign
             return repr(value).removesuffix(".0")
     if isinstance(value, float) and not np.isfinite(value):

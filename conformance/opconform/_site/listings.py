@@ -6,7 +6,7 @@ from docutils import nodes
 
 from opconform._report.terminal import counted
 from opconform._site import markup
-from opconform._site.model import FOLDER, Entry, Site
+from opconform._site.model import FOLDER, OperatorEntry, Site
 
 
 def home(site: Site) -> nodes.section:
@@ -64,13 +64,13 @@ def index(site: Site) -> nodes.section:
     )
 
 
-def family(members: Sequence[Entry]) -> nodes.section:
+def family(members: Sequence[OperatorEntry]) -> nodes.section:
     rows: markup.Rows = [[_link(entry), markup.first_sentence(entry.text)] for entry in members]
     table = markup.table(["Operator", "Summary"], rows)
     return markup.section(members[0].family, table, anchor="family")
 
 
-def _link(entry: Entry) -> nodes.Node:
+def _link(entry: OperatorEntry) -> nodes.Node:
     """Listed under its namespace, an operator needs no prefix."""
     described = None if entry.contract else entry.description
     return markup.page_link(entry.page, described.python_name if described else entry.name)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from docutils import nodes
 
 from opconform._site import markup
-from opconform._site.evidence import EVERY_DTYPE, NOT_RUN, OUTCOMES, Backend, Tally
-from opconform._site.model import FOLDER, Entry, Site
+from opconform._site.evidence import EVERY_DTYPE, NOT_RUN, OUTCOMES, MeasuredBackend, OutcomeCounts
+from opconform._site.model import FOLDER, OperatorEntry, Site
 from opref.dtypes import DTYPES
 
 _MARKS = dict(zip(OUTCOMES, "✓✗∅·", strict=True))
@@ -18,13 +18,13 @@ _TERMS = (
 )
 
 
-def operator_results(site: Site, entry: Entry) -> list[nodes.Node]:
-    found = [backend.tallies.get(entry.key or "", {}) for backend in site.backends]
+def operator_results(site: Site, entry: OperatorEntry) -> list[nodes.Node]:
+    found = [backend.by_operator.get(entry.key or "", {}) for backend in site.backends]
     if not any(found):
         none = "Nothing was measured: the results files have no case of this operator."
         return [markup.para(none if site.backends else _NOTHING)]
     rows: markup.Rows = [
-        [dtype, *(_counts(_tally(tallies, dtype)) for tallies in found)]
+        [dtype, *(_count_chips(_counts_for(by_dtype, dtype)) for by_dtype in found)]
         for dtype in _dtypes(entry, found)
     ]
     overview = markup.page_link(f"{FOLDER}/measured", "The overview")
@@ -41,9 +41,9 @@ def overview(site: Site) -> nodes.section:
     groups = {members[0].family: members for members in site.families.values()}
     groups = {title: [e for e in members if e.key] for title, members in groups.items()}
     paged = {entry.key for entry in site.entries.values()}
-    others = sorted({op for backend in site.backends for op in backend.tallies} - paged)
+    others = sorted({op for backend in site.backends for op in backend.by_operator} - paged)
     if not site.options.only:
-        groups["Without a page here"] = [Entry(op, op, None, None) for op in others]
+        groups["Without a page here"] = [OperatorEntry(op, op, None, None) for op in others]
     legend = [_chip(outcome, f"{_MARKS[outcome]} {outcome}") for outcome in OUTCOMES]
     return markup.section(
         "Measured results",
@@ -65,7 +65,7 @@ def overview(site: Site) -> nodes.section:
     )
 
 
-def _runs(backends: Iterable[Backend]) -> nodes.Node:
+def _runs(backends: Iterable[MeasuredBackend]) -> nodes.Node:
     rows: markup.Rows = []
     for backend in backends:
         header = backend.header
@@ -77,52 +77,55 @@ def _runs(backends: Iterable[Backend]) -> nodes.Node:
     return markup.table(["Backend", *map(str.capitalize, OUTCOMES)], rows)
 
 
-def _matrix(site: Site, entries: Iterable[Entry]) -> nodes.Node:
+def _matrix(site: Site, entries: Iterable[OperatorEntry]) -> nodes.Node:
     rows = []
     for entry in entries:
-        found = [backend.tallies.get(entry.key or "", {}) for backend in site.backends]
+        found = [backend.by_operator.get(entry.key or "", {}) for backend in site.backends]
         name = markup.page_link(entry.page, entry.name) if entry.slug else entry.name
-        rows.append([name, *(_dtype_chips(tallies, _dtypes(entry, found)) for tallies in found)])
+        rows.append([name, *(_dtype_chips(by_dtype, _dtypes(entry, found)) for by_dtype in found)])
     return markup.table(["Operator", *(b.name for b in site.backends)], rows, "opc-measured")
 
 
-def _dtypes(entry: Entry, found: Iterable[Mapping[str, Tally]]) -> list[str]:
+def _dtypes(entry: OperatorEntry, found: Iterable[Mapping[str, OutcomeCounts]]) -> list[str]:
     """Those that were measured, and those of the contract that were not."""
-    names = {dtype for tallies in found for dtype in tallies}
+    names = {dtype for by_dtype in found for dtype in by_dtype}
     if entry.contract:
         names |= {(s.inputs or s.outputs)[0] for s in entry.contract.signatures}
     names = names - {EVERY_DTYPE} or names
     return [*(dtype for dtype in DTYPES if dtype in names), *sorted(names - DTYPES.keys())]
 
 
-def _tally(tallies: Mapping[str, Tally], dtype: str) -> Tally:
-    return tallies.get(dtype) or tallies.get(EVERY_DTYPE) or Tally()
+def _counts_for(by_dtype: Mapping[str, OutcomeCounts], dtype: str) -> OutcomeCounts:
+    return by_dtype.get(dtype) or by_dtype.get(EVERY_DTYPE) or OutcomeCounts()
 
 
 def _chip(outcome: str, text: str) -> nodes.Node:
     return markup.span(f"opc-chip opc-{outcome.replace(' ', '-')}", text)
 
 
-def _counts(tally: Tally) -> list[markup.Inline]:
-    chips = [_chip(o, f"{tally.counts[o]:,} {o}") for o in OUTCOMES if tally.counts[o]]
-    return [*markup.joined(chips or [_chip(NOT_RUN, NOT_RUN)], " "), *_error([tally])]
+def _count_chips(each: OutcomeCounts) -> list[markup.Inline]:
+    chips = [_chip(o, f"{each.counts[o]:,} {o}") for o in OUTCOMES if each.counts[o]]
+    return [*markup.joined(chips or [_chip(NOT_RUN, NOT_RUN)], " "), *_error([each])]
 
 
-def _dtype_chips(tallies: Mapping[str, Tally], dtypes: Sequence[str]) -> list[markup.Inline]:
-    outcomes = {dtype: _tally(tallies, dtype).outcome for dtype in dtypes}
+def _dtype_chips(
+    by_dtype: Mapping[str, OutcomeCounts], dtypes: Sequence[str]
+) -> list[markup.Inline]:
+    outcomes = {dtype: _counts_for(by_dtype, dtype).outcome for dtype in dtypes}
     if len(kinds := set(outcomes.values()) or {NOT_RUN}) == 1 and kinds <= set(OUTCOMES[2:]):
         (outcome,) = kinds
         return [_chip(outcome, f"{_MARKS[outcome]} {outcome}")]
     chips = [_chip(o, f"{_MARKS[o]} {_short(dtype)}") for dtype, o in outcomes.items()]
-    return [*markup.joined(chips, " "), *_error(tallies.values())]
+    return [*markup.joined(chips, " "), *_error(by_dtype.values())]
 
 
 def _short(dtype: str) -> str:
+    """``bfloat16`` as ``bf16``, to fit the overview's cells."""
     return dtype.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 
-def _error(tallies: Iterable[Tally]) -> list[markup.Inline]:
-    worst = max((tally.worst for tally in tallies if tally.worst is not None), default=None)
+def _error(counted: Iterable[OutcomeCounts]) -> list[markup.Inline]:
+    worst = max((each.max_ulp for each in counted if each.max_ulp is not None), default=None)
     if worst is None:
         return []
     text = f"{worst:,.0f}" if 100 <= worst < 1e6 else f"{worst:.3g}"

@@ -11,12 +11,11 @@ import opnative
 import opref
 from opconform._model.errors import UsageError, hint
 from opconform._site.agreement import disagreements
-from opconform._site.evidence import Backend, read_evidence
-from opconform._site.rows import Row, read_rows
+from opconform._site.evidence import MeasuredBackend, read_evidence
+from opconform._site.rows import WrittenRow, read_rows
 from opconform._suite.bundled import bundled
 from opconform._suite.catalogue import catalogue
-from opnative import OpDescription
-from opnative._call.schema import NAMESPACES, identifier
+from opnative import OpDescription, identifier
 from opnative.abi import NotInstalledError
 from opref import Operator
 
@@ -37,10 +36,10 @@ class Options:
 
 
 @dataclass
-class Entry:
+class OperatorEntry:
     """One operator's page. It has a description from the library, a contract, or both.
 
-    `key` is its name in case files and results, which MXNet's operators do not have.
+    `key` is its name in case files and results. MXNet's operators have none.
     """
 
     name: str
@@ -81,7 +80,10 @@ class Entry:
 
 
 class Site:
-    """Raises `UsageError` if anything that the options name cannot be used."""
+    """The library, contracts, cases and results that the pages are made from.
+
+    Raises `UsageError` if anything that the options name cannot be used.
+    """
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -107,19 +109,19 @@ class Site:
         self.entries = {entry.slug: entry for entry in entries}
 
     @cached_property
-    def backends(self) -> list[Backend]:
+    def backends(self) -> list[MeasuredBackend]:
         return read_evidence(self.options.results)
 
     @cached_property
-    def families(self) -> dict[str, list[Entry]]:
+    def families(self) -> dict[str, list[OperatorEntry]]:
         """By the slug of the family's page."""
-        found: dict[str, list[Entry]] = {}
+        found: dict[str, list[OperatorEntry]] = {}
         for entry in sorted(self.entries.values(), key=_family_order):
             found.setdefault(entry.family, []).append(entry)
         return dict(zip(slugs(name.lower() for name in found), found.values(), strict=True))
 
     @cached_property
-    def by_library_name(self) -> dict[str, Entry]:
+    def by_library_name(self) -> dict[str, OperatorEntry]:
         return {d.name: entry for entry in self.entries.values() for d in entry.descriptions}
 
     @cached_property
@@ -140,7 +142,7 @@ class Site:
         return [*ours, *self.options.cases, *filter(Path.exists, beside)]
 
     @cached_property
-    def rows(self) -> Mapping[str, list[Row]]:
+    def rows(self) -> Mapping[str, list[WrittenRow]]:
         return read_rows(self.case_paths, self.contracts)
 
     def wrapper(self, description: OpDescription) -> str | None:
@@ -152,7 +154,11 @@ class Site:
     def function(self, description: OpDescription) -> str:
         """The name by which people reach an operator below `nd` and `sym`."""
         name = description.python_name
-        if description.namespace == "op" and name not in (*NAMESPACES, "var", "Group", "Symbol"):
+        # `sym.var` and the namespaces hide the operators of the same name.
+        if (
+            self.library
+            and opnative.description_of(getattr(self.library.sym, name, None)) is description
+        ):
             return name
         return self.wrapper(description) or f"{description.namespace}.{name}"
 
@@ -163,7 +169,7 @@ class Site:
         for entry in self.entries.values():
             yield from entry.disagreements
 
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self) -> Iterator[OperatorEntry]:
         described = dict(self.library.operators) if self.library else {}
         keys = Counter(d.info.contract for d in described.values() if d.info)
         entries = {}
@@ -172,16 +178,16 @@ class Site:
                 key = description.info.contract if description.info else None
                 contract = self.contracts.get(key or "")
                 title = contract.name if contract and keys[contract.name] == 1 else name
-                entries[name] = Entry(title, key, description, contract)
+                entries[name] = OperatorEntry(title, key, description, contract)
         for description in described.values():
             if description.alias_of in entries:
                 entries[description.alias_of].aliases.append(description)
         yield from entries.values()
         for name, contract in self.contracts.items():
             if name not in keys and not (self.options.library and self.is_bundled(contract)):
-                yield Entry(name, name, None, contract)
+                yield OperatorEntry(name, name, None, contract)
 
-    def _chosen(self, entries: list[Entry]) -> list[Entry]:
+    def _chosen(self, entries: list[OperatorEntry]) -> list[OperatorEntry]:
         names = [{entry.name, *(d.name for d in entry.descriptions)} for entry in entries]
         known = sorted(set[str]().union(*names))
         wanted: set[str] = set()
@@ -192,7 +198,7 @@ class Site:
         return [e for e, own in zip(entries, names, strict=True) if not wanted or own & wanted]
 
 
-def _family_order(entry: Entry) -> tuple[bool, bool, bool, str]:
+def _family_order(entry: OperatorEntry) -> tuple[bool, bool, bool, str]:
     """The contracts' families, then the namespaces from the main one to the internal ones."""
     family = entry.family
     return not entry.contract, "_internal" in family, family != "Namespace op", family

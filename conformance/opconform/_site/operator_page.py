@@ -7,17 +7,16 @@ from docutils import nodes
 
 from opconform._report.terminal import counted
 from opconform._site import markup
-from opconform._site.calls import worked
-from opconform._site.example import complain, example
+from opconform._site.calls import example_call
+from opconform._site.example import example, warn
 from opconform._site.markup import Cell, Inline, code, para
 from opconform._site.measured import operator_results
-from opconform._site.model import Entry, Site
+from opconform._site.model import OperatorEntry, Site
 from opconform._site.plot import plot
-from opconform._site.rows import Row
+from opconform._site.rows import WrittenRow
 from opconform._site.values import value_tables
-from opnative import OpDescription
-from opnative._call.schema import identifier
-from opnative.abi import AttrInfo, TensorInfo
+from opnative import Argument, OpDescription, identifier
+from opnative.abi import ERR_INVALID, ERR_NULL, AttrInfo, TensorInfo
 from opref import Operator
 from opref.declare import Attr, Input, Output
 from opref.spec import MAX_RANK
@@ -26,7 +25,7 @@ _MOST_ROWS = 40
 _KINDS = {"ints": "list of int", "floats": "list of float"}
 
 
-def operator_page(site: Site, entry: Entry) -> nodes.section:
+def operator_page(site: Site, entry: OperatorEntry) -> nodes.section:
     op, description = entry.contract, entry.description
     curve, session, values = _computed(site, entry)
     parts: dict[str, Sequence[nodes.Node]] = {
@@ -48,54 +47,61 @@ def operator_page(site: Site, entry: Entry) -> nodes.section:
         entry.name,
         *text[:1],
         markup.block(_signature(entry), "python"),
-        markup.note(*_whereabouts(site, entry)),
+        markup.note(*_implementations(site, entry)),
         *text[1:],
         *(markup.section(title, *body) for title, body in parts.items() if body),
         anchor="operator",
     )
 
 
-def _computed(site: Site, entry: Entry) -> list[list[nodes.Node]]:
+def _computed(site: Site, entry: OperatorEntry) -> list[list[nodes.Node]]:
     """The parts that run the declaration, which may be a user's."""
     try:
-        if call := entry.contract and worked(entry.contract):
+        if call := entry.contract and example_call(entry.contract):
             return [plot(call), example(site, entry, call), value_tables(call)]
     except Exception as error:
         if entry.contract and site.is_bundled(entry.contract):
             raise
-        complain(f"the declaration of {entry.name} fails on its example: {error!r}")
+        warn(f"the declaration of {entry.name} fails on its example: {error!r}")
     return [[], [], []]
 
 
-def _signature(entry: Entry) -> str:
+def _signature(entry: OperatorEntry) -> str:
     op, description = entry.contract, entry.description
-    words, outputs = [], []
+    name, words, outputs = identifier(entry.name), [], []
     if op:
-        words = [identifier(p.name) + "=None" * p.optional for p in op.inputs]
-        words += [
-            identifier(a.name) if a.required else f"{identifier(a.name)}={a.default!r}"
-            for a in op.attrs
-        ]
+        words = [*map(_declared, op.inputs), *map(_declared, op.attrs)]
         outputs = [identifier(part.name) for part in op.outputs]
     elif description:
-        arguments = (*description.inputs, *description.parameters)
-        words = ["*" * a.is_list + a.python_name + "=..." * a.optional for a in arguments]
+        name = description.python_name
+        words = [_described(a) for a in (*description.inputs, *description.parameters)]
         outputs = [identifier(output.name) for output in description.outputs]
-    name = description.python_name if description and not op else identifier(entry.name)
-    returns = f" -> {', '.join(outputs)}" * bool(outputs)
-    return markup.call_text(name, words, returns)
+    return markup.call_text(name, words, f" -> {', '.join(outputs)}" if outputs else "")
 
 
-def _whereabouts(site: Site, entry: Entry) -> list[Inline]:
+def _declared(part: Input | Attr) -> str:
+    name = identifier(part.name)
+    if isinstance(part, Attr):
+        return name if part.required else f"{name}={part.default!r}"
+    return f"{name}=None" if part.optional else name
+
+
+def _described(argument: Argument) -> str:
+    name = f"*{argument.python_name}" if argument.is_list else argument.python_name
+    return f"{name}=..." if argument.optional else name
+
+
+def _implementations(site: Site, entry: OperatorEntry) -> list[Inline]:
+    """The line under the signature: the functions that compute the operator, and what it lacks."""
     op = entry.contract
-    links = [link for d in entry.descriptions for link in _functions(site, d)]
+    links: list[Inline] = [link for d in entry.descriptions for link in _functions(site, d)]
     if op and site.is_bundled(op):
         links.append(code(f"opref.{op.name}"))
-    found = markup.joined(links, " · ")
     if site.library and not entry.description:
-        found.append(f"{' · ' * bool(links)}{site.library.path.name} has no kernel for it")
+        links.append(f"{site.library.path.name} has no kernel for it")
     elif not op:
-        found.append(" · no contract covers it")
+        links.append("no contract covers it")
+    found = markup.joined(links, " · ")
     if op and op.gradient:
         forward = next((e for e in site.entries.values() if e.key == op.gradient.forward), None)
         name = markup.page_link(forward.page, forward.name) if forward else op.gradient.forward
@@ -110,7 +116,7 @@ def _functions(site: Site, description: OpDescription) -> Iterator[nodes.Node]:
         yield markup.function_link(f"{site.package}.{root}.{target}", text)
 
 
-def _parameters(entry: Entry) -> list[nodes.Node]:
+def _parameters(entry: OperatorEntry) -> list[nodes.Node]:
     """Types come from the contract. Of two descriptions, the fuller one is shown."""
     op, description = entry.contract, entry.description
     groups: dict[str, list[tuple[str, str, str]]] = {}
@@ -123,7 +129,7 @@ def _parameters(entry: Entry) -> list[nodes.Node]:
         for title, parts, said in zip(("Input", "Attribute", "Output"), ours, theirs, strict=True):
             words = {part.name: part.description for part in said}
             groups[title] = [
-                (p.name, _type(p), max(p.doc, words.get(p.name, ""), key=len)) for p in parts
+                (p.name, _type(op, p), max(p.doc, words.get(p.name, ""), key=len)) for p in parts
             ]
     elif description:
         listed = (description.inputs, description.parameters, description.outputs)
@@ -143,15 +149,24 @@ def _parameters(entry: Entry) -> list[nodes.Node]:
     ]
 
 
-def _type(part: Input | Attr | Output) -> str:
+def _type(op: Operator, part: Input | Attr | Output) -> str:
     if isinstance(part, Attr):
         kind = " | ".join(map(repr, part.choices)) or _KINDS.get(part.kind, part.kind)
+        if part.optional:
+            return f"{kind}, optional"
         return f"{kind}, required" if part.required else f"{kind} = {part.default!r}"
-    words = ["list of tensors" if part.many else "tensor"]
+    kind = "list of tensors" if part.many else "tensor"
     if isinstance(part, Output):
-        return ", ".join(words + [f"updates {part.updates}"] * bool(part.updates))
-    flags = {"optional": part.optional, "read when planning": part.const, "one value": part.scalar}
-    return ", ".join(words + [word for word, applies in flags.items() if applies])
+        flags = {
+            f"updates {part.updates}": part.updates is not None,
+            "its shape depends on the data": part.data_dependent,
+        }
+    else:
+        flags = {"read when planning": part.const, "one value": part.scalar}
+        if part.many and len({other.length for other in op.inputs if other.many}) > 1:
+            kind = f"list of {part.length} tensors"
+    flags = {"optional": part.optional, **flags}
+    return ", ".join([kind, *(word for word, applies in flags.items() if applies)])
 
 
 def _dtypes(op: Operator) -> nodes.Node:
@@ -184,8 +199,8 @@ def _constraints(op: Operator) -> nodes.Node:
         *(f"Refused: {refusal.text}." for refusal in op.refusals),
         f"The dtypes are among those above, and no rank exceeds {MAX_RANK}.",
     ]
-    rows: list[list[Cell]] = [[rule, code("161002")] for rule in rules]
-    rows.append(["No required tensor is null.", code("161001")])
+    rows: list[list[Cell]] = [[rule, code(str(ERR_INVALID))] for rule in rules]
+    rows.append(["No required tensor is null.", code(str(ERR_NULL))])
     return markup.table(["Rule", "Status if broken"], rows)
 
 
@@ -206,10 +221,11 @@ def _bound(op: Operator) -> list[nodes.Node]:
         "u is the unit roundoff of the compute type: 2^-24, also for 16-bit tensors, and 2^-53 for "
         "float64. A result passes if it is the rounding of some number within the bound."
     )
-    return [*markup.prose(op.bound), *[markup.note(terms)] * (not op.bound.startswith("Exact"))]
+    text = markup.prose(op.bound)
+    return text if op.bound.startswith("Exact") else [*text, markup.note(terms)]
 
 
-def _rows(rows: Sequence[Row]) -> list[nodes.Node]:
+def _rows(rows: Sequence[WrittenRow]) -> list[nodes.Node]:
     found: list[nodes.Node] = []
     for file, group in itertools.groupby(rows[:_MOST_ROWS], lambda row: row.file):
         shown = list(group)
@@ -221,12 +237,16 @@ def _rows(rows: Sequence[Row]) -> list[nodes.Node]:
     return found
 
 
-def _row(row: Row) -> list[Cell]:
+def _row(row: WrittenRow) -> list[Cell]:
     cells = {name: text for name, text in row.cells.items() if name != "op_name"}
     title = cells.pop("testcase_name", "")
     where = markup.note(f"line {row.line}, {counted(row.cases, 'case')}")
     lines = [
-        para(markup.span("opc-column", name), " ", text[:600] + "..." * (len(text) > 600))
+        para(markup.span("opc-column", name), " ", _shortened(text, 600))
         for name, text in cells.items()
     ]
     return [markup.box("", para(title[:200]), where), markup.box("opc-cells", *lines)]
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."

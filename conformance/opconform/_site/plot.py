@@ -10,7 +10,7 @@ from docutils import nodes
 
 import opref
 from opconform._site import markup
-from opconform._site.calls import Worked, evaluate, settings, spelled
+from opconform._site.calls import ExampleCall, evaluate, settings, spelled
 from opref.declare import Input
 from opref.dtypes import Array, is_float, round_to, widen
 
@@ -39,7 +39,7 @@ class _Axis:
         return [i * step for i in range(first, last + 1)]
 
 
-def plot(call: Worked) -> list[nodes.Node]:
+def plot(call: ExampleCall) -> list[nodes.Node]:
     """Nothing unless one float input decides one float output, apart from an incoming gradient."""
     op = call.op
     part = _variable(call)
@@ -74,11 +74,14 @@ def plot(call: Worked) -> list[nodes.Node]:
         f"{''.join(shapes)}</svg>"
     )
     fixed = spelled(({op.gradient.grad: 1} if op.gradient else {}) | settings(op, call.attrs))
-    caption = f"With {fixed}. " * bool(fixed) + f"Dashed: {', '.join(visible)}." * bool(visible)
-    return [nodes.raw("", svg, format="html"), *[markup.note(caption)] * bool(caption)]
+    caption = f"With {fixed}. " if fixed else ""
+    if visible:
+        caption += f"Dashed: {', '.join(visible)}."
+    figure = nodes.raw("", svg, format="html")
+    return [figure, markup.note(caption)] if caption else [figure]
 
 
-def _variable(call: Worked) -> Input | None:
+def _variable(call: ExampleCall) -> Input | None:
     op, gradient = call.op, call.op.gradient
     floats = all(map(is_float, call.signature.inputs + call.signature.outputs))
     if not (op.elementwise and floats and len(op.outputs) == 1) or op.random:
@@ -90,7 +93,7 @@ def _variable(call: Worked) -> Input | None:
     return free[0] if len(free) == 1 and not free[0].many else None
 
 
-def _slots(call: Worked, variable: Input, x: Array) -> list[Array | None]:
+def _slots(call: ExampleCall, variable: Input, x: Array) -> list[Array | None]:
     columns, gradient = {variable.name: x}, call.op.gradient
     if gradient:
         columns[gradient.grad] = np.ones_like(x)
@@ -136,5 +139,5 @@ def _curve(across: _Axis, up: _Axis, x: Array, y: Array, style: str) -> str:
     # An isolated value, such as sign(0), makes two steps in a row.
     smooth = steps <= 3 + 4 * np.maximum(around[:-4], around[4:])
     moves = (f"{'L' if smooth[i] else 'M'}{xs[i]:.1f} {ys[i]:.1f}" for i in np.flatnonzero(inside))
-    path = "".join(move + "h0" * move.startswith("M") for move in moves)
+    path = "".join(f"{move}h0" if move.startswith("M") else move for move in moves)  # h0: a dot
     return f'<path class="{style}" d="{path}"/>'

@@ -14,8 +14,8 @@ from opref import Operator
 
 
 @dataclass(frozen=True)
-class Row:
-    """`cases` is the number that the row expands to."""
+class WrittenRow:
+    """A row of a case file. `cases` is the number of cases that it expands to."""
 
     file: str
     line: int
@@ -23,7 +23,9 @@ class Row:
     cells: Mapping[str, str]
 
 
-def read_rows(paths: Sequence[Path], operators: Mapping[str, Operator]) -> dict[str, list[Row]]:
+def read_rows(
+    paths: Sequence[Path], operators: Mapping[str, Operator]
+) -> dict[str, list[WrittenRow]]:
     counts: dict[str, dict[int, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for case in read_cases(paths, operators, note=lambda _: None):
         if case.file and case.line:
@@ -33,7 +35,7 @@ def read_rows(paths: Sequence[Path], operators: Mapping[str, Operator]) -> dict[
         for line, cells in _records(Path(file)):
             for op, count in lines[line].items():
                 if len(lines[line]) == 1 or op in "".join(cells.values()):
-                    rows[op].append(Row(file.rpartition(os.sep)[2], line, count, cells))
+                    rows[op].append(WrittenRow(file.rpartition(os.sep)[2], line, count, cells))
     return dict(rows)
 
 

@@ -54,10 +54,11 @@ def _sources(site: Site) -> Iterator[tuple[str, str]]:
     yield "index", _directive("index", [f"families/{slug}" for slug in site.families])
     yield "measured", _directive("measured")
     for slug, members in site.families.items():
-        pages = [f"../{entry.slug}" for entry in members] * listed
+        pages = [f"../{entry.slug}" for entry in members] if listed else []
         yield f"families/{slug}", _directive(f"family {slug}", pages)
     for slug in site.entries:
-        yield slug, ":orphan:\n\n" * (not listed) + _directive(f"operator {slug}")
+        page = _directive(f"operator {slug}")
+        yield slug, page if listed else f":orphan:\n\n{page}"
     yield from _namespaces(site)
 
 
@@ -103,7 +104,7 @@ def _root(module: str, root: str, names: Sequence[str]) -> str:
             f"The functions of ``{root}.op`` are also found directly in ``{root}``, and those of ",
             f"``{root}.contrib`` under their old name, ``{package}.contrib.{old}``.\n\n",
             _block("toctree::", [":maxdepth: 1", "", *(f"{root}.{name}" for name in names)]),
-            *own * (root == "sym"),
+            *(own if root == "sym" else ()),
         ]
     )
 

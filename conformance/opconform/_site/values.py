@@ -9,10 +9,10 @@ from docutils import nodes
 
 from opconform._data.declared_cases import boundary_points
 from opconform._site import markup
-from opconform._site.calls import Worked, evaluate, settings, spelled
+from opconform._site.calls import ExampleCall, evaluate, settings, shortest, spelled
 from opref import Refused
 from opref.declare import Estimate
-from opref.dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to, widen
+from opref.dtypes import DTYPES, Array, Kind, dtype_name, finfo, is_float, round_to
 from opref.spec import Attrs
 
 
@@ -24,12 +24,12 @@ class Point(NamedTuple):
     attrs: Attrs
 
 
-def value_tables(call: Worked) -> list[nodes.Node]:
+def value_tables(call: ExampleCall) -> list[nodes.Node]:
     op = call.op
     if op.random:
         return []
     if not op.elementwise or any(part.many for part in op.inputs):
-        return _disturbed(call)
+        return _with_extreme_input(call)
     crossed = len(op.inputs) == 2 and len(op.outputs) == 1 and not op.gradient
     points = [*_boundaries(call), *_pinned(call), *([] if crossed else _extremes(call))]
     if len(op.inputs) == 1:
@@ -43,7 +43,7 @@ def value_tables(call: Worked) -> list[nodes.Node]:
     ]
 
 
-def _typical(call: Worked) -> list[Any]:
+def _typical(call: ExampleCall) -> list[Any]:
     """An unremarkable value of each input, to hold it at while another varies."""
     op, values = call.op, list[Any]()
     for part, slot, dtype in zip(op.inputs, call.slots, call.signature.inputs, strict=True):
@@ -61,26 +61,25 @@ def number(value: Any) -> str:
     array = np.asarray(value)
     if not is_float(dtype_name(array.dtype)):
         return str(array.item())
-    text = str(array[()] if array.dtype.kind == "f" else widen(array)[()])
-    return text.removesuffix(".0").replace("nan", "NaN")
+    return shortest(array).removesuffix(".0").replace("nan", "NaN")
 
 
 def _specials(dtype: str) -> list[Any]:
     if is_float(dtype):
         return [-inf, -1, -0.0, 0.0, 1, inf, nan]
-    if dtype == "bool":
+    if DTYPES[dtype].kind is Kind.BOOL:
         return [False, True]
-    limits = np.iinfo(DTYPES[dtype].numpy)
-    return sorted({limits.min, max(limits.min, -1), 0, 1, limits.max})
+    least, greatest = DTYPES[dtype].limits
+    return sorted({least, max(least, -1), 0, 1, greatest})
 
 
-def _varied(call: Worked, index: int, value: Any, remark: str) -> Point:
+def _varied(call: ExampleCall, index: int, value: Any, remark: str) -> Point:
     inputs = _typical(call)
     inputs[index] = value
     return Point(tuple(inputs), remark, call.required_attrs)
 
 
-def _boundaries(call: Worked) -> Iterator[Point]:
+def _boundaries(call: ExampleCall) -> Iterator[Point]:
     op = call.op
     for i, (part, dtype) in enumerate(zip(op.inputs, call.signature.inputs, strict=True)):
         attrs = {a.name: a.coerce(settings(op, call.required_attrs)[a.name]) for a in op.attrs}
@@ -96,14 +95,14 @@ def _boundaries(call: Worked) -> Iterator[Point]:
                 yield _varied(call, i, np.nextafter(at, round_to(inf, dtype)), "one step above")
 
 
-def _pinned(call: Worked) -> Iterator[Point]:
+def _pinned(call: ExampleCall) -> Iterator[Point]:
     for special in call.op.specials:
         inputs = (*special.inputs, *[None] * len(call.op.inputs))[: len(call.op.inputs)]
         own = {k: v for k, v in special.attrs.items() if call.required_attrs.get(k) != v}
         yield Point(inputs, spelled(own), {**call.required_attrs, **special.attrs})
 
 
-def _extremes(call: Worked) -> Iterator[Point]:
+def _extremes(call: ExampleCall) -> Iterator[Point]:
     few = len(call.op.inputs) < 3
     for i, (usual, dtype) in enumerate(zip(_typical(call), call.signature.inputs, strict=True)):
         if usual is not None and (few or is_float(dtype)):
@@ -113,7 +112,7 @@ def _extremes(call: Worked) -> Iterator[Point]:
                 yield _varied(call, i, 0, "")
 
 
-def _slots_at(call: Worked, inputs: Sequence[Any]) -> list[Array | None]:
+def _slots_at(call: ExampleCall, inputs: Sequence[Any]) -> list[Array | None]:
     pairs = zip(inputs, call.signature.inputs, strict=True)
     return [None if value is None else round_to([value], dtype) for value, dtype in pairs]
 
@@ -132,17 +131,17 @@ def _texts(output: Array, estimate: Estimate) -> list[str]:
 
 
 def _results(
-    call: Worked, slots: Sequence[Any], attrs: Attrs, variant: str | None = None
+    call: ExampleCall, slots: Sequence[Any], attrs: Attrs, variant: str | None = None
 ) -> list[str]:
     try:
         flat = evaluate(call.op, slots, attrs, variant)
     except Refused:
         return ["refused"] * len(call.op.outputs)
-    grouped = flat.like(", ".join(_texts(*output)) for output in flat).nested
+    grouped = flat.like(", ".join(_texts(*output)) or "empty" for output in flat).nested
     return ["; ".join(slot) if isinstance(slot, list) else slot or "absent" for slot in grouped]
 
 
-def _listing(call: Worked, points: Sequence[Point]) -> nodes.Node:
+def _listing(call: ExampleCall, points: Sequence[Point]) -> nodes.Node:
     op = call.op
     rows: dict[tuple[str, ...], list[str]] = {}
     variants = [variant.name for variant in op.variants]
@@ -151,27 +150,28 @@ def _listing(call: Worked, points: Sequence[Point]) -> nodes.Node:
         shown = ["absent" if x is None else number(x[0]) for x in slots]
         results = _results(call, slots, attrs)
         others = [_results(call, slots, attrs, name) for name in variants]
-        remarks = [remark] * bool(remark) + [
+        remarks = [
             f"variant {name} gives {', '.join(other)}"
             for name, other in zip(variants, others, strict=True)
             if other != results
         ]
+        if remark:
+            remarks.insert(0, remark)
         rows.setdefault((*shown, spelled(attrs)), [*shown, *results, "; ".join(remarks)])
     given = len(op.inputs)
     head = [*(part.name for part in op.inputs), *(part.name for part in op.outputs)]
-    remarked = any(row[-1] for row in rows.values())
     body: markup.Rows = [
-        [
-            *row[:given],
-            *(markup.span("opc-result", text) for text in row[given:-1]),
-            *[markup.span("opc-remark", row[-1])] * remarked,
-        ]
+        [*row[:given], *(markup.span("opc-result", text) for text in row[given:-1])]
         for row in rows.values()
     ]
-    return markup.table([*head, *[""] * remarked], body, "opc-values")
+    if any(row[-1] for row in rows.values()):
+        head.append("")
+        for cells, row in zip(body, rows.values(), strict=True):
+            cells.append(markup.span("opc-remark", row[-1]))
+    return markup.table(head, body, "opc-values")
 
 
-def _grid(call: Worked) -> nodes.Node:
+def _grid(call: ExampleCall) -> nodes.Node:
     (first, second), dtypes = call.op.inputs, call.signature.inputs
     down, across = ([round_to(v, dtype) for v in _specials(dtype)] for dtype in dtypes)
 
@@ -184,7 +184,7 @@ def _grid(call: Worked) -> nodes.Node:
     return markup.table([corner, *map(number, across)], rows, "opc-values")
 
 
-def _disturbed(call: Worked) -> list[nodes.Node]:
+def _with_extreme_input(call: ExampleCall) -> list[nodes.Node]:
     """For operators that mix elements: the example, with its first input made extreme."""
     op, dtype = call.op, call.signature.inputs[0]
     part = op.inputs[0]
