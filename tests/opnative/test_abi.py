@@ -6,6 +6,7 @@ import pytest
 
 from opnative import LoadError, NativeError
 from opnative.abi import AttrType, NativeLibrary, OpFlag, TensorSpec, allocate_workspace
+from opnative.abi._marshal import pack_tensor, spec_of
 
 
 @pytest.fixture(scope="module")
@@ -113,3 +114,9 @@ def test_files_that_are_not_libraries(tmp_path):
     (tmp_path / "text.so").write_text("hello")
     with pytest.raises(LoadError, match="cannot be loaded"):
         NativeLibrary(tmp_path / "text.so")
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_dtypes_that_no_contract_takes_still_pass(dtype):
+    spec = TensorSpec((2,), np.dtype(dtype))
+    assert spec_of(pack_tensor(spec)) == spec

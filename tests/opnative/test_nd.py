@@ -151,3 +151,9 @@ def test_threads_do_not_share_a_call(toy):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(work, range(4)))
+
+
+def test_a_plan_with_out_is_not_taken_for_one_with_an_input_more(toy):
+    x, out = np.ones(3), np.empty(3)
+    toy.nd.total(x, x, out=out)
+    assert toy.nd.total(x, x, x).tolist() == [3, 3, 3]
