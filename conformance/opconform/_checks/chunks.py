@@ -32,7 +32,10 @@ class Piece:
 
 
 def is_chunked(case: Case, op: Operator | None, compare: str) -> bool:
-    """TTK's rules are about whole tensors, and so are a test of fit and a test of bias."""
+    """Whether the case is large and can be judged piece by piece.
+
+    It cannot under TTK's rules, a test of fit or a test of bias, which are about whole tensors.
+    """
     if case.outputs[0].size <= _SMALLEST or op is None or compare != "bound":
         return False
     conditions = case.conditions
@@ -79,7 +82,7 @@ def pieces(
     outputs: Outputs[Array],
     excused: Sequence[Array | None],
 ) -> Iterator[Piece]:
-    """`excused` masks elements of each output."""
+    """Cut the call into pieces. For each output, `excused` masks the elements not to judge."""
     shape, total = outputs[0].shape, outputs[0].size
     for start in range(0, total, CHUNK):
         part = slice(start, min(start + CHUNK, total))

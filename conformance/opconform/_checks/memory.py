@@ -11,7 +11,7 @@ from opref.dtypes import Array, bits
 
 
 def stray_writes(buffer: Buffer, changed: Array) -> Iterator[Finding]:
-    """`changed` holds the byte positions outside the view that lost their poison."""
+    """Findings for the bytes outside the view that lost their poison, at the positions `changed`."""
     size = buffer.storage.nbytes
     before, after = changed[changed < 0], changed[changed >= size]
     gaps = changed.size - before.size - after.size
@@ -58,7 +58,10 @@ def never_wrote(label: str, mask: Array) -> Finding:
 
 
 def unsteady(label: str, differs: Array, *, repeatable: bool) -> Finding:
-    """Two runs differed. If equal poison gives equal results, the poison leaked into them."""
+    """The finding for an output that differed between runs.
+
+    It is `repeatable` if equal poison always gave equal results: then the poison leaked into them.
+    """
     if repeatable:
         message = f"{_extent(differs)} of {label} depend on what memory held before the call"
         return Finding("dirty-read", f"{message}: old output, workspace or bytes outside an input")

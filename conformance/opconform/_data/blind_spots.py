@@ -31,7 +31,11 @@ BlindSpot = tuple[int, Fault, int]
 
 @dataclass(frozen=True)
 class _Faults:
-    """Each fault puts the elements at `sources`, or `zero`, in `places`, from its start on."""
+    """Simulated faults of one output, joined so that they are all judged in one comparison.
+
+    Fault i owns the entries from `starts[i]` on. Each entry fills the element at `places` with the
+    one at `sources`, or with 0 where `zero` is set.
+    """
 
     faults: tuple[Fault, ...]
     starts: Array
@@ -97,7 +101,7 @@ def _spread(count: int) -> Array:
 
 
 def _at(estimate: Estimate, index: tuple[Array, ...]) -> Estimate:
-    """Some of its elements. The sign of a zero is too fine a thing to rely on."""
+    """The estimate of some elements only, with either sign of zero allowed."""
     shape = estimate.value.shape or (1,)
 
     def pick(field: Any) -> Any:

@@ -67,7 +67,7 @@ def boundary_points(op: Operator, name: str, attrs: Attrs) -> list[float]:
 
 
 def case_boundaries(op: Operator, name: str, given: Attrs) -> list[float]:
-    """The same for a valid case's attributes, which may leave some out."""
+    """`boundary_points` for a case's attributes, which may leave out those with defaults."""
     attrs = {a.name: a.coerce(given.get(a.name, a.default)) for a in op.attrs}
     try:
         return boundary_points(op, name, attrs)

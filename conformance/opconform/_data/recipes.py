@@ -18,7 +18,10 @@ _WIDE = (-100, 100)
 
 @dataclass(frozen=True)
 class Peaks:
-    """Each slice has a level, a peak and a trough of its own. One of them ends the last slice."""
+    """Data for maxima and minima: each slice has a level, a peak and a trough of its own.
+
+    The last slice ends in one, so that a kernel which drops the last element shows.
+    """
 
     domain: Domain
     axes: tuple[int, ...]
@@ -58,7 +61,7 @@ class Marks:
 
 @dataclass(frozen=True)
 class Nonfinite:
-    """What it takes for a predicate such as is_nan to give both answers."""
+    """Ordinary data mixed with NaN and infinities, so that is_nan and its kin give both answers."""
 
     domain: Domain
 
@@ -71,7 +74,7 @@ class Nonfinite:
 
 
 def recipes(domain: Domain, axes: tuple[int, ...], *, predicate: bool) -> Iterator[Source]:
-    """For one input whose slices lie along `axes`, from the most ordinary to the least."""
+    """Sources to try for an input whose slices lie along `axes`, the most ordinary first."""
     yield Peaks(domain, axes)
     yield Marks(domain, axes, (-1, 1), (-5, -3, -2, 2, 3, 5))
     yield Marks(domain, axes, (1,), (0,))

@@ -31,7 +31,7 @@ class Drawn:
 
 
 def rng_for(case_id: str, seed: int) -> np.random.Generator:
-    """The data depends on the id and the seed alone, never on order, jobs or shards."""
+    """A case's random generator. It depends on the id and the seed, never on order or shards."""
     digest = hashlib.blake2b(f"{seed}:{case_id}".encode(errors="replace"), digest_size=16).digest()
     return np.random.default_rng(int.from_bytes(digest))
 

@@ -28,8 +28,11 @@ _WEIGHTS = {
 
 
 def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
-    """Values that a probe is about only lose their unspecified inputs. Ordinary data is also drawn
-    again, and then by other recipes, until it has no blind spot or as few as can be had.
+    """Draw a probe's data so that a gross fault cannot pass on it.
+
+    Inputs whose result is unspecified are always replaced. If the probe is not about particular
+    values, its data is also drawn again, and then by other recipes, until it has no blind spot or
+    as few as can be had.
     """
     best = drawn = specified(case, op, sample(case, op, rng), rng)
     data = _ordinary_inputs(case)
@@ -54,7 +57,7 @@ def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
 
 
 def specified_twin(case: Case, drawn: Drawn, seed: int) -> Drawn | None:
-    """The same call on data that is as near as can be had with no unspecified input."""
+    """The same call on similar data with no unspecified input, or None if none is found."""
     if case.origin.plugin:  # its golden values belong to the inputs that it was given
         return None
     op, rng = drawn.op, rng_for(case.id, seed)

@@ -30,7 +30,7 @@ def all_unspecified(case: Case, estimates: Sequence[Estimate]) -> bool:
 
 
 def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) -> Drawn:
-    """With each such element replaced by another of its tensor, as far as that is possible.
+    """Replace each input element whose result is unspecified by another of its tensor.
 
     Only an elementwise operator says which elements are to blame.
     """

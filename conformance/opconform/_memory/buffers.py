@@ -108,7 +108,10 @@ class Buffer:
         return np.asarray(where[flipped // size] * size + flipped % size)
 
     def _surrounding_words(self) -> list[tuple[int, slice | Array]]:
-        """Each region around the view, and its place. The gaps, last, are the whole storage."""
+        """The regions that hold poison, each with its place among the words.
+
+        A tensor with a view has gaps. They come last, and their place is the whole storage.
+        """
         first = self.start // self._words.itemsize
         end = first + self.storage.nbytes // self._words.itemsize
         if self.tensor.memory is Memory.SPARSE:
@@ -143,7 +146,7 @@ def _words_of(values: Array) -> Array:
 
 
 def _equal(one: Array, other: Array) -> bool:
-    """Byte for byte, and in pieces, since a whole mask of a large tensor is large too."""
+    """Whether two arrays have the same bytes. Large ones are compared in pieces, to save memory."""
     if one.size <= _PIECE:
         return one.tobytes() == other.tobytes()
     pieces = np.nditer([bits(one), bits(other)], ["external_loop", "buffered"], buffersize=_PIECE)
@@ -151,7 +154,7 @@ def _equal(one: Array, other: Array) -> bool:
 
 
 def _dense_overhang(tensor: Tensor) -> int:
-    """How many bytes past the storage a kernel gets that takes a view for dense.
+    """How far past the storage, in bytes, a kernel reaches if it mistakes the view for dense.
 
     The guard covers them, since the heap beyond it changes from run to run like a race.
     """

@@ -9,7 +9,7 @@ from opref import Operator
 
 @functools.lru_cache(1024)
 def defaults(op: Operator) -> Mapping[str, Any]:
-    """None where there is none.
+    """Each attribute's default, or None for one that has no default.
 
     Cached, since a probe repeats its call in a rounding mode that would give other floats.
     """

@@ -6,7 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is a short fixed word for scripts; `detail` holds plain JSON values."""
+    """A fault, a cause or a warning, in words.
+
+    `kind` is a short fixed word for scripts; `detail` holds plain JSON values.
+    """
 
     kind: str
     message: str

@@ -17,7 +17,9 @@ class UserCodeError(Exception):
 
 
 def import_file(path: Path, *, by_own_name: bool = False) -> ModuleType:
-    """Many plug-ins are called golden.py, so the module is named after the whole path.
+    """Import a file as a module.
+
+    Many plug-ins are called golden.py, so the module is named after the whole path.
 
     With `by_own_name` it takes the file's name if that is free, so that a process which it spawns
     can import its functions.
