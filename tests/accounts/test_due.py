@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from opconform._runner.pool import Pool
+from opconform._runner.workers.pool import WorkerPool
 
 MISHAPS = {
     "missing": (lambda a, b, c: [a, b], {"c"}),
@@ -19,8 +19,8 @@ MISHAPS = {
 @pytest.mark.parametrize("mishap", MISHAPS)
 def test_workers_that_lose_count_make_the_run_red(team, monkeypatch, mishap):
     garble, blamed = MISHAPS[mishap]
-    run = Pool.run
-    monkeypatch.setattr(Pool, "run", lambda pool, batches, last: garble(*run(pool, batches)))
+    run = WorkerPool.run
+    monkeypatch.setattr(WorkerPool, "run", lambda pool, batches, last: garble(*run(pool, batches)))
     team.is_red_everywhere()
     errors = [record for record in team.records()[1:] if record["status"] == "error"]
     assert {record["id"] for record in errors} == blamed

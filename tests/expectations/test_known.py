@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from opconform._model.finding import Finding
-from opconform._model.profile.patterns import Describer, Patterns
+from opconform._model.profile.patterns import PatternFinder, Patterns
 from opconform._model.result import Result, Status
 from opconform._suite.selection import Selection
 
@@ -113,7 +113,7 @@ def test_drafted_patterns_are_few_and_exact():
         f"probe/f/{g}/{t}/{n}" for g in "abc" for t in ("f16", "f32") for n in ("x-1", "x-2", "y")
     ]
     ids += ["odd*", "odd*2", "probe/f/a/f16/deep/y"]
-    describer = Describer(ids)
+    describer = PatternFinder(ids)
     assert describer.describe([i for i in ids if "f32" in i]) == ["probe/f/*/f32/*"]
     for step in range(1, 8):
         for wanted in (ids[::step], ids[step:], [i for i in ids[:-1] if i.endswith("y")]):

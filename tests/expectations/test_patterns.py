@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import opref
 from opconform._expectations.document import Document
 from opconform._expectations.reader import Reader
-from opconform._expectations.stale import Census
-from opconform._model.profile.patterns import Describer, Patterns
+from opconform._expectations.stale import StaleEntryFinder
+from opconform._model.profile.patterns import PatternFinder, Patterns
 from opconform._model.result import Result, Status
 
 
@@ -62,7 +62,7 @@ def test_drafting_and_matching_grow_linearly(name):
         failing = [case_id for i, case_id in enumerate(ids) if i // 2 % 2]
 
         def draft_and_match():
-            patterns = Patterns(Describer(ids).describe(failing))
+            patterns = Patterns(PatternFinder(ids).describe(failing))
             assert len(patterns.texts) == rows // 2
             assert [case_id for case_id in ids if case_id in patterns] == failing
 
@@ -76,8 +76,10 @@ def test_so_does_looking_for_stale_patterns(tmp_path):
         cases = [f"row{row}/*" for row in range(rows)]
         entry = f"[[known]]\nop = 'neg'\nreason = 'wrong'\ncases = {cases}"
         (path := tmp_path / "known.toml").write_text(f"format = 1\n{entry}")
-        census = Census(list(Reader(Document(path).root, opref.operators(), plugins=False).known()))
+        finder = StaleEntryFinder(
+            list(Reader(Document(path).root, opref.operators(), plugins=False).known())
+        )
         results = [Result(f"row{row}/dense", "neg", Status.PASS) for row in range(rows)]
-        return lines_run(lambda: list(map(census.count, results)))
+        return lines_run(lambda: list(map(finder.count, results)))
 
     assert work(800) < 4.6 * work(200)

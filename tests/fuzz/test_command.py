@@ -108,7 +108,7 @@ def test_a_first_draw_that_outlasts_the_search_is_still_run(folder, monkeypatch)
         return draw(self)
 
     monkeypatch.setattr(Round, "cases", slow)
-    for module in ("session", "bench"):
+    for module in ("session", "case_runner"):
         stopwatch = SimpleNamespace(monotonic=lambda: clock() + sum(late))
         monkeypatch.setattr(f"opconform._fuzz.{module}.time", stopwatch)
     monkeypatch.chdir(folder)

@@ -13,7 +13,7 @@ from opconform._model.result import Status, result_of
 from opconform._model.settings import Settings
 from opconform._model.sources import Range
 from opconform._model.tensor import Tensor
-from opconform._report.dumps import keeper, show
+from opconform._report.dumps import collector, show
 from opref.dtypes import DTYPES
 from support.harness import opconform
 from support.kernels import stated
@@ -83,10 +83,10 @@ def test_dumps_are_bounded_and_every_cause_gets_one(tmp_path):
 
     crashes = [(case(f"c{n}", n), "one") for n in range(1, 40)]
     crashes += [(case("rare", 99), "two"), (case("huge", 2**30), "three")]
-    dumps, said = keeper.Keeper(tmp_path, Settings()), []
+    dumps, said = collector.DumpCollector(tmp_path, Settings()), []
     for each, message in crashes:
         dumps.take(result_of(each, Status.CRASH, Finding("crash", message)))
     dumps.write((each for each, _ in crashes), lambda _: "", said.append)
     names = {path.name.partition("-")[0] for path in tmp_path.iterdir()}
-    assert names == {"rare", *(f"c{n}" for n in range(1, keeper.MOST_DUMPS - 1))}
+    assert names == {"rare", *(f"c{n}" for n in range(1, collector.MOST_DUMPS - 1))}
     assert said[0].startswith("dumped 19 of 41 failures")

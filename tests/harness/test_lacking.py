@@ -8,11 +8,11 @@ import opref
 from opconform._backends import load_backend
 from opconform._model.errors import UsageError
 from opconform._model.settings import Settings
-from opconform._runner.pool import Pool
+from opconform._runner.workers.pool import WorkerPool
 
 
 def lacking(backend):
-    with contextlib.closing(Pool(Settings(backend), 1, 2**30)) as pool:
+    with contextlib.closing(WorkerPool(Settings(backend), 1, 2**30)) as pool:
         return pool.lacking
 
 

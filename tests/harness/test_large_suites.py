@@ -14,7 +14,7 @@ import pytest
 from opconform._model.settings import Settings
 from opconform._report.ledger import in_shard
 from opconform._runner.batch import Batch
-from opconform._runner.pool import Pool
+from opconform._runner.workers.pool import WorkerPool
 from support.harness import compile_library, opconform
 from support.processes import dask, gone, wait_until
 
@@ -149,7 +149,7 @@ def test_no_batch_is_lost_when_every_worker_dies_at_once(folder):
 
 def test_large_cases_wait_for_each_other():
     small, large = Batch(b"", 1, 10), Batch(b"", 1, 60)
-    with contextlib.closing(Pool(Settings(), jobs=2, memory=100)) as pool:
+    with contextlib.closing(WorkerPool(Settings(), jobs=2, memory=100)) as pool:
         assert pool._fits(large, [small, small, small])
         assert not pool._fits(large, [small, large])
         assert pool._fits(large, [])

@@ -16,7 +16,7 @@ from opconform._model.errors import UsageError
 from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
 from opconform._runner.cluster import Cluster
-from opconform._runner.pool import Pool
+from opconform._runner.workers.pool import WorkerPool
 from opref import operators
 from support.harness import opconform
 from support.processes import gone, write_kernel
@@ -103,7 +103,7 @@ def pool_for(folder, source, sizes, **settings):
     write_kernel(folder, source, sizes)
     cases = list(read_cases([folder / "cases.csv"], operators(), note=print))
     settings = Settings(**{"backend": f"py:{folder / 'kernel.py'}", **settings})
-    with contextlib.closing(Pool(settings, 1, 2**30)) as pool:
+    with contextlib.closing(WorkerPool(settings, 1, 2**30)) as pool:
         yield pool, cases
 
 
@@ -171,7 +171,7 @@ def test_a_kernel_s_folder_is_not_the_harness_s(tmp_path, monkeypatch):
     columns = "op_name,input_shapes,input_dtypes,manual_input_binaries"
     Path("cases.csv").write_text(f"{columns}\nneg,3,float32,x.bin\n")
     cases = list(read_cases([Path("cases.csv")], operators(), note=print))
-    with contextlib.closing(Pool(Settings("py:kernel.py"), 1, 2**30)) as pool:
+    with contextlib.closing(WorkerPool(Settings("py:kernel.py"), 1, 2**30)) as pool:
         assert [result.status for result in pool.run([Batch.of(cases * 2, 0)])] == ["pass"] * 2
 
 
@@ -273,7 +273,7 @@ def test_a_slow_call_times_out_while_the_parent_is_busy(tmp_path):
     with pool_for(tmp_path, source, {"a": 3, "b": 1}, timeout=1) as (pool, cases):
         results = pool.run(Batch.of([case], 0) for case in cases)
         assert next(results).status == "pass"
-        wait(pool._children[0].handles)
+        wait(pool._handles[0].sockets)
         assert next(results).status == "timeout"
 
 

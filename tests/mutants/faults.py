@@ -13,7 +13,8 @@ from opconform._model.result import FAULTS, Result, Status, cause_of
 from opconform._model.settings import Settings
 from opconform._probes import GROUPS, OPT_IN, probes
 from opconform._runner.batch import batched
-from opconform._runner.pool import Pool
+from opconform._runner.capacity import footprint
+from opconform._runner.workers.pool import WorkerPool
 
 _OPT_IN = {"index-32": "huge-offset"}
 _MEMORY = 2**32
@@ -49,7 +50,7 @@ class Verdict:
 
 def judge(fault, backend, seed, most):
     """The probes go through the pool of `opconform run`, until `most` have failed if it is set."""
-    with contextlib.closing(Pool(Settings(backend, seed), 1, _MEMORY)) as pool:
+    with contextlib.closing(WorkerPool(Settings(backend, seed), 1, _MEMORY)) as pool:
         results = pool.run(_batches(fault.op, _OPT_IN.get(fault.defect)))
         failed = (r for r in results if r.status in {*FAULTS, Status.ERROR})
         return Verdict(fault, list(itertools.islice(failed, most)))
@@ -58,6 +59,7 @@ def judge(fault, backend, seed, most):
 @functools.cache
 def _batches(op, opted):
     groups = [group for group in GROUPS if group == opted or group not in OPT_IN]
-    batches = list(batched(probes(opref.get(op), groups), Settings().compare))
+    cases = probes(opref.get(op), groups)
+    batches = list(batched((case, footprint(case, Settings().compare)) for case in cases))
     random.Random(0).shuffle(batches)  # so that a run which stops early samples every group
     return batches

@@ -9,7 +9,7 @@ from opconform._model.result import FAULTS, Status
 from opconform._model.settings import Settings
 from opconform._probes import GROUPS, probes
 from opconform._runner.batch import Batch
-from opconform._runner.pool import Pool
+from opconform._runner.workers.pool import WorkerPool
 
 # Each must stay out of reach: one that is caught after all has to leave this list.
 INEXPRESSIBLE = {
@@ -25,7 +25,7 @@ def problems(verdicts, library, seed, jobs):
 
     def stand_in(name):
         backend = backend_for(library, name).replace("lib:", "aclnn-cpu:", 1)
-        return contextlib.closing(Pool(Settings(backend, seed), 1, 2**32))
+        return contextlib.closing(WorkerPool(Settings(backend, seed), 1, 2**32))
 
     def first_catch(verdict):
         failed = {result.id for result in verdict.results}

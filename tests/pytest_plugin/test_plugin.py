@@ -196,8 +196,9 @@ def test_wrong_usage_is_said_once_and_plainly(team, option, due, words):
 
 def test_an_answer_for_another_case_fails_the_test(team):
     (team / "conftest.py").write_text(
-        "from dataclasses import replace\nfrom opconform._runner.pool import Pool\nrun = Pool.run\n"
-        "Pool.run = lambda *args: (replace(result, id='other') for result in run(*args))"
+        "from dataclasses import replace\n"
+        "from opconform._runner.workers.pool import WorkerPool\nrun = WorkerPool.run\n"
+        "WorkerPool.run = lambda *args: (replace(result, id='other') for result in run(*args))"
     )
     code, out, outcomes = run(team, "--opconform", BACKEND, "-k", "right")
     assert (code, outcomes["right"]) == (1, "failure")

@@ -81,7 +81,7 @@ def _parser() -> _Parser:
 
 def _interrupted() -> int:
     number = signal.Signals(interrupts.received or signal.SIGINT)
-    for action in interrupts.last_words:
+    for action in interrupts.cleanups:
         try:
             action()
         except UsageError as error:

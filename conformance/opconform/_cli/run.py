@@ -59,8 +59,8 @@ def _run(args: argparse.Namespace) -> int:
     """Run cases on a backend and judge the results."""
     from opconform._report import targets
     from opconform._report.results_file import read_results
-    from opconform._runner.backlog import Backlog
-    from opconform._runner.plan import Logistics
+    from opconform._runner.plan import ExecutionOptions
+    from opconform._runner.rerun_failed import EarlierFailures
     from opconform._runner.session import run
     from opconform._suite.selection import Selection
 
@@ -73,11 +73,13 @@ def _run(args: argparse.Namespace) -> int:
     inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]
     given["reports"] = targets.requested(given, inputs)
     if earlier:
-        given["backlog"] = Backlog(earlier, typed, require_supported=settings.require_supported)
-    fields = {field.name for field in dataclasses.fields(Logistics)}
-    how = Logistics(**{name: given[name] for name in fields & given.keys()})
+        given["earlier_failures"] = EarlierFailures(
+            earlier, typed, require_supported=settings.require_supported
+        )
+    fields = {field.name for field in dataclasses.fields(ExecutionOptions)}
+    execution = ExecutionOptions(**{name: given[name] for name in fields & given.keys()})
     args.plugin, args.soc = settings.plugin, settings.soc
-    return run(options.selection(args), settings, how, options.note)
+    return run(options.selection(args), settings, execution, options.note)
 
 
 def _recall(args: argparse.Namespace, header: Mapping[str, Any]) -> None:

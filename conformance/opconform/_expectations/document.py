@@ -1,7 +1,6 @@
 """A TOML file whose every value can say where it stands. `tomllib` keeps no positions."""
 
 import bisect
-import codecs
 import hashlib
 import re
 import tomllib
@@ -11,15 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from opconform._model.encodings import marked_encoding
 from opconform._model.errors import UsageError, hint
 
 _MOST_BYTES = 8 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}' r"|'''.*?'{3,5}" r'|"(?:\\.|[^"\\])*"' r"|'[^']*'|#[^\n]*|[^ \t]",
     re.DOTALL,
@@ -30,14 +24,18 @@ Key = tuple[str | int, ...]
 
 
 class Document:
-    """Raises `UsageError` for a file that is not TOML. `digest` ignores encoding and line ends."""
+    """A parsed file. Raises `UsageError` if it is not TOML.
+
+    Attributes:
+        digest: Of its text, whatever the encoding and the line ends.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._text = _read(path)
         self._lines = [0, *(match.end() for match in re.finditer("\n", self._text))]
         self.digest = hashlib.sha256(self._text.encode()).hexdigest()[:16]
-        self.root = Node(self, (), self._parse())
+        self.root = TomlNode(self, (), self._parse())
         self._spans = dict(_spans(self._text))
 
     def place(self, key: Key, word: str = "") -> tuple[int, int]:
@@ -71,15 +69,15 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Node:
-    """A value, or None for a key that is left out. Each reader checks the type."""
+class TomlNode:
+    """The value at a key, or None if it is left out. Each method that reads it checks its type."""
 
     document: Document
     key: Key
     value: Any
 
-    def __getitem__(self, name: str) -> "Node":
-        return Node(self.document, (*self.key, name), (self.value or {}).get(name))
+    def __getitem__(self, name: str) -> "TomlNode":
+        return TomlNode(self.document, (*self.key, name), (self.value or {}).get(name))
 
     @property
     def given(self) -> bool:
@@ -98,7 +96,7 @@ class Node:
         cause = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cause)
         return UsageError(f"{self.document.path}:{line}:{column}: {cause}")
 
-    def table(self, required: Collection[str], optional: Collection[str]) -> "Node":
+    def table(self, required: Collection[str], optional: Collection[str]) -> "TomlNode":
         if not isinstance(self.value, dict | None):
             raise self._must_be("a table")
         known = (*required, *optional)
@@ -111,11 +109,11 @@ class Node:
                 raise self.error(f"this entry needs the key {name}")
         return self
 
-    def tables(self, required: Collection[str], optional: Collection[str]) -> Iterator["Node"]:
+    def tables(self, required: Collection[str], optional: Collection[str]) -> Iterator["TomlNode"]:
         if not isinstance(self.value, list | None):
             raise self._must_be(f"a list of entries, each under [[{'.'.join(map(str, self.key))}]]")
         for index, value in enumerate(self.value or ()):
-            yield Node(self.document, (*self.key, index), value).table(required, optional)
+            yield TomlNode(self.document, (*self.key, index), value).table(required, optional)
 
     def text(self) -> str:
         if self.given and not (isinstance(self.value, str) and self.value.strip()):
@@ -162,7 +160,7 @@ def _read(path: Path) -> str:
         raise UsageError(f"{path}: {error.strerror}") from None
     if len(data) > _MOST_BYTES:
         raise UsageError(f"{path}: an expectations file holds at most {_MOST_BYTES >> 20} MiB")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    encoding = marked_encoding(data) or "utf-8"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -12,11 +12,11 @@ import tomli_w
 
 from opconform._expectations.known import kinds_of
 from opconform._expectations.reader import FORMAT
-from opconform._expectations.vacuity import steps_to_zero
+from opconform._expectations.wide_budgets import steps_to_zero
 from opconform._judge.known_failures.verdict import COMPLETE, TAKEN
 from opconform._model.probe_ids import PREFIX
-from opconform._model.profile.excuse import EXPECTED
-from opconform._model.profile.patterns import Describer, Patterns, literal
+from opconform._model.profile.failures import EXPECTED
+from opconform._model.profile.patterns import PatternFinder, Patterns, literal
 from opconform._model.result import EXECUTED, FAULTS, Result, Status, cause_of
 from opconform._report.results_file import Stored
 from opref.dtypes import DTYPES, is_float
@@ -27,11 +27,12 @@ _LARGEST_ABSOLUTE = 2.0**-10
 
 
 @dataclass(frozen=True)
-class _Manner:
-    """How a case fails. `reason` is set if an entry gave one already.
+class _FailureMode:
+    """How a case fails. An operator's cases that fail in one mode share an entry.
 
     Attributes:
-        budget: The key that can hold its errors without admitting zero, if it has no causes.
+        reason: That of an existing entry for the case, if there is one.
+        budget: `max_ulp` or `max_abs`, if no cause is known and that key can bound the errors.
         dtype: Set with a budget, since what is small depends on it.
     """
 
@@ -44,31 +45,33 @@ class _Manner:
 
 
 @dataclass(frozen=True)
-class Entry:
+class DraftEntry:
+    """A `[[known]]` entry that is yet to be written, with the failures that it stands for."""
+
     ops: tuple[str, ...]
-    manner: _Manner
+    mode: _FailureMode
     patterns: tuple[str, ...]
     failures: tuple[Result, ...]
     largest_error: float = 0.0
 
     def toml(self) -> str:
-        manner = self.manner
+        mode = self.mode
         fields = {
             "op": _one_or_all(self.ops),
-            "reason": manner.reason or _reason(min(self.failures, key=_smallest)),
-            "dtype": manner.dtype,
-            "kind": _one_or_all(manner.kinds),
-            "cause": _one_or_all(manner.causes),
-            manner.budget: _with_room(self.largest_error) if manner.budget else None,
-            "sometimes": manner.sometimes,
+            "reason": mode.reason or _reason(min(self.failures, key=_smallest)),
+            "dtype": mode.dtype,
+            "kind": _one_or_all(mode.kinds),
+            "cause": _one_or_all(mode.causes),
+            mode.budget: _with_room(self.largest_error) if mode.budget else None,
+            "sometimes": mode.sometimes,
             "cases": _one_or_all(self.patterns),
         }
         body = tomli_w.dumps({key: value for key, value in fields.items() if value})
         return f"[[known]]  # failing cases: {len(self.failures)}\n{body}"
 
 
-def entries(runs: Sequence[Stored]) -> list[Entry]:
-    """A case that fails in one run and passes in another fails `sometimes`."""
+def entries(runs: Sequence[Stored]) -> list[DraftEntry]:
+    """Entries for all the failures. A case that also passes in some run fails `sometimes`."""
     outcomes: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         for result in run.results:
@@ -77,7 +80,7 @@ def entries(runs: Sequence[Stored]) -> list[Entry]:
     return list(_joined(found, outcomes))
 
 
-def text(found: Sequence[Entry], runs: Sequence[Stored], folder: Path) -> str:
+def text(found: Sequence[DraftEntry], runs: Sequence[Stored], folder: Path) -> str:
     """The whole file, for `folder`. It keeps the profile that the runs had."""
     head: dict[str, Any] = {"format": FORMAT}
     paths = {path for run in runs for path in run.header.get("paths", ()) if Path(path).exists()}
@@ -92,23 +95,23 @@ def profile_of(run: Stored) -> Any:
     return (run.header.get("expectations") or {}).get("profile") or {}
 
 
-def _entries_of(op: str, outcomes: Mapping[str, list[Result]]) -> Iterator[Entry]:
-    groups: dict[_Manner, list[Result]] = defaultdict(list)
-    largest: dict[_Manner, float] = defaultdict(float)
+def _entries_of(op: str, outcomes: Mapping[str, list[Result]]) -> Iterator[DraftEntry]:
+    groups: dict[_FailureMode, list[Result]] = defaultdict(list)
+    largest: dict[_FailureMode, float] = defaultdict(float)
     for results in outcomes.values():
         if failed := [result for result in results if result.status in _FAILED]:
             executed = sum(result.status in EXECUTED for result in results)
-            manner = _manner(failed, passed=executed > len(failed))
-            groups[manner].append(failed[0])
-            largest[manner] = max(largest[manner], _largest(failed, manner.budget))
-    describer = Describer(outcomes.keys() if groups else ())
-    for manner, failures in sorted(groups.items(), key=lambda group: repr(group[0])):
+            mode = _failure_mode(failed, passed=executed > len(failed))
+            groups[mode].append(failed[0])
+            largest[mode] = max(largest[mode], _largest(failed, mode.budget))
+    finder = PatternFinder(outcomes.keys() if groups else ())
+    for mode, failures in sorted(groups.items(), key=lambda group: repr(group[0])):
         ids = sorted(result.id for result in failures)
-        patterns = map(literal, ids) if manner.sometimes else describer.describe(ids)
-        yield Entry((op,), manner, tuple(patterns), tuple(failures), largest[manner])
+        patterns = map(literal, ids) if mode.sometimes else finder.describe(ids)
+        yield DraftEntry((op,), mode, tuple(patterns), tuple(failures), largest[mode])
 
 
-def _manner(failed: Sequence[Result], *, passed: bool) -> _Manner:
+def _failure_mode(failed: Sequence[Result], *, passed: bool) -> _FailureMode:
     # A failure that was partly known shows only the rest, which says too little about the whole.
     taken = {kind for r in failed for f in r.findings for kind in f.detail.get(TAKEN, ())}
     kinds = {kind for result in failed for kind in kinds_of(result)} | taken
@@ -124,7 +127,7 @@ def _manner(failed: Sequence[Result], *, passed: bool) -> _Manner:
         f for r in failed if r.status is Status.XFAIL for f in r.findings if f.kind == EXPECTED
     )
     reason = next((str(finding.detail.get("reason", "")) for finding in cited), "")
-    return _Manner(tuple(sorted(kinds)), causes, budget, dtype, passed or racy, reason)
+    return _FailureMode(tuple(sorted(kinds)), causes, budget, dtype, passed or racy, reason)
 
 
 def _causes(result: Result) -> tuple[str, ...]:
@@ -146,7 +149,7 @@ def _budget(failed: Sequence[Result]) -> str:
 
 
 def _largest(failed: Sequence[Result], key: str) -> float:
-    """Infinite if a wrong element has no such error, or if the results do not record it."""
+    """The largest error under `key`. Infinite if one cannot be measured, or was not recorded."""
     values = (f for result in failed for f in result.findings if f.kind == "value" and key)
     sizes = [finding.detail.get(key) for finding in values]
     return max((math.inf if size is None else size for size in sizes), default=0.0)
@@ -159,21 +162,21 @@ def _with_room(error: float) -> float:
 
 
 def _joined(
-    found: Sequence[Entry], outcomes: Mapping[str, Mapping[str, object]]
-) -> Iterator[Entry]:
+    found: Sequence[DraftEntry], outcomes: Mapping[str, Mapping[str, object]]
+) -> Iterator[DraftEntry]:
     """Operators whose probes fail alike, with one cause, share an entry."""
-    groups: dict[object, list[Entry]] = defaultdict(list)
+    groups: dict[object, list[DraftEntry]] = defaultdict(list)
     for entry in found:
         own = f"{PREFIX}{entry.ops[0]}/"
         patterns = tuple(text.replace(own, f"{PREFIX}*/", 1) for text in entry.patterns)
         shared = Patterns(patterns)
         joins = (
-            entry.manner.causes
-            and not entry.manner.sometimes
+            entry.mode.causes
+            and not entry.mode.sometimes
             and all(text.startswith(own) for text in entry.patterns)
             and sum(name in shared for name in outcomes[entry.ops[0]]) == len(entry.failures)
         )
-        groups[(entry.manner, patterns) if joins else id(entry)].append(entry)
+        groups[(entry.mode, patterns) if joins else id(entry)].append(entry)
     for key, (first, *others) in groups.items():
         if others and isinstance(key, tuple):
             ops = (*first.ops, *(entry.ops[0] for entry in others))

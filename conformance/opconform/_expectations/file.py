@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from opconform._expectations.document import Document
-from opconform._expectations.known import Known, excused, overdue
+from opconform._expectations.known import KnownFailure, excused, unexpected_pass
 from opconform._expectations.reader import Reader
-from opconform._expectations.stale import Census
+from opconform._expectations.stale import StaleEntryFinder
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.profile.declared import DECLARED, Profile
-from opconform._model.profile.excuse import Excuse
+from opconform._model.profile.failures import FailureDescription
 from opconform._model.result import Result, Status, result_of
 from opconform._model.settings import Settings
 from opconform._suite.catalogue import catalogue
@@ -20,7 +20,9 @@ from opconform._suite.selection import Selection
 
 
 class Expectations:
-    """Without `--expect`, it changes nothing. Raises `UsageError` for a bad file.
+    """Applies the `--expect` file to cases and results. Raises `UsageError` for a bad file.
+
+    If there is no such file, cases and results pass through unchanged.
 
     Attributes:
         header: For the first line of the results file.
@@ -29,8 +31,8 @@ class Expectations:
     def __init__(self, settings: Settings, note: Callable[[str], None]) -> None:
         self.header: dict[str, Any] = {}
         self.profile: Profile | None = None
-        self._entries: list[Known] = []
-        self._by_op: dict[str, list[Known]] = defaultdict(list)
+        self._entries: list[KnownFailure] = []
+        self._by_op: dict[str, list[KnownFailure]] = defaultdict(list)
         self._suite: list[Path] = []
         if settings.expect is None:
             return
@@ -62,18 +64,21 @@ class Expectations:
 
         Being results, those are sharded, resumed, merged and reported like any other.
         """
-        census = Census(self._entries)
+        finder = StaleEntryFinder(self._entries)
         for item in selection.items(note):
-            census.count(item)
+            finder.count(item)
             yield self.admit(item) if isinstance(item, Case) else item
         if not selection.ids:
-            yield from census.stale(selection, self._suite)
+            yield from finder.stale(selection, self._suite)
 
     def admit(self, case: Case) -> Case | Result:
-        """A worker sets a failure against the case's entries, since it has the elements."""
+        """The case with its part of the profile, or `unsupported` if the profile rules it out.
+
+        Known failures travel with the case, since only its worker sees the wrong elements.
+        """
         if self.profile is None:
             return case
-        known = self._excuses(case.id, case.op, case.tensors[0].dtype)
+        known = self._descriptions(case.id, case.op, case.tensors[0].dtype)
         profile = self.profile.for_case(case.id, case.call, self._operators.get(case.op), known)
         for lack in profile.lacks:
             if not lack.messages:
@@ -85,18 +90,22 @@ class Expectations:
         return case.with_options(profile=profile)
 
     def judge(self, result: Result) -> Result:
-        """What a worker could not judge: its own death, and a failure that did not happen."""
+        """Apply known failures to what no worker did: a crash, a timeout or an unexpected pass."""
         if result.status is not Status.PASS:
             return self.judge_drawn(result)
         entries = self._by_op[result.op]
-        return overdue(result, (e for e in entries if e.names(result.id, result.op, result.dtype)))
+        return unexpected_pass(
+            result, (e for e in entries if e.names(result.id, result.op, result.dtype))
+        )
 
     def judge_drawn(self, result: Result) -> Result:
-        """For a fuzzed case, which no entry obliges to fail."""
-        return excused(result, self._excuses(result.id, result.op, result.dtype))
+        """Like `judge`, for a fuzzed case. No entry obliges one to fail, so a pass stays a pass."""
+        return excused(result, self._descriptions(result.id, result.op, result.dtype))
 
-    def _excuses(self, case_id: str, op: str, dtype: str | None) -> tuple[Excuse, ...]:
-        return tuple(e.excuse for e in self._by_op[op] if e.may_excuse(case_id, op, dtype))
+    def _descriptions(
+        self, case_id: str, op: str, dtype: str | None
+    ) -> tuple[FailureDescription, ...]:
+        return tuple(e.description for e in self._by_op[op] if e.may_excuse(case_id, op, dtype))
 
     def headline(self) -> str:
         """A line to follow a run's first, or nothing."""

@@ -1,10 +1,10 @@
-"""Known failures, and what they make of a result that no worker has set against them."""
+"""The `[[known]]` entries, and how they apply to crashes, timeouts and passes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from opconform._model.finding import Finding
-from opconform._model.profile.excuse import EXPECTED, Excuse
+from opconform._model.profile.failures import EXPECTED, FailureDescription
 from opconform._model.profile.patterns import Patterns
 from opconform._model.profile.scope import Scope
 from opconform._model.result import FAULTS, Result, Status, cause_of
@@ -14,8 +14,8 @@ _DRAWN = "fuzz/"
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
-    """`scope`, `cases` and `spared` say which cases fail, and `excuse` says how.
+class KnownFailure:
+    """`scope`, `cases` and `excepted` say which cases fail, and `description` says how.
 
     Attributes:
         sometimes: A case may also pass, as with other data or on another CPU.
@@ -23,17 +23,18 @@ class Known:
 
     scope: Scope
     cases: Patterns
-    spared: Patterns
-    excuse: Excuse
+    excepted: Patterns
+    description: FailureDescription
     sometimes: bool = False
 
     def names(self, case_id: str, op: str, dtype: str | None) -> bool:
+        """Whether the case is one of those that are said to fail."""
         named = not self.cases.texts or case_id in self.cases
-        return self.scope.covers(op, dtype) and named and case_id not in self.spared
+        return self.scope.covers(op, dtype) and named and case_id not in self.excepted
 
     def may_excuse(self, case_id: str, op: str, dtype: str | None) -> bool:
-        """No pattern foresees a fuzzed case, so it gets each entry that says just what is wrong."""
-        drawn = case_id.startswith(_DRAWN) and self.excuse.specific
+        """Whether it applies. A fuzzed id fits no pattern, so a specific description is enough."""
+        drawn = case_id.startswith(_DRAWN) and self.description.specific
         return self.names(case_id, op, dtype) or (drawn and self.scope.covers(op, dtype))
 
 
@@ -41,31 +42,35 @@ def kinds_of(result: Result) -> frozenset[str]:
     return frozenset(finding.kind for finding in result.findings) - _REMARKS
 
 
-def overdue(result: Result, entries: Iterable[Known]) -> Result:
+def unexpected_pass(result: Result, entries: Iterable[KnownFailure]) -> Result:
     """A case that passes is `xpass` if one of the entries that name it says that it fails."""
     due = [
-        entry.excuse.cited(f"expects a failure, but it passes: {entry.excuse.reason}")
+        entry.description.cited(f"expects a failure, but it passes: {entry.description.reason}")
         for entry in entries
         if not entry.sometimes
     ]
     return _with(result, Status.XPASS, due) if due else result
 
 
-def excused(result: Result, excuses: Sequence[Excuse]) -> Result:
-    """For a failure that left no outputs: `xfail` if `excuses` describe every finding."""
+def excused(result: Result, descriptions: Sequence[FailureDescription]) -> Result:
+    """For a failure that left no outputs: `xfail` if `descriptions` describe every finding."""
     if result.status not in FAULTS or any(f.kind == EXPECTED for f in result.findings):
         return result
     cause = cause_of(result)
     causes = [cause.defect] if cause and cause.defect else []
     fitting = [
-        [e for e in excuses if e.describes(finding, whole=causes, shown=causes, ulp=result.max_ulp)]
+        [
+            e
+            for e in descriptions
+            if e.describes(finding, whole=causes, shown=causes, ulp=result.max_ulp)
+        ]
         for finding in result.findings
         if finding.kind not in _REMARKS
     ]
     if fitting and all(fitting):
-        used = [e.met() for e in excuses if any(e in some for some in fitting)]
+        used = [e.met() for e in descriptions if any(e in some for some in fitting)]
         return _with(result, Status.XFAIL, used)
-    return _with(result, result.status, [excuse.missed() for excuse in excuses])
+    return _with(result, result.status, [description.missed() for description in descriptions])
 
 
 def _with(result: Result, status: Status, findings: Sequence[Finding]) -> Result:

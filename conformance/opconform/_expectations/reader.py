@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from opconform._casefiles.cells.dtypes import NAMES
-from opconform._expectations.document import Node
-from opconform._expectations.known import Known
-from opconform._expectations.vacuity import admitting_zero
+from opconform._expectations.document import TomlNode
+from opconform._expectations.known import KnownFailure
+from opconform._expectations.wide_budgets import admitting_zero
 from opconform._model.causes import CLASSES
 from opconform._model.errors import hint
 from opconform._model.profile.declared import Approximation, Choice, Profile
-from opconform._model.profile.excuse import DEATHS, KINDS, Budget, Excuse
+from opconform._model.profile.failures import CRASH_KINDS, KINDS, Budget, FailureDescription
 from opconform._model.profile.lacks import IN_PLACE, LAYOUTS, SIDES, Lack
 from opconform._model.profile.patterns import Patterns
 from opconform._model.profile.scope import Scope
@@ -20,7 +20,10 @@ from opref import Operator
 from opref.dtypes import DTYPES, FLOATS, is_float
 
 FORMAT = 1
-_KINDS_OF_STATUS = {"fail": [k for k in KINDS if k not in DEATHS], **{k: [k] for k in DEATHS}}
+_KINDS_OF_STATUS = {
+    "fail": [k for k in KINDS if k not in CRASH_KINDS],
+    **{k: [k] for k in CRASH_KINDS},
+}
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
 _BUDGETS = ("max_ulp", "max_abs")
 _LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
@@ -28,9 +31,12 @@ _NARROWING = ("cases", "dtype", "kind", "status", "cause", *_BUDGETS, "message")
 
 
 class Reader:
-    """With `plugins`, an operator that has no declaration may be one of a golden plug-in."""
+    """Turns the file's tables into a profile and known failures, or raises `UsageError`.
 
-    def __init__(self, root: Node, operators: Mapping[str, Operator], *, plugins: bool) -> None:
+    With `plugins`, unknown operators are allowed, since a golden plug-in may supply them.
+    """
+
+    def __init__(self, root: TomlNode, operators: Mapping[str, Operator], *, plugins: bool) -> None:
         self._root, self._operators, self._plugins = root, operators, plugins
         self.warnings: list[str] = []
         version = root["format"]
@@ -86,10 +92,10 @@ class Reader:
             tuple(self._choices()),
         )
 
-    def known(self) -> Iterator[Known]:
+    def known(self) -> Iterator[KnownFailure]:
         optional = (*_NARROWING, "except", "sometimes")
         for entry in self._root["known"].tables(("op", "reason"), optional):
-            excuse = Excuse(
+            description = FailureDescription(
                 str(entry.document.path),
                 entry.line,
                 " ".join(entry["reason"].text().split()),
@@ -99,17 +105,17 @@ class Reader:
                 Budget(*(entry[key].number() for key in _BUDGETS)),
                 _patterns(entry["message"], "message"),
             )
-            known = Known(
+            known = KnownFailure(
                 self._scope(entry),
                 Patterns(entry["cases"].texts()),
                 Patterns(entry["except"].texts()),
-                excuse,
+                description,
                 entry["sometimes"].flag(),
             )
-            self._weigh(entry, _BUDGETS, known.scope, excuse.budget)
+            self._warn_if_too_wide(entry, _BUDGETS, known.scope, description.budget)
             if not any(entry[key].given for key in _NARROWING):
                 raise entry.error(f"this entry is too broad: give one of {', '.join(_NARROWING)}")
-            bounded = excuse.specific or known.cases.exact
+            bounded = description.specific or known.cases.exact
             if known.sometimes and not (entry["kind"].given and bounded):
                 raise entry["sometimes"].error(
                     "an entry that may pass could hide other failures, so it needs a kind, and "
@@ -117,7 +123,7 @@ class Reader:
                 )
             yield known
 
-    def _arguments(self, node: Node, ops: Sequence[str]) -> tuple[str, ...]:
+    def _arguments(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
         """Only an attribute with a default, or an optional input, can be done without."""
         if not self._operators.keys() >= set(ops):
             return node.texts()
@@ -144,10 +150,12 @@ class Reader:
                 raise entry.error("this entry needs a budget: ulp, absolute or both")
             scope = self._own_scope(entry, scopes)
             budget = Budget(entry["ulp"].number(), entry["absolute"].number())
-            self._weigh(entry, ("ulp", "absolute"), scope, budget)
+            self._warn_if_too_wide(entry, ("ulp", "absolute"), scope, budget)
             yield Approximation(scope, budget)
 
-    def _weigh(self, entry: Node, keys: Sequence[str], scope: Scope, budget: Budget) -> None:
+    def _warn_if_too_wide(
+        self, entry: TomlNode, keys: Sequence[str], scope: Scope, budget: Budget
+    ) -> None:
         declared = (self._operators[name] for name in scope.ops if name in self._operators)
         found = {op.name: admitting_zero(budget, op, scope) for op in declared if budget}
         if ops := [name for name, dtypes in found.items() if dtypes]:
@@ -169,7 +177,7 @@ class Reader:
                 entry["name"].among([variant.name for variant in variants], f"variant of {op}:")
             yield Choice(scope, name)
 
-    def _own_scope(self, entry: Node, taken: dict[int, Scope]) -> Scope:
+    def _own_scope(self, entry: TomlNode, taken: dict[int, Scope]) -> Scope:
         scope = self._scope(entry)
         for line, other in taken.items():
             for op in scope.ops:
@@ -178,10 +186,10 @@ class Reader:
         taken[entry.line] = scope
         return scope
 
-    def _scope(self, entry: Node) -> Scope:
+    def _scope(self, entry: TomlNode) -> Scope:
         return Scope(self._ops(entry["op"]), _dtypes(entry["dtype"]))
 
-    def _ops(self, node: Node) -> tuple[str, ...]:
+    def _ops(self, node: TomlNode) -> tuple[str, ...]:
         for name in node.texts():
             if name not in self._operators and not self._plugins:
                 advice = hint(name, self._operators) or "; one of your own needs its --plugin"
@@ -189,21 +197,21 @@ class Reader:
         return node.texts()
 
 
-def _lists(node: Node) -> bool:
-    """For a key that takes true, false or names."""
+def _lists(node: TomlNode) -> bool:
+    """Whether a key that takes true, false or names was given names."""
     if isinstance(node.value, list | str):
         return True
     node.flag()
     return False
 
 
-def _dtypes(node: Node) -> tuple[str, ...]:
+def _dtypes(node: TomlNode) -> tuple[str, ...]:
     aliases = [name for name in node.texts() if name in NAMES]
     return tuple(NAMES[name] for name in node.among((*DTYPES, *aliases), "dtype"))
 
 
-def _mixes(node: Node) -> tuple[tuple[str, ...], ...]:
-    """`true` lists none. One mix stands for a list of one."""
+def _mixes(node: TomlNode) -> tuple[tuple[str, ...], ...]:
+    """The sets of dtypes under `mix`, which holds one set, a list of sets, or `true` for any."""
     if not node.given or node.value is True:
         return ()
     listed = node.value if isinstance(node.value, list) else []
@@ -216,20 +224,20 @@ def _mixes(node: Node) -> tuple[tuple[str, ...], ...]:
     return tuple(mixes)
 
 
-def _side(entry: Node) -> str:
+def _side(entry: TomlNode) -> str:
     sides = entry["tensors"].among(SIDES, "kind of tensors")
     if sides and not (entry["dtype"].given or set(entry["layout"].texts()) - {IN_PLACE}):
         raise entry["tensors"].error("tensors says where a dtype or a layout is lacking: give one")
     return sides[0] if len(sides) == 1 else ""
 
 
-def _patterns(node: Node, noun: str) -> Patterns | None:
+def _patterns(node: TomlNode, noun: str) -> Patterns | None:
     if not all(text.strip("* ") for text in node.texts()):
         raise node.error(f"this pattern matches every {noun}")
     return Patterns(node.texts()) if node.given else None
 
 
-def _kinds(entry: Node) -> tuple[str, ...]:
+def _kinds(entry: TomlNode) -> tuple[str, ...]:
     for node in (entry["status"], entry["kind"]):
         for word in _NOT_THE_BACKEND.intersection(node.texts()):
             raise node.error(f"{word} is no fault of the backend, so it cannot be expected", word)

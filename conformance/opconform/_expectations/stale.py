@@ -1,11 +1,15 @@
-"""Finds the entries that match no case. A case counts even if this run leaves it out."""
+"""Finds the known failures that match no case.
+
+An entry is not stale just because this run leaves its cases out, as `--probes none` does with
+probes. So before one is reported, the probes and the other case files are searched too.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opconform._casefiles import read_cases
-from opconform._expectations.known import Known
+from opconform._expectations.known import KnownFailure
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
@@ -17,11 +21,11 @@ from opconform._suite.selection import Selection
 STALE = "stale-entry"
 
 
-class Census:
-    """Each operator of an entry needs a case, and so does each of its patterns."""
+class StaleEntryFinder:
+    """An entry is stale unless each of its operators, and each of its patterns, matches a case."""
 
-    def __init__(self, entries: Sequence[Known]) -> None:
-        self._entries: dict[str, list[Known]] = defaultdict(list)
+    def __init__(self, entries: Sequence[KnownFailure]) -> None:
+        self._entries: dict[str, list[KnownFailure]] = defaultdict(list)
         for entry in entries:
             for op in entry.scope.ops:
                 self._entries[op].append(entry)
@@ -33,28 +37,28 @@ class Census:
         self._met.add(item.op)
         for entry in self._entries.get(item.op, ()):
             dtype = item.tensors[0].dtype if isinstance(item, Case) else item.dtype
-            if self._waits(entry) and entry.names(item.id, item.op, dtype):
+            if self._unmatched(entry) and entry.names(item.id, item.op, dtype):
                 self._ops[entry].discard(item.op)
                 for text in entry.cases.matching(item.id):
                     self._patterns[entry].pop(text, None)
 
     def stale(self, selection: Selection, suite: Sequence[Path]) -> Iterator[Result]:
-        """After every selected case is counted. Only operators that the run has are asked about."""
+        """A result for each stale entry about this run's operators. `count` every case first."""
         whole = not selection.paths and not selection.ops
         asked = [e for e in self._ops if whole or not self._met.isdisjoint(e.scope.ops)]
-        asked = list(filter(self._waits, asked))
+        asked = list(filter(self._unmatched, asked))
         ops = {op for entry in asked for op in entry.scope.ops}
         for source in _elsewhere(selection, suite, ops):
-            if not any(map(self._waits, asked)):
+            if not any(map(self._unmatched, asked)):
                 return
             for item in source:
                 self.count(item)
-        yield from map(self._result, filter(self._waits, asked))
+        yield from map(self._result, filter(self._unmatched, asked))
 
-    def _waits(self, entry: Known) -> bool:
+    def _unmatched(self, entry: KnownFailure) -> bool:
         return bool(self._ops[entry] or self._patterns[entry])
 
-    def _result(self, entry: Known) -> Result:
+    def _result(self, entry: KnownFailure) -> Result:
         ops, patterns = sorted(self._ops[entry]), list(self._patterns[entry])
         subject = f"the pattern {patterns[0]!r}" if patterns else "the entry"
         message = (
@@ -62,7 +66,7 @@ class Census:
             "it, or name the files that hold its cases under `suite`"
         )
         op, finding = (ops or entry.scope.ops)[0], Finding(STALE, message)
-        file, line = entry.excuse.file, entry.excuse.line
+        file, line = entry.description.file, entry.description.line
         return Result(f"known:{line}", op, Status.INVALID, file, line, (finding,))
 
 

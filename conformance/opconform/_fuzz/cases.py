@@ -21,13 +21,13 @@ from opref.dtypes import Array, Shape, bits
 from opref.spec import MAX_RANK, Sample
 
 PREFIX = "fuzz/"
-_ONE_OFF = tuple(2**power + step for power in range(3, 15) for step in (-1, 0, 1))
+_NEAR_POWERS_OF_TWO = tuple(2**power + step for power in range(3, 15) for step in (-1, 0, 1))
 _SMALL = st.sampled_from((1, 2, 3, 4, 5, 2, 3, 6, 7, 1, 2, 3, 9, 4, 5, 0))
 _SHAPES = st.lists(
-    st.one_of(_SMALL, _SMALL, st.integers(1, 300), st.sampled_from(_ONE_OFF)), max_size=3
+    st.one_of(_SMALL, _SMALL, st.integers(1, 300), st.sampled_from(_NEAR_POWERS_OF_TWO)), max_size=3
 ) | st.lists(_SMALL, max_size=MAX_RANK)
 # Each change of a dense layout, and the axis that it applies to.
-_TWISTS = st.lists(
+_LAYOUT_CHANGES = st.lists(
     st.tuples(
         st.sampled_from(("step", "offset", "innermost", "reverse", "pad", "repeat")),
         st.integers(0, MAX_RANK - 1),
@@ -35,18 +35,18 @@ _TWISTS = st.lists(
     min_size=1,
     max_size=3,
 )
-_TURNS = st.integers(0, 255)
+_CHOICES = st.integers(0, 255)
 _SELDOM = st.sampled_from((False, False, True))
 
 
 @st.composite
 def cases(draw: st.DrawFn, op: Operator, most: int, seed: int) -> Case | None:
-    """None where the contract refuses what was drawn, or a tensor has over `most` elements."""
+    """A case of `op`. None if the contract refuses it, or a tensor has over `most` elements."""
     signature = draw(st.sampled_from(op.signatures))
     samples = next(filter(None, _arrangements(op, _shape(draw, most))), None)
     if not samples:
         return None
-    sample = samples[draw(_TURNS) % len(samples)]
+    sample = samples[draw(_CHOICES) % len(samples)]
     try:
         case = sample_case(op, "", sample, signature)
     except Refused:
@@ -61,7 +61,7 @@ def cases(draw: st.DrawFn, op: Operator, most: int, seed: int) -> Case | None:
     if max(tensor.size for tensor in case.tensors) > most:
         return None
     case = _laid_out(draw, _in_place(draw, op, _filled(draw, op, case)))
-    return _spelled_out(op, replace(case, id=f"{PREFIX}{op.name}/{_digest(case)}"), seed)
+    return _with_valid_values(op, replace(case, id=f"{PREFIX}{op.name}/{_digest(case)}"), seed)
 
 
 def _shape(draw: st.DrawFn, most: int) -> Shape:
@@ -100,7 +100,7 @@ def _in_place(draw: st.DrawFn, op: Operator, case: Case) -> Case:
         if x and (x.shape, x.dtype) == (out.shape, out.dtype)
         if not (x.fixed or parts[i].scalar)
     ]
-    return case.with_call(aliases={0: alike[draw(_TURNS) % len(alike)]}) if alike else case
+    return case.with_call(aliases={0: alike[draw(_CHOICES) % len(alike)]}) if alike else case
 
 
 def _laid_out(draw: st.DrawFn, case: Case) -> Case:
@@ -108,23 +108,24 @@ def _laid_out(draw: st.DrawFn, case: Case) -> Case:
     for i, tensor in enumerate((*case.inputs, *case.outputs)):
         if tensor and not tensor.fixed and i - count not in case.aliases and draw(_SELDOM):
             written = i >= count or i in case.aliases.values()
-            changes[i] = {"view": _view(tensor, draw(_TWISTS), written=written)}
+            changes[i] = {"view": _view(tensor, draw(_LAYOUT_CHANGES), written=written)}
     return case.changed(changes)
 
 
-def _view(tensor: Tensor, twists: list[tuple[str, int]], *, written: bool) -> View | None:
+def _view(tensor: Tensor, changes: list[tuple[str, int]], *, written: bool) -> View | None:
     shape, rank = tensor.shape, len(tensor.shape)
     inner_first, steps, pads, lead = list(range(rank))[::-1], [1] * rank, [0] * rank, 0
-    for twist, number in twists:
+    for change, number in changes:
         axis = rank - 1 - number % (rank or 1)
-        if twist == "offset" or not rank:
+        if change == "offset" or not rank:
             lead += number + 1
-        elif twist == "innermost":
+        elif change == "innermost":
             inner_first.insert(0, inner_first.pop((number + 1) % rank))
-        elif twist == "pad":
+        elif change == "pad":
             pads[axis] += 3
         else:
-            steps[axis] *= {"step": 2, "reverse": -1, "repeat": int(written)}[twist]
+            repeat = 1 if written else 0  # elements that are written must not overlap
+            steps[axis] *= {"step": 2, "reverse": -1, "repeat": repeat}[change]
     strides, reach = [0] * rank, 1
     for axis in inner_first:
         strides[axis] = reach * steps[axis]
@@ -132,8 +133,8 @@ def _view(tensor: Tensor, twists: list[tuple[str, int]], *, written: bool) -> Vi
     return view_of(shape, tuple(strides), lead) if tensor.size else None
 
 
-def _spelled_out(op: Operator, case: Case, seed: int) -> Case:
-    """A row's explicit values are taken as they are, so they are made valid here."""
+def _with_valid_values(op: Operator, case: Case, seed: int) -> Case:
+    """Apply the operator's `prepare` now, since it is not applied to a row's explicit values."""
     arrays = {
         i: x.source.array
         for i, x in enumerate(case.inputs)
@@ -142,10 +143,10 @@ def _spelled_out(op: Operator, case: Case, seed: int) -> Case:
     if op.prepare:
         _, inputs = _data.draw(case.changed({i: {"view": None} for i in arrays}), op, seed)
         arrays = {i: np.asarray(inputs[i]) for i in arrays}
-    return case.changed({i: {"fixed": True, "source": _brief(x)} for i, x in arrays.items()})
+    return case.changed({i: {"fixed": True, "source": _compact(x)} for i, x in arrays.items()})
 
 
-def _brief(array: Array) -> Values:
+def _compact(array: Array) -> Values:
     constant = np.unique(bits(array)).size == 1
     return Values(array.reshape(-1)[:1].reshape(()) if constant else array)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from opconform._casefiles import format_case, read_cases
 from opconform._expectations.known import kinds_of
-from opconform._fuzz.search import Enough, Round
+from opconform._fuzz.search import Round, StopSearch
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import BAD, Result, cause_of
@@ -36,7 +36,7 @@ class Symptom:
         return cls(result.op, kinds_of(result), cause.defect if cause else None)
 
     def shown_by(self, result: Result) -> bool:
-        """A smaller case may hold too little evidence to name the cause, but names no other."""
+        """Whether `result` fails alike. A smaller case may lack the cause, but have no other."""
         other = Symptom.of(result)
         same_cause = self.cause == other.cause or None in (self.cause, other.cause)
         return result.status in BAD and other.kinds == self.kinds and same_cause
@@ -44,7 +44,7 @@ class Symptom:
 
 @dataclass(frozen=True)
 class Failure:
-    """`earlier` has the verdicts on the rest of its round."""
+    """A failing case as it was drawn. `earlier` has the results of its whole round, by id."""
 
     case: Case
     result: Result
@@ -65,7 +65,7 @@ def shrunk(failure: Failure, run: Run, seconds: float) -> tuple[Case, Result]:
             return False
         if case.id not in known:
             if time.monotonic() > deadline:
-                raise Enough
+                raise StopSearch
             known[case.id] = run(case)
         if not symptom.shown_by(known[case.id]):
             return False

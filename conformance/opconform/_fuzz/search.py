@@ -18,7 +18,7 @@ from hypothesis.strategies import SearchStrategy
 from opconform._model.case import Case
 
 
-class Enough(BaseException):
+class StopSearch(BaseException):
     """Ends a search at once. Hypothesis would take an `Exception` for a failure to shrink."""
 
 
@@ -28,6 +28,8 @@ class _Fails(Exception):
 
 @dataclass(frozen=True)
 class Round:
+    """So many cases from a strategy. The same seed draws the same ones again."""
+
     strategy: SearchStrategy[Case | None]
     seed: str
     size: int
@@ -38,13 +40,13 @@ class Round:
         return list(found.values())
 
     def shrink(self, fails: Callable[[Case], bool]) -> None:
-        """Asks `fails` of the round's cases, then on ever simpler ones. It may raise `Enough`."""
+        """Call `fails` on the round's cases, then on simpler ones, until it raises `StopSearch`."""
 
         def test(case: Case) -> None:
             if fails(case):
                 raise _Fails
 
-        with contextlib.suppress(_Fails, Enough, Flaky):
+        with contextlib.suppress(_Fails, StopSearch, Flaky):
             self._explore(test, Phase.generate, Phase.shrink)
 
     def _explore(self, test: Callable[[Case], None], *phases: Phase) -> None:

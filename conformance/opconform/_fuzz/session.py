@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opconform._expectations.file import Expectations
 from opconform._expectations.known import kinds_of
-from opconform._fuzz.bench import Bench
+from opconform._fuzz.case_runner import CaseRunner
 from opconform._fuzz.cases import PREFIX, cases
 from opconform._fuzz.failures import Failure, Symptom, confirmed, shrunk
 from opconform._fuzz.search import Round, leaving_no_files
@@ -23,7 +23,7 @@ from opconform._model.finding import Finding
 from opconform._model.result import BAD, EXECUTED, Result, Status
 from opconform._model.settings import Settings
 from opconform._report import text
-from opconform._report.dumps.keeper import Keeper
+from opconform._report.dumps.collector import DumpCollector
 from opconform._report.rerun import run_command
 from opconform._report.results_file import ResultsFile
 from opconform._report.terminal import Terminal, counted
@@ -38,7 +38,9 @@ _SHORT_TIMEOUT = 0.25
 
 
 @dataclass(frozen=True)
-class Plan:
+class FuzzOptions:
+    """The options of `opconform fuzz` that are no `Settings`."""
+
     ops: Sequence[str] = ()
     seconds: float = 60.0
     shrink_seconds: float = 60.0
@@ -49,50 +51,50 @@ class Plan:
     dump_on_fail: Path | None = None
 
 
-def fuzz(settings: Settings, plan: Plan, note: Callable[[str], None]) -> int:
+def fuzz(settings: Settings, options: FuzzOptions, note: Callable[[str], None]) -> int:
     known = catalogue(settings.plugin)
     known.report(note)
-    for name in plan.ops:
+    for name in options.ops:
         if name not in known.operators:
             raise UsageError(f"--op {name}: no such operator{hint(name, known.operators)}")
-    ops = {name: known.operators[name] for name in plan.ops or known.operators}
+    ops = {name: known.operators[name] for name in options.ops or known.operators}
     expectations = Expectations(settings, note)
-    keeper = Keeper(plan.dump_on_fail, settings)
+    dumps = DumpCollector(options.dump_on_fail, settings)
     with contextlib.ExitStack() as stack:
         stack.enter_context(leaving_no_files())
-        bench = Bench(settings, plan.jobs or usable_cpus(), expectations)
-        stack.callback(bench.close)
-        runtime = bench.pool.description
+        runner = CaseRunner(settings, options.jobs or usable_cpus(), expectations)
+        stack.callback(runner.close)
+        runtime = runner.pool.description
         header = {"command": "fuzz", **dataclasses.asdict(settings), **expectations.header}
-        file = stack.enter_context(ResultsFile(plan.results, {**header, "runtime": runtime}))
+        file = stack.enter_context(ResultsFile(options.results, {**header, "runtime": runtime}))
         terminal = stack.enter_context(Terminal(None))
         terminal.say(
             f"fuzzing {counted(len(ops), 'operator')} on {settings.backend}"
-            f"{runtime and f' ({runtime})'} for {plan.seconds:g} s, seed {settings.seed}"
+            f"{f' ({runtime})' if runtime else ''} for {options.seconds:g} s, seed {settings.seed}"
             + expectations.headline()
         )
-        search = _Search(ops, settings, plan, bench, terminal.say)
+        search = _Search(ops, settings, options, runner, terminal.say)
         reported = []
         try:
             for result in itertools.chain(known.failures(), search.results(note)):
                 file.write(result)
                 terminal.add(result)
-            for case, result, row in search.distinct(expectations, keeper):
+            for case, result, row in search.distinct(expectations, dumps):
                 terminal.counts[result.status] += 1
                 terminal.say(_report(result, row, settings))
                 extra = (Finding("row", row),) if row else ()
-                result = keeper.take(replace(result, findings=(*result.findings, *extra)))
+                result = dumps.take(replace(result, findings=(*result.findings, *extra)))
                 file.write(result)
                 reported += [expectations.admit(case)]
         except KeyboardInterrupt:  # the file must not hold the passes alone
             for result in search.as_found[len(reported) :]:
                 file.write(result)
             raise
-        keeper.write(reported, lambda _: run_command(["case.csv"], settings), note)
+        dumps.write(reported, lambda _: run_command(["case.csv"], settings), note)
     if EXECUTED.isdisjoint(terminal.counts):
         note("no case was executed, so the run fails")
         return 1
-    return int(not BAD.isdisjoint(terminal.counts) or bench.pool.crashed_on_closing)
+    return int(not BAD.isdisjoint(terminal.counts) or runner.pool.crashed_on_closing)
 
 
 class _Search:
@@ -100,11 +102,11 @@ class _Search:
         self,
         ops: Mapping[str, Operator],
         settings: Settings,
-        plan: Plan,
-        bench: Bench,
+        options: FuzzOptions,
+        runner: CaseRunner,
         say: Callable[[str], None],
     ) -> None:
-        self._ops, self._settings, self._plan, self._bench = ops, settings, plan, bench
+        self._ops, self._settings, self._options, self._runner = ops, settings, options, runner
         self._say = say
         self._failures: dict[Symptom, Failure] = {}
         self._drawn: Counter[str] = Counter()
@@ -118,7 +120,7 @@ class _Search:
 
     def results(self, note: Callable[[str], None]) -> Iterator[Result]:
         """Every result but the failures of drawn cases, which are kept for `distinct`."""
-        deadline = time.monotonic() + self._plan.seconds
+        deadline = time.monotonic() + self._options.seconds
         active = list(self._ops)
         random.Random(self._settings.seed).shuffle(active)
         while active and time.monotonic() < deadline:
@@ -138,9 +140,9 @@ class _Search:
                 note(f"{name} hangs, so the search leaves it")
             elif self._drawn[name] >= _LARGEST_ROUND and name not in self._supported:
                 continue
-            elif self._drawn[name] != self._plan.examples:
+            elif self._drawn[name] != self._options.examples:
                 active.append(name)
-        for name in dict.fromkeys(self._plan.ops):
+        for name in dict.fromkeys(self._options.ops):
             if name not in self._supported:
                 finding = Finding("accounting", f"--op {name} was asked for, and never executed")
                 yield Result(f"{PREFIX}{name}/none", name, Status.ERROR, findings=(finding,))
@@ -148,31 +150,33 @@ class _Search:
             note(f"no time was left for {counted(len(missed), 'operator')}, such as {missed[0]}")
 
     def distinct(
-        self, expectations: Expectations, keeper: Keeper
+        self, expectations: Expectations, dumps: DumpCollector
     ) -> Iterator[tuple[Case, Result, str | None]]:
-        """Two failures may turn out to be one when they are small."""
-        deadline = time.monotonic() + self._plan.shrink_seconds
+        """Each failure, shrunk, with its result and row. Those that shrink alike come only once."""
+        deadline = time.monotonic() + self._options.shrink_seconds
         done: set[Symptom | str] = set()
         for turn, failure in enumerate(self._failures.values()):
             seconds = (deadline - time.monotonic()) / (len(self._failures) - turn)
-            with self._bench_for(failure, expectations) as bench:
-                smallest, _ = shrunk(failure, bench.one, seconds)
+            with self._runner_for(failure, expectations) as runner:
+                smallest, _ = shrunk(failure, runner.one, seconds)
             op = self._ops[smallest.op]
-            found = confirmed(failure, smallest, op, lambda x: self._bench.one(keeper.marked(x)))
+            found = confirmed(failure, smallest, op, lambda x: self._runner.one(dumps.marked(x)))
             if done.isdisjoint(marks := (Symptom.of(found[1]), found[0].id)):
                 done.update(marks)
                 yield found
 
     def _round(self, op: Operator, deadline: float) -> list[Result]:
-        plan, seed, drawn = self._plan, self._settings.seed, self._drawn[op.name]
-        size = min(max(drawn, _FIRST_ROUND), _LARGEST_ROUND, (plan.examples or 1 << 62) - drawn)
+        options, seed, drawn = self._options, self._settings.seed, self._drawn[op.name]
+        size = min(max(drawn, _FIRST_ROUND), _LARGEST_ROUND)
+        if options.examples:
+            size = min(size, options.examples - drawn)
         self._drawn[op.name] += size
-        batch = Round(cases(op, plan.max_elements, seed), f"{seed}/{op.name}/{drawn}", size)
+        batch = Round(cases(op, options.max_elements, seed), f"{seed}/{op.name}/{drawn}", size)
         fresh = {case.id: case for case in batch.cases() if case.id not in self._seen}
         if not self._seen:  # the first draw loads Hypothesis, which can outlast a short search
-            deadline = time.monotonic() + plan.seconds
+            deadline = time.monotonic() + options.seconds
         self._seen.update(fresh)
-        results = {result.id: result for result in self._bench.many(fresh.values(), deadline)}
+        results = {result.id: result for result in self._runner.many(fresh.values(), deadline)}
         self._supported.update(r.op for r in results.values() if r.status in EXECUTED)
         for case in fresh.values():  # in the order drawn, whichever worker came first
             result = results.get(case.id)
@@ -181,13 +185,13 @@ class _Search:
                 self._say(f"found in {op.name}: {text.gist(result)}")
         return list(results.values())
 
-    def _bench_for(
+    def _runner_for(
         self, failure: Failure, expectations: Expectations
-    ) -> contextlib.AbstractContextManager[Bench]:
+    ) -> contextlib.AbstractContextManager[CaseRunner]:
         if failure.result.status is not Status.TIMEOUT or self._settings.timeout <= _SHORT_TIMEOUT:
-            return contextlib.nullcontext(self._bench)
+            return contextlib.nullcontext(self._runner)
         settings = replace(self._settings, timeout=_SHORT_TIMEOUT)
-        return contextlib.closing(Bench(settings, 1, expectations))
+        return contextlib.closing(CaseRunner(settings, 1, expectations))
 
 
 def _report(result: Result, row: str | None, settings: Settings) -> str:
@@ -197,3 +201,6 @@ def _report(result: Result, row: str | None, settings: Settings) -> str:
             f"  rerun, with these two lines as case.csv: {run_command(['case.csv'], settings)}"
         ]
     return "\n".join([*lines, row or ""])
+
+
+Plan = FuzzOptions

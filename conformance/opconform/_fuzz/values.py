@@ -18,6 +18,7 @@ from opref.spec import Attr, Input
 
 # A row spells out the values of a tensor up to this size, and gives a range for a larger one.
 MOST_EXPLICIT = 512
+_EDGES_IN_A_RANGE = 12  # each is written out in the row
 _BACKGROUNDS = st.sampled_from(("constant", "domain", "domain", "edges", "noise", "cluster"))
 _PLACES = st.lists(st.integers(-64, 63), max_size=3)
 _SEEDS = st.integers(0, 255)
@@ -32,7 +33,7 @@ _KINDS: dict[str, st.SearchStrategy[Any]] = {
 
 
 def attribute(attr: Attr) -> st.SearchStrategy[Any] | None:
-    """None if nothing is known of what else the attribute may be."""
+    """A strategy for the attribute's value, or None if its declaration suggests none."""
     listed = attr.choices or attr.samples
     options = [st.sampled_from(listed)] if listed else []
     if not attr.choices and attr.kind in _KINDS:
@@ -59,7 +60,7 @@ def source(draw: st.DrawFn, tensor: Tensor, part: Input, boundaries: Sequence[fl
     }.get(background, domain)
     rng = np.random.default_rng(seed)
     if tensor.size > MOST_EXPLICIT:
-        edges = rng.choice(_edges(dtype), 12 * (background == "edges"))
+        edges = rng.choice(_edges(dtype), _EDGES_IN_A_RANGE if background == "edges" else 0)
         return Range(span.low, span.high, (*planted.values(), *_plain(edges)))
     recipes: dict[str, Source] = {"edges": Sprinkle(Pool(ALL_KINDS), domain), "noise": Noise()}
     values = np.array(recipes.get(background, span).draw((tensor.size,), dtype, rng))
@@ -76,14 +77,14 @@ def _numbers(dtype: str, boundaries: tuple[float, ...]) -> st.SearchStrategy[Any
     if boundaries and (near := _plain(around(boundaries, dtype))):
         options.append(st.sampled_from(near))
     if not is_float(dtype):
-        return st.one_of(*options, st.integers(np.iinfo(dtype).min, np.iinfo(dtype).max))
+        return st.one_of(*options, st.integers(*DTYPES[dtype].limits))
     most = float(finfo(dtype).max)
     return st.one_of(*options, st.floats(-8, 8), st.floats(-most, most, width=_width(dtype)))
 
 
 @functools.cache
 def _edges(dtype: str) -> Array:
-    """1 comes first, since values shrink to it."""
+    """The dtype's special values. 1 comes first, since values shrink to the first."""
     return np.concatenate([np.ones(1, DTYPES[dtype].numpy), Pool(ALL_KINDS).values(dtype)])
 
 
@@ -92,4 +93,5 @@ def _plain(values: Array) -> list[Any]:
 
 
 def _width(dtype: str) -> Any:
-    return {"float64": 64, "float16": 16}.get(dtype, 32)
+    """Hypothesis knows the floats that numpy has. float32 holds each of the others."""
+    return DTYPES[dtype].bits if DTYPES[dtype].in_numpy else 32

@@ -8,7 +8,7 @@ from opconform._data.unspecified import NO_EVIDENCE
 from opconform._judge.check_case import Evidence, Inapplicable, check_case
 from opconform._judge.diagnosis import Attempt, diagnose
 from opconform._judge.failed_outputs import ResultWithOutputs
-from opconform._judge.known_failures.sieve import Sieve
+from opconform._judge.known_failures.filtering import KnownFailureFilter
 from opconform._judge.known_failures.verdict import verdict
 from opconform._memory.buffers import NoRoom
 from opconform._model.case import Case
@@ -35,9 +35,9 @@ def judge_case(case: Case, op: Operator, backend: Backend, settings: Settings) -
         status = Status.PASS
         if findings:
             attempt = _controls(op, backend, settings, started)
-            known = profile.known if profile else ()
-            sieve = Sieve(known, op, backend, settings, attempt)
-            status, findings = verdict(case, evidence, diagnose(case, op, evidence, attempt), sieve)
+            descriptions = profile.known if profile else ()
+            known = KnownFailureFilter(descriptions, op, backend, settings, attempt)
+            status, findings = verdict(case, evidence, diagnose(case, op, evidence, attempt), known)
         elif evidence.all_unspecified:
             status, findings = Status.SKIPPED, [NO_EVIDENCE]
     except Unsupported as reason:
@@ -70,7 +70,11 @@ def _declined(case: Case, reason: Unsupported) -> Finding:
 
 
 def _controls(op: Operator, backend: Backend, settings: Settings, started: float) -> Attempt:
-    """Controls share the case's time limit, and must not turn a failure into a timeout."""
+    """The function with which a diagnosis runs its controls.
+
+    They share the case's time limit, and must not turn a failure into a timeout. So each must be
+    able to end in the first half of it, even if it takes twice as long as the case did.
+    """
     last_start = started + settings.timeout / 2 - 2 * (time.perf_counter() - started)
 
     def attempt(control: Case) -> Evidence | None:

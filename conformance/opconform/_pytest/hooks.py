@@ -13,16 +13,16 @@ from opconform._casefiles.reader import holds_cases
 from opconform._casefiles.tables.files import SUFFIXES
 from opconform._model.errors import UsageError
 from opconform._pytest import options
+from opconform._pytest.counts import SessionCounts
 from opconform._pytest.nodes import RUNNER, CaseFile, CaseItem, Probes
 from opconform._pytest.runner import Runner
-from opconform._pytest.tally import Tally
 from opconform._report.text import one_line
 
 
 class Hooks:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._tally = Tally()
+        self._counts = SessionCounts()
         try:
             self._runner = config.stash[RUNNER] = Runner(config)
         except UsageError as error:
@@ -69,16 +69,16 @@ class Hooks:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._tally.add(report)
+        self._counts.add(report)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         outcome = yield
         whole = not hasattr(self._config, "workerinput")  # a worker of xdist sees only its part
         if whole and not self._config.option.collectonly:
-            if shortfalls := self._tally.shortfalls(self._config):
+            if shortfalls := self._counts.shortfalls(self._config):
                 self._fail("\n".join(f"{text}, so the run fails" for text in shortfalls))
-            elif not session.testsfailed and (remark := self._tally.remark()):
+            elif not session.testsfailed and (remark := self._counts.remark()):
                 self._runner.notes[remark] = None
         return outcome
 

@@ -35,7 +35,7 @@ class Probes(pytest.Collector):
 
 
 class CaseItem(pytest.Function):
-    """A function, so that autouse fixtures apply and hooks find the attributes they expect.
+    """One case as a test. It is a `Function`, so that autouse fixtures and other plug-ins work.
 
     Attributes:
         op, dtype, elements: As in a results file.
@@ -63,7 +63,7 @@ class CaseItem(pytest.Function):
             self.user_properties.append(("max_ulp", result.max_ulp))
         if result.red:
             shown = replace(result, file=result.file and runner.relative(Path(result.file)))
-            pytest.fail(runner.account(shown), pytrace=False)
+            pytest.fail(runner.failure_text(shown), pytrace=False)
         if result.status is Status.XFAIL:
             pytest.xfail(text.gist(result))
         if result.status is not Status.PASS:

@@ -22,7 +22,10 @@ def value(config: pytest.Config, name: str, convert: Callable[[Any], Any] = str)
 
 
 def settings(config: pytest.Config, spell: Callable[[Path], str]) -> Settings:
-    """`spell` is given each file's absolute path. Those of an ini file are relative to it."""
+    """The settings that pytest was given. `spell` turns each file's absolute path into text.
+
+    A path in an ini file is relative to that file.
+    """
 
     def path(name: str, text: str) -> Path:
         typed = config.getoption(f"opconform_{name}") or not config.inipath

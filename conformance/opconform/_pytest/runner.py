@@ -15,17 +15,19 @@ from opconform._pytest import options
 from opconform._report.ledger import id_key
 from opconform._report.rerun import environment
 from opconform._report.runs import Run
-from opconform._runner.batch import batched
-from opconform._runner.capacity import admit, usable_memory
-from opconform._runner.pool import Pool
-from opconform._runner.roll import Roll
+from opconform._runner.arrivals import ArrivalCheck
+from opconform._runner.batch import Batch
+from opconform._runner.capacity import footprint, too_large, usable_memory
+from opconform._runner.workers.pool import WorkerPool
 from opconform._suite.catalogue import catalogue
 from opconform._suite.selection import Selection
 from opconform._suite.support import StandIns, requiring_support
 
 
 class Runner:
-    """Raises `UsageError` for bad options, and on the first case for an unloadable backend.
+    """Finds and runs the cases of one pytest session.
+
+    Raises `UsageError` for bad options, and on the first case if the backend cannot be loaded.
 
     Attributes:
         shown: The settings for people, with paths from where pytest was started. Workers get
@@ -40,7 +42,7 @@ class Runner:
         self.notes: dict[str, None] = {}
         self._max_elements = options.value(config, "max_elements", count)
         self._memory = usable_memory()
-        self._pool: Pool | None = None
+        self._pool: WorkerPool | None = None
         self._expectations = Expectations(self._settings, self.notes.setdefault)
         self._settled: set[tuple[str, str | None]] = set()
         catalogue(self._settings.plugin)
@@ -57,13 +59,16 @@ class Runner:
 
     def outcome(self, subject: Case | Result) -> Result:
         if isinstance(subject, Case):
-            subject = admit(subject, self._memory, self._settings.compare, self._max_elements)
-        result = self._run(subject) if isinstance(subject, Case) else subject
+            needed = footprint(subject, self._settings.compare)
+            skipped = too_large(subject, needed, self._memory, self._max_elements)
+            result = skipped or self._run(subject, needed)
+        else:
+            result = subject
         if self._settings.require_supported:
             return requiring_support(result, self._expectations.profile)
         return result
 
-    def account(self, result: Result) -> str:
+    def failure_text(self, result: Result) -> str:
         header = {"command": "run", "paths": ["."], "environment": environment()}
         return Run.of(header | vars(self.shown), ()).account(result)
 
@@ -72,8 +77,8 @@ class Runner:
             self._pool.close()
             self._pool = None
 
-    def _loaded(self) -> Pool:
-        self._pool = self._pool or Pool(self._settings, 1, self._memory)
+    def _loaded(self) -> WorkerPool:
+        self._pool = self._pool or WorkerPool(self._settings, 1, self._memory)
         _ = self._pool.description
         return self._pool
 
@@ -83,11 +88,11 @@ class Runner:
         except UsageError:  # the first case says so, and a run that only collects need not
             return {}
 
-    def _run(self, case: Case) -> Result:
-        pool, batches = self._loaded(), list(batched([case], self._settings.compare))
+    def _run(self, case: Case, needed: int) -> Result:
+        pool, batches = self._loaded(), [Batch.of([case], needed)]
         try:
             answers = map(self._expectations.judge, pool.run(batches))
-            first, *others = Roll([id_key(case.id)]).checked(answers, batches)
+            first, *others = ArrivalCheck([id_key(case.id)]).checked(answers, batches)
         except BaseException:  # Ctrl-C or another plug-in's timeout: the worker is still busy
             self.close()
             raise

@@ -30,7 +30,7 @@ Pair = tuple[Result | None, Result | None]
 
 
 def changes(old: Run, new: Run, slack: float) -> dict[Change, list[Pair]]:
-    """An error in ULPs that moves by at most `slack` has not changed."""
+    """The old and new results, by kind of change. An error may move by `slack` ULPs unreported."""
     before, after = ({result.id: result for result in run.results} for run in (old, new))
     before, after = _spelled_out(before, after), _spelled_out(after, before)
     found: dict[Change, list[Pair]] = {change: [] for change in Change}
@@ -60,7 +60,11 @@ def summary(found: dict[Change, list[Pair]], *, regression: bool) -> str:
 
 
 def _spelled_out(results: dict[str, Result], others: dict[str, Result]) -> dict[str, Result]:
-    """With a result that stands in for an operator's probes repeated for those of `others`."""
+    """`results`, comparable id by id with `others`.
+
+    Where one result stands in for all of an operator's probes, it is repeated for each of those
+    that `others` has.
+    """
     stand_ins = {result.op: result for result in results.values() if is_stand_in(result)}
     probes = {
         name: replace(stand_ins[other.op], id=name)
@@ -118,6 +122,7 @@ def _described(change: Change, old: Result | None, new: Result | None, run: Run)
         return
     was, now = (result.status if result else "absent" for result in (old, new))
     gist = text.gist(new) if new and change in REGRESSIONS else ""
-    yield f"  {name}: {was} -> {now}{gist and f': {gist}'}"
+    line = f"  {name}: {was} -> {now}"
+    yield f"{line}: {gist}" if gist else line
     if new and change is Change.NEWLY_FAILING and (rerun := run.rerun(new)):
         yield f"    rerun: {rerun}"

@@ -18,14 +18,15 @@ _RETRY_SECONDS = 0.05
 
 @dataclass
 class Interrupts:
-    """
+    """Turns the signals into one `KeyboardInterrupt`, and can hold that back for a while.
+
     Attributes:
         received: The first signal, if there has been one.
-        last_words: What to do once an interrupted command has unwound.
+        cleanups: What to do once an interrupted command has unwound.
     """
 
     received: int | None = None
-    last_words: list[Callable[[], None]] = field(default_factory=list)
+    cleanups: list[Callable[[], None]] = field(default_factory=list)
     _since: float = 0.0
     _held: bool = False
     _retry: threading.Timer | None = None
@@ -33,7 +34,7 @@ class Interrupts:
     @contextlib.contextmanager
     def raising(self) -> Iterator[None]:
         """Each signal raises `KeyboardInterrupt`, unless it is ignored, as under nohup."""
-        self.received, self.last_words = None, []
+        self.received, self.cleanups = None, []
         before = {}
         if threading.current_thread() is threading.main_thread():
             before = {n: h for n in _SIGNALS if (h := signal.getsignal(n)) not in _NOT_OURS}
@@ -60,7 +61,7 @@ class Interrupts:
             self._held = before
 
     def _raise_again(self, report: Any) -> bool:
-        """Python drops an exception that is raised in a finaliser or a collector's callback."""
+        """Send the signal again if Python dropped its exception, as it does in a finaliser."""
         if report.exc_type is not KeyboardInterrupt or self.received is None:
             return False
         target = threading.get_ident(), self.received

@@ -1,4 +1,4 @@
-"""Which result stands where one case has several, so that joining loses no red."""
+"""Chooses among several results of one case, so that joining files never hides a failure."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace

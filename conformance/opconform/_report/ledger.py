@@ -27,7 +27,7 @@ def in_shard(case_id: str, shard: tuple[int, int]) -> bool:
 
 
 def checksum(keys_total: int) -> str:
-    """Of a set of ids, from the sum of their keys: the order of arrival does not matter."""
+    """The checksum of a set of ids, from the sum of their keys, so that order does not matter."""
     return f"{keys_total % 2**64:016x}"
 
 
@@ -39,10 +39,12 @@ def is_evidence(result: Result) -> bool:
 
 @dataclass(frozen=True)
 class Asked:
-    """What a run must execute. A shard or a rerun answers only for what it has all the cases of.
+    """The operators and cases that the user named, and that a run must therefore execute.
+
+    A shard or a rerun lists an operator only if it holds all of that operator's cases.
 
     Attributes:
-        anything: At least one case. A shard that no case fell to is free of this.
+        anything: At least one case must be executed. False for a shard that got no cases.
     """
 
     ops: Sequence[str] = ()
@@ -71,11 +73,13 @@ class Shortfall:
 
 
 class Ledger:
+    """Adds up a run's results, and checks them against what its header says is due."""
+
     def __init__(self, header: Mapping[str, Any], results: Iterable[Result] = ()) -> None:
         self._header = header
         self._asked = Asked.of(header)
-        # Where cases were picked one by one, the question is about those very cases. It is
-        # answered even by one that only shows a clean refusal, or no damage to memory.
+        # A case that was picked by its id counts as executed once the backend is called, even if
+        # it only shows a clean refusal, or no damage to memory.
         self._picked = bool(header.get("filters", {}).get("case") or header.get("rerun_of"))
         self._count = self._keys = self._red = self._undeclared = 0
         self._executed_ops: set[str] = set()
@@ -116,7 +120,7 @@ class Ledger:
 
     @property
     def unexecuted(self) -> Asked:
-        """What was asked for in vain."""
+        """What was asked for and has not been executed."""
         ops = [op for op in self._asked.ops if op not in self._executed_ops]
         return Asked(ops, sorted(self._waiting_ids), self._asked.anything and not self.executed)
 
@@ -139,7 +143,7 @@ class Ledger:
         return found
 
     def conclude(self, note: Callable[[str], None]) -> int:
-        """Say what the tally does not, and return the exit code."""
+        """Note each reason to fail that no single result shows, and return the exit code."""
         if self._undeclared and self._header.get("require_supported"):
             some = f"{self._undeclared:,} of {self._count:,} results"
             note(f"{some} are unsupported and not declared, so the run fails")

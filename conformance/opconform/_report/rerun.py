@@ -23,7 +23,7 @@ def restore_environment(recorded: Mapping[str, str]) -> None:
 
 
 def can_rerun(result: Result) -> bool:
-    """Whether it went wrong in a worker."""
+    """Whether the result is a failure in a worker, which running its case again could show."""
     return result.status in EXECUTED - {Status.PASS} or (
         result.red and result.status in (Status.ERROR, Status.UNSUPPORTED)
     )
@@ -35,8 +35,9 @@ def rerun_command(
     paths: Sequence[str],
     variables: Mapping[str, str] | None = None,
 ) -> str:
-    """`paths` are those of the run. With none, the case is a bundled one.
+    """The shell command that runs the case of `result` again, or nothing if it is gone.
 
+    `paths` are the case files of the run, if it named any.
     `variables` is the run's `environment()`, by default that of this process.
     """
     if any(finding.kind == GONE for finding in result.findings):

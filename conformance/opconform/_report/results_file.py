@@ -53,9 +53,9 @@ class Stored:
 
 
 class ResultsFile:
-    """The first line describes the run, and every other line is one case. No path, no file.
+    """Writes a results file: a first line that describes the run, and then one for each case.
 
-    With `after`, the file keeps its whole lines and the new ones follow them.
+    If `path` is None, nothing is written. With `after`, the file as it was read is continued.
     """
 
     def __init__(
@@ -107,6 +107,7 @@ class ResultsFile:
 
 
 def stamped(header: Mapping[str, Any]) -> dict[str, Any]:
+    """The header with the format, the release and the present time."""
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     return {"format": FORMAT, "version": version(), "started": started, **header}
 

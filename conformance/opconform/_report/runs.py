@@ -44,7 +44,7 @@ def outcome_of(result: Result) -> Outcome:
 
 
 @dataclass(frozen=True)
-class Group:
+class FailureGroup:
     """Failures with one cause."""
 
     results: Sequence[Result]
@@ -64,13 +64,14 @@ class Group:
 
     @property
     def extent(self) -> str:
+        """The operators and the dtypes that it has."""
         ops, dtypes = _listed(r.op for r in self.results), _listed(r.dtype for r in self.results)
         return "; ".join(filter(None, (ops, dtypes)))
 
 
 @dataclass(frozen=True)
 class Run:
-    """`results` has one for each id. `label` is printable."""
+    """One run's header, its results (one for each id), and a printable name for it."""
 
     label: str
     header: Mapping[str, Any]
@@ -110,17 +111,17 @@ class Run:
         return "failed" if self.ledger.red else "passed"
 
     @cached_property
-    def groups(self) -> list[Group]:
-        """Largest first."""
+    def groups(self) -> list[FailureGroup]:
+        """The failures by cause, the largest group first."""
         found = defaultdict(list)
         for result in self.results:
             if result.red:
                 found[repr(failure_key(result))].append(result)
-        return sorted(map(Group, found.values()), key=lambda group: -len(group.results))
+        return sorted(map(FailureGroup, found.values()), key=lambda group: -len(group.results))
 
     @cached_property
-    def excuses(self) -> list[tuple[tuple[Status, str], int]]:
-        """Why cases were not run or were let off, and how many. Commonest first."""
+    def green_reasons(self) -> list[tuple[tuple[Status, str], int]]:
+        """Each reason for a skipped, unsupported or known failure, counted. Commonest first."""
         excused = (Status.UNSUPPORTED, Status.SKIPPED, Status.XFAIL)
         return Counter(
             (r.status, text.gist(r)) for r in self.results if r.status in excused and not r.red
@@ -194,6 +195,7 @@ def _run_of(shards: Sequence[Stored]) -> Run:
 
 
 def _siblings(one: Stored, other: Stored) -> bool:
+    """Whether they are different shards of one run."""
     (i, n), (j, m) = shard_of(one.header), shard_of(other.header)
     return i != j and n == m and not differences(one.header, other.header)
 
@@ -202,4 +204,4 @@ def _listed(names: Iterable[str | None]) -> str:
     known = sorted({name for name in names if name})
     more = len(known) - _MOST_NAMES
     shown = ", ".join(text.one_line(name, 60) for name in known[:_MOST_NAMES])
-    return shown + f" and {more:,} more" * (more > 0)
+    return f"{shown} and {more:,} more" if more > 0 else shown

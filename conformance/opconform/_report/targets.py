@@ -15,7 +15,7 @@ from opconform._report.interrupts import interrupts
 from opconform._report.results_file import Stored, may_hold_results, stamped
 from opconform._report.runs import Run
 
-# Flag to module. Each has `render(runs) -> bytes`, and is imported on demand: most need pandas.
+# The module of `formats` for each flag. It is imported on demand, since most need pandas.
 _RENDERERS = {"junit": "junit", "html": "page", "markdown": "markdown", "csv": "spreadsheet"}
 
 Targets = Mapping[str, Path]
@@ -29,41 +29,46 @@ def requested(options: Mapping[str, Any], inputs: Iterable[Path | str | None]) -
         with _writing(flag, path):
             if reason := next((why for other, why in taken.items() if _same(path, other)), None):
                 raise UsageError(f"--{flag} {path}: {reason}, so it is left alone")
-            if kind := _precious(path):
+            if kind := _protected_kind(path):
                 raise UsageError(f"--{flag} {path}: it is {kind}, so it is left alone")
             _try_opening(path)
         taken[path] = f"--{flag} names that file too"
     if targets and "backend" in options:  # a run, which may be stopped before `reporting` begins
         header = {"command": "run", "backend": options["backend"]}
-        interrupts.last_words.append(lambda: write(targets, [Run.of(stamped(header), ())]))
+        interrupts.cleanups.append(lambda: write(targets, [Run.of(stamped(header), ())]))
     return targets
 
 
 def write(targets: Targets, runs: Sequence[Run]) -> None:
     for flag, path in targets.items():
-        content = importlib.import_module(f"{__package__}.{_RENDERERS[flag]}").render(runs)
+        renderer = importlib.import_module(f"{__package__}.formats.{_RENDERERS[flag]}")
+        content = renderer.render(runs)
         with _writing(flag, path):
             path.write_bytes(content)
+
+
+def empty_old_reports(targets: Targets) -> None:
+    """Call first: if a run cannot start, or is killed, an old report must not pass for its own."""
+    for flag, path in targets.items():
+        with _writing(flag, path):
+            if path.is_file():
+                os.truncate(path, 0)
 
 
 @contextlib.contextmanager
 def reporting(
     targets: Targets | None, header: Mapping[str, Any], earlier: Stored | None
 ) -> Iterator[Callable[[Result], None]]:
-    """Takes results, and writes the reports however the run ends."""
+    """Yields a function that takes each result, and writes the reports however the run ends."""
     if not targets:
         yield lambda _: None
         return
-    for flag, path in targets.items():
-        with _writing(flag, path):
-            if path.is_file():  # if this process is killed, an old report must not pass for its own
-                os.truncate(path, 0)
     header, results = stamped(header), list(earlier.results if earlier else ())
     try:
         yield results.append
     finally:
         with interrupts.held():
-            interrupts.last_words.clear()
+            interrupts.cleanups.clear()
             write(targets, [Run.of(header, results)])
 
 
@@ -82,8 +87,8 @@ def _same(path: Path, other: Path) -> bool:
         return os.path.realpath(path) == os.path.realpath(other)
 
 
-def _precious(path: Path) -> str | None:
-    """Files that the command may read without their being named, as those in a folder are."""
+def _protected_kind(path: Path) -> str | None:
+    """What the file is, if the command may be reading it, as it does any case file in a folder."""
     if not path.is_file() or not path.stat().st_size:
         return None
     if may_hold_results(path):

@@ -23,14 +23,14 @@ _MOST_NAMES = 8
 
 
 def printable(text: str) -> str:
-    """Text from a file or a library, made unable to steer the terminal."""
+    """Text from a file or a library, with its control characters escaped."""
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def failure_key(result: Result) -> Hashable:
@@ -41,8 +41,8 @@ def failure_key(result: Result) -> Hashable:
 
 
 @dataclass
-class _Group:
-    """Failures with one cause."""
+class _GroupSummary:
+    """The counts of the failures with one cause, and the smallest of them."""
 
     smallest: Result
     ops: Counter[str] = field(default_factory=Counter)
@@ -66,7 +66,8 @@ class _Group:
 def _listed(counts: Counter[str]) -> str:
     names = sorted(counts)
     more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(names[:_MOST_NAMES])
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 class Terminal:
@@ -80,7 +81,7 @@ class Terminal:
         self._total, self._rerun = total, rerun
         self._not_run: Counter[str] = Counter()
         self._undeclared = 0
-        self._groups: dict[Hashable, _Group] = {}
+        self._groups: dict[Hashable, _GroupSummary] = {}
         self._warned: set[tuple[str | None, str]] = set()
         self._started = self._last_line = time.monotonic()
         self._bar = _progress_bar(total) if sys.stdout.isatty() else None
@@ -142,7 +143,7 @@ class Terminal:
     def _collect(self, result: Result) -> None:
         key = failure_key(result)
         if key not in self._groups:
-            self._groups[key] = _Group(result)
+            self._groups[key] = _GroupSummary(result)
             if self.counts.total() != self._total:
                 first = cause_of(result) or next(iter(result.findings), None)
                 start = first.message.partition("\n")[0] if first else ""
@@ -151,7 +152,8 @@ class Terminal:
 
     def _failure(self, result: Result) -> None:
         place = ":".join(str(part) for part in (result.file, result.line) if part)
-        self.say(f"{result.status.upper()} {result.id}{place and f'  ({place})'}", "bold red")
+        heading = f"{result.status.upper()} {result.id}"
+        self.say(f"{heading}  ({place})" if place else heading, "bold red")
         lines = [
             f"{title(finding)}: {finding.message}".replace("\n", "\n  ")
             for finding in result.findings
@@ -173,7 +175,7 @@ class Terminal:
 
 
 def summary(finding: Finding) -> str:
-    """The message, less what would keep cases with one reason from being counted together."""
+    """The message without the case's own details, so that cases with one reason count together."""
     return str(finding.detail.get("summary", finding.message))
 
 

@@ -8,9 +8,9 @@ from typing import Self
 
 from opconform._model.case import Case
 from opconform._model.result import Result
-from opconform._runner.capacity import footprint
 
 _MOST_CASES = 48
+_CASES_PER_GROWTH = 32  # a batch may hold one case more after each so many cases
 _MOST_BYTES = 32 << 20  # about a tenth of a second of work
 
 WRONG_ANSWER = "the worker answered for other cases than it was sent"
@@ -18,7 +18,12 @@ WRONG_ANSWER = "the worker answered for other cases than it was sent"
 
 @dataclass(frozen=True)
 class Batch:
-    """`footprint` is that of the largest case, since they run one after another."""
+    """Pickled cases, which one worker runs one after another.
+
+    Attributes:
+        size: How many there are.
+        footprint: The bytes of memory that the largest of them needs.
+    """
 
     packed: bytes
     size: int
@@ -43,14 +48,18 @@ def _digest(ids: Iterable[str]) -> bytes:
     return hashlib.blake2b(ascii(sorted(ids)).encode(), digest_size=16).digest()
 
 
-def batched(cases: Iterable[Case], compare: str) -> Iterator[Batch]:
-    """Batches start at one case and grow, so a short run spreads well and reports at once."""
+def batched(cases: Iterable[tuple[Case, int]]) -> Iterator[Batch]:
+    """Pack cases, each of which comes with its footprint.
+
+    Batches start at one case and grow, so a short run spreads well and reports at once.
+    """
     pending: list[Case] = []
     sizes: list[int] = []
-    for seen, case in enumerate(cases):
+    for seen, (case, footprint) in enumerate(cases):
         pending.append(case)
-        sizes.append(footprint(case, compare))
-        if len(pending) >= min(1 + seen // 32, _MOST_CASES) or sum(sizes) >= _MOST_BYTES:
+        sizes.append(footprint)
+        most = min(1 + seen // _CASES_PER_GROWTH, _MOST_CASES)
+        if len(pending) >= most or sum(sizes) >= _MOST_BYTES:
             yield Batch.of(pending, max(sizes))
             pending, sizes = [], []
     if pending:

@@ -32,7 +32,10 @@ def usable_memory() -> int:
 
 
 def footprint(case: Case, compare: str | None = None) -> int:
-    """About the most bytes that the case takes: to run under `compare`, or to evaluate whole."""
+    """About the most bytes of memory that a case takes.
+
+    With `compare`, a large case may be judged in pieces. Without, it is evaluated whole.
+    """
     tensors = case.tensors
     stored = sum(t.nbytes for t in tensors if t.memory is not Memory.SPARSE)
     if compare and is_chunked(case, opref.operators().get(case.op), compare):
@@ -44,17 +47,22 @@ def footprint(case: Case, compare: str | None = None) -> int:
 def admit(
     case: Case, memory: int, compare: str | None = None, max_elements: int | None = None
 ) -> Case | Result:
-    """The case itself, or a `skipped` result that gives its size."""
+    """The case itself if it fits in `memory`, or else a `skipped` result."""
+    return too_large(case, footprint(case, compare), memory, max_elements) or case
+
+
+def too_large(case: Case, needed: int, memory: int, max_elements: int | None) -> Result | None:
+    """A `skipped` result that gives the case's size, unless it fits. `needed` is its footprint."""
     largest = max(tensor.size for tensor in case.tensors)
     if max_elements is not None and largest > max_elements:
         reason = f"a tensor has {largest:,} elements, over --max-elements {max_elements:,}"
         summary = f"a tensor is over --max-elements {max_elements:,}"
-    elif (needed := footprint(case, compare)) > memory:
+    elif needed > memory:
         reason = (
             f"a tensor has {largest:,} elements: the case needs about {needed / 2**30:,.1f} GiB "
             f"and {memory / 2**30:,.1f} GiB are free"
         )
-        summary = reason  # these are few, and their sizes are news
+        summary = reason  # such cases are few, so each is listed with its size
     else:
-        return case
+        return None
     return result_of(case, Status.SKIPPED, Finding("too-large", reason, {"summary": summary}))

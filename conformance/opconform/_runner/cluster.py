@@ -10,18 +10,21 @@ from uuid import uuid4
 from opconform._model.errors import UsageError
 from opconform._model.result import Result
 from opconform._model.settings import Settings
-from opconform._runner import agent
+from opconform._runner import cluster_side
 from opconform._runner.batch import WRONG_ANSWER, Batch
-from opconform._runner.deaths import harness_error
-from opconform._runner.worker import Greeting
+from opconform._runner.workers.crash_results import harness_error
+from opconform._runner.workers.worker import BackendInfo
 
-_DEPTH = 4
-_PATIENCE = 30  # seconds
+_BATCHES_PER_THREAD = 4
+_SECONDS_FOR_A_WORKER = 30  # seconds
 
 
 class Cluster:
-    """A kernel never runs in a Dask worker itself, so only a lost machine loses a task, and Dask
-    then runs that task elsewhere."""
+    """Takes the place of a `WorkerPool`. See `cluster_side` for what runs on the machines.
+
+    A kernel never runs in a Dask worker itself, so only a lost machine loses a task, and Dask then
+    runs that task elsewhere.
+    """
 
     def __init__(self, settings: Settings, address: str) -> None:
         try:
@@ -29,7 +32,7 @@ class Cluster:
         except ImportError:
             raise UsageError("--scheduler needs Dask: install opconform's extra `dask`") from None
         self._dask: Any = distributed
-        self._job = agent.Job(uuid4().hex, settings, Path.cwd())
+        self._job = cluster_side.ClusterJob(uuid4().hex, settings, Path.cwd())
         try:
             self._client = self._dask.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
@@ -37,34 +40,36 @@ class Cluster:
 
     @property
     def description(self) -> str:
-        return self._greeting.description
+        return self._backend_info.description
 
     @property
     def lacking(self) -> Mapping[str, str]:
-        return self._greeting.lacking
+        return self._backend_info.lacking
 
     @cached_property
-    def _greeting(self) -> Greeting:
+    def _backend_info(self) -> BackendInfo:
         try:
-            self._client.wait_for_workers(1, timeout=_PATIENCE)
+            self._client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
             # Kept until the end: the Dask workers take its loss to mean that this client is gone.
-            self._anchor = self._submit(None, key=self._job.key)
-            greeting: Greeting = self._anchor.result()
+            self._liveness_task = self._submit(None, key=self._job.key)
+            backend_info: BackendInfo = self._liveness_task.result()
         except UsageError:
             raise
         except Exception as error:
             raise UsageError(f"the cluster cannot run opconform: {error}") from None
-        return greeting
+        return backend_info
 
     def run(self, batches: Iterable[Batch], *, last: bool = False) -> Iterator[Result]:
         """`last` changes nothing here, since no machine can tell which batch is its last."""
-        _ = self._greeting
+        _ = self._backend_info
         waiting = iter(batches)
         running: dict[Any, Batch] = {}
         finished = self._dask.as_completed(loop=self._client.loop)
 
         def top_up() -> None:
-            room = _DEPTH * max(1, sum(self._client.nthreads().values())) - len(running)
+            room = _BATCHES_PER_THREAD * max(1, sum(self._client.nthreads().values())) - len(
+                running
+            )
             for batch in itertools.islice(waiting, max(room, 0)):
                 running[future := self._submit(batch)] = batch
                 finished.add(future)
@@ -80,12 +85,14 @@ class Cluster:
     def close(self) -> None:
         try:
             if self._client.status == "running":
-                self._client.run(agent.dismiss, self._job.id, on_error="ignore")
+                self._client.run(cluster_side.close_job, self._job.id, on_error="ignore")
         finally:
             self._client.close()
 
     def _submit(self, batch: Batch | None, key: str | None = None) -> Any:
-        return self._client.submit(agent.ask, self._job, batch, key=key, pure=False, retries=2)
+        return self._client.submit(
+            cluster_side.run_batch, self._job, batch, key=key, pure=False, retries=2
+        )
 
     def _results(self, future: Any, batch: Batch) -> list[Result]:
         try:

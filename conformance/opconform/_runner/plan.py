@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from opconform._expectations.file import Expectations
 from opconform._model.settings import Settings
-from opconform._report.dumps.keeper import Keeper
+from opconform._report.dumps.collector import DumpCollector
 from opconform._report.ledger import Asked, checksum, id_key
 from opconform._report.rerun import environment
 from opconform._report.results_file import Stored
 from opconform._report.targets import Targets
-from opconform._runner.backlog import Backlog
-from opconform._runner.pool import Pool
-from opconform._runner.suite import Share, Suite, gather
+from opconform._runner.rerun_failed import EarlierFailures
+from opconform._runner.workers.pool import WorkerPool
+from opconform._runner.workload import CaseSubset, Workload, gather
 from opconform._suite.digests import code_digests, data_digest
 from opconform._suite.selection import Selection
 from opconform._suite.support import StandIns
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Logistics:
+class ExecutionOptions:
     """How a run is carried out. None of it changes the verdict on a case that runs."""
 
     jobs: int | None = None
@@ -34,7 +34,7 @@ class Logistics:
     max_elements: int | None = None
     max_memory: int | None = None
     shard: tuple[int, int] = (1, 1)
-    backlog: Backlog | None = None
+    earlier_failures: EarlierFailures | None = None
     results: Path | None = None
     resume: bool = False
     reports: Targets | None = None
@@ -45,30 +45,28 @@ class Logistics:
 class Planner:
     selection: Selection
     settings: Settings
-    how: Logistics
+    execution: ExecutionOptions
     expectations: Expectations
-    keeper: Keeper
-    workers: "Pool | Cluster"
+    dumps: DumpCollector
+    workers: "WorkerPool | Cluster"
     memory: int
 
     def plan(
         self, earlier: Stored | None, note: Callable[[str], None]
-    ) -> tuple[Suite, dict[str, Any]]:
+    ) -> tuple[Workload, dict[str, Any]]:
         """What there is to do, and the first line of the results file."""
-        selection, settings, how, backlog = (
-            self.selection,
-            self.settings,
-            self.how,
-            self.how.backlog,
-        )
+        selection, settings, execution = self.selection, self.settings, self.execution
+        failures = execution.earlier_failures
         done = {result.id for result in earlier.results} if earlier else ()
-        share = Share(how.shard, backlog.includes if backlog else None, done)
+        subset = CaseSubset(execution.shard, failures.includes if failures else None, done)
         stand_ins = StandIns(
-            lambda: self.workers.lacking, self.expectations.profile, _lacked(earlier, how)
+            lambda: self.workers.lacking,
+            self.expectations.profile,
+            _lacking_before(earlier, execution),
         )
         items = self.expectations.items(dataclasses.replace(selection, stand_in=stand_ins), note)
-        items = map(self.keeper.marked, backlog.with_gone(items) if backlog else items)
-        suite = gather(items, share, settings.compare, self.memory, how.max_elements)
+        items = map(self.dumps.marked, failures.with_gone(items) if failures else items)
+        workload = gather(items, subset, settings.compare, self.memory, execution.max_elements)
         header: dict[str, Any] = {
             "command": "run",
             "paths": [str(path) for path in selection.paths],
@@ -78,36 +76,39 @@ class Planner:
             "runtime": self.workers.description,
             "environment": environment(),
             "lacking": stand_ins.given,
-            **_accounts(selection, suite, how),
+            **_due_results(selection, workload, execution),
         }
-        if how.results:  # reading large files is of no use to a run that nothing can follow
-            header |= {"contents": code_digests(settings), "data": data_digest(suite.data_files)}
-        return suite, header
+        if execution.results:  # digests take time, and only a results file has a use for them
+            header |= {"contents": code_digests(settings), "data": data_digest(workload.data_files)}
+        return workload, header
 
 
-def _lacked(earlier: Stored | None, how: Logistics) -> Collection[str] | None:
-    """A run that goes on from another makes the probes that the other made."""
-    before = earlier or how.backlog
+def _lacking_before(earlier: Stored | None, execution: ExecutionOptions) -> Collection[str] | None:
+    """The operators whose probes a resumed or repeated run left out. This one does the same."""
+    before = earlier or execution.earlier_failures
     return before.header.get("lacking", ()) if before else None
 
 
-def _accounts(selection: Selection, suite: Suite, how: Logistics) -> dict[str, Any]:
+def _due_results(
+    selection: Selection, workload: Workload, execution: ExecutionOptions
+) -> dict[str, Any]:
     """The part of the header that says which results are due; see `Ledger`."""
-    empty_shard = how.shard != (1, 1) and suite.selected and not suite.due
-    owed_a_call = how.backlog is None or how.backlog.must_execute(len(suite.due))
-    due = set(suite.due) if selection.ids else ()
+    empty_shard = execution.shard != (1, 1) and workload.selected and not workload.due
+    failures = execution.earlier_failures
+    must_execute = failures is None or failures.must_execute(len(workload.due))
+    due = set(workload.due) if selection.ids else ()
     asked = Asked(
-        ops=sorted(set(selection.ops) - suite.shared_ops),
+        ops=sorted(set(selection.ops) - workload.ops_outside),
         ids=sorted({name for name in selection.ids if id_key(name) in due}),
-        anything=owed_a_call and not empty_shard,
+        anything=must_execute and not empty_shard,
     )
     return {
-        "suite": suite.digest,
-        "suite_cases": suite.selected,
-        "suite_ids": checksum(suite.selected_keys),
-        "shard": "{}/{}".format(*how.shard),
-        "rerun_of": str(how.backlog.path) if how.backlog else None,
-        "cases": len(suite.due),
-        "ids": checksum(sum(suite.due)),
+        "suite": workload.digest,
+        "suite_cases": workload.selected,
+        "suite_ids": checksum(workload.selected_keys),
+        "shard": "{}/{}".format(*execution.shard),
+        "rerun_of": str(failures.path) if failures else None,
+        "cases": len(workload.due),
+        "ids": checksum(sum(workload.due)),
         "asked": dataclasses.asdict(asked),
     }

@@ -27,7 +27,7 @@ def earlier(path: Path | None) -> Stored | None:
 
 
 def predates_the_probes(stored: Stored, header: Mapping[str, Any]) -> bool:
-    """Whether it is this run's file, by a release without checksums and with other probes."""
+    """Whether the file is of this same run, but by a release with no checksums and other probes."""
     old, filters = stored.header, header["filters"]
     with_probes = filters["probes"] != "none" and (
         filters["probes"] or filters["opt_in"] or not header["paths"]
@@ -42,7 +42,7 @@ def predates_the_probes(stored: Stored, header: Mapping[str, Any]) -> bool:
 
 
 def carry_over(stored: Stored, header: Mapping[str, Any], note: Callable[[str], None]) -> Stored:
-    """Rewrite such a file for the present probes.
+    """Rewrite a file that `predates_the_probes`, so that it fits the present ones.
 
     Its digest cannot tell new probes from changed rows, so only the probes' results are kept.
     """

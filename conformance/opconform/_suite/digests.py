@@ -21,7 +21,7 @@ _CODE = (".so", ".dylib", ".py", ".c", ".cc", ".cpp", ".h", ".cu", ".cl", ".ptx"
 
 
 def file_digest(path: Path) -> bytes:
-    """Empty for what cannot be read, which whoever needs the file reports."""
+    """Empty for a file that cannot be read. The code that needs that file reports the error."""
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -30,7 +30,7 @@ def file_digest(path: Path) -> bytes:
 
 
 def code_digests(settings: Settings) -> dict[str, str]:
-    """Of the backend's file, the plug-ins, and the local code that either uses, by name."""
+    """By name, digests of the backend's file, the plug-ins, and the local code that they use."""
     named = [Path(settings.backend.partition(":")[2])]
     for plugin in map(Path, settings.plugin):
         named += _python_files(plugin) if plugin.is_dir() else [plugin]
@@ -51,7 +51,7 @@ def data_files(case: Case) -> Iterator[Path]:
 
 
 def data_digest(paths: Iterable[Path]) -> str:
-    """One for all, since every row may have files of its own."""
+    """A single digest of all the files, since every row may have files of its own."""
     digest = hashlib.sha256()
     for path in paths:
         digest.update(file_digest(path))
@@ -67,7 +67,7 @@ def _python_files(folder: Path) -> list[Path]:
 
 
 def _with_local_code(named: Sequence[Path]) -> set[Path]:
-    """Nothing is imported: the source is read, so an import inside a function counts too."""
+    """The files, and the local ones that their source imports or names. Nothing is imported."""
     search = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     beside = [path.parent for path in named]
     beside += [path.resolve().parent for path in named if os.path.islink(path)]  # noqa: PTH114

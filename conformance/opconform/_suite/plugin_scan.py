@@ -15,7 +15,8 @@ _TABLES = ("__golden__", "__input__", "__spec__")
 
 @dataclass
 class Scanned:
-    """
+    """What the source of one plug-in file shows.
+
     Attributes:
         declares: It imports opref, so it may hold declarations.
         tables: Its `__golden__`, `__input__` and `__spec__`.

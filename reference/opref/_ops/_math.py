@@ -9,13 +9,17 @@ import numpy as np
 
 from opref.bounds._sums import TINY, U
 from opref.declare import Array, Estimate, round_to
-from opref.dtypes import widen
+from opref.dtypes import dtype_name, is_float, widen
 
 FAST_GELU_SLOPE = 1.702
 GELU_CUBIC = 0.044715
 GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 
 ROUNDED_ONCE = "The result is correctly rounded, either directly or by way of float32."
+
+
+def holds_floats(x: Array) -> bool:
+    return is_float(dtype_name(x.dtype))
 
 
 def as_float32(x: Array | float) -> Array:

@@ -79,17 +79,17 @@ def diagnose_crash(
     case: Case, op: Operator, result: Result, run: Callable[[Case], Result]
 ) -> Result:
     """Add causes to a crash or a timeout. `run` gives each control to a fresh worker."""
-    hangs = 0
+    hung = False
 
     def attempt(control: Case) -> Evidence | None:
-        nonlocal hangs
+        nonlocal hung
         # Every control that hangs costs a whole timeout.
-        outcome = None if hangs else run(control)
+        outcome = None if hung else run(control)
         if outcome is None or outcome.status not in (Status.PASS, Status.XFAIL, *FAULTS):
             return None
         if outcome.status is Status.XFAIL:  # all that is left is known
             return Evidence([])
-        hangs += outcome.status is Status.TIMEOUT
+        hung = outcome.status is Status.TIMEOUT
         return Evidence([f for f in outcome.findings if f.kind != "warning"])
 
     if result.status not in FAULTS:

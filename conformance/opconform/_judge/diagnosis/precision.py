@@ -19,7 +19,10 @@ _FEWEST_FOR_A_LEAN = 12
 _ONE_STEP = 1.01  # in ULPs, with room for the reference's own rounding
 
 # The types that a kernel may pass values through, the coarsest first.
-_PATH_DTYPES = ("bfloat16", "float16", "float32", "float64")
+_PATH_DTYPES = sorted(
+    (name for name, record in DTYPES.items() if is_float(name) and record.bits >= 16),
+    key=lambda name: -float(finfo(name).eps),
+)
 _STEPS_IN_PATH = 4  # the error of a short computation in such a type, in its ULPs
 _FEWEST_FOR_A_PATH = 4  # fewer results could fit that type by chance
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from opconform._model.call import StatedCall
 from opconform._model.finding import Finding
-from opconform._model.profile.excuse import Budget, Excuse
+from opconform._model.profile.failures import Budget, FailureDescription
 from opconform._model.profile.lacks import Lack
 from opconform._model.profile.scope import Scope
 from opref import Operator
@@ -28,16 +28,19 @@ class Approximation:
 
 @dataclass(frozen=True)
 class Choice:
+    """The variant of the contract that the backend follows."""
+
     scope: Scope
     variant: str
 
 
 @dataclass(frozen=True)
 class Profile:
-    """`lacks` holds only what applies to the chip of this run and, in a case, to that case.
+    """The `[profile]` of an expectations file. Each case carries a copy that is cut down to it.
 
     Attributes:
-        known: In a case, how the known failures that apply to it say that it may fail.
+        lacks: Those that apply to this run's chip. In a case's copy, those that it needs.
+        known: In a case's copy, the ways in which it is known to fail.
     """
 
     lacks: tuple[Lack, ...] = ()
@@ -45,7 +48,7 @@ class Profile:
     flushes: tuple[str, ...] = ()
     approximations: tuple[Approximation, ...] = ()
     choices: tuple[Choice, ...] = ()
-    known: tuple[Excuse, ...] = ()
+    known: tuple[FailureDescription, ...] = ()
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
@@ -62,7 +65,11 @@ class Profile:
         return any(lack.whole and lack.scope.covers(op_name) for lack in self.lacks)
 
     def for_case(
-        self, case_id: str, call: StatedCall, op: Operator | None, known: tuple[Excuse, ...]
+        self,
+        case_id: str,
+        call: StatedCall,
+        op: Operator | None,
+        known: tuple[FailureDescription, ...],
     ) -> Self:
         """What a worker must know of the profile to judge one case."""
         needed = tuple(lack for lack in self.lacks if lack.needed_by(case_id, call, op))

@@ -57,7 +57,9 @@ SIDES = ("inputs", "outputs")
 
 @dataclass(frozen=True, eq=False)
 class Lack:
-    """A case needs it if it meets every field that is set, each by any one of its values.
+    """Something that a backend cannot do: a `[[profile.lacks]]` entry.
+
+    A case needs it if it matches every field that is set. One of a field's values is enough.
 
     Attributes:
         mixes: Sets of dtypes that cannot meet in one call.
@@ -85,7 +87,7 @@ class Lack:
 
     @property
     def whole(self) -> bool:
-        """Whether it takes away every call of its operators."""
+        """Whether the backend lacks its operators altogether."""
         return not self._conditions()
 
     def needed_by(self, case_id: str, call: StatedCall, op: Operator | None) -> bool:

@@ -18,7 +18,7 @@ _MOST_PARTS = 3
 
 
 class Patterns:
-    """Patterns form a tree of the pieces between their stars, so many cost no more than few."""
+    """A set of patterns, kept as a tree of the pieces between stars so that many match fast."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.texts = tuple(texts)
@@ -49,6 +49,7 @@ class Patterns:
 
     @property
     def exact(self) -> bool:
+        """Whether there are patterns, and none has a star."""
         return bool(self._exact) and not self._first.values
 
 
@@ -96,7 +97,7 @@ def literal(case_id: str) -> str:
     return case_id.replace("*", r"\*")
 
 
-class Describer:
+class PatternFinder:
     """Finds few patterns that match some of these ids, and none of the others."""
 
     def __init__(self, ids: Collection[str]) -> None:
@@ -147,7 +148,7 @@ def _generalisations(case_id: str) -> Iterator[str]:
     if "*" in case_id or "\\" in case_id:
         return
     parts = case_id.split("/")
-    kept = max(2 * case_id.startswith(PREFIX), len(parts) - _MOST_PARTS)
+    kept = max(2 if case_id.startswith(PREFIX) else 0, len(parts) - _MOST_PARTS)
     choices = [[part] if i < kept else [part, "*"] for i, part in enumerate(parts)]
     for end in list(_WORD_END.finditer(parts[-1]))[:_MOST_WORDS]:
         choices[-1] += [parts[-1][: end.end()] + "*", "*" + parts[-1][end.start() :]]

@@ -17,14 +17,13 @@ from opconform._model.sources import Range, Values
 from opconform._model.tensor import Tensor, spec_of
 from opconform._model.user_code import UserCodeError, import_file, located
 from opconform._suite.ttk import judge as ttk_judge
-from opconform._suite.ttk.row import Entry, GoldenRow
+from opconform._suite.ttk.row import GoldenRow, PluginMember
 from opref import Operator
 from opref.bounds import Estimate
-from opref.dtypes import DTYPES, FLOAT8S, Array, cast_to, dtype_name, is_float, widen
+from opref.dtypes import DTYPES, Array, cast_to, dtype_name, is_float, widen
 from opref.spec import Inputs, Slots
 
 _ROOTS = {"np": "numpy", "tf": "tensorflow"}
-_PROMOTED = dict.fromkeys(("float16", "bfloat16", *FLOAT8S), "float32") | {"float32": "float64"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +132,10 @@ class _Plugin:
         return [None if x is None else self.guarded(_array, x) for x in flat]
 
     def _seen_as(self, dtype: str) -> str:
-        return _PROMOTED.get(dtype, dtype) if self._promote else dtype
+        """The dtype in which the golden gets a tensor. TTK promotes a float to the next wider."""
+        if not (self._promote and is_float(dtype)):
+            return dtype
+        return "float32" if DTYPES[dtype].bits < 32 else "float64"
 
     def _call(self, function: Any, inputs: list[Array | None], extra: Mapping[str, Any]) -> Any:
         kernel = self.row.dialect == "kernel"
@@ -196,7 +198,7 @@ def _for_torch(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attrs.items() if name in names}
 
 
-def _load(entry: Entry) -> Any:
+def _load(entry: PluginMember) -> Any:
     module = import_file(entry.path)
     if not hasattr(module, entry.name):
         raise UserCodeError(f"{entry.path} has no {entry.name}")

@@ -17,7 +17,7 @@ from opref.spec import Attr, Input, Output, Signature, Spec
 
 
 @dataclass(frozen=True)
-class Entry:
+class PluginMember:
     """A function or a class in a file that has not been imported."""
 
     path: Path
@@ -30,8 +30,8 @@ class GoldenRow:
     """All that a worker needs to call the plug-in.
 
     Attributes:
-        spec: Its members come before `golden` and `customize`.
-        keywords: They describe the row, as TTK's do.
+        spec: The class that `__spec__` names. Its members override `golden` and `customize`.
+        keywords: The keyword arguments with which TTK describes a row to a golden.
         scalars: The dtype of each aclScalar parameter, in order.
     """
 
@@ -39,9 +39,9 @@ class GoldenRow:
     name: str
     path: Path
     parameters: tuple[str, ...]
-    spec: Entry | None
-    golden: Entry | None
-    customize: Entry | None
+    spec: PluginMember | None
+    golden: PluginMember | None
+    customize: PluginMember | None
     inputs: tuple[Slot, ...]
     outputs: tuple[Slot, ...]
     output_slots: tuple[int, ...]
@@ -52,12 +52,12 @@ class GoldenRow:
 
     @property
     def input_names(self) -> list[str]:
-        """The golden's own, which let an attribute give an input's values."""
+        """The golden's parameter names, so that an attribute of that name can give an input."""
         names = self.parameters if self.dialect == "kernel" else ()
         return [names[i] if i < len(names) else f"x{i}" for i in range(len(self.inputs))]
 
     def fields(self) -> dict[str, Any]:
-        """Those of an `Operator` that takes exactly this row's tensors."""
+        """The fields of an `Operator` that takes exactly this row's tensors."""
         names = self.input_names
         attrs = {key: value for key, value in self.attrs.items() if key not in names}
         drawn = [name for name in self.scalars if name not in attrs]
@@ -91,12 +91,15 @@ class GoldenRow:
         }
 
     def operator(self) -> Operator:
-        """For reading the row, which evaluates nothing."""
+        """An operator for reading the row. It cannot be evaluated."""
         return Operator(function=_not_imported, **self.fields())
 
 
 def golden_row(
-    row: Outline, spec: Entry | None, golden: Entry | None, customize: Entry | None
+    row: Outline,
+    spec: PluginMember | None,
+    golden: PluginMember | None,
+    customize: PluginMember | None,
 ) -> GoldenRow:
     found = [entry for entry in (spec, golden) if entry]
     parameters = next((entry.parameters for entry in found if entry.parameters), ())
@@ -187,3 +190,6 @@ def _dtypes(slots: Sequence[Slot]) -> tuple[str, ...]:
 
 def _not_imported(*_: Any, **__: Any) -> None:
     raise RuntimeError("a golden plug-in is evaluated only once its case is bound")
+
+
+Entry = PluginMember

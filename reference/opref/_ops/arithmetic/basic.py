@@ -5,6 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.elementwise import binary
+from opref._ops._math import holds_floats
 from opref.declare import FLOATS, Array, Estimate, Example, Special, Variant, signatures
 
 _INTEGERS = ("int8", "uint8", "int32", "int64")
@@ -115,7 +116,7 @@ def pow_(x1: Array, x2: Array) -> Array:
     Floats follow C's pow. Integers wrap, and a negative exponent gives 0 unless the base is 1 or
     -1. That includes the base 0.
     """
-    if x1.dtype.kind == "f":
+    if holds_floats(x1):
         # Spelt out, because libm makes an exception of signalling NaNs, and numpy takes a square
         # root for a single exponent of 0.5, which is wrong at -0 and -inf.
         rootless = (x2 == 0.5) & ((x1 == 0) | (x1 == -inf))
@@ -126,7 +127,7 @@ def pow_(x1: Array, x2: Array) -> Array:
 
 
 def _extreme(x1: Array, x2: Array, value: Array, *, negative: bool) -> Estimate:
-    if value.dtype.kind != "f":
+    if not holds_floats(value):
         return Estimate(value)
     tie = (x1 == x2) & (np.signbit(x1) != np.signbit(x2))
     return Estimate(np.where(tie, -0.0 if negative else 0.0, value), signed_zero=~tie)

@@ -5,6 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.elementwise import binary
+from opref._ops._math import holds_floats
 from opref.bounds import compute_type
 from opref.declare import (
     FLOATS,
@@ -17,7 +18,7 @@ from opref.declare import (
     Variant,
     signatures,
 )
-from opref.dtypes import dtype_name, is_float, widen
+from opref.dtypes import widen
 
 _BOUND = """\
 5u relatively, which is the 2.5 ULP that OpenCL allows. It admits multiplying by a rounded
@@ -25,10 +26,6 @@ reciprocal, except where that reciprocal overflows. Integer results are exact.""
 _IEEE = (Special((1, 0), inf), Special((1, -0.0), -inf), Special((0, 0), nan))
 _QUOTIENTS = (*_IEEE, Special((inf, inf), nan), Special((-1, inf), -0.0))
 _EXAMPLE = Example(([7, -7, 7, -7], [2, 2, -2, -2]))
-
-
-def _is_float(x: Array) -> bool:
-    return is_float(dtype_name(x.dtype))
 
 
 def _floored(x1: Array, x2: Array) -> Estimate:
@@ -40,7 +37,7 @@ def _truncated(x1: Array, x2: Array) -> Array:
 
 
 def _div_truncating(x1: Array, x2: Array) -> Array | Estimate:
-    return x1 / x2 if _is_float(x1) else Estimate(_truncated(x1, x2), unspecified=x2 == 0)
+    return x1 / x2 if holds_floats(x1) else Estimate(_truncated(x1, x2), unspecified=x2 == 0)
 
 
 @binary(
@@ -61,7 +58,7 @@ def div(x1: Array, x2: Array) -> Array | Estimate:
     The most negative integer divided by -1 wraps to itself. An integer divided by zero may give
     any value, but must not crash.
     """
-    return x1 / x2 if _is_float(x1) else _floored(x1, x2)
+    return x1 / x2 if holds_floats(x1) else _floored(x1, x2)
 
 
 @binary(
@@ -82,7 +79,7 @@ def real_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
     int32 inputs give int32 unless a float32 output is asked for; bools give float32. With an int32
     output, the most negative integer divided by -1 wraps, and a zero divisor may give any value.
     """
-    if _is_float(x1) or call.outputs[0].dtype == "int32":
+    if holds_floats(x1) or call.outputs[0].dtype == "int32":
         return _div_truncating(x1, x2)
     quotient = x1.astype(np.float64) / x2
     return Estimate(quotient, 7 * np.abs(quotient))
@@ -104,7 +101,7 @@ def div_no_nan(x1: Array, x2: Array) -> Array:
 
     Other NaNs propagate. Integers round toward zero, and the most negative one divided by -1 wraps.
     """
-    return np.where(x2 == 0, 0, x1 / x2 if _is_float(x1) else _truncated(x1, x2))
+    return np.where(x2 == 0, 0, x1 / x2 if holds_floats(x1) else _truncated(x1, x2))
 
 
 def _in_compute_type(call: Call, *inputs: Array) -> list[Array]:
@@ -112,7 +109,7 @@ def _in_compute_type(call: Call, *inputs: Array) -> list[Array]:
 
 
 def _python_floor_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
-    if not _is_float(x1):
+    if not holds_floats(x1):
         return _floored(x1, x2)
     return widen(np.asarray(np.floor_divide(*_in_compute_type(call, x1, x2))))
 
@@ -144,13 +141,13 @@ def floor_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
     by 0.1 gives 10. The most negative integer divided by -1 wraps to itself. An integer divided by
     zero may give any value, but must not crash.
     """
-    if not _is_float(x1):
+    if not holds_floats(x1):
         return _floored(x1, x2)
     return widen(np.asarray(np.floor(np.divide(*_in_compute_type(call, x1, x2)))))
 
 
 def _remainder(value: Array, x2: Array, *, signed_zero: bool) -> Estimate:
-    if _is_float(x2):
+    if holds_floats(x2):
         return Estimate(value, signed_zero=signed_zero)
     # Where CANN gives anything for a zero divisor, it sets every bit.
     return Estimate(np.where(x2 == 0, ~x2, value), unspecified=x2 == 0)

@@ -5,6 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.general import Declarer
+from opref._ops._math import holds_floats
 from opref._ops._products import ANY_ORDER, also_admitting, plus, product
 from opref.bounds._sums import overflows
 from opref.declare import (
@@ -59,7 +60,7 @@ def _clip(formula: str, *, reversed_gives: float) -> Declarer:
 
 
 def _clipped(value: Array, *inputs: Array) -> Estimate:
-    """Either zero passes where the inputs hold both."""
+    """A zero result may have either sign where the inputs hold both +0 and -0."""
     rivals = ((x == value) & (np.signbit(x) != np.signbit(value)) for x in inputs)
     return Estimate(value, signed_zero=np.asarray(sum(rivals) == 0))
 
@@ -141,7 +142,7 @@ def _scaled_sum(term: str, dtypes: tuple[str, ...], count: int, *specials: Speci
 @_scaled_sum("value * x1 * x2", (*FLOATS, "int32"), 4, Special((1, inf, 2, 0), nan))
 def addcmul(input_data: Array, x1: Array, x2: Array, value: Array) -> Array | Estimate:
     """Add a scaled product to input_data. Integers wrap."""
-    if value.dtype.kind != "f":
+    if not holds_floats(value):
         return np.asarray(input_data + value.flat[0] * x1 * x2)
     return plus(input_data, product(value.flat[0], x1, x2))
 

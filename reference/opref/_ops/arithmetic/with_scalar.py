@@ -10,7 +10,7 @@ from opref._families.general import Declarer
 from opref._families.unary import unary
 from opref._ops._math import ROUNDED_ONCE, rounded_once
 from opref.declare import FLOATS, Array, Attr, Call, Estimate, Variant, round_to
-from opref.dtypes import widen
+from opref.dtypes import DTYPES, dtype_name, widen
 
 
 def _to_integer(whole: Array, dtype: np.dtype[np.integer], *, saturates: bool) -> Estimate:
@@ -27,7 +27,8 @@ def _apply(
     if x.dtype == np.float64:
         return rounded_once(ufunc(x, value))
     result = widen(np.asarray(ufunc(x.astype(np.float32), np.float32(value))))
-    return _to_integer(whole(result), x.dtype, saturates=ufunc is np.add and x.itemsize > 2)
+    saturates = ufunc is np.add and DTYPES[dtype_name(x.dtype)].bits > 16
+    return _to_integer(whole(result), x.dtype, saturates=saturates)
 
 
 def _exact_integers(ufunc: np.ufunc, x: Array, *, value: float) -> Estimate:

@@ -4,7 +4,7 @@ from math import inf, nan
 
 import numpy as np
 
-from opref._ops._math import as_float32
+from opref._ops._math import as_float32, holds_floats
 from opref._ops._products import also_admitting, exact_where, product
 from opref.declare import (
     FLOATS,
@@ -55,7 +55,7 @@ def _gated(g: Array, passes: Array) -> Estimate:
         Variant(
             "keeps_nan",
             "A NaN x gives NaN, as in MXNet.",
-            lambda g, x: _gated(np.where(x != x, nan, g) if g.dtype.kind == "f" else g, x > 0),
+            lambda g, x: _gated(np.where(x != x, nan, g) if holds_floats(g) else g, x > 0),
         ),
     ),
     example=_EXAMPLE,
@@ -236,7 +236,7 @@ def soft_shrink_grad(g: Array, x: Array, *, lambd: float) -> Array:
 
 def _through_float32(g: Array, x: Array, *, threshold: float) -> Array:
     passed = np.where(as_float32(x) <= threshold, 0, as_float32(g))
-    return passed if g.dtype.kind == "f" else np.minimum(passed, 2**31 - 1)
+    return passed if holds_floats(g) else np.minimum(passed, 2**31 - 1)
 
 
 @elementwise(

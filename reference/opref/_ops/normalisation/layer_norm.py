@@ -133,7 +133,7 @@ def _v4_calls(shape: Shape) -> Iterator[Sample]:
 
 
 def _true_shape(call: Call, inputs: list[Any], _: np.random.Generator) -> list[Any]:
-    """Backends that do read normalized_shape need the real lengths in it."""
+    """Put the real lengths in normalized_shape, for the backends that read it."""
     x, listed, *parameters = inputs
     lengths = np.array(x.shape[-listed.size :]).astype(listed.dtype).reshape(listed.shape)
     return [x, lengths, *parameters]

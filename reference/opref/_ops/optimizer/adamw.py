@@ -61,6 +61,7 @@ def _tensors(*, master: bool, many: bool) -> tuple[list[Input], list[Output]]:
 
 def _single(pattern: str, *, master: bool) -> Declarer:
     inputs, outputs = _tensors(master=master, many=False)
+    masters = [[1, 2]] if master else []
     return elementwise(
         *inputs,
         outputs=outputs,
@@ -79,7 +80,7 @@ def _single(pattern: str, *, master: bool) -> Declarer:
         ),
         bound=BOUND,
         example=Example(
-            ([1, 2], [0.5, -0.5], [0, 0], [0, 0], *[[1, 2]] * master, [1]), {"lr": 0.01, "eta": 1}
+            ([1, 2], [0.5, -0.5], [0, 0], [0, 0], *masters, [1]), {"lr": 0.01, "eta": 1}
         ),
     )
 
@@ -109,7 +110,8 @@ def _multi(*patterns: str, master: bool) -> Declarer:
             )
 
     found = [s for pattern in patterns for s in signatures(pattern, T=_DTYPES)]
-    weights = [[1, 2], [3]]
+    weights, zeros = [[1, 2], [3]], [[0, 0], [0]]
+    masters = [weights] if master else []
     return operator(
         *inputs,
         outputs=outputs,
@@ -134,7 +136,7 @@ def _multi(*patterns: str, master: bool) -> Declarer:
             "lrs, wds and etas hold one value per weight.",
         ),
         example=Example(
-            (weights, [[0.5, -0.5], [1]], *[[[0, 0], [0]]] * 2, *[weights] * master, [1]),
+            (weights, [[0.5, -0.5], [1]], zeros, zeros, *masters, [1]),
             {"lrs": [0.01, 0.02], "wds": [0, 0], "etas": [1, 1]},
         ),
     )

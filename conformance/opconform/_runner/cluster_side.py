@@ -1,4 +1,4 @@
-"""The cluster side: each thread of a Dask worker talks to a child process that owns a `Pool`.
+"""The cluster side: each thread of a Dask worker talks to a child process that owns a `WorkerPool`.
 
 A pool imports the job's plug-ins and follows its relative paths, which a Dask worker that serves
 other jobs too must not do.
@@ -22,14 +22,16 @@ from opconform._model.result import Result
 from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
 from opconform._runner.capacity import admit, usable_memory
-from opconform._runner.pool import Pool
-from opconform._runner.worker import Greeting
+from opconform._runner.workers.pool import WorkerPool
+from opconform._runner.workers.worker import BackendInfo
 
 _SECONDS_BETWEEN_CHECKS = 1.0
 
 
 @dataclass(frozen=True)
-class Job:
+class ClusterJob:
+    """One run, as the machines of the cluster know it."""
+
     id: str
     settings: Settings
     folder: Path
@@ -40,8 +42,10 @@ class Job:
         return f"opconform-{self.id}"
 
 
-class _Agent:
-    def __init__(self, job: Job) -> None:
+class _PoolProcess:
+    """The child process that runs the batches of one job for one thread."""
+
+    def __init__(self, job: ClusterJob) -> None:
         import distributed
 
         self.link, theirs = Pipe()
@@ -63,8 +67,8 @@ class _Agent:
         self.process.kill()
         self.process.wait()
 
-    def _end_with_client(self, job: Job, dask: Any, worker: Any) -> None:
-        """A client that is killed cannot dismiss its agents."""
+    def _end_with_client(self, job: ClusterJob, dask: Any, worker: Any) -> None:
+        """A client that is killed cannot call `close_job`, so watch for its task to vanish."""
 
         async def forgotten() -> bool:
             states = await worker.scheduler.get_task_status(keys=[job.key])
@@ -74,57 +78,59 @@ class _Agent:
             time.sleep(_SECONDS_BETWEEN_CHECKS)
             with contextlib.suppress(OSError, RuntimeError):  # the scheduler may come back
                 if dask.utils.sync(worker.loop, forgotten):
-                    dismiss(job.id)
+                    close_job(job.id)
 
 
-_agents: dict[tuple[str, int], _Agent] = {}
-_room = threading.Condition()
+_processes: dict[tuple[str, int], _PoolProcess] = {}
+_memory_freed = threading.Condition()
 _footprints: list[int] = []
 
 
-def ask(job: Job, batch: Batch | None) -> Any:
-    """The batch's results, or with None the backend's `Greeting`."""
+def run_batch(job: ClusterJob, batch: Batch | None) -> Any:
+    """The batch's results, or with None the backend's `BackendInfo`."""
     key = job.id, threading.get_ident()
-    if key not in _agents:
-        _agents[key] = _Agent(job)
-    agent = _agents[key]
+    if key not in _processes:
+        _processes[key] = _PoolProcess(job)
+    process = _processes[key]
     try:
         with _reserved(batch.footprint if batch else 0):
-            agent.link.send(batch)
-            answer = agent.link.recv()
+            process.link.send(batch)
+            answer = process.link.recv()
     except (EOFError, OSError):
-        _agents.pop(key, agent).close()
+        _processes.pop(key, process).close()
         raise RuntimeError("the process that runs the cases has gone") from None
     if isinstance(answer, UsageError):
         raise answer
     return answer
 
 
-def dismiss(job_id: str) -> None:
-    for key in list(_agents):
-        if key[0] == job_id and (agent := _agents.pop(key, None)):
-            agent.close()
+def close_job(job_id: str) -> None:
+    for key in list(_processes):
+        if key[0] == job_id and (process := _processes.pop(key, None)):
+            process.close()
 
 
 @contextlib.contextmanager
 def _reserved(footprint: int) -> Iterator[None]:
     """The threads of one Dask worker wait for each other when memory is short."""
-    with _room:
-        _room.wait_for(lambda: not _footprints or sum(_footprints) + footprint <= usable_memory())
+    with _memory_freed:
+        _memory_freed.wait_for(
+            lambda: not _footprints or sum(_footprints) + footprint <= usable_memory()
+        )
         _footprints.append(footprint)
     try:
         yield
     finally:
-        with _room:
+        with _memory_freed:
             _footprints.remove(footprint)
-            _room.notify_all()
+            _memory_freed.notify_all()
 
 
 def serve(descriptor: int) -> None:
     threading.Thread(target=_end_with_dask_worker, daemon=True).start()
     link = Connection(descriptor)
     settings = link.recv()
-    pool = Pool(settings, 1, usable_memory())
+    pool = WorkerPool(settings, 1, usable_memory())
     with contextlib.closing(pool), contextlib.suppress(EOFError, ConnectionError):
         while True:  # until the Dask worker goes
             link.send(_answer(pool, settings.compare, link.recv()))
@@ -135,13 +141,15 @@ def _end_with_dask_worker() -> None:
     os._exit(1)
 
 
-def _answer(pool: Pool, compare: str, batch: Batch | None) -> Greeting | list[Result] | UsageError:
+def _answer(
+    pool: WorkerPool, compare: str, batch: Batch | None
+) -> BackendInfo | list[Result] | UsageError:
     try:
-        greeting = pool.greeting
+        backend_info = pool.backend_info
     except UsageError as error:
         return error
     if batch is None:
-        return greeting
+        return backend_info
     memory = usable_memory()
     items = [admit(case, memory, compare) for case in batch.cases()]
     cases = [item for item in items if isinstance(item, Case)]

@@ -44,7 +44,7 @@ _lock = threading.Lock()
 
 
 def start(descriptors: Sequence[int]) -> None:
-    """Have `supervise` called with these. If the server dies first, they are just closed."""
+    """Start a supervisor with these descriptors. If the server dies first, they just get closed."""
     global _server
     with _lock:
         if _server:
@@ -59,7 +59,7 @@ def start(descriptors: Sequence[int]) -> None:
 
 def serve() -> None:
     import opref
-    from opconform._runner.supervisor import supervise
+    from opconform._runner.workers.supervisor import supervise
 
     opref.operators()
     requests = socket.socket(fileno=int(sys.argv[1]))

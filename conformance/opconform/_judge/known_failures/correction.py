@@ -17,73 +17,76 @@ from opconform._judge.guarded_call import GuardedCall
 from opconform._memory.poison import POISONS
 from opconform._model.case import Tolerance
 from opconform._model.causes import Cause
-from opconform._model.profile.excuse import Excuse
+from opconform._model.profile.failures import FailureDescription
 from opref.bounds import margin, rejected
 from opref.dtypes import Array, bits, dtype_name, round_to
 
 
 @dataclass
-class Tally:
+class Matches:
     """What the entries have described so far.
 
     Attributes:
         used: For each entry, how many findings of each kind, or how many elements under `value`.
         shown: The causes that occur in the case.
-        heads: For each output, the first line of its `value` finding as it was.
+        first_lines: For each output, the first line of its `value` finding as it was.
     """
 
-    used: dict[Excuse, Counter[str]] = field(default_factory=dict)
+    used: dict[FailureDescription, Counter[str]] = field(default_factory=dict)
     shown: set[str] = field(default_factory=set)
-    heads: dict[str, str] = field(default_factory=dict)
+    first_lines: dict[str, str] = field(default_factory=dict)
 
-    def add(self, excuse: Excuse, kind: str, count: int = 1) -> None:
+    def add(self, description: FailureDescription, kind: str, count: int = 1) -> None:
         if count:
-            self.used.setdefault(excuse, Counter())[kind] += count
+            self.used.setdefault(description, Counter())[kind] += count
 
 
 @dataclass
-class Mender:
+class OutputCorrector:
     """Writes the right values into `outputs`, which are whole and dense.
 
     Attributes:
-        owners: The entries that describe the `unsteady` elements.
-        count: How many elements have been mended.
+        owners: The entries that describe a race or a read of old memory.
+        unsteady: For each output, the elements that differ between calls. They go to `owners`.
+        count: How many elements have been corrected.
     """
 
     mode: str
-    excuses: Sequence[Excuse]
-    tally: Tally
+    descriptions: Sequence[FailureDescription]
+    matches: Matches
     outputs: list[Array]
-    owners: set[Excuse] = field(default_factory=set)
+    owners: set[FailureDescription] = field(default_factory=set)
     unsteady: Sequence[Array] = ()
     count: int = 0
 
-    def mend(self, context: FailureContext, proved: Sequence[Cause], part: slice) -> bool:
-        """`context` holds the elements at `part`. Returns whether a wrong one is left there."""
+    def correct(self, context: FailureContext, proved: Sequence[Cause], part: slice) -> bool:
+        """Correct the elements at `part`, which `context` holds. True if a wrong one is left."""
         evidence, left = context.evidence, False
         assert evidence.call
         for position, label in enumerate(context.case.outputs.labels):
-            if label not in self.tally.heads:
+            if label not in self.matches.first_lines:
                 continue
             estimate = evidence.estimates[position]
             got = self.outputs[position].reshape(-1)[part].reshape(estimate.value.shape)
             with np.errstate(all="ignore"):
-                mask, allowed = self._suspects(context, position, got)
+                mask, allowed = self._wrong_elements(context, position, got)
                 shape = self.outputs[position].shape
-                wording = Wording(self.tally.heads[label], label, shape, part.start, allowed)
-                for excuse in self.excuses:
+                wording = Wording(
+                    self.matches.first_lines[label], label, shape, part.start, allowed
+                )
+                for description in self.descriptions:
                     if mask.any():
                         wrong = Mismatches(context, evidence.call, position, mask)
-                        found = self._described(excuse, wrong, proved, wording, part)
+                        found = self._described(description, wrong, proved, wording, part)
                         right = round_to(estimate.value[found], wrong.dtype)
                         self.count += int(np.count_nonzero(bits(got[found]) != bits(right)))
-                        self.tally.add(excuse, "value", right.size)
+                        self.matches.add(description, "value", right.size)
                         got[found] = right
                         mask = np.asarray(mask & ~found)
             left |= bool(mask.any())
         return left
 
-    def _suspects(
+    def _wrong_elements(
         self, context: FailureContext, position: int, got: Array
     ) -> tuple[Array, Array | float]:
         """The wrong elements, and the error that each may have."""
@@ -98,27 +101,27 @@ class Mender:
 
     def _described(
         self,
-        excuse: Excuse,
+        description: FailureDescription,
         wrong: Mismatches,
         proved: Sequence[Cause],
         wording: Wording,
         part: slice,
     ) -> Array:
-        """A mask over the output."""
+        """A mask over the output, of the wrong elements that `description` covers."""
         fits = np.ones(wrong.got.shape, bool)
-        if excuse.causes:
-            each = {defect: attributed_to(defect, wrong, proved) for defect in excuse.causes}
-            self.tally.shown |= {defect for defect, found in each.items() if found.any()}
+        if description.causes:
+            each = {defect: attributed_to(defect, wrong, proved) for defect in description.causes}
+            self.matches.shown |= {defect for defect, found in each.items() if found.any()}
             fits = np.any(list(each.values()), axis=0)
-        if excuse.budget:
-            fits &= within_budget(excuse.budget, wrong.estimate, wrong.output, wrong.mask)
+        if description.budget:
+            fits &= within_budget(description.budget, wrong.estimate, wrong.output, wrong.mask)
         found = np.zeros(wrong.mask.shape, bool)
         found[wrong.mask] = fits
-        if excuse.messages:
+        if description.messages:
             inputs = wrong.context.evidence.inputs
             texts = wording.messages(wrong.context.op, inputs, wrong.estimate, wrong.output, found)
-            found[found.copy()] = [text in excuse.messages for text in texts]
-        if excuse in self.owners:
+            found[found.copy()] = [text in description.messages for text in texts]
+        if description in self.owners:
             unsteady = self.unsteady[wrong.position].reshape(-1)[part]
             found |= wrong.mask & unsteady.reshape(found.shape)
         return found

@@ -7,20 +7,21 @@ from dataclasses import dataclass, replace
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, result_of
-from opconform._runner.progress import Phase
+from opconform._runner.workers.progress import Phase
 
 _IN_CALL = (Phase.IN_BACKEND, Phase.LATE, Phase.CUT_OFF)
-_DEATHS = (Status.CRASH, Status.TIMEOUT)
+_CRASHES = (Status.CRASH, Status.TIMEOUT)
 _LEFT_BEHIND = "a thread, a lock or damaged memory that an earlier call left behind"
 
 
 @dataclass(frozen=True)
-class Death:
-    """
+class WorkerExit:
+    """How a worker process ended, and what it was doing then.
+
     Attributes:
-        position: Of the case in its batch.
+        position: That of its current case within the batch.
         overdue: It was ended for missing a deadline.
-        garbled: It was ended for sending what is no message.
+        garbled: It was ended for sending bytes that are no valid message.
     """
 
     exit_code: int
@@ -49,36 +50,40 @@ class Death:
 
     @property
     def is_fault(self) -> bool:
-        """For a worker that was told to end."""
+        """Whether a worker that was told to end failed to do so cleanly, by its own fault."""
         return self.exit_code != 0 and not self.from_outside
 
 
-def verdict(case: Case, death: Death, timeout: float) -> Result:
-    if death.overdue:
-        if death.phase in _IN_CALL:
+def verdict(case: Case, ending: WorkerExit, timeout: float) -> Result:
+    """A crash or a timeout if the backend is to blame, and otherwise an error of the harness."""
+    if ending.overdue:
+        if ending.phase in _IN_CALL:
             finding = Finding("timeout", f"no answer within {timeout:g} s")
             return result_of(case, Status.TIMEOUT, finding)
         return harness_error(case, "the reference or a plug-in took too long; raise --timeout")
     # A kernel that wrecks the heap may bring the process down only after it returns.
-    before_call = death.phase in (Phase.IDLE, Phase.PREPARING) and not death.garbled
-    if before_call or death.from_outside:
-        return harness_error(case, f"the worker {death.cause} outside the backend")
-    return result_of(case, Status.CRASH, Finding("crash", f"the call {death.cause}"))
+    before_call = ending.phase in (Phase.IDLE, Phase.PREPARING) and not ending.garbled
+    if before_call or ending.from_outside:
+        return harness_error(case, f"the worker {ending.cause} outside the backend")
+    return result_of(case, Status.CRASH, Finding("crash", f"the call {ending.cause}"))
 
 
 def confirmed(result: Result) -> Result:
-    """For the death of a worker that had run no other case."""
-    if result.status not in _DEATHS:
+    """Add to a crash or a timeout that it happened in a worker that had run no other case."""
+    if result.status not in _CRASHES:
         return result
     first, *others = result.findings
     message = f"{first.message}\nit does so alone in a fresh worker"
     return replace(result, findings=(replace(first, message=message), *others))
 
 
-def unconfirmed(alone: Result, death: Death, timeout: float, before: Sequence[str]) -> Result:
-    """For a case that did not die `alone` in a fresh worker. The backend is still at fault."""
-    status = Status.TIMEOUT if death.overdue else Status.CRASH
-    cause = f"gave no answer within {timeout:g} s" if death.overdue else death.cause
+def unconfirmed(alone: Result, ending: WorkerExit, timeout: float, before: Sequence[str]) -> Result:
+    """The result of a case that ended its worker, but not a fresh one when it ran again `alone`.
+
+    The backend is still at fault. `before` has the ids of the cases that the first worker had run.
+    """
+    status = Status.TIMEOUT if ending.overdue else Status.CRASH
+    cause = f"gave no answer within {timeout:g} s" if ending.overdue else ending.cause
     outcome = "passes" if alone.status is Status.PASS else f"has the status {alone.status}"
     message = (
         f"the worker {cause}, but alone in a fresh worker this case {outcome}\n"
@@ -88,12 +93,12 @@ def unconfirmed(alone: Result, death: Death, timeout: float, before: Sequence[st
     return _overruled(alone, status, finding)
 
 
-def after_last(result: Result, death: Death) -> Result:
+def after_last(result: Result, ending: WorkerExit) -> Result:
     """The last result of a worker, given how that worker ended when it was told to."""
-    if not death.is_fault:
+    if not ending.is_fault:
         return result
     message = (
-        f"the worker {death.cause} after this case, which was its last\n"
+        f"the worker {ending.cause} after this case, which was its last\n"
         f"suspect the backend's closing, or {_LEFT_BEHIND}"
     )
     return _overruled(result, Status.CRASH, Finding("crash", message))
@@ -104,6 +109,6 @@ def harness_error(case: Case, message: str) -> Result:
 
 
 def _overruled(result: Result, status: Status, finding: Finding) -> Result:
-    """What else was wrong stays on record, so that excusing the death does not excuse it."""
+    """What else was wrong stays on record, so that expecting the crash does not hide it."""
     kept = [f for f in result.findings if result.status is Status.FAIL or f.kind == "warning"]
     return replace(result, status=status, findings=(finding, *kept))

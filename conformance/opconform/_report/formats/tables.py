@@ -7,10 +7,11 @@ import pandas as pd
 
 from opconform._report.runs import Outcome, Run, outcome_of
 from opconform._report.text import one_line
+from opref.dtypes import DTYPES, is_float
 
 NO_NAME = "(none)"
 _BANDS_PER_E = 12  # a plot keeps the worst point of each band of inputs
-_FIRST_DTYPES = ("float32", "float16", "bfloat16", "float64")
+_FIRST_DTYPES = tuple(name for name, t in DTYPES.items() if is_float(name) and t.bits >= 16)
 
 
 def cases(runs: Sequence[Run]) -> pd.DataFrame:
@@ -52,12 +53,13 @@ def counts(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
 
 
 def operators(table: pd.DataFrame) -> list[str]:
-    """Those with most failures first."""
+    """The operators' names, those with most failures first."""
     failures = counts(table, "op")[Outcome.FAILED.value]
     return list(failures.sort_values(ascending=False, kind="stable").index)
 
 
 def dtypes(table: pd.DataFrame) -> list[str]:
+    """The usual floats first, then the others by family and width."""
     found = set(table["dtype"])
     others = sorted(found - {*_FIRST_DTYPES}, key=lambda d: (d == NO_NAME, d[:3], len(d), d))
     return [name for name in _FIRST_DTYPES if name in found] + others

@@ -23,21 +23,26 @@ from opconform._model.excerpts import MOST_CHARACTERS, excerpt
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, result_of
 from opconform._model.settings import Settings
-from opconform._runner import link
 from opconform._runner.batch import Batch
-from opconform._runner.guard import Guard
-from opconform._runner.progress import Phase, Progress
+from opconform._runner.workers import link
+from opconform._runner.workers.backend_guard import BackendGuard
+from opconform._runner.workers.progress import Phase, Progress
 from opconform._suite.catalogue import catalogue
 
 _HARNESS_SECONDS = 30
 _SLOWEST_BYTES_PER_SECOND = 5e6
-# An excerpt, and the harness's words around it.
+# Room for an excerpt of a library's message, and for the harness's words around it.
 _LONGEST_MESSAGE = 2 * MOST_CHARACTERS
 
 
 @dataclass(frozen=True)
-class Post:
-    """What a worker is to load. It uses `device`, which is one of `devices`, if there are any."""
+class WorkerConfig:
+    """The parent's first message to a worker.
+
+    Attributes:
+        devices: All those that the run uses, if it names any.
+        device: The one of them that this worker uses.
+    """
 
     settings: Settings
     devices: tuple[int, ...] = ()
@@ -47,8 +52,12 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Greeting:
-    """A worker's first message. `lacking` says why the backend has none of certain operators."""
+class BackendInfo:
+    """A worker's first message, once it has loaded the backend.
+
+    Attributes:
+        lacking: For each operator that the backend has no function for, the reason.
+    """
 
     description: str
     lacking: Mapping[str, str]
@@ -60,31 +69,34 @@ def harness_limit(batch: Batch, settings: Settings) -> float:
 
 
 def serve(parent: socket.socket, progress: Progress) -> None:
-    """Take a `Post`. Send a `Greeting` or why the backend cannot load, then batches' results."""
-    sys.stdout, sys.stderr = _Lossy.text(1), _Lossy.text(2)
+    """Receive a `WorkerConfig` and load the backend, then answer each batch with its results.
+
+    The first answer is a `BackendInfo`, or a `UsageError` if the backend cannot be loaded.
+    """
+    sys.stdout, sys.stderr = _UnfailingOutput.text(1), _UnfailingOutput.text(2)
     with contextlib.suppress(EOFError, OSError, link.Garbled), contextlib.ExitStack() as stack:
-        post: Post = link.receive(parent)
-        os.chdir(post.folder)
-        sys.path[:] = post.import_path
-        guard = Guard(parent, progress)
+        config: WorkerConfig = link.receive(parent)
+        os.chdir(config.folder)
+        sys.path[:] = config.import_path
+        guard = BackendGuard(parent, progress)
         stack.callback(_wind_down)
         try:
             with guard.backend_code(), np.errstate():  # which undoes the backend's np.seterr
-                backend = load_backend(post.settings.backend)
+                backend = load_backend(config.settings.backend)
                 stack.callback(_close, backend, guard)
-                description = _prepare(backend, post)
-            greeting = Greeting(description, _lacking(backend, post.settings))
+                description = _prepare(backend, config)
+            backend_info = BackendInfo(description, _lacking(backend, config.settings))
         except BaseException as error:
-            guard.send(_load_failure(error, post.settings))
+            guard.send(_load_failure(error, config.settings))
             return
         guard.enter(Phase.IDLE, _HARNESS_SECONDS)
-        guard.send(greeting)
+        guard.send(backend_info)
         while True:  # until the parent hangs up
-            guard.send(_run_batch(guard.receive(), backend, post.settings, guard))
+            guard.send(_run_batch(guard.receive(), backend, config.settings, guard))
 
 
-class _Lossy(io.FileIO):
-    """A kernel that prints must not fail because the run's reader has left."""
+class _UnfailingOutput(io.FileIO):
+    """Drops what it cannot write, so that a kernel that prints does not fail on a closed pipe."""
 
     @classmethod
     def text(cls, descriptor: int) -> io.TextIOWrapper:
@@ -100,18 +112,21 @@ class _Lossy(io.FileIO):
             return len(data)
 
 
-def _prepare(backend: Backend, post: Post) -> str:
-    if post.device is not None:
-        if (last := max(post.devices)) >= (count := backend.device_count):
+def _prepare(backend: Backend, config: WorkerConfig) -> str:
+    if config.device is not None:
+        if (last := max(config.devices)) >= (count := backend.device_count):
             known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
-            spec = post.settings.backend
+            spec = config.settings.backend
             raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
-        backend.use_device(post.device)
+        backend.use_device(config.device)
     return excerpt(backend.describe())
 
 
 def _lacking(backend: Backend, settings: Settings) -> dict[str, str]:
-    """Without a clear answer the operator's cases are sent, which loses nothing but time."""
+    """The operators that the backend lacks, with reasons.
+
+    If it gives no clear answer for one, that one's cases are run, which loses nothing but time.
+    """
     lacking = {}
     for name, op in catalogue(settings.plugin).operators.items():
         with contextlib.suppress(Exception):
@@ -127,7 +142,9 @@ def _load_failure(error: BaseException, settings: Settings) -> UsageError:
     return UsageError(f"cannot load backend {settings.backend}: {cause}")
 
 
-def _run_batch(batch: Batch, backend: Backend, settings: Settings, guard: Guard) -> list[Result]:
+def _run_batch(
+    batch: Batch, backend: Backend, settings: Settings, guard: BackendGuard
+) -> list[Result]:
     results = []
     limit, run = harness_limit(batch, settings), backend.run
     vars(backend)["run"] = partial(guard.call, run, timeout=settings.timeout, after=limit)
@@ -163,7 +180,7 @@ def _named(error: BaseException) -> str:
     return f"{type(error).__name__}: {excerpt(error)}"
 
 
-def _close(backend: Backend, guard: Guard) -> None:
+def _close(backend: Backend, guard: BackendGuard) -> None:
     try:
         with guard.backend_code():
             backend.close()

@@ -10,14 +10,14 @@ from opconform._model.case import Case, Tolerance
 from opconform._model.result import Result
 from opconform._report.ledger import id_key, in_shard
 from opconform._runner.batch import Batch, batched
-from opconform._runner.capacity import admit
+from opconform._runner.capacity import footprint, too_large
 from opconform._suite.digests import data_files, file_digest
 
 _UNSET = (Tolerance(), Tolerance(atol=1e-8))  # many files spell out TTK's default
 
 
 @dataclass(frozen=True)
-class Share:
+class CaseSubset:
     """Which of the selected cases this run takes on.
 
     Attributes:
@@ -35,15 +35,17 @@ class Share:
 
 
 @dataclass
-class Suite:
-    """
+class Workload:
+    """The cases that a run has to do, and the figures about them that its header needs.
+
     Attributes:
-        digest: Of the ids and file contents of all the selected cases, whatever the share.
+        digest: Of the ids and file contents of all the selected cases, whatever the subset.
         selected: How many those are.
         selected_keys: The sum of their `id_key`s.
-        due: The `id_key` of each that belongs to the share, those that are done included.
-        shared_ops: The operators that have a case outside the share.
-        data_files: Those that the share's rows name.
+        due: The `id_key` of each that belongs to the subset, those that are done included.
+        ops_outside: The operators that have a case outside the subset.
+        data_files: Those that the subset's rows name.
+        with_tolerances: How many of the cases to run state tolerances of their own.
         settled: Results that need no worker, such as those of bad rows.
     """
 
@@ -51,7 +53,7 @@ class Suite:
     selected: int = 0
     selected_keys: int = 0
     due: "array[int]" = field(default_factory=lambda: array("Q"))
-    shared_ops: set[str] = field(default_factory=set)
+    ops_outside: set[str] = field(default_factory=set)
     data_files: dict[Path, None] = field(default_factory=dict)
     with_tolerances: int = 0
     settled: list[Result] = field(default_factory=list)
@@ -60,41 +62,41 @@ class Suite:
 
 def gather(
     items: Iterable[Case | Result],
-    share: Share,
+    subset: CaseSubset,
     compare: str,
     memory: int,
     max_elements: int | None,
-) -> Suite:
-    suite, digest = Suite(), hashlib.sha256()
+) -> Workload:
+    workload, digest = Workload(), hashlib.sha256()
 
-    def runnable() -> Iterator[Case]:
+    def runnable() -> Iterator[tuple[Case, int]]:
         files: set[str | None] = {None}
         for item in items:
             if item.file not in files:
                 files.add(item.file)
                 digest.update(file_digest(Path(str(item.file))))
             digest.update(item.id.encode(errors="replace") + b"\0")
-            suite.selected += 1
-            suite.selected_keys += (key := id_key(item.id))
-            if not share.includes(item):
-                suite.shared_ops.add(item.op)
+            workload.selected += 1
+            workload.selected_keys += (key := id_key(item.id))
+            if not subset.includes(item):
+                workload.ops_outside.add(item.op)
                 continue
-            suite.due.append(key)
+            workload.due.append(key)
             if isinstance(item, Case) and item.file:
-                suite.data_files.update(dict.fromkeys(data_files(item)))
-            if item.id in share.done:
+                workload.data_files.update(dict.fromkeys(data_files(item)))
+            if item.id in subset.done:
                 continue
-            admitted = (
-                admit(item, memory, compare, max_elements) if isinstance(item, Case) else item
-            )
-            if isinstance(admitted, Result):
-                suite.settled.append(admitted)
-            else:
-                suite.with_tolerances += any(
-                    t not in _UNSET for t in admitted.conditions.tolerances
-                )
-                yield admitted
+            if isinstance(item, Result):
+                workload.settled.append(item)
+                continue
+            needed = footprint(item, compare)
+            if skipped := too_large(item, needed, memory, max_elements):
+                workload.settled.append(skipped)
+                continue
+            if any(tolerance not in _UNSET for tolerance in item.conditions.tolerances):
+                workload.with_tolerances += 1
+            yield item, needed
 
-    suite.batches = list(batched(runnable(), compare))
-    suite.digest = digest.hexdigest()[:16]
-    return suite
+    workload.batches = list(batched(runnable()))
+    workload.digest = digest.hexdigest()[:16]
+    return workload

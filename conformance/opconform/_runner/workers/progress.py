@@ -22,7 +22,10 @@ class Phase(IntEnum):
 
 
 class Progress(ctypes.Structure):
-    """`index` counts within the batch. The phase must end by `deadline`, on the monotonic clock."""
+    """A worker's current case, by its `index` in the batch, and its `phase` in that case.
+
+    The phase must end by `deadline`, on the monotonic clock.
+    """
 
     _fields_ = (
         ("deadline", ctypes.c_double),

@@ -9,10 +9,10 @@ from opconform._pytest import options
 from opconform._pytest.nodes import CALLED, OP, STATUS
 
 
-class Tally:
+class SessionCounts:
     def __init__(self) -> None:
         self._statuses: Counter[object] = Counter()
-        self._met: set[object] = set()
+        self._reported: set[object] = set()
         self._executed: set[object] = set()
 
     def add(self, report: pytest.TestReport) -> None:
@@ -20,7 +20,7 @@ class Tally:
         if report.when != "call" or STATUS not in properties:
             return
         self._statuses[properties[STATUS]] += 1
-        self._met.add(properties[OP])
+        self._reported.add(properties[OP])
         if properties[CALLED]:
             self._executed.add(properties[OP])
 
@@ -33,7 +33,7 @@ class Tally:
             config.option.keyword or config.option.markexpr
         )
         asked = [op for op in options.value(config, "probes", list) or () if op != "all"]
-        asked = [op for op in asked if filtered or op in self._met]
+        asked = [op for op in asked if filtered or op in self._reported]
         if ops := [op for op in asked if op not in self._executed]:
             found.append(f"an operator that was asked for was never executed: {', '.join(ops)}")
         return found

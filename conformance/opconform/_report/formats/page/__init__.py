@@ -14,8 +14,9 @@ from importlib import resources
 import jinja2
 import pandas as pd
 
-from opconform._report import tables, text
-from opconform._report.page.data import payload
+from opconform._report import text
+from opconform._report.formats import tables
+from opconform._report.formats.page.data import payload
 from opconform._report.runs import Outcome, Run, headline
 from opconform._report.terminal import counted
 

@@ -15,8 +15,8 @@ _FOREIGN = Finding(ACCOUNTING, "a result came back for this id, which was not du
 _MISSING = Finding(ACCOUNTING, "the case was handed to a worker, and no result came back")
 
 
-class Roll:
-    """`keys` has the `id_key` of each case that is due."""
+class ArrivalCheck:
+    """Ticks results off against `keys`, the `id_key` of each case that the run must answer for."""
 
     def __init__(self, keys: Iterable[int]) -> None:
         self._keys = array("Q", sorted(keys))

@@ -12,7 +12,7 @@ _HEAD = struct.Struct("4sQ")
 
 
 class Garbled(Exception):
-    """What arrived is no message."""
+    """The bytes that arrived are not a valid message."""
 
 
 def send(link: socket.socket, message: object) -> None:

@@ -10,14 +10,14 @@ from opconform._model.result import Result, Status
 from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
 from opconform._runner.capacity import footprint, usable_memory
-from opconform._runner.pool import Pool
+from opconform._runner.workers.pool import WorkerPool
 
 _BATCH = 8
 
 
-class Bench:
+class CaseRunner:
     def __init__(self, settings: Settings, jobs: int, expectations: Expectations) -> None:
-        self.pool = Pool(settings, jobs, usable_memory())
+        self.pool = WorkerPool(settings, jobs, usable_memory())
         self._expectations = expectations
 
     def close(self) -> None:
@@ -28,7 +28,7 @@ class Bench:
         return result
 
     def many(self, cases: Iterable[Case], deadline: float = math.inf) -> Iterator[Result]:
-        """Starts nothing more after the deadline, or after a hang, since each costs a timeout."""
+        """Results as they come. No batch starts after the deadline, or after a costly hang."""
         admitted = list(map(self._expectations.admit, cases))
         yield from (item for item in admitted if isinstance(item, Result))
         due = [item for item in admitted if isinstance(item, Case)]

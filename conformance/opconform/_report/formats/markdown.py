@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from opconform._report import tables, text
+from opconform._report import text
+from opconform._report.formats import tables
 from opconform._report.runs import Outcome, Run, headline
 from opconform._report.terminal import counted
 
@@ -51,7 +52,7 @@ def _failures(run: Run) -> Iterator[str]:
         yield f"### Failures of {_code(run.label)}"
     for group in run.groups[:_MOST_GROUPS]:
         case = group.smallest
-        extent = group.extent and f" in {_code(group.extent)}"
+        extent = f" in {_code(group.extent)}" if group.extent else ""
         yield f"**{counted(len(group.results), 'case')}**: {_code(group.name)}{extent}"
         account = f"{case.status.upper()} {text.one_line(case.id)}\n{run.account(case)}"
         fence = _ticks(account, 3)
@@ -73,10 +74,10 @@ def _details(run: Run) -> Iterator[str]:
     parts = [
         ", ".join(f"{name} {_code(value)}" for name, value in run.facts.items()),
         _table(["operator"], [*Outcome, "worst ULP"], rows),
-        f"There are {len(ops) - _MOST_ROWS:,} more operators." * (len(ops) > _MOST_ROWS),
+        f"There are {len(ops) - _MOST_ROWS:,} more operators." if len(ops) > _MOST_ROWS else "",
         "\n".join(
             f"- {count:,} {status}: {_code(reason or 'no reason given')}"
-            for (status, reason), count in run.excuses[:_MOST_REASONS]
+            for (status, reason), count in run.green_reasons[:_MOST_REASONS]
         ),
     ]
     body = "\n\n".join(filter(None, parts))
@@ -95,7 +96,7 @@ def _cell(line: str) -> str:
 
 
 def _code(line: str) -> str:
-    ticks, pad = _ticks(line, 1), " " * ("`" in line)
+    ticks, pad = _ticks(line, 1), " " if "`" in line else ""
     return f"{ticks}{pad}{line}{pad}{ticks}"
 
 

@@ -1,7 +1,8 @@
 """One worker process, seen from the parent.
 
-Each has a link of its own, so a death is seen after all that the worker sent and is never laid on
+Each has a socket of its own, so its exit is seen after all that it sent and is never blamed on
 another batch. Pools whose workers share a queue can lose the task of one that dies at once.
+A second socket, the lifeline, goes to its supervisor, which sends the exit code there.
 """
 
 import contextlib
@@ -15,41 +16,43 @@ from typing import TypeAlias
 
 from opconform._model.errors import UsageError
 from opconform._model.result import Result
-from opconform._runner import fork_server, link, progress
 from opconform._runner.batch import Batch
-from opconform._runner.deaths import Death
-from opconform._runner.progress import Phase, Progress
-from opconform._runner.supervisor import kill_group
-from opconform._runner.worker import Greeting, Post, harness_limit
+from opconform._runner.workers import fork_server, link, progress
+from opconform._runner.workers.crash_results import WorkerExit
+from opconform._runner.workers.progress import Phase, Progress
+from opconform._runner.workers.supervisor import kill_group
+from opconform._runner.workers.worker import BackendInfo, WorkerConfig, harness_limit
 
 # Loading a framework can take far longer than a case.
 LOAD_TIMEOUT = 300.0
 _SECONDS_TO_CLOSE = 10
-_STARTS = 3
-_REMEMBERED = 3
+_MOST_STARTS = 3  # of one worker, if the fork server dies on the way
+_RECENT_CASES = 3  # that a crash report names as suspects
+_LONGEST_WAIT = 60  # seconds
 
-Message: TypeAlias = Greeting | UsageError | list[Result] | Death
+Message: TypeAlias = BackendInfo | UsageError | list[Result] | WorkerExit
 
 
-class Child:
-    """
+class WorkerHandle:
+    """Starts a worker, sends it batches, and kills it when it misses a deadline.
+
     Attributes:
         batch: The one that it is working on.
         recent: The ids of the last few cases that it has answered for.
         ended: Whether it and all that it started are gone.
     """
 
-    def __init__(self, post: Post) -> None:
-        self.post = post
+    def __init__(self, config: WorkerConfig) -> None:
+        self.config = config
         self.batch: Batch | None = None
-        self.recent: deque[str] = deque(maxlen=_REMEMBERED)
+        self.recent: deque[str] = deque(maxlen=_RECENT_CASES)
         self.ended = False
         self._starts = 0
-        self._take_by, self._close_by = 0.0, math.inf
+        self._accept_by, self._close_by = 0.0, math.inf
         self._start()
 
     @property
-    def handles(self) -> list[socket.socket]:
+    def sockets(self) -> list[socket.socket]:
         """One of them is ready when there is something to `receive`."""
         return [self._link, self._lifeline] if self._listening else [self._lifeline]
 
@@ -58,58 +61,59 @@ class Child:
         return bool(self._progress.phase == Phase.LOADING)
 
     @property
-    def patience(self) -> float:
+    def seconds_to_wait(self) -> float:
         """Seconds after which to `receive` even if no handle is ready."""
         # A call that starts meanwhile brings the deadline forward, but no nearer than its timeout.
-        return max(min(self._deadline() - time.monotonic(), self.post.settings.timeout, 60), 0)
+        left = self._deadline() - time.monotonic()
+        return max(min(left, self.config.settings.timeout, _LONGEST_WAIT), 0)
 
     def send(self, batch: Batch) -> None:
         self.batch = batch
         self._send(batch)
-        self._take_by = time.monotonic() + harness_limit(batch, self.post.settings)
+        self._accept_by = time.monotonic() + harness_limit(batch, self.config.settings)
 
     def receive(self) -> Message | None:
         """Its next message (see `worker.serve`), or None if there is none yet. Does not wait."""
         # The clock first: a worker whose answer waits to be read is not overdue.
         overdue = time.monotonic() >= self._deadline()
         seen = self._position()
-        ready = wait(self.handles, 0)
+        ready = wait(self.sockets, 0)
         if self._link in ready:
             try:
                 message: Message = link.receive(self._link)
             except link.Garbled:
                 self.close(kill=True)
-                return Death(-signal.SIGKILL, *seen, garbled=True)
+                return WorkerExit(-signal.SIGKILL, *seen, garbled=True)
             except (EOFError, OSError):
                 self._listening = False
                 return None
             return message
         if ready:
-            return self._death()
+            return self._ending()
         if overdue:
             self.close(kill=True)
-            return Death(-signal.SIGKILL, *seen, overdue=True)
+            return WorkerExit(-signal.SIGKILL, *seen, overdue=True)
         return None
 
     def next_message(self) -> Message:
         while (message := self.receive()) is None:
-            wait(self.handles, self.patience)
+            wait(self.sockets, self.seconds_to_wait)
         return message
 
     def hang_up(self) -> None:
-        """An idle worker then closes its backend and ends."""
+        """Tell the worker that no more batches come, so that it closes its backend and ends."""
         self._close_by = min(self._close_by, time.monotonic() + _SECONDS_TO_CLOSE)
         with contextlib.suppress(OSError):
             self._link.shutdown(socket.SHUT_WR)
 
-    def close(self, *, kill: bool = False) -> Death | None:
-        """How it ended, unless it had already."""
+    def close(self, *, kill: bool = False) -> WorkerExit | None:
+        """End the worker and say how it ended. None if it had ended before."""
         if self.ended:
             return None
         if not kill:
             self.hang_up()
             wait([self._lifeline], max(self._close_by - time.monotonic(), 0))
-        return Death(self._finish(), *self._position())
+        return WorkerExit(self._finish(), *self._position())
 
     def _start(self) -> None:
         self._link, their_link = socket.socketpair()
@@ -122,7 +126,7 @@ class Child:
         self._starts += 1
         self._load_by = time.monotonic() + LOAD_TIMEOUT
         self._listening, self.ended = True, False
-        self._send(self.post)
+        self._send(self.config)
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # `receive` says what became of it
@@ -134,23 +138,25 @@ class Child:
             return self._close_by
         if phase == Phase.LOADING:
             return self._load_by
-        return max(deadline, self._take_by) if phase == Phase.IDLE else deadline
+        return max(deadline, self._accept_by) if phase == Phase.IDLE else deadline
 
     def _position(self) -> tuple[int, Phase]:
-        """A kernel's wild store may have reached the record."""
+        """The worker's case and phase, kept in range: a kernel may have overwritten them."""
         index, phase = self._progress.index, self._progress.phase
         inside = self.batch is not None and 0 <= index < self.batch.size
         return index if inside else 0, Phase(phase) if 0 <= phase < len(Phase) else Phase.IN_BACKEND
 
-    def _death(self) -> Death | None:
+    def _ending(self) -> WorkerExit | None:
         code = self._finish()
-        if not self._progress.pid and self._starts < _STARTS:  # the fork server died on the way
+        if (
+            not self._progress.pid and self._starts < _MOST_STARTS
+        ):  # the fork server died on the way
             self._start()
             if self.batch:
                 self.send(self.batch)
             return None
         index, phase = self._position()
-        return Death(code, index, phase, overdue=phase is Phase.LATE)
+        return WorkerExit(code, index, phase, overdue=phase is Phase.LATE)
 
     def _finish(self) -> int:
         """Have the supervisor end whatever is left, and give the worker's exit code."""

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from opconform._model.result import Result
-from opconform._report import tables, text
+from opconform._report import text
+from opconform._report.formats import tables
 from opconform._report.runs import Outcome, Run, outcome_of
 
 
@@ -49,7 +50,7 @@ def _columns(run: Run, ids: Sequence[str], texts: dict[str, int]) -> dict[str, A
 
 
 def _plots(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Worst first."""
+    """An error plot for each operator and dtype, the one with the largest error first."""
     return [
         {"op": op, "dtype": dtype, **{n: points[n].tolist() for n in ("run", "case", "x", "ulp")}}
         for (op, dtype), points in tables.curves(table).groupby(["op", "dtype"], sort=False)

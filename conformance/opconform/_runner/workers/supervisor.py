@@ -16,8 +16,8 @@ from collections.abc import Iterator
 
 import psutil
 
-from opconform._runner import link, worker
-from opconform._runner.progress import Progress
+from opconform._runner.workers import link, worker
+from opconform._runner.workers.progress import Progress
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36

@@ -12,14 +12,15 @@ from typing import Any
 from opconform._backends.base import Faulted, Invocation, Rejected, Unsupported
 from opconform._backends.raised import is_skip, status_of
 from opconform._model.excerpts import excerpt
-from opconform._runner import link
-from opconform._runner.progress import Phase, Progress
+from opconform._runner.workers import link
+from opconform._runner.workers.progress import Phase, Progress
 
 
-class Guard:
-    """The only way to the link and the progress record, and closed to a forked copy of the worker.
+class BackendGuard:
+    """Owns the worker's link and progress record, and repairs what backend code does to them.
 
-    A copy is told by its process id, since a fork in C runs none of Python's hooks.
+    If a kernel forks, the copy of the worker must use neither, so it is ended when it returns
+    here. A copy is recognised by its process id, since a fork in C runs none of Python's hooks.
     """
 
     def __init__(self, parent: socket.socket, progress: Progress) -> None:
@@ -62,7 +63,10 @@ class Guard:
 
     @contextlib.contextmanager
     def backend_code(self) -> Iterator[None]:
-        """The backend keeps a working folder of its own, so that rows' paths keep their meaning."""
+        """Run backend code, and afterwards undo or detect what it did to the process.
+
+        The backend keeps a working folder of its own, so that rows' paths keep their meaning.
+        """
         if self._backend_folder != self._folder:
             with contextlib.suppress(OSError):
                 os.chdir(self._backend_folder)
@@ -103,7 +107,7 @@ class Guard:
 
 @contextlib.contextmanager
 def _fresh_views(call: Invocation) -> Iterator[None]:
-    """An array's shape, dtype and flags can be changed in place, so the harness lends none."""
+    """Give the backend new views, since it could change an array's shape or flags in place."""
     own = {buffer: buffer.array for buffer in (*call.inputs, *call.outputs) if buffer}
     for buffer, array in own.items():
         buffer.array = array.view()
@@ -127,7 +131,7 @@ def _translated(error: BaseException) -> Exception:
 
 
 def _exit_code(error: BaseException) -> int:
-    """What a copy would end with outside the harness, for a kernel that waits for it."""
+    """The code that a forked copy would exit with on this error. The kernel may wait for it."""
     for cause in (error, error.__context__):
         if isinstance(cause, SystemExit):
             return cause.code & 0xFF if isinstance(cause.code, int) else int(cause.code is not None)

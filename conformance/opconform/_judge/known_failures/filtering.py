@@ -17,11 +17,11 @@ from opconform._judge.check_case import Evidence
 from opconform._judge.diagnosis import Attempt, Diagnosis, class_of_piece, diagnose
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.guarded_call import GuardedCall
-from opconform._judge.known_failures.mender import Mender, Tally, unsteady
+from opconform._judge.known_failures.correction import Matches, OutputCorrector, unsteady
 from opconform._model.case import Case, Origin
 from opconform._model.causes import Cause, class_of_finding, cured_by_control
 from opconform._model.finding import Finding
-from opconform._model.profile.excuse import Excuse
+from opconform._model.profile.failures import FailureDescription
 from opconform._model.settings import Settings
 from opconform._model.sources import Values
 from opconform._model.tensor import Tensor
@@ -33,55 +33,63 @@ _UNSTEADY = ("dirty-read", "nondeterministic")
 
 
 @dataclass(frozen=True)
-class Sieve:
-    excuses: Sequence[Excuse]
+class KnownFailureFilter:
+    """Applies the known failures of one case. `attempt` runs the controls of a diagnosis."""
+
+    descriptions: Sequence[FailureDescription]
     op: Operator
     backend: Backend
     settings: Settings
     attempt: Attempt
 
-    def sift(
+    def remainder(
         self, case: Case, evidence: Evidence, diagnosis: Diagnosis
-    ) -> tuple[list[Finding], Tally]:
-        """The findings that are left over, with their own causes."""
-        tally, evidence = Tally(), _faults_of(evidence)
-        rest = self._without(case, evidence, diagnosis.proved(), tally)
+    ) -> tuple[list[Finding], Matches]:
+        """The findings that no entry describes, diagnosed anew, and what the entries did match."""
+        matches, evidence = Matches(), _without_warnings(evidence)
+        rest = self._without(case, evidence, diagnosis.proved(), matches)
         # A diagnosis looks at one output at a time, and one defect can hide another from it.
         while rest.findings:
-            if rest is not evidence or any(excuse.specific for excuse in self.excuses):
-                diagnosis = diagnose(case, self.op, rest, self._lenient)
-            smaller = self._without(case, rest, diagnosis.proved(), tally)
+            if rest is not evidence or any(
+                description.specific for description in self.descriptions
+            ):
+                diagnosis = diagnose(case, self.op, rest, self._attempt_tolerating_known)
+            smaller = self._without(case, rest, diagnosis.proved(), matches)
             if smaller is rest:
-                return [*rest.findings, *diagnosis.findings], tally
+                return [*rest.findings, *diagnosis.findings], matches
             rest = smaller
-        return [], tally
+        return [], matches
 
-    def _lenient(self, control: Case) -> Evidence | None:
+    def _attempt_tolerating_known(self, control: Case) -> Evidence | None:
         """A control that shows only the known defects counts as passing."""
         evidence = self.attempt(control)
-        return evidence and self._without(control, _faults_of(evidence), [], Tally())
+        return evidence and self._without(control, _without_warnings(evidence), [], Matches())
 
     def _without(
-        self, case: Case, evidence: Evidence, proved: Sequence[Cause], tally: Tally
+        self, case: Case, evidence: Evidence, proved: Sequence[Cause], matches: Matches
     ) -> Evidence:
-        """Returns `evidence` itself if nothing in it is described."""
-        tally.shown |= {cause.defect for cause in proved if cause.defect}
-        tally.shown |= set(filter(None, map(class_of_finding, evidence.findings)))
+        """`evidence` less what the entries describe. The very same object if that is nothing."""
+        matches.shown |= {cause.defect for cause in proved if cause.defect}
+        matches.shown |= set(filter(None, map(class_of_finding, evidence.findings)))
         values = [f for f in evidence.findings if f.kind == "value" and "index" in f.detail]
         others = [f for f in evidence.findings if f not in values]
         for finding in values:
-            tally.heads.setdefault(finding.detail["output"], finding.message.partition("\n")[0])
+            matches.first_lines.setdefault(
+                finding.detail["output"], finding.message.partition("\n")[0]
+            )
         rest = evidence
-        if values and (excuses := [e for e in self.excuses if "value" in e.kinds]):
-            if plain := next((excuse for excuse in excuses if not excuse.specific), None):
-                tally.add(plain, "value", sum(finding.detail["wrong"] for finding in values))
+        if values and (descriptions := [e for e in self.descriptions if "value" in e.kinds]):
+            if plain := next(
+                (description for description in descriptions if not description.specific), None
+            ):
+                matches.add(plain, "value", sum(finding.detail["wrong"] for finding in values))
                 rest = replace(evidence, findings=others)
             else:
-                rest = self._mended(case, evidence, others, excuses, proved, tally)
+                rest = self._corrected(case, evidence, others, descriptions, proved, matches)
         described = []
         for finding in others:
-            for excuse in self._describing(finding, evidence, proved, tally):
-                tally.add(excuse, finding.kind)
+            for description in self._describing(finding, evidence, proved, matches):
+                matches.add(description, finding.kind)
                 described.append(finding)
         if not described:
             return rest
@@ -91,58 +99,64 @@ class Sieve:
         return replace(rest, findings=findings)
 
     def _describing(
-        self, finding: Finding, evidence: Evidence, proved: Sequence[Cause], tally: Tally
-    ) -> list[Excuse]:
+        self, finding: Finding, evidence: Evidence, proved: Sequence[Cause], matches: Matches
+    ) -> list[FailureDescription]:
         whole = cured_by_control(proved, finding)
         ulp = evidence.accuracy.max_ulp if evidence.accuracy else None
         return [
-            e for e in self.excuses if e.describes(finding, whole=whole, shown=tally.shown, ulp=ulp)
+            e
+            for e in self.descriptions
+            if e.describes(finding, whole=whole, shown=matches.shown, ulp=ulp)
         ]
 
-    def _mended(
+    def _corrected(
         self,
         case: Case,
         evidence: Evidence,
         others: list[Finding],
-        excuses: Sequence[Excuse],
+        descriptions: Sequence[FailureDescription],
         proved: Sequence[Cause],
-        tally: Tally,
+        matches: Matches,
     ) -> Evidence:
-        """`evidence` with the right value in each element that one of `excuses` describes."""
-        mender = Mender(
-            self.settings.compare, excuses, tally, [got.copy() for got in evidence.outputs]
+        """`evidence` with the right value in each element that one of `descriptions` describes."""
+        corrector = OutputCorrector(
+            self.settings.compare, descriptions, matches, [got.copy() for got in evidence.outputs]
         )
         # Elements that follow old memory, or a race, belong to the finding that says so.
         for finding in others:
             if finding.kind in _UNSTEADY:
-                owners = self._describing(finding, evidence, proved, tally)
-                mender.owners.update(set(owners) & set(excuses))
-        op, outputs, mode = self.op, evidence.outputs.like(mender.outputs), self.settings.compare
-        call, inputs = self._given(case, evidence)
+                owners = self._describing(finding, evidence, proved, matches)
+                corrector.owners.update(set(owners) & set(descriptions))
+        op, outputs, mode = self.op, evidence.outputs.like(corrector.outputs), self.settings.compare
+        call, inputs = self._call_and_inputs(case, evidence)
         # The evidence of a large case keeps no masks, and what is never written follows the poison.
         lost = not evidence.unwritten and any(finding.kind == "unwritten" for finding in others)
-        if mender.owners or lost:
-            mender.unsteady = unsteady(GuardedCall(case, op, call.attrs, inputs), self.backend)
+        if corrector.owners or lost:
+            corrector.unsteady = unsteady(GuardedCall(case, op, call.attrs, inputs), self.backend)
         if evidence.estimates:
-            mender.mend(FailureContext(case, op, evidence, self.attempt), proved, slice(0, None))
+            corrector.correct(
+                FailureContext(case, op, evidence, self.attempt), proved, slice(0, None)
+            )
             left = wrong_values(
                 op, inputs, evidence.estimates, outputs, mode, case.conditions.tolerances
             )
         else:
-            unwritten = mender.unsteady if lost else evidence.unwritten or [None] * len(outputs)
+            unwritten = corrector.unsteady if lost else evidence.unwritten or [None] * len(outputs)
             for piece in pieces(op, call, inputs, evidence.outputs, unwritten):
                 context = self._piece_context(case, piece)
-                if mender.mend(context, proved, piece.part) and any(e.causes for e in excuses):
-                    mender.mend(context, class_of_piece(context), piece.part)
+                if corrector.correct(context, proved, piece.part) and any(
+                    e.causes for e in descriptions
+                ):
+                    corrector.correct(context, class_of_piece(context), piece.part)
             left = wrong_chunks(op, call, inputs, outputs, unwritten, Accuracy())
-            evidence = replace(evidence, unwritten=unwritten) if mender.count else evidence
-        if not mender.count:
+            evidence = replace(evidence, unwritten=unwritten) if corrector.count else evidence
+        if not corrector.count:
             return evidence
         values = [finding for finding in left if finding.kind == "value"]
         return replace(evidence, findings=[*others, *values], outputs=outputs)
 
-    def _given(self, case: Case, evidence: Evidence) -> tuple[Call, Inputs[Array | None]]:
-        """A case that was judged in pieces has its inputs drawn again."""
+    def _call_and_inputs(self, case: Case, evidence: Evidence) -> tuple[Call, Inputs[Array | None]]:
+        """From the evidence, or drawn again if the case was judged in pieces and kept none."""
         if evidence.call:
             return evidence.call, evidence.inputs
         drawn = choose(case, self.op, self.settings.seed)
@@ -169,5 +183,5 @@ class Sieve:
         return FailureContext(small, self.op, evidence, self.attempt)
 
 
-def _faults_of(evidence: Evidence) -> Evidence:
+def _without_warnings(evidence: Evidence) -> Evidence:
     return replace(evidence, findings=[f for f in evidence.findings if f.kind != "warning"])

@@ -1,4 +1,4 @@
-"""What `--rerun-failed` owes an earlier run: whatever made it red stays red until it is cleared."""
+"""`--rerun-failed`: what made an earlier run fail keeps failing until a new result clears it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -17,13 +17,17 @@ from opconform._suite.selection import Selection
 from opconform._suite.support import requiring_support, stand_in_id
 
 _NOT_RERUN = "not-rerun"
-_TRAITS = ("op", "dtype", "elements")
+_IDENTIFYING_FIELDS = ("op", "dtype", "elements")
 _POSITIONAL = "auto_testcase_name_"
 _START_AFRESH = "nothing shows that it is fixed, so run without --rerun-failed"
 
 
-class Backlog:
-    """`narrowed` holds the filters that were typed beside `--rerun-failed`."""
+class EarlierFailures:
+    """Chooses the cases to run again, and decides whether their new results clear them.
+
+    Those are the red cases, any that have no result, and what was asked for but never executed.
+    `narrowed` holds the filters that were typed beside `--rerun-failed`.
+    """
 
     def __init__(self, earlier: Stored, narrowed: Selection, *, require_supported: bool) -> None:
         self.path, self.header = earlier.path, earlier.header
@@ -33,22 +37,29 @@ class Backlog:
         ledger = Ledger(earlier.header, results.values())
         self._reds = {name: r for name, r in results.items() if r.red and _within(r, narrowed)}
         self._left_out = sum(result.red for result in results.values()) - len(self._reds)
-        self._in_vain, self._executed = ledger.unexecuted, ledger.executed
+        self._unexecuted, self._executed = ledger.unexecuted, ledger.executed
         # The ids that need no new result, or None if every case has one.
         self._answered: set[str] | None = None
         if ledger.missing:
             self._answered = set(results)
-        elif not ledger.balanced or (self._in_vain.anything and not self._reds):
+        elif not ledger.balanced or (self._unexecuted.anything and not self._reds):
             self._answered = set()
         self._same_filters = not (narrowed.ops or narrowed.ids or narrowed.probes)
         self._was_red, self._shard = ledger.red, shard_of(earlier.header)
 
     def must_execute(self, due: int) -> bool:
-        """What is owed may be cleared without a call, as a stale entry is, if others were made."""
+        """Whether this run, with so many cases `due`, fails if it never calls the backend.
+
+        It need not call it if the earlier run did: a stale entry, say, is cleared without a call.
+        """
         return not (self._executed and (self._reds or due))
 
     def includes(self, item: Case | Result) -> bool:
-        if item.id in self._reds or item.id in self._in_vain.ids or item.op in self._in_vain.ops:
+        if (
+            item.id in self._reds
+            or item.id in self._unexecuted.ids
+            or item.op in self._unexecuted.ops
+        ):
             return True
         if item.id.startswith(PREFIX) and stand_in_id(item.op) in self._reds:
             return True
@@ -85,7 +96,7 @@ class Backlog:
             return replace(earlier, findings=(*kept, finding))
         if result.red or not earlier.file or earlier.elements is None:
             return result
-        if any(getattr(result, name) != getattr(earlier, name) for name in _TRAITS):
+        if any(getattr(result, name) != getattr(earlier, name) for name in _IDENTIFYING_FIELDS):
             return self._gone(earlier, "its id names another case now")
         edited = self._same_filters and suite != self.header.get("suite")
         if result.id.startswith(_POSITIONAL) and (edited or _is_gone(earlier)):

@@ -5,7 +5,7 @@ import numpy as np
 from opconform._checks.profiled import within_budget
 from opconform._data import draw
 from opconform._data.declared_cases import sample_case
-from opconform._model.profile.excuse import Budget
+from opconform._model.profile.failures import Budget
 from opconform._model.profile.scope import Scope
 from opref import Operator
 from opref.dtypes import DTYPES, finfo, is_float, round_to
@@ -32,7 +32,10 @@ def admitting_zero(budget: Budget, op: Operator, scope: Scope) -> list[str]:
 
 
 def _on_ordinary_data(budget: Budget, op: Operator, signature: Signature) -> list[str]:
-    """An absolute budget always covers the least results. It must not cover most of them."""
+    """The dtypes of the outputs in which the budget admits zero for most of the results.
+
+    An absolute budget always admits it for the smallest ones, so those alone do not count.
+    """
     try:
         case = sample_case(op, op.name, next(iter(op.arrange(_SHAPE))), signature)
         call, inputs = draw(case, op, 0)

@@ -23,8 +23,11 @@ MOST_BYTES = 256 << 20
 Item = TypeVar("Item", bound=Case | Result)
 
 
-class Keeper:
-    """With no folder, it does nothing."""
+class DumpCollector:
+    """Keeps the outputs of a run's most telling failures, and at the end writes them to `folder`.
+
+    `folder` is None without `--dump-on-fail`. Cases and results then pass through unchanged.
+    """
 
     def __init__(self, folder: Path | None, settings: Settings) -> None:
         self._folder, self._settings = folder, settings
@@ -38,13 +41,13 @@ class Keeper:
                 raise UsageError(f"--dump-on-fail {folder}: it cannot be written")
 
     def marked(self, item: Item) -> Item:
-        """A case, told to bring its outputs back if it fails."""
+        """The item, with its worker asked to send the outputs back if it is a case that fails."""
         if self._folder and isinstance(item, Case) and size_of(item) <= MOST_BYTES_EACH:
             return item.with_options(keep_outputs=True)
         return item
 
     def take(self, result: Result) -> Result:
-        """Returns the result without its outputs."""
+        """Keep the result if it is worth a dump, and return it without its outputs."""
         outputs: Sequence[Array] = ()
         if isinstance(result, ResultWithOutputs):
             outputs = result.outputs
@@ -60,7 +63,7 @@ class Keeper:
         rerun: Callable[[Result], str],
         say: Callable[[str], None],
     ) -> None:
-        """`items` has the failing cases among others, and is not read if nothing failed."""
+        """Write the dumps. Their cases are looked up in `items`, unless nothing failed."""
         if not self._folder or not self._kept:
             return
         ids = {result.id for result, _ in self._kept}
@@ -73,7 +76,7 @@ class Keeper:
                 room, written = room - size_of(case), written + 1
         line = f"dumped {written} of {counted(self._failures, 'failure')} to {self._folder}"
         limits = f"{MOST_DUMPS} dumps, {MOST_BYTES_EACH >> 20} MiB each, {MOST_BYTES >> 20} in all"
-        say(line + f" (the limits are {limits})" * (written < self._failures))
+        say(f"{line} (the limits are {limits})" if written < self._failures else line)
 
 
 def _most_telling(

@@ -1,0 +1,1 @@
+"""The report files: a module for each format, with `render(runs) -> bytes`."""
