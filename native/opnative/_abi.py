@@ -1,5 +1,5 @@
 """Moved to `opnative.abi`."""
 
-from opnative.abi import NativeLibrary, allocate_workspace, bundled_path
+from opnative.abi import NativeLibrary, bundled_path
 
-__all__ = ["NativeLibrary", "allocate_workspace", "bundled_path"]
+__all__ = ["NativeLibrary", "bundled_path"]

@@ -1,6 +1,5 @@
 """Moved to `opnative.aclnn`."""
 
-from opnative.aclnn import AclFunction as Function
-from opnative.aclnn import Installation, Unavailable, load, stand_in_home
+from opnative.aclnn import stand_in_home
 
-__all__ = ["Function", "Installation", "Unavailable", "load", "stand_in_home"]
+__all__ = ["stand_in_home"]

@@ -1,6 +1,7 @@
 """The types that the generated stubs refer to, as `_t.Float` and so on.
 
 An operator may be called `list` or `range`, so a stub cannot rely on the names of builtins.
+Stubs in other people's packages import this module, so it keeps its name.
 """
 
 from collections.abc import Callable, Mapping, Sequence
