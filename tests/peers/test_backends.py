@@ -22,7 +22,6 @@ from support.harness import opconform
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")
-from opconform._backends.mxnet import table as mxnet_table  # noqa: E402
 from opconform._backends.torch import TABLE  # noqa: E402
 
 
@@ -42,10 +41,6 @@ def pytorch(request):
     if request.param == "by copies":
         backend.abilities = Ability(0)
     return backend
-
-
-def test_the_tables_name_operators():
-    assert TABLE.keys() | mxnet_table.TABLE.keys() <= opref.operators().keys()
 
 
 def test_views_and_aliases_pass(pytorch):
@@ -121,10 +116,10 @@ KEYWORDS = {
 LATER = {"layer_norm_v4": ("weight", "bias"), "rms_norm": ("weight",), "gather_v2": ("index",)}
 E2E = [
     pytest.param(name, function, id=f"{name}-{function.op}")
-    for name, functions in pytorch_rows.FUNCTIONS.items()
+    for name, functions in pytorch_rows.functions().items()
     for function in functions
     # In place, a comparison gives floats, which no contract does.
-    if not (function.in_place and opref.get(function.op).signatures[0].outputs == ("bool",))
+    if not (name.endswith("_") and opref.get(function.op).signatures[0].outputs == ("bool",))
 ]
 
 
@@ -133,12 +128,12 @@ def test_an_e2e_row_means_what_the_function_does(tmp_path, name, function):
     op = opref.get(function.op)
     signature = next((s for s in op.signatures if "float32" in s.inputs[:2]), op.signatures[0])
     dtype_of = dict(zip((part.name for part in op.inputs), signature.inputs, strict=True))
-    names = [each.removesuffix("?") for each in function.tensors or dtype_of]
+    names = [param.target for param in function.params if param.is_tensor]
     main = (2, 4, 4) if name.endswith("bmm") else (4, 4)
     shapes = [(4,) if each in ("gamma", "beta", "indices") else main for each in names]
     shapes = [shapes[0], (4,)] if op.name == "prelu" else shapes
-    keywords = {p.name: KEYWORDS[p.name] for p in function.keywords if p.default is None}
-    keywords |= {key: value for key, (value, default) in function.fixed.items() if value != default}
+    needed = [p for p in function.params if not p.is_tensor and p.default is None]
+    keywords = {p.name: KEYWORDS[p.name] if p.fixed is None else p.fixed for p in needed}
     written = (tuple(shapes * 2),) if op.name == "concat_d" else tuple(shapes)
     cells = [name, written, tuple(dtype_of[each] for each in names), keywords]
     path = tmp_path / "rows.csv"

@@ -1,6 +1,5 @@
 """The record of an aclnn function."""
 
-import importlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -48,7 +47,6 @@ class AclnnFunction(ForeignFunction):
         return cls(f"aclnn{pascal_case(op.name)}", assumed=True)
 
     def completed(self, op: Operator) -> Self:
-        """With what was left out filled in."""
         header = self.header or re.sub(r"\B(?=[A-Z])", "_", self.name.removeprefix("aclnn")).lower()
         params = tuple(self.params or _tensors_in_order(op))
         return replace(self, op=op.name, params=params, header=header)
@@ -83,10 +81,3 @@ def _tensors_in_order(op: Operator) -> list[CParam]:
         return []
     inputs = zip(("self", "other"), op.inputs, strict=False)
     return [*(c.tensor(name, part.name) for name, part in inputs), c.output("out")]
-
-
-def __getattr__(name: str) -> object:
-    if name != "APIS":  # for tests/aclnn/test_installation.py
-        raise AttributeError(name)
-    records = importlib.import_module("opconform._mappings.registry").aclnn_functions()
-    return tuple(record for record in records if not record.only_if_named)

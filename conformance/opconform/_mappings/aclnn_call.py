@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.c_params import CParam, CType
-from opconform._mappings.conversions import Inexpressible
+from opconform._mappings.conversions import Inexpressible, LibraryLacks
 from opconform._model.defaults import defaults
 from opref import Operator
 from opref.dtypes import Array, Shape, is_float, widen
@@ -51,7 +51,7 @@ def arguments(
         else:
             is_input = param.target in places
             value = _by_value(op, param, arrays, shape) if is_input else _attribute(param, call)
-            found.append(None if value is None else param.conversion.to_function(value, shape))
+            found.append(None if value is None else _converted(param, value, shape))
     return found
 
 
@@ -103,6 +103,13 @@ def _check_omissions(
     for name, like in api.fillers.items():
         if like in arrays and arrays[name].shape != arrays[like].shape:
             raise Inexpressible(f"{api.name} has no {name}, so it cannot differ from {like}")
+
+
+def _converted(param: CParam, value: Any, shape: Shape) -> Any:
+    try:
+        return param.conversion.to_function(value, shape)
+    except LibraryLacks as lack:
+        raise Inexpressible(f"aclnn {lack}") from None
 
 
 def _attribute(param: CParam, call: Call) -> Any:

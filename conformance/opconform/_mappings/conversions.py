@@ -11,6 +11,15 @@ class Inexpressible(ValueError):
     """A contract's call has no counterpart in a foreign function, or the other way round."""
 
 
+class LibraryLacks(Inexpressible):
+    """Its message continues a sentence that starts with the library's name."""
+
+
+def need(condition: object, lack: str) -> None:
+    if not condition:
+        raise LibraryLacks(lack)
+
+
 @dataclass(frozen=True)
 class Conversion:
     """Both directions take a value and the shape of the contract's first input."""
@@ -24,8 +33,7 @@ def _unchanged(value: Any, _: Shape) -> Any:
 
 
 def _single(axes: Sequence[int], _: Shape) -> int:
-    if len(axes) != 1:
-        raise Inexpressible(f"aclnn takes one axis, not {len(axes)}")
+    need(len(axes) == 1, f"takes one axis, not {len(axes)}")
     return axes[0]
 
 
@@ -34,8 +42,7 @@ def _all_if_empty(axes: Sequence[int], shape: Shape) -> Sequence[int]:
 
 
 def _not_empty(axes: Sequence[int], shape: Shape) -> Sequence[int]:
-    if not axes and shape:
-        raise Inexpressible("aclnn reads an empty list of axes as all of them")
+    need(axes or not shape, "reads an empty list of axes as all of them")
     return axes
 
 

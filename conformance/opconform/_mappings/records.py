@@ -1,9 +1,9 @@
 """What the records of all libraries have in common."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Self
 
 from opconform._mappings.conversions import UNCHANGED, Conversion
 from opconform._model.errors import hint
@@ -80,6 +80,19 @@ class ForeignFunction:
     fillers: Mapping[str, str] = field(default_factory=dict)
     all_axes: str | None = None
     assumed: bool = False
+
+    @classmethod
+    def assumed_for(cls, op: Operator) -> Self | None:
+        """The record that goes without saying, if the library has such a rule and it fits `op`."""
+        return None
+
+    def completed(self, op: Operator) -> Self:
+        """With what was left out filled in."""
+        return replace(self, op=op.name)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name]
 
     @property
     def implied(self) -> list[str]:

@@ -3,22 +3,26 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import opref
 from opconform._mappings import functions
 from opconform._mappings.aclnn import AclnnFunction
-from opconform._mappings.records import RecordError
+from opconform._mappings.mxnet import MXNetOperator
+from opconform._mappings.pytorch import TorchFunction
+from opconform._mappings.records import ForeignFunction, RecordError
 from opconform._mappings.spellings import Spellings, Vendor
 from opconform._model.errors import hint
 from opref import Operator
 
+Record = TypeVar("Record", bound=ForeignFunction)
+
 
 class Registry:
-    """Complete records for `operators`, in the order in which they were written.
+    """Complete records for `operators`: the written ones in their order, then the assumed ones.
 
-    Attributes:
-        aclnn: With the aclnnInplace functions, which are `only_if_named`.
+    Each library's are completed and checked when they are first asked for.
     """
 
     def __init__(self, written: Iterable[Spellings], operators: Mapping[str, Operator]) -> None:
@@ -26,24 +30,45 @@ class Registry:
         self.spellings: dict[str, Spellings] = {}
         for each in written:
             if each.op not in operators:
-                raise RecordError(f"{each.op} is no operator{hint(each.op, operators)}")
+                advice = hint(each.op, operators)
+                raise RecordError(f"there are spellings of {each.op}, which is no operator{advice}")
             if self.spellings.setdefault(each.op, each) is not each:
                 raise RecordError(f"the spellings of {each.op} are in two places")
-        aclnn = list(self._records())
-        self.aclnn = (*aclnn, *filter(None, (function.in_place() for function in aclnn)))
 
-    def _records(self) -> Iterator[AclnnFunction]:
-        settled, names = set(), set()
-        for each in self.spellings.values():
-            if Vendor.ACLNN in each.not_in or each.functions:
-                settled.add(each.op)
-            for function in each.functions:
-                names.add(function.name)
-                yield _completed(function, self.operators[each.op])
-        for op in self.operators.values():
-            assumed = None if op.name in settled else AclnnFunction.assumed_for(op)
-            if assumed and assumed.name not in names:
-                yield _completed(assumed, op)
+    @functools.cached_property
+    def aclnn(self) -> Sequence[AclnnFunction]:
+        """With the aclnnInplace functions, which are `only_if_named`."""
+        records = self._records(AclnnFunction, Vendor.ACLNN)
+        return (*records, *filter(None, (record.in_place() for record in records)))
+
+    @functools.cached_property
+    def pytorch(self) -> Sequence[TorchFunction]:
+        return self._records(TorchFunction, Vendor.PYTORCH)
+
+    @functools.cached_property
+    def mxnet(self) -> Sequence[MXNetOperator]:
+        return self._records(MXNetOperator, Vendor.MXNET)
+
+    def _records(self, kind: type[Record], vendor: Vendor) -> Sequence[Record]:
+        written = [
+            _completed(record, self.operators[each.op])
+            for each in self.spellings.values()
+            for record in each.functions
+            if isinstance(record, kind)
+        ]
+        return (*written, *self._assumed(kind, vendor, written))
+
+    def _assumed(
+        self, kind: type[Record], vendor: Vendor, written: Sequence[Record]
+    ) -> Iterator[Record]:
+        settled = {record.op for record in written}
+        settled.update(each.op for each in self.spellings.values() if vendor in each.not_in)
+        # A function that is known to run another contract is not assumed to run this one too.
+        taken = {name for record in written for name in record.names}
+        for name, op in self.operators.items():
+            record = None if name in settled else kind.assumed_for(op)
+            if record and record.name not in taken:
+                yield _completed(record, op)
 
 
 @functools.cache
@@ -54,13 +79,13 @@ def registry() -> Registry:
     return Registry(written, opref.operators())
 
 
-def aclnn_functions() -> tuple[AclnnFunction, ...]:
+def aclnn_functions() -> Sequence[AclnnFunction]:
     """Every aclnn record. A function that runs several contracts has one for each."""
     return registry().aclnn
 
 
-def _completed(function: AclnnFunction, op: Operator) -> AclnnFunction:
-    complete = function.completed(op)
+def _completed(record: Record, op: Operator) -> Record:
+    complete = record.completed(op)
     if fault := next(complete.faults(op), None):
-        raise RecordError(f"the record of {function.name} for {op.name} {fault}")
+        raise RecordError(f"the record of {record.name} for {op.name} {fault}")
     return complete

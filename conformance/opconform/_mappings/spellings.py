@@ -3,22 +3,36 @@
 from collections.abc import Collection, Sequence
 from enum import StrEnum
 
-from opconform._mappings.aclnn import AclnnFunction
+from opconform._mappings.records import ForeignFunction
 
 
 class Vendor(StrEnum):
     """Whose name for an operator it is."""
 
+    PYTORCH = "PyTorch"
     ACLNN = "aclnn"
+    CANN = "CANN graph"
+    MXNET = "MXNet"
+    OTHER = "Elsewhere"
 
 
 class Spellings:
     """The foreign functions that run the contract `op`.
 
-    The aclnn backend calls the first of its functions that can make a call. With no record for
-    aclnn, the function of the contract's own name is assumed, unless aclnn is in `not_in`.
+    Args:
+        functions: Any number of `AclnnFunction` and `TorchFunction` records, and one
+            `MXNetOperator`. The aclnn backend calls the first of its own that can make a call.
+            With none for aclnn or for PyTorch, its function of the contract's name is assumed.
+        not_in: Those of the two that have no such function, or one that means something else.
+        other_names: What else people call the operator.
     """
 
-    def __init__(self, op: str, *functions: AclnnFunction, not_in: Collection[Vendor] = ()) -> None:
-        self.op, self.not_in = op, not_in
-        self.functions: Sequence[AclnnFunction] = functions
+    def __init__(
+        self,
+        op: str,
+        *functions: ForeignFunction,
+        not_in: Collection[Vendor] = (),
+        other_names: Sequence[str] = (),
+    ) -> None:
+        self.op, self.functions = op, functions
+        self.not_in, self.other_names = not_in, other_names

@@ -2,11 +2,13 @@
 
 import math
 import re
+from functools import partial
 from typing import Any
 
 from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
-from opconform._backends.mxnet.table import TABLE, Op
-from opconform._backends.spelling import entry_for, no_entry, spell
+from opconform._backends.spelling import ByParams, entry_for, no_entry, spell
+from opconform._mappings.mxnet import MXNetCall, MXNetOperator, MXNetRespelling
+from opconform._mappings.registry import registry
 from opconform._model.case import Case
 from opconform._model.tensor import Tensor
 from opnative import NativeError
@@ -20,6 +22,18 @@ _LACKS = re.compile(
     r"|Too many (reduction axes|broadcast dimensions)|MAX_DIM|at most \d dimensions",
     re.IGNORECASE,
 )
+
+
+def _entry(record: MXNetOperator) -> MXNetRespelling:
+    def call(tensors: list[Any], keywords: dict[str, Any], out: Any) -> MXNetCall:
+        return MXNetCall(record.name, *tensors, out=out, **keywords)
+
+    if record.respell:
+        return partial(record.respell, record.name)
+    return ByParams(record, registry().operators[record.op], call)
+
+
+TABLE = {record.op: _entry(record) for record in registry().mxnet}
 
 
 class MXNetBackend(Backend):
@@ -41,8 +55,12 @@ class MXNetBackend(Backend):
                 raise Unsupported("MXNet has no strides")
 
     def run(self, call: Invocation) -> None:
-        inputs = [buffer.array if buffer else None for buffer in call.inputs]
-        outputs = [buffer.array for buffer in call.outputs]
+        if not call.inputs.is_even:
+            raise Unsupported("MXNet takes lists of one length")
+        if absent := [name for name, value in call.attrs.items() if value is None]:
+            raise Unsupported(f"MXNet is not known to do without {absent[0]}")
+        inputs = call.inputs.like(buffer.array if buffer else None for buffer in call.inputs)
+        outputs = call.outputs.like(buffer.array for buffer in call.outputs)
         steps = spell("MXNet", TABLE, call.op, inputs, outputs, call.attrs)
         try:
             if call.op.random:
@@ -53,8 +71,8 @@ class MXNetBackend(Backend):
             message = "MXNet: " + " ".join(str(error).split())
             raise (Unsupported if _LACKS.search(message) else Rejected)(message[:300]) from None
 
-    def _invoke(self, step: Op) -> Any:
-        inputs = [self._invoke(x) if isinstance(x, Op) else x for x in step.inputs]
+    def _invoke(self, step: MXNetCall) -> Any:
+        inputs = [self._invoke(x) if isinstance(x, MXNetCall) else x for x in step.inputs]
         return self._library.invoke(step.name, inputs, step.params, step.out)[0]
 
 

@@ -10,12 +10,13 @@ except ModuleNotFoundError as error:
     raise ImportError("PyTorch is not installed: install opconform's extra `torch`") from None
 
 from opconform._backends.spelling import spell
-from opconform._backends.torch import activations, arithmetic, structured
-from opconform._backends.torch.forms import Prepared
+from opconform._backends.torch.entries import entries
+from opconform._mappings.pytorch import Prepared
+from opconform._mappings.registry import registry
 from opref import Operator
 from opref.spec import Attrs
 
-TABLE = {**activations.TABLE, **arithmetic.TABLE, **structured.TABLE}
+TABLE = entries(registry())
 
 
 def prepare(

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -58,8 +59,8 @@ class TorchBackend(Backend):
         }
         try:
             views = {buffer: _view(buffer, whole) for buffer, whole in allocations.items()}
-            inputs = [views[buffer] if buffer else None for buffer in call.inputs]
-            outputs = [views[buffer] for buffer in call.outputs]
+            inputs = call.inputs.like(views[buffer] if buffer else None for buffer in call.inputs)
+            outputs = call.outputs.like(views[buffer] for buffer in call.outputs)
             places = [_place(output) for output in outputs]
             results = prepare(call.op, inputs, outputs, call.attrs)()
             _store(results, outputs, places)
@@ -96,9 +97,11 @@ def _place(tensor: torch.Tensor) -> tuple[int, tuple[int, ...]]:
     return tensor.data_ptr(), tuple(tensor.shape)
 
 
-def _store(results: Any, outputs: list[torch.Tensor], places: list[Any]) -> None:
+def _store(results: Any, outputs: Sequence[torch.Tensor], places: list[Any]) -> None:
     """Copy results that PyTorch allocated itself, converting and broadcasting nothing."""
-    results = results if isinstance(results, tuple) else (results,)
+    results = results if isinstance(results, tuple | list) else (results,)
+    if len(results) != len(outputs):
+        raise Unsupported(f"PyTorch gives {len(results)} results, not {len(outputs)}")
     for result, output, place in zip(results, outputs, places, strict=True):
         if _place(output) != place:
             raise Rejected(f"PyTorch resized out from {place[1]} to {tuple(output.shape)}")

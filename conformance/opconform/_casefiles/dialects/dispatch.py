@@ -55,7 +55,7 @@ class Dialects:
             return self._read_kernel_row(row, self.operators[known_as])
         if dialect == "aclnn" and name in self.apis:
             return aclnn.read(row, self.apis[name], self.operators)
-        if dialect == "e2e" and name in pytorch.FUNCTIONS:
+        if dialect == "e2e" and name in pytorch.functions():
             return pytorch.read(row, name, self.operators)
         row.parse(column, misreadings.check_not_replaced)
         warnings = list(row.warnings)
@@ -79,8 +79,10 @@ class Dialects:
     def operator_name(self, cells: Mapping[str, str]) -> str:
         """The contract's name if it is known, and otherwise the row's."""
         name = cells.get("api_name") or cells.get("op_name", "")
-        if name in pytorch.FUNCTIONS:
-            return pytorch.FUNCTIONS[name][0].op
+        if name in self.operators:
+            return name
+        if name in pytorch.functions():
+            return pytorch.functions()[name][0].op
         if name in self.apis:
             return self.apis[name][0].op
         return spelled_as(name, self.operators) or name[:200]

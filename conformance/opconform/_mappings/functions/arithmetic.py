@@ -1,9 +1,61 @@
 """Elementwise arithmetic on several tensors."""
 
+from functools import partial
+
 from opconform._mappings import c_params as c
+from opconform._mappings import py_params as py
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.c_params import CType
+from opconform._mappings.conversions import need
+from opconform._mappings.mxnet import MXNetCall, MXNetOperator
+from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.respelling import one_dtype, with_trailing_axes
 from opconform._mappings.spellings import Spellings, Vendor
+from opref.dtypes import Array, dtype_name, is_float
+
+
+def _with_scalar(
+    name: str, torch: Torch, x: TorchTensor, *, out: TorchTensor, value: float
+) -> Prepared:
+    need(x.is_floating_point(), "gives floats for an integer tensor and a float")
+    return partial(getattr(torch, name), x, value, out=out)
+
+
+def _mxnet_with_scalar(name: str, x: Array, *, out: Array, value: float) -> MXNetCall:
+    need(is_float(dtype_name(x.dtype)), "truncates the scalar for an integer tensor")
+    return MXNetCall(name, x, out=out, scalar=value)
+
+
+def _mxnet_promoting(classic: str, numpy_style: str) -> MXNetOperator:
+    """Only the numpy-style operator takes a mix of dtypes."""
+
+    def respell(_: str, x1: Array, x2: Array, *, out: Array) -> MXNetCall:
+        name = classic if x1.dtype == x2.dtype == out.dtype else numpy_style
+        return MXNetCall(name, x1, x2, out=out)
+
+    return MXNetOperator(classic, aliases=[numpy_style], respell=respell)
+
+
+def _bias_add(
+    torch: Torch, x: TorchTensor, bias: TorchTensor, *, out: TorchTensor, data_format: str
+) -> Prepared:
+    rank = x.ndim - 1 if data_format.startswith("NC") else 1
+    return partial(torch.add, x, with_trailing_axes(bias, rank), out=out)
+
+
+def _divide(
+    integer_rounding: str, torch: Torch, x1: TorchTensor, x2: TorchTensor, *, out: TorchTensor
+) -> Prepared:
+    mode = None if out.is_floating_point() else integer_rounding
+    return partial(torch.div, x1, x2, rounding_mode=mode, out=out)
+
+
+def _lerp(
+    torch: Torch, start: TorchTensor, end: TorchTensor, weight: TorchTensor, *, out: TorchTensor
+) -> Prepared:
+    one_dtype(start, weight)
+    return partial(torch.lerp, start, end, weight, out=out)
+
 
 SPELLINGS = [
     Spellings(
@@ -17,6 +69,10 @@ SPELLINGS = [
                 c.output("out"),
             ],
         ),
+        TorchFunction(
+            "torch.add", [py.tensor("x1"), py.tensor("x2"), py.fixed("alpha", 1, default=1)]
+        ),
+        _mxnet_promoting("broadcast_add", "_npi_add"),
     ),
     Spellings(
         "adds",
@@ -31,6 +87,13 @@ SPELLINGS = [
             header="add",
             floats_only=True,
         ),
+        TorchFunction(
+            "torch.add",
+            [py.tensor("x"), py.keyword("other", "value"), py.fixed("alpha", 1, default=1)],
+            floats_only=True,
+            respell=partial(_with_scalar, "add"),
+        ),
+        MXNetOperator("_plus_scalar", respell=_mxnet_with_scalar),
     ),
     Spellings(
         "add_n",
@@ -39,7 +102,13 @@ SPELLINGS = [
             [c.value(CType.TENSOR_LIST, "tensors", "x"), c.output("out")],
             irrelevant=["N"],
         ),
+        MXNetOperator(
+            "add_n",
+            respell=lambda name, x, *, out, N: MXNetCall(name, *x, out=out, num_args=len(x)),
+        ),
+        not_in=[Vendor.PYTORCH],
     ),
+    Spellings("bias_add", TorchFunction("torch.add", borrowed=True, respell=_bias_add)),
     Spellings(
         "sub",
         AclnnFunction(
@@ -51,6 +120,16 @@ SPELLINGS = [
                 c.output("out"),
             ],
         ),
+        TorchFunction(
+            "torch.sub", [py.tensor("x1"), py.tensor("x2"), py.fixed("alpha", 1, default=1)]
+        ),
+        MXNetOperator("broadcast_sub"),
+        other_names=["subtract"],
+    ),
+    Spellings(
+        "mul",
+        TorchFunction("torch.mul", aliases=["torch.multiply"]),
+        _mxnet_promoting("broadcast_mul", "_npi_multiply"),
     ),
     Spellings(
         "muls",
@@ -60,21 +139,67 @@ SPELLINGS = [
             header="mul",
             floats_only=True,
         ),
+        TorchFunction(
+            "torch.mul",
+            [py.tensor("x"), py.keyword("other", "value")],
+            floats_only=True,
+            respell=partial(_with_scalar, "mul"),
+        ),
+        MXNetOperator("_mul_scalar", respell=_mxnet_with_scalar),
     ),
-    Spellings("real_div", AclnnFunction("aclnnDiv")),
-    Spellings("div", AclnnFunction("aclnnDiv", floats_only=True)),
-    Spellings("floor_div", AclnnFunction("aclnnFloorDivide")),
-    Spellings("div_no_nan", not_in=[Vendor.ACLNN]),
-    Spellings("floor_mod", AclnnFunction("aclnnRemainderTensorTensor", header="remainder")),
-    Spellings("mod", AclnnFunction("aclnnFmodTensor")),
+    Spellings(
+        "real_div",
+        AclnnFunction("aclnnDiv"),
+        TorchFunction(
+            "torch.div",
+            floats_only=True,
+            aten=["div", "divide", "true_divide"],
+            respell=partial(_divide, "trunc"),
+        ),
+        _mxnet_promoting("broadcast_div", "_npi_true_divide"),
+    ),
+    Spellings(
+        "div",
+        AclnnFunction("aclnnDiv", floats_only=True),
+        TorchFunction("torch.div", rows=False, respell=partial(_divide, "floor")),
+        MXNetOperator("broadcast_div"),
+    ),
+    Spellings(
+        "floor_div",
+        AclnnFunction("aclnnFloorDivide"),
+        TorchFunction("torch.floor_divide"),
+        TorchFunction(
+            "torch.div", [py.tensor("x1"), py.tensor("x2"), py.fixed("rounding_mode", "floor")]
+        ),
+    ),
+    Spellings("div_no_nan", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings(
+        "floor_mod",
+        AclnnFunction("aclnnRemainderTensorTensor", header="remainder"),
+        TorchFunction("torch.remainder"),
+        MXNetOperator("broadcast_mod"),
+    ),
+    Spellings("mod", AclnnFunction("aclnnFmodTensor"), TorchFunction("torch.fmod")),
     Spellings(
         "pow",
         AclnnFunction(
             "aclnnPowTensorTensor",
             [c.tensor("self", "x1"), c.tensor("exponent", "x2"), c.output("out")],
         ),
+        MXNetOperator("broadcast_power"),
+        other_names=["power"],
     ),
-    Spellings("squared_difference", not_in=[Vendor.ACLNN]),
+    Spellings(
+        "maximum",
+        TorchFunction("torch.maximum", method=Method.PLAIN),
+        MXNetOperator("broadcast_maximum"),
+    ),
+    Spellings(
+        "minimum",
+        TorchFunction("torch.minimum", method=Method.PLAIN),
+        MXNetOperator("broadcast_minimum"),
+    ),
+    Spellings("squared_difference", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
     Spellings(
         "lerp",
         AclnnFunction(
@@ -87,6 +212,7 @@ SPELLINGS = [
             ],
             header="lerp_tensor",
         ),
+        TorchFunction("torch.lerp", respell=_lerp),
     ),
     Spellings(
         "addcmul",
@@ -100,6 +226,15 @@ SPELLINGS = [
                 c.output("out"),
             ],
         ),
+        TorchFunction(
+            "torch.addcmul",
+            [
+                py.tensor("input_data"),
+                py.tensor("x1"),
+                py.tensor("x2"),
+                py.keyword("value", default=1),
+            ],
+        ),
     ),
     Spellings(
         "addcdiv",
@@ -111,6 +246,15 @@ SPELLINGS = [
                 c.tensor("tensor2", "x2"),
                 c.scalar("value", "value"),
                 c.output("out", const=True),
+            ],
+        ),
+        TorchFunction(
+            "torch.addcdiv",
+            [
+                py.tensor("input_data"),
+                py.tensor("x1"),
+                py.tensor("x2"),
+                py.keyword("value", default=1),
             ],
         ),
     ),

@@ -1,9 +1,11 @@
 """Losses and their gradients."""
 
 from opconform._mappings import c_params as c
+from opconform._mappings import py_params as py
 from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.c_params import CType
 from opconform._mappings.conversions import numbered
+from opconform._mappings.pytorch import TorchFunction
 from opconform._mappings.spellings import Spellings, Vendor
 
 _REDUCTION = numbered("none", "mean", "sum")
@@ -21,6 +23,15 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction(
+            "aten.mse_loss.out",
+            [
+                py.tensor("predict"),
+                py.tensor("label"),
+                py.keyword("reduction", conversion=_REDUCTION),
+            ],
+        ),
+        TorchFunction("torch.nn.functional.mse_loss"),
     ),
     Spellings(
         "mse_loss_grad",
@@ -35,6 +46,16 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction(
+            "aten.mse_loss_backward.grad_input",
+            [
+                py.tensor("dout"),
+                py.tensor("predict"),
+                py.tensor("label"),
+                py.keyword("reduction", conversion=_REDUCTION),
+            ],
+            out="grad_input",
+        ),
     ),
-    Spellings("l2_loss", not_in=[Vendor.ACLNN]),
+    Spellings("l2_loss", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
 ]

@@ -1,10 +1,103 @@
 """Softmax and the normalisations, with their gradients."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
 from opconform._mappings import c_params as c
+from opconform._mappings import py_params as py
 from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.c_params import CType
-from opconform._mappings.conversions import SINGLE_AXIS, TRAILING_SHAPE
-from opconform._mappings.spellings import Spellings
+from opconform._mappings.conversions import SINGLE_AXIS, TRAILING_SHAPE, need
+from opconform._mappings.mxnet import MXNetCall, MXNetOperator
+from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.respelling import one_axis, single
+from opconform._mappings.spellings import Spellings, Vendor
+from opref.dtypes import Array
+
+_LAYER_NORM = [
+    c.tensor("input", "x"),
+    c.value(CType.INT_ARRAY, "normalizedShape", "normalized_shape", TRAILING_SHAPE),
+    c.tensor("weightOptional", "gamma"),
+    c.tensor("biasOptional", "beta"),
+    c.value(CType.DOUBLE, "eps", "epsilon"),
+    c.output("out"),
+    c.output("meanOutOptional", 1),
+    c.output("rstdOutOptional", 2),
+]
+
+
+def _softmax(
+    torch: Torch, x: TorchTensor, *, out: TorchTensor, axes: Sequence[int], half_to_float: bool
+) -> Prepared:
+    dtype = out.dtype if half_to_float else None
+    return partial(torch.softmax, x, single(axes), dtype=dtype, out=out)
+
+
+def _mxnet_softmax(
+    name: str, x: Array, *, out: Array, axes: Sequence[int], half_to_float: bool
+) -> MXNetCall:
+    dtype = "float32" if half_to_float else None
+    return MXNetCall(name, x, out=out, axis=one_axis(x, axes), dtype=dtype)
+
+
+def _softmax_grad(
+    torch: Torch, y: TorchTensor, g: TorchTensor, *, out: TorchTensor, axes: Sequence[int]
+) -> Prepared:
+    function = torch.ops.aten._softmax_backward_data.out
+    return partial(function, g, y, single(axes), y.dtype, grad_input=out)
+
+
+def _log_softmax_grad(
+    torch: Torch, g: TorchTensor, y: TorchTensor, *, out: TorchTensor, axis: Sequence[int]
+) -> Prepared:
+    function = torch.ops.aten._log_softmax_backward_data.out
+    return partial(function, g, y, single(axis), y.dtype, out=out)
+
+
+def _layer_norm_v4(
+    torch: Torch,
+    x: TorchTensor,
+    shape: TorchTensor,
+    gamma: TorchTensor,
+    beta: TorchTensor,
+    *,
+    epsilon: float,
+) -> Prepared:
+    return partial(torch.native_layer_norm, x, x.shape[-shape.numel() :], gamma, beta, epsilon)
+
+
+def _layer_norm_v3(
+    torch: Torch,
+    x: TorchTensor,
+    gamma: TorchTensor,
+    beta: TorchTensor,
+    *,
+    begin_norm_axis: int,
+    begin_params_axis: int,
+    epsilon: float,
+) -> Prepared:
+    same = (begin_norm_axis - begin_params_axis) % x.ndim == 0
+    need(same, "scales the very axes that it normalises")
+    return partial(torch.native_layer_norm, x, x.shape[begin_norm_axis:], gamma, beta, epsilon)
+
+
+def _fused_rms(torch: Torch, name: str) -> Any:
+    """Only the functions behind `rms_norm` return rstd, or take it."""
+    need(hasattr(torch.ops.aten, "_fused_rms_norm_backward"), "is too old to return rstd")
+    return getattr(torch.ops.aten, name).default
+
+
+def _rms_norm(torch: Torch, x: TorchTensor, gamma: TorchTensor, *, epsilon: float) -> Prepared:
+    return partial(_fused_rms(torch, "_fused_rms_norm"), x, gamma.shape, gamma, epsilon)
+
+
+def _rms_norm_grad(
+    torch: Torch, g: TorchTensor, x: TorchTensor, rstd: TorchTensor, gamma: TorchTensor
+) -> Prepared:
+    function = _fused_rms(torch, "_fused_rms_norm_backward")
+    return partial(function, g, x, gamma.shape, rstd, gamma, (True, True))
+
 
 SPELLINGS = [
     Spellings(
@@ -18,6 +111,15 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction(
+            "torch.softmax",
+            [py.tensor("x"), py.keyword("dim", "axes", SINGLE_AXIS)],
+            aliases=["torch.nn.functional.softmax"],
+            method=Method.PLAIN,
+            aten=["softmax", "_softmax"],
+            respell=_softmax,
+        ),
+        MXNetOperator("softmax", respell=_mxnet_softmax),
     ),
     Spellings(
         "softmax_grad",
@@ -31,6 +133,13 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction("aten._softmax_backward_data.out", respell=_softmax_grad),
+        MXNetOperator(
+            "_backward_softmax",
+            respell=lambda name, y, g, *, out, axes: MXNetCall(
+                name, g, y, out=out, axis=one_axis(y, axes)
+            ),
+        ),
     ),
     Spellings(
         "log_softmax_v2",
@@ -43,6 +152,22 @@ SPELLINGS = [
             ],
             header="logsoftmax",
             library=OpApi.NN,
+        ),
+        TorchFunction(
+            "torch.log_softmax",
+            [py.tensor("logits"), py.keyword("dim", "axes", SINGLE_AXIS)],
+            aliases=["torch.nn.functional.log_softmax"],
+            method=Method.PLAIN,
+            aten=["log_softmax", "_log_softmax"],
+            respell=lambda torch, x, *, out, axes: partial(
+                torch.log_softmax, x, single(axes), out=out
+            ),
+        ),
+        MXNetOperator(
+            "log_softmax",
+            respell=lambda name, x, *, out, axes: MXNetCall(
+                name, x, out=out, axis=one_axis(x, axes)
+            ),
         ),
     ),
     Spellings(
@@ -58,39 +183,41 @@ SPELLINGS = [
             header="logsoftmax_backward",
             library=OpApi.NN,
         ),
+        TorchFunction("aten._log_softmax_backward_data.out", respell=_log_softmax_grad),
+        MXNetOperator(
+            "_backward_log_softmax",
+            respell=lambda name, g, y, *, out, axis: MXNetCall(
+                name, g, y, out=out, axis=one_axis(y, axis)
+            ),
+        ),
     ),
     Spellings(
         "layer_norm_v4",
-        AclnnFunction(
-            "aclnnLayerNorm",
-            [
-                c.tensor("input", "x"),
-                c.value(CType.INT_ARRAY, "normalizedShape", "normalized_shape", TRAILING_SHAPE),
-                c.tensor("weightOptional", "gamma"),
-                c.tensor("biasOptional", "beta"),
-                c.value(CType.DOUBLE, "eps", "epsilon"),
-                c.output("out"),
-                c.output("meanOutOptional", 1),
-                c.output("rstdOutOptional", 2),
-            ],
-            library=OpApi.NN,
-        ),
+        AclnnFunction("aclnnLayerNorm", _LAYER_NORM, library=OpApi.NN),
         AclnnFunction(
             "aclnnFastLayerNorm",
-            [
-                c.tensor("input", "x"),
-                c.value(CType.INT_ARRAY, "normalizedShape", "normalized_shape", TRAILING_SHAPE),
-                c.tensor("weightOptional", "gamma"),
-                c.tensor("biasOptional", "beta"),
-                c.value(CType.DOUBLE, "eps", "epsilon"),
-                c.output("out"),
-                c.output("meanOutOptional", 1),
-                c.output("rstdOutOptional", 2),
-            ],
+            _LAYER_NORM,
             header="layer_norm",
             library=OpApi.NN,
             only_if_named=True,
         ),
+        TorchFunction(
+            "torch.nn.functional.layer_norm",
+            [
+                py.tensor("x"),
+                py.tensor("gamma", optional=True),
+                py.tensor("beta", optional=True),
+                py.keyword("normalized_shape"),
+                py.keyword("eps", "epsilon", default=1e-5),
+            ],
+            aten=["layer_norm", "native_layer_norm"],
+            respell=_layer_norm_v4,
+        ),
+        other_names=["LayerNormalization"],
+    ),
+    Spellings(
+        "layer_norm_v3",
+        TorchFunction("torch.native_layer_norm", rows=False, respell=_layer_norm_v3),
     ),
     Spellings(
         "rms_norm",
@@ -104,6 +231,17 @@ SPELLINGS = [
                 c.output("rstdOut", 1),
             ],
             library=OpApi.NN,
+        ),
+        TorchFunction(
+            "torch.nn.functional.rms_norm",
+            [
+                py.tensor("x"),
+                py.tensor("gamma"),
+                py.redundant("normalized_shape"),
+                py.keyword("eps", "epsilon"),
+            ],
+            aten=["rms_norm", "_fused_rms_norm"],
+            respell=_rms_norm,
         ),
     ),
     Spellings(
@@ -120,6 +258,7 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction("aten._fused_rms_norm_backward.default", respell=_rms_norm_grad),
     ),
     Spellings(
         "add_rms_norm",
@@ -136,5 +275,6 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        not_in=[Vendor.PYTORCH],
     ),
 ]

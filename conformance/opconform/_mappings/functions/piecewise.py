@@ -1,8 +1,20 @@
 """Clipping, and the activations made of straight pieces, with their gradients."""
 
+from functools import partial
+
 from opconform._mappings import c_params as c
+from opconform._mappings import py_params as py
 from opconform._mappings.aclnn import AclnnFunction, OpApi
-from opconform._mappings.spellings import Spellings
+from opconform._mappings.conversions import need
+from opconform._mappings.mxnet import MXNetOperator
+from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.spellings import Spellings, Vendor
+
+
+def _softshrink(torch: Torch, x: TorchTensor, *, out: TorchTensor, lambd: float) -> Prepared:
+    need(lambd >= 0, "defines softshrink for lambd >= 0")
+    return partial(torch.nn.functional.softshrink, x, lambd, out=out)
+
 
 SPELLINGS = [
     Spellings(
@@ -15,6 +27,10 @@ SPELLINGS = [
                 c.scalar("clipValueMax", "max_val"),
                 c.output("out"),
             ],
+        ),
+        TorchFunction("torch.nn.functional.hardtanh", calls="aten.hardtanh.out"),
+        MXNetOperator(
+            "clip", [py.tensor("x"), py.keyword("a_min", "min_val"), py.keyword("a_max", "max_val")]
         ),
     ),
     Spellings(
@@ -31,6 +47,20 @@ SPELLINGS = [
             library=OpApi.NN,
             strict_dtypes=True,
             checks_out_late=True,
+        ),
+        TorchFunction(
+            "aten.hardtanh_backward.grad_input",
+            [py.tensor("grad"), py.tensor("result"), py.keyword("min_val"), py.keyword("max_val")],
+            out="grad_input",
+        ),
+        MXNetOperator(
+            "_backward_clip",
+            [
+                py.tensor("grad"),
+                py.tensor("result"),
+                py.keyword("a_min", "min_val"),
+                py.keyword("a_max", "max_val"),
+            ],
         ),
     ),
     Spellings(
@@ -65,8 +95,26 @@ SPELLINGS = [
             header="clamp",
             nullable=["clip_value_min", "clip_value_max"],
         ),
+        TorchFunction("torch.clamp", aliases=["torch.clip"]),
+        TorchFunction(
+            "torch.clamp",
+            [
+                py.tensor("x"),
+                py.keyword("min", "clip_value_min"),
+                py.keyword("max", "clip_value_max"),
+            ],
+            aliases=["torch.clip"],
+        ),
     ),
-    Spellings("hard_sigmoid", AclnnFunction("aclnnHardsigmoid", library=OpApi.NN)),
+    Spellings("clip_by_value", not_in=[Vendor.PYTORCH]),
+    Spellings(
+        "hard_sigmoid",
+        AclnnFunction("aclnnHardsigmoid", library=OpApi.NN),
+        TorchFunction(
+            "torch.nn.functional.hardsigmoid", [py.tensor("input_x")], calls="aten.hardsigmoid.out"
+        ),
+        MXNetOperator("hard_sigmoid"),
+    ),
     Spellings(
         "hard_sigmoid_grad",
         AclnnFunction(
@@ -74,8 +122,18 @@ SPELLINGS = [
             [c.tensor("gradOutput", "grads"), c.tensor("self", "input_x"), c.output("out")],
             library=OpApi.NN,
         ),
+        TorchFunction(
+            "aten.hardsigmoid_backward.grad_input",
+            [py.tensor("grads"), py.tensor("input_x")],
+            out="grad_input",
+        ),
+        MXNetOperator("_backward_hard_sigmoid"),
     ),
-    Spellings("hard_swish", AclnnFunction("aclnnHardswish", library=OpApi.NN)),
+    Spellings(
+        "hard_swish",
+        AclnnFunction("aclnnHardswish", library=OpApi.NN),
+        TorchFunction("torch.nn.functional.hardswish", calls="aten.hardswish.out"),
+    ),
     Spellings(
         "hard_swish_grad",
         AclnnFunction(
@@ -83,6 +141,7 @@ SPELLINGS = [
             [c.tensor("gradOutput", "grad_output"), c.tensor("self", "self"), c.output("out")],
             library=OpApi.NN,
         ),
+        TorchFunction("aten.hardswish_backward.default", out=None),
     ),
     Spellings(
         "hard_shrink",
@@ -91,6 +150,7 @@ SPELLINGS = [
             [c.tensor("self", "self"), c.scalar("lambd", "lambd"), c.output("out")],
             library=OpApi.NN,
         ),
+        TorchFunction("torch.nn.functional.hardshrink", calls="torch.hardshrink"),
     ),
     Spellings(
         "hard_shrink_grad",
@@ -104,6 +164,7 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction("aten.hardshrink_backward.grad_input", out="grad_input"),
     ),
     Spellings(
         "softshrink",
@@ -112,6 +173,7 @@ SPELLINGS = [
             [c.tensor("self", "x"), c.scalar("lambd", "lambd"), c.output("out")],
             library=OpApi.NN,
         ),
+        TorchFunction("torch.nn.functional.softshrink", respell=_softshrink),
     ),
     Spellings(
         "soft_shrink_grad",
@@ -125,5 +187,6 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction("aten.softshrink_backward.grad_input", out="grad_input"),
     ),
 ]

@@ -1,11 +1,30 @@
 """The sigmoid, tanh and softplus, with their gradients."""
 
+from functools import partial
+
 from opconform._mappings import c_params as c
+from opconform._mappings import py_params as py
 from opconform._mappings.aclnn import AclnnFunction, OpApi
+from opconform._mappings.mxnet import MXNetOperator, from_output
+from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.spellings import Spellings, Vendor
 
+
+def _log_sigmoid_grad(
+    torch: Torch, g: TorchTensor, x: TorchTensor, *, out: TorchTensor
+) -> Prepared:
+    _, saved = torch.ops.aten.log_sigmoid_forward(x)  # what autograd keeps from the forward pass
+    return partial(torch.ops.aten.log_sigmoid_backward.grad_input, g, x, saved, grad_input=out)
+
+
 SPELLINGS = [
-    Spellings("sigmoid", AclnnFunction("aclnnSigmoid", library=OpApi.NN)),
+    Spellings(
+        "sigmoid",
+        AclnnFunction("aclnnSigmoid", library=OpApi.NN),
+        TorchFunction("torch.sigmoid", aliases=["torch.nn.functional.sigmoid"]),
+        MXNetOperator("sigmoid"),
+        other_names=["expit", "logistic"],
+    ),
     Spellings(
         "sigmoid_grad",
         AclnnFunction(
@@ -13,6 +32,15 @@ SPELLINGS = [
             [c.tensor("gradOutput", "dy"), c.tensor("output", "y"), c.output("gradInput")],
             library=OpApi.NN,
         ),
+        TorchFunction(
+            "aten.sigmoid_backward.grad_input", [py.tensor("dy"), py.tensor("y")], out="grad_input"
+        ),
+        MXNetOperator("_backward_sigmoid", respell=from_output),
+    ),
+    Spellings(
+        "tanh",
+        TorchFunction("torch.tanh", aliases=["torch.nn.functional.tanh"]),
+        MXNetOperator("tanh"),
     ),
     Spellings(
         "tanh_grad",
@@ -20,9 +48,23 @@ SPELLINGS = [
             "aclnnTanhBackward",
             [c.tensor("gradOutput", "dy"), c.tensor("output", "y"), c.output("gradInput")],
         ),
+        TorchFunction(
+            "aten.tanh_backward.grad_input", [py.tensor("dy"), py.tensor("y")], out="grad_input"
+        ),
+        MXNetOperator("_backward_tanh", respell=from_output),
     ),
-    Spellings("log_sigmoid", AclnnFunction("aclnnLogSigmoid", library=OpApi.NN)),
-    Spellings("log_sigmoid_grad", not_in=[Vendor.ACLNN]),
+    Spellings(
+        "log_sigmoid",
+        AclnnFunction("aclnnLogSigmoid", library=OpApi.NN),
+        TorchFunction(
+            "torch.nn.functional.logsigmoid", aten=["log_sigmoid", "log_sigmoid_forward"]
+        ),
+    ),
+    Spellings(
+        "log_sigmoid_grad",
+        TorchFunction("aten.log_sigmoid_backward.grad_input", respell=_log_sigmoid_grad),
+        not_in=[Vendor.ACLNN],
+    ),
     Spellings(
         "softplus_v2",
         AclnnFunction(
@@ -35,6 +77,7 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction("torch.nn.functional.softplus"),
     ),
     Spellings(
         "softplus_v2_grad",
@@ -49,6 +92,13 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
         ),
+        TorchFunction("aten.softplus_backward.grad_input", out="grad_input"),
     ),
-    Spellings("softplus", not_in=[Vendor.ACLNN]),
+    Spellings(
+        "softplus",
+        TorchFunction("torch.nn.functional.softplus", rows=False),
+        MXNetOperator("Activation", [py.tensor("x"), py.fixed("act_type", "softrelu")]),
+        not_in=[Vendor.ACLNN],
+        other_names=["softrelu"],
+    ),
 ]
