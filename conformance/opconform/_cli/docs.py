@@ -1,12 +1,18 @@
 """opconform docs"""
 
 import argparse
+import dataclasses
 import importlib.util
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opconform._cli import options
-from opconform._model.errors import UsageError
+from opconform._model.errors import UsageError, hint
+
+if TYPE_CHECKING:
+    from opconform._site.model import Site
 
 
 def add_to(commands: options.Commands) -> None:
@@ -31,8 +37,11 @@ def _docs(args: argparse.Namespace) -> int:
     from opconform._site.model import Options, Site
     from opconform._site.project import build
 
-    lists = tuple(args.plugin), tuple(args.cases), tuple(args.results), tuple(args.op)
-    site = Site(Options(args.library, args.package, *lists))
+    lists = tuple(args.plugin), tuple(args.cases), tuple(args.results)
+    settings = Options(args.library, args.package, *lists)
+    site = Site(settings)
+    if args.op:
+        site = Site(dataclasses.replace(settings, only=tuple(_page_names(args.op, site))))
     if disagreements := list(site.disagreements()):
         print(printable("\n".join(disagreements)), file=sys.stderr)
         return 1
@@ -42,3 +51,21 @@ def _docs(args: argparse.Namespace) -> int:
         return code
     print(f"wrote {args.out / 'index.html'}")
     return 0
+
+
+def _page_names(names: Iterable[str], whole: "Site") -> Iterator[str]:
+    """The library's own names and patterns as they are, and for other names those of the pages."""
+    from opconform._suite.catalogue import catalogue
+
+    known, entries = catalogue(whole.plugins), whole.entries.values()
+    own = {entry.name for entry in entries} | whole.by_library_name.keys()
+    for name in names:
+        if name in own or set(name) & set("*?["):
+            yield name
+            continue
+        contracts = known.named(name)
+        pages = [e.name for e in entries if e.contract and e.contract.name in contracts]
+        if not pages:
+            advice = hint(name, sorted(own)) if whole.options.library else known.hint(name)
+            raise UsageError(f"{name}: no such operator{advice}")
+        yield from pages

@@ -35,7 +35,9 @@ def add_to(commands: options.Commands) -> None:
 def _fuzz(args: argparse.Namespace) -> int:
     """Draw random cases, and print each distinct failure as a small row."""
     from opconform._fuzz.session import Plan, fuzz
+    from opconform._suite.catalogue import catalogue
 
+    args.ops = catalogue(tuple(args.plugin)).require(args.ops or (), "--op")
     given = {name: value for name, value in vars(args).items() if value is not None}
     fields = {field.name for field in dataclasses.fields(Plan)}
     plan = Plan(**{name: given[name] for name in fields & given.keys()})

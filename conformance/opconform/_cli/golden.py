@@ -2,9 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opconform._cli import options
 from opconform._model.errors import UsageError
+
+if TYPE_CHECKING:
+    from opconform._suite.catalogue import Catalogue
 
 _NAMES = {
     "input": "input_{index}_{name}.bin",
@@ -50,9 +54,9 @@ def _generate(args: argparse.Namespace) -> int:
     from opconform._suite.catalogue import catalogue
     from opconform._suite.selection import Selection
 
-    operators, first = catalogue(tuple(args.plugin)).operators, args.what[0]
+    known, first = catalogue(tuple(args.plugin)), args.what[0]
     items: list[Case | Result]
-    if Path(first).exists() and not (first in operators and (args.shape or args.what[1:])):
+    if Path(first).exists() and not _means_operator(args, known):
         if args.shape or args.dtype or args.range or args.attrs != "{}":
             raise UsageError("--shape, --dtype, --attrs and --range go with an operator, not files")
         selection = Selection(
@@ -68,7 +72,7 @@ def _generate(args: argparse.Namespace) -> int:
         if args.what[3:]:
             raise UsageError("an operator is followed by a shape and a dtype, and no more")
         words = (shape or args.shape, dtype or args.dtype, args.attrs, args.range)
-        items = [requested_case(operators, first, *words)]
+        items = [requested_case(known, first, *words)]
 
     memory = usable_memory()
     items = [admit(item, memory) if isinstance(item, Case) else item for item in items]
@@ -77,13 +81,23 @@ def _generate(args: argparse.Namespace) -> int:
     failed = bool(left_out) and publish(left_out, None, {})
     if cases:
         names = Names(args.input_name, args.golden_name, args.output_name)
-        if old := generate(cases, operators, args.out, args.seed, names):
+        if old := generate(cases, known.operators, args.out, args.seed, names):
             options.note(
                 f"{counted(len(old), 'output file')} of an earlier run, such as {old[0]}, would "
                 "pass for the next run's if that writes none: remove them first"
             )
     print(f"wrote {counted(len(cases), 'case')} to {args.out}")
     return int(failed or not cases)
+
+
+def _means_operator(args: argparse.Namespace, known: "Catalogue") -> bool:
+    """For a first word that is also a file or a folder, such as the output of an earlier run."""
+    first, *rest = args.what
+    if first in known.operators:
+        return bool(args.shape or rest)
+    # Folders of case files are often called `matmul` or `softmax`, and may be listed together.
+    with_shape = args.shape or (rest and not Path(rest[0]).exists())
+    return bool(with_shape and known.named(first))
 
 
 def _compare(args: argparse.Namespace) -> int:

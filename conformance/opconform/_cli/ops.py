@@ -3,12 +3,13 @@
 import argparse
 
 from opconform._cli import options
-from opconform._model.errors import UsageError, hint
 
 
 def add_to(commands: options.Commands) -> None:
     parser = options.new_command(commands, "ops", _ops)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="show these in full")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="show these in full; other libraries' names do too"
+    )
     options.add_plugins(parser)
     options.add_results(parser)
 
@@ -23,12 +24,10 @@ def _ops(args: argparse.Namespace) -> int:
     known = catalogue(tuple(args.plugin))
     known.report(options.note)
     operators = known.operators
-    for name in args.names:
-        if name not in operators:
-            raise UsageError(f"{name}: no such operator{hint(name, operators)}")
+    chosen = known.require(args.names)
     width = max(map(len, operators))
     with ResultsFile(args.results, {"command": "ops"}) as file:
-        for name in args.names or operators:
+        for name in chosen or operators:
             op = operators[name]
             print(describe(op) if args.names else f"{name:{width}}  {op.summary}")
             file.write(Result(name, name, Status.OK))

@@ -1,7 +1,7 @@
 """The case that gen-data's command line asks for."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +11,8 @@ from opconform._casefiles.dialects.signatures import main_input
 from opconform._casefiles.row import Problem
 from opconform._data.declared_cases import sample_case
 from opconform._model.case import Case
-from opconform._model.errors import UsageError, hint
+from opconform._model.errors import UsageError
+from opconform._suite.catalogue import Catalogue
 from opref import Operator, Refused
 from opref.dtypes import Shape
 from opref.spec import Attrs, Inputs, Sample, Signature, Slots
@@ -20,18 +21,16 @@ T = TypeVar("T")
 
 
 def requested_case(
-    operators: Mapping[str, Operator],
+    known: Catalogue,
     name: str,
     shape: str | None,
     dtype: str | None,
     attrs: str,
     ranges: str,
 ) -> Case:
-    if name not in operators:
-        raise UsageError(f"{name}: no such operator or file{hint(name, operators)}")
+    op = _operator(known, name)
     if shape is None:
         raise UsageError(f"give {name} a --shape, such as 33,65")
-    op = operators[name]
     shapes = _parse("--shape", entries.shapes, shape) or ((),)
     sample = next(iter(op.arrange(shapes[0])), None) if len(shapes) == 1 else None
     if sample is None:
@@ -48,6 +47,15 @@ def requested_case(
         for i, tensor in enumerate(case.inputs)
     ]
     return case.with_call(inputs=case.inputs.like(inputs))
+
+
+def _operator(known: Catalogue, name: str) -> Operator:
+    found = known.named(name)
+    if not found:
+        raise UsageError(f"{name}: no such operator or file{known.hint(name)}")
+    if len(found) > 1:
+        raise UsageError(f"{name} stands for several operators: choose {' or '.join(found)}")
+    return known.operators[found[0]]
 
 
 def _parse(option: str, parser: Callable[[str], T], text: str) -> T:

@@ -35,7 +35,7 @@ class TorchFunction(ForeignFunction):
             `torch.ops`, as in ``aten.elu_backward.grad_input``, and rows do not name it.
         params: Left out, they are the contract's inputs, then its attributes as keywords.
         aliases: Other functions with the same parameters and meaning.
-        aten: The operators of `torch.ops.aten` behind it. Left out, the one of the same name.
+        aten: The operators of `torch.ops.aten` behind it. Left out, those of the same names.
         rows: Rows that name the function are read as this contract.
         borrowed: The function is another contract's, and only helps the backend to run this one.
         calls: What the backend calls with these parameters, if `name` cannot write to a tensor.
@@ -63,8 +63,8 @@ class TorchFunction(ForeignFunction):
 
     def completed(self, op: Operator) -> Self:
         params = tuple(self.params or (*py.tensors_of(op), *py.keywords_of(op)))
-        path = self.name.split(".")
-        aten = self.aten or [path[1] if path[0] == "aten" else path[-1]]
+        paths = (name.split(".") for name in self.names)
+        aten = self.aten or [path[1] if path[0] == "aten" else path[-1] for path in paths]
         return replace(self, op=op.name, params=params, aten=tuple(aten))
 
     def faults(self, op: Operator) -> Iterator[str]:

@@ -11,7 +11,6 @@ class Vendor(StrEnum):
 
     PYTORCH = "PyTorch"
     ACLNN = "aclnn"
-    CANN = "CANN graph"
     MXNET = "MXNet"
     OTHER = "Elsewhere"
 

@@ -2,13 +2,16 @@
 
 import textwrap
 
+from opconform._mappings.names import other_names
 from opref import Operator
+from opref.spec import Input, Output
 
 
 def describe(op: Operator) -> str:
-    inputs = ", ".join(p.name + "[]" * p.many + "?" * p.optional for p in op.inputs)
+    inputs = ", ".join(map(_parameter, op.inputs))
     attrs = ", ".join(a.name if a.required else f"{a.name}={a.default!r}" for a in op.attrs)
-    outputs = ", ".join(p.name + "[]" * p.many for p in op.outputs)
+    parameters = f"{inputs}; {attrs}" if attrs else inputs
+    outputs = ", ".join(map(_parameter, op.outputs))
     sections = {
         "Formula": op.formula,
         "Dtypes": "\n".join(
@@ -17,7 +20,16 @@ def describe(op: Operator) -> str:
         "Constraints": "\n".join([*op.constraints, *(f"Refuses {r.text}." for r in op.refusals)]),
         "Variants": "\n".join(f"{variant.name}: {variant.doc}" for variant in op.variants),
         "Error bound": textwrap.fill(op.bound or "None: results are correctly rounded.", 96),
+        "Other names": "\n".join(
+            textwrap.fill(f"{vendor}: {', '.join(names)}", 96, subsequent_indent="  ")
+            for vendor, names in other_names(op.name).items()
+        ),
     }
     body = [f"{title}\n{textwrap.indent(text, '  ')}" for title, text in sections.items() if text]
-    head = f"{op.name}({inputs}{attrs and '; ' + attrs}) -> {outputs}"
+    head = f"{op.name}({parameters}) -> {outputs}"
     return "\n\n".join(filter(None, [head, op.doc, *body])) + "\n"
+
+
+def _parameter(part: Input | Output) -> str:
+    name = f"{part.name}[]" if part.many else part.name
+    return f"{name}?" if part.optional else name

@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import opref
+from opconform._casefiles.dialects.dispatch import Dialects
 from opconform._casefiles.dialects.outline import Outline, spelled_as
 from opconform._casefiles.row import Problem
 from opconform._mappings.aclnn import pascal_case
+from opconform._mappings.names import contracts_named, name_hint
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
@@ -63,6 +65,27 @@ class Catalogue:
                 finding = Finding("plugin", f"cannot use plug-in {file.fault}")
                 yield Result(str(file.path), "", Status.ERROR, str(file.path), None, (finding,))
 
+    def named(self, name: str) -> list[str]:
+        """The operators that `name` stands for. Empty if it is unknown or a golden plug-in's."""
+        if name in self.operators:
+            return [name]
+        return [] if self._has_golden(name) else contracts_named(name, self.operators)
+
+    def require(self, names: Iterable[str], option: str = "") -> list[str]:
+        """The operators that `names` stand for, each once. `option` is where they were typed."""
+        found = []
+        for name in names:
+            if not (operators := self.named(name)):
+                raise UsageError(f"{option} {name}: no such operator{self.hint(name)}".lstrip())
+            found += operators
+        return list(dict.fromkeys(found))
+
+    def hint(self, name: str) -> str:
+        """What to add when `name` stands for no operator."""
+        if self._has_golden(name):
+            return "; a golden plug-in of that name judges its rows, but has no contract"
+        return name_hint(name, self.operators)
+
     def fallback(self, row: Outline) -> GoldenPlugin | None:
         """The golden plug-in for a row that names no declared operator."""
         row = dataclasses.replace(row, name=spelled_as(row.name, self.goldens) or row.name)
@@ -87,6 +110,14 @@ class Catalogue:
             for file in self._files
             for name in (*file.tables.get("__spec__", ()), *_table(file, "__golden__", "kernel"))
         }
+
+    def _has_golden(self, name: str) -> bool:
+        """Whether rows that say `name` go to a golden plug-in, there being no contract for them."""
+        tables = (_table(f, "__golden__", kind) for f in self._files for kind in ("aclnn", "e2e"))
+        if not (name in self.goldens or self._spec(name) or any(name in each for each in tables)):
+            return False
+        read_as = Dialects(self.operators, None, None).operator_name({"api_name": name})
+        return read_as not in self.operators
 
     def _function(self, table: str, row: Outline) -> Entry | None:
         for file in self._files:

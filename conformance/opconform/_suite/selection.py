@@ -1,5 +1,6 @@
 """Which cases a command works on."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from opconform._model.probe_ids import PREFIX, locate
 from opconform._model.result import Result, Status
 from opconform._probes import GROUPS, OPT_IN, probes
 from opconform._suite.bundled import bundled
-from opconform._suite.catalogue import catalogue
+from opconform._suite.catalogue import Catalogue, catalogue
 from opconform._suite.support import stand_in_id
 from opref import Operator
 
@@ -25,6 +26,7 @@ class Selection:
     """With no `paths`, the bundled cases.
 
     Attributes:
+        ops: May be given by their other names, and then hold those of their contracts.
         probes: "all" beside the rows, "none", or "only" those. None means all if there are no
             paths, and otherwise those that `opt_in` or `ids` name.
         opt_in: Groups of probes that run only on request.
@@ -40,6 +42,15 @@ class Selection:
     plugin: tuple[str, ...] = ()
     stand_in: Callable[[str], Result | None] | None = None
 
+    def __post_init__(self) -> None:
+        if all(name in opref.operators() for name in self.ops):
+            return
+        # Unknown names and broken plug-ins are reported by `items`, once the run has begun.
+        with contextlib.suppress(UsageError):
+            known = catalogue(self.plugin)
+            names = (found for name in self.ops for found in known.named(name) or [name])
+            object.__setattr__(self, "ops", list(dict.fromkeys(names)))
+
     def items(
         self, note: Callable[[str], None], *, goldens: bool = True
     ) -> Iterator[Case | Result]:
@@ -50,7 +61,7 @@ class Selection:
         known = catalogue(self.plugin)
         known.report(note)
         operators = known.operators
-        self._validate(operators)
+        self._validate(known)
         if not self.paths:  # or the probes of a declaration that is broken would pass unseen
             yield from known.failures()
         if not (self.paths or self.ops or self.ids or self.probes == "none"):
@@ -91,16 +102,16 @@ class Selection:
         # Parsing every file takes longer than one operator's cases do.
         return [path for path in within(folder) if _may_hold(path, self.ops)]
 
-    def _validate(self, operators: Mapping[str, Operator]) -> None:
+    def _validate(self, known: Catalogue) -> None:
         for path in self.paths:
             if not path.exists():
-                advice = f"; did you mean --op {path}?" * (str(path) in operators)
+                advice = f"; did you mean --op {path}?" if known.named(str(path)) else ""
                 raise UsageError(f"{path}: no such file or folder{advice}")
         for name in self.ops:
-            if name not in operators and not (self.plugin and self.paths):
-                if name in catalogue(self.plugin).goldens:
+            if name not in known.operators and not (self.plugin and self.paths):
+                if name in known.goldens:
                     raise UsageError(f"--op {name}: a golden plug-in has no probes; name its rows")
-                advice = "; repeat --op for each" if "," in name else hint(name, operators)
+                advice = "; repeat --op for each" if "," in name else known.hint(name)
                 raise UsageError(f"--op {name}: no such operator{advice}")
         if self.probes == "only" and self.paths:
             raise UsageError("--probes only runs no rows, so it takes no PATH")

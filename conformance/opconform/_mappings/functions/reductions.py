@@ -41,8 +41,20 @@ def _reduce(
     dims = reduced(x, axes, noop_with_empty_axes)
     if name == "sum":  # which would widen integers
         return partial(torch.sum, x, dims, keep_dims, dtype=out.dtype, out=out)
-    if name != "prod":
-        return partial(getattr(torch, name), x, dims, keep_dims, out=out)
+    return partial(getattr(torch, name), x, dims, keep_dims, out=out)
+
+
+def _prod(
+    torch: Torch,
+    x: TorchTensor,
+    axes: TorchTensor,
+    *,
+    out: TorchTensor,
+    keep_dims: bool,
+    noop_with_empty_axes: bool,
+) -> Prepared:
+    """PyTorch multiplies along one axis, or along all of them."""
+    dims = reduced(x, axes, noop_with_empty_axes)
     if len(dims) != 1 and not out.ndim:
         return partial(torch.ops.aten.prod.out, x, dtype=out.dtype, out=out)
     return partial(torch.prod, x, single(dims), keep_dims, dtype=out.dtype, out=out)
@@ -143,7 +155,7 @@ SPELLINGS = [
             _OVER_AXES,
             method=Method.PLAIN,
             floats_only=True,
-            respell=partial(_reduce, "prod"),
+            respell=_prod,
         ),
         MXNetOperator("_np_prod", respell=_mxnet_reduce),
     ),
