@@ -81,7 +81,10 @@ class Faulted(Rejected):
 
 
 class Backend(ABC):
-    """Lives in a worker process. A constructor that raises makes the run exit with code 2."""
+    """Calls the kernels under test.
+
+    Lives in a worker process. A constructor that raises makes the run exit with code 2.
+    """
 
     # Probes that need an ability which the backend lacks are `unsupported`.
     abilities = Ability(0)

@@ -71,7 +71,7 @@ def _parameters(function: Any) -> dict[str, inspect.Parameter]:
 
 
 def _keywords(call: Invocation, parameters: dict[str, inspect.Parameter]) -> dict[str, Any]:
-    """A function may leave out the attributes that it supports at their defaults only."""
+    """The attributes that the function takes. Any other must have its default."""
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return dict(call.attrs)
     # CANN passes the length of a list as N, which a Python list knows itself.
@@ -82,7 +82,7 @@ def _keywords(call: Invocation, parameters: dict[str, inspect.Parameter]) -> dic
 
 
 def _unshared(value: Any) -> Any:
-    """The reference reads the attributes after the call, so the function must not reach them."""
+    """A copy of an attribute, so that the function cannot change what the reference reads."""
     return value if isinstance(value, int | float | str) else copy.deepcopy(value)
 
 

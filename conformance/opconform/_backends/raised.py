@@ -17,7 +17,7 @@ def is_skip(error: BaseException) -> bool:
 
 
 def status_of(error: BaseException) -> Any:
-    """Its `status` as a plain integer if it stands for one, or else as text, or None."""
+    """An exception's `status`: as an integer if it stands for one, or else as text, or None."""
     try:
         status = getattr(error, "status", None)
     except BaseException:

@@ -70,7 +70,7 @@ def _array(value: Any, name: str) -> Array:
 
 
 def _from_torch(tensor: Any, torch: Any) -> Array:
-    """numpy refuses a tensor that requires grad or lies on a device, and knows no bfloat16."""
+    """A tensor as an array, even if it requires grad, lies on a device or is bfloat16."""
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     dtype = DTYPES.get(str(tensor.dtype).removeprefix("torch."))
     if dtype is None or dtype.bits > 16:

@@ -54,7 +54,7 @@ def read_cases(
 
 
 def holds_cases(path: Path) -> bool:
-    """Whether a folder's reader would take up this file. A damaged one it would, to report it."""
+    """Whether this file would be read if its folder were given, as a damaged one would."""
     try:
         firsts = (next(table.records, None) for table in files.tables(path))
         return any(first and not read_header(first.cells).saved for first in firsts)

@@ -43,7 +43,7 @@ class Row:
     warnings: list[str] = field(default_factory=list)
 
     def parse(self, column: str, parser: Callable[[str], T]) -> T:
-        """Parsers take the text alone, so that they can cache what they return."""
+        """A column's value. Parsers take the text alone, so that they can cache their results."""
         try:
             return parser(self.cells.get(column, ""))
         except Problem as problem:

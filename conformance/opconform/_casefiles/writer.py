@@ -142,7 +142,10 @@ def _contents(case: Case) -> dict[str, Any]:
 
 
 def _values(tensor: Tensor | None) -> Any:
-    """Short decimals if they give the same bits again, as they do unless a NaN has a payload."""
+    """A tensor's explicit values, as short decimals if those give the same bits again.
+
+    They do unless a NaN has a payload.
+    """
     if tensor is None or not isinstance(tensor.source, Values):
         return None
     array = tensor.source.draw(tensor.source.array.shape, tensor.dtype)

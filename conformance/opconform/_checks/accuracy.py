@@ -36,7 +36,7 @@ class Accuracy:
         *,
         admitted: bool,
     ) -> None:
-        """Measure more outputs. `admitted` says that they passed, so exact ones need no measuring."""
+        """Measure more outputs. If they were `admitted`, exact ones need no measuring."""
         for estimate, got in zip(estimates, outputs, strict=True):
             dtype = dtype_name(got.dtype)
             if not got.size or estimate.test or not is_float(dtype):

@@ -11,7 +11,7 @@ from opref.dtypes import Array, bits
 
 
 def stray_writes(buffer: Buffer, changed: Array) -> Iterator[Finding]:
-    """Findings for the bytes outside the view that lost their poison, at the positions `changed`."""
+    """Findings for the bytes outside the view, at `changed`, that lost their poison."""
     size = buffer.storage.nbytes
     before, after = changed[changed < 0], changed[changed >= size]
     gaps = changed.size - before.size - after.size

@@ -161,7 +161,7 @@ def _unrounded(estimate: Estimate, dtype: str) -> Array:
 
 
 def _judged(estimate: Estimate, got: Array) -> Array:
-    """No mode blames a backend for what the contract leaves open."""
+    """A mask of the elements to compare, which leaves out what the contract leaves open."""
     excused = np.asarray(estimate.unspecified)
     for other in estimate.alternatives:
         excused = excused | (bits(got) == bits(round_to(other, dtype_name(got.dtype))))

@@ -21,7 +21,10 @@ _LAST_DIGIT = 1.0005
 
 
 def within_budget(budget: Budget, estimate: Estimate, got: Array, where: Array) -> Array:
-    """For each element that `where` picks. A wrong NaN or infinity is past every budget."""
+    """Whether the error of each element that `where` picks is within the budget.
+
+    A wrong NaN or infinity is past every budget.
+    """
     dtype = dtype_name(got.dtype)
     error, steps = errors(estimate, got, where)
     allowed = budget.absolute + budget.ulp * steps
@@ -51,7 +54,7 @@ def under_profile(op: Operator, profile: Profile | None) -> Operator:
 def _function(
     profile: Profile, op: Operator, variant: str | None, /, *slots: Any, call: Call, **_: Any
 ) -> Any:
-    """A `variant` of "" stands for the profile's choice."""
+    """Evaluate `op` under the profile. A `variant` of "" stands for the one that it chooses."""
     dtype = next(spec.dtype for spec in (*call.inputs, *call.outputs) if spec)
     if variant == "":
         chosen = (each.variant for each in profile.choices if each.scope.covers(op.name, dtype))

@@ -20,7 +20,7 @@ def expect(
     inputs: Sequence[Array | None],
     got: Sequence[Array] | None,
 ) -> list[Estimate]:
-    """What each output must be. A golden file that the row names replaces the reference's values."""
+    """What each output must be: the reference's values, or those of the row's golden file."""
     if op.random and got is not None:
         call = replace(call, observed=tuple(got))
     estimates = op.evaluate(call, inputs)

@@ -31,7 +31,7 @@ class Names:
 def generate(
     cases: Sequence[Case], operators: Mapping[str, Operator], folder: Path, seed: int, names: Names
 ) -> list[Path]:
-    """One case is written into `folder` itself; several get a subfolder each.
+    """Write the cases' files: one case into `folder` itself, several into a subfolder each.
 
     Returns the files that already lie where a kernel's outputs are expected.
     """
@@ -52,7 +52,7 @@ def generate(
 
 
 def _folder_name(case_id: str) -> str:
-    """Safe on any file system. The hash keeps apart ids that differ in what is replaced."""
+    """A name for any file system. The hash keeps apart ids that differ in what is replaced."""
     digest = hashlib.sha256(case_id.encode(errors="replace")).hexdigest()[:8]
     return f"{_plain(case_id)[:80]}-{digest}".lstrip("-")
 

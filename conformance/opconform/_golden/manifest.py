@@ -38,7 +38,7 @@ def read(folder: Path) -> list[dict[str, Any]]:
 
 
 def encode_lengths(call: Call) -> dict[str, Any]:
-    """Tensors are stored flat. Where their count does not tell the grouping, this does."""
+    """The keys that record how stored tensors are grouped, where their count does not tell."""
     sides: dict[str, Slots[Any, Any]] = {
         "input_lengths": call.inputs,
         "output_lengths": call.outputs,
@@ -47,7 +47,7 @@ def encode_lengths(call: Call) -> dict[str, Any]:
 
 
 def encode_attrs(attrs: Attrs) -> dict[str, Any]:
-    """JSON has no infinity or NaN, so those are written as "inf", "-inf" and "nan"."""
+    """Attributes as JSON, which has no infinity or NaN: those become "inf", "-inf" and "nan"."""
 
     def encode(value: Any) -> Any:
         if isinstance(value, tuple | list):

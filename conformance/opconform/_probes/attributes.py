@@ -17,7 +17,10 @@ _UNUSUAL = {"float": (0.0, -0.75), "int": (0, -1)}
 
 
 def settings(kit: Kit) -> Iterator[Draft]:
-    """Each has a length of its own, so that a stale plan is not taken for a wrong attribute."""
+    """A probe for each setting of the attributes.
+
+    Each has a length of its own, so that a stale plan is not taken for a wrong attribute.
+    """
     for i, (name, attrs) in enumerate(named_settings(kit.op).items()):
         for signature in kit.cover:  # each dtype may have a path of its own, which forgets one
             for draft in _call(kit, signature, 301 + 2 * i, attrs):

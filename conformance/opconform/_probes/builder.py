@@ -22,7 +22,10 @@ _USUAL_SHAPES = ((19, 70), (3, 6, 70), (2, 3, 5, 38), (1330,), (2, 3, 2, 5, 18),
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor that holds data, as opposed to a list of axes. `position` counts outputs on."""
+    """A tensor that holds data, as opposed to a list of axes.
+
+    `position` counts through the inputs and then the outputs.
+    """
 
     position: int
     name: str
@@ -81,7 +84,9 @@ class Draft:
 
 
 class Kit:
-    """Signatures are covered rather than multiplied by everything else.
+    """Makes valid calls of one operator, for the groups of probes to vary.
+
+    Crossing every signature with every probe would cost too much, so a group picks from a few.
 
     Attributes:
         cover: Few signatures that between them give every tensor each of its dtypes.
@@ -148,12 +153,12 @@ class Kit:
 
 
 def _plain(label: str) -> str:
-    """A shell would expand the brackets of ``grads[1]``."""
+    """``grads[1]`` as ``grads.1``, since a shell would expand the brackets in an id."""
     return label.replace("[", ".").removesuffix("]")
 
 
 def _labels(signatures: Iterable[Signature]) -> dict[int, str]:
-    """The distinct dtypes, or all of them where an earlier signature has those."""
+    """Each signature's part of an id: its distinct dtypes, or all if that name is taken."""
     labels: dict[int, str] = {}
     for signature in signatures:
         dtypes = (*signature.inputs, *signature.outputs)

@@ -77,7 +77,7 @@ def _one_at_a_time(draft: Draft, most: int) -> Iterator[Draft]:
 
 
 def _view(layout: str, x: Operand) -> View | None:
-    """None where the layout makes no difference to such a tensor."""
+    """The view for a layout, or None where the layout makes no difference to such a tensor."""
     shape, dense = x.tensor.shape, dense_strides(x.tensor.shape)
     view: View | None
     if not x.tensor.size:

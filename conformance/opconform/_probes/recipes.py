@@ -28,7 +28,10 @@ class Pool:
 
 @dataclass(frozen=True)
 class Cycle:
-    """A pool over and over, each value `hold` times in a row. Different holds cross pools."""
+    """Repeats a pool's values, each `hold` times in a row.
+
+    Inputs with different holds meet in every combination of values.
+    """
 
     pool: Pool
     hold: int = 1

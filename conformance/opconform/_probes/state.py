@@ -30,7 +30,7 @@ def fences(kit: Kit) -> Iterator[Draft]:
 
 
 def repeats(kit: Kit) -> Iterator[Draft]:
-    """Past the size at which kernels start threads."""
+    """Calls that are made many times, on tensors large enough for a kernel to start threads."""
     drafts = list(kit.line(kit.main, 131_075))
     for draft in kit.calls(kit.deep[-1], (263, 257), 1 if kit.op.elementwise else 2):
         drafts.append(_laid(draft, "mixed") if kit.op.elementwise else draft)

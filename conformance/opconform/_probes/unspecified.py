@@ -16,7 +16,10 @@ _LENGTH = 1031
 
 
 def calls(kit: Kit) -> Iterator[Draft]:
-    """No declaration lists such inputs, so the reference is shown candidates."""
+    """Probes whose results the contract leaves open.
+
+    No declaration lists such inputs, so they are found by showing the reference candidates.
+    """
     return filter(_has_unspecified, _candidates(kit))
 
 

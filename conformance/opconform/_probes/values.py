@@ -60,7 +60,10 @@ def crossed(kit: Kit) -> Iterator[Draft]:
 
 
 def in_the_tail(kit: Kit) -> Iterator[Draft]:
-    """Three combinations at a time fill the vectors, and are the three elements left over."""
+    """Special values in the elements that are left over after the last whole vector.
+
+    Each probe repeats three combinations, so that all three are in the vectors and in the tail.
+    """
     if not kit.op.elementwise:
         return
     for signature in kit.cover:
@@ -137,7 +140,10 @@ def _scalars(draft: Draft) -> Iterator[Draft]:
 
 
 def _inexact_scalars(draft: Draft) -> dict[int, Source]:
-    """Values that no narrower float holds. A draw of one element is mostly an end of its range."""
+    """Sources for the scalar inputs, with values that no narrower float holds.
+
+    A scalar that is drawn from a range is mostly one of its ends, which are round numbers.
+    """
     sources: dict[int, Source] = {}
     for x in draft.operands:
         if x.part and x.part.scalar and is_float(x.tensor.dtype):

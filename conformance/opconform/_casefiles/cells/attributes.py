@@ -46,7 +46,10 @@ def sort(row: Row, op: Operator, attrs: Mapping[str, Any]) -> tuple[dict[str, An
 
 
 def unknown(row: Row, owner: str, key: str, unset: Iterable[str]) -> None:
-    """A slip for a real name would silently test the default, so only other keys are dropped."""
+    """Refuse an unknown attribute that looks like a slip, and warn of any other.
+
+    Dropping a slip for a real name would silently test the default.
+    """
     names = list(unset)
     longer = (name for name in names if len(key) > 2 and name.startswith(key))
     cause = f"{owner} has no attribute {shown(key)}"

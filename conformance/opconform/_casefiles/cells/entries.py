@@ -29,7 +29,10 @@ _PACKAGE = re.compile(r"\b(?:torch|numpy|np)\.")
 
 
 def _entries(value: Any, convert: Callable[[Any], Any], *, flat: bool = False) -> Entries:
-    """With `flat`, an entry is itself a tuple of numbers, and only deeper nesting is a group."""
+    """One entry per slot, converted. A group, for a list of tensors, becomes a list.
+
+    With `flat`, an entry is itself a tuple of numbers, and only deeper nesting is a group.
+    """
     if value is None:
         return ()
     items = value if isinstance(value, tuple) else (value,)

@@ -37,7 +37,7 @@ _TOO_BIG = f"an integer exceeds {limits.INTEGER_BITS} bits"
 
 
 def plain(text: str) -> str:
-    """Without the curly quotes and full-width signs of word processors and input methods."""
+    """The text without the curly quotes and full-width signs that input methods produce."""
     if text.isascii():
         return text
     return unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)

@@ -46,7 +46,7 @@ def as_date(text: str) -> str:
 
 
 def check_not_replaced(text: str) -> None:
-    """For a cell of any kind: a spreadsheet may have put something else in its place."""
+    """Refuse a cell whose text a spreadsheet has replaced with something else."""
     if text.startswith("="):
         raise Problem(f"{shown(text)} is a spreadsheet's formula; write its value")
     if error := _ERROR_VALUE.search(text):

@@ -29,7 +29,7 @@ class Placement(NamedTuple):
     def within(
         cls, shape: Shape, storage: Shape | None, strides: Shape | None, offset: int | None
     ) -> "Placement | None":
-        """As the aclnn dialect writes it, where nothing is inferred from the strides."""
+        """A placement as the aclnn dialect writes it, with nothing inferred from the strides."""
         size, strides = math.prod(storage or shape), strides or None  # rows write () for a default
         if size == math.prod(shape) and strides in (None, dense_strides(shape)) and not offset:
             return None

@@ -137,7 +137,10 @@ def _const(part: Input, source: Source, shape: Shape, dtype: str) -> Array:
 
 
 def _file(row: Row, column: str, name: str, spec: Spec, view: View | None = None) -> File:
-    """A relative path starts at the case file, or failing that at the working directory."""
+    """The file that a cell names.
+
+    A relative path starts at the case file, or failing that at the working directory.
+    """
     try:
         beside = Path(row.file).parent / name
         path = Path(name) if not beside.exists() and Path(name).exists() else beside

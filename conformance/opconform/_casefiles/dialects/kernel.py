@@ -51,7 +51,10 @@ def _omitted(op: Operator, declared: Entries) -> list[str]:
 
 
 def _alignment(tensors: Slots[Any, Any], *, flat: bool) -> Alignment:
-    """With `flat`, a row writes lists interleaved, as MXNet does: one slot for each tensor."""
+    """Where the row writes each of these tensors.
+
+    With `flat`, it writes lists interleaved, as MXNet does: one slot for each tensor.
+    """
     if flat:
         return Alignment((1,) * len(tensors), range(len(tensors)))
     counts = tuple([length or 1 for length in tensors.lengths])  # an absent output keeps its slot
@@ -194,7 +197,10 @@ def _formats(row: Row, side: str, slots: Alignment, shapes: Sequence[Any]) -> li
 
 
 def _output_dtypes(row: Row, op: Operator, declared: Entries) -> Dtypes:
-    """One per declared output. A single entry speaks for the first, which settles the rest."""
+    """The dtype that the row asks of each declared output, or None.
+
+    A single entry is the first output's, and the signature then gives the others.
+    """
     written = [members(entry or None)[0] for entry in row.parse("output_dtypes", entries.words)]
     count = len(op.outputs)
     if len(written) > count and any(part.many for part in op.outputs):

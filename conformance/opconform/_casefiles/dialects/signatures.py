@@ -16,7 +16,10 @@ Dtypes: TypeAlias = tuple[str | None, ...]  # one per declared parameter; None i
 def choose(
     op: Operator, inputs: Dtypes, outputs: Dtypes, shared: bool, attrs: tuple[tuple[str, Any], ...]
 ) -> Signature:
-    """`shared` says that one entry stood for all inputs. `attrs` are the given `selectors`."""
+    """The signature that fits the dtypes which a row gives, or else a `Problem`.
+
+    `shared` says that one entry stood for all inputs. `attrs` are the given `selectors`.
+    """
     pool = [s for s in op.signatures if all(s.attrs.get(k, v) == v for k, v in attrs)]
     fitting = _fitting(op, pool, inputs, shared)
     if not fitting:

@@ -17,11 +17,14 @@ _WORKBOOK = "xl/workbook.xml"
 
 
 class NotACaseFile(Problem):
-    """Harmless in a folder, and an error if the user named the file."""
+    """The file holds no cases: harmless in a folder, and an error if the user named it."""
 
 
 class Table(NamedTuple):
-    """`records` starts with the header, or is empty. `part` names a sheet or a member."""
+    """One table of a file.
+
+    `records` starts with the header, or is empty. `part` names a sheet or a member.
+    """
 
     records: Iterator[Record]
     part: str = ""
@@ -43,7 +46,7 @@ def within(folder: Path) -> Iterator[Path]:
 
 
 def tables(path: Path) -> Iterator[Table]:
-    """Tables are told by their contents, since a file's suffix is often wrong."""
+    """The tables in a file. Its kind is told by its contents, since a suffix is often wrong."""
     with path.open("rb") as file:
         stream = file if path.is_file() else io.BytesIO(file.read(limits.FILE_BYTES + 1))
         if stream.seek(0, os.SEEK_END) > limits.FILE_BYTES:
@@ -60,7 +63,10 @@ def tables(path: Path) -> Iterator[Table]:
 
 
 def _guarded(items: Iterator[Any]) -> Iterator[Any]:
-    """Damage shows as almost any exception of zipfile, the XML parser or openpyxl."""
+    """Turn the errors of a damaged file into a `Problem`.
+
+    zipfile, the XML parser and openpyxl raise almost any exception for one.
+    """
     try:
         yield from items
     except Problem:

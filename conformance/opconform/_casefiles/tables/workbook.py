@@ -127,7 +127,7 @@ def _records(sheet: Any, *, calculated: bool) -> Iterator[Record]:
 
 
 def _texts(row: Sequence[Any], formulas: dict[int, str], header: Sequence[str]) -> list[str]:
-    """At least as many as the header has."""
+    """A row's cells as text, padded to the length of the header."""
     texts = [""] * max(len(row), len(header))
     for column, cell in enumerate(row):
         if column in formulas:
