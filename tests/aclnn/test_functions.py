@@ -5,6 +5,7 @@ import dataclasses
 import os
 import re
 import runpy
+import shutil
 import tomllib
 from itertools import chain
 from pathlib import Path
@@ -23,7 +24,7 @@ from opconform._model.settings import Settings
 from opconform._probes import probes
 from opnative.aclnn import Installation, stand_in_home
 from support.bundled import with_kernels
-from support.harness import ROOT
+from support.harness import ROOT, compile_library, opconform
 
 WRITTEN = tomllib.loads(Path(__file__).with_name("functions.toml").read_text())
 TOOL = runpy.run_path(str(ROOT / "native/tools/aclnn_stand_in.py"))
@@ -59,9 +60,29 @@ def test_every_function_finds_its_kernel():
             if not backend.lacks(op):
                 some = [judge_case(c, op, backend, Settings()) for c in probes(op, ["dtype"])]
                 messages = [finding.message for result in some for finding in result.findings]
-                assert [message for message in messages if "there is no" in message] == []
+                assert [message for message in messages if "no kernel is bundled" in message] == []
                 more = (judge_case(c, op, backend, Settings()) for c in probes(op))
                 assert any(result.status is Status.PASS for result in chain(some, more)), op.name
+
+
+def test_the_profile_excuses_a_missing_kernel_in_the_bundled_library_only(tmp_path):
+    home = shutil.copytree(stand_in_home(), tmp_path / "aclnn_cpu")
+    source = tmp_path / "opconform.c"
+    toy = (ROOT / "tests/harness/faulty.c").read_text()
+    source.write_text(toy + 'const char* opc_runtime_info(void) { return "toy"; }\n')
+    (tmp_path / "lib").mkdir()
+    library = compile_library(source, tmp_path / "lib")  # where the stand-in seeks the bundled one
+    strict = "--require-supported", f"--expect={ROOT / 'expectations/aclnn-cpu.toml'}"
+
+    def findings(**env):
+        words = "run", "--case=probe/sin/size/float32/17", "--backend=aclnn", "--jobs=1", *strict
+        run = opconform(tmp_path, *words, env={"ASCEND_HOME_PATH": str(home), **env})
+        return [
+            finding["kind"] for result in run.results.values() for finding in result["findings"]
+        ]
+
+    assert findings() == ["unsupported"]
+    assert findings(OPCONFORM_ACLNN_KERNELS=str(library)) == ["unsupported", "undeclared"]
 
 
 def test_only_what_has_changed_is_written(tmp_path):

@@ -44,12 +44,13 @@ Kernels load_kernels() {
                 ACLCPU_SYMBOL(opc_release),
                 ACLCPU_SYMBOL(opc_last_error),
                 {},
-                chosen};
+                chosen,
+                chosen.empty()};
   for (int32_t op = ACLCPU_SYMBOL(opc_op_count)(); op-- > 0;) {
     const OpcOpInfo* info = found.op_info(op);
     if (info) found.by_contract[info->contract ? info->contract : info->name] = op;
   }
-  if (chosen.empty()) found.info = ACLCPU_SYMBOL(opc_runtime_info)();
+  if (found.bundled) found.info = ACLCPU_SYMBOL(opc_runtime_info)();
   return found;
 }
 

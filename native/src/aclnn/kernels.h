@@ -16,6 +16,7 @@ struct Kernels {
   decltype(&opc_last_error) last_error;
   std::map<std::string, int32_t> by_contract;
   std::string info;
+  bool bundled;
 };
 
 // Loads the file that OPCONFORM_ACLNN_KERNELS names, or else the bundled library. Throws 561112.
