@@ -114,12 +114,26 @@ KEYWORDS = {
 }  # fmt: skip
 # Tensors that follow a parameter that is none, and so go by keyword.
 LATER = {"layer_norm_v4": ("weight", "bias"), "rms_norm": ("weight",), "gather_v2": ("index",)}
+
+
+def is_checkable(name, function):
+    op = opref.get(function.op)
+    # In place, a comparison gives floats, which no contract does.
+    if name.endswith("_") and op.signatures[0].outputs == ("bool",):
+        return False
+    if not function.assumed:
+        return True
+    # PyTorch may lack an assumed function or method, and the contract may need other arguments.
+    owner, _, attribute = name.rpartition(".")
+    exists = op.name in TABLE and hasattr(pkgutil.resolve_name(owner), attribute)
+    return exists and op.elementwise and all(attr.default is not None for attr in op.attrs)
+
+
 E2E = [
     pytest.param(name, function, id=f"{name}-{function.op}")
     for name, functions in pytorch_rows.functions().items()
     for function in functions
-    # In place, a comparison gives floats, which no contract does.
-    if not (name.endswith("_") and opref.get(function.op).signatures[0].outputs == ("bool",))
+    if is_checkable(name, function)
 ]
 
 

@@ -131,8 +131,8 @@ def _by_value(op: Operator, param: CParam, arrays: Mapping[str, Array], shape: S
     if param.type is CType.INT_ARRAY:
         return tuple(array.ravel().tolist())
     # Even one element can broadcast the result to a higher rank.
-    if not (
-        array.size if part.scalar else array.size == 1 and array.ndim <= max(len(shape), part.const)
-    ):
+    most_axes = max(len(shape), 1) if part.const else len(shape)
+    is_number = array.size > 0 if part.scalar else array.size == 1 and array.ndim <= most_axes
+    if not is_number:
         raise Inexpressible(f"{param.name} is one number, not a tensor of shape {array.shape}")
     return widen(array[(slice(1),) * array.ndim + (...,)]).item()

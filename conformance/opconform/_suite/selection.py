@@ -23,7 +23,7 @@ from opref import Operator
 
 @dataclass(frozen=True)
 class Selection:
-    """With no `paths`, the bundled cases.
+    """The rows and probes that a command was asked for. With no `paths`, the bundled rows.
 
     Attributes:
         ops: May be given by their other names, and then hold those of their contracts.

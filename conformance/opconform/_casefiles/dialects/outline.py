@@ -65,7 +65,7 @@ def outline(row: Row, dialect: Dialect, name: str) -> Outline:
     updated: tuple[int, ...] = ()
     written = output_slots(row, len(slots))
     if dialect == "aclnn" and slots:
-        first = (0,) * name.startswith("aclnnInplace")
+        first = (0,) if name.startswith("aclnnInplace") else ()
         updated = output_slots(row, len(slots), "output_inplace_indexes") or first
         written = tuple(sorted({*written, *updated})) or (len(slots) - 1,)
     inputs = tuple(slot for i, slot in enumerate(slots) if i not in written or i in updated)
