@@ -11,7 +11,7 @@ from support.harness import ROOT, opconform
 from support.new_operator import FILES, follow_the_page
 
 STRICT = "--jobs=1", "--require-supported", f"--expect={ROOT / 'expectations/cpu.toml'}"
-ROWS = "csv_cases/celu.csv", "csv_cases/neg.csv"
+ROWS = "csv_cases/bent.csv", "csv_cases/neg.csv"
 
 
 @pytest.fixture(scope="module")
@@ -29,14 +29,14 @@ def test_without_a_kernel_cpu_says_so_and_passes(copy):
     folder, env = copy
     run = opconform(folder, "run", *ROWS, *STRICT, env=env)
     assert run.code == 0, run.out + run.err
-    assert "15 unsupported: no kernel is bundled for celu" in run.out
+    assert "15 unsupported: no kernel is bundled for bent" in run.out
 
 
 def test_a_library_that_is_named_must_have_the_kernel(copy):
     folder, env = copy
     run = opconform(folder, "run", *ROWS, *STRICT, f"--backend=lib:{bundled_path()}", env=env)
     assert run.code == 1
-    assert "the library has no celu" in run.out
+    assert "the library has no bent" in run.out
 
 
 def test_the_kernel_and_the_generated_function_compile(copy):

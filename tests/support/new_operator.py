@@ -26,14 +26,19 @@ sys.meta_path.insert(0, Copy)
 
 
 def follow_the_page(folder):
-    """Returns the environment in which Python uses the copy. The installed kernels stay."""
+    """Returns the environment in which Python uses the copy. The installed kernels stay.
+
+    The copy also gets `bent`: the declaration and the rows alone, under another name. It has no
+    kernel even in the checkout of a reader who has followed the page.
+    """
     for part in ("reference", "conformance", "csv_cases"):
         shutil.copytree(ROOT / part, folder / part)
     for name, text in FILES.items():
-        assert not (ROOT / name).exists(), "the page needs an example that is not in the catalogue"
         assert (ROOT / name).parent.is_dir()
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+        if name.startswith(("reference/", "csv_cases/")):
+            (folder / name.replace("celu", "bent")).write_text(text.replace("celu", "bent"))
     (folder / "reference/sitecustomize.py").write_text(_SITECUSTOMIZE)
     paths = [folder / "reference", folder / "conformance", os.environ.get("PYTHONPATH")]
     return {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}
