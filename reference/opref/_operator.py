@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from opref._validation import check_input, choose_signature, output_specs, resolve_attrs
 from opref.bounds import Estimate
 from opref.dtypes import DTYPES, Array, Shape, cast_to, dtype_name, round_to, widen
 from opref.spec import (
-    MAX_RANK,
     Attr,
     Attrs,
     Boundary,
@@ -22,7 +22,6 @@ from opref.spec import (
     Gradient,
     Input,
     Inputs,
-    MissingInput,
     Output,
     Outputs,
     Refusal,
@@ -105,7 +104,8 @@ class Operator:
     variants: tuple[Variant, ...] = ()
     gradient: Gradient | None = None
     example: Example | None = None
-    prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]] | None = None
+    # In quotes, since naming numpy.random imports it, which is slow.
+    prepare: Callable[[Call, list[Any], "np.random.Generator"], list[Any]] | None = None
     reduces: Callable[[Call], Mapping[str, tuple[int, ...]]] | None = None
     ignored: tuple[str, ...] = ()
     traits: tuple[Trait, ...] | None = None
@@ -149,12 +149,11 @@ class Operator:
         """
         specs: Inputs[Spec | None] = Slots.of(self.inputs, inputs)
         for part, label, spec in zip(specs.parts, specs.labels, specs, strict=True):
-            _check_input(part, label, spec)
-        nested = specs.nested
-        resolved = self._resolve(attrs)
-        signature = self._signature(nested, resolved, output_dtypes)
-        shapes = self.shapes(*nested, **resolved)
-        return Call(specs, self._outputs(shapes, signature, omit), resolved)
+            check_input(part, label, spec)
+        resolved = resolve_attrs(self.name, self.attrs, self.refusals, attrs)
+        signature = choose_signature(self.name, self.signatures, specs, resolved, output_dtypes)
+        shapes = self.shapes(*specs.nested, **resolved)
+        return Call(specs, output_specs(self.name, self.outputs, shapes, signature, omit), resolved)
 
     def evaluate(
         self, call: Call, inputs: Sequence[Array | None], variant: str | None = None
@@ -224,59 +223,6 @@ class Operator:
             name for name, f in self._functions.items() if "call" in inspect.signature(f).parameters
         )
 
-    def _resolve(self, given: Attrs) -> dict[str, Any]:
-        if unknown := given.keys() - {attr.name for attr in self.attrs}:
-            raise Refused(f"{self.name} has no attribute {min(unknown)!r}")
-        resolved = {}
-        for attr in self.attrs:
-            value = given.get(attr.name, attr.default)
-            if value is None and attr.required:
-                raise Refused(f"{self.name} needs the attribute {attr.name}")
-            resolved[attr.name] = attr.coerce(attr.default if value is None else value)
-        for refusal in self.refusals:
-            if refusal.applies(resolved):
-                raise Refused(f"{self.name} refuses {refusal.text}")
-        return resolved
-
-    def _signature(
-        self, slots: Sequence[Any], attrs: Attrs, output_dtypes: Sequence[str | None] | None
-    ) -> Signature:
-        given = [
-            {spec.dtype for spec in (slot if part.many else [slot]) if spec is not None}
-            for part, slot in zip(self.inputs, slots, strict=True)
-        ]
-        fitting = [
-            signature
-            for signature in self.signatures
-            if all(seen <= {dtype} for seen, dtype in zip(given, signature.inputs, strict=True))
-            and all(attrs[name] == value for name, value in signature.attrs.items())
-        ]
-        for signature in fitting:
-            if output_dtypes is None or _fit(output_dtypes, signature.outputs):
-                return signature
-        seen = ", ".join("/".join(sorted(dtypes)) or "None" for dtypes in given)
-        if fitting and output_dtypes is not None:
-            right, wrong = ", ".join(fitting[0].outputs), ", ".join(map(str, output_dtypes))
-            raise Refused(f"{self.name} of dtypes ({seen}) gives ({right}), not ({wrong})")
-        selectors = sorted({name for signature in self.signatures for name in signature.attrs})
-        detail = "".join(f" with {name}={attrs[name]}" for name in selectors)
-        raise Refused(f"{self.name} does not take the dtypes ({seen}){detail}")
-
-    def _outputs(
-        self, shapes: Sequence[Any], signature: Signature, omit: Collection[str]
-    ) -> Outputs[Spec]:
-        if needed := set(omit).difference(part.name for part in self.outputs if part.optional):
-            raise Refused(f"{self.name} has no optional output {min(needed)}")
-        nested: list[Spec | list[Spec] | None] = []
-        for part, shape, dtype in zip(self.outputs, shapes, signature.outputs, strict=True):
-            if part.optional and (shape is None or part.name in omit):
-                nested.append(None)
-            else:
-                nested.append([Spec(s, dtype) for s in shape] if part.many else Spec(shape, dtype))
-        if self.outputs and all(slot is None for slot in nested):
-            raise Refused(f"{self.name} must be asked for at least one output")
-        return Slots(self.outputs, nested)
-
     def _estimate(self, result: Any, spec: Spec, part: Output) -> Estimate:
         if isinstance(result, Estimate):
             return dataclasses.replace(result, value=_shaped(result.value, spec, part))
@@ -284,12 +230,6 @@ class Operator:
         if self.roundings is None or value.dtype != np.float64:
             return Estimate(value)
         return Estimate(value, self.roundings * np.abs(value), underflow=self.roundings)
-
-
-def _fit(wanted: Sequence[str | None], dtypes: tuple[str, ...]) -> bool:
-    """None fits any dtype."""
-    pairs = zip(wanted, dtypes, strict=False)
-    return len(wanted) == len(dtypes) and all(one in (None, other) for one, other in pairs)
 
 
 def _shaped(value: Any, spec: Spec, part: Output) -> Array:
@@ -301,15 +241,3 @@ def _shaped(value: Any, spec: Spec, part: Output) -> Array:
     if array.ndim != len(spec.shape) or np.greater(array.shape, spec.shape).any():
         raise ValueError(f"{part.name} is {array.shape}, past its largest shape {spec.shape}")
     return array
-
-
-def _check_input(part: Input, label: str, spec: Spec | None) -> None:
-    if spec is None:
-        if not part.optional:
-            raise MissingInput(f"input {label} is missing")
-    elif (rank := len(spec.shape)) > MAX_RANK:
-        raise Refused(f"input {label} has rank {rank}; the most is {MAX_RANK}")
-    elif part.scalar and spec.size == 0:
-        raise Refused(f"input {label} must hold a value, but is empty")
-    elif part.const and spec.value is None:
-        raise Refused(f"the value of input {label} must be given")

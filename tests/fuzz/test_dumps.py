@@ -14,6 +14,7 @@ from opconform._model.settings import Settings
 from opconform._model.sources import Range
 from opconform._model.tensor import Tensor
 from opconform._report.dumps import collector, show
+from opconform._report.dumps.folder import save_array
 from opref.dtypes import DTYPES
 from support.harness import opconform
 from support.kernels import stated
@@ -67,7 +68,7 @@ def test_each_failure_is_saved_with_a_script_that_needs_only_numpy(tmp_path):
 def test_the_script_decodes_every_value(tmp_path, monkeypatch, dtype):
     size = DTYPES[dtype].numpy.itemsize
     patterns = np.arange(256**size).astype(f"u{size}")
-    np.save(tmp_path / "x.npy", patterns)
+    save_array(tmp_path / "x.npy", patterns.view(DTYPES[dtype].numpy))
     monkeypatch.setattr(show, "HERE", tmp_path)
     with np.errstate(invalid="ignore"):
         decoded = show.load({"dtype": dtype, "files": {"got": "x.npy"}}, "got")

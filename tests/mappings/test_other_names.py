@@ -152,6 +152,5 @@ def test_docs_finds_the_pages():
 
 
 def test_pytest_takes_another_name(tmp_path):
-    command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "--opconform-probes", "silu"]
-    listed = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert "probe/swish/" in listed
+    command = [sys.executable, "-m", "pytest", "-v", "--opconform-probes", "silu", "-k", "dtype"]
+    assert "probe/swish/dtype/" in subprocess.check_output(command, cwd=tmp_path, text=True)

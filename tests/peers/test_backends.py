@@ -11,7 +11,7 @@ from opconform._backends.base import Ability
 from opconform._casefiles import read_cases
 from opconform._casefiles.dialects import pytorch as pytorch_rows
 from opconform._data import draw
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.errors import UsageError
 from opconform._model.result import Status
 from opconform._model.settings import Settings
@@ -27,7 +27,7 @@ from opconform._backends.torch import TABLE  # noqa: E402
 
 def verdicts(backend, name, *groups):
     op = opref.get(name)
-    return [execute(case, op, backend, Settings()) for case in probes(op, groups)]
+    return [judge_case(case, op, backend, Settings()) for case in probes(op, groups)]
 
 
 def kinds(results):

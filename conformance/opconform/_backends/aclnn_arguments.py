@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from opconform._backends.base import Invocation
-from opconform._casefiles.cells.dtypes import NAMES as _DTYPE_NAMES
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.aclnn_call import Tensors, arguments
 from opconform._mappings.c_params import CType, may_be_null
@@ -17,6 +16,7 @@ from opconform._mappings.conversions import Inexpressible
 from opconform._mappings.registry import aclnn_functions
 from opconform._memory.buffers import Buffer
 from opconform._model.case import ApiRow
+from opconform._model.dtype_names import NAMES
 from opconform._model.errors import hint
 from opconform._model.layouts import dense_strides
 from opnative.aclnn import AclFunction, AclMemory, AclParameter, AclTensor, Unavailable
@@ -170,9 +170,9 @@ def _scalar(value: Any, dtype: Any) -> Array | None:
 def _dtype(name: Any) -> str:
     """The dtype that a row means by `name`."""
     text = str(name)
-    dtype = _DTYPE_NAMES.get(text) or _DTYPE_NAMES.get(text.strip().lower())
+    dtype = NAMES.get(text) or NAMES.get(text.strip().lower())
     if dtype is None:
-        raise Inexpressible(f"unknown dtype {text!r:.60}{hint(text, _DTYPE_NAMES)}")
+        raise Inexpressible(f"unknown dtype {text!r:.60}{hint(text, NAMES)}")
     if dtype not in DTYPES:
         raise Inexpressible(f"opconform has no dtype {dtype}")
     return dtype

@@ -68,6 +68,10 @@ class Unsupported(Exception):
     """The backend lacks the operator, dtype or layout."""
 
 
+class Inapplicable(Unsupported):
+    """The case needs an `Ability` that this kind of backend lacks, whatever its kernels can do."""
+
+
 class Rejected(Exception):
     """The backend answered with an error. `status` is its code, if it has codes."""
 

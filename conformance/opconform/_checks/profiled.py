@@ -10,7 +10,7 @@ import numpy as np
 from opconform._checks.modes import ulp
 from opconform._checks.values import errors
 from opconform._model.profile.declared import Approximation, Choice, Profile
-from opconform._model.profile.excuse import Budget
+from opconform._model.profile.failures import Budget
 from opref import Operator
 from opref.bounds import Estimate, compute_type, margin
 from opref.dtypes import Array, dtype_name, finfo, is_float
@@ -46,7 +46,7 @@ def under_profile(op: Operator, profile: Profile | None) -> Operator:
 
     variants = [replace(variant, function=under(variant.name)) for variant in op.variants]
     if any(choice.scope.covers(op.name) for choice in profile.choices):
-        doc = "The contract itprofile: Profile, in place of the variant that the profile chooses."
+        doc = "The contract itself, in place of the variant that the profile chooses."
         variants.append(Variant("none", doc, under(None)))
     return replace(op, function=under(""), variants=tuple(variants))
 
@@ -95,7 +95,7 @@ def _loosened(profile: Profile, estimate: Estimate, dtype: str, budgets: list[Bu
         return estimate
     compute = compute_type(dtype)
     if estimate.error is not None and dtype_name(compute.dtype) in profile.flushes:
-        # An intermediate that underflows loses all of itprofile: Profile, not just its last bit.
+        # An intermediate that underflows loses all of itself, not just its last bit.
         estimate = replace(estimate, underflow=estimate.underflow / float(compute.eps))
     for budget in budgets:
         estimate = _approximated(estimate, dtype, budget)

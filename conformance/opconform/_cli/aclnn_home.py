@@ -13,7 +13,7 @@ def add_to(commands: options.Commands) -> None:
 def _aclnn_home(_: argparse.Namespace) -> int:
     """Print the folder of the aclnn-cpu stand-in, which can serve as ASCEND_HOME_PATH."""
     from opnative import LoadError
-    from opnative._aclnn.installation import stand_in_home
+    from opnative.aclnn import stand_in_home
 
     try:
         print(stand_in_home())

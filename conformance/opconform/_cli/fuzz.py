@@ -34,11 +34,11 @@ def add_to(commands: options.Commands) -> None:
 
 def _fuzz(args: argparse.Namespace) -> int:
     """Draw random cases, and print each distinct failure as a small row."""
-    from opconform._fuzz.session import Plan, fuzz
+    from opconform._fuzz.session import FuzzOptions, fuzz
     from opconform._suite.catalogue import catalogue
 
     args.ops = catalogue(tuple(args.plugin)).require(args.ops or (), "--op")
     given = {name: value for name, value in vars(args).items() if value is not None}
-    fields = {field.name for field in dataclasses.fields(Plan)}
-    plan = Plan(**{name: given[name] for name in fields & given.keys()})
-    return fuzz(Settings.of(given), plan, options.note)
+    fields = {field.name for field in dataclasses.fields(FuzzOptions)}
+    fuzz_options = FuzzOptions(**{name: given[name] for name in fields & given.keys()})
+    return fuzz(Settings.of(given), fuzz_options, options.note)

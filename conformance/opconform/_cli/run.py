@@ -65,7 +65,7 @@ def _run(args: argparse.Namespace) -> int:
     from opconform._suite.selection import Selection
 
     earlier = read_results(args.rerun_failed) if args.rerun_failed else None
-    typed = Selection(ops=args.op, ids=args.case, probes=args.probes)
+    typed = args.op, args.case, args.probes
     if earlier:
         _recall(args, earlier.header)
     given = {name: value for name, value in vars(args).items() if value is not None}
@@ -73,8 +73,10 @@ def _run(args: argparse.Namespace) -> int:
     inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]
     given["reports"] = targets.requested(given, inputs)
     if earlier:
+        ops, ids, probes = typed
+        narrowed = Selection(ops=ops, ids=ids, probes=probes, plugin=settings.plugin)
         given["earlier_failures"] = EarlierFailures(
-            earlier, typed, require_supported=settings.require_supported
+            earlier, narrowed, require_supported=settings.require_supported
         )
     fields = {field.name for field in dataclasses.fields(ExecutionOptions)}
     execution = ExecutionOptions(**{name: given[name] for name in fields & given.keys()})

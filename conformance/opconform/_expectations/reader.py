@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opconform._casefiles.cells.dtypes import NAMES
 from opconform._expectations.document import TomlNode
 from opconform._expectations.known import KnownFailure
 from opconform._expectations.wide_budgets import admitting_zero
 from opconform._model.causes import CLASSES
+from opconform._model.dtype_names import NAMES
 from opconform._model.errors import hint
 from opconform._model.profile.declared import Approximation, Choice, Profile
 from opconform._model.profile.failures import CRASH_KINDS, KINDS, Budget, FailureDescription

@@ -47,7 +47,7 @@ def _on_ordinary_data(budget: Budget, op: Operator, signature: Signature) -> lis
         nonzero = np.asarray(round_to(estimate.value, spec.dtype) != 0)
         with np.errstate(all="ignore"):
             admitted = within_budget(
-                budget, estimate, np.zeros(spec.shape, DTYPES[spec.dtype].numpy), nonzero
+                budget, estimate, np.zeros(estimate.value.shape, DTYPES[spec.dtype].numpy), nonzero
             )
         if 2 * np.count_nonzero(admitted) > admitted.size:
             found.append(spec.dtype)

@@ -201,6 +201,3 @@ def _report(result: Result, row: str | None, settings: Settings) -> str:
             f"  rerun, with these two lines as case.csv: {run_command(['case.csv'], settings)}"
         ]
     return "\n".join([*lines, row or ""])
-
-
-Plan = FuzzOptions

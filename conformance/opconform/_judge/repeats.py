@@ -4,13 +4,22 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from opconform._backends.base import Backend
+from opconform._backends.base import Backend, Unsupported
 from opconform._checks import memory
 from opconform._judge.guarded_call import CallOutcome, GuardedCall
 from opconform._memory.buffers import untouched
+from opconform._memory.poison import POISONS
 from opconform._model.finding import Finding
 from opref.bounds import Estimate
 from opref.dtypes import Array, bits
+
+
+def poisoned_runs(guarded: GuardedCall, backend: Backend, count: int) -> list[CallOutcome]:
+    """Raises `Unsupported` if the backend says so at once, and has touched nothing."""
+    first = guarded.run(backend, POISONS[0])
+    if isinstance(first.refusal, Unsupported) and not first.findings:
+        raise first.refusal
+    return [first, *(guarded.run(backend, POISONS[i % len(POISONS)]) for i in range(1, count))]
 
 
 def compare_runs(

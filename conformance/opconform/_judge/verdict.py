@@ -2,11 +2,12 @@
 
 import time
 
-from opconform._backends.base import Backend, Unsupported
+from opconform._backends.base import Backend, Inapplicable, Unsupported
 from opconform._checks.profiled import under_profile
 from opconform._data.unspecified import NO_EVIDENCE
-from opconform._judge.check_case import Evidence, Inapplicable, check_case
+from opconform._judge.check_case import check_case
 from opconform._judge.diagnosis import Attempt, diagnose
+from opconform._judge.evidence import Evidence
 from opconform._judge.failed_outputs import ResultWithOutputs
 from opconform._judge.known_failures.filtering import KnownFailureFilter
 from opconform._judge.known_failures.verdict import verdict

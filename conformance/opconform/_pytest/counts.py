@@ -7,6 +7,7 @@ import pytest
 from opconform._model.result import Status
 from opconform._pytest import options
 from opconform._pytest.nodes import CALLED, OP, STATUS
+from opconform._suite.selection import Selection
 
 
 class SessionCounts:
@@ -32,7 +33,8 @@ class SessionCounts:
         filtered = config.option.opconform_probes and (
             config.option.keyword or config.option.markexpr
         )
-        asked = [op for op in options.value(config, "probes", list) or () if op != "all"]
+        typed = [op for op in options.value(config, "probes", list) or () if op != "all"]
+        asked = Selection(ops=typed, plugin=options.settings(config, str).plugin).ops
         asked = [op for op in asked if filtered or op in self._reported]
         if ops := [op for op in asked if op not in self._executed]:
             found.append(f"an operator that was asked for was never executed: {', '.join(ops)}")

@@ -19,7 +19,7 @@ from opconform._model.result import Result, Status
 from opconform._model.user_code import UserCodeError, import_file
 from opconform._suite.plugin_scan import Scanned, plugin_files, scan
 from opconform._suite.ttk.call import GoldenPlugin
-from opconform._suite.ttk.row import Entry, golden_row
+from opconform._suite.ttk.row import PluginMember, golden_row
 from opref import Operator
 
 
@@ -119,18 +119,20 @@ class Catalogue:
         read_as = Dialects(self.operators, None, None).operator_name({"api_name": name})
         return read_as not in self.operators
 
-    def _function(self, table: str, row: Outline) -> Entry | None:
+    def _function(self, table: str, row: Outline) -> PluginMember | None:
         for file in self._files:
             if name := _table(file, table, row.dialect).get(row.name):
-                return Entry(file.path.absolute(), str(name), file.parameters.get(str(name), ()))
+                return PluginMember(
+                    file.path.absolute(), str(name), file.parameters.get(str(name), ())
+                )
         return None
 
-    def _spec(self, op: str) -> Entry | None:
+    def _spec(self, op: str) -> PluginMember | None:
         implied = f"{pascal_case(op)}TestSpec"
         for file in self._files:
             name = str(file.tables.get("__spec__", {}).get(op, implied))
             if name in file.parameters or name != implied:
-                return Entry(file.path.absolute(), name, file.parameters.get(name, ()))
+                return PluginMember(file.path.absolute(), name, file.parameters.get(name, ()))
         return None
 
 

@@ -36,7 +36,7 @@ def code_digests(settings: Settings) -> dict[str, str]:
         named += _python_files(plugin) if plugin.is_dir() else [plugin]
     files = {str(path): path for path in _with_local_code(named)}
     if settings.backend in _ON_THE_BUNDLED_LIBRARY:
-        from opnative._abi import bundled_path
+        from opnative.abi import bundled_path
 
         files["the bundled library"] = bundled_path()
     return {name: file_digest(files[name]).hex()[:16] for name in sorted(files)}

@@ -10,6 +10,7 @@ import numpy as np
 from opconform._casefiles.cells import dtypes, entries
 from opconform._casefiles.columns import ATTRIBUTES
 from opconform._casefiles.row import Problem, Row, shown
+from opconform._model.dtype_names import NUMBERED
 from opconform._model.errors import nearest
 from opconform._model.sources import Values
 from opref import Operator, Refused
@@ -67,8 +68,8 @@ def _spellings(op: Operator) -> Mapping[str, Attr | None]:
 def _checked(attr: Attr, value: Any) -> Any:
     if attr.kind == "dtype" and isinstance(value, str):
         value = dtypes.supported(value, "attributes")
-    elif attr.kind == "dtype" and isinstance(value, int) and value in dtypes.NUMBERED:
-        value = dtypes.supported(dtypes.NUMBERED[value], "attributes")
+    elif attr.kind == "dtype" and isinstance(value, int) and value in NUMBERED:
+        value = dtypes.supported(NUMBERED[value], "attributes")
     try:
         attr.coerce(value)
     except Refused as refused:

@@ -3,13 +3,10 @@
 import re
 
 from opconform._casefiles.row import Problem, shown
+from opconform._model.dtype_names import NAMES
 from opconform._model.errors import hint
 from opconform._model.result import Status
-from opref.dtypes import DTYPES, KNOWN_DTYPES
-
-NAMES = {alias: name for name, each in KNOWN_DTYPES.items() for alias in (name, *each.aliases)}
-# An attribute may give a dtype by CANN's number for it.
-NUMBERED = {each.cann: name for name, each in KNOWN_DTYPES.items() if each.cann is not None}
+from opref.dtypes import DTYPES
 
 _LABEL = re.compile("[NCHWDLT]+")
 _FRACTAL = re.compile(r"NZ|FRACTAL_\w+")

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from opconform._casefiles import limits
-from opconform._casefiles.cells import dtypes, misreadings
+from opconform._casefiles.cells import misreadings
 from opconform._casefiles.cells.grammar import evaluate
 from opconform._casefiles.row import Problem, Row, shown
+from opconform._model.dtype_names import NAMES
 from opconform._model.sources import Range
 from opref.dtypes import Shape
 
@@ -171,7 +172,7 @@ def tolerances(text: str) -> Entries:
 @_cached
 def attributes(text: str) -> Mapping[str, Any]:
     keywords = re.match(r"\w+ *[=:]", text)  # axis=1 is no expression, and would say only that
-    value = keywords or evaluate(text, lambda word: word.lower() in dtypes.NAMES, signed_zero=True)
+    value = keywords or evaluate(text, lambda word: word.lower() in NAMES, signed_zero=True)
     if value in (None, ()):
         return {}
     if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):

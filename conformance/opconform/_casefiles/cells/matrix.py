@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from opconform._casefiles import limits
-from opconform._casefiles.cells import dtypes, entries
+from opconform._casefiles.cells import entries
 from opconform._casefiles.cells.grammar import alternatives, has_bar
 from opconform._casefiles.row import Problem, Unusable
+from opconform._model.dtype_names import NAMES
 
 # These label every case of a matrix row, so that giving one a second alternative changes no id.
 _SHAPES = ("input_shapes", "tensor_view_shapes")
@@ -67,7 +68,7 @@ def _describe(column: str, text: str) -> str:
         return _joined([",".join(map(_shape, entries.members(slot))) for slot in slots])
     if column in _WORDS:
         words = [str(w).lower() for entry in entries.words(text) for w in entries.members(entry)]
-        return _joined([dtypes.NAMES.get(word, word) for word in words])
+        return _joined([NAMES.get(word, word) for word in words])
     return re.sub(r"\)\s*,\s*\(", "+", text)
 
 

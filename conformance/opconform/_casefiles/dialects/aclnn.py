@@ -23,6 +23,7 @@ from opconform._mappings.conversions import Inexpressible
 from opconform._mappings.records import ForeignFunction, Param, Role
 from opconform._model.call import default_aliases
 from opconform._model.case import ApiRow, Case
+from opconform._model.dtype_names import NUMBERED
 from opconform._model.result import Status
 from opconform._model.sources import Range
 from opref import Operator, Refused
@@ -238,7 +239,7 @@ def _heed_dtypes(api: ForeignFunction, values: Mapping[str, Any], outputs: Seque
     for param in api.params:
         value = values.get(param.name)
         if param.role is Role.DTYPE and param.output is not None and value is not None:
-            name = dtypes.NUMBERED.get(value, value) if isinstance(value, int) else value
+            name = NUMBERED.get(value, value) if isinstance(value, int) else value
             dtype, output = dtypes.supported(str(name), "attributes"), outputs[param.output]
             if output.dtype not in (None, dtype):
                 cause = f"{api.op} cannot convert to {dtype} on the way to its output"

@@ -11,14 +11,8 @@ from typing import IO, NamedTuple
 from opconform._casefiles import limits
 from opconform._casefiles.columns import is_header
 from opconform._casefiles.row import Problem
+from opconform._model.encodings import marked_encoding
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SEPARATORS = ",;\t|"
 
 
@@ -47,9 +41,8 @@ def records(stream: IO[bytes]) -> Iterator[Record]:
 def _encoding(stream: IO[bytes]) -> str:
     start = stream.read(256)
     stream.seek(0)
-    for bom, name in _BOMS:
-        if start.startswith(bom):
-            return name
+    if name := marked_encoding(start):
+        return name
     if start.count(0) > len(start) // 4:
         return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
     return next((name for name in ("utf-8", "gb18030") if _decodes(stream, name)), "cp1252")

@@ -20,11 +20,11 @@ from functools import cache
 
 import numpy as np
 
-from opconform._judge.check_case import Evidence
 from opconform._judge.diagnosis import elements, placement, shape
 from opconform._judge.diagnosis.attribution import valid_for_original
 from opconform._judge.diagnosis.context import Attempt, FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
+from opconform._judge.evidence import Evidence
 from opconform._model.case import Case
 from opconform._model.causes import Cause, from_memory_checks
 from opconform._model.finding import Finding

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from opconform._judge.check_case import Evidence
 from opconform._judge.diagnosis import elements, special_values
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
+from opconform._judge.evidence import Evidence
 from opconform._model.causes import MEMORY_CLASSES, Cause
 from opref.dtypes import Array
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from opconform._data import draw_tensor
 from opconform._data.declared_cases import DEFAULT_DOMAIN, case_boundaries, sample_case
-from opconform._judge.check_case import Evidence
+from opconform._judge.evidence import Evidence
 from opconform._model.case import Case
 from opconform._model.sources import Range, Values
 from opconform._model.tensor import Source, Tensor, View, first_dtypes

@@ -13,9 +13,9 @@ from opconform._checks.chunks import Piece, pieces, wrong_chunks
 from opconform._checks.values import wrong_values
 from opconform._data import choose
 from opconform._data.steering import specified_twin
-from opconform._judge.check_case import Evidence
 from opconform._judge.diagnosis import Attempt, Diagnosis, class_of_piece, diagnose
 from opconform._judge.diagnosis.context import FailureContext
+from opconform._judge.evidence import Evidence
 from opconform._judge.guarded_call import GuardedCall
 from opconform._judge.known_failures.correction import Matches, OutputCorrector, unsteady
 from opconform._model.case import Case, Origin

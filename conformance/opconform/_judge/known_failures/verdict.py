@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from opconform._judge.check_case import Evidence
 from opconform._judge.diagnosis import Diagnosis
+from opconform._judge.evidence import Evidence
 from opconform._judge.known_failures.filtering import KnownFailureFilter
 from opconform._model.case import Case
 from opconform._model.finding import Finding

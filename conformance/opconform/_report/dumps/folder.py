@@ -68,7 +68,7 @@ def write_dump(
             stem = f"{side[:-1]}{len(record[side])}"
             entry["files"] = {role: f"{stem}.{role}.npy" for role in arrays}
             for role, values in arrays.items():
-                np.save(folder / entry["files"][role], _portable(values))
+                save_array(folder / entry["files"][role], values)
             record[side].append(entry)
     except OSError:
         raise
@@ -133,7 +133,14 @@ def _entry(name: str, tensor: Tensor | None) -> dict[str, Any]:
     return {"name": name, "dtype": tensor.dtype, "shape": tensor.shape, "view": view}
 
 
-def _portable(values: Array) -> Array:
-    """A dtype that numpy alone cannot load is saved as its bits."""
+def save_array(path: Path, values: Array) -> None:
+    """A dtype that numpy alone cannot load is saved as its bits, which show.py can read.
+
+    For that, one of a byte or less also gets a table of the value of each bit pattern.
+    """
     values = np.asarray(values)
-    return values if DTYPES[dtype_name(values.dtype)].in_numpy else bits(values)
+    dtype = DTYPES[dtype_name(values.dtype)]
+    np.save(path, values if dtype.in_numpy else bits(values))
+    if not dtype.in_numpy and dtype.bits <= 8:
+        every = np.arange(256, dtype=np.uint8).view(dtype.numpy)
+        np.save(path.with_name(f"{dtype.name}.npy"), every.astype(np.float32))

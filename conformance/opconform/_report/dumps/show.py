@@ -3,7 +3,7 @@
     python show.py [HOW_MANY_ELEMENTS]
 
 case.json describes the call. Each .npy file holds one tensor, dense and in its own dtype, but for
-bfloat16 and float8, which are saved as their bits. `load` gives those as float32.
+those that numpy lacks, which are saved as their bits. `load` gives those as float32.
 """
 
 import json
@@ -22,15 +22,8 @@ def load(tensor: dict[str, Any], role: str) -> Any:
         return values
     if tensor["dtype"] == "bfloat16":
         return np.asarray(values.astype(np.uint32) << np.uint32(16), np.uint32).view(np.float32)
-    if tensor["dtype"] == "float8_e5m2":
-        halves = np.asarray(values.astype(np.uint16) << np.uint16(8), np.uint16)
-        return halves.view(np.float16).astype(np.float32)
-    if tensor["dtype"] == "float8_e4m3fn":
-        exponent, fraction = values.astype(int) >> 3 & 15, values.astype(int) & 7
-        size = np.ldexp(fraction + 8.0 * (exponent > 0), np.maximum(exponent, 1) - 10)
-        size = np.where(values & 127 == 127, np.nan, size)
-        return np.where(values > 127, -size, size).astype(np.float32)
-    return values
+    table = HERE / f"{tensor['dtype']}.npy"  # the value of each bit pattern
+    return np.load(table)[values] if table.exists() else values
 
 
 def say(text: str) -> None:

@@ -190,6 +190,3 @@ def _dtypes(slots: Sequence[Slot]) -> tuple[str, ...]:
 
 def _not_imported(*_: Any, **__: Any) -> None:
     raise RuntimeError("a golden plug-in is evaluated only once its case is bound")
-
-
-Entry = PluginMember
