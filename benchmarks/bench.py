@@ -22,7 +22,7 @@ import report
 from cases import Row, rows
 from opconform._backends.base import Unsupported
 from operands import Operands, memory
-from opnative._abi import NativeLibrary, bundled_path
+from opnative.abi import NativeLibrary, bundled_path
 from report import Figure
 from timing import native_call, pin_threads, race
 

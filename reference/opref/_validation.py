@@ -1,7 +1,6 @@
 """The steps that check a call against a declaration. Each raises `Refused`."""
 
 from collections.abc import Collection, Sequence
-from enum import Enum, auto
 from typing import Any
 
 from opref.spec import (
@@ -19,21 +18,6 @@ from opref.spec import (
     Slots,
     Spec,
 )
-
-
-class Trait(Enum):
-    """Something that an operator computes, and that a kernel can get wrong in a typical way.
-
-    Traits only help to name the cause of a failure. They do not change what passes.
-
-    Attributes:
-        EXPONENTIAL: It applies exp, or a function that kernels build from it, such as tanh,
-            sigmoid or erf. That can overflow long before the result does.
-        ROUNDED_QUOTIENT: It floors or truncates a quotient, or takes the remainder of one.
-    """
-
-    EXPONENTIAL = auto()
-    ROUNDED_QUOTIENT = auto()
 
 
 def check_input(part: Input, label: str, spec: Spec | None) -> None:
