@@ -11,9 +11,7 @@ from typing import TypeAlias, TypeVar
 
 import published
 
-START, END = "<!-- bench.py writes from here -->", "<!-- to here -->"
 CATALOGUE_GOAL = 1.3
-COLUMNS = ("float32", "float16", "bfloat16")
 
 Key: TypeAlias = tuple[str, str, str, int]
 T = TypeVar("T")
@@ -135,31 +133,3 @@ def publish(figures: Sequence[Figure], path: Path) -> None:
         for f in figures
     ]
     published.write(timings, " ".join(sorted({f.machine for f in figures})), path)
-
-
-def _cell(f: Figure) -> str:
-    verdict = f"**{f.speedup:.2f}x, missed**" if f.missed else f"{f.speedup:.2f}x"
-    dtype = "" if f.dtype in COLUMNS else f"{f.dtype}: "
-    return f"{dtype}{verdict if f.peer else 'no peer'} · {f.native * 1e3:.3g} · {f.copy_share:.0%}"
-
-
-def _table(figures: Sequence[Figure]) -> Iterator[str]:
-    yield _cells("Operator", "Goal", *COLUMNS)
-    yield "|---|--:|--:|--:|--:|"
-    for name, rows in _grouped(sorted(figures, key=lambda f: f.key), lambda f: f.name).items():
-        goals = " / ".join(f"{g:g}x" for g in sorted({f.goal for f in rows if f.goal and f.peer}))
-        cells = {f.dtype if f.dtype in COLUMNS else COLUMNS[0]: _cell(f) for f in rows}
-        yield _cells(name, goals, *(cells.get(dtype, "") for dtype in COLUMNS))
-
-
-def write_page(figures: Sequence[Figure], page: Path) -> None:
-    """Replaces the part of the page between START and END."""
-    head, started, rest = page.read_text(encoding="utf-8").partition(START)
-    _, ended, tail = rest.partition(END)
-    if not (started and ended):
-        raise ValueError(f"{page}: lacks the lines {START} and {END}")
-    lines = [head + START, "", summary(figures), ""]
-    for power, sized in sorted(_grouped(figures, lambda f: f.power).items(), reverse=True):
-        legend = "Each cell: speed-up over PyTorch · opconform's milliseconds · share of copy."
-        lines += [f"### 2^{power} elements", "", legend, "", *_table(sized), ""]
-    page.write_text("\n".join([*lines, END + tail]), encoding="utf-8")

@@ -115,7 +115,13 @@ endif()
 # Runs the project's own Python from the sources: `COMMAND ${OPCONFORM_PYTHON} script.py`.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 get_filename_component(root "${PROJECT_SOURCE_DIR}" DIRECTORY)
-set(python_path "${root}/reference:${root}/native:${root}/conformance")
+# Through a link, since pip's isolated build takes an earlier editable install's folders off the path.
+set(link "${PROJECT_BINARY_DIR}/sources")
+file(MAKE_DIRECTORY "${link}")
+foreach(folder IN ITEMS reference native conformance)
+  file(CREATE_LINK "${root}/${folder}" "${link}/${folder}" SYMBOLIC)
+endforeach()
+set(python_path "${link}/reference:${link}/native:${link}/conformance")
 if(NOT "$ENV{PYTHONPATH}" STREQUAL "")
   string(APPEND python_path ":$ENV{PYTHONPATH}") # how pip provides the build's requirements
 endif()

@@ -11,9 +11,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-# Over an earlier editable install, pip's isolated build takes these folders off PYTHONPATH.
-sys.path.extend(str(Path(__file__).parents[2] / name) for name in ("reference", "conformance"))
-
 import opref
 from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.c_params import CParam, CType

@@ -54,13 +54,24 @@ def test_one_result_stands_for_the_probes_of_an_operator_without_a_function(team
     assert team.run("--op neg --probes all").code == 1
     assert team.statuses() == {"n": "unsupported", "probe/neg": "unsupported"}
     (backend,) = read_evidence([Path("a.jsonl")])
-    assert backend.tallies["neg"][EVERY_DTYPE].outcome == "unsupported"
+    assert backend.by_operator["neg"][EVERY_DTYPE].outcome == "unsupported"
 
     Path("x.toml").write_text('format = 1\n[[profile.lacks]]\nop = "neg"')
     team.run("--op neg --probes all --expect x.toml", to="b.jsonl")
     assert {r["findings"][0]["detail"]["declared"] for r in team.records("b.jsonl")[1:]} == {
         "profile"
     }
+
+
+def test_a_message_declares_that_result_only_if_nothing_narrows_the_entry(team):
+    def kinds(keys):
+        Path("x.toml").write_text(f"format = 1\n[[profile.lacks]]\n{keys}")
+        team.run(f"--op neg --probes only {FLAG} --expect x.toml", paths="")
+        return [finding["kind"] for finding in team.records()[1]["findings"]]
+
+    assert kinds('message = "* has no function *"') == ["unsupported"]
+    for keys in ('"other words"', '"* has no *"\nop = "abs"', '"* has no *"\ndtype = "int8"'):
+        assert kinds(f"message = {keys}") == ["unsupported", "undeclared"]
 
 
 def test_its_probes_are_rerun_once_it_has_one_and_can_be_named(team):

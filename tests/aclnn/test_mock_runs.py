@@ -9,8 +9,8 @@ from opconform._backends import load_backend
 from opconform._backends.base import Faulted, Rejected
 from opconform._casefiles import read_cases
 from opconform._data import draw
-from opconform._judge.guarded_call import Trial
-from opconform._judge.verdict import execute
+from opconform._judge.guarded_call import GuardedCall
+from opconform._judge.verdict import judge_case
 from opconform._model.errors import UsageError
 from opconform._model.settings import Settings
 from support.harness import opconform
@@ -35,7 +35,7 @@ def judge(mock, monkeypatch):
         (path := mock.folder / "rows.csv").write_text(rows)
         cases = read_cases([path], opref.operators(), note=pytest.fail)
         with contextlib.closing(load_backend("aclnn")) as backend:
-            results = [execute(case, opref.get(case.op), backend, Settings()) for case in cases]
+            results = [judge_case(case, opref.get(case.op), backend, Settings()) for case in cases]
         return [" ".join([r.status, *(f.message for f in r.findings)]) for r in results]
 
     return judge
@@ -211,5 +211,5 @@ def test_a_fault_of_the_device_is_no_clean_refusal(mock, monkeypatch, failing, c
     case = probe("probe/neg/size/float32/7")
     call, inputs = draw(case, opref.neg, 0)
     with contextlib.closing(load_backend("aclnn")) as backend:
-        refusal = Trial(case, opref.neg, call.attrs, inputs).run(backend, 0).refusal
+        refusal = GuardedCall(case, opref.neg, call.attrs, inputs).run(backend, 0).refusal
     assert type(refusal) is (Rejected if clean else Faulted)

@@ -32,6 +32,13 @@ def test_without_a_kernel_cpu_says_so_and_passes(copy):
     assert "15 unsupported: no kernel is bundled for bent" in run.out
 
 
+def test_its_probes_are_accounted_for_too(copy):
+    folder, env = copy
+    run = opconform(folder, "run", "--op=bent", *STRICT, env=env)
+    (finding,) = run.results["probe/bent"]["findings"]
+    assert finding["detail"] == {"declared": "profile"}
+
+
 def test_a_library_that_is_named_must_have_the_kernel(copy):
     folder, env = copy
     run = opconform(folder, "run", *ROWS, *STRICT, f"--backend=lib:{bundled_path()}", env=env)

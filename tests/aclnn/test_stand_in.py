@@ -9,7 +9,7 @@ import pytest
 import opref
 from opconform._backends.aclnn import StandInBackend
 from opconform._casefiles import read_cases
-from opconform._judge.verdict import execute
+from opconform._judge.verdict import judge_case
 from opconform._model.layouts import dense_strides
 from opconform._model.settings import Settings
 from opconform._probes import probes
@@ -48,7 +48,7 @@ def call(backend):
 
 
 def judged(case, backend):
-    return execute(case, opref.get(case.op), backend, Settings())
+    return judge_case(case, opref.get(case.op), backend, Settings())
 
 
 def ones(shape=(2, 3), dtype="float32"):

@@ -4,7 +4,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from opconform._model.sources import File, Range, Values
+from opconform._model.file_source import File
+from opconform._model.sources import Range, Values
 from opconform._model.tensor import View
 from opref.dtypes import DTYPES, widen
 

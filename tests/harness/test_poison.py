@@ -1,7 +1,6 @@
 """No region of memory shares its poison with another, and every answer has its memory checked."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -59,7 +58,7 @@ def test_rounding_the_length_up_to_a_vector_shows(name, dtype, in_place):
     def padded(call):
         beyond(call.outputs[0], 8)[:] = call.op(beyond(call.inputs[0], 8).copy())
 
-    case = replace(dense(name, dtype), aliases={0: 0} if in_place else {})
+    case = dense(name, dtype).with_call(aliases={0: 0} if in_place else {})
     assert judge(case, right).status == "pass"
     assert kinds(judge(case, padded)) == {"out-of-bounds"}
 

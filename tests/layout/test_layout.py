@@ -1,6 +1,7 @@
 """The rules on the three packages' layout that import-linter cannot express."""
 
 import ast
+from collections import defaultdict
 
 import pytest
 
@@ -43,3 +44,11 @@ def test_no_private_name_is_imported_from_another_package(statements):
         if is_private(alias.name)
     ]
     assert found == []
+
+
+def test_no_class_name_is_defined_twice(statements):
+    places = defaultdict(list)
+    for _, place, node in statements:
+        if isinstance(node, ast.ClassDef):
+            places[node.name].append(place)
+    assert {name: found for name, found in places.items() if len(found) > 1} == {}

@@ -10,15 +10,15 @@ import opref
 from opconform._backends import load_backend
 from opconform._judge.verdict import judge_case
 from opconform._model.settings import Settings
-from opconform._probes.builder import Kit
+from opconform._probes.builder import ProbeBuilder
 from support.kernels import Kernel, right
 
 cpu = load_backend("cpu")
 for op in opref.operators().values():
     backend = Kernel(right) if cpu.lacks(op) else cpu
-    kit = Kit(op)
+    builder = ProbeBuilder(op)
     for shape in [(2**40, 0), (0, 2**40), (2**20, 0, 2**20), (0, 2**20, 2**20)]:
-        for draft in kit.calls(kit.main, shape):
+        for draft in builder.calls(builder.main, shape):
             if all(tensor.size < 100 for tensor in draft.case.tensors):
                 print(op.name, draft.case.id, end=" ", flush=True)
                 result = judge_case(draft.case, op, backend, Settings())

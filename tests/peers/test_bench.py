@@ -1,7 +1,6 @@
 """The benchmark's rows, its check that both sides agree, and its tables. Nothing here is timed."""
 
 import contextlib
-import dataclasses
 import importlib
 from pathlib import Path
 
@@ -38,18 +37,3 @@ def test_a_peer_that_computes_something_else_or_nothing_is_caught(bench):
     with operands.plan(NativeLibrary(bundled_path())) as plan:
         for wrong in (x.tanh, lambda: y):
             assert "differs" in bench.peer.disagreement(operands, bench.native_call(plan), wrong)
-
-
-def test_saved_pieces_make_a_page_that_names_each_shortfall(bench, tmp_path):
-    report, saved, page = bench.report, tmp_path / "figures.jsonl", tmp_path / "page.md"
-    fast = report.Figure("abs", "", "float32", 24, 0.001, 0.002, 1.2, "Plain", 0.95, "A machine.")
-    slow = dataclasses.replace(fast, op="neg", peer=0.0005)
-    alone = dataclasses.replace(fast, op="add_n", peer=None)
-    for figure in (dataclasses.replace(fast, peer=0.0001), slow, alone, fast):
-        report.save(figure, saved)
-    page.write_text(f"Before\n{report.START}\nStale\n{report.END}\nAfter\n")
-    report.write_page(list(report.load(saved).values()), page)
-    text = page.read_text(encoding="utf-8")
-    assert "| Plain | 2^24 | 0.95x | 1 of 2 | 0.50x | 1.00x | `neg` float32 0.50x |" in text
-    assert "timed alone: `add_n`." in text
-    assert [word in text for word in ("Before", "Stale", "After")] == [True, False, True]

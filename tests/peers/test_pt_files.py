@@ -1,6 +1,6 @@
 import pytest
 
-from opconform._model.sources import File
+from opconform._model.file_source import File
 
 pytestmark = pytest.mark.peers
 

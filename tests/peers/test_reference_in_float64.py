@@ -20,7 +20,7 @@ from opconform._model.result import Status
 from opconform._model.settings import Settings
 from opconform._probes import probes
 from opconform._probes.attributes import named_settings
-from opconform._probes.builder import Kit
+from opconform._probes.builder import ProbeBuilder
 from opref.dtypes import is_float, widen
 from opref.spec import Slots
 from released.pin import RELEASES
@@ -39,15 +39,15 @@ SINGLE_PRECISION = {"hard_sigmoid", "hard_sigmoid_grad"}
 
 
 def drafts(op):
-    kit = Kit(op)
+    builder = ProbeBuilder(op)
     # arg_max_v2 and its kin choose their output by an attribute.
-    for signature in [s for s in op.signatures if s.inputs == kit.main.inputs][:2]:
-        for shape in (kit.shape, (2, 3, 4)):
-            yield from kit.calls(signature, shape, most=8)
+    for signature in [s for s in op.signatures if s.inputs == builder.main.inputs][:2]:
+        for shape in (builder.shape, (2, 3, 4)):
+            yield from builder.calls(signature, shape, most=8)
         for name, attrs in named_settings(op).items():
             if op.name not in COMPOSED or not name.endswith(("=0", "=-0.75")):
-                yield from kit.call(
-                    signature, (6, 6) if len(kit.shape) == 2 else kit.shape, 0, attrs
+                yield from builder.call(
+                    signature, (6, 6) if len(builder.shape) == 2 else builder.shape, 0, attrs
                 )
 
 

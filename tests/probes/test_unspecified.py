@@ -10,7 +10,7 @@ from opconform._data.unspecified import all_unspecified, any_unspecified
 from opconform._model.probe_ids import locate
 from opconform._model.sources import Range, Values
 from opconform._probes import GROUPS, OPT_IN, probes
-from opconform._probes.recipes import Patterns
+from opconform._probes.pool_sources import BitPatterns
 from support.kernels import judge, kinds, probe, right
 
 DIVISIONS = ["div", "floor_div", "floor_mod", "mod", "real_div"]
@@ -141,5 +141,5 @@ def test_a_probe_of_nothing_else_is_no_evidence(name):
 def test_a_large_probe_of_nothing_else_is_no_evidence_either(first, status):
     case = probe("probe/cast/dtype/float32-int32/edges")
     large = {"shape": (2**20,)}
-    case = case.changed({0: large | {"source": Patterns(int(first, 16))}, 1: large})
+    case = case.changed({0: large | {"source": BitPatterns(int(first, 16))}, 1: large})
     assert judge(case, garbage).status == status

@@ -13,7 +13,8 @@ from opconform._casefiles import limits
 from opconform._casefiles.cells import attributes
 from opconform._casefiles.cells.grammar import evaluate
 from opconform._model.case import Case
-from opconform._model.sources import File, Range, Values
+from opconform._model.file_source import File
+from opconform._model.sources import Range, Values
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator
 from opref.dtypes import (

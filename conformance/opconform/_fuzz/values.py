@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from opconform._data.declared_cases import domain_of
 from opconform._model.sources import Range, Values
 from opconform._model.tensor import Source, Tensor
+from opconform._probes.pool_sources import Noise, Sprinkle, ValuePool
 from opconform._probes.pools import ALL_KINDS, around
-from opconform._probes.recipes import Noise, Pool, Sprinkle
 from opref.dtypes import DTYPES, Array, finfo, is_float, round_to, widen
 from opref.spec import Attr, Input
 
@@ -62,7 +62,7 @@ def source(draw: st.DrawFn, tensor: Tensor, part: Input, boundaries: Sequence[fl
     if tensor.size > MOST_EXPLICIT:
         edges = rng.choice(_edges(dtype), _EDGES_IN_A_RANGE if background == "edges" else 0)
         return Range(span.low, span.high, (*planted.values(), *_plain(edges)))
-    recipes: dict[str, Source] = {"edges": Sprinkle(Pool(ALL_KINDS), domain), "noise": Noise()}
+    recipes: dict[str, Source] = {"edges": Sprinkle(ValuePool(ALL_KINDS), domain), "noise": Noise()}
     values = np.array(recipes.get(background, span).draw((tensor.size,), dtype, rng))
     for place, planting in planted.items() if tensor.size else ():
         values[place % tensor.size] = round_to(planting, dtype)
@@ -85,7 +85,7 @@ def _numbers(dtype: str, boundaries: tuple[float, ...]) -> st.SearchStrategy[Any
 @functools.cache
 def _edges(dtype: str) -> Array:
     """The dtype's special values. 1 comes first, since values shrink to the first."""
-    return np.concatenate([np.ones(1, DTYPES[dtype].numpy), Pool(ALL_KINDS).values(dtype)])
+    return np.concatenate([np.ones(1, DTYPES[dtype].numpy), ValuePool(ALL_KINDS).values(dtype)])
 
 
 def _plain(values: Array) -> list[Any]:

@@ -118,6 +118,3 @@ def _call(
     return [
         Finding("fp-env", f"the call changed its caller's floating-point modes {change}")
     ], refusal
-
-
-Trial = GuardedCall

@@ -87,6 +87,3 @@ def _controls(op: Operator, backend: Backend, settings: Settings, started: float
             return None
 
     return attempt
-
-
-execute = judge_case

@@ -14,12 +14,12 @@ from opconform._probes import (
     unspecified,
     values,
 )
-from opconform._probes.builder import Draft, Kit
+from opconform._probes.builder import ProbeBuilder, ProbeDraft
 from opref import Operator
 
 __all__ = ["GROUPS", "OPT_IN", "probes"]
 
-GROUPS: Mapping[str, Callable[[Kit], Iterator[Draft]]] = {
+GROUPS: Mapping[str, Callable[[ProbeBuilder], Iterator[ProbeDraft]]] = {
     "dtype": values.every_signature,
     "layout": layouts.views,
     "alias": layouts.in_place,
@@ -50,7 +50,7 @@ OPT_IN = frozenset({"huge-offset", "all-float32"})
 
 def probes(op: Operator, groups: Collection[str] = GROUPS.keys() - OPT_IN) -> Iterator[Case]:
     """The probes of `op`. No data is made until a worker draws it."""
-    kit = Kit(op)
+    builder = ProbeBuilder(op)
     for group, drafts in GROUPS.items():
         if group in groups:
-            yield from kit.finish(group, drafts(kit))
+            yield from builder.finish(group, drafts(builder))

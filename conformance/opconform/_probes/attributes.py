@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 
 from opconform._data.declared_cases import attribute_settings, case_boundaries
-from opconform._probes.builder import Draft, Kit
+from opconform._probes.builder import ProbeBuilder, ProbeDraft
+from opconform._probes.pool_sources import Cycle, ValuePool
 from opconform._probes.pools import ALL_KINDS
-from opconform._probes.recipes import Cycle, Pool
 from opconform._probes.values import sprinkled
 from opref import Operator
 from opref.spec import Attrs, Signature
@@ -16,21 +16,21 @@ _INEXACT = (0.7, 0.1)
 _UNUSUAL = {"float": (0.0, -0.75), "int": (0, -1)}
 
 
-def settings(kit: Kit) -> Iterator[Draft]:
+def settings(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """A probe for each setting of the attributes.
 
     Each has a length of its own, so that a stale plan is not taken for a wrong attribute.
     """
-    for i, (name, attrs) in enumerate(named_settings(kit.op).items()):
-        for signature in kit.cover:  # each dtype may have a path of its own, which forgets one
-            for draft in _call(kit, signature, 301 + 2 * i, attrs):
+    for i, (name, attrs) in enumerate(named_settings(builder.op).items()):
+        for signature in builder.cover:  # each dtype may have a path of its own, which forgets one
+            for draft in _call(builder, signature, 301 + 2 * i, attrs):
                 yield draft.named(name)
-                if signature is kit.main:
-                    yield sprinkled(draft, f"{name}-edges", Pool(ALL_KINDS))
+                if signature is builder.main:
+                    yield sprinkled(draft, f"{name}-edges", ValuePool(ALL_KINDS))
 
 
-def boundaries(kit: Kit) -> Iterator[Draft]:
-    op = kit.op
+def boundaries(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    op = builder.op
     if not op.boundaries:
         return
     moving = any(callable(p) or isinstance(p, str) for ps in op.boundaries.values() for p in ps)
@@ -38,8 +38,8 @@ def boundaries(kit: Kit) -> Iterator[Draft]:
     if moving:
         choices |= named_settings(op) | {_name(attrs): attrs for attrs in _inexact(op)}
     for i, (name, attrs) in enumerate(choices.items()):
-        for signature in kit.cover:
-            for draft in _call(kit, signature, 515 + 2 * i, attrs):
+        for signature in builder.cover:
+            for draft in _call(builder, signature, 515 + 2 * i, attrs):
                 yield from _on_boundaries(draft, name)
 
 
@@ -53,12 +53,16 @@ def named_settings(op: Operator) -> dict[str, Attrs]:
     return named | ({"together": together} if len(together) > 1 else {})
 
 
-def _call(kit: Kit, signature: Signature, length: int, attrs: Attrs) -> Iterator[Draft]:
-    if kit.op.elementwise:
-        return kit.line(signature, length, attrs)
+def _call(
+    builder: ProbeBuilder, signature: Signature, length: int, attrs: Attrs
+) -> Iterator[ProbeDraft]:
+    if builder.op.elementwise:
+        return builder.line(signature, length, attrs)
     # Square, so that an attribute which swaps or picks axes leaves the call valid.
     side = length // 2 % 64 + 3
-    return kit.call(signature, (side, side) if len(kit.shape) == 2 else kit.shape, 0, attrs)
+    return builder.call(
+        signature, (side, side) if len(builder.shape) == 2 else builder.shape, 0, attrs
+    )
 
 
 def _name(attrs: Attrs) -> str:
@@ -73,8 +77,10 @@ def _inexact(op: Operator) -> Iterator[Attrs]:
             yield from ({attr.name: math.copysign(x, attr.default or 1)} for x in _INEXACT)
 
 
-def _on_boundaries(draft: Draft, name: str) -> Iterator[Draft]:
+def _on_boundaries(draft: ProbeDraft, name: str) -> Iterator[ProbeDraft]:
     for x in draft.data:
         assert x.part
         if points := case_boundaries(draft.op, x.part.name, draft.case.attrs):
-            yield draft.fed(f"{x.name}-{name}", {x.position: Cycle(Pool(near=tuple(points)))})
+            yield draft.with_inputs(
+                f"{x.name}-{name}", {x.position: Cycle(ValuePool(near=tuple(points)))}
+            )

@@ -35,22 +35,22 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Draft:
+class ProbeDraft:
     """A probe in the making. Until it is finished, the case's id is the last part of its name."""
 
     op: Operator
     signature: Signature
     case: Case
 
-    def but(self, name: str, **call: Any) -> "Draft":
+    def but(self, name: str, **call: Any) -> "ProbeDraft":
         """Under a new name, and with these fields of its call replaced."""
-        return Draft(self.op, self.signature, replace(self.case.with_call(**call), id=name))
+        return ProbeDraft(self.op, self.signature, replace(self.case.with_call(**call), id=name))
 
-    def named(self, name: str) -> "Draft":
-        return Draft(self.op, self.signature, replace(self.case, id=name))
+    def named(self, name: str) -> "ProbeDraft":
+        return ProbeDraft(self.op, self.signature, replace(self.case, id=name))
 
-    def under(self, **conditions: Any) -> "Draft":
-        return Draft(self.op, self.signature, self.case.with_conditions(**conditions))
+    def under(self, **conditions: Any) -> "ProbeDraft":
+        return ProbeDraft(self.op, self.signature, self.case.with_conditions(**conditions))
 
     @property
     def operands(self) -> list[Operand]:
@@ -73,17 +73,17 @@ class Draft:
         """The inputs of which every element counts."""
         return [each for each in self.operands if each.part and not each.part.scalar]
 
-    def fed(self, name: str, sources: Mapping[int, Source]) -> "Draft":
+    def with_inputs(self, name: str, sources: Mapping[int, Source]) -> "ProbeDraft":
         return self.changed(name, {i: {"source": source} for i, source in sources.items()})
 
-    def viewed(self, name: str, view: Callable[[Operand], View | None]) -> "Draft":
+    def viewed(self, name: str, view: Callable[[Operand], View | None]) -> "ProbeDraft":
         return self.changed(name, {each.position: {"view": view(each)} for each in self.operands})
 
-    def changed(self, name: str, changes: Mapping[int, Mapping[str, Any]]) -> "Draft":
-        return Draft(self.op, self.signature, replace(self.case.changed(changes), id=name))
+    def changed(self, name: str, changes: Mapping[int, Mapping[str, Any]]) -> "ProbeDraft":
+        return ProbeDraft(self.op, self.signature, replace(self.case.changed(changes), id=name))
 
 
-class Kit:
+class ProbeBuilder:
     """Makes valid calls of one operator, for the groups of probes to vary.
 
     Crossing every signature with every probe would cost too much, so a group picks from a few.
@@ -115,7 +115,7 @@ class Kit:
         turn: int = 0,
         attrs: Attrs | None = None,
         omit: Collection[str] = (),
-    ) -> Iterator[Draft]:
+    ) -> Iterator[ProbeDraft]:
         """One of the calls around `shape`, or nothing if the contract refuses it."""
         if not (samples := self.samples(shape)):
             return
@@ -125,9 +125,9 @@ class Kit:
             case = sample_case(self.op, name, samples[turn], signature, attrs, omit)
         except Refused:
             return
-        yield Draft(self.op, signature, case)
+        yield ProbeDraft(self.op, signature, case)
 
-    def calls(self, signature: Signature, shape: Shape, most: int = 64) -> Iterator[Draft]:
+    def calls(self, signature: Signature, shape: Shape, most: int = 64) -> Iterator[ProbeDraft]:
         """All the calls around `shape`, or at `most` so many, evenly spread."""
         count = len(self.samples(shape))
         for turn in range(0, count, math.ceil(count / most) or 1):
@@ -135,14 +135,14 @@ class Kit:
 
     def line(
         self, signature: Signature, length: int, attrs: Attrs | None = None
-    ) -> Iterator[Draft]:
+    ) -> Iterator[ProbeDraft]:
         """The first call whose last axis has this length."""
         for shape in ((length,), (3, length), (*self.shape[:-1], length)):
             if self.samples(shape):
                 yield from self.call(signature, shape, 0, attrs)
                 return
 
-    def finish(self, group: str, drafts: Iterable[Draft]) -> Iterator[Case]:
+    def finish(self, group: str, drafts: Iterable[ProbeDraft]) -> Iterator[Case]:
         seen = set()
         for draft in drafts:
             label = self._labels[id(draft.signature)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opconform._data import plan
-from opconform._probes.builder import Draft, Kit
+from opconform._probes.builder import ProbeBuilder, ProbeDraft
 from opref import Refused
 from opref.spec import MAX_RANK
 
@@ -12,11 +12,11 @@ _ODD_DTYPES = ("bool", "uint16", "float8_e5m2", "float32")
 _INVALID = Refused("").status
 
 
-def calls(kit: Kit) -> Iterator[Draft]:
-    for valid in kit.call(kit.main, kit.shape):
+def calls(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    for valid in builder.call(builder.main, builder.shape):
         for draft in _spoiled(valid):
             try:
-                plan(draft.case, kit.op)
+                plan(draft.case, builder.op)
             except Refused as refusal:
                 yield draft.under(refusal=(refusal.status, str(refusal)))
         out, position = valid.case.outputs[0], len(valid.case.inputs)
@@ -27,7 +27,7 @@ def calls(kit: Kit) -> Iterator[Draft]:
             yield draft.under(refusal=(_INVALID, reason))
 
 
-def _spoiled(valid: Draft) -> Iterator[Draft]:
+def _spoiled(valid: ProbeDraft) -> Iterator[ProbeDraft]:
     """Calls with one thing changed. The contract decides which of them are invalid."""
     op, case = valid.op, valid.case
     for x in valid.operands[:8]:

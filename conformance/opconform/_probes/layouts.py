@@ -5,38 +5,40 @@ from functools import partial
 
 from opconform._model.layouts import dense_strides, lay_out, view_of
 from opconform._model.tensor import ALIGNMENT, Memory, View
-from opconform._probes.builder import Draft, Kit, Operand
+from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
 
 _LAYOUTS = ("transposed", "step", "pitched", "offset", "misaligned", "broadcast", "reversed")
 _MOST_OPERANDS = 8
 
 
-def views(kit: Kit) -> Iterator[Draft]:
-    for turn, signature in enumerate(kit.cover):
-        for draft in kit.call(signature, kit.shape):
+def views(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    for turn, signature in enumerate(builder.cover):
+        for draft in builder.call(signature, builder.shape):
             for layout in (*_LAYOUTS, "mixed") if turn < 3 else ("transposed", "mixed"):
                 yield draft.viewed(f"all-{layout}", partial(_view, layout))
         # The second signature takes another call, such as the reduction of another axis.
-        for draft in kit.call(signature, kit.shape, 0 if kit.op.elementwise else turn):
-            if signature in kit.deep:
+        for draft in builder.call(signature, builder.shape, 0 if builder.op.elementwise else turn):
+            if signature in builder.deep:
                 yield from _one_at_a_time(draft, 3 if turn else _MOST_OPERANDS)
-    for draft in kit.call(kit.main, (2, 5, 3, 7)):
+    for draft in builder.call(builder.main, (2, 5, 3, 7)):
         for x in _some(draft):
             if len(x.tensor.shape) == 4:
                 view = _view("channels-last", x)
                 yield draft.changed(f"{x.name}-channels-last", {x.position: {"view": view}})
     for shape in ((), (67, 259), (1031, 3)):
-        for draft in kit.call(kit.main, shape):
+        for draft in builder.call(builder.main, shape):
             for layout in ("transposed", "mixed") if shape else ("offset",):
                 yield draft.viewed(f"all-{layout}-{draft.case.id}", partial(_view, layout))
 
 
-def in_place(kit: Kit) -> Iterator[Draft]:
-    if not kit.op.elementwise:
+def in_place(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    if not builder.op.elementwise:
         return
-    for signature in kit.cover:
-        large = [(40_001,)] if signature is kit.main else []
-        for draft in (d for shape in (kit.shape, *large) for d in kit.call(signature, shape)):
+    for signature in builder.cover:
+        large = [(40_001,)] if signature is builder.main else []
+        for draft in (
+            d for shape in (builder.shape, *large) for d in builder.call(signature, shape)
+        ):
             case, out = draft.case, draft.case.outputs[0]
             for x in draft.data:
                 alike = (x.tensor.shape, x.tensor.dtype) == (out.shape, out.dtype)
@@ -44,14 +46,14 @@ def in_place(kit: Kit) -> Iterator[Draft]:
                     name = f"out-is-{x.name}-{case.id}"
                     shared = draft.but(name, aliases={**case.aliases, 0: x.position})
                     yield shared
-                    if signature in kit.deep and len(out.shape) > 1:
+                    if signature in builder.deep and len(out.shape) > 1:
                         yield shared.viewed(f"{name}-mixed", partial(_view, "mixed"))
 
 
-def huge_offsets(kit: Kit) -> Iterator[Draft]:
+def huge_offsets(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """Few elements, so far apart that their offsets pass 2**31 and 2**32."""
-    for signature in kit.deep:
-        for draft in kit.call(signature, (3, *kit.shape[1:])):
+    for signature in builder.deep:
+        for draft in builder.call(signature, (3, *builder.shape[1:])):
             for x in _some(draft):
                 shape = x.tensor.shape
                 if x.tensor.size and shape[:1] > (1,):
@@ -63,13 +65,13 @@ def huge_offsets(kit: Kit) -> Iterator[Draft]:
                         yield draft.changed(f"{x.name}-past-2e{power}", changes)
 
 
-def _some(draft: Draft, most: int = _MOST_OPERANDS) -> list[Operand]:
+def _some(draft: ProbeDraft, most: int = _MOST_OPERANDS) -> list[Operand]:
     """The first operands and the last, which is an output. Scalars have no strides to vary."""
     operands = [x for x in draft.operands if not (x.part and x.part.scalar)]
     return operands if len(operands) <= most else [*operands[: most - 1], operands[-1]]
 
 
-def _one_at_a_time(draft: Draft, most: int) -> Iterator[Draft]:
+def _one_at_a_time(draft: ProbeDraft, most: int) -> Iterator[ProbeDraft]:
     for x in _some(draft, most):
         for layout in _LAYOUTS:
             if view := _view(layout, x):

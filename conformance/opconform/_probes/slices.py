@@ -9,7 +9,7 @@ import numpy as np
 from opconform._data import plan
 from opconform._model.sources import Range, from_slices, slices_shape
 from opconform._model.tensor import Source
-from opconform._probes.builder import Draft, Kit
+from opconform._probes.builder import ProbeBuilder, ProbeDraft
 from opref.dtypes import (
     DTYPES,
     Array,
@@ -48,42 +48,42 @@ class Slices:
         return from_slices(rows, shape, self.axes, dtype)
 
 
-def patterns(kit: Kit) -> Iterator[Draft]:
-    for signature in kit.cover:
-        for length in (4, 131, 521) if signature is kit.main else (131,):
+def patterns(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    for signature in builder.cover:
+        for length in (4, 131, 521) if signature is builder.main else (131,):
             for draft, where, inputs in _folds(
-                kit, signature, 9, length, both=signature is kit.main and length == 131
+                builder, signature, 9, length, both=signature is builder.main and length == 131
             ):
                 for name, position, axes in inputs:
                     floats = is_float(signature.inputs[position])
                     for pattern in _ANY + _FLOAT * floats:
                         sources = {position: Slices(pattern, axes)}
-                        yield draft.fed(f"{name}-{pattern}-{where}", sources)
+                        yield draft.with_inputs(f"{name}-{pattern}-{where}", sources)
 
 
-def exact_sums(kit: Kit) -> Iterator[Draft]:
+def exact_sums(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """Small integers, which float32 adds exactly in any order and 16-bit types do not."""
-    for signature in kit.cover:
-        for length in (18, 600, 4098) if signature in kit.cover[:3] else (600,):
-            for draft, where, inputs in _folds(kit, signature, 3, length, both=True):
+    for signature in builder.cover:
+        for length in (18, 600, 4098) if signature in builder.cover[:3] else (600,):
+            for draft, where, inputs in _folds(builder, signature, 3, length, both=True):
                 for name, position, axes in inputs:
                     if not is_float(signature.inputs[position]):
                         continue
                     others: dict[int, Source] = {x.position: Range(1, 1) for x in draft.data}
                     for pattern in ("ones", "cancelling"):
                         sources = others | {position: Slices(pattern, axes)}
-                        yield draft.fed(f"{name}-{pattern}-{where}", sources)
+                        yield draft.with_inputs(f"{name}-{pattern}-{where}", sources)
 
 
 def _folds(
-    kit: Kit, signature: Signature, count: int, length: int, *, both: bool
-) -> Iterator[tuple[Draft, str, list[tuple[str, int, tuple[int, ...]]]]]:
+    builder: ProbeBuilder, signature: Signature, count: int, length: int, *, both: bool
+) -> Iterator[tuple[ProbeDraft, str, list[tuple[str, int, tuple[int, ...]]]]]:
     """A call that folds rows of `length`, and one that folds columns, with the inputs folded."""
-    if not kit.op.accumulates:
+    if not builder.op.accumulates:
         return
     for shape, axis in [((count, length), 1), ((length, count), 0)][: 1 + both]:
         chosen = None
-        for draft in kit.calls(signature, shape):
+        for draft in builder.calls(signature, shape):
             inputs = _folded(draft)
             if inputs and inputs[0][2] == (axis,):
                 chosen = draft, inputs
@@ -94,7 +94,7 @@ def _folds(
             yield chosen[0], f"{'rows' if axis else 'columns'}-of-{length}", chosen[1]
 
 
-def _folded(draft: Draft) -> list[tuple[str, int, tuple[int, ...]]]:
+def _folded(draft: ProbeDraft) -> list[tuple[str, int, tuple[int, ...]]]:
     op, case = draft.op, draft.case
     if op.reduces:
         axes = op.reduces(plan(case, op))

@@ -8,9 +8,9 @@ from math import inf, nan
 from opconform._data.declared_cases import domain_of
 from opconform._model.sources import Range
 from opconform._model.tensor import Source
-from opconform._probes.builder import Draft, Kit, Operand
+from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
+from opconform._probes.pool_sources import BitPatterns, Cycle, Noise, Sprinkle, ValuePool
 from opconform._probes.pools import ALL_KINDS, kinds_of, pool
-from opconform._probes.recipes import Cycle, Noise, Patterns, Pool, Sprinkle
 from opref.dtypes import DTYPES, is_float
 from opref.spec import Signature
 
@@ -21,87 +21,91 @@ _SPECIAL = (nan, inf, -inf, -0.0, 0.0)
 _CHUNK = 2**20
 
 
-def sprinkled(draft: Draft, name: str, values: Pool, share: float = 0.5) -> Draft:
+def sprinkled(draft: ProbeDraft, name: str, values: ValuePool, share: float = 0.5) -> ProbeDraft:
     """Ordinary data with `values` strewn over it, thinly where outputs mix many inputs."""
     if draft.op.accumulates:
         share /= 50
-    return draft.fed(name, {x.position: Sprinkle(values, _ordinary(x), share) for x in draft.data})
+    return draft.with_inputs(
+        name, {x.position: Sprinkle(values, _ordinary(x), share) for x in draft.data}
+    )
 
 
-def every_signature(kit: Kit) -> Iterator[Draft]:
-    for signature in kit.op.signatures:
-        for draft in kit.call(signature, kit.shape):
-            if signature in kit.cover:
+def every_signature(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    for signature in builder.op.signatures:
+        for draft in builder.call(signature, builder.shape):
+            if signature in builder.cover:
                 yield draft.named("ordinary")
             else:  # such a signature gets little else
-                yield sprinkled(draft, "edges", Pool(ALL_KINDS), 0.8)
+                yield sprinkled(draft, "edges", ValuePool(ALL_KINDS), 0.8)
             if scalars := _inexact_scalars(draft):
-                yield draft.fed("inexact-scalars", scalars)
+                yield draft.with_inputs("inexact-scalars", scalars)
 
 
-def crossed(kit: Kit) -> Iterator[Draft]:
-    for signature in kit.cover:
-        for draft in kit.call(signature, kit.shape):
+def crossed(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    for signature in builder.cover:
+        for draft in builder.call(signature, builder.shape):
             for kind in kinds_of(x.tensor.dtype for x in draft.data):
-                yield from _cross(kit, draft, kind)
-            yield draft.fed("random-bits", {x.position: Noise() for x in draft.data})
+                yield from _cross(builder, draft, kind)
+            yield draft.with_inputs("random-bits", {x.position: Noise() for x in draft.data})
             if any(is_float(x.tensor.dtype) for x in draft.data):
                 for top in (12, 110):
                     wide = {x.position: Range(-top, top) for x in draft.data}
-                    yield draft.fed(f"up-to-{top}", wide)
-            if signature in kit.deep:
+                    yield draft.with_inputs(f"up-to-{top}", wide)
+            if signature in builder.deep:
                 yield from _scalars(draft)
-    for i, special in enumerate(kit.op.specials):
-        calls = (d for s in kit.op.signatures for d in kit.line(s, 67, special.attrs))
+    for i, special in enumerate(builder.op.specials):
+        calls = (d for s in builder.op.signatures for d in builder.line(s, 67, special.attrs))
         for draft in itertools.islice(calls, 1):
             given = zip(draft.case.inputs, special.inputs, strict=False)
-            pinned = {j: Cycle(Pool(numbers=(x,))) for j, (t, x) in enumerate(given) if t}
-            yield draft.fed(f"pinned{i}", pinned)
+            pinned = {j: Cycle(ValuePool(numbers=(x,))) for j, (t, x) in enumerate(given) if t}
+            yield draft.with_inputs(f"pinned{i}", pinned)
 
 
-def in_the_tail(kit: Kit) -> Iterator[Draft]:
+def in_the_tail(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """Special values in the elements that are left over after the last whole vector.
 
     Each probe repeats three combinations, so that all three are in the vectors and in the tail.
     """
-    if not kit.op.elementwise:
+    if not builder.op.elementwise:
         return
-    for signature in kit.cover:
-        for draft in kit.line(signature, _BODY_AND_TAIL):
+    for signature in builder.cover:
+        for draft in builder.line(signature, _BODY_AND_TAIL):
             floats = [x for x in draft.data if is_float(x.tensor.dtype)]
-            rows = _combinations(len(floats), fully=signature is kit.main)
+            rows = _combinations(len(floats), fully=signature is builder.main)
             for start in range(0, len(rows), 3):
                 columns = zip(floats, zip(*rows[start : start + 3], strict=True), strict=True)
-                sources = {x.position: Cycle(Pool(numbers=column)) for x, column in columns}
-                yield draft.fed(f"special{start // 3}", sources)
+                sources = {x.position: Cycle(ValuePool(numbers=column)) for x, column in columns}
+                yield draft.with_inputs(f"special{start // 3}", sources)
 
 
-def sweeps(kit: Kit) -> Iterator[Draft]:
+def sweeps(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """Every value of a narrow input that alone decides the branch taken."""
-    unary = kit.op.elementwise and len(kit.op.inputs) == 1
-    for signature in kit.op.signatures if unary else kit.cover:
-        for position in _swept(kit):
+    unary = builder.op.elementwise and len(builder.op.inputs) == 1
+    for signature in builder.op.signatures if unary else builder.cover:
+        for position in _swept(builder):
             dtype = signature.inputs[position]
             width = DTYPES[dtype].bits
             if dtype != "bool" and width <= (16 if is_float(dtype) else 8):
-                for draft in kit.line(signature, 2**width):
-                    yield draft.fed(f"all-{kit.op.inputs[position].name}", {position: Patterns()})
+                for draft in builder.line(signature, 2**width):
+                    yield draft.with_inputs(
+                        f"all-{builder.op.inputs[position].name}", {position: BitPatterns()}
+                    )
 
 
-def all_float32(kit: Kit) -> Iterator[Draft]:
-    if not kit.op.elementwise or len(kit.op.inputs) != 1:
+def all_float32(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    if not builder.op.elementwise or len(builder.op.inputs) != 1:
         return
-    for signature in kit.op.signatures:
+    for signature in builder.op.signatures:
         if signature.inputs == ("float32",):
-            for draft in kit.line(signature, _CHUNK):
+            for draft in builder.line(signature, _CHUNK):
                 for first in range(0, 2**32, _CHUNK):
-                    yield draft.fed(f"from-{first:08x}", {0: Patterns(first)})
+                    yield draft.with_inputs(f"from-{first:08x}", {0: BitPatterns(first)})
 
 
-def bias(kit: Kit) -> Iterator[Draft]:
-    for signature in filter(_narrows, kit.cover):
-        shape = (4099,) if kit.op.elementwise else (521, 19)
-        for draft in kit.call(signature, shape if kit.samples(shape) else kit.shape):
+def bias(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    for signature in filter(_narrows, builder.cover):
+        shape = (4099,) if builder.op.elementwise else (521, 19)
+        for draft in builder.call(signature, shape if builder.samples(shape) else builder.shape):
             yield draft.named("mean-error").under(unbiased=True)
 
 
@@ -114,32 +118,34 @@ def _ordinary(operand: Operand) -> Source:
     return domain_of(operand.part)
 
 
-def _cross(kit: Kit, draft: Draft, kind: str) -> Iterator[Draft]:
+def _cross(builder: ProbeBuilder, draft: ProbeDraft, kind: str) -> Iterator[ProbeDraft]:
     """Every combination of the kind's values, or random ones if they are too many."""
-    values = Pool((kind,))
-    if not kit.op.elementwise:
+    values = ValuePool((kind,))
+    if not builder.op.elementwise:
         yield sprinkled(draft, kind, values)
         return
     counts = [pool(kind, x.tensor.dtype).size for x in draft.data]
     total = math.prod(counts)
-    for line in kit.line(draft.signature, min(max(total, 131), _MOST_CROSSED)):
+    for line in builder.line(draft.signature, min(max(total, 131), _MOST_CROSSED)):
         if total > _MOST_CROSSED:
             yield sprinkled(line, kind, values, 0.8)
         else:
             holds = (math.prod(counts[:i]) for i in range(len(counts)))
             cycles = {x.position: Cycle(values, n) for x, n in zip(line.data, holds, strict=True)}
-            yield line.fed(kind, cycles)
+            yield line.with_inputs(kind, cycles)
 
 
-def _scalars(draft: Draft) -> Iterator[Draft]:
-    base = sprinkled(draft, "", Pool(("special",)))
+def _scalars(draft: ProbeDraft) -> Iterator[ProbeDraft]:
+    base = sprinkled(draft, "", ValuePool(("special",)))
     for x in draft.operands:
         if x.part and x.part.scalar:
             for value in (*_SPECIAL, 1.0, -1.0) if is_float(x.tensor.dtype) else (0, 1):
-                yield base.fed(f"{x.name}={value:g}", {x.position: Cycle(Pool(numbers=(value,)))})
+                yield base.with_inputs(
+                    f"{x.name}={value:g}", {x.position: Cycle(ValuePool(numbers=(value,)))}
+                )
 
 
-def _inexact_scalars(draft: Draft) -> dict[int, Source]:
+def _inexact_scalars(draft: ProbeDraft) -> dict[int, Source]:
     """Sources for the scalar inputs, with values that no narrower float holds.
 
     A scalar that is drawn from a range is mostly one of its ends, which are round numbers.
@@ -149,7 +155,7 @@ def _inexact_scalars(draft: Draft) -> dict[int, Source]:
         if x.part and x.part.scalar and is_float(x.tensor.dtype):
             domain = domain_of(x.part)
             value = domain.low + (domain.high - domain.low) * (0.3 + x.position % 7 / 10) * 0.97
-            sources[x.position] = Cycle(Pool(numbers=(value,)))
+            sources[x.position] = Cycle(ValuePool(numbers=(value,)))
     return sources
 
 
@@ -159,8 +165,8 @@ def _combinations(count: int, *, fully: bool) -> list[Sequence[float]]:
     return [[x if j == i else 0.5 for j in range(count)] for i in range(count) for x in _SPECIAL]
 
 
-def _swept(kit: Kit) -> list[int]:
-    op = kit.op
+def _swept(builder: ProbeBuilder) -> list[int]:
+    op = builder.op
     if not op.elementwise or any(part.many for part in op.inputs):
         return []
     spread = [part.name for part in op.inputs if not part.scalar]

@@ -10,8 +10,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from opconform._model.case import Case
+from opconform._model.file_source import File
 from opconform._model.settings import Settings
-from opconform._model.sources import File
 
 _ON_THE_BUNDLED_LIBRARY = ("cpu", "aclnn-cpu")
 _OURS = ("opconform", "opnative", "opref")

@@ -38,9 +38,10 @@ class StandIns:
         if (self._among is not None and op not in self._among) or op not in self._lacking():
             return None
         self.given.append(op)
-        declared = self._profile and self._profile.declares_operator(op)
+        reason, profile = self._lacking()[op], self._profile
+        declared = profile and (profile.declares_operator(op) or profile.foresees_lack(op, reason))
         detail = dict(DECLARED) if declared else {}
-        finding = Finding("unsupported", self._lacking()[op], detail)
+        finding = Finding("unsupported", reason, detail)
         return Result(stand_in_id(op), op, Status.UNSUPPORTED, findings=(finding,))
 
 

@@ -15,7 +15,7 @@ from opconform._casefiles.cells import attributes, dtypes, entries
 from opconform._casefiles.cells.entries import Alignment, members, needed
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import draft
-from opconform._casefiles.dialects.draft import Draft
+from opconform._casefiles.dialects.draft import TensorDraft
 from opconform._casefiles.dialects.outline import Outline, output_slots
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._mappings.c_params import may_be_null
@@ -92,13 +92,15 @@ def _given(row: Row, api: ForeignFunction, op: Operator) -> dict[str, Any]:
 def _read(row: Row, api: ForeignFunction, op: Operator) -> Case:
     given = _given(row, api, op)
     tensors = _tensors(row, api, given)
-    outputs = [Draft() for _ in op.outputs]
+    outputs = [TensorDraft() for _ in op.outputs]
     written = [p for p in api.params if p.is_tensor and p.output is not None]
     slots = Alignment.as_written(written)
     for param, path in zip(written, draft.paths(row, "manual_golden_binaries", slots), strict=True):
-        tensor = members(tensors[param.name])[0] or Draft()
+        tensor = members(tensors[param.name])[0] or TensorDraft()
         assert param.output is not None
-        outputs[param.output] = Draft(tensor.shape, tensor.dtype, None, tensor.placement, path=path)
+        outputs[param.output] = TensorDraft(
+            tensor.shape, tensor.dtype, None, tensor.placement, path=path
+        )
     _heed_dtypes(api, given, outputs)
     random = any(p.role is Role.SCALAR and p.name not in given for p in api.params)
     for attempt in range(_DRAWS if random else 1):
@@ -130,7 +132,7 @@ def _read(row: Row, api: ForeignFunction, op: Operator) -> Case:
 
 
 def _needs_broadcast(
-    api: ForeignFunction, problem: Problem, inputs: Sequence[Draft | None]
+    api: ForeignFunction, problem: Problem, inputs: Sequence[TensorDraft | None]
 ) -> bool:
     if api.strict_dtypes or not problem.cause.startswith("the shapes must be equal"):
         return False
@@ -183,7 +185,7 @@ def _tensors(row: Row, api: ForeignFunction, given: Mapping[str, Any]) -> dict[s
 
 def _drafts(
     row: Row, slots: Alignment, shapes: list[Shape | None], needed: int
-) -> list[Draft | None]:
+) -> list[TensorDraft | None]:
     names = slots.spread(row, "tensor_dtypes", entries.words, needed=needed, strict=True)
     if needed and not any(names):
         raise Problem("the tensors' dtypes must be given", "tensor_dtypes")
@@ -198,7 +200,7 @@ def _drafts(
             ("tensor_view_offsets", entries.integers),
         )
     )
-    drafts: list[Draft | None] = []
+    drafts: list[TensorDraft | None] = []
     for i, shape in enumerate(shapes):
         if shape is None:
             drafts.append(None)
@@ -206,7 +208,9 @@ def _drafts(
         dtypes.check_format(formats[i] or "ND", "tensor_formats", reshaped=True)
         dtype = names[i] and dtypes.supported(names[i], "tensor_dtypes")
         placement = Placement.within(shape, storages[i], strides[i], offsets[i])
-        drafts.append(Draft(shape, dtype, ranges[i], placement, None, paths[i], whole_storage=True))
+        drafts.append(
+            TensorDraft(shape, dtype, ranges[i], placement, None, paths[i], whole_storage=True)
+        )
     return drafts
 
 
@@ -234,7 +238,9 @@ def _scalars(
     return values
 
 
-def _heed_dtypes(api: ForeignFunction, values: Mapping[str, Any], outputs: Sequence[Draft]) -> None:
+def _heed_dtypes(
+    api: ForeignFunction, values: Mapping[str, Any], outputs: Sequence[TensorDraft]
+) -> None:
     """An aclDataType parameter must be the dtype of its output."""
     for param in api.params:
         value = values.get(param.name)
@@ -261,11 +267,11 @@ def _bind(
     op: Operator,
     tensors: Mapping[str, Any],
     values: Mapping[str, Any],
-) -> tuple[Inputs[Draft | None], dict[str, Any]]:
+) -> tuple[Inputs[TensorDraft | None], dict[str, Any]]:
     """The contract's inputs and its attributes."""
     _check_fixed(api, values)
     inputs = {p.target: tensors[p.name] for p in api.params if p.is_tensor and p.target}
-    main = members(inputs.get(op.inputs[0].name) if op.inputs else None)[0] or Draft()
+    main = members(inputs.get(op.inputs[0].name) if op.inputs else None)[0] or TensorDraft()
     if api.floats_only and "float" not in (main.dtype or ""):
         raise Problem(f"{api.name} is {op.name} for floats", "tensor_dtypes", Status.UNSUPPORTED)
     shape, converted = main.shape or (), {}
@@ -284,8 +290,8 @@ def _bind(
         contents[api.all_axes] = tuple(range(len(shape)))
     for name, like in api.fillers.items():
         if model := inputs[like]:
-            inputs[name] = Draft(model.shape, model.dtype)
-    inputs |= {name: Draft(contents=value) for name, value in contents.items()}
+            inputs[name] = TensorDraft(model.shape, model.dtype)
+    inputs |= {name: TensorDraft(contents=value) for name, value in contents.items()}
     try:
         return Slots(op.inputs, [inputs.get(part.name) for part in op.inputs]), attrs
     except Refused as refused:

@@ -14,9 +14,10 @@ from opconform._casefiles.dialects import signatures
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.call import StatedCall
 from opconform._model.case import Case, Conditions, Origin, Tolerance
+from opconform._model.file_source import File
 from opconform._model.layouts import lay_out
 from opconform._model.result import Status
-from opconform._model.sources import File, Range, Values
+from opconform._model.sources import Range, Values
 from opconform._model.storage import BLOCKED_FORMATS, PLAIN
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator, Refused
@@ -27,7 +28,7 @@ _DEFAULT_RANGE = Range()
 
 
 @dataclass(slots=True)
-class Draft:
+class TensorDraft:
     """A tensor as far as the row describes it.
 
     Attributes:
@@ -53,7 +54,7 @@ class Draft:
 def plan(
     row: Row,
     op: Operator,
-    inputs: Inputs[Draft | None],
+    inputs: Inputs[TensorDraft | None],
     attrs: dict[str, Any],
     output_dtypes: signatures.Dtypes,
     *,
@@ -95,7 +96,7 @@ def _blamed(op: Operator, message: str) -> str:
     return "input_shapes" if words.isdisjoint({"attribute", "refuses", *names}) else "attributes"
 
 
-def _complete(row: Row, part: Input, draft: Draft, dtype: str) -> Spec:
+def _complete(row: Row, part: Input, draft: TensorDraft, dtype: str) -> Spec:
     shape = draft.shape
     if shape is not None and len(shape) > MAX_RANK:
         cause = f"input {part.name} has rank {len(shape)}, and contracts end at rank {MAX_RANK}"
@@ -156,8 +157,8 @@ def finish(
     row: Row,
     op: Operator,
     call: Call,
-    inputs: Sequence[Draft | None],
-    outputs: Sequence[Draft],
+    inputs: Sequence[TensorDraft | None],
+    outputs: Sequence[TensorDraft],
     aliases: Mapping[int, int],
     attrs: Mapping[str, Any],
     tolerances: tuple[Tolerance, ...],
@@ -208,7 +209,13 @@ def _check_blocked(tensors: Sequence[Tensor | None]) -> None:
 
 
 def _view(
-    draft: Draft, shape: Shape, layout: str, position: int, *, written: bool, distinct: bool = False
+    draft: TensorDraft,
+    shape: Shape,
+    layout: str,
+    position: int,
+    *,
+    written: bool,
+    distinct: bool = False,
 ) -> View | None:
     if draft.placement is None:
         if layout == "dense":
@@ -221,7 +228,7 @@ def _view(
     return view
 
 
-def _heed_rule(row: Row, position: int, draft: Draft, shape: Shape) -> None:
+def _heed_rule(row: Row, position: int, draft: TensorDraft, shape: Shape) -> None:
     if draft.shape is None or draft.shape == shape:
         return
     if not (() in (draft.shape, shape) and math.prod(draft.shape + shape) == 1):

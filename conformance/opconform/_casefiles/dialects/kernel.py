@@ -9,7 +9,7 @@ from opconform._casefiles.cells import attributes, dtypes, entries
 from opconform._casefiles.cells.entries import Alignment, Entries, members
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import draft
-from opconform._casefiles.dialects.draft import Draft
+from opconform._casefiles.dialects.draft import TensorDraft
 from opconform._casefiles.dialects.signatures import Dtypes
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.call import default_aliases
@@ -64,7 +64,7 @@ def _alignment(tensors: Slots[Any, Any], *, flat: bool) -> Alignment:
 
 def _inputs(
     row: Row, op: Operator, contents: Mapping[str, Any]
-) -> tuple[Alignment, Inputs[Draft | None]]:
+) -> tuple[Alignment, Inputs[TensorDraft | None]]:
     written, gaps = _legacy(row, op, row.parse("input_shapes", entries.shapes))
     lists = any(part.many for part in op.inputs)
     flat = lists and len(written) > 1 and not any(map(_is_group, written)) and not gaps
@@ -87,7 +87,7 @@ def _inputs(
         draft.paths(row, "manual_input_binaries", slots),
     )
     formats = _formats(row, "input", slots, shapes)
-    drafts: list[Draft | None] = []
+    drafts: list[TensorDraft | None] = []
     for i, (slot, member) in enumerate(grouped.places):
         if shapes[i] is None:
             drafts.append(None)
@@ -99,7 +99,9 @@ def _inputs(
         dtype = names[i] and dtypes.supported(names[i], "input_dtypes")
         format, shape = formats[i]
         shape = None if shape is _BY_VALUE else shape
-        drafts.append(Draft(shape, dtype, ranges[i], placements[i], value, paths[i], format=format))
+        drafts.append(
+            TensorDraft(shape, dtype, ranges[i], placements[i], value, paths[i], format=format)
+        )
     return slots, grouped.like(drafts)
 
 
@@ -216,7 +218,7 @@ def _output_dtypes(row: Row, op: Operator, declared: Entries) -> Dtypes:
     ])  # fmt: skip
 
 
-def _outputs(row: Row, slots: Alignment, declared: Entries) -> list[Draft]:
+def _outputs(row: Row, slots: Alignment, declared: Entries) -> list[TensorDraft]:
     shapes = [None] * len(slots.order)
     if len(declared) == 1 and not _is_group(declared[0]):
         shapes[0] = declared[0]
@@ -229,7 +231,7 @@ def _outputs(row: Row, slots: Alignment, declared: Entries) -> list[Draft]:
         strict=True,
     )
     return [
-        Draft(shape, placement=placement, path=path, format=format)
+        TensorDraft(shape, placement=placement, path=path, format=format)
         for (format, shape), placement, path in columns
     ]
 

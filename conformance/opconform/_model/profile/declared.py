@@ -64,6 +64,14 @@ class Profile:
         """Whether the backend is said to lack the whole operator."""
         return any(lack.whole and lack.scope.covers(op_name) for lack in self.lacks)
 
+    def foresees_lack(self, op_name: str, reason: str) -> bool:
+        """Whether the backend was expected to decline any call of the operator in these words."""
+        return any(
+            lack.scope.covers(op_name) and replace(lack, messages=None).whole
+            for lack in self.lacks
+            if lack.messages and reason in lack.messages
+        )
+
     def for_case(
         self,
         case_id: str,

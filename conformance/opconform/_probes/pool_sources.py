@@ -1,4 +1,4 @@
-"""Recipes for probe data. They are small, and turn into arrays in the worker."""
+"""Sources of probe data. They are small, and turn into arrays in the worker."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from opref.dtypes import DTYPES, Array, Shape
 
 
 @dataclass(frozen=True)
-class Pool:
+class ValuePool:
     """The values of some `kinds`, some `numbers`, and those `near` some points."""
 
     kinds: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class Cycle:
     Inputs with different holds meet in every combination of values.
     """
 
-    pool: Pool
+    pool: ValuePool
     hold: int = 1
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
@@ -45,7 +45,7 @@ class Cycle:
 class Sprinkle:
     """Values of a pool at a random `share` of the places, and `base` at the others."""
 
-    pool: Pool
+    pool: ValuePool
     base: Source
     share: float = 0.5
 
@@ -57,7 +57,7 @@ class Sprinkle:
 
 
 @dataclass(frozen=True)
-class Patterns:
+class BitPatterns:
     """Consecutive bit patterns."""
 
     first: int = 0
