@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from opnative import nd
-from opnative._call import address
+from opnative.abi import _address
 
 GOAL = 1.5
 ROUNDS, CALLS = 300, 100
@@ -39,7 +39,7 @@ def main() -> int:
         ours, theirs = np.min(rounds, axis=0)
         missed |= covered and ours > GOAL * theirs
         print(f"{statements[0]:36} {ours:6.2f}us {theirs:6.2f}us  {ours / theirs:.2f}")
-    for read in (address.address_of, address.ask_numpy):
+    for read in (_address.address_of, _address.ask_numpy):
         best = min(timeit.repeat(partial(read, x), number=CALLS, repeat=ROUNDS)) / CALLS * 1e6
         print(f"{f'one data pointer, by {read.__name__}':36} {best:6.2f}us")
     return int(missed)

@@ -17,7 +17,10 @@ _ROUNDS = 8
 
 
 def any_unspecified(drawn: Drawn) -> bool:
-    return any(e.value.size and np.any(e.unspecified) for e in drawn.estimates)
+    return any(
+        e.unspecified is not False and e.value.size and np.any(e.unspecified)
+        for e in drawn.estimates
+    )
 
 
 def all_unspecified(case: Case, estimates: Sequence[Estimate]) -> bool:
@@ -26,7 +29,9 @@ def all_unspecified(case: Case, estimates: Sequence[Estimate]) -> bool:
     A probe is aimed at the main output, so by-products such as a norm's mean do not count for it.
     """
     counted = estimates[:1] if case.conditions.steered else estimates
-    return all(e.value.size and np.all(e.unspecified) for e in counted)
+    return all(
+        e.unspecified is not False and e.value.size and np.all(e.unspecified) for e in counted
+    )
 
 
 def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) -> Drawn:

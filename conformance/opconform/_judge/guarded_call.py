@@ -9,6 +9,7 @@ from opconform._checks import memory
 from opconform._memory.buffers import Buffer
 from opconform._model.case import Case
 from opconform._model.finding import Finding
+from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import Array
@@ -80,7 +81,7 @@ class GuardedCall:
         written = set(self.outputs)
         outputs = {}
         for buffer, before in contents.items():
-            if buffer.tensor.is_encoded and not refusal:
+            if buffer.tensor.format != PLAIN and not refusal:
                 findings += memory.spoiled_padding(buffer)
             after, strays = buffer.take(self._first.get(buffer) if buffer in written else before)
             if strays.size:

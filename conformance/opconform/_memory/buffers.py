@@ -1,6 +1,7 @@
 """Tensor memory with guards on both sides, poisoned wherever no data lies."""
 
 import ctypes
+import functools
 import mmap
 import os
 import sys
@@ -41,9 +42,9 @@ class Buffer:
     def __init__(self, tensor: Tensor, label: str, number: int | None = None) -> None:
         """`number` tells the buffers of one call apart, and gives each a poison of its own."""
         self.tensor, self.label, self._number = tensor, label, number
-        tensor = tensor.stored
-        record, size = DTYPES[tensor.dtype], tensor.nbytes
-        dtype = record.numpy
+        self._is_encoded, tensor = tensor.is_encoded, tensor.stored
+        record = DTYPES[tensor.dtype]
+        dtype, size = record.numpy, record.size_of(tensor.storage)
         self.raw, self.start = _allocate(size, tensor.memory, _dense_overhang(tensor))
         # Through a memoryview, so that to numpy the allocation starts where the storage does. A
         # library is then told an offset only if the view has one.
@@ -59,16 +60,19 @@ class Buffer:
         # Poison is laid in words: an element each, or a part of a complex one.
         self._word = record.component if record.kind is Kind.COMPLEX else record
         self._words = self.raw.view(f"u{self._word.size_of(1)}")
+        self._bits = bits(self.array)
+        self._own_words = self._bits if self._word is record else _words_of(self.array)
         self._surroundings = self._surrounding_words()
 
     def reset(self, poison: int, values: Array | None = None) -> None:
         self.poison = poison
+        elements = self._elements(poison)
         for region, where in self._surroundings:
-            self._words[where] = self._element(poison, region)
+            self._words[where] = elements[region]
         if values is None:
-            _words_of(self.array)[...] = self._element(poison, _CONTENTS)
+            self._own_words[...] = elements[_CONTENTS]
         else:
-            bits(self.array)[...] = bits(self.tensor.encode(values))
+            self._bits[...] = bits(self.tensor.encode(values) if self._is_encoded else values)
 
     def take(self, likely: Array | None = None) -> tuple[Array, Array]:
         """Returns the view's contents, which may be destroyed, and the changed bytes outside it.
@@ -76,25 +80,25 @@ class Buffer:
         The positions count from the start of the storage, so those in the first guard are negative.
         If the contents equal `likely`, that very array is returned, and no copy is made.
         """
-        held = self.tensor.decode(self.array)
+        held = self.tensor.decode(self.array) if self._is_encoded else self.array
         values = likely if likely is not None and _equal(held, likely) else held.copy()
+        elements = self._elements(self.poison)
         if self._surroundings[-1][0] == _GAPS:
-            _words_of(self.array)[...] = self._element(self.poison, _GAPS)
-        changed = [self._changed(region, where) for region, where in self._surroundings]
+            self._own_words[...] = elements[_GAPS]
+        changed = [self._changed(elements[region], where) for region, where in self._surroundings]
         if not any(map(len, changed)):
             return values, _NONE
         return values, np.sort(np.concatenate(changed)) - self.start
 
-    def _element(self, poison: int, region: int) -> int:
-        own = None if self._number is None else 3 * self._number + region
-        return poison_element(poison, self._word.name, own)
+    def _elements(self, poison: int) -> tuple[int, ...]:
+        return _poison_by_region(poison, self._word.name, self._number)
 
-    def _changed(self, region: int, where: slice | Array) -> Array:
-        """The positions in `raw` of the bytes that have lost their poison."""
-        words, element = self._words[where], self._element(self.poison, region)
+    def _changed(self, element: int, where: slice | Array) -> Array:
+        """The positions in `raw` of the bytes that have lost their poison, `element`."""
+        words = self._words[where]
         size = words.itemsize
         if words.size <= _PIECE:
-            intact = words.tobytes() == element.to_bytes(size, sys.byteorder) * words.size
+            intact = words.tobytes() == _repeated(element, size, words.size)
         else:
             intact = words.min() == element == words.max()
         if intact:
@@ -133,7 +137,7 @@ class Buffer:
 
 def untouched(buffer: Buffer, poison: int, contents: Array) -> Array:
     """A mask of the elements of `contents` that hold what `buffer.reset(poison)` puts there."""
-    element = buffer._element(poison, _CONTENTS)
+    element = buffer._elements(poison)[_CONTENTS]
     if not (buffer.tensor.is_encoded or np.iscomplexobj(contents)):
         return np.asarray(bits(contents) == element)
     poisoned = np.empty(buffer.array.shape, buffer.array.dtype)
@@ -141,8 +145,20 @@ def untouched(buffer: Buffer, poison: int, contents: Array) -> Array:
     return np.asarray(bits(contents) == bits(buffer.tensor.decode(poisoned)))
 
 
+@functools.cache
+def _poison_by_region(poison: int, dtype: str, number: int | None) -> tuple[int, ...]:
+    """The word that fills the guards, the gaps and the contents of the buffer with this number."""
+    regions = [None if number is None else 3 * number + each for each in range(3)]
+    return tuple(poison_element(poison, dtype, region) for region in regions)
+
+
 def _words_of(values: Array) -> Array:
     return bits(components(values) if np.iscomplexobj(values) else values)
+
+
+@functools.lru_cache(32)
+def _repeated(word: int, size: int, count: int) -> bytes:
+    return word.to_bytes(size, sys.byteorder) * count
 
 
 def _equal(one: Array, other: Array) -> bool:

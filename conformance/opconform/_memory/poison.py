@@ -1,7 +1,5 @@
 """What memory holds where no data lies, so that a kernel which touches it shows."""
 
-import functools
-
 from opref.dtypes import DTYPES, is_float
 
 # A poison is named by the leading byte of each element, and a call is made under them in turn.
@@ -15,7 +13,6 @@ LEADING_BYTES = {1: 0, 2: 1, 4: 1, 8: 2}
 _MARKS = {NAN: 31, HIGH: 29, LOW: 27}
 
 
-@functools.cache
 def poison_element(poison: int, dtype: str, region: int | None) -> int:
     """The bits of each element of one region, such as the gaps of the second tensor.
 

@@ -45,7 +45,8 @@ class Range:
         fill = self._floats if is_float(dtype) else self._bools if dtype == "bool" else self._ints
         with np.errstate(all="ignore"):
             values, planted = fill(math.prod(shape), dtype, rng)
-        distinct = np.array([*dict.fromkeys(bits(planted).tolist())], bits(planted).dtype)
+        patterns = bits(planted)
+        distinct = np.array([*dict.fromkeys(patterns.tolist())], patterns.dtype)
         return _plant(values, distinct.view(planted.dtype), rng).reshape(shape)
 
     def holds_an_integer(self, dtype: str) -> bool:
@@ -136,7 +137,7 @@ def _plant(values: Array, planted: Array, rng: np.random.Generator) -> Array:
     if n < m:
         return np.concatenate([values, planted])[rng.choice(n + m, n, replace=False)]
     copies = max(1, min(n // (4 * m), _MOST_COPIES))
-    values[rng.choice(n, m * copies, replace=False)] = np.repeat(planted, copies)
+    values[rng.choice(n, m * copies, replace=False)] = planted.repeat(copies)
     return values
 
 

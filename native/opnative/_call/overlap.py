@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from opnative._call.address import address_of
+from opnative.abi._address import address_of
 from opnative.abi._info import Array
 
 # Past this effort numpy answers "maybe", which costs an input a copy.

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from opnative._call.address import address_of
 from opnative._call.flat import Flat
 from opnative._call.overlap import overlapping, overlaps_itself, reach, same_view
 from opnative.abi import _marshal
+from opnative.abi._address import address_of
 from opnative.abi._info import Array, OpFlag, OpInfo, TensorSpec
 from opnative.abi._library import NativeLibrary, NativePlan, allocate_workspace
 

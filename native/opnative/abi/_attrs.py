@@ -22,6 +22,8 @@ def _int(value: Any) -> int:
 
 
 def _float(value: Any) -> float:
+    if type(value) is float:  # the usual case, and numpy's tests are slow
+        return value
     if isinstance(value, str | bytes) or np.ndim(value) or np.iscomplexobj(value):
         raise TypeError
     return float(value)

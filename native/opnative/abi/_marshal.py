@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opnative.abi import _cstructs as c
+from opnative.abi._address import address_of
 from opnative.abi._attrs import complete_attrs
 from opnative.abi._dtypes import as_dtype, name_of_code, to_code
 from opnative.abi._info import (
@@ -103,7 +104,7 @@ def _allocation(array: Array, start: int) -> int:
     base: Any = array.base
     while base is not None:
         if isinstance(base, np.ndarray):
-            start = min(start, base.ctypes.data)
+            start = min(start, address_of(base))
         base = getattr(base, "base", None)
     return start
 
@@ -117,7 +118,7 @@ def pack_tensor(value: Array | TensorSpec) -> c.CTensor:
             raise ValueError(f"strides {value.strides} are not whole {value.dtype} elements")
         tensor.strides = _int64s([stride // size for stride in value.strides])
         # A real offset, so that a library that ignores it is caught. `data` stays aligned.
-        address = value.ctypes.data
+        address = address_of(value)
         tensor.byte_offset = (address - _allocation(value, address)) // size * size
         tensor.data = address - tensor.byte_offset
     return tensor

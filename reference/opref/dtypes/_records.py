@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import ml_dtypes
@@ -48,12 +48,12 @@ class DType:
             raise TypeError(f"opconform has no dtype {self.name}")
         return np.dtype(self.scalar)
 
-    @property
+    @cached_property
     def in_numpy(self) -> bool:
         """Whether numpy has it without ml_dtypes, and so can save, load and exchange it."""
         return self.numpy.type.__module__ == "numpy"
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in (Kind.SIGNED, Kind.UNSIGNED)
 
@@ -134,6 +134,7 @@ def is_complex(dtype: str) -> bool:
     return dtype in DTYPES and DTYPES[dtype].kind is Kind.COMPLEX
 
 
+@cache
 def finfo(dtype: str) -> Any:
     """Like `numpy.finfo`, for every float type here."""
     return ml_dtypes.finfo(DTYPES[dtype].numpy)  # type: ignore[no-untyped-call]

@@ -10,10 +10,12 @@ from opref.dtypes._records import DTYPES, DType, Kind, dtype_name, is_complex, i
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+_BY_SIZE = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("V16")}
+
 
 def bits(values: Array) -> Array:
     """The same memory, seen as unsigned integers, or as opaque bytes where none is wide enough."""
-    return values.view(f"u{values.itemsize}" if values.itemsize <= 8 else f"V{values.itemsize}")
+    return values.view(_BY_SIZE[values.itemsize])
 
 
 def components(values: Array) -> Array:
@@ -26,6 +28,8 @@ def widen(values: Array) -> Array:
 
     Integers stay, since float64 cannot hold int64, but those that numpy lacks become int8.
     """
+    if values.dtype == np.float64:
+        return values
     name = dtype_name(values.dtype)
     if is_float(name) or is_complex(name):
         with np.errstate(invalid="ignore"):  # a signalling NaN

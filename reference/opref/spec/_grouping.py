@@ -24,7 +24,10 @@ class Grouping:
             f"{part.name}[{member}]" if part.many else part.name
             for part, (_, member) in zip(self.parts, self.places, strict=True)
         ]
-        self.is_flat = all(lengths) and not any(part.many for part in parameters)
+        self.omitted = [part.name for part, n in zip(parameters, lengths, strict=True) if not n]
+        of_lists = {n for part, n in zip(parameters, lengths, strict=True) if part.many}
+        self.is_even = len(of_lists) <= 1 and not self.omitted
+        self.is_flat = not of_lists and not self.omitted
 
 
 _kept: dict[tuple[int, tuple[int, ...]], Grouping] = {}

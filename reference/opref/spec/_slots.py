@@ -27,6 +27,8 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
         """`nested` has one entry for each parameter: a list for those that take many."""
         lengths = tuple([_length(p, slot) for p, slot in zip(parameters, nested, strict=True)])
         shared = grouping(parameters, lengths)
+        if shared.is_flat:
+            return _made(cls, shared, nested)
         items = [
             nested[i][member] if parameters[i].many else nested[i] for i, member in shared.places
         ]
@@ -103,15 +105,12 @@ class Slots(tuple[Item, ...], Generic[Part, Item]):
     @property
     def omitted(self) -> list[str]:
         """The names of the outputs that this call does without."""
-        if self._grouping.is_flat:
-            return []
-        return [part.name for part, n in zip(self.parameters, self.lengths, strict=True) if not n]
+        return list(self._grouping.omitted)
 
     @property
     def is_even(self) -> bool:
         """Whether the count alone tells the grouping: lists of one length, and nothing omitted."""
-        of_lists = {n for part, n in zip(self.parameters, self.lengths, strict=True) if part.many}
-        return len(of_lists) <= 1 and all(self.lengths)
+        return self._grouping.is_even
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _made, (Slots, self._grouping, tuple(self))
