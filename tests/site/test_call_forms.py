@@ -92,3 +92,9 @@ def test_a_bundled_contract_without_a_kernel_has_its_page(monkeypatch, caplog):
     assert ">>> opref.relu(" in text
     assert "nd.relu" not in text
     assert (list(site.disagreements()), caplog.records) == ([], [])
+
+
+def test_a_page_has_the_operators_other_names():
+    site = Site(Options(only=("swish",)))
+    text = operator_page(site, site.entries["swish"]).astext()
+    assert "torch.nn.functional.silu" in text.partition("Other names")[2]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from docutils import nodes
 
+from opconform._mappings.names import other_names
 from opconform._report.terminal import counted
 from opconform._site import markup
 from opconform._site.calls import example_call
@@ -38,6 +39,7 @@ def operator_page(site: Site, entry: OperatorEntry) -> nodes.section:
         "Constraints and status codes": [_constraints(op)] if op else [],
         "Variants": _variants(op) if op else [],
         "Error bound": _bound(op) if op else [],
+        "Other names": _other_names(op) if op and site.is_bundled(op) else [],
         "In the library's words": markup.prose(description.summary) if op and description else [],
         "Measured results": operator_results(site, entry),
         "Cases": _rows(site.rows.get(entry.key, [])) if entry.key else [],
@@ -212,6 +214,14 @@ def _variants(op: Operator) -> list[nodes.Node]:
         para(intro),
         markup.definitions((code(v.name), markup.prose(v.doc)) for v in op.variants),
     ]
+
+
+def _other_names(op: Operator) -> list[nodes.Node]:
+    rows = [
+        (str(vendor), markup.joined(map(code, names)))
+        for vendor, names in other_names(op.name).items()
+    ]
+    return [markup.table(["Library", "Names"], rows)] if rows else []
 
 
 def _bound(op: Operator) -> list[nodes.Node]:
