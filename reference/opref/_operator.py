@@ -86,6 +86,8 @@ class Operator:
         traits: All of its traits. By default they are found by tracing the functions that
             `function` applies, so state them only where that misleads.
         unprobed: For a group of probes that comes out empty, why it does.
+        derived: It is a plain reference, whose bounds come from running it.
+        arrays: The kind of arrays that its author works with, "numpy" or "torch".
     """
 
     name: str
@@ -117,6 +119,8 @@ class Operator:
     traits: tuple[Trait, ...] | None = None
     unprobed: Mapping[str, str] = field(default_factory=dict)
     forms: tuple[Form, ...] = ()
+    derived: bool = False
+    arrays: str = "numpy"
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
