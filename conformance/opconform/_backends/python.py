@@ -2,8 +2,8 @@
 
 import copy
 import inspect
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,31 +14,29 @@ from opconform._backends.base import (
     TakesEncoded,
     Unsupported,
 )
-from opconform._backends.raised import is_skip, status_of
+from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
-from opconform._model.excerpts import excerpt
-from opconform._model.user_code import import_file, located
 from opref import Operator
 
 
 class PythonBackend(TakesEncoded):
     abilities = Ability.HOST_MEMORY
 
-    def __init__(self, path: str) -> None:
-        self._path = Path(path)
-        if not self._path.is_file():
-            raise FileNotFoundError("no such file")
-        self._module = import_file(self._path, by_own_name=True)
+    def __init__(self, source: str | UserFunctions) -> None:
+        self._functions = UserFunctions.in_file(source) if isinstance(source, str) else source
+
+    @classmethod
+    def of(cls, functions: Mapping[str, UserFunction]) -> Self:
+        """From functions in memory, by the names of their operators."""
+        return cls(UserFunctions.in_memory(functions))
 
     def lacks(self, op: Operator) -> str | None:
-        if callable(getattr(self._module, op.name, None)):
-            return None
-        return f"{self._path.name} has no function {op.name}"
+        return self._functions.missing(op.name) if self._functions.get(op.name) is None else None
 
     def run(self, call: Invocation) -> None:
-        if reason := self.lacks(call.op):
-            raise Unsupported(reason)
-        function = getattr(self._module, call.op.name)
+        function = self._functions.get(call.op.name)
+        if function is None:
+            raise Unsupported(self._functions.missing(call.op.name))
         parameters = _parameters(function)
         keywords = {name: _unshared(value) for name, value in _keywords(call, parameters).items()}
         # Views of its own, since the function may change an array's shape, dtype or flags.
@@ -51,11 +49,7 @@ class PythonBackend(TakesEncoded):
             with np.errstate(all="ignore"):
                 returned = function(*arrays.nested, **keywords)
         except BaseException as error:
-            if isinstance(error, NotImplementedError) or is_skip(error):
-                reason = excerpt(error) or f"{call.op.name} does not implement this"
-                raise Unsupported(reason) from None
-            message = located(error, self._path) + _advice(call, parameters)
-            raise Rejected(message, status_of(error)) from None
+            raise self._functions.answer(error, call.op.name, _advice(call, parameters)) from None
         if "out" not in parameters:
             try:
                 store(call, returned)
