@@ -15,13 +15,18 @@ _BUILT_IN = {
     "aclnn-cpu": ("opconform._backends.aclnn:StandInBackend", "aclnn-cpu[:FILE.so]"),
     "mxnet": ("opconform._backends.mxnet:MXNetBackend", "mxnet:FILE.so"),
     "py": ("opconform._backends.python:PythonBackend", "py:FILE.py"),
+    "torchfn": (
+        "opconform._backends.torch.functions:TorchFunctionsBackend",
+        "torchfn:FILE.py[:DEVICE]",
+    ),
 }
 
 
 def load_backend(spec: str) -> Backend:
     name, _, argument = spec.partition(":")
     target, usage = _BUILT_IN.get(name) or _registered(name)
-    if "[" not in usage and bool(argument) != (":" in usage):
+    takes_one, needs_one = ":" in usage, ":" in usage.partition("[")[0]
+    if (argument and not takes_one) or (needs_one and not argument):
         raise UsageError(f"write this backend as {usage}")
     try:
         with float_modes.loading():

@@ -1,9 +1,7 @@
 """`py:FILE.py`: one Python function per operator, named after it."""
 
-import copy
-import inspect
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from opconform._backends.base import (
     TakesEncoded,
     Unsupported,
 )
+from opconform._backends.convention import advice, arguments, parameters_of
 from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
 from opref import Operator
@@ -37,54 +36,17 @@ class PythonBackend(TakesEncoded):
         function = self._functions.get(call.op.name)
         if function is None:
             raise Unsupported(self._functions.missing(call.op.name))
-        parameters = _parameters(function)
-        keywords = {name: _unshared(value) for name, value in _keywords(call, parameters).items()}
+        parameters = parameters_of(function)
         # Views of its own, since the function may change an array's shape, dtype or flags.
         views = {buffer: buffer.array.view() for buffer in (*call.inputs, *call.outputs) if buffer}
-        if "out" in parameters:
-            outputs = call.outputs.like(views[buffer] for buffer in call.outputs).nested
-            keywords["out"] = tuple(outputs) if len(outputs) > 1 else outputs[0]
-        arrays = call.inputs.like(views[buffer] if buffer else None for buffer in call.inputs)
+        inputs, keywords = arguments(call, parameters, views)
         try:
             with np.errstate(all="ignore"):
-                returned = function(*arrays.nested, **keywords)
+                returned = function(*inputs, **keywords)
         except BaseException as error:
-            raise self._functions.answer(error, call.op.name, _advice(call, parameters)) from None
+            raise self._functions.answer(error, call.op.name, advice(call, parameters)) from None
         if "out" not in parameters:
             try:
                 store(call, returned)
             except Rejected as error:
-                raise Rejected(f"{error}{_advice(call, parameters)}") from None
-
-
-def _parameters(function: Any) -> dict[str, inspect.Parameter]:
-    try:
-        return dict(inspect.signature(function).parameters)
-    except (TypeError, ValueError):  # a built-in that does not say
-        return {}
-
-
-def _keywords(call: Invocation, parameters: dict[str, inspect.Parameter]) -> dict[str, Any]:
-    """The attributes that the function takes. Any other must have its default."""
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return dict(call.attrs)
-    # CANN passes the length of a list as N, which a Python list knows itself.
-    count = {"N"} if any(part.many for part in call.op.inputs) else set()
-    if missing := call.changed_attrs() - parameters.keys() - count:
-        raise Unsupported(f"the function {call.op.name} has no parameter {min(missing)}")
-    return {name: value for name, value in call.attrs.items() if name in parameters}
-
-
-def _unshared(value: Any) -> Any:
-    """A copy of an attribute, so that the function cannot change what the reference reads."""
-    return value if isinstance(value, int | float | str) else copy.deepcopy(value)
-
-
-def _advice(call: Invocation, parameters: dict[str, inspect.Parameter]) -> str:
-    """Names the conventions that habit gets wrong, since such a call fails far from its cause."""
-    lists = [part.name for part in call.op.inputs if part.many]
-    if lists and any(p.kind is p.VAR_POSITIONAL for p in parameters.values()):
-        return f" (the list {lists[0]} arrives as one argument, not spread over *args)"
-    if "out" in parameters and len(call.op.outputs) > 1:
-        return f" (out is the tuple of {', '.join(part.name for part in call.op.outputs)})"
-    return ""
+                raise Rejected(f"{error}{advice(call, parameters)}") from None

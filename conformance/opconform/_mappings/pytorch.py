@@ -1,7 +1,7 @@
 """The record of a PyTorch function."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -42,6 +42,8 @@ class TorchFunction(ForeignFunction):
         out: The keyword for the tensor to write to. None if the function returns a new one.
         respell: Makes the backend's call where `params` cannot. It takes the module `torch`, then
             what `respelling` describes.
+        respell_as: The like for those of `aten` that the backend's call is not a call of. A user's
+            function of that name gets the arguments, so each returns a `partial` of its operator.
     """
 
     _: KW_ONLY
@@ -53,6 +55,7 @@ class TorchFunction(ForeignFunction):
     calls: str | None = None
     out: str | None = "out"
     respell: Callable[..., Prepared] | None = None
+    respell_as: Mapping[str, Callable[..., Prepared]] = field(default_factory=dict)
 
     @classmethod
     def assumed_for(cls, op: Operator) -> Self | None:
@@ -71,8 +74,10 @@ class TorchFunction(ForeignFunction):
         yield from super().faults(op)
         if not all(name.startswith(("torch.", "aten.")) for name in self.names):
             yield "has a name that starts with neither torch. nor aten."
-        if self.respell:
-            yield from respelling_faults(partial(self.respell, None), op)
+        for respell in filter(None, (self.respell, *self.respell_as.values())):
+            yield from respelling_faults(partial(respell, None), op)
+        if strange := sorted(self.respell_as.keys() - set(self.aten)):
+            yield f"respells the call as {strange[0]}, which is not among its `aten`"
 
     @property
     def names(self) -> list[str]:

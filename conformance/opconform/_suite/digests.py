@@ -11,7 +11,7 @@ from pathlib import Path
 
 from opconform._model.case import Case
 from opconform._model.file_source import File
-from opconform._model.settings import Settings
+from opconform._model.settings import Settings, backend_parts
 
 _ON_THE_BUNDLED_LIBRARY = ("cpu", "aclnn-cpu")
 _OURS = ("opconform", "opnative", "opref")
@@ -31,7 +31,7 @@ def file_digest(path: Path) -> bytes:
 
 def code_digests(settings: Settings) -> dict[str, str]:
     """By name, digests of the backend's file, the plug-ins, and the local code that they use."""
-    named = [Path(settings.backend.partition(":")[2])]
+    named = [Path(backend_parts(settings.backend)[1])]
     for plugin in map(Path, settings.plugin):
         named += _python_files(plugin) if plugin.is_dir() else [plugin]
     files = {str(path): path for path in _with_local_code(named)}

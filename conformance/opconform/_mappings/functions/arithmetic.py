@@ -50,6 +50,10 @@ def _divide(
     return partial(torch.div, x1, x2, rounding_mode=mode, out=out)
 
 
+def _quotient(name: str, torch: Torch, x1: TorchTensor, x2: TorchTensor) -> Prepared:
+    return partial(getattr(torch, name), x1, x2)
+
+
 def _lerp(
     torch: Torch, start: TorchTensor, end: TorchTensor, weight: TorchTensor, *, out: TorchTensor
 ) -> Prepared:
@@ -155,6 +159,10 @@ SPELLINGS = [
             floats_only=True,
             aten=["div", "divide", "true_divide"],
             respell=partial(_divide, "trunc"),
+            respell_as={
+                "divide": partial(_quotient, "divide"),
+                "true_divide": partial(_quotient, "true_divide"),
+            },
         ),
         _mxnet_promoting("broadcast_div", "_npi_true_divide"),
     ),

@@ -142,6 +142,13 @@ SPELLINGS = [
             "aten.copy_",
             aten=["_to_copy", "to", "copy"],
             respell=lambda torch, x, *, out, dst_type: partial(out.copy_, x),
+            respell_as={
+                "_to_copy": lambda torch, x, *, out, dst_type: partial(
+                    torch.ops.aten._to_copy, x, dtype=out.dtype
+                ),
+                "to": lambda torch, x, *, out, dst_type: partial(torch.ops.aten.to, x, out.dtype),
+                "copy": lambda torch, x, *, out, dst_type: partial(torch.ops.aten.copy, out, x),
+            },
         ),
         MXNetOperator("Cast", [py.tensor("x"), py.keyword("dtype", "dst_type")]),
         other_names=["astype"],

@@ -74,6 +74,11 @@ SPELLINGS = [
             respell=lambda torch, x, *, out, offset, axis1, axis2: partial(
                 out.copy_, x.diagonal(offset, axis1, axis2)
             ),
+            respell_as={
+                "diagonal": lambda torch, x, *, offset, axis1, axis2: partial(
+                    torch.diagonal, x, offset, axis1, axis2
+                )
+            },
         ),
         MXNetOperator("_np_diagonal"),
     ),
@@ -109,6 +114,9 @@ SPELLINGS = [
             [py.tensor("x"), py.keyword("dims", "perm")],
             method=Method.PLAIN,
             respell=lambda torch, x, perm, *, out: partial(out.copy_, x.permute(integers(perm))),
+            respell_as={
+                "permute": lambda torch, x, perm: partial(torch.permute, x, integers(perm))
+            },
         ),
         MXNetOperator(
             "_np_transpose",

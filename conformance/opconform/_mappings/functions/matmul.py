@@ -42,6 +42,16 @@ def _product(
     return partial(torch.baddbmm, bias, a, b, out=out)
 
 
+def _of_rank(
+    name: str, rank: int, torch: Torch, a: TorchTensor, b: TorchTensor, extras: Sequence[Any]
+) -> Prepared:
+    """`mm` and `bmm` are `matmul` without broadcasting."""
+    need(all(extra is None for extra in extras), "takes no bias and no offset_w")
+    fits = a.ndim == b.ndim == rank and a.shape[:-2] == b.shape[:-2]
+    need(fits, f"takes two tensors of rank {rank}, and broadcasts neither")
+    return partial(getattr(torch, name), a, b)
+
+
 def _mxnet_product(
     name: str, a: Array, b: Array, extras: Sequence[Any], out: Array, turns: tuple[bool, bool]
 ) -> MXNetCall:
@@ -67,6 +77,11 @@ SPELLINGS = [
             respell=lambda torch, a, b, *extras, out, transpose_x1, transpose_x2, offset_x: (
                 _product(torch, _turned(a, transpose_x1), _turned(b, transpose_x2), extras, out)
             ),
+            respell_as={
+                "mm": lambda torch, a, b, *extras, transpose_x1, transpose_x2, offset_x: _of_rank(
+                    "mm", 2, torch, _turned(a, transpose_x1), _turned(b, transpose_x2), extras
+                )
+            },
         ),
         MXNetOperator(
             "dot",
@@ -96,6 +111,11 @@ SPELLINGS = [
             respell=lambda torch, a, b, *extras, out, adj_x1, adj_x2, offset_x: _product(
                 torch, _turned(a, adj_x1), _turned(b, adj_x2), extras, out
             ),
+            respell_as={
+                "bmm": lambda torch, a, b, *extras, adj_x1, adj_x2, offset_x: _of_rank(
+                    "bmm", 3, torch, _turned(a, adj_x1), _turned(b, adj_x2), extras
+                )
+            },
         ),
         MXNetOperator(
             "batch_dot",

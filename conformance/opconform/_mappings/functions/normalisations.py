@@ -118,6 +118,11 @@ SPELLINGS = [
             method=Method.PLAIN,
             aten=["softmax", "_softmax"],
             respell=_softmax,
+            respell_as={
+                "_softmax": lambda torch, x, *, axes, half_to_float: partial(
+                    torch._softmax, x, single(axes), half_to_float
+                )
+            },
         ),
         MXNetOperator("softmax", respell=_mxnet_softmax),
     ),
@@ -162,6 +167,11 @@ SPELLINGS = [
             respell=lambda torch, x, *, out, axes: partial(
                 torch.log_softmax, x, single(axes), out=out
             ),
+            respell_as={
+                "_log_softmax": lambda torch, x, *, axes: partial(
+                    torch._log_softmax, x, single(axes), False
+                )
+            },
         ),
         MXNetOperator(
             "log_softmax",

@@ -51,7 +51,12 @@ SPELLINGS = [
     Spellings(
         "relu",
         AclnnFunction("aclnnRelu", library=OpApi.NN),
-        TorchFunction("torch.relu", aliases=["torch.nn.functional.relu"], respell=_relu),
+        TorchFunction(
+            "torch.relu",
+            aliases=["torch.nn.functional.relu"],
+            respell=_relu,
+            respell_as={"relu": lambda torch, x: partial(torch.relu, x)},
+        ),
         MXNetOperator("relu"),
     ),
     Spellings(

@@ -45,6 +45,21 @@ def _reduce(
     return partial(getattr(torch, name), x, dims, keep_dims, out=out)
 
 
+def _of_all(
+    name: str,
+    torch: Torch,
+    x: TorchTensor,
+    axes: TorchTensor,
+    *,
+    keep_dims: bool,
+    noop_with_empty_axes: bool,
+) -> Prepared:
+    """Along an axis, `max` and `min` are other operators, which return indices too."""
+    dims = reduced(x, axes, noop_with_empty_axes)
+    need(len(dims) == x.ndim and not keep_dims, "reduces all axes, and keeps none")
+    return partial(getattr(torch, name), x)
+
+
 def _prod(
     torch: Torch,
     x: TorchTensor,
@@ -204,6 +219,7 @@ SPELLINGS = [
             method=Method.PLAIN,
             aten=["amax", "max"],
             respell=partial(_reduce, "amax"),
+            respell_as={"max": partial(_of_all, "max")},
         ),
         MXNetOperator("_np_max", respell=_mxnet_reduce),
     ),
@@ -225,6 +241,7 @@ SPELLINGS = [
             method=Method.PLAIN,
             aten=["amin", "min"],
             respell=partial(_reduce, "amin"),
+            respell_as={"min": partial(_of_all, "min")},
         ),
         MXNetOperator("_np_min", respell=_mxnet_reduce),
     ),

@@ -17,6 +17,11 @@ def _uniform(
     return partial(out.uniform_, low, high, generator=generator)
 
 
+def _uniform_like(torch: Torch, x: TorchTensor, *, low: float, high: float, seed: int) -> Prepared:
+    generator = torch.Generator(x.device).manual_seed(seed)
+    return partial(torch.ops.aten.uniform, x, low, high, generator=generator)
+
+
 def _mxnet_zipfian(
     _: str, classes: Array, *, out: list[Array], num_sampled: int, range_max: int
 ) -> list[MXNetCall]:
@@ -41,7 +46,12 @@ def _mxnet_zipfian(
 SPELLINGS = [
     Spellings(
         "uniform_like",
-        TorchFunction("aten.uniform_", aten=["uniform", "rand_like"], respell=_uniform),
+        TorchFunction(
+            "aten.uniform_",
+            aten=["uniform", "rand_like"],
+            respell=_uniform,
+            respell_as={"uniform": _uniform_like},
+        ),
         MXNetOperator(
             "_random_uniform_like", [py.tensor("data"), py.keyword("low"), py.keyword("high")]
         ),

@@ -1,0 +1,100 @@
+"""Puts the harness's buffers on a PyTorch device, as views of their whole guarded allocations."""
+
+import contextlib
+import importlib
+import re
+from collections.abc import Iterator
+
+import torch
+
+from opconform._backends.base import Ability, Backend, Invocation
+from opconform._memory.buffers import Buffer
+from opconform._model.case import Case
+
+_DEVICES = ("cpu", "cuda", "mps", "npu")
+
+
+class OnTorchDevice(Backend):
+    """A backend whose kernels take PyTorch's tensors."""
+
+    def __init__(self, device: str = "cpu") -> None:
+        kind = device.partition(":")[0]
+        if kind not in _DEVICES:
+            raise ValueError(f"the device must be one of {', '.join(_DEVICES)}, as in cuda:1")
+        if kind == "npu":
+            importlib.import_module("torch_npu")  # which registers the device
+        self.device, self._runtime = torch.device(device), getattr(torch, kind)
+        index = self.device.index
+        if not self._runtime.is_available() or (index or 0) >= self._runtime.device_count():
+            raise RuntimeError(f"PyTorch {torch.__version__} finds no {device} device")
+        if kind == "cpu":
+            self.abilities = Ability.HOST_MEMORY
+        elif index is None:
+            self.device_count = self._runtime.device_count()
+        else:
+            self.use_device(index)
+
+    def use_device(self, device: int) -> None:
+        self.device = torch.device(self.device.type, device)
+        # Triton, and most extensions, launch on the current device wherever the tensors are.
+        if hasattr(self._runtime, "set_device"):
+            self._runtime.set_device(device)
+
+    def describe(self) -> str:
+        where = str(self.device)
+        if self.device.type == "cpu":
+            where += f", {torch.backends.cpu.get_cpu_capability()}"
+            where += f", threads: {torch.get_num_threads()}"
+        return f"PyTorch {torch.__version__} on {where}"
+
+    @contextlib.contextmanager
+    def tensors(self, call: Invocation) -> Iterator[dict[Buffer, torch.Tensor]]:
+        """Each buffer's view. Afterwards the buffers hold whatever was done on the device."""
+        copied = Ability.HOST_MEMORY not in self.abilities
+        # Guards and gaps travel too, so that a stray store on the device comes back.
+        allocations = {
+            buffer: torch.from_numpy(buffer.raw).to(self.device, copy=copied)
+            for buffer in dict.fromkeys([*call.inputs, *call.outputs])
+            if buffer
+        }
+        try:
+            yield {buffer: _view(buffer, whole) for buffer, whole in allocations.items()}
+        except Exception:
+            with contextlib.suppress(RuntimeError):  # a device that has faulted gives nothing back
+                _download(allocations if copied else {})
+            raise
+        if copied:  # a device's asynchronous errors surface here
+            _download(allocations)
+
+
+def inexpressible(case: Case, device: torch.device) -> str | None:
+    """Why PyTorch cannot hold the case's tensors as they are, if so."""
+    for tensor in case.tensors:
+        if not hasattr(torch, tensor.dtype):
+            return f"PyTorch has no {tensor.dtype}"
+        if device.type == "mps" and tensor.dtype == "float64":
+            return "PyTorch has no float64 on mps"
+        if tensor.size and tensor.view and min(tensor.view.strides, default=0) < 0:
+            return "PyTorch has no negative strides"
+    return None
+
+
+def place_of(tensor: torch.Tensor) -> tuple[int, tuple[int, ...]]:
+    return tensor.data_ptr(), tuple(tensor.shape)
+
+
+def first_sentence(error: BaseException) -> str:
+    """Of one of PyTorch's messages. The rest is advice."""
+    return re.split(r"\n|\. ", f"PyTorch: {error}")[0][:300]
+
+
+def _download(allocations: dict[Buffer, torch.Tensor]) -> None:
+    for buffer, whole in allocations.items():
+        torch.from_numpy(buffer.raw).copy_(whole)
+
+
+def _view(buffer: Buffer, whole: torch.Tensor) -> torch.Tensor:
+    array = buffer.array
+    strides = [stride // array.itemsize for stride in array.strides]
+    offset = buffer.start // array.itemsize + buffer.offset
+    return whole.view(getattr(torch, buffer.tensor.dtype)).as_strided(array.shape, strides, offset)
