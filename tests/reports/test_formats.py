@@ -39,9 +39,10 @@ def test_junit_maps_every_status_and_counts_them(tmp_path):
         **dict.fromkeys(("fail", "crash", "timeout", "xpass"), "Failure"),
         **dict.fromkeys(("invalid", "unknown-op", "error"), "Error"),
         **dict.fromkeys(("unsupported", "skipped", "xfail"), "Skipped"),
+        **dict.fromkeys(("tolerated", "inconclusive"), "Skipped"),
     }
     (suite,) = root = ET.parse(path).getroot()
-    assert [int(suite.get(n)) for n in ("tests", "failures", "errors", "skipped")] == [12, 4, 3, 3]
+    assert [int(suite.get(n)) for n in ("tests", "failures", "errors", "skipped")] == [14, 4, 3, 5]
     assert all(element.attrib.keys() <= ATTRIBUTES[element.tag] for element in root.iter())
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opconform._checks.modes import ulp
+from opconform._checks.modes import distance, in_span, ulp
 from opref import Operator
-from opref.bounds import Estimate
+from opref.bounds import Estimate, margin
 from opref.dtypes import Array, bits, dtype_name, is_float, round_to, widen
 
 _ENOUGH_FOR_A_CURVE = 256
@@ -50,6 +50,8 @@ class Accuracy:
                 off &= ~np.asarray(estimate.unspecified)
             for other in estimate.alternatives:
                 off &= bits(got) != bits(round_to(other, dtype))
+            if estimate.span:
+                off &= ~_on_another_branch(estimate, got, golden)
             places = off.ravel().nonzero()[0]  # far faster to pick by than a mask
             if not places.size:
                 continue
@@ -77,6 +79,14 @@ def main_position(op: Operator) -> int:
     """The input that a plot runs along: for a gradient, the forward value."""
     name = op.gradient and (op.gradient.x or op.gradient.y)
     return next((i for i, part in enumerate(op.inputs) if part.name == name), 0)
+
+
+@np.errstate(all="ignore")
+def _on_another_branch(estimate: Estimate, got: Array, golden: Array) -> Array:
+    """Where a span admits a result that rounding does not explain. That is a choice, no error."""
+    dtype = dtype_name(got.dtype)
+    rounding = margin(estimate, dtype) + ulp(widen(golden), dtype)
+    return np.asarray(in_span(estimate, got) & (distance(got, golden) > rounding))
 
 
 def _short(error: float) -> float:

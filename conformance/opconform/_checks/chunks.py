@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from opconform._checks.accuracy import Accuracy
+from opconform._checks.grading import regraded_by_variants
+from opconform._checks.sharpness import Sharpness
 from opconform._checks.values import ERRORS, broadcasts, excusing, value_finding, wrong_values
 from opconform._data import plan, rng_for, unprepared
 from opconform._model.case import Case
 from opconform._model.finding import Finding
+from opconform._model.severity import GRADE, worst_of
 from opconform._model.sources import Values
 from opref import Operator
 from opref.bounds import Estimate
@@ -40,7 +43,7 @@ def is_chunked(case: Case, op: Operator | None, compare: str) -> bool:
         return False
     conditions = case.conditions
     standards = any(each.standard for each in conditions.tolerances)
-    own_rule = case.origin.plugin or conditions.goldens or standards
+    own_rule = case.origin.plugin or conditions.goldens or standards or op.derived
     if not op.elementwise or op.random or own_rule or conditions.unbiased or conditions.float_modes:
         return False
     # The members of a list may each have a shape of their own.
@@ -104,13 +107,16 @@ def wrong_chunks(
     outputs: Outputs[Array],
     excused: Sequence[Array | None],
     accuracy: Accuracy,
+    sharpness: Sharpness | None = None,
 ) -> Iterator[Finding]:
     """What `wrong_values` would find in the whole."""
     found: dict[str, list[Finding]] = {label: [] for label in outputs.labels}
     for piece in pieces(op, call, inputs, outputs, excused):
         findings = list(wrong_values(op, piece.inputs, piece.estimates, piece.outputs))
         accuracy.add(op, piece.inputs, piece.estimates, piece.outputs, admitted=not findings)
-        for finding in findings:
+        if sharpness:
+            sharpness.add(piece.estimates, piece.outputs)
+        for finding in regraded_by_variants(findings, op, piece.call, piece.inputs, piece.outputs):
             if "index" in finding.detail:
                 at = piece.part.start + finding.detail["index"][0]
                 finding.detail["index"] = [int(i) for i in np.unravel_index(at, outputs[0].shape)]
@@ -125,6 +131,7 @@ def _joined(findings: Sequence[Finding], total: int) -> Finding:
     details = [finding.detail for finding in findings]
     joined = max(details, key=lambda detail: detail["excess"]) | {"total": total}
     joined["wrong"] = sum(detail["wrong"] for detail in details)
+    joined[GRADE] = worst_of(findings).value
     for key in ERRORS:
         sizes = [detail[key] for detail in details]
         joined[key] = None if None in sizes else max(sizes)

@@ -71,11 +71,31 @@ def distance(got: Array, golden: Array) -> Array:
     return np.where(same, 0.0, np.nan_to_num(np.abs(got - golden), nan=np.inf, posinf=np.inf))
 
 
+@np.errstate(all="ignore")
+def allowed_error(estimate: Estimate, got: Array) -> Array:
+    """How far from the value the bound reaches, on the side where each element of `got` lies."""
+    allowed = margin(estimate, dtype_name(got.dtype))
+    if not estimate.span:
+        return allowed
+    (low, high), value = estimate.span, estimate.value.astype(np.float64)
+    reach = np.where(got.astype(np.float64) < value, value - low, high - value)
+    return np.asarray(np.fmax(allowed, np.where(low < high, reach, 0)))
+
+
+@np.errstate(all="ignore")
+def in_span(estimate: Estimate, got: Array) -> Array:
+    """A mask of the elements that lie in the estimate's span."""
+    if not estimate.span:
+        return np.zeros(got.shape, bool)
+    only_span = Estimate(estimate.value, span=estimate.span)
+    return np.asarray(~rejected(only_span, got) & (estimate.span[0] < estimate.span[1]))
+
+
 def _bound(estimate: Estimate, got: Array, _: Tolerance) -> Mismatch | None:
     wrong = rejected(estimate, got)
     if not np.count_nonzero(wrong):
         return None
-    return Mismatch(wrong, margin(estimate, dtype_name(got.dtype)))
+    return Mismatch(wrong, allowed_error(estimate, got))
 
 
 def _binary(estimate: Estimate, got: Array, _: Tolerance) -> Mismatch | None:
@@ -167,6 +187,8 @@ def _judged(estimate: Estimate, got: Array) -> Array:
     excused = np.asarray(estimate.unspecified)
     for other in estimate.alternatives:
         excused = excused | (bits(got) == bits(round_to(other, dtype_name(got.dtype))))
+    if estimate.span and not is_float(dtype_name(got.dtype)):  # no tolerance stands in for it
+        excused = excused | in_span(estimate, got)
     return ~excused
 
 

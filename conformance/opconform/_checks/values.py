@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from opconform._checks.grading import grade
 from opconform._checks.modes import Mismatch, compare, distance, ulp
 from opconform._model.case import Tolerance
 from opconform._model.finding import Finding
+from opconform._model.severity import GRADE
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import (
@@ -91,18 +93,19 @@ def _describe(
         excess = np.nan_to_num(distance(got, golden) / unit, nan=np.inf)
     worst = np.unravel_index(np.argmax(np.where(mismatch.wrong, excess, -1)), got.shape)
     at: tuple[Any, ...] = (*worst, ...)  # a 0-d array, whose bytes survive
+    lined_up = _lined_up(op, inputs, label, got.shape)
+    operands = list(lined_up.values()) if op.elementwise else None
     detail: dict[str, Any] = {
         "output": label,
         "wrong": count,
         "total": got.size,
         "index": [int(i) for i in worst],
-        "inputs": {
-            name: show(x[at]) for name, x in _lined_up(op, inputs, label, got.shape).items()
-        },
+        "inputs": {name: show(x[at]) for name, x in lined_up.items()},
         "expected": show(golden[at]),
         "got": show(got[at]),
         "allowed": f"{allowed[worst]:.3g}",
         "excess": min(float(excess[worst]), 1e300),
+        GRADE: grade(inputs, operands, estimate, got, mismatch.wrong).value,
     }
     with np.errstate(all="ignore"):
         error, steps = errors(estimate, got, mismatch.wrong)

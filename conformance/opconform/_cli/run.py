@@ -9,6 +9,7 @@ from typing import Any
 
 from opconform._cli import options
 from opconform._model.settings import Settings
+from opconform._model.severity import LEVELS
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
@@ -27,7 +28,7 @@ def add_to(commands: options.Commands) -> None:
         "--backend",
         metavar="NAME",
         help="cpu (default), aclnn, aclnn-cpu, lib:FILE.so, py:FILE.py, torch[:DEVICE], "
-        "mxnet:FILE.so, or one that is installed",
+        "torchfn:FILE.py[:DEVICE], mxnet:FILE.so, or one that is installed",
     )
     options.add_filters(parser)
     options.add_probes(parser)
@@ -35,6 +36,8 @@ def add_to(commands: options.Commands) -> None:
     options.add_expect(parser)
     text = "an unsupported case fails the run, unless the profile declares it"
     add("--require-supported", action="store_true", help=text)
+    text = "strict (default) fails on every severity, practical only on memory and wrong"
+    add("--level", choices=LEVELS, help=text)
     options.add_seed(parser)
     options.add_compare(parser)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="for each call (default 60)")

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from opconform._checks.grading import regraded_by_variants
+from opconform._checks.sharpness import Sharpness
 from opconform._checks.values import wrong_values
 from opconform._data import choose, expect, sized
 from opconform._data.unspecified import NO_EVIDENCE, all_unspecified
@@ -64,6 +66,12 @@ def judge(
         return result_of(case, Status.FAIL, Finding("output-file", str(error)))
     estimates = expect(case, op, call, inputs, outputs)
     findings = list(wrong_values(op, inputs, estimates, outputs, mode, case.conditions.tolerances))
+    findings = regraded_by_variants(findings, op, call, inputs, outputs)
+    if not findings and op.derived and mode == "bound":
+        sharpness = Sharpness()
+        sharpness.add(estimates, outputs)
+        if sharpness.doubt:
+            return result_of(case, Status.INCONCLUSIVE, sharpness.doubt)
     if not findings and all_unspecified(case, estimates):
         return result_of(case, Status.SKIPPED, NO_EVIDENCE)
     return result_of(case, Status.FAIL if findings else Status.PASS, *findings)

@@ -16,6 +16,7 @@ from opconform._checks import memory
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
 from opconform._checks.chunks import is_chunked, pieces, wrong_chunks
+from opconform._checks.sharpness import Sharpness
 from opconform._checks.values import excusing, wrong_values
 from opconform._data import Drawn, choose, expect, sized
 from opconform._data.steering import specified_twin
@@ -122,14 +123,20 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     unsteady, unwritten = compare_runs(guarded, backend, runs)
     findings += unsteady
     accuracy = Accuracy()
+    # What was never written is excused below, and must not count as open.
+    sharpness = Sharpness() if op.derived and all(mask is None for mask in unwritten) else None
     if is_chunked(case, op, settings.compare):
-        findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy)
+        findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy, sharpness)
         parts = pieces(op, call, inputs, outputs, [None] * len(outputs))
         void = all(all_unspecified(case, piece.estimates) for piece in parts)
-        return Evidence(findings, outputs=outputs, accuracy=accuracy, all_unspecified=void)
+        return Evidence(
+            findings, outputs=outputs, accuracy=accuracy, all_unspecified=void, sharpness=sharpness
+        )
     own = case.conditions.goldens or op.random
     estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
     void = all_unspecified(case, estimates)
+    if sharpness:
+        sharpness.add(estimates, outputs)
     estimates = excusing(estimates, unwritten)
     findings += wrong_values(
         op, inputs, estimates, outputs, settings.compare, case.conditions.tolerances
@@ -146,4 +153,6 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         findings += memory.distinct(unusual, beside=findings)
         if modes := float_modes.left_by_loading:
             findings.append(Finding("fp-env", f"loading the backend left {modes} set"))
-    return Evidence(findings, call, inputs, outputs, estimates, accuracy, unwritten, void)
+    return Evidence(
+        findings, call, inputs, outputs, estimates, accuracy, unwritten, void, sharpness=sharpness
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opconform._checks.accuracy import Accuracy
+from opconform._checks.sharpness import Sharpness
 from opconform._model.finding import Finding
 from opref.bounds import Estimate
 from opref.dtypes import Array
@@ -22,6 +23,7 @@ class Evidence:
         all_unspecified: The contract leaves every output element open, so any values would pass.
         refused: The backend cleanly refused a valid call, and that is the only finding.
         of_twin: The arrays are not the case's own, but those of a call that stood in for it.
+        sharpness: That of the bound, if it is a derived one.
     """
 
     findings: list[Finding]
@@ -34,3 +36,4 @@ class Evidence:
     all_unspecified: bool = False
     refused: bool = False
     of_twin: bool = False
+    sharpness: Sharpness | None = None

@@ -1,11 +1,14 @@
 """Runs one case on a backend and gives the verdict."""
 
 import time
+from dataclasses import replace
 
 from opconform._backends import blindness
 from opconform._backends.base import Backend, Inapplicable, Unsupported
 from opconform._checks.declaration import contradiction, reference_fault
+from opconform._checks.grading import regraded_by_variants
 from opconform._checks.profiled import under_profile
+from opconform._checks.sharpness import ALL_OPEN
 from opconform._data.unspecified import NO_EVIDENCE
 from opconform._judge.check_case import check_case
 from opconform._judge.diagnosis import Attempt, diagnose
@@ -30,19 +33,18 @@ def judge_case(
     case: Case, op: Operator, backend: Backend, settings: Settings, examples: Examples | None = None
 ) -> Result:
     """A failure is diagnosed, unless it is like enough of the `examples`."""
-    started, accuracy = time.perf_counter(), None
+    started, accuracy, sharpness = time.perf_counter(), None, None
     profile, declared = case.options.profile, op
     blindness.take()  # what an earlier case left
     try:
         op = under_profile(op, profile)
-        evidence = check_case(case, op, backend, settings)
-        findings, accuracy = evidence.findings, evidence.accuracy
+        evidence = _with_variants(check_case(case, op, backend, settings), op)
+        findings, accuracy, sharpness = evidence.findings, evidence.accuracy, evidence.sharpness
         if findings and (fault := contradiction(declared)):
             return result_of(case, Status.ERROR, Finding("plugin", fault))
         if profile and profile.excuses(case.call, findings):
             finding = Finding("unsupported", _REFUSES_EMPTY, dict(DECLARED))
             return result_of(case, Status.UNSUPPORTED, finding)
-        status = Status.PASS
         if findings and not case.options.diagnosed:
             status = Status.FAIL
         elif findings:
@@ -54,8 +56,8 @@ def judge_case(
             status, findings = spared or verdict(
                 case, evidence, diagnose(case, op, evidence, attempt), known
             )
-        elif evidence.all_unspecified:
-            status, findings = Status.SKIPPED, [NO_EVIDENCE]
+        else:
+            status, findings = _without_fault(evidence, op, settings)
     except Unsupported as reason:
         status, findings = Status.UNSUPPORTED, [_declined(case, reason)]
     except NoRoom as reason:
@@ -68,12 +70,33 @@ def judge_case(
     seconds = round(time.perf_counter() - started, 6)
     result = result_of(case, status, *findings, seconds=seconds, **measured)
     result = result.with_blindness(blindness.take())
+    result = result.with_open_counts(sharpness.counts if sharpness else ())
     if case.options.keep_outputs and status is Status.FAIL:
         # A dump draws the case's own inputs again, which a twin's outputs do not belong to.
         return ResultWithOutputs(
             **vars(result), outputs=() if evidence.of_twin else evidence.outputs
         )
     return result
+
+
+def _with_variants(evidence: Evidence, op: Operator) -> Evidence:
+    """Variants are tried here as well as by the diagnosis, which some failures go without."""
+    if not (evidence.findings and evidence.call):
+        return evidence
+    arrays = evidence.inputs, evidence.outputs
+    findings = regraded_by_variants(evidence.findings, op, evidence.call, *arrays)
+    return replace(evidence, findings=findings)
+
+
+def _without_fault(
+    evidence: Evidence, op: Operator, settings: Settings
+) -> tuple[Status, list[Finding]]:
+    """A pass, unless a wrong kernel would have passed as well."""
+    if evidence.all_unspecified:
+        return (Status.INCONCLUSIVE, [ALL_OPEN]) if op.derived else (Status.SKIPPED, [NO_EVIDENCE])
+    if settings.compare == "bound" and evidence.sharpness and (doubt := evidence.sharpness.doubt):
+        return Status.INCONCLUSIVE, [doubt]
+    return Status.PASS, []
 
 
 def _unexpected(error: Exception, op: Operator, case: Case) -> Finding:

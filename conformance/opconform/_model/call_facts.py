@@ -33,6 +33,14 @@ class Blindness(StrEnum):
     APPROXIMATE = "approximate"  # the profile lets the result lean to one side
 
 
+class OpenCount(NamedTuple):
+    """Of a call's `total` result elements in one dtype, how many may have any value."""
+
+    dtype: str
+    open: int
+    total: int
+
+
 class CallFacts(NamedTuple):
     """The field `call` of a record. Every case makes and pickles one, which a tuple does fastest.
 
@@ -43,6 +51,7 @@ class CallFacts(NamedTuple):
         layouts: Of the inputs.
         output_layouts: Those other than dense.
         invalid: The call must be refused, so it says nothing of its dtypes and shapes.
+        open: For a derived operator, a count for each dtype in which the call has results.
     """
 
     dtypes: tuple[str | None, ...]
@@ -52,6 +61,7 @@ class CallFacts(NamedTuple):
     output_layouts: tuple[LayoutTrait, ...] = ()
     blind: tuple[Blindness, ...] = ()
     invalid: bool = False
+    open: tuple[OpenCount, ...] = ()
 
 
 def facts_of(case: Case) -> CallFacts:

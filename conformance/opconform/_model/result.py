@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
-from opconform._model.call_facts import Blindness, CallFacts, facts_of
+from opconform._model.call_facts import Blindness, CallFacts, OpenCount, facts_of
 from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
+from opconform._model.severity import MILD, PRACTICAL, Severity, worst_of
 
 
 class Status(StrEnum):
@@ -24,14 +25,18 @@ class Status(StrEnum):
     SKIPPED = "skipped"
     XFAIL = "xfail"
     XPASS = "xpass"
+    TOLERATED = "tolerated"
+    INCONCLUSIVE = "inconclusive"
 
 
 # The backend is at fault.
 FAULTS = frozenset({Status.FAIL, Status.CRASH, Status.TIMEOUT})
 # These are always red; see `Result.red`.
 BAD = FAULTS | {Status.INVALID, Status.UNKNOWN_OP, Status.ERROR, Status.XPASS}
-# The backend was called.
-EXECUTED = FAULTS | {Status.PASS, Status.XFAIL, Status.XPASS}
+# The backend is at fault, and the run lets that pass.
+EXCUSED = frozenset({Status.XFAIL, Status.TOLERATED})
+# The backend was called, and what it did is evidence.
+EXECUTED = FAULTS | EXCUSED | {Status.PASS, Status.XPASS}
 
 # Kinds of findings about a case's place in the run.
 ACCOUNTING = "accounting"  # its result is missing, repeated or was not due
@@ -78,8 +83,16 @@ class Result:
         return self.status in BAD
 
     @property
+    def severity(self) -> Severity | None:
+        """None unless the backend is at fault."""
+        return worst_of(self.findings) if self.status in FAULTS or self.status in EXCUSED else None
+
+    @property
     def called(self) -> bool:
-        """Whether the kernel ran, if only on inputs whose results the contract leaves open."""
+        """Whether the kernel ran, if only on inputs whose results the contract leaves open.
+
+        An inconclusive case does not count, so that it satisfies no filter that asks for it.
+        """
         if self.status is Status.SKIPPED:
             return any(finding.kind == "unspecified" for finding in self.findings)
         return self.status in EXECUTED
@@ -88,6 +101,15 @@ class Result:
         if not (blind and self.call):
             return self
         return replace(self, call=self.call._replace(blind=(*self.call.blind, *blind)))
+
+    def with_open_counts(self, counts: tuple[OpenCount, ...]) -> Self:
+        return replace(self, call=self.call._replace(open=counts)) if counts and self.call else self
+
+    def at_level(self, level: str) -> Self:
+        """The result as a run at this level reports it."""
+        if level == PRACTICAL and self.status is Status.FAIL and self.severity in MILD:
+            return replace(self, status=Status.TOLERATED)
+        return self
 
 
 def result_of(case: Case, status: Status, *findings: Finding, **measured: Any) -> Result:

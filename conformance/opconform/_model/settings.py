@@ -4,6 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from opconform._model.severity import STRICT
+
+
+def backend_parts(spec: str) -> tuple[str, str, str]:
+    """The name, the argument that may be a path, and what follows a Python file, as its device."""
+    name, _, argument = spec.partition(":")
+    stem, suffix, rest = argument.rpartition(".py:")
+    return (name, f"{stem}.py", rest) if suffix and "/" not in rest else (name, argument, "")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -15,11 +24,12 @@ class Settings:
     expect: str | None = None
     soc: str | None = None
     require_supported: bool = False
+    level: str = STRICT
 
     @property
     def files(self) -> list[str]:
         """The paths that these settings may name."""
-        return [self.backend.partition(":")[2], *self.plugin, self.expect or ""]
+        return [backend_parts(self.backend)[1], *self.plugin, self.expect or ""]
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:

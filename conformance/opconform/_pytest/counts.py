@@ -6,7 +6,8 @@ import pytest
 
 from opconform._model.result import Status
 from opconform._pytest import options
-from opconform._pytest.nodes import CALLED, FILTER, OP, STATUS
+from opconform._pytest.nodes import CALLED, CONCLUSIVE, FILTER, OP, STATUS
+from opconform._report.ledger import Doubts
 from opconform._suite.selection import Selection
 
 
@@ -16,6 +17,7 @@ class SessionCounts:
         self._reported: set[object] = set()
         self._executed: set[object] = set()
         self._calls_by_filter: Counter[str] = Counter()
+        self._doubts = Doubts()
 
     def add(self, report: pytest.TestReport) -> None:
         properties = dict(report.user_properties)
@@ -25,6 +27,8 @@ class SessionCounts:
         self._reported.add(properties[OP])
         if properties[CALLED]:
             self._executed.add(properties[OP])
+        if CONCLUSIVE in properties:
+            self._doubts.add(str(properties[OP]), bool(properties[CONCLUSIVE]))
         for key, name in report.user_properties:
             if key == FILTER:
                 self._calls_by_filter[str(name)] += bool(properties[CALLED])
@@ -44,6 +48,8 @@ class SessionCounts:
             found.append(f"an operator that was asked for was never executed: {', '.join(ops)}")
         if idle := sorted(name for name, calls in self._calls_by_filter.items() if not calls):
             found.append(f"no case was executed of those asked for by {', '.join(idle)}")
+        if doubted := self._doubts.ops:
+            found.append(f"an operator's results were all inconclusive: {', '.join(doubted)}")
         return found
 
     def remark(self) -> str:

@@ -12,12 +12,14 @@ from opconform._model.errors import UsageError
 from opconform._model.result import Result, Status
 from opconform._pytest.runner import Runner
 from opconform._report import text
+from opconform._report.ledger import is_conclusive
 
 RUNNER = pytest.StashKey[Runner]()
 # The names of user properties, which travel from xdist's workers and into JUnit XML.
 STATUS = "opconform_status"
 OP = "opconform_op"
 CALLED = "opconform_called"
+CONCLUSIVE = "opconform_conclusive"
 FILTER = "opconform_filter"
 
 
@@ -62,6 +64,8 @@ class CaseItem(pytest.Function):
         self.user_properties += [(STATUS, result.status.value), (OP, text.one_line(result.op))]
         self.user_properties.append((CALLED, result.called))
         self.user_properties += [(FILTER, name) for name in runner.sieve.filters_met_by(result)]
+        if (conclusive := is_conclusive(result)) is not None:
+            self.user_properties.append((CONCLUSIVE, conclusive))
         if result.max_ulp is not None:
             self.user_properties.append(("max_ulp", result.max_ulp))
         if result.red:
@@ -69,6 +73,8 @@ class CaseItem(pytest.Function):
             pytest.fail(runner.failure_text(shown), pytrace=False)
         if result.status is Status.XFAIL:
             pytest.xfail(text.gist(result))
+        if result.status is Status.TOLERATED:
+            pytest.xfail(f"tolerated ({result.severity}): {text.gist(result)}")
         if result.status is not Status.PASS:
             pytest.skip(f"{result.status}: {text.gist(result)}")
 

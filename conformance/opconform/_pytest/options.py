@@ -2,7 +2,8 @@
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import pytest
 
 from opconform._cli import options
 from opconform._model.errors import UsageError
-from opconform._model.settings import Settings
+from opconform._model.settings import Settings, backend_parts
+from opconform._model.severity import LEVELS
 
 
 def value(config: pytest.Config, name: str, convert: Callable[[Any], Any] = str) -> Any:
@@ -33,15 +35,18 @@ def settings(config: pytest.Config, spell: Callable[[Path], str]) -> Settings:
         return folder / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser can raise)
 
     def backend(text: str) -> str:
-        kind, _, argument = text.partition(":")
+        kind, argument, device = backend_parts(text)
         file = path("backend", argument)
-        return f"{kind}:{spell(file)}" if argument and file.is_file() else text
+        if not (argument and file.is_file()):
+            return text
+        return ":".join(filter(None, (kind, spell(file), device)))
 
     readers: dict[str, Callable[[Any], Any]] = {
         "backend": backend,
         "seed": _seed,
         "timeout": options.seconds,
-        "compare": _compare,
+        "compare": partial(_one_of, options.COMPARISONS),
+        "level": partial(_one_of, LEVELS),
         "soc": str,
         "require_supported": bool,
         "expect": lambda text: spell(path("expect", text)),
@@ -56,7 +61,7 @@ def _seed(text: str) -> int:
     return int(text)
 
 
-def _compare(text: str) -> str:
-    if text not in options.COMPARISONS:
-        raise ValueError(f"{text!r} is none of {', '.join(options.COMPARISONS)}")
+def _one_of(choices: Sequence[str], text: str) -> str:
+    if text not in choices:
+        raise ValueError(f"{text!r} is none of {', '.join(choices)}")
     return text

@@ -98,7 +98,7 @@ class Runner:
         if isinstance(subject, Case):
             needed = footprint(subject, self._settings.compare)
             skipped = too_large(subject, needed, self._memory, self._max_elements)
-            result = skipped or self._run(subject, needed)
+            result = skipped or self._run(subject, needed).at_level(self._settings.level)
         else:
             result = subject
         if self._settings.require_supported:

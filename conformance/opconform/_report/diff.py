@@ -5,13 +5,13 @@ from dataclasses import replace
 from enum import StrEnum
 
 from opconform._model.probe_ids import PREFIX
-from opconform._model.result import Result, Status
+from opconform._model.result import EXCUSED, Result, Status
 from opconform._report import text
 from opconform._report.runs import Run
 from opconform._suite.support import is_stand_in
 
 _WORKS = {Status.PASS, Status.OK, Status.XPASS}
-_IDLE = {Status.UNSUPPORTED, Status.SKIPPED}
+_IDLE = {Status.UNSUPPORTED, Status.SKIPPED, Status.INCONCLUSIVE}
 
 
 class Change(StrEnum):
@@ -102,7 +102,7 @@ def _change(old: Result | None, new: Result | None, slack: float) -> Change | No
         return Change.ADDED
     if not _works(old):
         return Change.FIXED if _works(new) else None
-    if new.status is Status.XFAIL:
+    if new.status in EXCUSED:
         return Change.NEWLY_FAILING
     if abs(growth := _growth(old, new)) > slack:
         return Change.WORSE if growth > 0 else Change.BETTER

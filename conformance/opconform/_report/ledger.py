@@ -38,6 +38,32 @@ def is_evidence(result: Result) -> bool:
     return result.status in EXECUTED and not (refusal and result.status is Status.PASS)
 
 
+class Doubts:
+    """Finds the operators with inconclusive cases and no others that had results to judge.
+
+    Their calls on empty tensors pass, which must not make the run green.
+    """
+
+    def __init__(self) -> None:
+        self._doubted: set[str] = set()
+        self._shown: set[str] = set()
+
+    def add(self, op: str, conclusive: bool | None) -> None:
+        if conclusive is not None:
+            (self._shown if conclusive else self._doubted).add(op)
+
+    @property
+    def ops(self) -> list[str]:
+        return sorted(self._doubted - self._shown)
+
+
+def is_conclusive(result: Result) -> bool | None:
+    """None unless the results of a derived operator were compared with their bound."""
+    if result.status is Status.INCONCLUSIVE:
+        return False
+    return True if result.status in EXECUTED and result.call and result.call.open else None
+
+
 @dataclass(frozen=True)
 class Asked:
     """The operators and cases that the user named, and that a run must therefore execute.
@@ -90,6 +116,7 @@ class Ledger:
         self._dtypes = set(filters.get("dtype") or ())
         self._dtypes_met: set[str | None] = set()
         self._executed_filters: set[str | None] = set()
+        self._doubts = Doubts()
         for result in results:
             self.add(result)
 
@@ -99,6 +126,7 @@ class Ledger:
         self._red += result.red
         self._undeclared += is_undeclared(result)
         self._dtypes_met.add(result.dtype)
+        self._doubts.add(result.op, is_conclusive(result))
         patterns = self._patterns.matching(result.id)
         # A pattern picks such cases if it spells out their group, or is a row's.
         picked = self._picked or any(
@@ -151,6 +179,8 @@ class Ledger:
             found.append(Shortfall("No case was executed"))
         idle = {"An operator": unexecuted.ops, "A case": unexecuted.ids}
         if self._header.get("cases") == self._header.get("suite_cases"):  # no shard, and no rerun
+            if doubted := text.one_line(", ".join(self._doubts.ops)):
+                found.append(Shortfall("An operator's results were all inconclusive", doubted))
             # The selection has noted any dtype that has no case at all.
             asked = {"A pattern": self._patterns.texts, "A dtype": self._dtypes & self._dtypes_met}
             for what, filters in asked.items():

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, BinaryIO, Self
 
-from opconform._model.call_facts import Blindness, CallFacts, LayoutTrait
+from opconform._model.call_facts import Blindness, CallFacts, LayoutTrait, OpenCount
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
@@ -40,7 +40,7 @@ _HEADER_TYPES: Mapping[str, Any] = {
     **dict.fromkeys(("paths", "plugin", "lacking"), list),
     **dict.fromkeys(("filters", "asked", "environment", "contents", "in_full"), dict),
     **dict.fromkeys(("cases", "suite_cases", "seed"), int),
-    **dict.fromkeys(("backend", "compare"), str),
+    **dict.fromkeys(("backend", "compare", "level"), str),
     **dict.fromkeys(("expect", "soc"), str | None),
     "timeout": float | int,
 }
@@ -88,6 +88,7 @@ class ResultsFile:
         if not self._file:
             return
         record = {**vars(result), "findings": [vars(f) for f in result.findings]}
+        record["severity"] = result.severity
         record["call"] = result.call and _call_record(result.call)
         if coverage:
             record["coverage"] = dataclasses.asdict(coverage)
@@ -236,6 +237,7 @@ def _call_record(call: CallFacts) -> dict[str, Any]:
         "output_layouts": call.output_layouts,
         "blind": call.blind,
         "invalid": call.invalid,
+        "open": {count.dtype: [count.open, count.total] for count in call.open},
     }
     record = {"dtypes": call.dtypes, "rank": call.rank, "layouts": call.layouts}
     return record | {name: value for name, value in usually_empty.items() if value}
@@ -250,6 +252,9 @@ def _call_facts(record: Mapping[str, Any]) -> CallFacts:
         tuple(map(LayoutTrait, record.get("output_layouts", ()))),
         tuple(map(Blindness, record.get("blind", ()))),
         bool(record.get("invalid")),
+        tuple(
+            OpenCount(dtype, int(n), int(of)) for dtype, (n, of) in record.get("open", {}).items()
+        ),
     )
     return _shared(facts)
 

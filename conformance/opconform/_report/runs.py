@@ -8,8 +8,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from opconform._model.result import Result, Status, cause_of, showing_order, undiagnosed
+from opconform._model.result import EXCUSED, Result, Status, cause_of, showing_order, undiagnosed
 from opconform._model.settings import Settings
+from opconform._model.severity import STRICT
 from opconform._report import text
 from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.tally import CoverageTally
@@ -27,18 +28,25 @@ class Outcome(StrEnum):
 
     FAILED = "failed"
     EXPECTED = "known failure"
+    TOLERATED = "tolerated"
     PASSED = "passed"
+    INCONCLUSIVE = "inconclusive"
     UNSUPPORTED = "unsupported"
     NOT_RUN = "not run"
 
 
 _GREEN_OUTCOMES = {
     Status.XFAIL: Outcome.EXPECTED,
+    Status.TOLERATED: Outcome.TOLERATED,
+    Status.INCONCLUSIVE: Outcome.INCONCLUSIVE,
     Status.PASS: Outcome.PASSED,
     Status.OK: Outcome.PASSED,
     Status.UNSUPPORTED: Outcome.UNSUPPORTED,
     Status.SKIPPED: Outcome.NOT_RUN,
 }
+
+# Most runs cannot have these, so a report names them only where they occur.
+_RARE_OUTCOMES = (Outcome.TOLERATED, Outcome.INCONCLUSIVE)
 
 
 def outcome_of(result: Result) -> Outcome:
@@ -130,16 +138,18 @@ class Run:
 
     @cached_property
     def green_reasons(self) -> list[tuple[tuple[Status, str], int]]:
-        """Each reason for a skipped, unsupported or known failure, counted. Commonest first."""
-        excused = (Status.UNSUPPORTED, Status.SKIPPED, Status.XFAIL)
+        """Each reason for a green case that did not pass, counted. Commonest first."""
+        excused = (Status.UNSUPPORTED, Status.SKIPPED, Status.INCONCLUSIVE, *EXCUSED)
         return Counter(
-            (r.status, text.gist(r)) for r in self.results if r.status in excused and not r.red
+            (r.status, text.reason(r)) for r in self.results if r.status in excused and not r.red
         ).most_common()
 
     @property
     def facts(self) -> dict[str, str]:
         names = ("backend", "runtime", "seed", "compare", "expect", "shard", "started", "version")
         stated = {name: self.header.get(name) for name in names}
+        if (level := self.header.get("level")) != STRICT:
+            stated["level"] = level
         if isinstance(declared := self.header.get("expectations"), dict):
             stated["profile"] = "; ".join(map(str, declared.get("traits", ())))
         return {k: text.one_line(v, 300) for k, v in stated.items() if v not in (None, "", "1/1")}
@@ -180,6 +190,11 @@ def runs_of(files: Sequence[Stored]) -> list[Run]:
     ]
 
 
+def outcomes_in(runs: Sequence[Run]) -> list[Outcome]:
+    """Those that a report of these runs has a column for."""
+    return [o for o in Outcome if o not in _RARE_OUTCOMES or any(run.tally[o] for run in runs)]
+
+
 def headline(runs: Sequence[Run]) -> str:
     if failed := sum(run.tally[Outcome.FAILED] for run in runs):
         groups = counted(sum(len(run.groups) for run in runs), "group")
@@ -188,6 +203,9 @@ def headline(runs: Sequence[Run]) -> str:
     if shortfall := next((each for run in runs for each in run.shortfalls), None):
         return shortfall.summary
     line = f"{sum(run.tally[Outcome.PASSED] for run in runs):,} passed, none failed"
+    for outcome in _RARE_OUTCOMES:
+        if count := sum(run.tally[outcome] for run in runs):
+            line += f", {count:,} {outcome}"
     if unsupported := sum(run.tally[Outcome.UNSUPPORTED] for run in runs):
         line += f", {unsupported:,} unsupported and not tested"
     if any(shard_of(run.header) != (1, 1) or run.header.get("rerun_of") for run in runs):

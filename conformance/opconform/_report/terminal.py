@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, cause_of, group_key, showing_order, undiagnosed
+from opconform._model.severity import Severity, rank
 from opconform._report.rerun import can_rerun
 from opconform._suite.support import is_undeclared, reason_of
 
@@ -21,6 +22,7 @@ COVERAGE_INDENT = 14
 _SECONDS_BETWEEN_LINES = 10
 _MOST_REASONS = 10
 _MOST_NAMES = 8
+_NO_EVIDENCE = (Status.SKIPPED, Status.UNSUPPORTED, Status.INCONCLUSIVE)
 
 
 def printable(text: str) -> str:
@@ -48,11 +50,13 @@ class _GroupSummary:
     smallest: Result
     ops: Counter[str] = field(default_factory=Counter)
     dtypes: Counter[str] = field(default_factory=Counter)
+    defects: Counter[str] = field(default_factory=Counter)
     spared: int = 0
 
     def add(self, result: Result) -> None:
         self.ops[result.op] += 1
         self.dtypes.update([result.dtype] if result.dtype else [])
+        self.defects.update([cause.defect] if (cause := cause_of(result)) and cause.defect else [])
         self.spared += undiagnosed(result) is not None
         self.smallest = min(self.smallest, result, key=showing_order)
 
@@ -67,6 +71,12 @@ class _GroupSummary:
             count -= self.spared
             more = f"; {self.spared} more look alike and were not diagnosed"
         return f"{count} cases {what} ({where}){more}. The smallest:"
+
+    def as_tolerated(self) -> str:
+        """One line for the tolerated cases of one severity."""
+        where = "; ".join(filter(None, map(_listed, (self.ops, self.dtypes, self.defects))))
+        what = f"{self.smallest.severity} ({where})"
+        return f"{self.ops.total()} tolerated: {what}, such as {self.smallest.id}"
 
 
 def _listed(counts: Counter[str]) -> str:
@@ -83,6 +93,8 @@ class Terminal:
     then the lines that `coverage` gives, and last of all the counts.
     """
 
+    live = True  # whether it says anything about progress
+
     def __init__(
         self,
         total: int | None,
@@ -92,11 +104,12 @@ class Terminal:
         self.counts: Counter[Status] = Counter()
         self._total, self._rerun, self._coverage = total, rerun, coverage
         self._not_run: Counter[str] = Counter()
+        self._tolerated: dict[Severity | None, _GroupSummary] = {}
         self._undeclared = 0
         self._groups: dict[Hashable, _GroupSummary] = {}
         self._warned: set[tuple[str | None, str]] = set()
         self._started = self._last_line = time.monotonic()
-        self._bar = _progress_bar(total) if sys.stdout.isatty() else None
+        self._bar = _progress_bar(total) if self.live and sys.stdout.isatty() else None
 
     def __enter__(self) -> Self:
         if self._bar:
@@ -108,13 +121,17 @@ class Terminal:
     ) -> None:
         if self._bar:
             self._bar.stop()
-        for group in sorted(self._groups.values(), key=lambda g: (-g.ops.total(), g.smallest.id)):
+        for group in sorted(
+            self._groups.values(), key=lambda g: self.place(g.smallest, g.ops.total())
+        ):
             self.say("")
             if group.ops.total() > 1:
                 self.say(group.heading(), "bold")
             self._failure(group.smallest)
         if self._groups:
             self.say("")
+        for severity in sorted(self._tolerated, key=rank):
+            self.say(self._tolerated[severity].as_tolerated())
         for reason, count in self._not_run.most_common(_MOST_REASONS):
             self.say(f"{count} {reason}")
         if (hidden := len(self._not_run) - _MOST_REASONS) > 0:
@@ -133,6 +150,14 @@ class Terminal:
             self._bar.console.out(printable(text), style=style, highlight=False)
         else:
             print(printable(text), flush=True)
+
+    def key(self, failure: Result) -> Hashable:
+        """Equal for the failures of one group."""
+        return failure_key(failure)
+
+    def place(self, smallest: Result, count: int) -> tuple[int | str, ...]:
+        """Least for the group that is shown first."""
+        return -count, smallest.id
 
     def _wrapped(self, line: str) -> str:
         """A log keeps whole lines, which can be searched. On a screen they hang by their labels."""
@@ -155,17 +180,19 @@ class Terminal:
             self._failure(result)
         elif result.red:
             self._collect(result)
-        elif result.status in (Status.SKIPPED, Status.UNSUPPORTED) and result.findings:
+        elif result.status is Status.TOLERATED:
+            self._tolerated.setdefault(result.severity, _GroupSummary(result)).add(result)
+        elif result.status in _NO_EVIDENCE and result.findings:
             reason = summary(result.findings[0]).removeprefix(f"{result.file}:{result.line}: ")
             self._not_run[f"{result.status}: {reason}"] += 1
             self._undeclared += is_undeclared(result)
         self._advance()
 
     def _collect(self, result: Result) -> None:
-        key = failure_key(result)
+        key = self.key(result)
         if key not in self._groups:
             self._groups[key] = _GroupSummary(result)
-            if self.counts.total() != self._total:
+            if self.live and self.counts.total() != self._total:
                 first = cause_of(result) or next(iter(result.findings), None)
                 start = first.message.partition("\n")[0] if first else ""
                 self.say(f"first {result.status}: {result.id}: {start}", "red")
@@ -180,6 +207,7 @@ class Terminal:
             for finding in result.findings
             if finding.kind != "warning"
         ]
+        lines += severity_line(result)
         if can_rerun(result) and self._rerun and (command := self._rerun(result)):
             lines.append(f"rerun: {command}")
         self.say(textwrap.indent("\n".join(lines), "  "))
@@ -187,7 +215,7 @@ class Terminal:
     def _advance(self) -> None:
         if self._bar:
             self._bar.update(self._bar.task_ids[0], advance=1, description=self._tally())
-        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+        elif self.live and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self.say(f"[{self.counts.total()}/{self._total or '?'}] {self._tally()}")
 
@@ -198,6 +226,10 @@ class Terminal:
 def summary(finding: Finding) -> str:
     """The message without the case's own details, so that cases with one reason count together."""
     return str(finding.detail.get("summary", finding.message))
+
+
+def severity_line(result: Result) -> list[str]:
+    return [f"severity: {result.severity}"] if result.severity else []
 
 
 def title(finding: Finding) -> str:

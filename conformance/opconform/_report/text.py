@@ -2,7 +2,7 @@
 
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, cause_of
-from opconform._report.terminal import printable, summary, title
+from opconform._report.terminal import printable, severity_line, summary, title
 
 _MOST_CHARACTERS = 8000
 
@@ -31,8 +31,16 @@ def gist(result: Result) -> str:
     return one_line("; ".join([lines[0], *worst[:1]]), 300)
 
 
+def reason(result: Result) -> str:
+    """Why a green case did not pass, in words that the cases like it share."""
+    if result.status is Status.TOLERATED:
+        return one_line(f"severity {result.severity}, in {result.op}", 300)
+    return gist(result)
+
+
 def findings(result: Result) -> str:
-    lines = (f"{title(f)}: {f.message}".replace("\n", "\n  ") for f in result.findings)
+    lines = [f"{title(f)}: {f.message}".replace("\n", "\n  ") for f in result.findings]
+    lines += severity_line(result)
     return clipped(printable("\n".join(lines)[: _MOST_CHARACTERS + 1]), _MOST_CHARACTERS)
 
 

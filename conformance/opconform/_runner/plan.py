@@ -2,10 +2,10 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from opconform._expectations.file import Expectations
 from opconform._model.case import Case
@@ -20,7 +20,6 @@ from opconform._report.targets import Targets
 from opconform._runner.batch import Batch
 from opconform._runner.capacity import footprint, too_large
 from opconform._runner.rerun_failed import EarlierFailures
-from opconform._runner.workers.pool import WorkerPool
 from opconform._runner.workload import CaseSubset, Workload, gather
 from opconform._suite.catalogue import catalogue
 from opconform._suite.digests import code_digests, data_digest
@@ -30,8 +29,19 @@ from opconform._suite.trials import IN_FULL, DtypeTrials
 from opconform._suite.unprobed import asks_for_probes, unprobed_errors
 from opref import Operator
 
-if TYPE_CHECKING:
-    from opconform._runner.cluster import Cluster
+
+class Workers(Protocol):
+    """Whatever runs the cases, as a `WorkerPool` does."""
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def lacking(self) -> Mapping[str, str]: ...
+
+    def run(self, batches: Iterable[Batch], *, last: bool = False) -> Iterator[Result]: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class Planner:
     execution: ExecutionOptions
     expectations: Expectations
     dumps: DumpCollector
-    workers: "WorkerPool | Cluster"
+    workers: Workers
     memory: int
 
     def plan(

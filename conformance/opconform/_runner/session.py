@@ -5,7 +5,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opconform._expectations.file import Expectations
 from opconform._model.errors import UsageError
@@ -23,13 +23,11 @@ from opconform._report.terminal import Terminal, counted
 from opconform._runner import resuming
 from opconform._runner.arrivals import ArrivalCheck
 from opconform._runner.capacity import usable_cpus, usable_memory
-from opconform._runner.plan import ExecutionOptions, Planner
+from opconform._runner.plan import ExecutionOptions, Planner, Workers
 from opconform._runner.workers.pool import WorkerPool
+from opconform._runner.workload import Workload
 from opconform._suite.selection import Selection
 from opconform._suite.support import requiring_support
-
-if TYPE_CHECKING:
-    from opconform._runner.cluster import Cluster
 
 
 @seldom_collecting()
@@ -75,14 +73,7 @@ def run(
             ledger.add(result)
             tally.add(result)
             terminal.add(result)
-        fresh = map(dumps.take, map(expectations.judge, workers.run(workload.batches, last=True)))
-        fresh = map(workload.dimensions.attach, fresh)
-        results: Iterator[Result] = itertools.chain(workload.settled, fresh)
-        if settings.require_supported:
-            results = (requiring_support(result, expectations.profile) for result in results)
-        if earlier_failures:
-            results = (earlier_failures.judge(result, workload.digest) for result in results)
-        for result in arrivals.checked(results, workload.batches):
+        for result in arrivals.checked(results_of(workload, planner), workload.batches):
             ledger.add(result)
             tally.add(result)
             file.write(result, None if ledger.missing else tally.coverage())
@@ -92,9 +83,20 @@ def run(
     return ledger.conclude(note)
 
 
-def _workers(
-    settings: Settings, execution: ExecutionOptions, memory: int
-) -> "WorkerPool | Cluster":
+def results_of(workload: Workload, planner: Planner) -> Iterator[Result]:
+    """Run the cases, and give each result as the run's settings and expectations make it."""
+    settings, expectations = planner.settings, planner.expectations
+    fresh = map(expectations.judge, planner.workers.run(workload.batches, last=True))
+    fresh = map(planner.dumps.take, (result.at_level(settings.level) for result in fresh))
+    for result in itertools.chain(workload.settled, map(workload.dimensions.attach, fresh)):
+        if settings.require_supported:
+            result = requiring_support(result, expectations.profile)
+        if earlier_failures := planner.execution.earlier_failures:
+            result = earlier_failures.judge(result, workload.digest)
+        yield result
+
+
+def _workers(settings: Settings, execution: ExecutionOptions, memory: int) -> Workers:
     if execution.scheduler and execution.devices:
         raise UsageError("--devices chooses among this machine's, so --scheduler cannot go with it")
     if execution.scheduler:

@@ -9,7 +9,7 @@ from typing import Any
 
 from opconform._model.errors import UsageError
 from opconform._model.probe_ids import PREFIX, locate
-from opconform._model.result import FAULTS, Result, Status
+from opconform._model.result import EXCUSED, FAULTS, Result, Status
 from opconform._report.joining import joined
 from opconform._report.results_file import Stored, read_results
 from opconform._suite.support import is_stand_in
@@ -18,7 +18,7 @@ OUTCOMES = PASSED, FAILED, UNSUPPORTED, NOT_RUN = "passed", "failed", "unsupport
 REFUSALS = "refusals"
 EVERY_DTYPE = "every dtype"  # of an operator that the backend has no function for
 _OUTCOME = {
-    **dict.fromkeys((*FAULTS, Status.XFAIL), FAILED),
+    **dict.fromkeys((*FAULTS, *EXCUSED), FAILED),
     Status.PASS: PASSED,
     Status.XPASS: PASSED,
     Status.UNSUPPORTED: UNSUPPORTED,

@@ -126,6 +126,10 @@ def _texts(output: Array, estimate: Estimate) -> list[str]:
         values = [value, *(round_to(other, dtype_name(output.dtype)) for other in others)]
         either = is_float(dtype_name(output.dtype)) and not signed[i]
         words = ["±0" if either and v == 0 else number(v) for v in values]
+        if estimate.span:
+            low, high = (np.broadcast_to(end, output.shape).flat[i] for end in estimate.span)
+            ends = [number(round_to(end, dtype_name(output.dtype))) for end in (low, high)]
+            words += [" to ".join(ends)] if low < high and ends[0] != ends[1] else []
         texts.append("unspecified" if free[i] else " or ".join(dict.fromkeys(words)))
     return texts
 

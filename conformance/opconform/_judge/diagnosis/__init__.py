@@ -85,9 +85,10 @@ def diagnose_crash(
         nonlocal hung
         # Every control that hangs costs a whole timeout.
         outcome = None if hung else run(control)
-        if outcome is None or outcome.status not in (Status.PASS, Status.XFAIL, *FAULTS):
+        harmless = (Status.XFAIL, Status.INCONCLUSIVE)  # all that is left is known, or nothing is
+        if outcome is None or outcome.status not in (Status.PASS, *harmless, *FAULTS):
             return None
-        if outcome.status is Status.XFAIL:  # all that is left is known
+        if outcome.status in harmless:
             return Evidence([])
         hung = outcome.status is Status.TIMEOUT
         return Evidence([f for f in outcome.findings if f.kind != "warning"])

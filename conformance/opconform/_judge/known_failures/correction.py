@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opconform._backends.base import Backend
-from opconform._checks.modes import compare
+from opconform._checks.modes import allowed_error, compare
 from opconform._checks.profiled import within_budget
 from opconform._checks.values import Wording
 from opconform._judge.diagnosis.attribution import attributed_to
@@ -18,8 +18,8 @@ from opconform._memory.poison import POISONS
 from opconform._model.case import Tolerance
 from opconform._model.causes import Cause
 from opconform._model.profile.failures import FailureDescription
-from opref.bounds import margin, rejected
-from opref.dtypes import Array, bits, dtype_name, round_to
+from opref.bounds import rejected
+from opref.dtypes import Array, bits, round_to
 
 
 @dataclass
@@ -97,7 +97,7 @@ class OutputCorrector:
         tolerance = tolerances[position] if tolerances else Tolerance()
         if mismatch := compare(self.mode, estimate, got, tolerance):
             return np.asarray(mismatch.wrong), mismatch.allowed
-        return rejected(estimate, got), margin(estimate, dtype_name(got.dtype))
+        return rejected(estimate, got), allowed_error(estimate, got)
 
     def _described(
         self,

@@ -1,7 +1,7 @@
 """The coverage of a run. `dataclasses.asdict` of it is the summary in a results file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -10,6 +10,14 @@ class SizeRange:
 
     low: int
     high: int
+
+
+@dataclass(frozen=True)
+class OpenResults:
+    """Of `total` result elements in the cases that were judged, how many could have any value."""
+
+    open: int
+    total: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class OperatorCoverage:
         groups: The groups of probes, but for those that do not apply.
         inapplicable: The groups that have nothing to try on this operator, each with the reason.
         unchecked: The checks that could not have shown a fault, each with the reason.
+        inconclusive: How many cases are no evidence, since their derived bound was too wide.
+        open: For a derived operator, by the dtype of the results.
     """
 
     cases: int
@@ -55,6 +65,8 @@ class OperatorCoverage:
     groups: Checklist
     inapplicable: Mapping[str, str]
     unchecked: Mapping[str, str]
+    inconclusive: int = 0
+    open: Mapping[str, OpenResults] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

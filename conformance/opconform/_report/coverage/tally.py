@@ -11,7 +11,13 @@ from typing import Any
 from opconform._model.call_facts import Blindness, CallFacts, LayoutTrait
 from opconform._model.probe_ids import PREFIX, locate
 from opconform._model.result import EXECUTED, Result, Status
-from opconform._report.coverage.model import Checklist, Coverage, OperatorCoverage, SizeRange
+from opconform._report.coverage.model import (
+    Checklist,
+    Coverage,
+    OpenResults,
+    OperatorCoverage,
+    SizeRange,
+)
 from opconform._report.coverage.scope import HEADER_KEY, OperatorScope, scopes_in
 from opref.dtypes import DTYPES, FLOATS
 
@@ -135,6 +141,8 @@ class _OperatorTally:
         self._rank: SizeRange | None = None
         self._elements: SizeRange | None = None
         self._blind: set[Blindness] = set()
+        self._open: Counter[str] = Counter()
+        self._results: Counter[str] = Counter()
 
     def add(self, result: Result) -> None:
         fate, call = _fate(result), result.call
@@ -154,6 +162,9 @@ class _OperatorTally:
         if fate == _RAN:
             self._add_sizes(call, result.elements or 0)
             self._blind.update(call.blind)
+            for count in call.open:
+                self._open[count.dtype] += count.open
+                self._results[count.dtype] += count.total
 
     def _add_sizes(self, call: CallFacts, elements: int) -> None:
         self._rank = _widened(self._rank, call.rank)
@@ -180,6 +191,11 @@ class _OperatorTally:
             groups=groups,
             inapplicable=scope.inapplicable,
             unchecked=unchecked if self._fates[_RAN] else {},
+            inconclusive=self._fates[Status.INCONCLUSIVE],
+            open={
+                dtype: OpenResults(self._open[dtype], self._results[dtype])
+                for dtype in sorted(self._results, key=lambda n: (_DTYPE_ORDER.get(n, 0), n))
+            },
         )
 
     def _dtype_checklist(

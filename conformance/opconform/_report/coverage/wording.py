@@ -1,6 +1,6 @@
 """Coverage as a few lines of printable text, the same for the terminal and for every report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from opconform._data.dimensions import LEADING
@@ -59,6 +59,7 @@ def operator_lines(op: OperatorCoverage) -> dict[str, str]:
             "dimensions": _sizes(op),
             "layouts": _checklist(op.layouts) if op.judged else "",
             "probes": groups if op.judged else "",
+            "open": _open([op]),
             "unchecked": _by_reason(op.unchecked, "; "),
         }
     )
@@ -118,6 +119,24 @@ def _overall(ops: Iterable[OperatorCoverage]) -> str:
     return f"rank {_range(ranks)}; {_range(elements)} elements"
 
 
+def _open(ops: Collection[OperatorCoverage]) -> str:
+    """What the derived bounds could not judge."""
+    unjudged: Counter[str] = Counter()
+    total: Counter[str] = Counter()
+    for dtype, results in (pair for op in ops for pair in op.open.items()):
+        unjudged[dtype] += results.open
+        total[dtype] += results.total
+    parts = []
+    if unjudged.total():
+        counts = (f"{unjudged[dtype]:,} of {n:,} in {dtype}" for dtype, n in total.items())
+        parts.append(f"result elements that may have any value: {', '.join(counts)}")
+    elif total:
+        parts.append(f"none of {total.total():,} result elements")
+    if cases := sum(op.inconclusive for op in ops):
+        parts.append(f"{counted(cases, 'inconclusive case')} not counted")
+    return "; ".join(parts)
+
+
 def _spoken(dimension: str) -> str:
     return "leading axes" if dimension == LEADING else dimension
 
@@ -136,6 +155,7 @@ def _summary(ops: Operators) -> dict[str, str]:
         "dimensions": "; ".join([*_all_dimensions(ops), _overall(ops.values())]),
         "layouts": _joined(ops, lambda op: op.layouts),
         "probes": _joined(ops, lambda op: op.groups, f"{counted(len(groups), 'group')} ran"),
+        "open": _open(ops.values()),
         "unchecked": _by_reason(_all_unchecked(ops), "; "),
     }
 

@@ -56,6 +56,7 @@ def write_dump(
         "id": case.id,
         "op": case.op,
         "status": result.status,
+        "severity": result.severity,
         "backend": settings.backend,
         "seed": settings.seed,
         "rerun": rerun,
@@ -117,13 +118,34 @@ def _tensors(
 
 def _golden(estimate: Estimate, dtype: str, mode: str) -> dict[str, Array]:
     arrays = {"golden": round_to(estimate.value, dtype)}
-    if mode == "bound" and is_float(dtype) and estimate.error is not None:
-        low, high = limits(estimate, dtype)
+    if mode == "bound" and (estimate.span or (is_float(dtype) and estimate.error is not None)):
+        low, high = limits(estimate, dtype) if is_float(dtype) else [estimate.value] * 2
+        if estimate.span:
+            low, high = _spanning(low, high, estimate.span, dtype)
         if DTYPES[dtype].overflows_to_nan:
             largest = float(finfo(dtype).max)
             low, high = np.maximum(low, -largest), np.minimum(high, largest)
         arrays |= {"low": round_to(low, dtype), "high": round_to(high, dtype)}
     return arrays
+
+
+def _spanning(low: Array, high: Array, span: tuple[Array, Array], dtype: str) -> list[Array]:
+    """The limits, widened to hold the span."""
+    is_range, ends = span[0] < span[1], list(span)
+    if not is_float(dtype):  # the whole numbers in it that the dtype has
+        least, most = (0, 1) if dtype == "bool" else _integer_range(dtype)
+        whole = np.nan_to_num(np.clip([np.ceil(span[0]), np.floor(span[1])], least, most))
+        ends = list(whole.astype(low.dtype))
+    return [
+        np.where(is_range, np.fmin(low, ends[0]), low),
+        np.where(is_range, np.fmax(high, ends[1]), high),
+    ]
+
+
+def _integer_range(dtype: str) -> tuple[int, int]:
+    """As far as float64 holds it exactly."""
+    info = np.iinfo(DTYPES[dtype].numpy)
+    return max(info.min, -(2**53)), min(info.max, 2**53)
 
 
 def _entry(name: str, tensor: Tensor | None) -> dict[str, Any]:

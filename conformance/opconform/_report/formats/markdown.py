@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from opconform._report import text
 from opconform._report.coverage import wording
 from opconform._report.formats import tables
-from opconform._report.runs import Outcome, Run, headline
+from opconform._report.runs import Run, headline, outcomes_in
 from opconform._report.terminal import counted
 
 _MOST_BYTES = 1_000_000  # GitHub drops a summary of over 1 MiB
@@ -29,12 +29,13 @@ def render(runs: Sequence[Run]) -> bytes:
 
 def _blocks(runs: Sequence[Run]) -> Iterator[str]:
     yield f"## opconform: {headline(runs)}"
+    outcomes = outcomes_in(runs)
     yield _table(
         ["backend", "verdict"],
-        Outcome,
+        outcomes,
         (
             [_cell(run.label), f"{_MARKS[run.verdict]} {run.verdict}"]
-            + [f"{count:,}" for count in run.tally.values()]
+            + [f"{run.tally[outcome]:,}" for outcome in outcomes]
             for run in runs
         ),
     )
@@ -79,14 +80,15 @@ def _details(run: Run) -> Iterator[str]:
         return
     table = tables.cases([run])
     counts, worst = tables.counts(table, "op"), table.groupby("op")["max_ulp"].max()
-    ops = tables.operators(table)
+    ops, outcomes = tables.operators(table), outcomes_in([run])
+    counts = counts[[outcome.value for outcome in outcomes]]
     rows = (
         [_cell(op), *(f"{n:,}" if n else "" for n in counts.loc[op]), text.ulps(worst[op])]
         for op in ops[:_MOST_ROWS]
     )
     parts = [
         ", ".join(f"{name} {_code(value)}" for name, value in run.facts.items()),
-        _table(["operator"], [*Outcome, "worst ULP"], rows),
+        _table(["operator"], [*outcomes, "worst ULP"], rows),
         f"There are {len(ops) - _MOST_ROWS:,} more operators." if len(ops) > _MOST_ROWS else "",
         "\n".join(
             f"- {count:,} {status}: {_code(reason or 'no reason given')}"

@@ -29,7 +29,7 @@ def render(runs: Sequence[Run]) -> bytes:
         for run in runs
         for shortfall in run.shortfalls
     ]
-    table = pd.DataFrame(rows, columns=[*_TEXTS, *_NUMBERS, "outcome"], dtype=object)
+    table = pd.DataFrame(rows, columns=[*_TEXTS, *_NUMBERS, "outcome", "severity"], dtype=object)
     # Without the byte order mark, Excel does not read UTF-8.
     written = table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n")
     return written.encode("utf-8-sig")
@@ -47,7 +47,8 @@ def _row(run: Run, result: Result) -> dict[str, object]:
     )
     numbers = {name: getattr(result, name) for name in _NUMBERS}
     cells = dict(zip(_TEXTS, map(_inert, texts), strict=True))
-    return cells | numbers | {"outcome": outcome_of(result).value}
+    severity = result.severity.value if result.severity else ""
+    return cells | numbers | {"outcome": outcome_of(result).value, "severity": severity}
 
 
 def _inert(cell: str) -> str:

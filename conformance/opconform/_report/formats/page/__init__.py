@@ -18,7 +18,7 @@ from opconform._report import text
 from opconform._report.coverage import wording
 from opconform._report.formats import tables
 from opconform._report.formats.page.data import payload
-from opconform._report.runs import Outcome, Run, headline
+from opconform._report.runs import Outcome, Run, headline, outcomes_in
 from opconform._report.terminal import counted
 
 _FIRST_GROUPS = 8
@@ -26,7 +26,7 @@ _MOST_GROUPS = 100  # for each run; the list of cases has the rest
 _MOST_OPERATORS = 500
 _MOST_DTYPES = 32
 _MOST_REASONS = 30
-_SIGNS = dict(zip(Outcome, "✕!✓∅○", strict=True))
+_SIGNS = dict(zip(Outcome, "✕!≈✓?∅○", strict=True))
 
 
 def render(runs: Sequence[Run]) -> bytes:
@@ -41,7 +41,7 @@ def render(runs: Sequence[Run]) -> bytes:
         runs=runs,
         headline=headline(runs),
         matrix=_matrix(table, len(runs)) if len(table) else None,
-        signs=_SIGNS,
+        signs={outcome: _SIGNS[outcome] for outcome in outcomes_in(runs)},
         text=text,
         wording=wording,
         most_operators=_MOST_OPERATORS,

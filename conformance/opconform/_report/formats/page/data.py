@@ -8,7 +8,7 @@ import pandas as pd
 from opconform._model.result import Result
 from opconform._report import text
 from opconform._report.formats import tables
-from opconform._report.runs import Outcome, Run, outcome_of
+from opconform._report.runs import Outcome, Run, outcome_of, outcomes_in
 
 
 def payload(runs: Sequence[Run], table: pd.DataFrame) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def payload(runs: Sequence[Run], table: pd.DataFrame) -> dict[str, Any]:
     texts = {"": 0}  # many cases have the same findings
     columns = [_columns(run, list(cases), texts) for run in runs]
     return {
-        "outcomes": list(Outcome),
+        "outcomes": outcomes_in(runs),
         "id": [text.one_line(name) for name in cases],
         "op": firsts["op"].tolist(),
         "dtype": firsts["dtype"].tolist(),
