@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import opconform
 import opnative
 import opref
 from opconform._model.errors import UsageError
@@ -36,7 +35,7 @@ def write_sources(site: Site, source_folder: Path) -> None:
 def _fingerprint(site: Site) -> str:
     """Changes with anything that a page is made from."""
     options = site.options
-    code = [Path(module.__path__[0]) for module in (opref, opnative, opconform)]
+    code = [Path(opref.__path__[0]), Path(opnative.__path__[0]), Path(__file__).parents[1]]
     library = [site.library.path] if site.library else []
     paths = [*library, *code, *options.plugins, *options.results, *site.case_paths]
     files = [

@@ -16,7 +16,7 @@ from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
-from opconform._model.user_code import UserCodeError, import_file
+from opconform._model.user_code import UserCodeError, import_file, located
 from opconform._suite.plugin_scan import Scanned, plugin_files, scan
 from opconform._suite.ttk.call import GoldenPlugin
 from opconform._suite.ttk.row import PluginMember, golden_row
@@ -61,7 +61,7 @@ class Catalogue:
 
     def failures(self) -> Iterator[Result]:
         for file in self.broken:
-            if "opref" in file.text:
+            if file.may_declare:
                 finding = Finding("plugin", f"cannot use plug-in {file.fault}")
                 yield Result(str(file.path), "", Status.ERROR, str(file.path), None, (finding,))
 
@@ -84,7 +84,7 @@ class Catalogue:
         """What to add when `name` stands for no operator."""
         if self._has_golden(name):
             return "; a golden plug-in of that name judges its rows, but has no contract"
-        declaring = (file for file in self.broken if "opref" in file.text)
+        declaring = (file for file in self.broken if file.may_declare)
         if file := self._broken_with(name) or next(declaring, None):
             return f"; a plug-in failed to load: {file.fault}"
         return name_hint(name, self.operators)
@@ -143,9 +143,23 @@ class Catalogue:
         return None
 
 
-@functools.cache
+_of_files = functools.cache(Catalogue)
+_in_memory: dict[tuple[str, ...], Catalogue] = {}
+
+
 def catalogue(paths: tuple[str, ...] = ()) -> Catalogue:
-    return Catalogue(paths)
+    return _in_memory.get(paths) or _of_files(paths)
+
+
+def add_in_memory(plugin: tuple[str, ...], operators: Iterable[Operator]) -> None:
+    """Let `plugin`, which names no files, stand for operators that no file declares."""
+    added = Catalogue(())
+    added.operators |= {op.name: op for op in operators}
+    _in_memory[plugin] = added
+
+
+def drop_in_memory(plugin: tuple[str, ...]) -> None:
+    _in_memory.pop(plugin, None)
 
 
 def _table(file: Scanned, table: str, dialect: str) -> dict[str, str]:
@@ -157,7 +171,11 @@ def _declarations(file: Scanned) -> list[Operator]:
     if not file.declares or file.fault:
         return []
     try:
-        return [x for x in vars(import_file(file.path)).values() if isinstance(x, Operator)]
+        found = vars(import_file(file.path)).values()
+        # A plain reference that calls a later function is first run when it is asked its name.
+        return [x for x in found if isinstance(x, Operator) and x.name]
     except UserCodeError as error:
         file.fault = str(error)
-        return []
+    except (ValueError, NameError) as error:
+        file.fault = located(error, file.path)
+    return []

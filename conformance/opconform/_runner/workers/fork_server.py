@@ -3,71 +3,127 @@
 A fork of the parent could inherit a held lock, and a new interpreter takes a second. The fork
 server of `multiprocessing` will not do: it shares the terminal's Ctrl-C, it alone knows its
 children's exit codes, and its start method would be forced on the kernels.
+
+The commands share one server. `verify` has one for each call, so that it leaves none behind, and
+falls back on a fork of its caller for a kernel that exists only there.
 """
 
 import atexit
 import contextlib
+import ctypes
+import faulthandler
 import gc
+import importlib
 import os
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from multiprocessing.connection import wait
+from typing import Protocol
 
 _DESCRIPTORS = 3
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as s; s.serve()"
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as s; s.serve()"
+_SECONDS_TO_END = 1
 
-
-class _Server:
-    def __init__(self) -> None:
-        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-        self.requests, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, *flags, "-c", _PROGRAM, str(theirs.fileno()), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        atexit.register(self.close)
-
-    def close(self) -> None:
-        atexit.unregister(self.close)
-        self.requests.close()
-        self._process.kill()
-        self._process.wait()
-
-
-_server: _Server | None = None
+# For all servers, since one that is forked while another starts would inherit its pipes.
 _lock = threading.Lock()
 
 
-def start(descriptors: Sequence[int]) -> None:
-    """Start a supervisor with these descriptors. If the server dies first, they just get closed."""
-    global _server
-    with _lock:
-        if _server:
+class _Process(Protocol):
+    def kill(self) -> None: ...
+    def wait(self) -> object: ...
+
+
+class ForkServer:
+    """Its process starts on demand, and again if it has died.
+
+    Args:
+        preload: Modules that every worker would import.
+        copy: It is a fork of this process, with all its objects, rather than a new interpreter.
+    """
+
+    def __init__(self, preload: Sequence[str] = (), *, copy: bool = False) -> None:
+        self._preload, self._copy = preload, copy
+        self._running: tuple[socket.socket, _Process] | None = None
+
+    def start(self, descriptors: Sequence[int]) -> None:
+        """Start a supervisor with these descriptors. If the server dies first, they get closed."""
+        with _lock:
+            if self._running:
+                with contextlib.suppress(ConnectionError):
+                    socket.send_fds(self._running[0], [b"."], descriptors)
+                    return
+                self.kill()
+            requests, theirs = socket.socketpair()
+            with theirs:
+                if self._copy:
+                    process = _fork(theirs, [requests.fileno(), *descriptors])
+                else:
+                    process = _spawn(theirs, self._preload)
+            self._running = requests, process
             with contextlib.suppress(ConnectionError):
-                socket.send_fds(_server.requests, [b"."], descriptors)
-                return
-            _server.close()
-        _server = _Server()
-        with contextlib.suppress(ConnectionError):
-            socket.send_fds(_server.requests, [b"."], descriptors)
+                socket.send_fds(requests, [b"."], descriptors)
+
+    def close(self) -> None:
+        """Once its workers are closed, give it a moment to outlive their supervisors."""
+        try:
+            if self._running:
+                with contextlib.suppress(OSError):
+                    self._running[0].shutdown(socket.SHUT_WR)
+                wait([self._running[0]], _SECONDS_TO_END)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        if self._running:
+            (requests, process), self._running = self._running, None
+            requests.close()
+            process.kill()
+            process.wait()
+
+
+shared = ForkServer()
+atexit.register(shared.kill)
+
+
+def _spawn(requests: socket.socket, preload: Sequence[str]) -> _Process:
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    arguments = [str(requests.fileno()), ",".join(preload), *map(str, sys.path)]
+    return subprocess.Popen(
+        [sys.executable, *flags, "-c", _PROGRAM, *arguments],
+        stdin=subprocess.DEVNULL,
+        pass_fds=[requests.fileno()],
+        start_new_session=True,
+    )
 
 
 def serve() -> None:
     gc.disable()  # what is imported stays, so looking for garbage in it only takes time
+    requests, preload = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
+    del sys.argv[1:]
+    for name in filter(None, preload.split(",")):
+        with contextlib.suppress(Exception):  # the worker that needs it will say why
+            importlib.import_module(name)
+    _answer(requests, _supervisor())
+
+
+def _supervisor() -> Callable[..., None]:
     import opref
     from opconform._runner.workers.supervisor import supervise
 
     opref.operators()
+    return supervise
+
+
+def _answer(requests: socket.socket, supervise: Callable[..., None]) -> None:
+    """Never returns."""
     gc.freeze()
     gc.enable()
-    requests = socket.socket(fileno=int(sys.argv[1]))
-    del sys.argv[1:]
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # leaves no zombies
     while descriptors := socket.recv_fds(requests, 1, _DESCRIPTORS)[1]:  # until the parent goes
@@ -77,3 +133,64 @@ def serve() -> None:
                 supervise(*descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+    with contextlib.suppress(ChildProcessError):
+        os.wait()  # with SIGCHLD ignored, for all of them
+    os._exit(0)
+
+
+class _Copy:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGKILL)
+
+    def wait(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self._pid, 0)
+
+
+def _fork(requests: socket.socket, foreign: Sequence[int]) -> _Process:
+    """Fork from a new thread. OpenMP keeps a team for each thread that has used it, and in a
+    copy of such a thread it would wait for ever for the others, which are not copied.
+    """
+    supervise, forked = _supervisor(), Future[int]()
+
+    def fork() -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of threads
+                pid = os.fork()
+        except OSError as error:
+            forked.set_exception(error)
+            return
+        if not pid:
+            try:
+                _leave_the_caller(foreign)
+                _answer(requests, supervise)
+            finally:
+                os._exit(1)
+        forked.set_result(pid)
+
+    ctypes.CDLL(None).fflush(None)  # or each worker would write what is pending once more
+    thread = threading.Thread(target=fork)
+    thread.start()
+    thread.join()
+    return _Copy(forked.result())
+
+
+def _leave_the_caller(foreign: Sequence[int]) -> None:
+    """Drop what a new interpreter would not have had."""
+    gc.disable()  # the caller's garbage may have finalisers
+    os.setsid()
+    for descriptor in foreign:
+        os.close(descriptor)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.disable()
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+    warnings.resetwarnings()
+    for category in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+        warnings.simplefilter("ignore", category)

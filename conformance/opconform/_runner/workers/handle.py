@@ -17,8 +17,9 @@ from typing import TypeAlias
 from opconform._model.errors import UsageError
 from opconform._model.result import Result
 from opconform._runner.batch import Batch
-from opconform._runner.workers import fork_server, link, progress
+from opconform._runner.workers import link, progress
 from opconform._runner.workers.crash_results import WorkerExit
+from opconform._runner.workers.fork_server import ForkServer
 from opconform._runner.workers.progress import Phase, Progress
 from opconform._runner.workers.supervisor import kill_group
 from opconform._runner.workers.worker import BackendInfo, WorkerConfig, harness_limit
@@ -43,8 +44,8 @@ class WorkerHandle:
         ended: Whether it and all that it started are gone.
     """
 
-    def __init__(self, config: WorkerConfig) -> None:
-        self.config = config
+    def __init__(self, config: WorkerConfig, server: ForkServer) -> None:
+        self.config, self._server = config, server
         self.batch: Batch | None = None
         self.recent: deque[str] = deque(maxlen=_RECENT_CASES)
         self.examples_sent = 0
@@ -124,7 +125,7 @@ class WorkerHandle:
         self._lifeline.settimeout(_SECONDS_TO_CLOSE)
         with their_link, their_lifeline, progress.new_file() as file:
             self._progress = Progress.in_file(file.fileno())
-            fork_server.start([their_link.fileno(), their_lifeline.fileno(), file.fileno()])
+            self._server.start([their_link.fileno(), their_lifeline.fileno(), file.fileno()])
         self._starts += 1
         self._load_by = time.monotonic() + LOAD_TIMEOUT
         self._listening, self.ended = True, False

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from multiprocessing.connection import wait
 
+from opconform._backends.base import Backend
 from opconform._judge.diagnosis import diagnose_crash
 from opconform._judge.examples import Examples
 from opconform._model.case import Case
@@ -15,7 +16,7 @@ from opconform._model.result import FAULTS, Result, Status
 from opconform._model.settings import Settings
 from opconform._runner.batch import WRONG_ANSWER, Batch
 from opconform._runner.capacity import footprint
-from opconform._runner.workers import crash_results
+from opconform._runner.workers import crash_results, fork_server
 from opconform._runner.workers.crash_results import WorkerExit
 from opconform._runner.workers.handle import LOAD_TIMEOUT, Message, WorkerHandle
 from opconform._runner.workers.progress import Phase
@@ -28,15 +29,24 @@ _FAILED = (Status.FAIL, Status.XFAIL)
 class WorkerPool:
     """The workers start at once and load the backend, which the parent never does.
 
-    Together, the cases that run at one time need at most `memory` bytes.
+    Together, the cases that run at one time need at most `memory` bytes. `load` is as in
+    `WorkerConfig`.
     """
 
     def __init__(
-        self, settings: Settings, jobs: int, memory: int, devices: tuple[int, ...] = ()
+        self,
+        settings: Settings,
+        jobs: int,
+        memory: int,
+        devices: tuple[int, ...] = (),
+        *,
+        server: fork_server.ForkServer = fork_server.shared,
+        load: Callable[[], Backend] | None = None,
     ) -> None:
-        self._settings, self._memory = settings, memory
+        self._settings, self._memory, self._server = settings, memory, server
         places = [devices[i % len(devices)] if devices else None for i in range(jobs)]
-        self._handles = [WorkerHandle(WorkerConfig(settings, devices, device)) for device in places]
+        configs = (WorkerConfig(settings, devices, device, load) for device in places)
+        self._handles = [WorkerHandle(config, server) for config in configs]
         # By slot, the last result of a worker that has been told to end.
         self._last_results: dict[int, Result] = {}
         self._examples = Examples()
@@ -124,7 +134,7 @@ class WorkerPool:
 
     def _send(self, slot: int, batch: Batch) -> None:
         if self._handles[slot].ended:
-            self._handles[slot] = WorkerHandle(self._handles[slot].config)
+            self._handles[slot] = WorkerHandle(self._handles[slot].config, self._server)
         handle, examples = self._handles[slot], self._examples.listed
         handle.send(replace(batch, examples=examples[handle.examples_sent :]))
         handle.examples_sent = len(examples)

@@ -7,7 +7,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -44,11 +44,13 @@ class WorkerConfig:
     Attributes:
         devices: All those that the run uses, if it names any.
         device: The one of them that this worker uses.
+        load: Makes the backend, if the settings only give it a name.
     """
 
     settings: Settings
     devices: tuple[int, ...] = ()
     device: int | None = None
+    load: Callable[[], Backend] | None = None
     folder: str = field(default_factory=os.getcwd)
     import_path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
 
@@ -85,7 +87,7 @@ def serve(parent: socket.socket, progress: Progress) -> None:
         stack.callback(_wind_down)
         try:
             with guard.backend_code(), np.errstate():  # which undoes the backend's np.seterr
-                backend = load_backend(config.settings.backend)
+                backend = config.load() if config.load else load_backend(config.settings.backend)
                 stack.callback(_close, backend, guard)
                 description = _prepare(backend, config)
             backend_info = BackendInfo(description, _lacking(backend, config.settings))
