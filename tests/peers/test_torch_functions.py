@@ -108,6 +108,8 @@ def test_a_fault_in_memory_is_caught(kernel, group, kind, by_copies):
         (lambda x: None, "must return y"),
         (lambda x: x.to_sparse(), "y is a Tensor that is no array"),
         (lambda x, out: out.resize_(1), "resized or moved output y"),
+        (lambda input, out: out.resize_(1), "resized or moved output y"),
+        (lambda input: -input.unsqueeze_(0), "y is float32 (1, "),
         (lambda x: x.view(-7), f"{__file__}:"),
         (lambda input: input.view(-7), f"{__file__}:"),
     ],
@@ -220,20 +222,22 @@ def test_every_name_in_the_records_gets_its_own_arguments(op):
     ],
 )
 def test_a_function_with_atens_signature_fails_for_its_own_faults(op, functions):
-    assert with_status(Status.FAIL, judged(op, functions, "dtype", "attribute", "axis", "special"))
+    assert with_status(Status.FAIL, judged(op, functions, "dtype", "attribute", "axis", "value"))
 
 
-def annotated_pow(x, exponent: float):
-    assert not isinstance(exponent, torch.Tensor)
-    return x**exponent
+def power(x, exponent):
+    """By a tensor, since PyTorch's short cuts for numbers such as 0.5 are wrong at the edges."""
+    assert isinstance(exponent, int | float)
+    return x ** torch.full_like(x, exponent)
 
 
-@pytest.mark.parametrize(
-    "kernel",
-    [annotated_pow, lambda x, exponent: x ** [exponent][isinstance(exponent, torch.Tensor)]],
-)
+def annotated_power(x, exponent: float):
+    return power(x, exponent)
+
+
+@pytest.mark.parametrize("kernel", [power, annotated_power])
 def test_an_exponent_goes_as_a_number_to_a_function_that_takes_no_other(kernel):
-    results = judged("pow", kernel, "dtype", "broadcast")
+    results = judged("pow", kernel, "dtype", "axis", "value", dtype="float32")
     assert_right(results)
     assert "takes exponent as a number" in messages(Status.UNSUPPORTED, results)
 

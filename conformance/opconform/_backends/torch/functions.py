@@ -85,7 +85,7 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels):
         try:
             store(call, self._checked(returned, views))
         except Rejected as error:
-            _excuse(prepared, call, views)
+            _excuse(prepared, call)
             raise Rejected(f"{error}{advice(call, kernel.callable.parameters)}") from None
 
     def _placed(self, kernel: TorchKernel, inputs: Sequence[torch.Tensor]) -> UserFunction:
@@ -114,11 +114,11 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels):
             if isinstance(error, RuntimeError) and _NO_KERNEL.search(str(answer)):
                 raise Unsupported(first_sentence(error)) from None
             if isinstance(answer, Rejected):
-                _excuse(prepared, call, views)
+                _excuse(prepared, call)
             raise answer from None
         for buffer, place in places.items() if prepared.writes else ():
             if place_of(views[buffer]) != place:
-                _excuse(prepared, call, views)
+                _excuse(prepared, call)
                 raise Rejected(f"the function resized or moved {buffer.label}")
         return returned
 
@@ -171,9 +171,9 @@ def _is_another_contracts(name: str, found: TorchCallable) -> bool:
     return owner is not None and follows_contract(found, owner, aten_spellings(owner))
 
 
-def _excuse(prepared: KernelCall, call: Invocation, views: Mapping[Buffer, torch.Tensor]) -> None:
+def _excuse(prepared: KernelCall, call: Invocation) -> None:
     """Raise `Unsupported` if the function failed on a call that is not one of ATen's."""
-    if reason := prepared.beyond_aten([views[buffer] for buffer in call.outputs]):
+    if reason := prepared.beyond_aten(call.outputs):
         raise Unsupported(reason) from None
 
 

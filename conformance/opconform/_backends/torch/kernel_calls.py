@@ -33,7 +33,7 @@ class KernelCall:
     aten: AtenCall | None = None
     by_numbers: bool = False
 
-    def beyond_aten(self, outputs: Sequence[torch.Tensor]) -> str | None:
+    def beyond_aten(self, outputs: Sequence[Buffer]) -> str | None:
         """Why a function with ATen's parameters is not to blame for failing on this call, if so.
 
         ATen has rules of its own for values, dtypes and shapes. Its CPU kernel is asked for them.
@@ -49,9 +49,9 @@ class KernelCall:
         if len(results) != len(outputs):
             return f"{name} has {len(results)} outputs, where the contract has {len(outputs)}"
         for result, output in zip(results, outputs, strict=True):
-            if result.dtype != output.dtype:
-                return f"{name} gives {result.dtype} where {output.dtype} is asked for"
-            if result.shape != output.shape:
+            if result.dtype != (dtype := getattr(torch, output.tensor.dtype)):
+                return f"{name} gives {result.dtype} where {dtype} is asked for"
+            if result.shape != output.array.shape:
                 return f"{name} gives a result of another shape than the contract's"
         return None
 
@@ -96,15 +96,18 @@ class TorchKernel:
                 run, by_numbers = partial(numbers.with_numbers, function, parameters, aten), True
             elif self._wants_numbers[dtype] is False and not isinstance(given, torch.Tensor):
                 raise Unsupported(f"the function takes {either[0]} as a tensor, not as a number")
+        # Views of their own, since the function may change a tensor's shape.
+        kept = [
+            replace(each, value=_mapped(torch.Tensor.detach, each.value))
+            for each in passed(aten, parameters)
+        ]
         writes = any(name in parameters for name in OUTS)
-        return KernelCall(
-            run, writes, replace(aten, arguments=passed(aten, parameters)), by_numbers
-        )
+        return KernelCall(run, writes, AtenCall(aten.overload, kept, aten.out.detach()), by_numbers)
 
 
 def _on_cpu(aten: AtenCall, by_numbers: bool) -> Any:
     """The result of ATen's own kernel."""
-    moved = [replace(each, value=_moved(each.value)) for each in aten.arguments]
+    moved = [replace(each, value=_mapped(torch.Tensor.cpu, each.value)) for each in aten.arguments]
     if by_numbers:
         there = replace(aten, arguments=moved, out=aten.out.cpu())
         return numbers.with_numbers(aten.overload.overloadpacket, {}, there)
@@ -112,9 +115,10 @@ def _on_cpu(aten: AtenCall, by_numbers: bool) -> Any:
     return aten.overload(*values, **{each.name: each.value for each in moved if each.keyword_only})
 
 
-def _moved(value: Any) -> Any:
+def _mapped(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
+    """A generator is dropped, since it belongs to a device."""
     if isinstance(value, list):
-        return [_moved(each) for each in value]
+        return [_mapped(change, each) for each in value]
     if isinstance(value, torch.Generator):
         return None
-    return value.detach().cpu() if isinstance(value, torch.Tensor) else value
+    return change(value) if isinstance(value, torch.Tensor) else value
