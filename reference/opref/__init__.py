@@ -13,7 +13,7 @@ from opref.spec import Refused
 __all__ = ["Operator", "Refused", "get", "operators"]
 
 _copyreg.pickle(Operator, _reduced)
-_MODULES = ("bounds", "declare", "dimensions", "dtypes", "spec")
+_MODULES = ("bounds", "declare", "derived", "dimensions", "dtypes", "spec")
 
 
 def __getattr__(name: str) -> Operator:

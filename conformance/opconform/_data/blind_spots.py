@@ -119,4 +119,5 @@ def _at(estimate: Estimate, index: tuple[Array, ...]) -> Estimate:
         unspecified=pick(estimate.unspecified),
         alternatives=tuple(map(pick, estimate.alternatives)),
         others=tuple(_at(other, index) for other in estimate.others),
+        span=estimate.span and (pick(estimate.span[0]), pick(estimate.span[1])),
     )

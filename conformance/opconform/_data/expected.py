@@ -50,10 +50,14 @@ def _around(golden: Array, derived: Estimate) -> Estimate:
     def where_open(other: Array) -> Array:
         return np.where(is_open, widen(round_to(other, dtype)), value)
 
+    def where_agreed(other: Array) -> Array:
+        return np.where(agrees, other, value)
+
     return replace(
         derived,
         value=value,
         test=None,
+        span=derived.span and (where_agreed(derived.span[0]), where_agreed(derived.span[1])),
         alternatives=tuple(map(where_open, (derived.value, *choices))) if choices else (),
         others=tuple(
             replace(_around(golden, other), value=np.where(agrees, other.value, value))

@@ -41,6 +41,8 @@ def _data_dtypes(op: Operator) -> Iterable[str]:
 def _alias(op: Operator) -> str | None:
     if not op.elementwise:
         return _NOT_ELEMENTWISE
+    if op.derived:
+        return "a plain reference does not promise to work in place"
     if op.outputs[0].updates:
         return "its output is always an input's memory"
     if not any(s.outputs[0] in s.inputs for s in op.signatures):

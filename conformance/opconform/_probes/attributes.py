@@ -48,7 +48,9 @@ def boundaries(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
 def named_settings(op: Operator) -> dict[str, Attrs]:
     """Each attribute at its samples, at zero and below it; then all at their first samples."""
     found = list(attribute_settings(op))
-    found += [{a.name: x} for a in op.attrs if not a.choices for x in _UNUSUAL.get(a.kind, ())]
+    # A plain reference does not say which values it is meant for.
+    free = [] if op.derived else [a for a in op.attrs if not a.choices]
+    found += [{a.name: x} for a in free for x in _UNUSUAL.get(a.kind, ())]
     defaults = [{a.name: a.default} for a in op.attrs]
     named = {_setting_name(attrs): attrs for attrs in found if attrs not in defaults}
     together = {a.name: a.samples[0] for a in op.attrs if a.samples}

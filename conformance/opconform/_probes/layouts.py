@@ -36,7 +36,7 @@ def views(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
 
 
 def in_place(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
-    if not builder.op.elementwise:
+    if not builder.op.elementwise or builder.op.derived:
         return
     for signature in builder.cover:
         large = [(40_001,)] if signature is builder.main else []

@@ -44,7 +44,7 @@ def second_calls(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     for attr in builder.op.attrs:
         for name in [name for name, attrs in settings.items() if list(attrs) == [attr.name]][:2]:
             pairs[name] = {}, settings[name]
-        if attr.kind == "float":  # a key that holds a rounded attribute misses this
+        if attr.kind == "float" and not builder.op.derived:  # a key that is rounded misses this
             pairs[f"{attr.name}=1e-07"] = {attr.name: 0.0}, {attr.name: 1e-7}
     for i, (name, (first, second)) in enumerate(pairs.items()):
         length = 701 + 4 * i

@@ -33,7 +33,7 @@ def _candidates(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
         for name, attrs in named_settings(builder.op).items():
             for draft in builder.line(builder.main, _LENGTH, attrs):
                 yield sprinkled(draft, f"{name}-edges", edges, 0.8)
-    if builder.op.prepare:  # which would bring indices into range
+    if builder.op.prepare and not builder.op.derived:  # which would bring indices into range
         beyond = ValuePool(ALL_KINDS, numbers=builder.shape)
         for draft in (
             d for signature in builder.cover for d in builder.call(signature, builder.shape)

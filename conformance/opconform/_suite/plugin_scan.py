@@ -1,6 +1,7 @@
 """Finds out what a plug-in file offers without importing it, which may take seconds or fail."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from opconform._model.errors import UsageError
 from opconform._model.user_code import located
 
 _TABLES = ("__golden__", "__input__", "__spec__")
+_DECLARING = ("opref", "opconform")
 
 
 @dataclass
@@ -18,7 +20,7 @@ class Scanned:
     """What the source of one plug-in file shows.
 
     Attributes:
-        declares: It imports opref, so it may hold declarations.
+        declares: It imports opref or opconform, so it may hold declarations.
         tables: Its `__golden__`, `__input__` and `__spec__`.
         parameters: The positional parameters of each function, and of each class's `golden`.
         fault: Why the file is of no use, if so.
@@ -30,6 +32,13 @@ class Scanned:
     tables: dict[str, dict[Any, Any]] = field(default_factory=dict)
     parameters: dict[str, tuple[str, ...]] = field(default_factory=dict)
     fault: str | None = None
+
+    @property
+    def may_declare(self) -> bool:
+        """Going by its text, which a file that cannot be parsed has too."""
+        return (
+            "opref" in self.text or re.search(r"(import|from)\s+opconform", self.text) is not None
+        )
 
 
 def plugin_files(paths: Sequence[str]) -> Iterator[Path]:
@@ -54,9 +63,9 @@ def scan(path: Path) -> Scanned:
     for node in tree.body:
         match node:
             case ast.Import(names=names):
-                found.declares |= any(alias.name.startswith("opref") for alias in names)
+                found.declares |= any(alias.name.startswith(_DECLARING) for alias in names)
             case ast.ImportFrom(module=str(module)):
-                found.declares |= module.startswith("opref")
+                found.declares |= module.startswith(_DECLARING)
             case ast.FunctionDef(name=name):
                 found.parameters[name] = _positional(node)
             case ast.ClassDef(name=name):

@@ -70,7 +70,7 @@ def operator(
     `shapes` is a pattern such as ``"M K, K N -> M N"``, with which `where`, `roles` and `largest`
     make a `Form`. Or it is a function, which needs `arrange` beside it.
     """
-    pattern = _form(shapes, where, roles or {}, largest or {}, details.get("attrs", ()))
+    pattern = form_of(shapes, where, roles or {}, largest or {}, details.get("attrs", ()))
     if pattern is None and arrange is None:
         raise ValueError("give shapes= a pattern, or give arrange= beside the function")
     if pattern is None and not details.get("forms") and any(part.holds for part in inputs):
@@ -107,7 +107,7 @@ def operator(
     return declare
 
 
-def _form(
+def form_of(
     shapes: object,
     where: str,
     roles: Mapping[str, Role],

@@ -15,12 +15,15 @@ from opref.spec import Call, Sample
 
 
 def with_pattern(
-    op: Operator, stated: Form, arrange: Callable[[Shape], Iterable[Sample]] | None
+    op: Operator,
+    stated: Form,
+    arrange: Callable[[Shape], Iterable[Sample]] | None,
+    rule_type: type[ShapeRule] = ShapeRule,
 ) -> Operator:
     """What the declaration gives itself, such as `reduces`, is kept."""
     form = checked(stated, op.function, op.inputs, op.outputs, op.signatures)
     check_largest(form, op.attrs)
-    rule = ShapeRule(form, op.function, op.inputs, op.outputs, op.attrs, op.signatures[0])
+    rule = rule_type(form, op.function, op.inputs, op.outputs, op.attrs, op.signatures[0])
     own = op.prepare
 
     def prepare(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:

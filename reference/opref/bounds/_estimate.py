@@ -37,6 +37,8 @@ class Estimate:
         alternatives: Other values that pass, such as either zero for the larger of -0 and +0.
         others: Other estimates, with bounds of their own, whose results pass too.
         test: For random draws: replaces the comparison, and returns a complaint or None.
+        span: The ends of a range whose results pass too. It need not have `value` in its middle,
+            and it holds for integers as well.
     """
 
     value: Array
@@ -47,6 +49,7 @@ class Estimate:
     alternatives: tuple[Array, ...] = ()
     test: Callable[[Array], str | None] | None = None
     others: tuple["Estimate", ...] = ()
+    span: tuple[Array, Array] | None = None
 
 
 def compute_type(dtype: str) -> np.finfo[np.floating]:
@@ -105,6 +108,8 @@ def rejected(estimate: Estimate, got: Array) -> Array:
         wrong &= ~(_same(got, other) | either_zero)
     if estimate.unspecified is not False:
         wrong &= ~np.asarray(estimate.unspecified)
+    if estimate.span:
+        wrong &= ~_within(estimate.span, got, dtype)
     if is_float(dtype):
         suspects = wrong.ravel().nonzero()[0]
         admitted = _admitted(_at(estimate, suspects), widen(got.take(suspects)), dtype)
@@ -112,6 +117,17 @@ def rejected(estimate: Estimate, got: Array) -> Array:
     for second in estimate.others:
         wrong &= rejected(second, got)
     return wrong
+
+
+@np.errstate(all="ignore")
+def _within(span: tuple[Array, Array], got: Array, dtype: str) -> Array:
+    low, high = span
+    # A span of one point adds nothing, and float64 cannot tell large integers apart.
+    is_range = low < high
+    if is_float(dtype):
+        low, high = _limit(low, dtype), _limit(high, dtype)
+    wide = widen(got)
+    return np.asarray(is_range & (low <= wide) & (wide <= high))
 
 
 def _by_component(estimate: Estimate) -> Estimate:

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
+from opref.dtypes import finfo
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Precision:
         u: The unit roundoff.
         tiny: The smallest subnormal number.
         normal: The smallest normal number.
+        flushes: The kernel may turn a subnormal intermediate into zero.
     """
 
     dtype: str
@@ -24,12 +25,14 @@ class Precision:
     tiny: float
     normal: float
     largest: float
+    flushes: bool = False
 
     @classmethod
     def of(cls, dtype: str) -> Self:
-        info = np.finfo(dtype)
+        info = finfo(dtype)
         limits = info.eps / 2, info.smallest_subnormal, info.smallest_normal, info.max
-        return cls(dtype, *map(float, limits))
+        u, tiny, normal, largest = map(float, limits)
+        return cls(dtype, u, tiny, normal, largest)
 
 
 _SINGLE, _DOUBLE = Precision.of("float32"), Precision.of("float64")
@@ -37,17 +40,29 @@ _current = ContextVar("precision", default=_SINGLE)
 
 
 def precision() -> Precision:
-    """float32, except inside `double_precision`."""
+    """float32, except inside `double_precision` and `computing_in`."""
     return _current.get()
 
 
 def is_double() -> bool:
-    return precision() is _DOUBLE
+    return precision().dtype == "float64"
+
+
+def double_precision() -> contextlib.AbstractContextManager[None]:
+    return _using(replace(_DOUBLE, flushes=precision().flushes))
+
+
+def computing_in(dtype: str, *, flushes: bool = False) -> contextlib.AbstractContextManager[None]:
+    """Evaluate references for a kernel that computes in `dtype`.
+
+    An `Estimate` then counts its error in the unit roundoff of that type.
+    """
+    return _using(replace(Precision.of(dtype), flushes=flushes))
 
 
 @contextlib.contextmanager
-def double_precision() -> Iterator[None]:
-    token = _current.set(_DOUBLE)
+def _using(chosen: Precision) -> Iterator[None]:
+    token = _current.set(chosen)
     try:
         yield
     finally:

@@ -1,0 +1,90 @@
+"""Conversions between dtypes, and the roundings that a reference marks."""
+
+import numpy as np
+
+from opref._propagation.enclosure import Enclosure, between, constant, either, is_set, plus
+from opref._propagation.rules.decisions import compare, stepped
+from opref._propagation.trace import SHORT_PRODUCTS, current
+from opref.bounds._precision import Precision
+from opref.dtypes import DTYPES, Array, is_float, round_to, widen
+
+# A kernel may also add up the rounded values and divide by that, which rounds a second time.
+MARK = 2.0
+
+
+def narrowed(x: Enclosure, precision: Precision, times: float = MARK) -> Enclosure:
+    """A kernel may round it to that type, perhaps at another scale, or leave it as it is."""
+    if precision.u <= current().compute.u and precision.largest >= current().compute.largest:
+        return x
+    if (x.is_given or (x.once is True and x.grain)) and _holds(precision, x.value):
+        return x
+    reach = plus(x.absolute, x.error, np.abs(x.skew))
+    shared = np.asarray(reach * (times * precision.u))
+    shared += precision.tiny * times / 2
+    if not (terms := x.magnitude).all():
+        shared *= (terms != 0) | (reach != 0)
+    unsure = x.open
+    if not x.peak < precision.largest / 2 or is_set(x.error):
+        unsure = either(unsure, reach + shared / times > precision.largest * (1 + precision.u))
+    # A second mark of one value replaces the first, since rounding again changes nothing.
+    shared = np.maximum(shared, x.shared) if is_set(x.shared) else shared
+    return x.but(shared=shared, once=False, grain=0.0, open=unsure)
+
+
+def _holds(precision: Precision, values: Array) -> bool:
+    steps = np.maximum(np.ldexp(max(precision.u, 2.0**-53), np.frexp(values)[1]), precision.tiny)
+    fits = (values % steps == 0) & (np.abs(values) <= precision.largest)
+    return bool((fits | ~np.isfinite(values)).all())
+
+
+def may_round(x: Enclosure, dtype: str) -> Enclosure:
+    return narrowed(x, SHORT_PRODUCTS.get(dtype) or Precision.of(dtype)) if x.is_float else x
+
+
+def converted(x: Enclosure, dtype: str) -> Enclosure:
+    """A cast. One to 16 bits or more is a mark, and one to eight bits or to integers quantises."""
+    if dtype == "bool":
+        return as_bool(x)
+    if not is_float(dtype):
+        return as_integers(stepped(np.trunc, x) if x.is_float else x, dtype)
+    x = as_floats(x)
+    if DTYPES[dtype].bits >= 16:
+        return may_round(x, dtype)
+    result = stepped(lambda values: widen(round_to(values, dtype)), x, whole=False)
+    # Some casts saturate, and others give NaN or an infinity.
+    return result.but(open=either(result.open, ~np.isfinite(result.value) & ~np.isnan(x.value)))
+
+
+def as_bool(x: Enclosure) -> Enclosure:
+    if x.value.dtype.kind == "b":
+        return x
+    return compare(np.not_equal, x, Enclosure(np.zeros((), x.value.dtype), once=True))
+
+
+def as_floats(x: Enclosure) -> Enclosure:
+    if x.is_float:
+        return x
+    value = x.value.astype(np.float64)
+    if x.value.dtype.kind == "b":
+        low, high = np.where(x.open, 0, value), np.where(x.open, 1, value)
+        return between(value, low, high, grain=1.0) if is_set(x.open) else constant(value)
+    held = constant(value)
+    grain = 0.0 if held.relative else x.grain
+    once = held.once if x.is_given else x.once
+    return x.but(value=value, relative=held.relative, once=once, grain=grain, choices=())
+
+
+def as_integers(x: Enclosure, dtype: str) -> Enclosure:
+    """Of whole numbers. A float outside the dtype's range, or NaN, has no defined result."""
+    record = DTYPES[dtype]
+    if x.value.dtype.kind == "b":
+        x = as_floats(x)
+    if not x.is_float and x.is_given:
+        return x.but(value=x.value.astype(record.numpy))
+    low, high = x.limits()
+    least, greatest = record.limits
+    outside = ~((low >= least) & (high <= greatest))
+    value = round_to(x.value, dtype) if x.is_float else x.value.astype(record.numpy)
+    low, high = (np.where(outside, value, f(y)) for f, y in ((np.ceil, low), (np.floor, high)))
+    unsure = either(x.open, outside)
+    return between(value, low, high, grain=1.0, open=unsure).but(choices=x.choices)

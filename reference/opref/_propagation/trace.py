@@ -1,0 +1,131 @@
+"""One run of a reference: the precision that it assumes, and what it is seen to do."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from opref.bounds._precision import Precision, precision
+from opref.dtypes import DTYPES, Array
+
+# Each rounding of the formula counts twice, since a kernel that factors it otherwise has more.
+SLACK = 2.0
+OWN = "own"  # in a declared precision: the tensors' dtype
+# Both keep ten fraction bits of a float32, and may cut the others off.
+SHORT_PRODUCTS = {
+    name: replace(Precision.of("float32"), dtype=name, u=2.0**-10, tiny=2.0**-136)
+    for name in ("tf32", "hf32")
+}
+
+
+class Untraceable(ValueError):
+    """The reference does something that no bound can be derived through."""
+
+
+@dataclass(frozen=True)
+class Promise:
+    """The precision that a reference declares for its kernels. None means the usual.
+
+    Attributes:
+        compute: The type of elementwise arithmetic.
+        accumulate: The type in which sums and contractions add.
+        products: The type that a contraction's factors are rounded to.
+    """
+
+    compute: str | None = None
+    accumulate: str | None = None
+    products: str | None = None
+
+
+@dataclass
+class Trace:
+    """The precisions in force, and a record of the run.
+
+    Attributes:
+        dtype: The tensors' own.
+        answers: What the first branches that are too close to call are to do. Past those, they
+            follow the float64 value.
+        asked: The answer that each such branch got.
+        lost: A decision was too close to call and could not be followed, so all results are open.
+        steps: How many operations there were, which grows with a Python loop.
+        folds: How many terms each reduction had.
+        rounds_to_integers: It has a step such as `rint`, whose ties are worth probing.
+        exponential: It applies exp, or a function that kernels build from it.
+        reads_integers: An integer array became a Python number, as a length or an offset does.
+        comparisons: If a list is given, each array that was compared with a number, and the number.
+    """
+
+    compute: Precision
+    accumulate: Precision
+    products: Precision | None = None
+    dtype: str = "float32"
+    answers: Sequence[bool] = ()
+    asked: list[bool] = field(default_factory=list)
+    lost: bool = False
+    steps: int = 0
+    folds: list[int] = field(default_factory=list)
+    rounds_to_integers: bool = False
+    exponential: bool = False
+    reads_integers: bool = False
+    comparisons: list[tuple[Array, float]] | None = None
+
+    @classmethod
+    def of(cls, promise: Promise, dtype: str) -> Self:
+        """For tensors of `dtype`. A backend's profile may have narrowed `precision()`."""
+        profiled = precision()
+        usual = "float64" if dtype == "float64" else "float32"
+
+        def named(name: str | None) -> Precision:
+            if name == OWN:  # nobody computes in eight bits
+                name = dtype if DTYPES[dtype].bits >= 16 else None
+            found = SHORT_PRODUCTS.get(name or "") or Precision.of(name or usual)
+            return replace(found, tiny=found.normal) if profiled.flushes else found
+
+        compute = named(promise.compute)
+        if DTYPES[profiled.dtype].bits < 32 and profiled.u > compute.u:
+            compute = named(profiled.dtype)
+        products = named(promise.products) if promise.products else None
+        return cls(compute, named(promise.accumulate), products, dtype)
+
+    @property
+    def rounding(self) -> float:
+        """The relative error that one arithmetic operation is charged."""
+        return SLACK * self.compute.u
+
+    @property
+    def modest(self) -> float:
+        """Factors up to this size cannot overflow, or make an underflow matter."""
+        return 2.0**12 if self.compute.tiny < 1e-30 else 1.0
+
+    def branch(self, nominal: bool) -> bool:
+        """Decide a Python branch that a right kernel may take either way."""
+        turn = len(self.asked)
+        self.asked.append(self.answers[turn] if turn < len(self.answers) else nominal)
+        return self.asked[-1]
+
+
+_active: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def is_tracing() -> bool:
+    return _active.get() is not None
+
+
+def current() -> Trace:
+    """A reference may cache an array that it made, and use it when nothing is being traced."""
+    return _active.get() or Trace.of(Promise(), "float32")
+
+
+def untraced() -> contextlib.AbstractContextManager[None]:
+    """For calling a user's function on ordinary arrays while a reference runs."""
+    return tracing(None)
+
+
+@contextlib.contextmanager
+def tracing(trace: Trace | None) -> Iterator[None]:
+    token = _active.set(trace)
+    try:
+        yield
+    finally:
+        _active.reset(token)

@@ -1,0 +1,141 @@
+"""The operator whose results are a PyTorch reference's gradients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from opref._operator import Operator
+from opref._propagation.rules.movement import leaves
+from opref.derived._extending import may_round
+from opref.derived._libraries import ModuleFunction
+from opref.derived._output_shapes import fit
+from opref.derived._plain_reference import PlainReference, declared
+from opref.derived._valid_inputs import with_valid_inputs
+from opref.dimensions import Form, Sizes, is_leading
+from opref.dtypes import Shape, is_float
+from opref.spec import Input, Spec
+
+
+def gradient_of(op: Operator, parameters: Sequence[str] = ()) -> PlainReference:
+    """Its inputs are those of `op`, and then a gradient for each float output.
+
+    Its outputs are the gradients of the float inputs, and then of the module's named `parameters`.
+    """
+    if not (isinstance(op, PlainReference) and op.arrays == "torch"):
+        raise ValueError(f'{op.name} has no gradients: they need a reference with arrays="torch"')
+    sketch, _ = with_valid_inputs(op._sketch)
+    first, last = op.signatures[0], op.signatures[-1]
+    sources = [i for i, dtype in enumerate(first.inputs) if is_float(dtype)]
+    results = [i for i, dtype in enumerate(first.outputs) if is_float(dtype)]
+    if not (results and (sources or parameters)):
+        raise ValueError(f"{op.name} has no gradients: it has no float input, or no float output")
+    shapes = _output_patterns(op)
+    pattern = ", ".join(
+        [sketch.form.shapes.partition("->")[0].strip(), *(shapes[i] for i in results)]
+    )
+    names = [
+        *(op.inputs[i].name for i in sources),
+        *(name.replace(".", "_") for name in parameters),
+    ]
+    follows = [
+        first.outputs[i] == sketch.dtypes[0] and last.outputs[i] == sketch.dtypes[-1]
+        for i in results
+    ]
+    function = _backward(sketch.formula.function, len(op.inputs), sources, results, parameters)
+    return declared(
+        replace(
+            sketch,
+            name=f"{op.name}_backward",
+            doc=f"The gradients of {op.name}.",
+            formula=replace(sketch.formula, function=function),
+            form=replace(sketch.form, shapes=pattern),
+            inputs=(
+                *(replace(part, optional=False) for part in sketch.inputs),
+                *(Input(f"grad_{op.outputs[i].name}") for i in results),
+            ),
+            input_dtypes=(
+                *sketch.input_dtypes,
+                *(
+                    None if usual else first.outputs[i]
+                    for i, usual in zip(results, follows, strict=True)
+                ),
+            ),
+            output_dtypes=(
+                *(sketch.input_dtypes[i] or "" for i in sources),
+                *[""] * len(parameters),
+            ),
+            output_names=tuple(f"grad_{name}" for name in names),
+            example=None,
+        )
+    )
+
+
+def _output_patterns(op: PlainReference) -> list[str]:
+    form: Form = op.forms[0]
+    if "->" in form.shapes:
+        return form.shapes.partition("->")[2].split(",")
+
+    def shapes_at(sizes: Sizes) -> list[Shape]:
+        pairs: Any = zip(form.sample(sizes).shapes, op.signatures[0].inputs, strict=True)
+        call = op.plan([Spec(*pair) for pair in pairs], form.sample(sizes).attrs)
+        return [spec.shape for spec in call.outputs]
+
+    given = form.usual_given(op.attrs)
+    if not form.dimensions:
+        return [" ".join(map(str, shape)) or "()" for shape in shapes_at(given)]
+    formulas = fit(form, given, shapes_at) or []
+    patterns = [
+        " ".join("..." if is_leading(axis) and not i else axis for i, axis in enumerate(axes))
+        or "()"
+        for axes in formulas
+    ]
+    if not patterns or any("lead" in text and form.is_open for text in patterns):
+        raise ValueError(f"to check the gradients of {op.name}, give its outputs' shapes after ->")
+    return patterns
+
+
+def _backward(
+    function: Callable[..., Any],
+    count: int,
+    sources: Sequence[int],
+    results: Sequence[int],
+    parameters: Sequence[str],
+) -> Callable[..., Any]:
+    def gradients(*tensors: Any, **attrs: Any) -> list[Any]:
+        import torch
+
+        inputs, grads = list(tensors[:count]), tensors[count:]
+        callee: Any = function.beside(tensors) if isinstance(function, ModuleFunction) else function
+        wanted = [inputs[i].detach().requires_grad_() for i in sources]
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(_saved, lambda x: x):
+            for i, leaf in zip(sources, wanted, strict=True):
+                inputs[i] = leaf.clone()  # which the function may write to
+            outputs = [x for x in leaves(callee(*inputs, **attrs)) if x is not None]
+        wanted += [callee.get_parameter(name) for name in parameters]
+        pairs = [
+            (outputs[i], grad)
+            for i, grad in zip(results, grads, strict=True)
+            if outputs[i].requires_grad
+        ]
+        if not pairs:
+            return [torch.zeros_like(x) for x in wanted]
+        ends, incoming = zip(*pairs, strict=True)
+        found = torch.autograd.grad(
+            ends,
+            wanted,
+            [g.to(y.dtype) for y, g in zip(ends, incoming, strict=True)],
+            allow_unused=True,
+        )
+        return [
+            torch.zeros_like(x) if grad is None else grad
+            for x, grad in zip(wanted, found, strict=True)
+        ]
+
+    vars(gradients)["__wrapped__"] = function
+    return gradients
+
+
+def _saved(x: Any) -> Any:
+    """What a forward pass keeps for the backward pass, it keeps in its own dtype."""
+    is_narrow = x.is_floating_point() and x.element_size() == 2
+    return may_round(x.detach(), x.dtype) if is_narrow else x.detach()

@@ -1,0 +1,125 @@
+"""What a trace shows of a plain reference: its reduced dimensions, its loops and its branches."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from opref._propagation.running import TracedRun
+from opref.derived._sketch import Sketch
+from opref.dimensions import Form, Role, Sizes, is_leading
+from opref.dimensions._declared import check_largest
+from opref.dimensions._pattern import read_pattern, tensors_in
+from opref.dtypes import Array
+from opref.spec import Boundary, Call
+
+# A dimension that Python loops over is probed up to about so many operations, within these sizes.
+_MOST_STEPS = 4000
+_LOOP_SIZES = (33, 300)
+
+
+def observed_form(sketch: Sketch, sizes: Sizes, run: TracedRun) -> Form:
+    """The form with each dimension's role and largest size. Those that were stated are kept."""
+    form = sketch.form
+    roles, largest = _outer_roles(form), {}
+    for name in (name for name in form.dimensions if not is_leading(name)):
+        grown, other = _grown(sketch, sizes, name)
+        if other is None:
+            continue
+        if _is_longer(other.trace.folds, run.trace.folds) and _grew_alone(form, sizes, grown, name):
+            roles[name] = "reduced"
+        if (steps := (other.trace.steps - run.trace.steps) / (grown[name] - sizes[name])) > 0:
+            largest[name] = int(np.clip(_MOST_STEPS / steps, *_LOOP_SIZES))
+    for name in filter(is_leading, form.dimensions):
+        _, other = _grown(sketch, sizes, name)
+        if other and other.trace.steps > run.trace.steps:
+            largest[name] = _LOOP_SIZES[0]
+    form = replace(form, roles={**roles, **form.roles})
+    with contextlib.suppress(ValueError):  # the conditions need more
+        capped = replace(form, largest={**largest, **form.largest})
+        check_largest(capped, sketch.attrs)
+        return capped
+    return form
+
+
+def _grown(sketch: Sketch, sizes: Sizes, name: str) -> tuple[Sizes, TracedRun | None]:
+    given = {other: sizes[other] for other in sketch.form.given}
+    for size in (2 * sizes[name], sizes[name] + 1):
+        grown = sketch.form.solve(given, at_least={name: size}, near=sizes)
+        if grown and (run := sketch.tried(sketch.data(grown))):
+            return grown, run
+    return sizes, None
+
+
+def _grew_alone(form: Form, sizes: Sizes, grown: Sizes, name: str) -> bool:
+    """Under ``Q <= K``, more queries take more keys along, and those are what is reduced."""
+    return all(
+        grown[other] == sizes[other] for other in form.dimensions if other != name
+    ) or not form.solve({**sizes, name: max(sizes[name] - 1, 1)})
+
+
+def _is_longer(folds: list[int], usual: list[int]) -> bool:
+    """In a loop there are more of them, and not longer ones."""
+    return folds != usual if len(folds) == len(usual) else bool(set(folds) - set(usual))
+
+
+def _outer_roles(form: Form) -> dict[str, Role]:
+    """A dimension that is among no input's last two axes counts independent problems."""
+    tensors = list(tensors_in(read_pattern(form.shapes).inputs))
+    inner = {name for tensor in tensors for axis in tensor.dimensions[-2:] for name in axis.names}
+    alone = {axis.text for tensor in tensors for axis in tensor.dimensions}
+    outer = (name for name in form.dimensions if name not in inner and not is_leading(name))
+    return {name: "batch" if name in alone else "group" for name in outer}
+
+
+def fixed_folds(
+    sketch: Sketch, run: TracedRun
+) -> Callable[[Call], Mapping[str, tuple[int, ...]]] | None:
+    """Where no dimension has a name: of each input, the last axis that is as long as some fold."""
+    found: dict[str, tuple[int, ...]] = {}
+    folds = set(run.trace.folds)
+    for part, x in zip(sketch.inputs, run.inputs, strict=True):
+        axes = [axis for axis, n in enumerate(x.shape if x is not None else ()) if n > 1]
+        equal = [axis for axis in axes if x.shape[axis] in folds]  # type: ignore[union-attr]
+        factors = [axis for axis in axes if any(n % x.shape[axis] == 0 for n in folds)]  # type: ignore[union-attr]
+        if (chosen := equal or factors) and not part.holds:
+            found[part.name] = (chosen[-1],)
+    return (lambda _: found) if found else None
+
+
+def boundaries(sketch: Sketch, data: list[Array], run: TracedRun) -> dict[str, list[Boundary]]:
+    """The numbers that each input, or its size, is compared with. An attribute goes by its name."""
+    found: dict[str, list[Boundary]] = {}
+    attrs = {
+        attr.default: attr.name for attr in sketch.attrs if attr.kind == "float" and attr.default
+    }
+    for values, number in run.trace.comparisons or ():
+        for part, x in zip(sketch.inputs, data, strict=True):
+            if np.isfinite(number) and values.shape == x.shape:
+                points: list[Boundary] = []
+                if np.array_equal(values, x) or np.array_equal(
+                    np.clip(x, values.min(), None), values
+                ):
+                    points = [attrs.get(number, number)]
+                elif np.array_equal(values, np.abs(x)):
+                    points = [attrs.get(number, number), -number]
+                if points:
+                    found[part.name] = list(dict.fromkeys([*found.get(part.name, ()), *points]))
+    return found
+
+
+def is_elementwise(sketch: Sketch, data: list[Array], run: TracedRun) -> bool:
+    """Whether shuffling the elements of all inputs alike does the same to the results."""
+    entries = set(map(str, read_pattern(sketch.form.shapes).inputs))
+    shape = data[0].shape
+    if len(entries) > 1 or run.trace.folds or data[0].size < 3 or not sketch.form.dimensions:
+        return False
+    if any(x.shape != shape for x in run.results) or any(part.holds for part in sketch.inputs):
+        return False
+    order = np.roll(np.random.default_rng(0).permutation(data[0].size), 1).reshape(shape)
+    other = sketch.tried([x.take(order) for x in data])
+    return other is not None and all(
+        np.allclose(a.read().value.take(order), b.read().value, 1e-12, 0, equal_nan=True)
+        for a, b in zip(run.results, other.results, strict=True)
+    )

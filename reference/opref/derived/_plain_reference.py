@@ -1,0 +1,223 @@
+"""The operator that a plain reference becomes."""
+
+import dataclasses
+import inspect
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from opref._families.patterned import with_pattern
+from opref._operator import Operator, Trait
+from opref._propagation.running import TracedRun, place_of
+from opref._propagation.trace import is_tracing
+from opref.bounds import Estimate
+from opref.derived import _extending, _observed
+from opref.derived._libraries import ModuleFunction, as_array, is_tensor, named_dtype
+from opref.derived._output_shapes import FittedRule
+from opref.derived._sketch import Sketch
+from opref.derived._valid_inputs import with_valid_inputs
+from opref.dtypes import Array, is_float
+from opref.spec import Attr, Attrs, Call, Output, Signature
+
+_BOUND = "Derived by running the reference, with every sum in any order."
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class PlainReference(Operator):
+    """An operator that `reference` has made. Called with tensors, it returns tensors.
+
+    Attributes:
+        quantises: It rounds to integers, so that ties are worth probing.
+    """
+
+    _sketch: Sketch
+    quantises: bool = False
+
+    @property
+    def module(self) -> Any:
+        """Its copy of the `torch.nn.Module` that it was made from, or None."""
+        function = self._sketch.formula.function
+        return function.module if isinstance(function, ModuleFunction) else None
+
+    @property
+    def example_inputs(self) -> tuple[Array, ...] | None:
+        return self._sketch.example
+
+    def in_dtypes(self, dtypes: Sequence[Any]) -> "PlainReference":
+        """The same reference for tensors of these float dtypes."""
+        return declared(replace(self._sketch, dtypes=float_dtypes(dtypes)))
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if is_tracing():  # one reference is written in terms of another
+            return self._sketch.formula.function(*args, **keywords)
+        if not any(map(is_tensor, (*args, *keywords.values()))):
+            return super().__call__(*args, **keywords)
+        from opref._propagation.torch_front import tensor_of
+
+        device = next(filter(is_tensor, (*args, *keywords.values()))).device
+        keywords = {name: as_array(x) if is_tensor(x) else x for name, x in keywords.items()}
+        results = super().__call__(*(as_array(x) if is_tensor(x) else x for x in args), **keywords)
+        tensors = [
+            tensor_of(x).to(device) for x in (results if len(self.outputs) > 1 else [results])
+        ]
+        return tuple(tensors) if len(tensors) > 1 else tensors[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By value, with the registered rules, since its function's name now means the operator."""
+        import cloudpickle
+
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return _unpickled, (cloudpickle.dumps((fields, _extending.registered)),)
+
+
+def _unpickled(stored: bytes) -> PlainReference:
+    fields, rules = pickle.loads(stored)
+    _extending.install(rules)
+    return PlainReference(**fields)
+
+
+def float_dtypes(dtypes: Any) -> tuple[str, ...]:
+    names = tuple(map(named_dtype, dtypes if isinstance(dtypes, list | tuple) else [dtypes]))
+    if not names:
+        raise ValueError("dtypes= is empty")
+    return tuple(dict.fromkeys(names))
+
+
+def declared(sketch: Sketch) -> PlainReference:
+    """Run the function a few times, and write down what that shows."""
+    stated = sketch
+    sketch, sizes = with_valid_inputs(sketch)
+    data = sketch.data(sizes)
+    run = sketch.run(data, comparisons=[])
+    outputs = _outputs(sketch, run)
+    signatures = dict.fromkeys(_signature(sketch, run, dtype) for dtype in sketch.dtypes)
+    op = PlainReference(
+        name=sketch.name,
+        doc=sketch.doc,
+        function=_for_shapes(sketch),
+        inputs=sketch.inputs,
+        outputs=outputs,
+        signatures=tuple(Signature(*each) for each in signatures),
+        shapes=list,
+        arrange=lambda _: (),
+        family="other",
+        attrs=tuple(_tried(sketch, data, attr) for attr in sketch.attrs),
+        elementwise=_observed.is_elementwise(sketch, data, run),
+        bound=_BOUND,
+        boundaries=_observed.boundaries(sketch, data, run),
+        prepare=_preparing(sketch),
+        reduces=None if sketch.form.dimensions else _observed.fixed_folds(sketch, run),
+        traits=(Trait.EXPONENTIAL,) if run.trace.exponential else (),
+        derived=True,
+        arrays=sketch.formula.arrays,
+        _sketch=stated,
+        quantises=run.trace.rounds_to_integers,
+    )
+    patterned = with_pattern(op, _observed.observed_form(sketch, sizes, run), None, FittedRule)
+    assert isinstance(patterned, PlainReference)
+    return replace(patterned, function=_bounded(sketch))
+
+
+def _outputs(sketch: Sketch, run: TracedRun) -> tuple[Output, ...]:
+    place, count = place_of(None, sketch.formula.function), len(run.results)
+    if not count:
+        raise ValueError(f"{place}{sketch.name} returns nothing, and writes to no input")
+    if sketch.output_dtypes is not None and len(sketch.output_dtypes) != count:
+        stated = f"outputs= has {len(sketch.output_dtypes)} entries"
+        raise ValueError(f"{place}{sketch.name} returns {count} results, but {stated}")
+    stem = (
+        "y"
+        if not any(part.name.rstrip("0123456789") == "y" for part in sketch.inputs)
+        else "result"
+    )
+    names = sketch.output_names or [f"{stem}{i}" if count > 1 else stem for i in range(count)]
+    written = {
+        id(x): part.name
+        for part, x in zip(sketch.inputs, run.inputs, strict=True)
+        if x is not None and x.storage.version
+    }
+    pairs = zip(names, run.results, strict=True)
+    return tuple(Output(name, updates=written.pop(id(x), None)) for name, x in pairs)
+
+
+def _signature(
+    sketch: Sketch, run: TracedRun, usual: str
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    inputs = sketch.dtypes_with(usual)
+    first = next(filter(is_float, inputs), "float32")
+    own = {
+        id(x): dtype
+        for x, dtype in zip(run.inputs, inputs, strict=True)
+        if x is not None and x.storage.version
+    }
+    stated = sketch.output_dtypes or [None] * len(run.results)
+    outputs = (
+        (usual if dtype == "" else dtype)
+        or own.get(id(x))
+        or (first if is_float(x.name) else x.name)
+        for dtype, x in zip(stated, run.results, strict=True)
+    )
+    return inputs, tuple(outputs)
+
+
+def _tried(sketch: Sketch, data: list[Array], attr: Attr) -> Attr:
+    """Without the values that the function refuses. The shapes may depend on one, though."""
+    if attr.name in sketch.form.given:
+        return attr
+    return replace(
+        attr, samples=tuple(x for x in attr.samples if sketch.tried(data, {attr.name: x}))
+    )
+
+
+def _preparing(sketch: Sketch) -> Callable[..., list[Any]] | None:
+    """Keeps integers within the range that was stated, since others may be no valid input."""
+    ranges = {
+        i: part.domain
+        for i, (part, dtype) in enumerate(zip(sketch.inputs, sketch.input_dtypes, strict=True))
+        if part.domain and i in sketch.described and not is_float(dtype or "float32")
+    }
+    if not (ranges or sketch.pinned):
+        return sketch.prepare
+
+    def prepare(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
+        for i, (low, high) in ranges.items():
+            inputs[i] = None if inputs[i] is None else np.clip(inputs[i], low, high)
+        inputs = [sketch.pinned.get(i, x) for i, x in enumerate(inputs)]
+        return sketch.prepare(call, inputs, rng) if sketch.prepare else inputs
+
+    return prepare
+
+
+def _unrounded(sketch: Sketch, attrs: Attrs) -> dict[str, Any]:
+    """A kernel may have a default built in, which is then not rounded to float32."""
+    defaults = {
+        attr.name: attr.default
+        for attr in sketch.attrs
+        if attr.kind == "float" and attrs[attr.name] == attr.coerce(attr.default)
+    }
+    return {**attrs, **defaults}
+
+
+def _for_shapes(sketch: Sketch) -> Callable[..., Any]:
+    def results(*inputs: Array | None, **attrs: Any) -> Any:
+        valid = [sketch.pinned.get(i, x) for i, x in enumerate(inputs)]
+        run = sketch.formula.run(valid, sketch.dtypes_with(sketch.dtypes[0]), attrs)
+        return list(run.results) if len(run.results) > 1 else run.results[0]
+
+    return results
+
+
+def _bounded(sketch: Sketch) -> Callable[..., Any]:
+    def evaluate(*inputs: Array | None, call: Call, **attrs: Any) -> Estimate | list[Estimate]:
+        dtypes = [spec.dtype if spec else None for spec in call.inputs]
+        wanted = [spec.dtype for spec in call.outputs]
+        found = sketch.formula.estimates(inputs, dtypes, _unrounded(sketch, attrs), wanted)
+        return found if len(found) > 1 else found[0]
+
+    vars(evaluate).update(
+        __signature__=inspect.signature(evaluate), __wrapped__=sketch.formula.function
+    )
+    return evaluate
