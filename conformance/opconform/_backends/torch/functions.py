@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from opconform._backends.base import (
@@ -104,7 +105,7 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels):
     ) -> Any:
         places = {buffer: place_of(views[buffer]) for buffer in call.outputs}
         try:
-            with always_compiling():
+            with always_compiling(), np.errstate(all="ignore"):  # Triton's interpreter uses numpy
                 returned = prepared.run()
         except Unsupported:
             raise
