@@ -39,6 +39,7 @@ def test_the_digests_cover_the_local_code_and_nothing_else(project):
     found = code_digests(Settings("py:k.py", plugin=("plugins",)))
     assert found.keys() == {"k.py", *FILES} - {"unrelated.py", "log.txt"}
     assert list(code_digests(Settings("lib:libk.so"))) == ["libk.so"]
+    assert code_digests(Settings("torchfn:k.py:cuda:1")) == code_digests(Settings("py:k.py")) != {}
     assert len(code_digests(Settings("cpu"))["the bundled library"]) == 16
 
 

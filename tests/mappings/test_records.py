@@ -80,6 +80,8 @@ def test_a_misspelt_field_is_an_error():
         (TorchFunction("F.elu"), "starts with neither"),
         (TorchFunction("torch.elu", respell=lambda torch, x, *, beta: 0), "the attribute beta"),
         (TorchFunction("torch.elu", respell=lambda torch, x, y: 0), r"take the inputs \(x\)"),
+        (TorchFunction("torch.elu", respell_as={"elu": lambda torch: 0}), r"the inputs \(x\)"),
+        (TorchFunction("torch.elu", respell_as={"celu": lambda torch, x: 0}), "as celu, which is"),
         (MXNetOperator("elu", [py.tensor("data")]), "names the input data"),
         (MXNetOperator("elu", respell=lambda x: 0), r"take the inputs \(x\)"),
     ],
