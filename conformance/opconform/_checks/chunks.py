@@ -8,11 +8,18 @@ import numpy as np
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.grading import regraded_by_variants
 from opconform._checks.sharpness import Sharpness
-from opconform._checks.values import ERRORS, broadcasts, excusing, value_finding, wrong_values
+from opconform._checks.values import (
+    ERRORS,
+    broadcasts,
+    element_text,
+    excusing,
+    value_finding,
+    wrong_values,
+)
 from opconform._data import plan, rng_for, unprepared
 from opconform._model.case import Case
 from opconform._model.finding import Finding
-from opconform._model.severity import GRADE, worst_of
+from opconform._model.severity import GRADE, ORDINARY, Severity, worst_of
 from opconform._model.sources import Values
 from opref import Operator
 from opref.bounds import Estimate
@@ -131,7 +138,11 @@ def _joined(findings: Sequence[Finding], total: int) -> Finding:
     details = [finding.detail for finding in findings]
     joined = max(details, key=lambda detail: detail["excess"]) | {"total": total}
     joined["wrong"] = sum(detail["wrong"] for detail in details)
-    joined[GRADE] = worst_of(findings).value
+    if (worst := worst_of(findings)) != joined[GRADE]:
+        joined[GRADE] = worst.value
+        if gross := next((each for each in details if each[GRADE] == Severity.WRONG), None):
+            own = element_text(gross["inputs"], gross["expected"], gross["got"])
+            joined[ORDINARY] = gross.get(ORDINARY, own)
     for key in ERRORS:
         sizes = [detail[key] for detail in details]
         joined[key] = None if None in sizes else max(sizes)

@@ -29,8 +29,8 @@ def grade(
     estimate: Estimate,
     got: Array,
     wrong: Array,
-) -> Severity:
-    """The severity of the elements that `wrong` marks.
+) -> tuple[Severity, Array]:
+    """The severity of the elements that `wrong` marks, and the flat places of the `WRONG` ones.
 
     `operands` are the inputs in the output's shape, or None if the operator is not elementwise.
     """
@@ -62,12 +62,14 @@ def grade(
         rounds = bool(floats and (estimate.span or estimate.alternatives))
         slight = (error <= 1) & (rounds and dtype in ("int8", "uint8"))
 
-    if (gross := counted & ~(slight & np.isfinite(error))).any():
-        return Severity.WRONG if (gross & ~(extreme | tiny)).any() else Severity.EDGE
+    gross = counted & ~(slight & np.isfinite(error))
+    places = np.flatnonzero(wrong)[gross & ~(extreme | tiny)]
+    if gross.any():
+        return Severity.WRONG if places.size else Severity.EDGE, places
     # A small absolute error shows most at tiny results, and unlike flushing it is not due to them.
     if (counted & ~(extreme | (tiny & (got == 0)))).any():
-        return Severity.ACCURACY
-    return Severity.EDGE if counted.any() else Severity.CONVENTION
+        return Severity.ACCURACY, places
+    return Severity.EDGE if counted.any() else Severity.CONVENTION, places
 
 
 def regraded_by_variants(

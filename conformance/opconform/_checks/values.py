@@ -10,7 +10,7 @@ from opconform._checks.grading import grade
 from opconform._checks.modes import Mismatch, compare, distance, ulp
 from opconform._model.case import Tolerance
 from opconform._model.finding import Finding
-from opconform._model.severity import GRADE
+from opconform._model.severity import GRADE, ORDINARY
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import (
@@ -95,6 +95,7 @@ def _describe(
     at: tuple[Any, ...] = (*worst, ...)  # a 0-d array, whose bytes survive
     lined_up = _lined_up(op, inputs, label, got.shape)
     operands = list(lined_up.values()) if op.elementwise else None
+    severity, ordinary = grade(inputs, operands, estimate, got, mismatch.wrong)
     detail: dict[str, Any] = {
         "output": label,
         "wrong": count,
@@ -105,8 +106,12 @@ def _describe(
         "got": show(got[at]),
         "allowed": f"{allowed[worst]:.3g}",
         "excess": min(float(excess[worst]), 1e300),
-        GRADE: grade(inputs, operands, estimate, got, mismatch.wrong).value,
+        GRADE: severity.value,
     }
+    if ordinary.size and (got.ndim and np.ravel_multi_index(worst, got.shape)) not in ordinary:
+        at = (*np.unravel_index(ordinary[0], got.shape), ...)
+        given = {name: show(x[at]) for name, x in lined_up.items()}
+        detail[ORDINARY] = element_text(given, show(golden[at]), show(got[at]))
     with np.errstate(all="ignore"):
         error, steps = errors(estimate, got, mismatch.wrong)
         for key, sizes in zip(ERRORS, (error / steps, error), strict=True):
@@ -174,6 +179,11 @@ def value_finding(detail: dict[str, Any], rule: str = "") -> Finding:
     head = f"{detail['wrong']} of {detail['total']} elements of {detail['output']} are wrong{rule}"
     worst = (detail[key] for key in ("index", "inputs", "expected", "got", "allowed"))
     return Finding("value", _message(head, *worst), detail)
+
+
+def element_text(inputs: dict[str, str], expected: str, got: str) -> str:
+    given = (f"{name}={value}" for name, value in inputs.items())
+    return ", ".join([*given, f"expected {expected}", f"got {got}"])
 
 
 def _message(

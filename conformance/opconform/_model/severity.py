@@ -7,6 +7,8 @@ from opconform._model.finding import Finding
 
 # In the detail of a `value` finding: the severity of its wrong elements.
 GRADE = "severity"
+# Likewise: an ordinary element that is grossly wrong, if the worst element is no such one.
+ORDINARY = "ordinary"
 
 LEVELS = STRICT, PRACTICAL = "strict", "practical"
 

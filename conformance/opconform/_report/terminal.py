@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, cause_of, group_key, showing_order, undiagnosed
-from opconform._model.severity import Severity, rank
+from opconform._model.severity import ORDINARY, Severity, rank
 from opconform._report.rerun import can_rerun
 from opconform._suite.support import is_undeclared, reason_of
 
@@ -229,7 +229,12 @@ def summary(finding: Finding) -> str:
 
 
 def severity_line(result: Result) -> list[str]:
-    return [f"severity: {result.severity}"] if result.severity else []
+    """It names an element where the one that the finding shows would not explain the severity."""
+    if result.severity is None:
+        return []
+    shown = [f.detail[ORDINARY] for f in result.findings if ORDINARY in f.detail]
+    example = f", as on ordinary data: {shown[0]}" if shown and result.severity == "wrong" else ""
+    return [f"severity: {result.severity}{example}"]
 
 
 def title(finding: Finding) -> str:

@@ -11,6 +11,32 @@ class NotDifferentiable(Exception):
     """The kernel's results give autograd nothing to go back through."""
 
 
+def with_named_parameters(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """The `apply` of an autograd function, with the parameters of its `forward`.
+
+    By itself it claims to take any attribute by name. Any other kernel is returned as it is.
+    """
+    import torch
+
+    owner: Any = getattr(kernel, "__self__", kernel)
+    if torch.autograd.Function not in getattr(owner, "__mro__", ()):
+        return kernel
+    if kernel is not owner and kernel.__name__ != "apply":
+        return kernel
+    takes_context = owner.setup_context is torch.autograd.Function.setup_context
+    parameters = list(inspect.signature(owner.forward).parameters.values())
+    signature = inspect.Signature(parameters[1:] if takes_context else parameters)
+
+    def apply(*args: Any, **attrs: Any) -> Any:
+        bound = signature.bind(*args, **attrs)
+        if bound.kwargs:  # they follow a parameter that was left out
+            bound.apply_defaults()
+        return owner.apply(*bound.args, **bound.kwargs)
+
+    apply.__signature__ = signature  # type: ignore[attr-defined]
+    return apply
+
+
 def gradient_kernel(
     kernel: Callable[..., Any], op: Operator, parameters: Sequence[str]
 ) -> Callable[..., Any]:

@@ -189,7 +189,9 @@ def _coverage(tally: CoverageTally, selection: Selection) -> Coverage:
 
 
 def _label(subject: Subject) -> str:
-    name = getattr(subject.kernel, "__name__", type(subject.kernel).__name__)
+    name = terms.name_of(subject.kernel) or getattr(
+        subject.kernel, "__name__", type(subject.kernel).__name__
+    )
     return f"{name} (torch, {subject.device})" if subject.arrays == "torch" else str(name)
 
 
@@ -205,7 +207,7 @@ def _rerun(subject: Subject, settings: Settings) -> terms.Rerun:
         },
     }
     options = {name: given for name, (given, usual) in given_and_usual.items() if given != usual}
-    kernel = terms.name_of(subject.kernel, "kernel")
+    kernel = terms.name_of(subject.kernel) or "kernel"
     if not settings.plugin:
         return terms.Rerun(kernel, json.dumps(op.name), options)
     return terms.Rerun(kernel, op.name if op.name != kernel else "op", options)

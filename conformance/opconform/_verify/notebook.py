@@ -72,7 +72,7 @@ def _coverage(coverage: Coverage, *, unfolded: bool) -> Iterator[str]:
         for label, line in wording.lines(coverage).items()
     )
     title = escape(f"Coverage of {wording.heading(coverage)}")
-    yield _details(title, f"<table>{rows}</table>", unfolded)
+    yield _details(title, f'<table style="color:inherit;font:inherit">{rows}</table>', unfolded)
 
 
 def _details(title: str, body: str, unfolded: bool) -> str:

@@ -27,8 +27,8 @@ def try_reference(case: Case, op: Operator, seed: int) -> None:
     __tracebackhide__ = True
     try:
         _ = choose(case, op, seed).estimates
+    except Untraceable as error:
+        raise error.with_traceback(None) from None  # its message has the line that matters
     except Exception as error:
-        if isinstance(error, Untraceable):
-            raise
         if fault := reference_fault(error, op, case):
             raise ValueError(fault) from error

@@ -6,7 +6,7 @@ from typing import Any
 
 from opconform._backends.base import Backend
 from opconform._backends.python import PythonBackend
-from opconform._verify.backward import gradient_kernel
+from opconform._verify.backward import gradient_kernel, with_named_parameters
 from opref import Operator
 
 
@@ -36,11 +36,12 @@ class Subject:
         return "torch" in (self.arrays, self.op.arrays)
 
     def backend(self) -> Backend:
-        functions = {self.op.name: self.kernel}
         if self.arrays == "numpy":
-            return PythonBackend.of(functions)
+            return PythonBackend.of({self.op.name: self.kernel})
         from opconform._backends.torch.functions import TorchFunctionsBackend
 
+        kernel = with_named_parameters(self.kernel)
+        functions = {self.op.name: kernel}
         if self.gradient:
-            functions[self.gradient.name] = gradient_kernel(self.kernel, self.op, self.parameters)
+            functions[self.gradient.name] = gradient_kernel(kernel, self.op, self.parameters)
         return TorchFunctionsBackend.of(functions, device=self.device)

@@ -46,11 +46,14 @@ def keywords(values: Mapping[str, object]) -> list[str]:
     ]
 
 
-def name_of(value: object, otherwise: str) -> str:
-    """What the user probably calls a function."""
-    name = getattr(value, "__name__", None)
-    plain = isinstance(name, str) and name.isidentifier() and not hasattr(value, "__self__")
-    return str(name) if plain else otherwise
+def name_of(function: object) -> str | None:
+    """What the user probably calls it. A lambda, or a method of an object, does not tell."""
+    name, owner = getattr(function, "__name__", None), getattr(function, "__self__", None)
+    if not (isinstance(name, str) and name.isidentifier()):
+        return None
+    if isinstance(owner, type):
+        return f"{owner.__name__}.{name}"
+    return name if owner is None else None
 
 
 @dataclass(frozen=True)

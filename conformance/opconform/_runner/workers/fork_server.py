@@ -21,6 +21,7 @@ import subprocess
 import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from multiprocessing.connection import wait
@@ -31,7 +32,16 @@ _PROGRAM = f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as s; s.s
 _SECONDS_TO_END = 1
 
 # For all servers, since one that is forked while another starts would inherit its pipes.
-_lock = threading.Lock()
+_lock = threading.RLock()
+_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    """Sockets that a copy of this process closes, or nobody would see this process go."""
+    with _lock:
+        pair = socket.socketpair()
+        _sockets.update(pair)
+    return pair
 
 
 class _Process(Protocol):
@@ -59,12 +69,9 @@ class ForkServer:
                     socket.send_fds(self._running[0], [b"."], descriptors)
                     return
                 self.kill()
-            requests, theirs = socket.socketpair()
+            requests, theirs = socket_pair()
             with theirs:
-                if self._copy:
-                    process = _fork(theirs, [requests.fileno(), *descriptors])
-                else:
-                    process = _spawn(theirs, self._preload)
+                process = _fork(theirs) if self._copy else _spawn(theirs, self._preload)
             self._running = requests, process
             with contextlib.suppress(ConnectionError):
                 socket.send_fds(requests, [b"."], descriptors)
@@ -151,7 +158,7 @@ class _Copy:
             os.waitpid(self._pid, 0)
 
 
-def _fork(requests: socket.socket, foreign: Sequence[int]) -> _Process:
+def _fork(requests: socket.socket) -> _Process:
     """Fork from a new thread. OpenMP keeps a team for each thread that has used it, and in a
     copy of such a thread it would wait for ever for the others, which are not copied.
     """
@@ -166,7 +173,7 @@ def _fork(requests: socket.socket, foreign: Sequence[int]) -> _Process:
             return
         if not pid:
             try:
-                _leave_the_caller(foreign)
+                _leave_the_caller(requests)
                 _answer(requests, supervise)
             finally:
                 os._exit(1)
@@ -179,12 +186,12 @@ def _fork(requests: socket.socket, foreign: Sequence[int]) -> _Process:
     return _Copy(forked.result())
 
 
-def _leave_the_caller(foreign: Sequence[int]) -> None:
+def _leave_the_caller(requests: socket.socket) -> None:
     """Drop what a new interpreter would not have had."""
     gc.disable()  # the caller's garbage may have finalisers
     os.setsid()
-    for descriptor in foreign:
-        os.close(descriptor)
+    for inherited in set(_sockets) - {requests}:
+        inherited.close()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     faulthandler.disable()
     signal.set_wakeup_fd(-1)

@@ -19,7 +19,7 @@ from opconform._model.result import Result
 from opconform._runner.batch import Batch
 from opconform._runner.workers import link, progress
 from opconform._runner.workers.crash_results import WorkerExit
-from opconform._runner.workers.fork_server import ForkServer
+from opconform._runner.workers.fork_server import ForkServer, socket_pair
 from opconform._runner.workers.progress import Phase, Progress
 from opconform._runner.workers.supervisor import kill_group
 from opconform._runner.workers.worker import BackendInfo, WorkerConfig, harness_limit
@@ -119,8 +119,8 @@ class WorkerHandle:
         return WorkerExit(self._finish(), *self._position())
 
     def _start(self) -> None:
-        self._link, their_link = socket.socketpair()
-        self._lifeline, their_lifeline = socket.socketpair()
+        self._link, their_link = socket_pair()
+        self._lifeline, their_lifeline = socket_pair()
         self._link.settimeout(LOAD_TIMEOUT)
         self._lifeline.settimeout(_SECONDS_TO_CLOSE)
         with their_link, their_lifeline, progress.new_file() as file:
