@@ -75,6 +75,8 @@ class Operator:
         elementwise: Each output element depends on the same position of each input alone.
         random: The function draws from its attribute `seed`.
         roundings: If set, an array returned by `function` may err by so many times u, relatively.
+        sums_apart: Its bound takes the error of every sum from `total` or `average`, and so stays
+            narrow for a kernel that computes in 16 bits and adds in float32.
         formula: The meaning, in plain-text mathematics.
         bound: The error bound and where it comes from, in words.
         constraints: What `shapes` refuses, in words.
@@ -103,6 +105,7 @@ class Operator:
     elementwise: bool = False
     random: bool = False
     roundings: float | None = None
+    sums_apart: bool = False
     formula: str = ""
     bound: str = ""
     constraints: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The contract as it applies to a backend whose profile declares variants, flushing or budgets."""
+"""The contract as it applies to a backend whose profile declares how it differs."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from opconform._checks.modes import ulp
+from opconform._checks.own_dtype import can_narrow, narrow_readings
 from opconform._checks.values import errors
 from opconform._model.profile.declared import Approximation, Choice, Profile
 from opconform._model.profile.failures import Budget
 from opref import Operator
-from opref.bounds import Estimate, compute_type, margin
+from opref.bounds import Estimate, compute_type, computing_in, margin
 from opref.dtypes import Array, dtype_name, finfo, is_float
 from opref.spec import Call, Inputs, Slots, Variant
 
@@ -38,7 +39,8 @@ def under_profile(op: Operator, profile: Profile | None) -> Operator:
     if profile is None:
         return op
     entries: Sequence[Approximation | Choice] = (*profile.approximations, *profile.choices)
-    if not profile.flushes and not any(each.scope.covers(op.name) for each in entries):
+    scopes = [profile.own_dtype, *(each.scope for each in entries)]
+    if not profile.flushes and not any(scope and scope.covers(op.name) for scope in scopes):
         return op
 
     def under(variant: str | None) -> Callable[..., Any]:
@@ -62,16 +64,52 @@ def _function(
     budgets = [each.budget for each in profile.approximations if each.scope.covers(op.name, dtype)]
 
     def evaluate(inputs: Sequence[Array | None]) -> list[Estimate]:
-        pairs = zip(op.evaluate(call, inputs, variant), call.outputs, strict=True)
-        return [_loosened(profile, estimate, spec.dtype, budgets) for estimate, spec in pairs]
+        first, *others = (
+            [
+                _loosened(profile, op, estimate, spec.dtype, budgets)
+                for estimate, spec in zip(reading, call.outputs, strict=True)
+            ]
+            for reading in _readings(profile, op, call, inputs, variant)
+        )
+        return _with_others(first, others)
 
     inputs: Inputs[Array | None] = Slots(op.inputs, slots)
-    estimates = evaluate(inputs)
-    for flushed in _flushed_inputs(profile, call, inputs):
-        pairs = zip(estimates, evaluate(flushed), strict=True)
-        estimates = [replace(one, others=(*one.others, other)) for one, other in pairs]
-    results = call.outputs.like(estimates).nested
+    flushed = [evaluate(way) for way in _flushed_inputs(profile, call, inputs)]
+    results = call.outputs.like(_with_others(evaluate(inputs), flushed)).nested
     return results if len(results) > 1 else results[0]
+
+
+def _with_others(first: list[Estimate], others: Sequence[list[Estimate]]) -> list[Estimate]:
+    each = zip(first, *others, strict=True)
+    return [replace(one, others=(*one.others, *more)) for one, *more in each]
+
+
+def _readings(
+    profile: Profile, op: Operator, call: Call, inputs: Sequence[Array | None], variant: str | None
+) -> list[list[Estimate]]:
+    """The outputs in each precision that the backend may use. Failures quote the first."""
+    dtypes = [spec.dtype for spec in (*call.inputs, *call.outputs) if spec]
+    flushes = ("float64" if "float64" in dtypes else "float32") in profile.flushes
+    with computing_in("float32", flushes=flushes):
+        usual = op.evaluate(call, inputs, variant)
+    usual = [
+        _with_flushed_steps(profile, estimate, spec.dtype)
+        for estimate, spec in zip(usual, call.outputs, strict=True)
+    ]
+    narrow = profile.narrow_dtype(op.name, dtypes)
+    if not (narrow and can_narrow(op, call, narrow)):
+        return [usual]
+    # bfloat16 has the range of float32, whose units do its arithmetic.
+    flushes = narrow in profile.flushes or (flushes and narrow == "bfloat16")
+    return [*narrow_readings(op, call, inputs, variant, narrow, flushes=flushes), usual]
+
+
+def _with_flushed_steps(profile: Profile, estimate: Estimate, dtype: str) -> Estimate:
+    """An intermediate that underflows loses all of itself, not just its last bit."""
+    compute = compute_type(dtype)
+    if estimate.error is None or dtype_name(compute.dtype) not in profile.flushes:
+        return estimate
+    return replace(estimate, underflow=estimate.underflow / float(compute.eps))
 
 
 def _flushed_inputs(
@@ -90,17 +128,21 @@ def _flushed_inputs(
     return [[way.get(i, x) for i, x in enumerate(inputs)] for way in ways]
 
 
-def _loosened(profile: Profile, estimate: Estimate, dtype: str, budgets: list[Budget]) -> Estimate:
+def _loosened(
+    profile: Profile, op: Operator, estimate: Estimate, dtype: str, budgets: list[Budget]
+) -> Estimate:
     if not is_float(dtype) or estimate.test:
         return estimate
-    compute = compute_type(dtype)
-    if estimate.error is not None and dtype_name(compute.dtype) in profile.flushes:
-        # An intermediate that underflows loses all of itself, not just its last bit.
-        estimate = replace(estimate, underflow=estimate.underflow / float(compute.eps))
+    if op.derived:  # its others are the branches that a kernel may take
+        branches = (_loosened(profile, op, other, dtype, budgets) for other in estimate.others)
+        estimate = replace(estimate, others=tuple(branches))
     for budget in budgets:
         estimate = _approximated(estimate, dtype, budget)
     if dtype in profile.flushes:
-        small = np.abs(estimate.value) - margin(estimate, dtype) < float(finfo(dtype).tiny)
+        normal = float(finfo(dtype).tiny)
+        small = np.abs(estimate.value) - margin(estimate, dtype) < normal
+        if estimate.span:
+            small |= (estimate.span[0] < normal) & (estimate.span[1] > -normal)
         zeros = np.where(small & (estimate.value != 0), 0.0, estimate.value)
         flushed = Estimate(zeros, signed_zero=zeros == estimate.value)
         estimate = replace(estimate, others=(*estimate.others, flushed))
@@ -116,4 +158,12 @@ def _approximated(estimate: Estimate, dtype: str, budget: Budget) -> Estimate:
     underflow = np.where(value == 0, steps, 0) / margin(Estimate(np.zeros(()), 0.0, 1.0), dtype)
     if estimate.error is not None:
         error, underflow = error + estimate.error, underflow + estimate.underflow
-    return replace(estimate, error=error, underflow=underflow)
+    span = estimate.span and (
+        _moved(estimate.span[0], -1, dtype, budget),
+        _moved(estimate.span[1], 1, dtype, budget),
+    )
+    return replace(estimate, error=error, underflow=underflow, span=span)
+
+
+def _moved(end: Array, sign: int, dtype: str, budget: Budget) -> Array:
+    return np.asarray(end + sign * (budget.ulp * ulp(end, dtype) + budget.absolute))

@@ -58,6 +58,8 @@ class Expectations:
             )
         if settings.compare != "bound" and (profile.flushes or profile.approximations):
             note(f"--compare {settings.compare} ignores flushed subnormals and approximations")
+        if settings.compare != "bound" and profile.own_dtype:
+            note(f"--compare {settings.compare} ignores arithmetic_in_own_dtype")
 
     def items(self, selection: Selection, note: Callable[[str], None]) -> Iterator[Case | Result]:
         """The selection under the profile, and then a result for each entry that matches nothing.

@@ -25,6 +25,11 @@ _KINDS_OF_STATUS = {
     **{k: [k] for k in CRASH_KINDS},
 }
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
+_TRAITS = (
+    *("lacks", "refuses_empty", "flushes_subnormals", "arithmetic_in_own_dtype"),
+    *("approximate", "variant"),
+)
+_SIXTEEN_BITS = ("float16", "bfloat16")
 _BUDGETS = ("max_ulp", "max_abs")
 _LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
 _NARROWING = ("cases", "dtype", "kind", "status", "cause", *_BUDGETS, "message")
@@ -45,9 +50,7 @@ class Reader:
         root.table((), ("format", "suite", "profile", "known"))
         if not version.given:
             raise root.error(f"an expectations file starts with: format = {FORMAT}")
-        self._profile = root["profile"].table(
-            (), ("lacks", "refuses_empty", "flushes_subnormals", "approximate", "variant")
-        )
+        self._profile = root["profile"].table((), _TRAITS)
 
     def suite(self) -> list[Path]:
         node = self._root["suite"]
@@ -90,6 +93,7 @@ class Reader:
             self._flushes(),
             tuple(self._approximations()),
             tuple(self._choices()),
+            self._own_dtype(),
         )
 
     def known(self) -> Iterator[KnownFailure]:
@@ -140,6 +144,20 @@ class Reader:
             if not is_float(dtype):
                 raise node.error(f"{dtype} has no subnormals", dtype)
         return _dtypes(node)
+
+    def _own_dtype(self) -> Scope | None:
+        node = self._profile["arithmetic_in_own_dtype"]
+        if isinstance(node.value, bool | None):
+            return Scope((), _SIXTEEN_BITS) if node.value else None
+        if not (isinstance(node.value, dict) and node.value):
+            example = '{ op = ["gelu", "mish"], dtype = "float16" }'
+            raise node.error(f"{node.name} must be true, false or a table such as {example}")
+        node.table((), ("op", "dtype", "reason"))["reason"].text()
+        scope = self._scope(node)
+        for word in node["dtype"].texts():
+            if NAMES.get(word, word) not in _SIXTEEN_BITS:
+                raise node["dtype"].error(f"{node.name} is for float16 and bfloat16 only", word)
+        return Scope(scope.ops, scope.dtypes or _SIXTEEN_BITS)
 
     def _approximations(self) -> Iterator[Approximation]:
         scopes: dict[int, Scope] = {}

@@ -35,6 +35,7 @@ class Details(TypedDict, total=False):
     attrs: tuple[Attr, ...]
     random: bool
     roundings: float
+    sums_apart: bool
     formula: str
     bound: str
     constraints: tuple[str, ...]

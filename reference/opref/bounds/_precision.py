@@ -18,6 +18,7 @@ class Precision:
         tiny: The smallest subnormal number.
         normal: The smallest normal number.
         flushes: The kernel may turn a subnormal intermediate into zero.
+        adding: The unit roundoff of the type in which sums add, as a share of `u`.
     """
 
     dtype: str
@@ -26,6 +27,7 @@ class Precision:
     normal: float
     largest: float
     flushes: bool = False
+    adding: float = 1.0
 
     @classmethod
     def of(cls, dtype: str) -> Self:
@@ -52,12 +54,16 @@ def double_precision() -> contextlib.AbstractContextManager[None]:
     return _using(replace(_DOUBLE, flushes=precision().flushes))
 
 
-def computing_in(dtype: str, *, flushes: bool = False) -> contextlib.AbstractContextManager[None]:
-    """Evaluate references for a kernel that computes in `dtype`.
+def computing_in(
+    dtype: str, *, flushes: bool = False, sums: str | None = None
+) -> contextlib.AbstractContextManager[None]:
+    """Evaluate references for a kernel that computes in `dtype`, and perhaps `sums` in another.
 
     An `Estimate` then counts its error in the unit roundoff of that type.
     """
-    return _using(replace(Precision.of(dtype), flushes=flushes))
+    compute = Precision.of(dtype)
+    adding = Precision.of(sums or dtype).u / compute.u
+    return _using(replace(compute, flushes=flushes, adding=adding))
 
 
 @contextlib.contextmanager

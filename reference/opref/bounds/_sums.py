@@ -19,6 +19,15 @@ def count(shape: Shape, axes: Axes) -> int:
     return math.prod(shape[axis] for axis in axes)
 
 
+def additions(k: int) -> float:
+    """As how many roundings of the compute type `k` additions count.
+
+    If sums add in a wider type, each counts for less, and the total is rounded once more.
+    """
+    share = precision().adding
+    return k if share == 1 else k * share + 1
+
+
 def foldable(values: Array, axes: Axes) -> Array:
     """The same values, laid out so that numpy reduces them over `axes` at full speed.
 
@@ -48,15 +57,15 @@ def total(terms: Array, axes: Axes, roundings: int = 0) -> Estimate:
     value, size = add_up(terms, axes), add_up(np.abs(terms), axes)
     # No wider type holds a product of float64 numbers, so such a term may only look exact.
     exact = False if roundings and is_double() else adds_exactly(terms, size, axes)
-    steps = np.where(exact, 0, k - 1 + roundings)
+    steps = np.where(exact, 0, additions(k - 1) + roundings)
     outcomes: tuple[Array, ...] = ()
-    if not np.all(size <= headroom(k + roundings)):
+    if not np.all(size <= headroom(additions(k) + roundings)):
         gains, losses = (add_up(np.maximum(side, 0), axes) for side in (terms, -terms))
-        outcomes = overflow_outcomes(value, gains, losses, k + roundings)
+        outcomes = overflow_outcomes(value, gains, losses, additions(k) + roundings)
     return Estimate(
         value,
         steps * size,
-        underflow=steps if roundings else 0,
+        underflow=np.where(exact, 0, k - 1 + roundings) if roundings else 0,
         signed_zero=False,
         alternatives=outcomes,
     )
@@ -69,7 +78,10 @@ def average(terms: Array, axes: Axes, roundings: int = 0) -> Estimate:
     """
     k = count(terms.shape, axes)
     size = add_up(np.abs(terms), axes) / k
-    return Estimate(add_up(terms, axes) / k, (k + 4 + roundings) * size, k + 2, signed_zero=False)
+    steps = additions(k)
+    return Estimate(
+        add_up(terms, axes) / k, (steps + 4 + roundings) * size, steps + 2, signed_zero=False
+    )
 
 
 def adds_exactly(terms: Array, size: Array, axes: Axes) -> Array:
@@ -82,13 +94,13 @@ def adds_exactly(terms: Array, size: Array, axes: Axes) -> Array:
     return np.asarray(np.all(foldable(steps == np.rint(steps), axes), axes, keepdims=True))
 
 
-def headroom(roundings: Array | int) -> Array:
+def headroom(roundings: Array | float) -> Array:
     """The largest magnitude that so many roundings cannot carry to infinity."""
     return np.asarray(precision().largest / (1 + precision().u * roundings))
 
 
 def overflow_outcomes(
-    value: Array, gains: Array, losses: Array, roundings: Array | int
+    value: Array, gains: Array, losses: Array, roundings: Array | float
 ) -> tuple[Array, ...]:
     """What a sum may be if its positive terms (`gains`) or its negative ones overflow."""
     up, down = gains > headroom(roundings), losses > headroom(roundings)
@@ -99,7 +111,7 @@ def overflow_outcomes(
     )
 
 
-def overflows(size: Array, roundings: int = 16) -> Array:
+def overflows(size: Array, roundings: float = 16) -> Array:
     """Where a finite intermediate result may not fit the compute type."""
     return np.asarray(np.isfinite(size) & (np.abs(size) > headroom(roundings)))
 
@@ -107,7 +119,7 @@ def overflows(size: Array, roundings: int = 16) -> Array:
 def sum_overflows(terms: Array, axes: Axes) -> Array:
     """Where the finite terms alone can overflow a partial sum."""
     size = add_up(np.where(np.isfinite(terms), np.abs(terms), 0), axes)
-    return overflows(size, count(terms.shape, axes) + 16)
+    return overflows(size, additions(count(terms.shape, axes)) + 16)
 
 
 def vanishes(factor: Array) -> Array:

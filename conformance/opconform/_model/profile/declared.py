@@ -1,6 +1,6 @@
 """How a backend legitimately differs from the contract."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ from opconform._model.profile.failures import Budget, FailureDescription
 from opconform._model.profile.lacks import Lack
 from opconform._model.profile.scope import Scope
 from opref import Operator
+from opref.dtypes import DTYPES, is_float
 
 # The detail of an `unsupported` finding that the profile accounts for.
 DECLARED = {"declared": "profile"}
@@ -40,6 +41,7 @@ class Profile:
 
     Attributes:
         lacks: Those that apply to this run's chip. In a case's copy, those that it needs.
+        own_dtype: Where elementwise arithmetic is done in the tensors' 16-bit dtype.
         known: In a case's copy, the ways in which it is known to fail.
     """
 
@@ -48,6 +50,7 @@ class Profile:
     flushes: tuple[str, ...] = ()
     approximations: tuple[Approximation, ...] = ()
     choices: tuple[Choice, ...] = ()
+    own_dtype: Scope | None = None
     known: tuple[FailureDescription, ...] = ()
 
     def traits(self) -> list[str]:
@@ -57,6 +60,9 @@ class Profile:
             found.append(f"refuses empty tensors{_within(self.refuses_empty)}")
         if self.flushes:
             found.append(f"flushes subnormals of {', '.join(self.flushes)}")
+        if scope := self.own_dtype:
+            within = f" for {replace(scope, dtypes=())}" if scope.ops else ""
+            found.append(f"arithmetic in the tensors' own {' or '.join(scope.dtypes)}{within}")
         found += map(str, self.approximations)
         return found + [f"variant {choice.variant} of {choice.scope}" for choice in self.choices]
 
@@ -85,7 +91,14 @@ class Profile:
 
     def approximates(self, call: StatedCall) -> bool:
         dtype = call.tensors[0].dtype
+        if self.narrow_dtype(call.op, (tensor.dtype for tensor in call.tensors)):
+            return True  # a constant that is rounded to 16 bits errs to one side throughout
         return any(each.scope.covers(call.op, dtype) for each in self.approximations)
+
+    def narrow_dtype(self, op_name: str, dtypes: Iterable[str]) -> str | None:
+        """The 16-bit dtype, if any, in which a call with tensors of `dtypes` computes."""
+        first = next((dtype for dtype in dtypes if is_float(dtype) and DTYPES[dtype].bits > 8), "")
+        return first if self.own_dtype and self.own_dtype.covers(op_name, first) else None
 
     def foresees(self, call: StatedCall, reason: str) -> bool:
         """In a worker: whether the backend was expected to decline the case in these words."""

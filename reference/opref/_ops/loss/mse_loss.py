@@ -64,6 +64,7 @@ def _reduces(call: Call) -> dict[str, Axes]:
     constraints=("predict, label have one shape.",),
     reduces=_reduces,
     example=Example(([1, 2, 3], [1, 0, 0])),
+    sums_apart=True,
 )
 def mse_loss(predict: Array, label: Array, *, reduction: str) -> Estimate | Array:
     """Square the differences, and return them, their sum or their mean.

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from opref.bounds._precision import precision
-from opref.bounds._sums import add_up, count, headroom, overflows, sum_overflows
+from opref.bounds._sums import add_up, additions, count, headroom, overflows, sum_overflows
 from opref.declare import Array, Axes, Estimate, average
 
 SQUARES_RULE = """\
@@ -25,7 +25,8 @@ def layer_norm(
     variance = add_up(centred * centred, axes) / k
     # A running mean that is off by `drift` moves Welford's sum in the first order. The two-pass
     # sum only grows by its square.
-    moment_error = (k + 6) * u * variance + 2 * np.sqrt(variance) * drift + (k + 2) * tiny
+    steps = additions(k)
+    moment_error = (steps + 6) * u * variance + 2 * np.sqrt(variance) * drift + (steps + 2) * tiny
     rstd = _inverse_root(x, axes, variance, moment_error, moment_error + drift * drift, epsilon)
     centring_error = (rstd.value + _error_of(rstd)) * (
         drift + 4 * u * (np.abs(x) + np.abs(mean.value))
@@ -71,7 +72,7 @@ def _inverse_root(
     value = 1 / np.sqrt(moment + epsilon)
     spread = np.maximum(1 / np.sqrt(low) - value, value - 1 / np.sqrt(high))
     unsure = (low <= 0) & (high >= 0) & np.isfinite(moment)
-    lost = overflows(add_up(x * x, axes), k + 16) | overflows(high)
+    lost = overflows(add_up(x * x, axes), additions(k) + 16) | overflows(high)
     return Estimate(
         value,
         np.where(value == 0, 0, spread / precision().u + 12 * value),

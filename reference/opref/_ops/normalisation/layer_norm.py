@@ -107,6 +107,7 @@ def _v3_form(shapes: str, name: str, norm: int, params: int) -> Form:
     ),
     reduces=lambda call: {"x": _tail(call.inputs[0], call.attrs["begin_norm_axis"], "")},
     example=Example((_ROWS, [1, 1, 2], [0, 0, 1]), {"begin_norm_axis": 1, "begin_params_axis": 1}),
+    sums_apart=True,
 )
 def layer_norm_v3(
     x: Array, gamma: Array, beta: Array, *, begin_norm_axis: int, epsilon: float, **_: int
@@ -181,6 +182,7 @@ def _true_shape(call: Call, inputs: list[Any], _: np.random.Generator) -> list[A
     prepare=_true_shape,
     reduces=lambda call: {"x": _v4_axes(call.inputs)},
     example=Example((_ROWS, [3], [1, 1, 2], [0, 0, 1])),
+    sums_apart=True,
 )
 def layer_norm_v4(
     x: Array, _: Array, gamma: Array | None, beta: Array | None, *, epsilon: float, call: Call

@@ -13,7 +13,15 @@ from opref._families.forms import folding
 from opref._families.reduction import reduced_shape, reshaped
 from opref._ops.normalisation import _moments
 from opref.bounds._precision import precision
-from opref.bounds._sums import add_up, count, foldable, overflows, sum_overflows, vanishes
+from opref.bounds._sums import (
+    add_up,
+    additions,
+    count,
+    foldable,
+    overflows,
+    sum_overflows,
+    vanishes,
+)
 from opref.declare import (
     FLOATS,
     Array,
@@ -95,6 +103,7 @@ def _narrow_product(x: Array, gamma: Array, *, epsilon: float, call: Call) -> tu
     variants=(Variant("narrow_product", "x * rstd is rounded to x's dtype.", _narrow_product),),
     reduces=lambda call: {"x": _axes(*call.inputs)},
     example=Example(([[3, 4], [-6, 8]], [1, 2])),
+    sums_apart=True,
 )
 def rms_norm(x: Array, gamma: Array, *, epsilon: float) -> tuple[Estimate, ...]:
     """Divide each slice by its root mean square, then scale it."""
@@ -146,6 +155,7 @@ def _narrow_sum(
     ),
     reduces=lambda call: dict.fromkeys(("x1", "x2"), _axes(*call.inputs[1:])),
     example=Example(([[1, 2], [-7, 7]], [[2, 2], [1, 1]], [1, 2])),
+    sums_apart=True,
 )
 def add_rms_norm(
     x1: Array, x2: Array, gamma: Array, *, epsilon: float
@@ -213,6 +223,7 @@ def _forward_rstd(call: Call, inputs: list[Any], _: np.random.Generator) -> list
     reduces=lambda call: dict.fromkeys(("dy", "x"), _axes(call.inputs[1], call.inputs[3])),
     ignored=("epsilon",),
     example=Example(([[1, 0]], [[3, 4]], [0.25], [1, 2])),
+    sums_apart=True,
 )
 def rms_norm_grad(dy: Array, x: Array, rstd: Array, gamma: Array) -> tuple[Estimate | Array, ...]:
     """Carry a gradient back through rms_norm, to x and to gamma. No slices give a dgamma of 0."""
@@ -221,11 +232,11 @@ def rms_norm_grad(dy: Array, x: Array, rstd: Array, gamma: Array) -> tuple[Estim
     h, t = x * r, dy * gamma.ravel()
     mean, size = add_up(t * h, (1,)) / k, add_up(np.abs(t * h), (1,)) / k
     value, terms = r * (t - h * mean), np.abs(t) + np.abs(h) * size
-    floor = 2 + size + np.abs(h) * (k + 2 + add_up(np.abs(t) + np.abs(h), (1,)) / k)
+    floor = 2 + size + np.abs(h) * (additions(k) + 2 + add_up(np.abs(t) + np.abs(h), (1,)) / k)
     lost = overflows(h) | overflows(t) | (~np.isfinite(value) & (vanishes(h) | vanishes(t)))
     dx = Estimate(
         value,
-        np.abs(r) * (4 * np.abs(t) + (k + 12) * np.abs(h) * size),
+        np.abs(r) * (4 * np.abs(t) + (additions(k) + 12) * np.abs(h) * size),
         underflow=2 + np.abs(r) * floor,
         signed_zero=False,
         unspecified=np.any(foldable(lost, (1,)), 1, keepdims=True)

@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from opref.bounds._precision import precision
-from opref.bounds._sums import add_up, count, foldable, overflows, sum_overflows, vanishes
+from opref.bounds._sums import (
+    add_up,
+    additions,
+    count,
+    foldable,
+    overflows,
+    sum_overflows,
+    vanishes,
+)
 from opref.declare import (
     FLOATS,
     Array,
@@ -46,7 +54,8 @@ def _exponentials(x: Array, axes: Axes) -> _Exponentials:
     rest = add_up(np.where(z == 0, 0, e), axes) + (add_up(z == 0, axes) - 1)
     p = e / (1 + rest)
     spread = add_up(p * np.minimum(-z, precision().largest), axes)
-    return _Exponentials(top, z, p, np.log1p(rest), 2 * count(x.shape, axes) + 6 + 3 * spread)
+    error = 2 * additions(count(x.shape, axes)) + 6 + 3 * spread
+    return _Exponentials(top, z, p, np.log1p(rest), error)
 
 
 @normalisation(
@@ -60,6 +69,7 @@ def _exponentials(x: Array, axes: Axes) -> _Exponentials:
     formula="y = e / sum(e) over axes, with e = exp(x - max(x))",
     bound=f"{_SUM_BOUND} With the division, y errs by (3 * abs(z) + 12 + c) * u * y.",
     example=Example(([[1, 2, 3], [0, -np.inf, 0]],)),
+    sums_apart=True,
 )
 def softmax_v2(x: Array, axes: Axes, *, half_to_float: bool) -> Estimate:
     """Turn each slice into probabilities in proportion to exp(x).
@@ -93,6 +103,7 @@ def _log_softmax(logits: Array, axes: Axes, *, shifted_back: bool) -> Estimate:
         ),
     ),
     example=Example(([[1, 2, 3], [0, -np.inf, 0]],)),
+    sums_apart=True,
 )
 def log_softmax_v2(logits: Array, axes: Axes) -> Estimate:
     """Take the logarithm of the softmax of each slice, without forming the softmax.
@@ -133,6 +144,7 @@ def _unshifted(x: Array, axes: Axes) -> Estimate:
         ),
     ),
     example=Example(([[0, 0], [1000, 1000]], [1])),
+    sums_apart=True,
 )
 def reduce_log_sum_exp(x: Array, axes: Axes) -> Estimate:
     """Take the logarithm of the sum of exponentials along the given axes, without overflow.
@@ -154,6 +166,7 @@ def reduce_log_sum_exp(x: Array, axes: Axes) -> Estimate:
     ),
     gradient=Gradient("softmax_v2", grad="grad_softmax", y="softmax"),
     example=Example(([0.25, 0.25, 0.5], [1, 0, 0])),
+    sums_apart=True,
 )
 def softmax_grad(s: Array, g: Array, axes: Axes) -> Estimate:
     """Carry a gradient back through softmax_v2. The forward output comes first."""
@@ -180,6 +193,7 @@ def softmax_grad(s: Array, g: Array, axes: Axes) -> Estimate:
     ),
     gradient=Gradient("log_softmax_v2", grad="grad", y="x"),
     example=Example(([1, 0, 0], [-2, -1, -0.5])),
+    sums_apart=True,
 )
 def log_softmax_grad(grad: Array, x: Array, axes: Axes) -> Estimate:
     """Carry a gradient back through log_softmax_v2. The gradient comes first."""
