@@ -25,6 +25,7 @@ _LISTS = {
 }
 _FLAGS = {
     "require_supported": "an unsupported case fails, unless the profile declares it",
+    "derive_bounds": "judge TTK goldens in plain numpy by a bound derived from them",
     "quick": "only a few cases of each probe group and case file",
     "thorough": "give every dtype all the probes that otherwise only the first gets",
     "diagnose_all": "diagnose every failure, even once enough like it have been",

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opconform._cli import options
+from opconform._model.errors import UsageError
 from opconform._model.settings import Settings
 from opconform._model.severity import LEVELS
 
@@ -40,6 +41,8 @@ def add_to(commands: options.Commands) -> None:
     add("--level", choices=LEVELS, help=text)
     options.add_seed(parser)
     options.add_compare(parser)
+    text = "judge TTK goldens in plain numpy by a bound derived from them, not by TTK's rule"
+    add("--derive-bounds", action="store_true", help=text)
     add("--timeout", type=options.seconds, metavar="SECONDS", help="for each call (default 60)")
     text = "diagnose every failure, even once enough like it have been"
     add("--diagnose-all", action="store_true", help=text)
@@ -94,8 +97,10 @@ def _run(args: argparse.Namespace) -> int:
 
 def _recall(args: argparse.Namespace, header: Mapping[str, Any]) -> None:
     """Select what an earlier run did, and run as it did, unless the user says otherwise."""
-    from opconform._report.rerun import restore_environment
+    from opconform._report.rerun import PROBLEM, restore_environment
 
+    if PROBLEM in header:
+        raise UsageError("--rerun-failed: opconform verify wrote that file; give it --case instead")
     filters = header.get("filters", {})
     args.paths = args.paths or [Path(path) for path in header.get("paths", ())]
     if not args.case:  # or an operator that --case leaves out would count as asked for

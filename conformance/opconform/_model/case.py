@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 from opconform._model.call import StatedCall
 from opconform._model.copying import copy_with
 from opconform._model.profile.declared import Profile
+from opconform._model.settings import Settings
 from opconform._model.tensor import Source, Tensor
 from opref import Operator
 from opref.spec import Attrs, Inputs, Outputs
@@ -32,7 +33,7 @@ class Plugin(Protocol):
     def operator(self) -> Operator:
         """Enough of an operator to read one row."""
 
-    def bind(self, case: "Case", seed: int) -> tuple["Case", Operator]:
+    def bind(self, case: "Case", settings: Settings) -> tuple["Case", Operator]:
         """In a worker: the case as it is to be run, and the operator that judges it."""
 
 

@@ -25,6 +25,7 @@ class Settings:
     soc: str | None = None
     require_supported: bool = False
     level: str = STRICT
+    derive_bounds: bool = False
 
     @property
     def files(self) -> list[str]:

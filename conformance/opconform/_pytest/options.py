@@ -49,6 +49,7 @@ def settings(config: pytest.Config, spell: Callable[[Path], str]) -> Settings:
         "level": partial(_one_of, LEVELS),
         "soc": str,
         "require_supported": bool,
+        "derive_bounds": bool,
         "expect": lambda text: spell(path("expect", text)),
         "plugin": lambda texts: [spell(path("plugin", text)) for text in texts],
     }

@@ -16,6 +16,7 @@ from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
+from opconform._model.settings import Settings
 from opconform._model.user_code import UserCodeError, import_file, located
 from opconform._suite.plugin_scan import Scanned, plugin_files, scan
 from opconform._suite.ttk.call import GoldenPlugin
@@ -99,10 +100,10 @@ class Catalogue:
             raise Problem(f"cannot use plug-in {file.fault}", status=Status.ERROR)
         return None
 
-    def resolve(self, case: Case, seed: int) -> tuple[Case, Operator]:
+    def resolve(self, case: Case, settings: Settings) -> tuple[Case, Operator]:
         """The case as it is to be run, and its operator. May raise `UserCodeError`."""
         plugin = case.origin.plugin
-        return plugin.bind(case, seed) if plugin else (case, self.operators[case.op])
+        return plugin.bind(case, settings) if plugin else (case, self.operators[case.op])
 
     @functools.cached_property
     def goldens(self) -> set[str]:

@@ -277,7 +277,7 @@ class _OperatorTally:
                 found[check] = lacking
             elif group not in groups.ran and group not in scope.inapplicable:
                 found[check] = "no probe of them ran"
-        if not has_contract:
+        if not (has_contract or self._open):  # only a derived bound counts open results
             found["error bound"] = "a golden plug-in has none"
         elif compare != "bound":
             found |= dict.fromkeys(("error bound", "rounding bias"), f"--compare {compare}")

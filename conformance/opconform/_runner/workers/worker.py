@@ -166,7 +166,7 @@ def _run_batch(
 
 def _run_case(case: Case, backend: Backend, settings: Settings, examples: Examples) -> Result:
     try:
-        case, op = catalogue(settings.plugin).resolve(case, settings.seed)
+        case, op = catalogue(settings.plugin).resolve(case, settings)
     except BaseException as error:
         finding = Finding("plugin", f"the plug-in failed: {excerpt(error)}")
         return result_of(case, Status.ERROR, finding)

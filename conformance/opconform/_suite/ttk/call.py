@@ -13,9 +13,11 @@ import numpy as np
 from opconform._checks.values import SelfJudging
 from opconform._data import draw
 from opconform._model.case import Case
+from opconform._model.settings import Settings
 from opconform._model.sources import Range, Values
 from opconform._model.tensor import Tensor, spec_of
 from opconform._model.user_code import UserCodeError, import_file, located
+from opconform._suite.ttk import derived
 from opconform._suite.ttk import judge as ttk_judge
 from opconform._suite.ttk.row import GoldenRow, PluginMember
 from opref import Operator
@@ -39,14 +41,14 @@ class GoldenPlugin:
     def operator(self) -> Operator:
         return self.row.operator()
 
-    def bind(self, case: Case, seed: int) -> tuple[Case, Operator]:
-        return _bind(self.row, case, seed)
+    def bind(self, case: Case, settings: Settings) -> tuple[Case, Operator]:
+        return _bind(self.row, case, settings)
 
 
-def _bind(row: GoldenRow, case: Case, seed: int) -> tuple[Case, Operator]:
+def _bind(row: GoldenRow, case: Case, settings: Settings) -> tuple[Case, Operator]:
     """Let the plug-in adjust the inputs and, as in TTK, have the last word on output shapes."""
-    plugin = _Plugin(row, case)
-    inputs = plugin.customized(draw(case, plugin.op, seed)[1])
+    plugin = _Plugin(row, case, settings)
+    inputs = plugin.customized(draw(case, plugin.op, settings.seed)[1])
     tensors = [
         None if x is None or old is None else _holding(old, x)
         for old, x in zip(case.inputs, inputs, strict=True)
@@ -61,26 +63,47 @@ def _bind(row: GoldenRow, case: Case, seed: int) -> tuple[Case, Operator]:
                 warnings.append(f"{place} is {golden.shape} by its golden, not {old.shape}")
 
     def function(*slots: Any, **_: Any) -> Any:
-        results = plugin.goldens(Slots(plugin.op.inputs, slots))
-        estimates = case.outputs.like(map(_estimate, results, outputs)).nested
+        arrays: Inputs[Array | None] = Slots(plugin.op.inputs, slots)
+        if plugin.precisions is None:
+            flat = list(map(_estimate, plugin.goldens(arrays), outputs))
+        else:
+            given = {i: tensor for i, tensor in enumerate(outputs) if goldens[i] is not None}
+            found = plugin.estimates(arrays, given)
+            flat = [found.get(i) or _estimate(None, tensor) for i, tensor in enumerate(outputs)]
+        estimates = case.outputs.like(flat).nested
         return tuple(estimates) if len(estimates) > 1 else estimates[0]
 
     specs = case.outputs.like(map(spec_of, outputs))
     bound = dataclasses.replace(row, outputs=tuple(specs.nested))
     judge = functools.partial(ttk_judge.judge, plugin.member, plugin.guarded, plugin.op)
-    op = SelfJudging(function=function, judge=judge, **bound.fields())
+    op = (
+        SelfJudging(function=function, judge=judge, **bound.fields())
+        if plugin.precisions is None
+        else Operator(function=function, derived=True, **bound.fields())
+    )
     case = case.with_call(inputs=case.inputs.like(tensors), outputs=case.outputs.like(outputs))
     return case.with_origin(warnings=tuple(warnings)), op
 
 
 class _Plugin:
-    def __init__(self, row: GoldenRow, case: Case) -> None:
+    def __init__(self, row: GoldenRow, case: Case, settings: Settings) -> None:
         self.row, self.case, self.op = row, case, row.operator()
         self._spec = row.spec and _load(row.spec)
         self._attrs = {k: v for k, v in row.attrs.items() if k not in row.input_names}
         self._attrs |= {name: case.attrs[name] for name in row.scalars if name in case.attrs}
         standards = [ttk_judge.standard(self.member, output.dtype) for output in case.outputs]
-        self._promote = any(s["mode"] == "mixed" for s in standards)
+        self.precisions = self._precisions(settings) if settings.compare == "bound" else None
+        self._promote = self.precisions is None and any(s["mode"] == "mixed" for s in standards)
+
+    def _precisions(self, settings: Settings) -> Mapping[str, Any] | None:
+        """Those that a bound is to be derived for. The class has the first word."""
+        stated = self.member(derived.MEMBER)
+        if stated is None:
+            stated = getattr(self._golden(), derived.MEMBER, None)
+        found = derived.declared_precisions(self.row, stated, usual=settings.derive_bounds)
+        if found is not None and self.member("pre_compare"):
+            raise derived.refusal(self.row, "its pre_compare changes the values that are bounded")
+        return found
 
     def member(self, name: str) -> Any:
         return getattr(self._spec, name, None)
@@ -114,22 +137,35 @@ class _Plugin:
 
     def goldens(self, inputs: Sequence[Array | None]) -> list[Array | None]:
         """One for each flat output; None where the plug-in gives nothing to compare with."""
+        arrays = [
+            None if x is None or t is None else np.array(cast_to(x, self._seen_as(t.dtype)))
+            for x, t in zip(inputs, self.case.inputs, strict=True)
+        ]
+        return [None if x is None else self.guarded(_array, x) for x in self._results(arrays)]
+
+    def estimates(
+        self, inputs: Sequence[Array | None], outputs: Mapping[int, Tensor]
+    ) -> dict[int, Estimate]:
+        """Of these flat outputs, with derived bounds."""
+        dtypes = [tensor.dtype if tensor else None for tensor in self.case.inputs]
+        precisions = self.precisions or {}
+        return derived.estimates(self.row, self._results, inputs, dtypes, outputs, precisions)
+
+    def _golden(self) -> Any:
         function = self.member("golden") or (self.row.golden and _load(self.row.golden))
         if isinstance(function, str):
             root, dot, rest = function.partition(".")
             function = self.guarded(pkgutil.resolve_name, _ROOTS.get(root, root) + dot + rest)
         if not callable(function):
             raise UserCodeError(f"{self.row.path} has no golden for {self.row.name}")
-        arrays = [
-            None if x is None or t is None else np.array(cast_to(x, self._seen_as(t.dtype)))
-            for x, t in zip(inputs, self.case.inputs, strict=True)
-        ]
+        return function
+
+    def _results(self, arrays: list[Array | None]) -> Sequence[Any]:
         extra: dict[str, Any] = {"golden_mode": "Promote" if self._promote else "Enable"}
         for key in {"input_dtypes", "output_dtypes"} & self.row.keywords.keys():
             extra[key] = tuple(map(self._seen_as, self.row.keywords[key]))
-        returned = self._call(function, arrays, extra | {"device": "cpu"})
-        flat = _by_slot(self.case.outputs, list(_leaves(returned)))
-        return [None if x is None else self.guarded(_array, x) for x in flat]
+        returned = self._call(self._golden(), arrays, extra | {"device": "cpu"})
+        return _by_slot(self.case.outputs, list(_leaves(returned)))
 
     def _seen_as(self, dtype: str) -> str:
         """The dtype in which the golden gets a tensor. TTK promotes a float to the next wider."""
