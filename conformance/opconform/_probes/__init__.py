@@ -17,6 +17,7 @@ from opconform._probes import (
     slices,
     state,
     structure,
+    traced,
     unspecified,
     values,
 )
@@ -27,19 +28,26 @@ from opref.spec import Signature
 
 __all__ = ["GROUPS", "OPT_IN", "plain_probes", "probes"]
 
-GROUPS: Mapping[str, Callable[[ProbeBuilder], Iterator[ProbeDraft]]] = {
-    "dtype": values.every_signature,
+_Group = Callable[[ProbeBuilder], Iterator[ProbeDraft]]
+
+
+def _joined(*parts: _Group) -> _Group:
+    return lambda builder: (draft for part in parts for draft in part(builder))
+
+
+GROUPS: Mapping[str, _Group] = {
+    "dtype": _joined(values.every_signature, traced.example),
     "layout": layouts.views,
     "alias": layouts.in_place,
     "size": shapes.sizes,
     "empty": shapes.empty,
     "rank": shapes.ranks,
     "axis": shapes.axes,
-    "value": values.crossed,
+    "value": _joined(values.crossed, traced.magnitudes),
     "tail": values.in_the_tail,
     "sweep": values.sweeps,
     "slice": slices.patterns,
-    "accumulate": slices.exact_sums,
+    "accumulate": _joined(slices.exact_sums, traced.cancelling_sums),
     "bias": values.bias,
     "attribute": attributes.settings,
     "boundary": attributes.boundaries,

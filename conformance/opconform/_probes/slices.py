@@ -102,6 +102,9 @@ def _named_folds(
 ) -> Iterator[tuple[ProbeDraft, str, list[tuple[str, int, tuple[int, ...]]]]]:
     """A call for each dimension that is folded. A window counts only if nothing else is."""
     for path in builder.paths[:1]:
+        if not path.dimensions and length in (131, 600):  # its shapes are fixed, so once will do
+            for draft in builder.along(path, {}, signature):
+                yield draft, "fixed", folded_inputs(draft)
         for name in [n for n in path.folded if path.role(n) != "window"] or path.folded:
             if sizes := path.sizes({name: length}) or path.largest(name):
                 for draft in builder.along(path, sizes, signature):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -60,9 +60,9 @@ class Enclosure:
     def __post_init__(self) -> None:
         self.value = np.asarray(self.value)
 
-    def but(self, **changes: Any) -> Self:
-        own = {name: vars(self)[name] for name in self.__dataclass_fields__}
-        return type(self)(**own | changes)
+    def but(self, **changes: Any) -> "Enclosure":
+        own = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return Enclosure(**own | changes)
 
     @property
     def is_float(self) -> bool:
@@ -72,6 +72,10 @@ class Enclosure:
     def is_given(self) -> bool:
         """Whether it is like an input: no arithmetic has made it, and every kernel has it."""
         return not (self.relative or is_set(self.error) or is_set(self.shared))
+
+    @property
+    def is_skewed(self) -> bool:
+        return is_set(self.skew)
 
     @property
     def is_sure(self) -> bool:
@@ -139,24 +143,28 @@ class Enclosure:
             return self.spread
         rounded: Field = 0.0
         if self.is_float and not self.grain:
-            nearest = widen(round_to(self.value, current().compute.dtype))
-            rounded = np.where(np.isfinite(nearest), np.abs(nearest - self.value), 0)
+            rounded = np.asarray(round_to(self.value, current().compute.dtype) - self.value)
+            np.abs(rounded, out=rounded)
+            if not np.isfinite(rounded.max(initial=0)):
+                np.copyto(rounded, 0, where=~np.isfinite(rounded))
             if current().compute.tiny == current().compute.normal:  # subnormals are flushed
                 rounded = np.where(self.absolute < current().compute.tiny, self.absolute, rounded)
         return rounded if self.once is True else np.where(self.once, rounded, self.spread)
 
     def limits(self, radius: Field = None) -> tuple[Array, Array]:
         """The least and the greatest result of a right kernel, as float64."""
+        is_spare = radius is None and self.once is False and self.relative > 0
         radius = self.radius if radius is None else radius
         centre = plus(self.value.astype(np.float64, copy=False), self.skew)
         if not is_set(radius):
             return centre, centre
-        low, high = centre - radius, centre + radius
+        low = np.asarray(centre - radius)
+        high = np.asarray(np.add(centre, radius, out=radius if is_spare else None))
         if self.grain:
             low, high = (
                 f(x / self.grain) * self.grain for f, x in ((np.ceil, low), (np.floor, high))
             )
-        return (np.maximum(low, 0) if self.nonnegative else low), high
+        return (np.maximum(low, 0, out=np.asarray(low)) if self.nonnegative else low), high
 
     @cached_property
     def known_grain(self) -> float:
@@ -165,7 +173,7 @@ class Enclosure:
             return self.grain
         return _grain_of(self.value if self.is_finite else self.absolute, self.peak)
 
-    def folded(self) -> Self:
+    def folded(self) -> "Enclosure":
         """The same enclosure, with no terms left for a later step to rearrange."""
         if not self.relative:
             return self
@@ -207,22 +215,56 @@ def constant(values: Any) -> Enclosure:
     return Enclosure(array, relative=current().rounding, once=True, nonnegative=is_positive)
 
 
-def between(value: Array, low: Array, high: Array, **fields: Any) -> Enclosure:
+class Stretch(Enclosure):
+    """Any result from `ends[0]` to `ends[1]`, which are finite and somewhere apart.
+
+    Steps, clamps and casts go from ends to ends. Only arithmetic needs the centre and the radius.
+    """
+
+    def __init__(
+        self, value: Array, ends: tuple[Array, Array], grain: float = 0.0, open: Field = False
+    ) -> None:
+        self.value, self.ends, self.grain, self.open = np.asarray(value), ends, grain, open
+
+    is_given = False
+    is_skewed = True
+
+    @cached_property
+    def error(self) -> Array:
+        low, high = self.ends
+        # With room for float64's own rounding of the centre, unless that is exact.
+        return np.asarray((high - low) * (0.5 if self.grain else 0.5 + 2.0**-40))
+
+    @cached_property
+    def skew(self) -> Array:
+        low, high = self.ends
+        return np.asarray((low - self.value) + (high - low) / 2)
+
+    @cached_property
+    def once(self) -> Array:
+        return np.asarray(self.ends[0] == self.ends[1])
+
+    def limits(self, radius: Field = None) -> tuple[Array, Array]:
+        return self.ends
+
+
+def between(
+    value: Array, low: Array, high: Array, grain: float = 0.0, open: Field = False
+) -> Enclosure:
     """Any result from `low` to `high`. It is open where they differ and one is not finite."""
-    apart = low != high
-    if not (np.isfinite(high - low).all()):
-        finite = np.isfinite(high - low)
-        settled = (low == high) | (np.isnan(low) & np.isnan(high) & np.isnan(value))
-        fields["open"] = either(fields.get("open", False), ~(finite | settled))
-        apart &= finite
-    if not np.any(apart):
-        return Enclosure(value, once=True, **fields)
-    error = np.where(apart, (high - low) / 2, 0)
-    skew = np.where(apart, (low - value) + error, 0)
-    centre = value + skew
-    # Where float64 cannot hold the centre, the ends must not be lost to that.
-    error *= np.where((centre - error > low) | (centre + error < high), 1 + 2.0**-40, 1)
-    return Enclosure(value, error=error, skew=skew, once=~apart, **fields)
+    if np.isfinite(np.min(low, initial=0) + np.max(high, initial=0)):
+        if np.any(low != high):
+            return Stretch(value, (low, high), grain, open)
+        return Enclosure(value, once=True, grain=grain, open=open)
+    finite = np.isfinite(high - low)
+    settled = (low == high) | (np.isnan(low) & np.isnan(high) & np.isnan(value))
+    centre, low, high = (np.where(finite, x, 0) for x in (value, low, high))
+    rest = (
+        Stretch(centre, (low, high), grain)
+        if np.any(low != high)
+        else Enclosure(centre, once=True, grain=grain)
+    )
+    return rest.but(value=value, open=either(open, ~(finite | settled)))
 
 
 def about_centres(rule: Callable[..., Enclosure]) -> Callable[..., Enclosure]:
@@ -230,7 +272,7 @@ def about_centres(rule: Callable[..., Enclosure]) -> Callable[..., Enclosure]:
 
     @functools.wraps(rule)
     def applied(*args: Any, **keywords: Any) -> Enclosure:
-        if not any(isinstance(x, Enclosure) and is_set(x.skew) for x in args):
+        if not any(isinstance(x, Enclosure) and x.is_skewed for x in args):
             return rule(*args, **keywords)
 
         def each(change: Callable[[Enclosure], Enclosure]) -> Enclosure:
@@ -243,9 +285,10 @@ def about_centres(rule: Callable[..., Enclosure]) -> Callable[..., Enclosure]:
         np.copyto(skew, 0, where=unknown)
         differs = unknown & (about.value != value) & ~(np.isnan(value) & np.isnan(about.value))
         size = about.magnitude if about.relative else None
-        return about.but(
-            value=value, size=size, skew=plus(skew, about.skew), open=either(about.open, differs)
-        )
+        # A kernel is at one end of such a range, and rounds by the size of that end.
+        error = about.error * (1 + 2 * about.relative)
+        skew, unsure = plus(skew, about.skew), either(about.open, differs)
+        return about.but(value=value, size=size, error=error, skew=skew, open=unsure)
 
     return applied
 

@@ -47,7 +47,10 @@ def _of_floats(x: Enclosure, dtype: str) -> Estimate:
 def _of_integers(x: Enclosure, dtype: str) -> Estimate:
     if x.is_float:  # as everywhere, a float result is rounded to the nearest, and saturates
         least, greatest = DTYPES[dtype].limits
-        x = stepped(lambda values: np.clip(np.rint(values), least, greatest), x)
+        x = x if x.grain >= 1 else stepped(np.rint, x)
+        low, high = x.limits()
+        if not (least <= low.min(initial=0) and high.max(initial=0) <= greatest):
+            x = stepped(lambda values: np.clip(values, least, greatest), x)
     x = casts.as_integers(x, dtype)
     if x.is_given:
         return Estimate(x.value, unspecified=_mask(x))

@@ -107,7 +107,7 @@ class Storage:
 
 
 def _fields_of(x: Enclosure) -> dict[str, Any]:
-    fields = {name: vars(x)[name] for name in ("value", "size", "gain", *_PER_ELEMENT)}
+    fields = {name: getattr(x, name) for name in ("value", "size", "gain", *_PER_ELEMENT)}
     fields |= {
         name: np.asarray(field) for name, field in fields.items() if isinstance(field, np.generic)
     }

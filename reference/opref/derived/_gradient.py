@@ -83,7 +83,7 @@ def _output_patterns(op: PlainReference) -> list[str]:
     given = form.usual_given(op.attrs)
     if not form.dimensions:
         return [" ".join(map(str, shape)) or "()" for shape in shapes_at(given)]
-    formulas = fit(form, given, shapes_at) or []
+    formulas = found.axes if (found := fit(form, given, shapes_at)) else []
     patterns = [
         " ".join("..." if is_leading(axis) and not i else axis for i, axis in enumerate(axes))
         or "()"

@@ -3,38 +3,44 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from opref.derived._sketch import work
 from opref.dimensions import Form, Sizes, is_leading
 from opref.dimensions._rule import ShapeRule
 from opref.dtypes import Array, Shape
 from opref.spec import Attrs, Refused, Spec
 
-# For each output, an expression for each axis.
-Formulas = list[tuple[str, ...]]
-
-_CHEAP = 1 << 12  # a call whose sizes have a product up to this is simply made
-_SMALL = 12
-_LONG = 300  # past the limit of most that stop growing, as a top-k does
+_LEAST = (2, 9)  # a function may refuse shorter dimensions, as a top-k does
+_LONG = 300  # past where most shapes stop growing, if they do
 _DIVISORS = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128)
 
 
+@dataclass(frozen=True)
+class Fit:
+    """For each output an expression for each axis, which hold for sizes from `least` up."""
+
+    axes: list[tuple[str, ...]]
+    least: int
+
+    def at(self, form: Form, sizes: Sizes) -> list[Shape]:
+        return [tuple(form.evaluate(axis, sizes) for axis in axes) for axes in self.axes]
+
+
 class FittedRule(ShapeRule):
-    """Runs the function on small shapes, and extends what those show to large ones."""
+    """Runs the function on a few small shapes, and extends what those show to the others."""
 
     @cached_property
-    def _fitted(self) -> dict[str, Formulas | None]:
+    def _fitted(self) -> dict[str, Fit | None]:
         return {}
 
     def _by_running(self, specs: Sequence[Any], attrs: Attrs, sizes: Sizes) -> list[Any]:
         form = replace(self._whole, leading=sum(map(is_leading, sizes)))
         run = super()._by_running
-        if work(form, sizes) <= _CHEAP:
+        if not form.dimensions:
             return run(specs, attrs, sizes)
 
         def shapes_at(trial: Sizes) -> list[Shape]:
@@ -45,22 +51,18 @@ class FittedRule(ShapeRule):
         key = repr((form.leading, [spec is None for spec in specs], attrs))
         if key not in self._fitted:
             self._fitted[key] = fit(form, given, shapes_at)
-        # The function may treat a short dimension apart, or refuse it, so those are kept.
-        near = {name: size if size < _SMALL else _SMALL for name, size in sizes.items()}
-        if (formulas := self._fitted[key]) and (small := form.solve(given, near=near)):
+        if found := self._fitted[key]:
+            # The function may treat a shorter dimension apart, or refuse it, so those are tried.
+            small = form.solve(given, near={name: min(n, found.least) for name, n in sizes.items()})
             with contextlib.suppress(Refused):
-                if shapes_at(small) == _evaluated(form, formulas, small):
-                    return _evaluated(form, formulas, sizes)
+                if small and shapes_at(small) == found.at(form, small):
+                    return found.at(form, sizes)
         return run(specs, attrs, sizes)
 
 
-def _evaluated(form: Form, formulas: Formulas, sizes: Sizes) -> list[Shape]:
-    return [tuple(form.evaluate(axis, sizes) for axis in axes) for axes in formulas]
-
-
-def fit(form: Form, given: Sizes, shapes_at: Callable[[Sizes], list[Shape]]) -> Formulas | None:
+def fit(form: Form, given: Sizes, shapes_at: Callable[[Sizes], list[Shape]]) -> Fit | None:
     """None if the function refuses some sizes for no clear reason, or no simple formula fits."""
-    for least in (2, 9):
+    for least in _LEAST:
         with contextlib.suppress(Refused):
             trials = list(_trials(form, given, least))
             found = [shapes_at(sizes) for sizes in trials]
@@ -68,7 +70,9 @@ def fit(form: Form, given: Sizes, shapes_at: Callable[[Sizes], list[Shape]]) -> 
     else:
         return None
     for name in (name for name in form.dimensions if name not in form.largest):
-        if sizes := form.solve(given, at_least={name: _LONG}):
+        if sizes := form.solve(
+            given, at_least={name: _LONG}, near=dict.fromkeys(form.dimensions, least)
+        ):
             with contextlib.suppress(Refused):
                 found.append(shapes_at(sizes))
                 trials.append(sizes)
@@ -79,7 +83,7 @@ def fit(form: Form, given: Sizes, shapes_at: Callable[[Sizes], list[Shape]]) -> 
         tuple(_formula(columns, lengths) for lengths in np.array(shapes, int).T)
         for shapes in zip(*found, strict=True)
     ]
-    return formulas if all(map(all, formulas)) else None
+    return Fit(formulas, least) if all(map(all, formulas)) else None
 
 
 def _trials(form: Form, given: Sizes, least: int) -> Iterator[Sizes]:

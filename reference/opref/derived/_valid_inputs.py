@@ -17,6 +17,7 @@ from opref.spec import Indices, Input
 
 _MOST_GUESSED = 3  # inputs that turn out not to be floats
 _PAST_ANY_TABLE = 1 << 24
+_POSITIONS = (0, 1000)  # what a wide integer that is no index usually holds
 # For an input of a logarithm or a root, and for a probability.
 _NARROWER_DOMAINS = ((0.125, 2), (0.0625, 0.9375))
 _WANTS_NO_FLOAT = re.compile(r"(?i)ind(ex|ices)|long|\bint|bool|mask|condition|bitwise|invert")
@@ -80,9 +81,8 @@ def _from_example(sketch: Sketch, sizes: Sizes) -> Sketch:
 
 def _with_integers(sketch: Sketch, message: str) -> Iterator[Sketch]:
     free = [i for i in range(len(sketch.inputs)) if i not in sketch.described][::-1]
-    kinds = (
-        ("bool", "int64") if re.search("(?i)condition|mask|invert", message) else ("int64", "bool")
-    )
+    wants_indices = re.search(r"(?i)ind(ex|ices)|long", message)
+    kinds = ("int64", "bool") if wants_indices else ("bool", "int64")
     for count in range(1, _MOST_GUESSED + 1):
         for chosen in itertools.combinations(free, count):
             for dtypes in itertools.product(kinds, repeat=count):
@@ -119,7 +119,7 @@ def _with_limits(sketch: Sketch, sizes: Sizes) -> Sketch:
                 domain=(int(sketch.example[i].min()), int(sketch.example[i].max())),
             )
         else:
-            sketch = _changed(sketch, i, dtype, domain=None)
+            sketch = _changed(sketch, i, dtype, domain=_POSITIONS)
     return replace(sketch, pinned={})
 
 

@@ -52,7 +52,8 @@ class TracedArray(NDArrayOperatorsMixin):
         self.name: str = name
         self.lens: Lens = lens
         self.shape: Shape = through(lens, storage.value).shape
-        self._read: tuple[int, Enclosure] | None = None
+        self._read: Enclosure | None = None
+        self._version = 0
 
     @classmethod
     def of(cls, enclosure: Enclosure, name: str | None = None) -> Self:
@@ -61,10 +62,9 @@ class TracedArray(NDArrayOperatorsMixin):
         return cls(Storage(enclosure), name or own if enclosure.is_float else own)
 
     def read(self) -> Enclosure:
-        if self._read is None or self._read[0] != self.storage.version:
-            self._read = self.storage.version, self.storage.read(self.lens)
-        enclosure: Enclosure = self._read[1]
-        return enclosure
+        if self._read is None or self._version != self.storage.version:
+            self._version, self._read = self.storage.version, self.storage.read(self.lens)
+        return self._read
 
     def moved(self, mover: Callable[[Array], Array]) -> "TracedArray":
         """A view if numpy would give one, and otherwise a copy."""

@@ -160,15 +160,33 @@ def _product(a: Enclosure, b: Enclosure, value: Array, *, direct: bool) -> Enclo
         value,
         np.asarray(a.magnitude * b.magnitude) if sized else None,
         relative,
-        _carried(a, b) * 2 if a is b else plus(_carried(a, b), _carried(b, a)),
         gain=gain,
         open=either(a.open, b.open, unsure),
     )
+    large, small = (a, b) if a.value.size >= b.value.size else (b, a)
+    if not _carry_as_shares(result, large, small):
+        result.error = _carried(a, b) * 2 if a is b else plus(_carried(a, b), _carried(b, a))
     if type(gain) is not float or gain * 2 > trace.compute.largest:
         finite = np.isfinite(a.value) & np.isfinite(b.value)
         reach = np.abs(value) if direct else np.maximum(gain, result.magnitude * (1 + relative))
         result.open = either(result.open, (reach > trace.compute.largest) & (finite | (not direct)))
     return result
+
+
+def _carry_as_shares(result: Enclosure, large: Enclosure, small: Enclosure) -> bool:
+    """A shortcut with half the passes over memory, for a factor such as each row's scale."""
+    error = plus(small.error, small.shared)
+    if not (is_set(error) and small.value.size * 4 <= large.value.size and result.is_finite):
+        return False
+    shares = error / np.abs(small.value)
+    if not (most := float(np.max(shares, initial=0))) < 2.0**-6:
+        return False
+    result.error = np.abs(result.value)
+    result.error *= shares
+    result.relative += large.relative * most
+    if is_set(own := plus(large.error, large.shared)):
+        result.error += own * reach_of(small)
+    return True
 
 
 def _carried(source: Enclosure, factor: Enclosure) -> Field:
@@ -181,7 +199,11 @@ def reach_of(x: Enclosure) -> Array:
     """The largest size that a kernel's finite values may have, to first order."""
     if x.size is None and x.relative < 2.0**-12:
         return np.asarray(plus(x.absolute, x.error, x.shared))
-    return np.asarray(plus(x.absolute, x.spread))
+    if not x.relative:
+        return np.asarray(plus(x.absolute, x.spread))
+    reach = x.spread
+    reach += x.absolute
+    return np.asarray(reach)
 
 
 def gain_of(x: Enclosure) -> Field:

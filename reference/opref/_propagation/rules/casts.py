@@ -83,6 +83,13 @@ def as_integers(x: Enclosure, dtype: str) -> Enclosure:
         return x.but(value=x.value.astype(record.numpy))
     low, high = x.limits()
     least, greatest = record.limits
+    if (
+        (x.grain >= 1 or x.is_given)
+        and not x.choices
+        and least <= low.min(initial=0)
+        and high.max(initial=0) < greatest + 1
+    ):
+        return between(x.value.astype(record.numpy), low, high, 1.0, x.open)
     outside = ~((low >= least) & (high <= greatest))
     value = round_to(x.value, dtype) if x.is_float else x.value.astype(record.numpy)
     low, high = (np.where(outside, value, f(y)) for f, y in ((np.ceil, low), (np.floor, high)))

@@ -68,11 +68,13 @@ def extreme(function: Callable[..., Array], *operands: Enclosure) -> Enclosure:
         _note_branch(*operands)
     unsure = _opened(function, operands)
     if all(x.is_given for x in operands):
-        return Enclosure(value, once=True, open=unsure)
+        result = Enclosure(value, once=True, open=unsure)
+        is_mixed = result.is_float and not value.all() and any(map(_has_minus_zero, operands))
+        return _unsigned_zeros(result) if is_mixed else result
     exact = all(x.is_given or x.grain for x in operands)
     grain = min(x.known_grain for x in operands) if exact else 0.0
-    stepwise = any(is_set(x.skew) for x in operands)
-    ends = [x.limits(None if stepwise else x.spread) for x in _without_grain(operands, stepwise)]
+    stepwise = any(x.is_skewed for x in operands)
+    ends = [x.limits() if stepwise else _as_inexact(x).limits() for x in operands]
     low, high = (np.asarray(function(*side)) for side in zip(*ends, strict=True))
     if stepwise:
         return between(value, low, high, open=unsure, grain=grain)
@@ -85,9 +87,9 @@ def extreme(function: Callable[..., Array], *operands: Enclosure) -> Enclosure:
     )
 
 
-def _without_grain(operands: tuple[Enclosure, ...], stepwise: bool) -> list[Enclosure]:
+def _as_inexact(x: Enclosure) -> Enclosure:
     """An exact sum has no error now, but must hand on the one that a later step would give it."""
-    return [x.but(grain=0.0) if x.grain and not stepwise else x for x in operands]
+    return x.but(grain=0.0, once=False) if x.grain or x.once is not False else x
 
 
 def _opened(function: Callable[..., Array], operands: tuple[Enclosure, ...]) -> Field:
@@ -107,7 +109,21 @@ def stepped(step: Callable[[Array], Array], x: Enclosure, *, whole: bool = True)
     if x.is_given:
         return Enclosure(value, once=True, open=x.open)
     low, high = x.limits()
-    return between(value, step(low), step(high), open=x.open, grain=grain)
+    if isinstance(step, np.ufunc) and x.once is False:  # so the limits are new arrays
+        ends = step(low, out=np.asarray(low)), step(high, out=np.asarray(high))
+    else:
+        ends = step(low), step(high)
+    result = between(value, *ends, grain, x.open)
+    return _unsigned_zeros(result) if result.is_given and not value.all() else result
+
+
+def _has_minus_zero(x: Enclosure) -> bool:
+    return bool(np.signbit(x.value[x.value == 0]).any())
+
+
+def _unsigned_zeros(x: Enclosure) -> Enclosure:
+    """Its zeros have no sure sign, so in a division it must not pass for an input."""
+    return x.but(error=np.float64(0), grain=x.known_grain)
 
 
 def classified(test: np.ufunc, x: Enclosure) -> Enclosure:

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from opref._propagation.enclosure import NO_CHOICE, Enclosure, Field, between, either, is_set
+from opref._propagation.enclosure import (
+    NO_CHOICE,
+    Enclosure,
+    Field,
+    Stretch,
+    between,
+    either,
+    is_set,
+)
 from opref._propagation.trace import current
 from opref.dtypes import Array
 
@@ -18,6 +26,10 @@ _ERRORS = ("error", "shared", "skew")
 
 def move(mover: Mover, *sources: Enclosure) -> Enclosure:
     """`mover` takes an array for each source. It may also fill places with zeros."""
+    if len(sources) == 1 and isinstance(only := sources[0], Stretch):
+        low, high = (mover(spread_over(end, only.value)) for end in only.ends)
+        unsure = is_set(only.open) and mover(spread_over(only.open, only.value))
+        return Stretch(mover(only.value), (low, high), only.grain, unsure)
 
     def moved(fields: Sequence[Field]) -> Field:
         first = fields[0]
@@ -25,7 +37,7 @@ def move(mover: Mover, *sources: Enclosure) -> Enclosure:
             return first
         return mover(*(spread_over(x, s.value) for x, s in zip(fields, sources, strict=True)))
 
-    fields = {name: moved([vars(x)[name] for x in sources]) for name in (*_MASKS, *_ERRORS)}
+    fields = {name: moved([getattr(x, name) for x in sources]) for name in (*_MASKS, *_ERRORS)}
     gains = [x.gain for x in sources]
     fields["gain"] = max(gains) if all(type(x) is float for x in gains) else moved(gains)
     if any(x.size is not None for x in sources):

@@ -1,0 +1,112 @@
+"""Probes for plain references, on data for which a derived bound stays narrow or a branch turns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform._model.sources import Range, Values, from_slices, slices_shape
+from opconform._model.tensor import Source
+from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
+from opconform._probes.pool_sources import Cycle, ValuePool
+from opconform._probes.slices import folded_inputs
+from opconform._probes.space.path import CallPath
+from opref.derived import PlainReference
+from opref.dimensions import Sizes
+from opref.dtypes import Array, Shape, is_float
+from opref.spec import Sample
+
+# Past one tile, two and four. A causal mask shows all keys only to as many queries, hence `True`.
+_LENGTHS = ((67, True), (131, False), (300, True))
+_MOST_COST = 1 << 21
+_SCALES = (0, 1e-4, 1e-2, 1000)
+_HALVES = ValuePool(numbers=tuple(n / 2 for n in range(-21, 22, 2)))
+
+
+@dataclass(frozen=True)
+class RiseAndFall:
+    """Integers whose running sum climbs far, and then cancels down to a small rest.
+
+    A narrow accumulator loses digits at the top that float32 keeps in any order. `length` makes
+    each a kind of data of its own, which `--quick` keeps.
+    """
+
+    axes: tuple[int, ...]
+    length: int
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        count, length = slices_shape(shape, self.axes)
+        rising = rng.integers(100, 256, (count, (length - 1) // 2))
+        rest = rng.integers(8, 32, (count, length - 2 * rising.shape[1]))
+        rows = np.hstack([rising, -rng.permuted(rising, axis=1), rest])
+        return from_slices(rows, shape, self.axes, dtype)
+
+
+def example(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    op = builder.op
+    arrays = op.example_inputs if isinstance(op, PlainReference) else None
+    for signature in builder.signatures if arrays else ():
+        assert arrays
+        for draft in builder.of_sample(
+            "example", Sample(tuple(x.shape for x in arrays)), signature
+        ):
+            changes = {i: {"source": Values(x), "fixed": True} for i, x in enumerate(arrays)}
+            yield draft.changed("example", changes)
+
+
+def magnitudes(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """All inputs small together, as an epsilon needs, or large; and the ties of a rounding."""
+    op = builder.op
+    for signature in builder.cover if isinstance(op, PlainReference) else ():
+        for draft in builder.call(signature, builder.shape):
+            for scale in _SCALES:
+                sources = {x.position: _scaled(x, scale) for x in _floats(draft)}
+                yield draft.with_inputs(f"all-up-to-{scale:g}", sources)
+            for x in _floats(draft) if isinstance(op, PlainReference) and op.quantises else ():
+                yield draft.with_inputs(f"{x.name}-halves", _beside_ones(draft, x, Cycle(_HALVES)))
+
+
+def cancelling_sums(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """Where the other inputs are equal, so are the weights, and their rounding is one factor."""
+    for signature in builder.cover if builder.op.derived and builder.op.accumulates else ():
+        for path in builder.paths[:1]:
+            for sizes in _long_folds(path):
+                for draft in builder.along(path, sizes, signature):
+                    floats = {x.position: x for x in _floats(draft)}
+                    for name, position, axes in folded_inputs(draft):
+                        if position not in floats:
+                            continue
+                        shape = floats[position].tensor.shape
+                        axes = (max(axes, key=shape.__getitem__),)
+                        if (length := shape[axes[0]]) >= _LENGTHS[0][0] or not sizes:
+                            source = RiseAndFall(axes, length)
+                            sources = _beside_ones(draft, floats[position], source)
+                            yield draft.with_inputs(
+                                f"{name}-rise-and-fall,{draft.case.id}", sources
+                            )
+
+
+def _long_folds(path: CallPath) -> Iterator[Sizes]:
+    if not path.dimensions:
+        yield {}
+    others = [name for name in path.tiled if name not in path.folded]
+    for name in path.folded:
+        for length, is_square in _LENGTHS:
+            square = path.sizes(dict.fromkeys([name, *others], length)) if is_square else None
+            is_cheap = square and path.cost(square) <= _MOST_COST
+            if sizes := (square if is_cheap else path.sizes({name: length})):
+                yield sizes
+
+
+def _floats(draft: ProbeDraft) -> list[Operand]:
+    return [x for x in draft.data if is_float(x.tensor.dtype)]
+
+
+def _scaled(x: Operand, scale: float) -> Range:
+    is_positive = x.part and x.part.domain and x.part.domain[0] >= 0
+    return Range(0 if is_positive else -scale, scale)
+
+
+def _beside_ones(draft: ProbeDraft, x: Operand, source: Source) -> dict[int, Source]:
+    ones: dict[int, Source] = {other.position: Range(1, 1) for other in _floats(draft)}
+    return ones | {x.position: source}
