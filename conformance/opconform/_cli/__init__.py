@@ -15,8 +15,8 @@ from opconform._report.interrupts import interrupts
 
 # Modules of this package. `main` imports them, so that an early Ctrl-C finds it ready.
 _COMMANDS = (
-    *("run", "check", "fuzz", "expect", "ops", "new_op", "golden", "merge", "report", "docs"),
-    "aclnn_home",
+    *("run", "verify", "check", "fuzz", "expect", "ops", "new_op", "golden", "merge", "report"),
+    *("docs", "aclnn_home"),
 )
 
 

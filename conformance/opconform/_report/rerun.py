@@ -3,12 +3,15 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from opconform._model.result import EXECUTED, GONE, NO_PROBES, Result, Status
 from opconform._model.settings import Settings
 from opconform._suite.support import is_stand_in
 
 _ENVIRONMENT = ("OPCONFORM_ISA", "OPCONFORM_THREADS")
+# The field of a header that has the "arguments" and the "notes" of `opconform verify`.
+PROBLEM = "problem"
 
 
 def environment() -> dict[str, str]:
@@ -34,14 +37,19 @@ def rerun_command(
     settings: Settings,
     paths: Sequence[str],
     variables: Mapping[str, str] | None = None,
+    problem: object = None,
 ) -> str:
     """The shell command that runs the case of `result` again, or nothing if it is gone.
 
     `paths` are the case files of the run, if it named any.
     `variables` is the run's `environment()`, by default that of this process.
+    `problem` is that field of its header.
     """
     if any(finding.kind == GONE for finding in result.findings):
         return ""
+    if isinstance(problem, dict) and isinstance(arguments := problem.get("arguments"), list):
+        usual = replace(settings, backend=Settings.backend, plugin=())
+        return run_command([*map(str, arguments), "--case", result.id], usual, variables, "verify")
     # By then the backend may have the function, or the declaration its shapes, and so probes.
     if is_stand_in(result) or any(finding.kind == NO_PROBES for finding in result.findings):
         return run_command(["--op", result.op, "--probes", "only"], settings, variables)
@@ -55,9 +63,12 @@ def rerun_command(
 
 
 def run_command(
-    selection: Sequence[str], settings: Settings, variables: Mapping[str, str] | None = None
+    selection: Sequence[str],
+    settings: Settings,
+    variables: Mapping[str, str] | None = None,
+    command: str = "run",
 ) -> str:
-    words = ["opconform", "run", *selection]
+    words = ["opconform", command, *selection]
     for name, default in vars(Settings()).items():
         flag, value = f"--{name.replace('_', '-')}", getattr(settings, name)
         if value is True:

@@ -16,7 +16,7 @@ from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.tally import CoverageTally
 from opconform._report.joining import joined, one_each, whole_header
 from opconform._report.ledger import Ledger, Shortfall
-from opconform._report.rerun import can_rerun, rerun_command
+from opconform._report.rerun import PROBLEM, can_rerun, rerun_command
 from opconform._report.results_file import Stored, build_differences, differences, shard_of
 from opconform._report.terminal import counted, failure_key, printable
 
@@ -68,7 +68,7 @@ class FailureGroup:
         cause = cause_of(self.smallest)
         if cause and cause.defect:
             return text.one_line(cause.defect, 40)
-        failed = self.smallest.status is Status.FAIL
+        failed = self.smallest.status in (Status.FAIL, Status.TOLERATED)
         kinds = (f.kind for f in self.smallest.findings if failed and f.kind != "warning")
         return text.one_line(next(kinds, self.smallest.status), 40)
 
@@ -152,6 +152,10 @@ class Run:
             stated["level"] = level
         if isinstance(declared := self.header.get("expectations"), dict):
             stated["profile"] = "; ".join(map(str, declared.get("traits", ())))
+        if isinstance(problem := self.header.get(PROBLEM), dict):
+            notes = problem.get("notes")
+            listed = enumerate(notes if isinstance(notes, list) else (), 1)
+            stated |= {f"note {number}": note for number, note in listed}
         return {k: text.one_line(v, 300) for k, v in stated.items() if v not in (None, "", "1/1")}
 
     def rerun(self, result: Result) -> str:
@@ -159,7 +163,8 @@ class Run:
         if not can_rerun(result) or self.header.get("command") != "run":
             return ""
         paths, variables = self.header.get("paths", ()), self.header.get("environment", {})
-        return printable(rerun_command(result, self._settings, paths, variables))
+        problem = self.header.get(PROBLEM)
+        return printable(rerun_command(result, self._settings, paths, variables, problem))
 
     def account(self, result: Result) -> str:
         """All that there is to say about a case, on several lines."""

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from opconform._expectations.file import Expectations
@@ -16,7 +17,7 @@ from opconform._report.coverage.tally import CoverageTally
 from opconform._report.coverage.wording import as_text
 from opconform._report.dumps.collector import DumpCollector
 from opconform._report.ledger import Ledger
-from opconform._report.rerun import rerun_command
+from opconform._report.rerun import PROBLEM, rerun_command
 from opconform._report.results_file import ResultsFile
 from opconform._report.targets import empty_old_reports, reporting
 from opconform._report.terminal import Terminal, counted
@@ -30,12 +31,27 @@ from opconform._suite.selection import Selection
 from opconform._suite.support import requiring_support
 
 
+@dataclass(frozen=True)
+class OwnWorkers:
+    """For a kernel that no `--backend` names. The caller closes the workers.
+
+    Attributes:
+        header: Further fields for the first line of the results file.
+        watch: Is shown each result.
+    """
+
+    workers: Workers
+    header: Mapping[str, Any]
+    watch: Callable[[Result], None]
+
+
 @seldom_collecting()
 def run(
     selection: Selection,
     settings: Settings,
     execution: ExecutionOptions,
     note: Callable[[str], None],
+    own: OwnWorkers | None = None,
 ) -> int:
     empty_old_reports(execution.reports or {})
     expectations = Expectations(settings, note)
@@ -45,12 +61,15 @@ def run(
     # On a cluster, each machine decides what fits in its own memory.
     memory = execution.max_memory or (sys.maxsize if execution.scheduler else usable_memory())
     with contextlib.ExitStack() as stack:
-        workers = stack.enter_context(contextlib.closing(_workers(settings, execution, memory)))
+        workers = own.workers if own else _workers(settings, execution, memory)
+        if not own:
+            stack.callback(workers.close)
         planner = Planner(selection, settings, execution, expectations, dumps, workers, memory)
         workload, header = planner.plan(earlier, note)
         if earlier and resuming.predates_the_probes(earlier, header):
             earlier = resuming.carry_over(earlier, header, note)
             workload, header = planner.plan(earlier, lambda _: None)
+        header |= own.header if own else {}
         if earlier:
             resuming.check(earlier, header, note)
         if earlier_failures:
@@ -62,7 +81,9 @@ def run(
             )
         file = stack.enter_context(ResultsFile(execution.results, header, after=earlier))
         report = stack.enter_context(reporting(execution.reports, header, earlier))
-        rerun = functools.partial(rerun_command, settings=settings, paths=header["paths"])
+        rerun = functools.partial(
+            rerun_command, settings=settings, paths=header["paths"], problem=header.get(PROBLEM)
+        )
         tally = CoverageTally(header)
         terminal = Terminal(len(workload.due), rerun, lambda: as_text(tally.coverage()))
         stack.enter_context(terminal)
@@ -78,6 +99,8 @@ def run(
             tally.add(result)
             file.write(result, None if ledger.missing else tally.coverage())
             report(result)
+            if own:
+                own.watch(result)
             terminal.add(result)
     dumps.write((case for batch in workload.batches for case in batch.cases()), rerun, note)
     return ledger.conclude(note)

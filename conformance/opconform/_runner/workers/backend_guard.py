@@ -9,7 +9,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from opconform._backends.base import Faulted, Invocation, Rejected, Unsupported
+from opconform._backends.base import Faulted, Inapplicable, Invocation, Rejected, Unsupported
 from opconform._backends.raised import is_skip, status_of
 from opconform._memory.buffers import Buffer
 from opconform._model.excerpts import excerpt
@@ -127,7 +127,7 @@ def _translated(error: BaseException) -> Exception:
         kind = Faulted if isinstance(error, Faulted) else Rejected
         return kind(excerpt(error), status_of(error))
     if isinstance(error, Unsupported) or is_skip(error):
-        return Unsupported(excerpt(error))
+        return (Inapplicable if isinstance(error, Inapplicable) else Unsupported)(excerpt(error))
     if isinstance(error, Exception):
         return error
     return Rejected(f"{type(error).__name__}: {excerpt(error)}")
