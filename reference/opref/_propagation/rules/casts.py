@@ -12,7 +12,7 @@ from opref.dtypes import DTYPES, Array, is_float, round_to, widen
 MARK = 2.0
 
 
-def narrowed(x: Enclosure, precision: Precision, times: float = MARK) -> Enclosure:
+def narrowed(x: Enclosure, precision: Precision, times: float) -> Enclosure:
     """A kernel may round it to that type, perhaps at another scale, or leave it as it is."""
     if precision.u <= current().compute.u and precision.largest >= current().compute.largest:
         return x
@@ -38,7 +38,9 @@ def _holds(precision: Precision, values: Array) -> bool:
 
 
 def may_round(x: Enclosure, dtype: str) -> Enclosure:
-    return narrowed(x, SHORT_PRODUCTS.get(dtype) or Precision.of(dtype)) if x.is_float else x
+    if not x.is_float:
+        return x
+    return narrowed(x, SHORT_PRODUCTS.get(dtype) or Precision.of(dtype), MARK)
 
 
 def converted(x: Enclosure, dtype: str) -> Enclosure:
