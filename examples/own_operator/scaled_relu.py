@@ -1,19 +1,15 @@
-"""The contract of scaled_relu: what it must compute, and how closely."""
+"""The reference of scaled_relu. Its error bound and its probes are derived by running it."""
 
 import numpy as np
 
-from opref import declare
+import opconform
 
 
-@declare.elementwise(
-    declare.Input("x", "The values."),
-    dtypes=("float32",),  # or declare.FLOATS, which adds float16 and bfloat16
-    attrs=(declare.Attr("scale", "float", 1.0, "The factor.", samples=(0.7, 0.0, -3.0)),),
-    formula="y = 0 if x <= 0, else scale * x",
-    boundaries={"x": (0,)},  # the probes test each boundary and its neighbours
-    # One product must be correctly rounded. For a longer formula, say how many float32
-    # roundings it may be off by, and why: roundings=4, bound="...".
+@opconform.reference(
+    shapes="...",  # one input of any shape; "T N, N" would be a matrix and a row
+    dtypes=["float32"],  # leave this out to get float16 and bfloat16 too
+    attrs={"scale": [0.7, 0.0, -3.0]},  # a parameter with a default is an attribute: try these too
 )
-def scaled_relu_(x, *, scale):
+def scaled_relu(x, scale=1.0):
     """Scale the positive elements, and zero the others. NaN stays NaN."""
-    return np.where(x <= 0, 0.0, scale * x)  # x arrives as float64
+    return np.where(x <= 0, 0.0, scale * x)

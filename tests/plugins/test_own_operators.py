@@ -41,10 +41,29 @@ def test_its_probes_catch_a_wrong_kernel_and_the_rerun_names_the_plugin(scaffold
     assert "--plugin ." in run.out
 
 
+def test_the_other_commands_take_its_plain_reference(scaffold):
+    folder, _ = scaffold
+    reference = folder / "my_gate.py"
+    reference.write_text(reference.read_text().replace("    dtypes", '    compute="own", dtypes'))
+
+    def out(*words):
+        run = opconform(folder, *words, "--plugin", "my_gate.py", results=False)
+        assert run.code == 0, run.out + run.err
+        return " ".join(run.out.split())
+
+    contract = out("ops", "my_gate")
+    assert "Formula def my_gate(x, scale=1.0): return np.where(" in contract
+    assert "computes in the tensors' own dtype" in contract
+    assert "8 ok" in out("check", "my_gate.csv")
+    out("gen-data", "my_gate", "3,5", "--out", "data")
+    (folder / "data/output_0_y.bin").write_bytes((folder / "data/golden_0_y.bin").read_bytes())
+    assert "1 pass" in out("compare-data", "data")
+
+
 def test_new_op_overwrites_nothing(scaffold):
     folder, _ = scaffold
     (folder / "kernel.c").write_text("mine")
-    for name in ("my_gate", "relu", "../x", "kernel"):
+    for name in ("my_gate", "relu", "../x", "kernel", "np"):
         assert opconform(folder.parent, "new-op", name, results=False).code == 2
     assert (folder / "kernel.c").read_text() == "mine"
 
@@ -58,7 +77,7 @@ def test_a_broken_declaration_fails_its_own_rows_only(scaffold):
     run = opconform(folder, "run", "my_gate.csv", "--plugin", "my_gate.py")
     assert run.statuses().pop("other") == "pass"
     assert list(run.statuses().values()).count("error") == 8
-    assert "my_gate.py:20: ModuleNotFoundError" in run.out
+    assert "my_gate.py:16: ModuleNotFoundError" in run.out
 
 
 KERNELS = """

@@ -89,7 +89,12 @@ def test_a_new_kernel_gets_its_function_docstring_and_page(site):
 
 def test_its_page_has_what_the_plug_in_declares(site):
     page = article(site, "operators/scaled_relu")
-    assert "y = 0 if x <= 0, else scale * x" in words(page.find(id="formula"))
+    source = "def scaled_relu(x, scale=1.0): return np.where(x <= 0, 0.0, scale * x)"
+    assert source in words(page.find(id="formula"))
+    parameters = words(page.find(id="parameters"))
+    assert "The values. Any shape." in parameters
+    assert "The factor. Also tested with 0.7, 0.0, -3.0." in parameters
+    assert "for a kernel that computes in float32." in words(page.find(id="error-bound"))
     assert page.find(id="curve").svg
     assert ">>> nd.scaled_relu(x)" in words(page.find(id="example"))
     values = table_rows(page.find(id="boundary-and-special-values"))
@@ -162,7 +167,7 @@ def test_a_signature_that_contradicts_the_contract_fails_the_build(tmp_path):
 
 
 def test_a_kernel_or_a_declaration_that_fails_on_its_example_fails_the_build(tmp_path):
-    broken = PLUGIN.read_text().replace("scaled_relu_", "broken").replace("scale * x)", "nothing)")
+    broken = "from opref import declare\n@declare.elementwise('x')\ndef broken(x): return nothing\n"
     (tmp_path / "broken.py").write_text(broken)
     wrong = library(tmp_path, ("? 0 : scale * value", "? 1 : scale * value + 1"))
     run = docs(tmp_path, "--library", wrong, "--plugin", PLUGIN, "broken.py")

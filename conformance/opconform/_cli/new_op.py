@@ -11,6 +11,7 @@ from opconform._model.errors import UsageError
 from opconform._suite.bundled import bundled
 
 _MODEL = "scaled_relu"
+_IMPORTED = ("np", "numpy", "opconform")
 
 
 def add_to(commands: options.Commands) -> None:
@@ -20,13 +21,15 @@ def add_to(commands: options.Commands) -> None:
 
 
 def _new_op(args: argparse.Namespace) -> int:
-    """Write a declaration, case rows and kernels for an operator of your own."""
+    """Write a plain reference, case rows and kernels for an operator of your own."""
     import opnative
     import opref
 
     name, folder = args.name, args.out or Path(args.name)
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name) or keyword.iskeyword(name):
         raise UsageError(f"{name!r} is not a name in snake_case, such as my_gelu")
+    if name in _IMPORTED:
+        raise UsageError(f"{name} would hide a module that the files import; choose another")
     if name in opref.operators():
         raise UsageError(f"{name} is a bundled operator; see `opconform ops {name}`")
     sources = [p for p in sorted(bundled("examples/own_operator").iterdir()) if p.is_file()]

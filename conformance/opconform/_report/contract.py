@@ -20,7 +20,9 @@ def describe(op: Operator) -> str:
         ),
         "Constraints": "\n".join([*op.constraints, *(f"Refuses {r.text}." for r in op.refusals)]),
         "Variants": "\n".join(f"{variant.name}: {variant.doc}" for variant in op.variants),
-        "Error bound": textwrap.fill(op.bound or unstated_bound(op), 96),
+        "Error bound": "\n".join(
+            textwrap.fill(text, 96) for text in (op.bound or unstated_bound(op)).split("\n\n")
+        ),
         "Other names": "\n".join(
             textwrap.fill(f"{vendor}: {', '.join(names)}", 96, subsequent_indent="  ")
             for vendor, names in other_names(op.name).items()

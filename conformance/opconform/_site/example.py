@@ -53,7 +53,7 @@ def example(site: Site, entry: OperatorEntry, call: ExampleCall) -> list[nodes.N
             f"reference = catalogue({site.plugins!r}).operators[{op.name!r}]"
         )
         found.insert(0, nodes.comment("", testnodetype="testsetup", groups=["default"], test=setup))
-        found.append(markup.note(markup.code("reference"), " is the plug-in's declaration."))
+        found.append(markup.note(markup.code("reference"), " is the plug-in's operator."))
     return found
 
 

@@ -31,7 +31,7 @@ def operator_page(site: Site, entry: OperatorEntry) -> nodes.section:
     op, description = entry.contract, entry.description
     curve, session, values = _computed(site, entry)
     parts: dict[str, Sequence[nodes.Node]] = {
-        "Formula": [markup.block(op.formula)] if op and op.formula else [],
+        "Formula": _formula(op) if op else [],
         "Curve": curve,
         "Parameters": _parameters(entry),
         "Example": session,
@@ -67,6 +67,10 @@ def _computed(site: Site, entry: OperatorEntry) -> list[list[nodes.Node]]:
             raise
         warn(f"the declaration of {entry.name} fails on its example: {error!r}")
     return [[], [], []]
+
+
+def _formula(op: Operator) -> list[nodes.Node]:
+    return [markup.block(op.formula, "python" if op.derived else "text")] if op.formula else []
 
 
 def _signature(entry: OperatorEntry) -> str:
@@ -131,8 +135,10 @@ def _parameters(entry: OperatorEntry) -> list[nodes.Node]:
         ours: Sequence[Sequence[Input | Attr | Output]] = (op.inputs, op.attrs, op.outputs)
         for title, parts, said in zip(("Input", "Attribute", "Output"), ours, theirs, strict=True):
             words = {part.name: part.description for part in said}
+            meanings = (max(p.doc, words.get(p.name, ""), key=len) for p in parts)
             groups[title] = [
-                (p.name, _type(op, p), max(p.doc, words.get(p.name, ""), key=len)) for p in parts
+                (p.name, _type(op, p), f"{text} {_observed(op, p)}".strip())
+                for p, text in zip(parts, meanings, strict=True)
             ]
     elif description:
         listed = (description.inputs, description.parameters, description.outputs)
@@ -141,15 +147,29 @@ def _parameters(entry: OperatorEntry) -> list[nodes.Node]:
                 (a.name, a.type.replace("NDArray-or-Symbol", "tensor"), a.description)
                 for a in arguments
             ]
-    return [
-        markup.table(
-            [title, "Type", "Meaning"],
-            [[code(name), kind, markup.box("", *markup.prose(text))] for name, kind, text in rows],
-            "opc-parameters",
-        )
-        for title, rows in groups.items()
-        if rows
+    return [_parameter_table(title, rows) for title, rows in groups.items() if rows]
+
+
+def _parameter_table(title: str, rows: Sequence[tuple[str, str, str]]) -> nodes.table:
+    cells: list[list[Cell]] = [
+        [code(name), kind, markup.box("", *markup.prose(text))] for name, kind, text in rows
     ]
+    width = 3 if any(text for _, _, text in rows) else 2
+    head = [title, "Type", "Meaning"][:width]
+    return markup.table(head, [row[:width] for row in cells], "opc-parameters")
+
+
+def _observed(op: Operator, part: Input | Attr | Output) -> str:
+    """A plain reference has no words for its parameters, so it shows how they are tested."""
+    if not (op.derived and op.pattern) or isinstance(part, Output):
+        return ""
+    if isinstance(part, Attr):
+        return f"Also tested with {', '.join(map(repr, part.samples))}." if part.samples else ""
+    shape = op.pattern.shapes.partition("->")[0].split(",")[op.inputs.index(part)].split()
+    found = "Any shape." if shape == ["..."] else f"Shape [{', '.join(shape).strip('()')}]."
+    if part.holds:
+        return f"{found} {type(part.holds).__name__}, limited by {part.holds.limit}."
+    return found + (" Usually from {:g} to {:g}.".format(*part.domain) if part.domain else "")
 
 
 def _type(op: Operator, part: Input | Attr | Output) -> str:
@@ -240,7 +260,7 @@ def _bound(op: Operator) -> list[nodes.Node]:
         "float64. A result passes if it is the rounding of some number within the bound."
     )
     text = markup.prose(op.bound)
-    return text if op.bound.startswith("Exact") else [*text, markup.note(terms)]
+    return text if op.derived or op.bound.startswith("Exact") else [*text, markup.note(terms)]
 
 
 def _rows(rows: Sequence[WrittenRow]) -> list[nodes.Node]:

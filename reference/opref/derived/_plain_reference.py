@@ -11,18 +11,17 @@ import numpy as np
 
 from opref._families.patterned import with_pattern
 from opref._operator import Operator, Trait
-from opref._propagation.running import TracedRun, place_of
+from opref._propagation.rules.movement import mapped
 from opref._propagation.trace import is_tracing
 from opref.bounds import Estimate
-from opref.derived import _extending, _observed
+from opref.derived import _extending, _observed, _wording
 from opref.derived._libraries import ModuleFunction, as_array, is_tensor, named_dtype
 from opref.derived._output_shapes import FittedRule
+from opref.derived._results import outputs_of, signatures_of
 from opref.derived._sketch import Sketch
 from opref.derived._valid_inputs import with_valid_inputs
 from opref.dtypes import Array, is_float
-from opref.spec import Attr, Attrs, Call, Output, Signature
-
-_BOUND = "Derived by running the reference, with every sum in any order."
+from opref.spec import Attr, Attrs, Call
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -60,10 +59,7 @@ class PlainReference(Operator):
         device = next(filter(is_tensor, (*args, *keywords.values()))).device
         keywords = {name: as_array(x) if is_tensor(x) else x for name, x in keywords.items()}
         results = super().__call__(*(as_array(x) if is_tensor(x) else x for x in args), **keywords)
-        tensors = [
-            tensor_of(x).to(device) for x in (results if len(self.outputs) > 1 else [results])
-        ]
-        return tuple(tensors) if len(tensors) > 1 else tensors[0]
+        return mapped(lambda x: tensor_of(x).to(device), results)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By value, with the registered rules, since its function's name now means the operator."""
@@ -92,21 +88,20 @@ def declared(sketch: Sketch) -> PlainReference:
     sketch, sizes = with_valid_inputs(sketch)
     data = sketch.data(sizes)
     run = sketch.run(data, comparisons=[])
-    outputs = _outputs(sketch, run)
-    signatures = dict.fromkeys(_signature(sketch, run, dtype) for dtype in sketch.dtypes)
     op = PlainReference(
         name=sketch.name,
         doc=sketch.doc,
         function=_for_shapes(sketch),
         inputs=sketch.inputs,
-        outputs=outputs,
-        signatures=tuple(Signature(*each) for each in signatures),
+        outputs=outputs_of(sketch, run),
+        signatures=signatures_of(sketch, run),
         shapes=list,
         arrange=lambda _: (),
         family="other",
         attrs=tuple(_tried(sketch, data, attr) for attr in sketch.attrs),
         elementwise=_observed.is_elementwise(sketch, data, run),
-        bound=_BOUND,
+        formula=_wording.source_of(sketch.formula.function),
+        bound=_wording.bound_of(sketch.formula.promise, sketch.dtypes, sums=bool(run.trace.folds)),
         boundaries=_observed.boundaries(sketch, data, run),
         prepare=_preparing(sketch),
         reduces=None if sketch.form.dimensions else _observed.fixed_folds(sketch, run),
@@ -119,48 +114,6 @@ def declared(sketch: Sketch) -> PlainReference:
     patterned = with_pattern(op, _observed.observed_form(sketch, sizes, run), None, FittedRule)
     assert isinstance(patterned, PlainReference)
     return replace(patterned, function=_bounded(sketch))
-
-
-def _outputs(sketch: Sketch, run: TracedRun) -> tuple[Output, ...]:
-    place, count = place_of(None, sketch.formula.function), len(run.results)
-    if not count:
-        raise ValueError(f"{place}{sketch.name} returns nothing, and writes to no input")
-    if sketch.output_dtypes is not None and len(sketch.output_dtypes) != count:
-        stated = f"outputs= has {len(sketch.output_dtypes)} entries"
-        raise ValueError(f"{place}{sketch.name} returns {count} results, but {stated}")
-    stem = (
-        "y"
-        if not any(part.name.rstrip("0123456789") == "y" for part in sketch.inputs)
-        else "result"
-    )
-    names = sketch.output_names or [f"{stem}{i}" if count > 1 else stem for i in range(count)]
-    written = {
-        id(x): part.name
-        for part, x in zip(sketch.inputs, run.inputs, strict=True)
-        if x is not None and x.storage.version
-    }
-    pairs = zip(names, run.results, strict=True)
-    return tuple(Output(name, updates=written.pop(id(x), None)) for name, x in pairs)
-
-
-def _signature(
-    sketch: Sketch, run: TracedRun, usual: str
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    inputs = sketch.dtypes_with(usual)
-    first = next(filter(is_float, inputs), "float32")
-    own = {
-        id(x): dtype
-        for x, dtype in zip(run.inputs, inputs, strict=True)
-        if x is not None and x.storage.version
-    }
-    stated = sketch.output_dtypes or [None] * len(run.results)
-    outputs = (
-        (usual if dtype == "" else dtype)
-        or own.get(id(x))
-        or (first if is_float(x.name) else x.name)
-        for dtype, x in zip(stated, run.results, strict=True)
-    )
-    return inputs, tuple(outputs)
 
 
 def _tried(sketch: Sketch, data: list[Array], attr: Attr) -> Attr:
