@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,22 +12,21 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from opconform._backends.convention import parameters_of
 from opconform._model.errors import UsageError, hint
 from opconform._problems.flashinfer.contents import causal_pair, contents_of, numbers_of, sees_keys
 from opconform._problems.flashinfer.definition import Definition
+from opconform._problems.flashinfer.pattern import form_of
 from opconform._problems.flashinfer.scaling import fixed_elements, scaled_axes, with_sizes
 from opconform._problems.flashinfer.solution import Solution
 from opconform._problems.problem import Pairing, identifier, size_text
 from opconform._problems.request import ProblemRequest
 from opconform._problems.sources import blaming, execute, tracing
 from opref.derived import PlainReference, reference
-from opref.dimensions import Form
 from opref.dtypes import DTYPES, FLOATS, Array
 from opref.spec import Call, Contents
 
 _MOST_FIXED = 1 << 20  # elements of a tensor whose other axes are all 1
-_PROBED = 1 << 20  # an axis that varies is probed until a tensor has about so many elements
-_LEAST_LARGEST = 7
 _RANDOM = re.compile(r"multinomial|bernoulli_?|rand(n|int|perm)?(_like)?|(uniform|exponential)_")
 _RESERVED = ("out", "call", "variant")
 
@@ -81,15 +79,16 @@ class DefinedProblem:
             for name, dtype in dtypes.items()
         ]
         options: Any = {**self.request.precisions}
+        form = form_of(definition, self._shapes, self._contents)
         try:
             with tracing(definition.reference_file):
                 return reference(
                     function,
                     arrays="torch",
                     name=identifier(definition.name),
-                    shapes=self._pattern,
-                    where=self._where,
-                    largest=self._largest(),
+                    shapes=form.shapes,
+                    where=form.where,
+                    largest=form.largest,
                     inputs=inputs,
                     outputs=[each.dtype for each in definition.outputs.values()],
                     dtypes=[usual],
@@ -138,56 +137,6 @@ class DefinedProblem:
     def _shapes(self) -> dict[str, tuple[str, ...]]:
         return {x: shape for x, shape in self.definition.shapes.items() if x not in self._left_out}
 
-    @cached_property
-    def _dimensions(self) -> list[str]:
-        return list(dict.fromkeys(axis for shape in self._shapes.values() for axis in shape))
-
-    @property
-    def _pattern(self) -> str:
-        inputs = ", ".join(" ".join(shape) or "()" for shape in self._shapes.values())
-        shapes = [each.shape or () for each in self.definition.outputs.values()]
-        if any(self._term(axis) is None for shape in shapes for axis in shape):
-            return inputs  # the reference will show the shapes
-        outputs = (" ".join(str(self._term(axis)) for axis in shape) or "()" for shape in shapes)
-        return f"{inputs} -> {', '.join(outputs)}"
-
-    def _term(self, axis: str) -> str | int | None:
-        """An axis that no input has is its value, if it has one."""
-        return axis if axis in self._dimensions else self.definition.axes[axis]
-
-    @cached_property
-    def _where(self) -> str:
-        axes = self.definition.axes
-        conditions = [f"{x} == {axes[x]}" if axes[x] else f"{x} >= 1" for x in self._dimensions]
-        for condition in self.definition.constraints.conditions:
-            terms = {name: self._term(name) for name in re.findall(r"\b[^\W\d]\w*", condition)}
-            if None not in terms.values():  # otherwise it says what an output's axis is
-                words = re.split(r"(\w+)", condition)
-                conditions.append("".join(str(terms.get(word, word)) for word in words))
-        if self._causal:
-            names = list(self._shapes)
-            conditions.append(" <= ".join(self._contents[names[i]].limit for i in self._causal))
-        return " and ".join(conditions)
-
-    def _largest(self) -> dict[str, int]:
-        """A longer axis would make each probe take seconds."""
-        axes, largest = self.definition.axes, {}
-        if not Form(self._pattern, self._where).solve():
-            stated = " and ".join(self.definition.constraints.conditions)
-            raise UsageError(f"{self.definition.file}: no sizes were found that meet {stated}")
-        shapes = [
-            *self._shapes.values(),
-            *(x.shape or () for x in self.definition.outputs.values()),
-        ]
-        # A gather makes a tensor of a cache's width for each index.
-        widest = max(math.prod(axes[axis] or 1 for axis in shape) for shape in shapes)
-        for name in (name for name in self._dimensions if axes[name] is None):
-            own = (math.prod(axes[a] or 1 for a in shape) for shape in shapes if name in shape)
-            largest[name] = max(
-                _PROBED // (8 * widest if self._contents else max(own)), _LEAST_LARGEST
-            )
-        return largest
-
     def _reference(self) -> Callable[..., Any]:
         names: dict[str, Any] = {"__name__": "opconform_definition"}
         with blaming(self.definition.reference_file):
@@ -202,10 +151,12 @@ class DefinedProblem:
         numbers = {own[name]: value for name, value in numbers_of(self.definition)}
         tensors = [own[name] for name in self._shapes]
 
+        order = _input_order(function, list(own))
+
         def adapted(*values: Any, out: Any = (), **attrs: Any) -> Any:
             given = numbers | attrs | dict(zip(tensors, values, strict=True))
             places = out if isinstance(out, tuple) else (out,)
-            returned = function(*(given.get(name) for name in own.values()), *places)
+            returned = function(*(given.get(own[name]) for name in order), *places)
             if fills:
                 return None
             if isinstance(returned, dict) and returned.keys() == outputs.keys():
@@ -247,6 +198,12 @@ class DefinedProblem:
             yield "no sequence gets more queries than it has keys, or pages of them"
         if self._left_out:
             yield f"not tested, and passed as None: {', '.join(self._left_out)}"
+
+
+def _input_order(function: Callable[..., Any], inputs: list[str]) -> list[str]:
+    """A function that has the definition's names may have them in another order."""
+    first = list(parameters_of(function))[: len(inputs)]
+    return first if sorted(first) == sorted(inputs) else inputs
 
 
 def _stated_axes(definition: Definition, constants: Mapping[str, Any]) -> dict[str, int]:

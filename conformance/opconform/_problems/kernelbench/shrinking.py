@@ -5,17 +5,20 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 from opconform._problems.kernelbench.cost import Cost, cost_of
 from opconform._problems.kernelbench.program import Program
 
+_Measure: TypeAlias = Callable[[Cost], float]
+
 # What a problem is shrunk towards. The bound of a sum grows with its length, and the terms of a
 # matrix product cancel, so those are kept shorter still.
-_ELEMENTS, _FOLD, _PRODUCT = 12_000, 1000, 128
+_ELEMENTS, _FOLD, _PRODUCT = 12_000, 500, 128
 # Nothing is shrunk below these: with fewer, faults hide and a normalisation is ill-conditioned.
 _LEAST_SIZE, _LEAST_FOLD = 3, 8
+_SMALL = 12  # below this, a size may go down by one at a time
 _FACTORS = (1, 2, 3, 4, 8, 16, 32, 64)  # of which a size may have to be a multiple
 # These make the problem what it is, so they change only if nothing else is enough.
 _DEFINING = re.compile(r"(?i)kernel|stride|pad|dilation|pool")
@@ -27,9 +30,12 @@ def shrunk(program: Program, fixed: Mapping[str, Any], cost: Cost) -> tuple[dict
     search = _Search(program, fixed, cost)
     # A trial that is not valid may warn of it, and the problem may print.
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-        search.descend([key for key in search.sizes if not _DEFINING.search(key)])
+        free = [key for key in search.sizes if not _DEFINING.search(key)]
+        search.descend(free, _excess, least_axis=2)
+        # Pools may leave only one element of an axis, if the sums before them are still too long.
+        search.descend(free, _excess_of_folds, least_axis=1)
         if not search.cost.fits:
-            search.descend(list(search.sizes))
+            search.descend(list(search.sizes), _excess, least_axis=1)
     changed = {key: n for key, n in search.sizes.items() if n != program.sizes[key]}
     return changed | {**fixed}, search.cost
 
@@ -43,6 +49,10 @@ def _excess(cost: Cost) -> float:
     return sum(math.log(size / most) for size, most in pairs if size > most)
 
 
+def _excess_of_folds(cost: Cost) -> float:
+    return sum(math.log(terms / _FOLD) for terms in cost.folds if terms > _FOLD)
+
+
 class _Search:
     def __init__(self, program: Program, fixed: Mapping[str, Any], cost: Cost) -> None:
         self._program, self._fixed, self.cost = program, fixed, cost
@@ -52,14 +62,14 @@ class _Search:
             if size > _LEAST_SIZE and key not in fixed and key.partition("[")[0] not in fixed
         }
 
-    def descend(self, keys: list[str]) -> None:
+    def descend(self, keys: list[str], excess: _Measure, least_axis: int) -> None:
         """The largest first. One that was stuck may move once others have."""
         moved = True
         while moved:
             moved, free = False, list(keys)
-            while free and _excess(self.cost):
+            while free and excess(self.cost):
                 key = max(free, key=self._weight)
-                if self._step(key, keys):
+                if self._step(key, keys, excess, least_axis):
                     moved = True
                 else:
                     free.remove(key)
@@ -67,11 +77,11 @@ class _Search:
     def _weight(self, key: str) -> int:
         return self.sizes[key] * (_BATCH_WEIGHT if "batch" in key.lower() else 1)
 
-    def _step(self, key: str, keys: list[str]) -> bool:
+    def _step(self, key: str, keys: list[str], excess: _Measure, least_axis: int) -> bool:
         for change in self._changes(key, keys):
-            if (cost := self._tried(change)) is None:
+            if (cost := self._tried(change)) is None or _degenerates(self.cost, cost, least_axis):
                 continue
-            if cost.is_whole == self.cost.is_whole and _excess(cost) >= _excess(self.cost):
+            if cost.is_whole == self.cost.is_whole and excess(cost) >= excess(self.cost):
                 return False  # it is no size, or none of what is too large
             self.sizes, self.cost = self.sizes | change, cost
             return True
@@ -85,7 +95,9 @@ class _Search:
         factors = sorted({*_FACTORS, *(self.sizes[other] for other in divisors)})
         target = size // 4 if size > 256 else size * 2 // 3
         smaller = (self._multiple(factor, target) for factor in factors)
-        for new in dict.fromkeys([*smaller, size // 2]):
+        for new in dict.fromkeys(
+            [*smaller, size // 2, *(size - n for n in (2, 1) if size < _SMALL)]
+        ):
             if _LEAST_SIZE <= new < size:
                 yield {key: new}
                 if len(equals) > 1:
@@ -103,19 +115,18 @@ class _Search:
 
     def _tried(self, change: Mapping[str, int]) -> Cost | None:
         try:
-            cost = cost_of(self._program, {**self.sizes, **change, **self._fixed})
+            return cost_of(self._program, {**self.sizes, **change, **self._fixed})
         except Exception:
             return None
-        return None if _degenerates(self.cost, cost) else cost
 
 
-def _degenerates(before: Cost, after: Cost) -> bool:
+def _degenerates(before: Cost, after: Cost, least_axis: int) -> bool:
     """Whether an axis or a reduction has all but vanished. A loop may change the steps' number."""
     if len(before.shapes) != len(after.shapes):
         return not all(map(all, after.shapes))
     shapes = zip(before.shapes, after.shapes, strict=True)
     axes = (pair for old, new in shapes for pair in zip(old, new, strict=False))
     sums = zip(before.folds + before.products, after.folds + after.products, strict=False)
-    return any(new < min(old, 2) for old, new in axes) or any(
+    return any(new < min(old, least_axis) for old, new in axes) or any(
         new < min(old, _LEAST_FOLD) for old, new in sums
     )
