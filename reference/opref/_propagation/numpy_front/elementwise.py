@@ -27,8 +27,6 @@ _ARITHMETIC: dict[np.ufunc, Callable[..., Enclosure]] = {
     np.absolute: arithmetic.absolute,
     np.fabs: arithmetic.absolute,
     np.square: arithmetic.square,
-    np.power: elementary.power,
-    np.float_power: elementary.power,
     np.arctan2: lambda y, x: elementary.on_corners(np.arctan2, y, x, 6),
     np.hypot: lambda x, y: elementary.on_corners(np.hypot, x, y, 4),
     **{f: partial(decisions.stepped, f) for f in (np.rint, np.floor, np.ceil, np.trunc, np.sign)},
@@ -74,6 +72,11 @@ def _remainder(ufunc: np.ufunc, step: np.ufunc, a: Enclosure, b: Enclosure) -> E
     return arithmetic.subtract(a, arithmetic.multiply(whole, b))
 
 
+def _power(ufunc: np.ufunc, base: Any, exponent: Any) -> TracedArray:
+    rule = partial(elementary.power, literal=not isinstance(exponent, TracedArray))
+    return computed(rule, ufunc, base, exponent)
+
+
 def curve_rule(curve: elementary.Curve) -> Callable[[Any], TracedArray]:
     return lambda x: computed(partial(elementary.applied, curve), None, x)
 
@@ -84,6 +87,7 @@ def _on_floats(rule: Callable[[Enclosure], Enclosure], x: Any) -> TracedArray:
 
 RULES.update({f: partial(computed, rule, f) for f, rule in _ARITHMETIC.items()})
 RULES.update({name: curve_rule(curve) for name, curve in elementary.CURVES.items()})
+RULES.update({f: partial(_power, f) for f in (np.power, np.float_power)})
 RULES.update({f: partial(_compare, f) for f in _RELATIONS})
 RULES.update({f: partial(_logical, f) for f in _LOGIC.values()})
 RULES.update({f: partial(_bitwise, f) for f in (*_LOGIC, np.left_shift, np.right_shift)})

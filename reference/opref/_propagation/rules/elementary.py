@@ -145,13 +145,14 @@ def _settled(error: Array, x: Enclosure, value: Array) -> tuple[Array, Field]:
     return np.where(unknown, 0, error), unknown & np.isfinite(x.value) & (x.spread != 0)
 
 
-def power(base: Enclosure, exponent: Enclosure) -> Enclosure:
+def power(base: Enclosure, exponent: Enclosure, *, literal: bool) -> Enclosure:
+    """Only for a `literal` exponent can a kernel be held to a product or a root in its place."""
     number = exponent.value.item() if exponent.value.ndim == 0 and exponent.is_given else None
-    if number in (1, 2):
+    if literal and number in (1, 2):
         return base if number == 1 else arithmetic.square(base)
-    if number in (0.5, -0.5):
+    if literal and number is not None and abs(number) == 0.5:
         return applied(CURVES["sqrt" if number > 0 else "rsqrt"], base)
-    if number == -1:
+    if literal and number == -1:
         return arithmetic.divide(constant(1.0), base)
     result = on_corners(np.power, base, exponent, _POW_ULPS)
     if exponent.value.ndim:  # a table of powers is usually made as exp(exponent * log(base))
