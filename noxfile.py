@@ -307,6 +307,15 @@ def mutants(session: nox.Session) -> None:
 
 
 @nox.session
+def comparison(session: nox.Session) -> None:
+    """Derived bounds beside the bundled operators' stated ones. See `-- --help`."""
+    session.install("torch==2.13.0")
+    install(session, "tests")
+    env = {**PEER_SETTINGS, "PYTHONPATH": "tests", "TORCH_CPP_LOG_LEVEL": "ERROR"}
+    session.run("python", "-m", "comparison", *session.posargs, env=env)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """ruff, clang-format and the direction of imports."""
     session.install(*nox.project.dependency_groups(PROJECT, "lint"))

@@ -1,0 +1,1 @@
+"""Compares the derived bounds with those that the bundled operators state."""
