@@ -48,7 +48,7 @@ def test_they_are_in_their_own_group_and_in_no_other(name):
     op, groups = opref.get(name), set()
     for case in integer_probes(name):
         drawn = choose(case, op, 0)
-        if any_unspecified(drawn) and not all_unspecified(case, drawn.estimates):
+        if any_unspecified(drawn) and not all_unspecified(case, drawn.op, drawn.estimates):
             groups.add(locate(case.id)[1])
     assert groups == {"unspecified"}
 

@@ -68,7 +68,7 @@ def _unequal_sizes(op: Operator, form: Form) -> Sizes | None:
         return len({sizes[name] for name in form.dimensions} - {1}) == len(form.dimensions)
 
     sizes = form.solve(given, near=near, accepts=differ) or form.solve(given, near=near)
-    if sizes is None or any(sizes[name] > most for name, most in form.largest.items()):
+    if sizes is None or any(sizes.get(name, 0) > most for name, most in form.largest.items()):
         return None
     return sizes if math.prod(sizes[name] for name in form.dimensions) <= _MOST_WORK else None
 

@@ -43,7 +43,7 @@ def steer(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
     as few as can be had.
     """
     data = _ordinary_inputs(case)
-    if data and case.conditions.briefly:
+    if data and (case.conditions.briefly or op.derived):  # a plain reference may loop in Python
         return _steer_briefly(case, op, data, rng)
     best = drawn = specified(case, op, sample(case, op, rng), rng)
     if not data:

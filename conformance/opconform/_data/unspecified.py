@@ -23,12 +23,13 @@ def any_unspecified(drawn: Drawn) -> bool:
     )
 
 
-def all_unspecified(case: Case, estimates: Sequence[Estimate]) -> bool:
+def all_unspecified(case: Case, op: Operator, estimates: Sequence[Estimate]) -> bool:
     """Whether any values at all would pass. An empty output is specified: it must be accepted.
 
     A probe is aimed at the main output, so by-products such as a norm's mean do not count for it.
+    A plain reference does not say which output is the main one.
     """
-    counted = estimates[:1] if case.conditions.steered else estimates
+    counted = estimates[:1] if case.conditions.steered and not op.derived else estimates
     return all(
         e.unspecified is not False and e.value.size and np.all(e.unspecified) for e in counted
     )
@@ -40,7 +41,7 @@ def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) 
     Only an elementwise operator says which elements are to blame.
     """
     for _ in range(_ROUNDS if op.elementwise else 0):
-        if not any_unspecified(drawn) or all_unspecified(case, drawn.estimates):
+        if not any_unspecified(drawn) or all_unspecified(case, op, drawn.estimates):
             break
         masks = [np.broadcast_to(e.unspecified, e.value.shape) for e in drawn.estimates]
         inputs = list(drawn.inputs)

@@ -72,7 +72,7 @@ def judge(
         sharpness.add(estimates, outputs)
         if sharpness.doubt:
             return result_of(case, Status.INCONCLUSIVE, sharpness.doubt)
-    if not findings and all_unspecified(case, estimates):
+    if not findings and all_unspecified(case, op, estimates):
         return result_of(case, Status.SKIPPED, NO_EVIDENCE)
     return result_of(case, Status.FAIL if findings else Status.PASS, *findings)
 

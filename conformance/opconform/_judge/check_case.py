@@ -91,7 +91,7 @@ def _beside_unspecified(
     """
     if case.outputs[0].size > _MOST_FOR_A_TWIN or not any_unspecified(drawn):
         return evidence
-    void = all_unspecified(case, drawn.estimates)
+    void = all_unspecified(case, drawn.op, drawn.estimates)
     # A probe about particular values must not pass on others.
     twin = None if void and case.conditions.steered else specified_twin(case, drawn, settings.seed)
     if twin is None:
@@ -128,13 +128,13 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     if is_chunked(case, op, settings.compare):
         findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy, sharpness)
         parts = pieces(op, call, inputs, outputs, [None] * len(outputs))
-        void = all(all_unspecified(case, piece.estimates) for piece in parts)
+        void = all(all_unspecified(case, op, piece.estimates) for piece in parts)
         return Evidence(
             findings, outputs=outputs, accuracy=accuracy, all_unspecified=void, sharpness=sharpness
         )
     own = case.conditions.goldens or op.random
     estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
-    void = all_unspecified(case, estimates)
+    void = all_unspecified(case, op, estimates)
     if sharpness:
         sharpness.add(estimates, outputs)
     estimates = excusing(estimates, unwritten)

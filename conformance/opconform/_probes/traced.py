@@ -16,8 +16,8 @@ from opref.dimensions import Sizes
 from opref.dtypes import Array, Shape, is_float
 from opref.spec import Sample
 
-# Past one tile, two and four. A causal mask shows all keys only to as many queries, hence `True`.
-_LENGTHS = ((67, True), (131, False), (300, True))
+# Past a tile of each usual size. A causal mask may show all keys only to as many queries: `True`.
+_LENGTHS = ((67, True), (131, False), (300, True), (1100, False))
 _MOST_COST = 1 << 21
 _SCALES = (0, 1e-4, 1e-2, 1000)
 _HALVES = ValuePool(numbers=tuple(n / 2 for n in range(-21, 22, 2)))
@@ -27,19 +27,20 @@ _HALVES = ValuePool(numbers=tuple(n / 2 for n in range(-21, 22, 2)))
 class RiseAndFall:
     """Integers whose running sum climbs far, and then cancels down to a small rest.
 
-    A narrow accumulator loses digits at the top that float32 keeps in any order. `length` makes
-    each a kind of data of its own, which `--quick` keeps.
+    A narrow accumulator loses digits at the top that float32 keeps in any order, and in a long
+    slice one of float16 overflows. `label` makes each a kind of data that `--quick` keeps.
     """
 
     axes: tuple[int, ...]
-    length: int
+    label: str
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         count, length = slices_shape(shape, self.axes)
         rising = rng.integers(100, 256, (count, (length - 1) // 2))
         rest = rng.integers(8, 32, (count, length - 2 * rising.shape[1]))
         rows = np.hstack([rising, -rng.permuted(rising, axis=1), rest])
-        return from_slices(rows, shape, self.axes, dtype)
+        scale = 32 if dtype == "float16" and length > _LENGTHS[0][0] else 1
+        return from_slices(rows * scale, shape, self.axes, dtype)
 
 
 def example(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
@@ -72,18 +73,17 @@ def cancelling_sums(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
         for path in builder.paths[:1]:
             for sizes in _long_folds(path):
                 for draft in builder.along(path, sizes, signature):
-                    floats = {x.position: x for x in _floats(draft)}
-                    for name, position, axes in folded_inputs(draft):
-                        if position not in floats:
-                            continue
-                        shape = floats[position].tensor.shape
-                        axes = (max(axes, key=shape.__getitem__),)
-                        if (length := shape[axes[0]]) >= _LENGTHS[0][0] or not sizes:
-                            source = RiseAndFall(axes, length)
-                            sources = _beside_ones(draft, floats[position], source)
-                            yield draft.with_inputs(
-                                f"{name}-rise-and-fall,{draft.case.id}", sources
-                            )
+                    yield from _rising_and_falling(draft, _LENGTHS[0][0] if sizes else 2)
+
+
+def _rising_and_falling(draft: ProbeDraft, shortest: int) -> Iterator[ProbeDraft]:
+    folded = {position: axes for _, position, axes in folded_inputs(draft)}
+    for x in (x for x in _floats(draft) if x.position in folded):
+        length, axis = max((x.tensor.shape[axis], axis) for axis in folded[x.position])
+        if length >= shortest:
+            source = RiseAndFall((axis,), f"{x.name},{length},{x.tensor.dtype}")
+            name = f"{x.name}-rise-and-fall,{draft.case.id}"
+            yield draft.with_inputs(name, _beside_ones(draft, x, source))
 
 
 def _long_folds(path: CallPath) -> Iterator[Sizes]:

@@ -35,6 +35,7 @@ from opconform._verify.report import Report
 from opconform._verify.subject import Subject
 from opconform._verify.transcript import Transcript
 from opref import Operator
+from opref.derived import PlainReference
 
 _MOST_JOBS = 8  # one operator's cases keep no more busy
 _calls = itertools.count()
@@ -83,6 +84,8 @@ def verify(
     __tracebackhide__ = True
     refuse_recursion()
     arguments.check_flags(quick=quick, isolate=isolate, backward=backward)
+    names, ids = arguments.dtype_names(dtypes), arguments.case_names(cases)
+    op = op.also_in(names) if isinstance(op, PlainReference) else op
     subject = arguments.subject_of(kernel, op, arrays, device, backward)
     bundled = opref.operators().get(subject.op.name) is subject.op
     settings = Settings(
@@ -95,7 +98,6 @@ def verify(
     )
     usual_jobs = min(usable_cpus(), _MOST_JOBS) if subject.device == "cpu" else 1
     jobs = usual_jobs if jobs is None else arguments.whole("jobs", jobs, least=1)
-    names, ids = arguments.dtype_names(dtypes), arguments.case_names(cases)
     try:
         if settings.plugin:
             add_in_memory(settings.plugin, subject.operators)

@@ -77,9 +77,17 @@ class Enclosure:
     def is_skewed(self) -> bool:
         return is_set(self.skew)
 
+    @cached_property
+    def is_uniform(self) -> bool:
+        """Whether `value` is its only array, so that moving that is enough."""
+        fields = (self.size, self.error, self.shared, self.skew, self.gain, self.once, self.open)
+        return not (self.choices or any(isinstance(x, np.ndarray | np.generic) for x in fields))
+
     @property
     def is_sure(self) -> bool:
         """Whether every right kernel has exactly `value`."""
+        if self.open is False and self.is_given:
+            return True
         return not (np.any(self.open) or np.any(self.radius))
 
     @cached_property
@@ -228,6 +236,7 @@ class Stretch(Enclosure):
 
     is_given = False
     is_skewed = True
+    is_uniform = False
 
     @cached_property
     def error(self) -> Array:

@@ -1,5 +1,6 @@
 """The operator whose results are a PyTorch reference's gradients."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from opref.derived._extending import may_round
 from opref.derived._libraries import ModuleFunction
 from opref.derived._output_shapes import fit
 from opref.derived._plain_reference import PlainReference, declared
+from opref.derived._sketch import USUAL
 from opref.derived._valid_inputs import with_valid_inputs
 from opref.dimensions import Form, Sizes, is_leading
 from opref.dtypes import Shape, is_float
@@ -29,18 +31,16 @@ def gradient_of(op: Operator, parameters: Sequence[str] = ()) -> PlainReference:
     results = [i for i, dtype in enumerate(first.outputs) if is_float(dtype)]
     if not (results and (sources or parameters)):
         raise ValueError(f"{op.name} has no gradients: it has no float input, or no float output")
-    shapes = _output_patterns(op)
-    pattern = ", ".join(
-        [sketch.form.shapes.partition("->")[0].strip(), *(shapes[i] for i in results)]
-    )
-    names = [
-        *(op.inputs[i].name for i in sources),
-        *(name.replace(".", "_") for name in parameters),
+    shapes = [sketch.form.shapes.partition("->")[0].strip()]
+    shapes += [text for i, text in enumerate(_output_patterns(op)) if i in results]
+    inputs = [replace(part, optional=False) for part in sketch.inputs]
+    inputs += [Input(f"grad_{op.outputs[i].name}") for i in results]
+    usual = sketch.dtypes[0], sketch.dtypes[-1]
+    incoming = [
+        first.outputs[i] if (first.outputs[i], last.outputs[i]) != usual else None for i in results
     ]
-    follows = [
-        first.outputs[i] == sketch.dtypes[0] and last.outputs[i] == sketch.dtypes[-1]
-        for i in results
-    ]
+    names = [op.inputs[i].name for i in sources] + [name.replace(".", "_") for name in parameters]
+    dtypes = [sketch.input_dtypes[i] or USUAL for i in sources] + [USUAL] * len(parameters)
     function = _backward(sketch.formula.function, len(op.inputs), sources, results, parameters)
     return declared(
         replace(
@@ -48,22 +48,10 @@ def gradient_of(op: Operator, parameters: Sequence[str] = ()) -> PlainReference:
             name=f"{op.name}_backward",
             doc=f"The gradients of {op.name}.",
             formula=replace(sketch.formula, function=function),
-            form=replace(sketch.form, shapes=pattern),
-            inputs=(
-                *(replace(part, optional=False) for part in sketch.inputs),
-                *(Input(f"grad_{op.outputs[i].name}") for i in results),
-            ),
-            input_dtypes=(
-                *sketch.input_dtypes,
-                *(
-                    None if usual else first.outputs[i]
-                    for i, usual in zip(results, follows, strict=True)
-                ),
-            ),
-            output_dtypes=(
-                *(sketch.input_dtypes[i] or "" for i in sources),
-                *[""] * len(parameters),
-            ),
+            form=replace(sketch.form, shapes=", ".join(shapes)),
+            inputs=tuple(inputs),
+            input_dtypes=(*sketch.input_dtypes, *incoming),
+            output_dtypes=tuple(dtypes),
             output_names=tuple(f"grad_{name}" for name in names),
             example=None,
         )
@@ -84,12 +72,8 @@ def _output_patterns(op: PlainReference) -> list[str]:
     if not form.dimensions:
         return [" ".join(map(str, shape)) or "()" for shape in shapes_at(given)]
     formulas = found.axes if (found := fit(form, given, shapes_at)) else []
-    patterns = [
-        " ".join("..." if is_leading(axis) and not i else axis for i, axis in enumerate(axes))
-        or "()"
-        for axes in formulas
-    ]
-    if not patterns or any("lead" in text and form.is_open for text in patterns):
+    patterns = [re.sub(r"^lead1\b", "...", " ".join(axes)) or "()" for axes in formulas]
+    if not patterns or any(is_leading(word) for word in re.findall(r"\w+", " ".join(patterns))):
         raise ValueError(f"to check the gradients of {op.name}, give its outputs' shapes after ->")
     return patterns
 
@@ -112,24 +96,13 @@ def _backward(
                 inputs[i] = leaf.clone()  # which the function may write to
             outputs = [x for x in leaves(callee(*inputs, **attrs)) if x is not None]
         wanted += [callee.get_parameter(name) for name in parameters]
-        pairs = [
-            (outputs[i], grad)
-            for i, grad in zip(results, grads, strict=True)
-            if outputs[i].requires_grad
+        live = [
+            (outputs[i], g) for i, g in zip(results, grads, strict=True) if outputs[i].requires_grad
         ]
-        if not pairs:
+        if not live:
             return [torch.zeros_like(x) for x in wanted]
-        ends, incoming = zip(*pairs, strict=True)
-        found = torch.autograd.grad(
-            ends,
-            wanted,
-            [g.to(y.dtype) for y, g in zip(ends, incoming, strict=True)],
-            allow_unused=True,
-        )
-        return [
-            torch.zeros_like(x) if grad is None else grad
-            for x, grad in zip(wanted, found, strict=True)
-        ]
+        ends, incoming = zip(*live, strict=True)
+        return list(torch.autograd.grad(ends, wanted, incoming, materialize_grads=True))
 
     vars(gradients)["__wrapped__"] = function
     return gradients

@@ -12,7 +12,7 @@ from opref.dimensions import Form, Role, Sizes, is_leading
 from opref.dimensions._declared import check_largest
 from opref.dimensions._pattern import read_pattern, tensors_in
 from opref.dtypes import Array
-from opref.spec import Boundary, Call
+from opref.spec import MAX_RANK, Boundary, Call
 
 # A dimension that Python loops over is probed up to about so many operations, within these sizes.
 _MOST_STEPS = 4000
@@ -23,23 +23,24 @@ def observed_form(sketch: Sketch, sizes: Sizes, run: TracedRun) -> Form:
     """The form with each dimension's role and largest size. Those that were stated are kept."""
     form = sketch.form
     roles, largest = _outer_roles(form), {}
-    for name in (name for name in form.dimensions if not is_leading(name)):
+    for name in form.dimensions:
         grown, other = _grown(sketch, sizes, name)
         if other is None:
             continue
-        if _is_longer(other.trace.folds, run.trace.folds) and _grew_alone(form, sizes, grown, name):
+        is_folded = not is_leading(name) and _is_longer(other.trace.folds, run.trace.folds)
+        if is_folded and _grew_alone(form, sizes, grown, name):
             roles[name] = "reduced"
         if (steps := (other.trace.steps - run.trace.steps) / (grown[name] - sizes[name])) > 0:
             largest[name] = int(np.clip(_MOST_STEPS / steps, *_LOOP_SIZES))
-    for name in filter(is_leading, form.dimensions):
-        _, other = _grown(sketch, sizes, name)
-        if other and other.trace.steps > run.trace.steps:
-            largest[name] = _LOOP_SIZES[0]
     form = replace(form, roles={**roles, **form.roles})
     with contextlib.suppress(ValueError):  # the conditions need more
         capped = replace(form, largest={**largest, **form.largest})
         check_largest(capped, sketch.attrs)
-        return capped
+        # At another rank, any of the leading dimensions may be the one that is looped over.
+        others = {
+            f"lead{i}": largest["lead1"] for i in range(2, MAX_RANK + 1) if "lead1" in largest
+        }
+        return replace(capped, largest={**others, **capped.largest})
     return form
 
 
@@ -54,9 +55,9 @@ def _grown(sketch: Sketch, sizes: Sizes, name: str) -> tuple[Sizes, TracedRun | 
 
 def _grew_alone(form: Form, sizes: Sizes, grown: Sizes, name: str) -> bool:
     """Under ``Q <= K``, more queries take more keys along, and those are what is reduced."""
-    return all(
-        grown[other] == sizes[other] for other in form.dimensions if other != name
-    ) or not form.solve({**sizes, name: max(sizes[name] - 1, 1)})
+    if all(grown[other] == sizes[other] for other in form.dimensions if other != name):
+        return True
+    return form.solve({**sizes, name: max(sizes[name] - 1, 1)}) is None  # the two are tied
 
 
 def _is_longer(folds: list[int], usual: list[int]) -> bool:
@@ -80,9 +81,9 @@ def fixed_folds(
     found: dict[str, tuple[int, ...]] = {}
     folds = set(run.trace.folds)
     for part, x in zip(sketch.inputs, run.inputs, strict=True):
-        axes = [axis for axis, n in enumerate(x.shape if x is not None else ()) if n > 1]
-        equal = [axis for axis in axes if x.shape[axis] in folds]  # type: ignore[union-attr]
-        factors = [axis for axis in axes if any(n % x.shape[axis] == 0 for n in folds)]  # type: ignore[union-attr]
+        lengths = {axis: n for axis, n in enumerate(() if x is None else x.shape) if n > 1}
+        equal = [axis for axis, n in lengths.items() if n in folds]
+        factors = [axis for axis, n in lengths.items() if any(fold % n == 0 for fold in folds)]
         if (chosen := equal or factors) and not part.holds:
             found[part.name] = (chosen[-1],)
     return (lambda _: found) if found else None
@@ -91,21 +92,17 @@ def fixed_folds(
 def boundaries(sketch: Sketch, data: list[Array], run: TracedRun) -> dict[str, list[Boundary]]:
     """The numbers that each input, or its size, is compared with. An attribute goes by its name."""
     found: dict[str, list[Boundary]] = {}
-    attrs = {
-        attr.default: attr.name for attr in sketch.attrs if attr.kind == "float" and attr.default
-    }
+    names = {a.default: a.name for a in sketch.attrs if a.kind == "float" and a.default}
     for values, number in run.trace.comparisons or ():
         for part, x in zip(sketch.inputs, data, strict=True):
-            if np.isfinite(number) and values.shape == x.shape:
-                points: list[Boundary] = []
-                if np.array_equal(values, x) or np.array_equal(
-                    np.clip(x, values.min(), None), values
-                ):
-                    points = [attrs.get(number, number)]
-                elif np.array_equal(values, np.abs(x)):
-                    points = [attrs.get(number, number), -number]
-                if points:
-                    found[part.name] = list(dict.fromkeys([*found.get(part.name, ()), *points]))
+            if not np.isfinite(number) or values.shape != x.shape:
+                continue
+            points: list[Boundary] = [names.get(number, number)]
+            if np.array_equal(values, np.abs(x)):
+                points.append(-number)
+            elif not np.array_equal(values, np.maximum(x, values.min())):  # itself, or half clipped
+                continue
+            found[part.name] = list(dict.fromkeys([*found.get(part.name, ()), *points]))
     return found
 
 

@@ -15,7 +15,7 @@ from opref._propagation.rules.movement import mapped
 from opref._propagation.trace import is_tracing
 from opref.bounds import Estimate
 from opref.derived import _extending, _observed, _wording
-from opref.derived._libraries import ModuleFunction, as_array, is_tensor, named_dtype
+from opref.derived._libraries import ModuleFunction, as_array, is_tensor
 from opref.derived._output_shapes import FittedRule
 from opref.derived._results import outputs_of, signatures_of
 from opref.derived._sketch import Sketch
@@ -45,9 +45,14 @@ class PlainReference(Operator):
     def example_inputs(self) -> tuple[Array, ...] | None:
         return self._sketch.example
 
-    def in_dtypes(self, dtypes: Sequence[Any]) -> "PlainReference":
-        """The same reference for tensors of these float dtypes."""
-        return declared(replace(self._sketch, dtypes=float_dtypes(dtypes)))
+    def also_in(self, dtypes: Sequence[str]) -> "PlainReference":
+        """The same reference, whose float inputs may have those of these dtypes that are floats."""
+        sketch = self._sketch
+        taken = {dtype for each in self.signatures for dtype in each.inputs}
+        new = [dtype for dtype in dict.fromkeys(dtypes) if is_float(dtype) and dtype not in taken]
+        if not new or all(sketch.input_dtypes):
+            return self
+        return declared(replace(sketch, dtypes=(*sketch.dtypes, *new)))
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if is_tracing():  # one reference is written in terms of another
@@ -73,13 +78,6 @@ def _unpickled(stored: bytes) -> PlainReference:
     fields, rules = pickle.loads(stored)
     _extending.install(rules)
     return PlainReference(**fields)
-
-
-def float_dtypes(dtypes: Any) -> tuple[str, ...]:
-    names = tuple(map(named_dtype, dtypes if isinstance(dtypes, list | tuple) else [dtypes]))
-    if not names:
-        raise ValueError("dtypes= is empty")
-    return tuple(dict.fromkeys(names))
 
 
 def declared(sketch: Sketch) -> PlainReference:

@@ -14,7 +14,7 @@ from opref._propagation.trace import OWN, SHORT_PRODUCTS, Promise
 from opref.bounds import Estimate
 from opref.derived._libraries import ModuleFunction, as_array, is_module, is_tensor, named_dtype
 from opref.derived._parameters import described, parameters, whole_range, with_samples
-from opref.derived._plain_reference import PlainReference, declared, float_dtypes
+from opref.derived._plain_reference import PlainReference, declared
 from opref.derived._sketch import Sketch
 from opref.dimensions import Form, Role
 from opref.dimensions._pattern import read_pattern
@@ -67,7 +67,7 @@ class ReferenceOptions(Precisions, total=False):
     name: str
     roles: Mapping[str, Role]
     largest: Mapping[str, int]
-    prepare: Callable[..., list[Any]]
+    prepare: Callable[..., list[Any]] | None
 
 
 @overload
@@ -177,7 +177,7 @@ def _sketch(function: Any, options: ReferenceOptions) -> Sketch:
         inputs=tuple(inputs),
         input_dtypes=tuple(fixed),
         attrs=tuple(attrs),
-        dtypes=float_dtypes(options["dtypes"]) if "dtypes" in options else dtypes,
+        dtypes=_dtypes(options["dtypes"]) if "dtypes" in options else dtypes,
         output_dtypes=_output_dtypes(options.get("outputs")),
         described=frozenset(stated),
         example=example,
@@ -214,6 +214,12 @@ def _example_dtypes(example: tuple[Array, ...]) -> tuple[Any, list[Any]]:
     names = [dtype_name(x.dtype) for x in example]
     usual = next((name for name in names if is_float(name) and DTYPES[name].bits > 8), "float32")
     return (usual,), [None if name == usual else name for name in names]
+
+
+def _dtypes(dtypes: Any) -> tuple[str, ...]:
+    if not (names := tuple(dict.fromkeys(map(named_dtype, _listed(dtypes))))):
+        raise ValueError("dtypes= is empty")
+    return names
 
 
 def _output_dtypes(outputs: Any) -> tuple[str | None, ...] | None:

@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,13 +17,16 @@ from opref.spec import Attr, Attrs, Input
 _TRIAL_SIZES = ((5, 7, 3, 4, 6, 2), (8, 16, 4, 12, 2), (32, 16, 64, 8), (128, 32), (256,))
 _MOST_WORK = 1 << 24  # the product of a trial's sizes
 _USUAL_DOMAIN = (-2, 2)
+USUAL = "usual"
 
 
 @dataclass(frozen=True)
 class Sketch:
-    """In `input_dtypes` and `output_dtypes`, None is the usual: one of `dtypes`, or the result's.
+    """Everything that was stated, and what trials have added.
 
     Attributes:
+        input_dtypes: None for an input that has each of `dtypes` in turn.
+        output_dtypes: `USUAL` for such an output, and None where the result decides.
         described: The positions of the inputs that are not to be guessed at.
         example: Inputs that the function is known to take.
         pinned: By position, the only values of an input that are known to be valid.
@@ -47,13 +50,18 @@ class Sketch:
     def dtypes_with(self, usual: str) -> tuple[str, ...]:
         return tuple(dtype or usual for dtype in self.input_dtypes)
 
+    def with_input(self, position: int, dtype: str | None = None, **fields: Any) -> Self:
+        inputs, dtypes = list(self.inputs), list(self.input_dtypes)
+        inputs[position] = replace(inputs[position], **fields)
+        dtypes[position] = dtype or dtypes[position]
+        return replace(self, inputs=tuple(inputs), input_dtypes=tuple(dtypes))
+
     def trial_sizes(self) -> Iterator[Sizes]:
         """Small valid sizes to try, the most telling first."""
         form = self.form
         seen: list[Sizes] = []
         given = form.usual_given(self.attrs)
         for near in _TRIAL_SIZES:
-            # The last dimensions of the first input are the likeliest to be cut into blocks.
             sizes = form.solve(given, near=dict(zip(form.dimensions, itertools.cycle(near))))
             if (
                 sizes is not None

@@ -42,7 +42,7 @@ def checked(
 
 def check_largest(form: Form, attrs: Sequence[Attr]) -> None:
     """Raises `ValueError` if `largest` rules out all the sizes that the conditions allow."""
-    caps = [f"{name} <= {most}" for name, most in form.largest.items()]
+    caps = [f"{name} <= {most}" for name, most in form.largest.items() if name in form.dimensions]
     if not (caps and form.where):
         return
     given = form.usual_given(attrs)

@@ -68,7 +68,7 @@ class Form:
             "shapes": [n for tensor in outputs for axis in tensor.axes(0) for n in axis.names],
             "where": [name for condition in self._conditions for name in condition.names],
             "roles": list(self.roles),
-            "largest": list(self.largest),
+            "largest": [name for name in self.largest if not is_leading(name)],
         }
         for keyword, names in uses.items():
             if strange := [n for n in names if n not in (*self.dimensions, *self.given)]:

@@ -208,7 +208,7 @@ class CallPath:
         )
 
     def _accepts(self, sizes: Sizes) -> bool:
-        if any(sizes[name] > most for name, most in self.form.largest.items()):
+        if any(sizes.get(name, 0) > most for name, most in self.form.largest.items()):
             return False
         case = self.case(sizes, self._signature) if self.cost(sizes) <= MOST_COST else None
         empty = frozenset(name for name in self.dimensions if not sizes[name])

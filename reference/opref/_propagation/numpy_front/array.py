@@ -63,7 +63,8 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def read(self) -> Enclosure:
         if self._read is None or self._version != self.storage.version:
-            self._version, self._read = self.storage.version, self.storage.read(self.lens)
+            self._version = self.storage.version
+            self._read = self.storage.read(self.lens)
         return self._read
 
     def moved(self, mover: Callable[[Array], Array]) -> "TracedArray":
@@ -184,7 +185,8 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def __int__(self) -> int:
         current().reads_integers = True
-        return int(self.astype(np.int64).certain("int()").item())
+        whole = self.astype(np.int64) if is_float(self.name) else self
+        return int(whole.certain("int()").item())
 
     def __index__(self) -> int:
         if is_float(self.name) or self.size != 1:
@@ -231,6 +233,9 @@ class TracedArray(NDArrayOperatorsMixin):
         else:
             whole = indexed(put, [self.read(), enclosure], indices)
         self.storage.write(self.lens, ..., whole)
+
+    def __array_namespace__(self, api_version: str | None = None) -> Any:
+        return np  # scipy writes only to an array that has one
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         return _call(function, args, keywords)

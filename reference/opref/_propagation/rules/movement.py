@@ -26,7 +26,10 @@ _ERRORS = ("error", "shared", "skew")
 
 def move(mover: Mover, *sources: Enclosure) -> Enclosure:
     """`mover` takes an array for each source. It may also fill places with zeros."""
-    if len(sources) == 1 and isinstance(only := sources[0], Stretch):
+    only = sources[0] if len(sources) == 1 else None
+    if only and only.is_uniform:
+        return only.but(value=mover(only.value))
+    if isinstance(only, Stretch):
         low, high = (mover(spread_over(end, only.value)) for end in only.ends)
         unsure = is_set(only.open) and mover(spread_over(only.open, only.value))
         return Stretch(mover(only.value), (low, high), only.grain, unsure)
