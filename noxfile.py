@@ -300,6 +300,14 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session
+def problems(session: nox.Session) -> None:
+    """How many problems of a KernelBench or FlashInfer-Bench checkout are judged: `-- PATH`."""
+    session.install("torch==2.13.0")
+    install(session)
+    session.run("python", "benchmarks/problem_files.py", *session.posargs)
+
+
+@nox.session
 def mutants(session: nox.Session) -> None:
     """Planted faults must be caught and named, and correct kernels pass. See `-- --help`."""
     install(session)

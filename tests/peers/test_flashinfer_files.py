@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-from support.problems import PAGED_SUMS, SCALED_ROWS, Loaded, axes, solution, tensor, written
 
 from opconform._cli import main
 from opconform._model.errors import UsageError
+from support.problems import PAGED_SUMS, SCALED_ROWS, Loaded, axes, solution, tensor, written
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")
@@ -34,7 +34,8 @@ PRODUCT = {
     "axes": axes(M=None, N=8192, K=4096),
     "inputs": {"A": tensor("float16", "M", "K"), "B": tensor("float32", "N", "K")},
     "outputs": {"C": tensor("float32", "M", "N")},
-    "reference": "def run(A, B):\n    assert B.shape == (N, 4096)\n    return A.float() @ B.T\nN = 8192",
+    "reference": "N = 8192\n"
+    "def run(A, B):\n    assert B.shape == (N, 4096)\n    return A.float() @ B.T",
 }
 
 

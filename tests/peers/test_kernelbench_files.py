@@ -5,10 +5,10 @@ import shlex
 
 import numpy as np
 import pytest
-from support.problems import CHAINS, HEAD, Loaded, makers, module, written
 
 from opconform._cli import main
 from opconform._model.errors import UsageError
+from support.problems import CHAINS, HEAD, Loaded, makers, module, written
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")

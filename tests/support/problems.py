@@ -1,4 +1,4 @@
-"""Small problem files in the formats of KernelBench and FlashInfer-Bench, and ways to judge them."""
+"""Small problem files in the formats of KernelBench and FlashInfer-Bench, and their judging."""
 
 import json
 import textwrap

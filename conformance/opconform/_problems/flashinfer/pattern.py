@@ -14,8 +14,8 @@ from opref.spec import Contents, Offsets
 _PROBED = 1 << 20  # an axis that varies is probed until a tensor has about so many elements
 _LEAST_LARGEST = 7
 # A reference that loops in Python takes a millisecond for each operation. These are for its tokens
-# and pages, which then pass two tiles of 64, and for its other axes, which it loops over.
-_MOST_TOKENS, _MOST_LOOPED = 131, 9
+# and pages, which then pass two tiles of 64, and for its other axes, by how deep the loops lie.
+_MOST_TOKENS, _MOST_LOOPED = 131, {1: 9, 2: 6, 3: 3}
 _LEAST_POOL = 5  # with one page all keys are equal, and the queries make no difference
 
 
@@ -23,8 +23,8 @@ def form_of(
     definition: Definition, shapes: Mapping[str, tuple[str, ...]], contents: Mapping[str, Contents]
 ) -> Form:
     """`shapes` are those of the inputs that are passed."""
-    # A constant axis is written as its value, since a probe's cost is reckoned as the product of all
-    # the dimensions. The first input's last keeps its name, so that its slices can be probed.
+    # A constant axis is written as its value, since a probe's cost is reckoned as the product of
+    # all dimensions. The first input's last keeps its name, so that its slices can be probed.
     named = {*next(iter(shapes.values()))[-1:], *_words(x.limit for x in contents.values())}
     axes = dict.fromkeys(axis for shape in shapes.values() for axis in shape)
     dimensions = [name for name in axes if name in named or definition.axes[name] is None]
@@ -46,9 +46,10 @@ def form_of(
     largest = {name: _largest(definition, name, every, contents) for name in varying}
     # A constraint may ask for more than that.
     least = Form(pattern, where).solve(near=dict.fromkeys(varying, 1)) or {}
-    return Form(
-        pattern, where, largest={x: max(n, 2 * least.get(x, 0)) for x, n in largest.items()}
-    )
+    largest = {name: max(most, 2 * least.get(name, 0)) for name, most in largest.items()}
+    # As conditions too, so that the trials of the reference and every search keep within them.
+    where = " and ".join([where, *(f"{name} <= {most}" for name, most in largest.items())])
+    return Form(pattern, where, largest=largest)
 
 
 def _words(texts: Iterable[str]) -> list[str]:
@@ -94,8 +95,13 @@ def _largest(
         for shape in shapes
         if contents or name in shape
     )
-    most = _PROBED // max(widths)
-    if any(isinstance(node, ast.For | ast.While) for node in ast.walk(definition.tree)):
+    most = max(_PROBED // max(widths), _LEAST_LARGEST)
+    if depth := min(_loop_depth(definition.tree), max(_MOST_LOOPED)):
         counts_tokens = any(holds.limit == name for holds in contents.values())
-        most = min(most, _MOST_TOKENS if counts_tokens else _MOST_LOOPED)
-    return max(most, _LEAST_LARGEST)
+        most = min(most, _MOST_TOKENS if counts_tokens else _MOST_LOOPED[depth])
+    return most
+
+
+def _loop_depth(node: ast.AST) -> int:
+    inner = max(map(_loop_depth, ast.iter_child_nodes(node)), default=0)
+    return inner + isinstance(node, ast.For | ast.While)

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Iterator, Mapping
 
 from opconform._problems.flashinfer.definition import Definition
@@ -20,7 +21,7 @@ def fixed_elements(definition: Definition, axes: Mapping[str, int | None]) -> di
 def scaled_axes(definition: Definition, kept: Mapping[str, int]) -> dict[str, int]:
     """The long axes of the large tensors, divided by one power of two, which keeps their ratios.
 
-    The shortest stop early. Equal axes stay equal, since code names them only by their value.
+    The shortest stop early, with those that a constraint ties to them.
     """
     axes = {**definition.axes, **kept}
     tensors = {**definition.outputs, **definition.inputs}
@@ -33,6 +34,10 @@ def scaled_axes(definition: Definition, kept: Mapping[str, int]) -> dict[str, in
     }
     while max(fixed_elements(definition, axes | sizes).values()) > _CHEAP:
         halves = {x: n // 2 for x, n in sizes.items() if n % 2 == 0 and n // 2 >= _LEAST_RESULT}
+        for condition in definition.constraints.conditions:
+            tied = sizes.keys() & re.findall(r"\w+", condition)
+            if tied - halves.keys():
+                halves = {x: n for x, n in halves.items() if x not in tied}
         if not halves:
             break
         sizes |= halves
