@@ -207,8 +207,8 @@ def test_the_command_refuses_in_one_line(words, message, tmp_path, capsys):
 
 
 def test_the_command_tells_failures_of_layout_and_its_rerun_repeats_one(tmp_path, capsys):
-    problem = HEAD + module("Model", "return x * 2") + makers("N = 8192", "torch.rand(N, N).triu()")
-    own = HEAD + "N = 8192\n" + module("ModelNew", "return x.as_strided((N, N), (N, 1)).triu() * 2")
+    problem = HEAD + module("Model", "return x * 2") + makers("N = 8192", "torch.rand(N, N).tril()")
+    own = HEAD + "N = 8192\n" + module("ModelNew", "return x.as_strided((N, N), (N, 1)).tril() * 2")
     files = [str(written(tmp_path, *each)) for each in (("a b.py", problem), ("new.py", own))]
     results, page = tmp_path / "results.jsonl", tmp_path / "report.md"
     words = ["--case", "*/dtype/*", "--case", "*/layout/*", "--seed=3"]
@@ -217,9 +217,9 @@ def test_the_command_tells_failures_of_layout_and_its_rerun_repeats_one(tmp_path
     said = capsys.readouterr()
     assert "note: scaled down: N 8192 -> " in said.err
     assert "layouts: every failure is on a strided, offset or broadcast view" in said.out
-    assert "cannot be upper triangular" in said.out
+    assert "cannot be lower triangular" in said.out
     assert "not declared" not in said.out
-    assert "x is kept upper triangular" in page.read_text()
+    assert "x is kept lower triangular" in page.read_text()
     assert json.loads(results.read_text().splitlines()[0])["problem"]["arguments"][:2] == files
 
     rerun = next(line for line in said.out.splitlines() if "rerun: " in line).partition(": ")[2]
