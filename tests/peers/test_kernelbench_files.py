@@ -48,6 +48,13 @@ def test_scaled_sizes_are_awkward_and_reach_the_candidates_constants(tmp_path):
     loaded.verify().assert_ok()
 
 
+def test_a_candidate_sees_the_problems_globals(tmp_path):
+    own = "class ModelNew(Model):\n    def forward(self, x):\n        return F.relu(x.view(n, n))"
+    assert Loaded(
+        tmp_path, RELU + makers("n = 9999", "torch.rand(n, n)"), own, scale_down=True
+    ).verify()
+
+
 def test_a_constant_that_is_set_is_not_scaled(tmp_path):
     problem = RELU + makers("rows = 1 << 20\nshape = (512, 512)", "torch.rand(rows, *shape)")
     loaded = Loaded(tmp_path, problem, scale_down=True, constants={"shape": (4, 64)})

@@ -72,8 +72,10 @@ class ModelProblem:
         if self.candidate is None:
             own = self._built()[0]
         else:
+            with on_device("cpu"):  # KernelBench runs a candidate among its problem's globals
+                names = self.program.run(substituting(self.values))
             with blaming(self.candidate.file):
-                kind = self.candidate.run(self._in_the_candidate)["ModelNew"]
+                kind = self.candidate.run(self._in_the_candidate, names)["ModelNew"]
                 modules.seed_all(_SEED)
                 own = kind(*arguments())
             if not isinstance(own, torch.nn.Module):

@@ -69,9 +69,12 @@ class Program:
                 found |= {str(n): n for _, n in _literals(statement)}
         return found
 
-    def run(self, substitute: Substitute) -> dict[str, Any]:
+    def run(
+        self, substitute: Substitute, inherited: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
         """Its globals. `torch.compile` and dataclasses look the module up by its name."""
         module = ModuleType(f"opconform_problem_{abs(hash(self.file)):x}")
+        vars(module).update({k: x for k, x in (inherited or {}).items() if not k.startswith("__")})
         vars(module).update({"__file__": self.file, _HOOK: substitute})
         sys.modules[module.__name__] = module
         if (folder := str(Path(self.file).resolve().parent)) not in sys.path:
