@@ -163,6 +163,12 @@ def test_a_candidate_may_rely_on_the_inputs_structure(made, relying, name, tmp_p
     assert not Loaded(tmp_path, model + makers("", "torch.rand(9, 9)"), own).verify()
 
 
+def test_in_16_bits_each_step_may_round_as_the_model_does(tmp_path):
+    dtypes = ("float16", "bfloat16")
+    Loaded(tmp_path, NORMED, dtypes=dtypes).verify().assert_ok()
+    assert not Loaded(tmp_path, NORMED, dtypes=dtypes, precisions={"compute": "float32"}).verify()
+
+
 def test_a_byte_order_mark_and_crlf_are_read(tmp_path):
     assert Loaded(tmp_path, "\ufeff" + NORMED.replace("\n", "\r\n")).verify()
 

@@ -88,7 +88,8 @@ class ModelProblem:
     def operator(self, pairing: Pairing) -> PlainReference:
         model, _, inputs = self._built()
         weights.perturb(model, pairing.perturbed)
-        options: Any = {**self.request.precisions}
+        options: Any = {"compute": "own"} if self._rounds_each_step else {}
+        options |= self.request.precisions
         if floats := [dtype for dtype in self.request.dtypes if dtype in (*FLOATS, "float64")]:
             options["dtypes"] = floats
         with tracing(self.program.file):
@@ -108,6 +109,12 @@ class ModelProblem:
                         f"the probe's data or view cannot be {structure.name}, as the problem's is"
                     )
         return None
+
+    @property
+    def _rounds_each_step(self) -> bool:
+        """In 16 bits the problem's own Model does, so a candidate may."""
+        has_16_bits = not {"float16", "bfloat16"}.isdisjoint(self.request.dtypes)
+        return has_16_bits and "compute" not in self.request.precisions
 
     @np.errstate(all="ignore")
     def _prepare(self, call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
@@ -175,6 +182,8 @@ class ModelProblem:
             yield f"{'scaled down' if self.request.scale_down else 'set'}: {listed}"
         if self.cost.is_random:
             yield "dropout and other random layers are in eval mode, and batch norms are not"
+        if self._rounds_each_step:
+            yield "each step may round to 16 bits, as in Model; --compute float32 forbids that"
         for i, structures in self.structures.items():
             yield f"{names[i]} is kept {' and '.join(x.name for x in structures)}, as in get_inputs"
         if (terms := max(self.cost.folds + self.cost.products, default=0)) > _LONG_SUM:
