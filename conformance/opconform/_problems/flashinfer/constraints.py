@@ -31,12 +31,12 @@ def read_constraints(
             tree = ast.parse(text, mode="eval").body
         except SyntaxError as error:
             raise entry.fault(f"column {error.offset or 1} of {text!r}: {error.msg}") from None
-        _Reader(entry, axes, shapes).add(tree, found)
+        _ConstraintReader(entry, axes, shapes).add(tree, found)
     return found
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _ConstraintReader:
     entry: JsonValue
     axes: Collection[str]
     shapes: Mapping[str, Sequence[str]]

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from opconform._problems.kernelbench.program import Program, substituting
+from opconform._problems.kernelbench.program import ProblemSource, substituting
 
 MOST_ELEMENTS = 1 << 22  # of one tensor: the reference keeps several float64 arrays for each
 _MOST_PRODUCTS = 1 << 31
@@ -56,7 +56,7 @@ class TooLarge(Exception):
     """The problem reads its data while it is built, and that would take too much memory."""
 
 
-def cost_of(program: Program, values: Mapping[str, Any]) -> Cost:
+def cost_of(program: ProblemSource, values: Mapping[str, Any]) -> Cost:
     """Raises what the problem does if it is not valid with these values for its constants."""
     cost = Cost()
     try:
@@ -85,7 +85,7 @@ def _lacks_data(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) or any(x in str(error).lower() for x in words)
 
 
-def _run(program: Program, values: Mapping[str, Any], device: str, cost: Cost) -> Cost:
+def _run(program: ProblemSource, values: Mapping[str, Any], device: str, cost: Cost) -> Cost:
     with torch.random.fork_rng(devices=[]), torch.no_grad(), on_device(device):
         with _Counting(Cost(), device) as building:
             try:

@@ -11,7 +11,7 @@ import torch
 from opconform._model.errors import UsageError, hint
 from opconform._problems.kernelbench import modules, weights
 from opconform._problems.kernelbench.cost import MOST_ELEMENTS, Cost, cost_of, on_device
-from opconform._problems.kernelbench.program import MAKERS, Program, is_plain, substituting
+from opconform._problems.kernelbench.program import MAKERS, ProblemSource, is_plain, substituting
 from opconform._problems.kernelbench.shrinking import shrunk
 from opconform._problems.kernelbench.structure import Structure, structures_of
 from opconform._problems.problem import Pairing, identifier, size_text
@@ -39,8 +39,8 @@ class ModelProblem:
     """
 
     request: ProblemRequest
-    program: Program
-    candidate: Program | None
+    program: ProblemSource
+    candidate: ProblemSource | None
     values: Mapping[str, Any]
     changes: Mapping[str, tuple[Any, Any]]
     cost: Cost
@@ -191,8 +191,8 @@ class ModelProblem:
             yield f"a sum of {terms:,} terms has a wide bound; {advice} can shorten it"
 
 
-def _programs(request: ProblemRequest) -> tuple[Program, Program | None]:
-    program = Program.read(request.problem)
+def _programs(request: ProblemRequest) -> tuple[ProblemSource, ProblemSource | None]:
+    program = ProblemSource.read(request.problem)
     if lacking := [name for name in _PARTS if not program.defines(name)]:
         order = "; the problem comes before its candidate" if program.defines("ModelNew") else ""
         raise UsageError(
@@ -203,13 +203,13 @@ def _programs(request: ProblemRequest) -> tuple[Program, Program | None]:
     if candidate:
         program = program.only_for(_PARTS)
     if request.candidate:
-        candidate = Program.read(request.candidate)
+        candidate = ProblemSource.read(request.candidate)
         if not candidate.defines("ModelNew"):
             raise UsageError(f"{candidate.file}: it defines no ModelNew, which a candidate has")
     return program, candidate
 
 
-def _changes(program: Program, values: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+def _changes(program: ProblemSource, values: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """Those of the constants that follow from others too."""
     with on_device("meta"):
         old, new = (
@@ -220,7 +220,7 @@ def _changes(program: Program, values: Mapping[str, Any]) -> dict[str, tuple[Any
     return {name: pair for name, pair in pairs.items() if is_plain(pair) and pair[0] != pair[1]}
 
 
-def _too_large(program: Program, cost: Cost, scaled: bool) -> str:
+def _too_large(program: ProblemSource, cost: Cost, scaled: bool) -> str:
     shapes = ", ".join("x".join(map(str, shape)) or "a scalar" for shape in cost.inputs)
     facts = [f"its inputs ({shapes}) take {size_text(cost.input_bytes)}"] if shapes else []
     if cost.largest > MOST_ELEMENTS:

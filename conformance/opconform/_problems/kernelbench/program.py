@@ -21,7 +21,7 @@ _LEAST_LITERAL = 8  # a smaller number in a function is more often an axis or a 
 
 
 @dataclass(frozen=True)
-class Program:
+class ProblemSource:
     """The keys of its sizes are `name`, `name[1]` in a tuple, and `224` for a number in a maker."""
 
     file: str
@@ -97,7 +97,7 @@ class Program:
 
 
 def substituting(values: Mapping[str, Any]) -> Substitute:
-    """`values` has names, and keys as in `Program.sizes`."""
+    """`values` has names, and keys as in `ProblemSource.sizes`."""
 
     def substitute(name: str, value: Any) -> Any:
         if name in values:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from opconform._problems.kernelbench.cost import Cost, cost_of
-from opconform._problems.kernelbench.program import Program
+from opconform._problems.kernelbench.program import ProblemSource
 
 _Measure: TypeAlias = Callable[[Cost], float]
 
@@ -25,9 +25,11 @@ _DEFINING = re.compile(r"(?i)kernel|stride|pad|dilation|pool")
 _BATCH_WEIGHT = 8  # a long batch shows less than a long axis of any other kind
 
 
-def shrunk(program: Program, fixed: Mapping[str, Any], cost: Cost) -> tuple[dict[str, Any], Cost]:
+def shrunk(
+    program: ProblemSource, fixed: Mapping[str, Any], cost: Cost
+) -> tuple[dict[str, Any], Cost]:
     """The values to run the program with, which include the `fixed` ones, and their cost."""
-    search = _Search(program, fixed, cost)
+    search = _SizeSearch(program, fixed, cost)
     # A trial that is not valid may warn of it, and the problem may print.
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         free = [key for key in search.sizes if not _DEFINING.search(key)]
@@ -53,8 +55,8 @@ def _excess_of_folds(cost: Cost) -> float:
     return sum(math.log(terms / _FOLD) for terms in cost.folds if terms > _FOLD)
 
 
-class _Search:
-    def __init__(self, program: Program, fixed: Mapping[str, Any], cost: Cost) -> None:
+class _SizeSearch:
+    def __init__(self, program: ProblemSource, fixed: Mapping[str, Any], cost: Cost) -> None:
         self._program, self._fixed, self.cost = program, fixed, cost
         self.sizes = {
             key: size
