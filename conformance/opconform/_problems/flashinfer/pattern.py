@@ -98,6 +98,8 @@ def _largest(
     most = max(_PROBED // max(widths), _LEAST_LARGEST)
     if depth := min(_loop_depth(definition.tree), max(_MOST_LOOPED)):
         counts_tokens = any(holds.limit == name for holds in contents.values())
+        if depth == max(_MOST_LOOPED) and name in shapes[0]:  # sequences, queries and heads
+            counts_tokens = False
         most = min(most, _MOST_TOKENS if counts_tokens else _MOST_LOOPED[depth])
     return most
 
