@@ -289,13 +289,22 @@ def exhaustive(session: nox.Session) -> None:
 
 
 @nox.session
+def derived(session: nox.Session) -> None:
+    """Every probe on the fused kernels, and many random formulas. Arguments go to pytest."""
+    session.install("torch==2.13.0")
+    install(session, "tests")
+    files = ["tests/derived", "tests/peers/test_plain_references.py"]
+    session.run("pytest", "-q", "-m", "", *files, *session.posargs, env={"OPCONFORM_IN_FULL": "1"})
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """Time the library beside PyTorch. Arguments go to benchmarks/bench.py."""
     session.install("torch==2.13.0")
     install(session, "tests")
     session.run("python", "benchmarks/bench.py", *session.posargs)
     if not session.posargs:
-        for script in ("call_cost", "import_time", "harness"):
+        for script in ("call_cost", "import_time", "harness", "derived_bounds"):
             session.run("python", f"benchmarks/{script}.py")
 
 

@@ -1,7 +1,6 @@
 """Random formulas, evaluated in float32 in several orders, never leave their derived bounds."""
 
 import functools
-import os
 
 import ml_dtypes
 import numpy as np
@@ -11,11 +10,11 @@ from scipy import special
 
 from opref.bounds import rejected
 from opref.derived import estimates, may_round
+from support.harness import IN_FULL
 
 F32 = np.float32
 SIDE = 12
-# `nox -s formulas` asks for many more.
-EXAMPLES = int(os.environ.get("OPCONFORM_FORMULAS", 250))
+EXAMPLES = 30_000 if IN_FULL else 250
 
 UNARY = {
     "exp": np.exp,

@@ -1,16 +1,14 @@
 """Tiled kernels of fused operators pass, and fail with each defect that is planted in them.
 
-The faults were written with sight of the probes. `nox -s fused` runs all probes on the right ones.
+The faults were written with sight of the probes. `nox -s derived` runs all on the right ones.
 """
-
-import os
 
 import pytest
 
 import opconform
+from support.harness import IN_FULL
 from support.llm import KERNELS, attention, attention_kernel
 
-IN_FULL = bool(os.environ.get("OPCONFORM_IN_FULL"))
 # Each is a pattern of few and small cases, so that a miss points at one kind of probe.
 CAUGHT_BY = {
     "interleaved": "dtype/float32/*",
@@ -50,7 +48,7 @@ def verdict(kernel, op, patterns):
 def test_the_right_kernel_passes(op):
     kernel = KERNELS[op][0]()
     if IN_FULL:
-        report = opconform.verify(kernel, op, dtypes=["float32", "float16", "bfloat16"])
+        report = opconform.verify(kernel, op)
     else:
         report = verdict(kernel, op, RIGHT_ON if op.accumulates else RIGHT_ON[:2])
     report.assert_ok()

@@ -95,6 +95,14 @@ def test_a_masked_score_gives_exactly_zero_and_nan_spreads():
     assert admits(bound(softmax, [0, nan]), [0, nan]) == [False, True]
 
 
+def test_zeros_cost_a_sum_nothing():
+    a, b = matrices(4096)
+    a[:, 3:] = 0
+    estimate = bound(np.matmul, a, b)
+    assert not rejected(estimate, a @ b).any()
+    assert margin(estimate, "float32").max() < 1e-5
+
+
 def test_a_term_that_underflows_may_be_lost():
     estimate = bound(lambda x, y: x * x * y, [1e-25, 1e-15], [1e25, 1e15])
     assert admits(estimate, 0) == [True, False]
@@ -118,6 +126,19 @@ def test_a_variance_from_the_mean_of_squares_fails():
     estimate = bound(np.var, x)
     assert admits(estimate, x.var())
     assert not admits(estimate, np.mean(x * x) - x.mean() ** 2)
+
+
+@pytest.mark.parametrize("mean", [0, 3, 1000, 40_000])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_one_from_a_running_mean_passes(mean, ordered):
+    rows = np.random.default_rng(0).uniform(mean - 2, mean + 2, (20, 4000)).astype(F32)
+    rows = np.sort(rows) if ordered else rows
+    centre = total = np.zeros(len(rows), F32)
+    for count, column in enumerate(rows.T, 1):
+        step = column - centre
+        centre = centre + step / F32(count)
+        total = total + step * (column - centre)
+    assert not rejected(bound(lambda x: x.var(1), rows), total / F32(4000)).any()
 
 
 def to_tf32(x):
@@ -215,11 +236,11 @@ def test_a_bound_is_never_lost_in_silence(escape):
     plain = np.zeros(1)
 
     def function(x):
-        plain[0] = escape(np.exp(x)[0])
+        plain[0] = escape(x[0])
         return plain
 
     with pytest.raises((Untraceable, TypeError, ValueError)):
-        bound(function, [1])
+        bound(function, [1, 2])
 
 
 @pytest.mark.usefixtures("own_rules")

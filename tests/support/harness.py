@@ -9,6 +9,7 @@ from pathlib import Path
 from support import command_server
 
 ROOT = Path(__file__).parents[2]
+IN_FULL = bool(os.environ.get("OPCONFORM_IN_FULL"))  # `nox -s derived` sets it
 
 
 @dataclass

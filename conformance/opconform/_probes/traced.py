@@ -13,7 +13,7 @@ from opconform._probes.slices import folded_inputs
 from opconform._probes.space.path import CallPath
 from opref.derived import PlainReference
 from opref.dimensions import Sizes
-from opref.dtypes import Array, Shape, is_float
+from opref.dtypes import Array, Shape, is_float, round_to
 from opref.spec import Sample
 
 # Past a tile of each usual size. A causal mask may show all keys only to as many queries: `True`.
@@ -43,6 +43,19 @@ class RiseAndFall:
         return from_slices(rows * scale, shape, self.axes, dtype)
 
 
+@dataclass(frozen=True)
+class Sparse:
+    """Zeros but for two elements or so in a row, so that a product has few terms to round."""
+
+    label: str
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        share = min(2 / max(shape[-1:], default=1), 1 / 16) if all(shape) else 0
+        values = np.where(rng.random(shape) < share, rng.uniform(-8, 8, shape), 0)
+        values.flat[:1] = 3
+        return round_to(values, dtype)
+
+
 def example(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     op = builder.op
     arrays = op.example_inputs if isinstance(op, PlainReference) else None
@@ -56,13 +69,15 @@ def example(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
 
 
 def magnitudes(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
-    """All inputs small together, as an epsilon needs, or large; and the ties of a rounding."""
+    """All inputs small together, as an epsilon needs, or large; sparse ones; and ties."""
     op = builder.op
     for signature in builder.cover if isinstance(op, PlainReference) else ():
         for draft in builder.call(signature, builder.shape):
             for scale in _SCALES:
                 sources = {x.position: _scaled(x, scale) for x in _floats(draft)}
                 yield draft.with_inputs(f"all-up-to-{scale:g}", sources)
+            for x in _floats(draft) if op.accumulates else ():
+                yield draft.with_inputs(f"{x.name}-sparse", {x.position: Sparse(x.name)})
             for x in _floats(draft) if isinstance(op, PlainReference) and op.quantises else ():
                 yield draft.with_inputs(f"{x.name}-halves", _beside_ones(draft, x, Cycle(_HALVES)))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from opref._operator import Operator
 from opref._propagation.rules.movement import leaves
+from opref._propagation.trace import OWN
 from opref.derived._extending import may_round
 from opref.derived._libraries import ModuleFunction
 from opref.derived._output_shapes import fit
@@ -42,12 +43,14 @@ def gradient_of(op: Operator, parameters: Sequence[str] = ()) -> PlainReference:
     names = [op.inputs[i].name for i in sources] + [name.replace(".", "_") for name in parameters]
     dtypes = [sketch.input_dtypes[i] or USUAL for i in sources] + [USUAL] * len(parameters)
     function = _backward(sketch.formula.function, len(op.inputs), sources, results, parameters)
+    # A backward pass feeds what it has computed to the same matrix units as the forward pass.
+    promise = replace(sketch.formula.promise, products=sketch.formula.promise.products or OWN)
     return declared(
         replace(
             sketch,
             name=f"{op.name}_backward",
             doc=f"The gradients of {op.name}.",
-            formula=replace(sketch.formula, function=function),
+            formula=replace(sketch.formula, function=function, promise=promise),
             form=replace(sketch.form, shapes=", ".join(shapes)),
             inputs=tuple(inputs),
             input_dtypes=(*sketch.input_dtypes, *incoming),

@@ -45,6 +45,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
     Attributes:
         name: That of the dtype which it would have in an ordinary run. Floats are held as float64.
+        is_part: It was picked out of a larger array.
     """
 
     def __init__(self, storage: Storage, name: str, lens: Lens = ()) -> None:
@@ -52,8 +53,9 @@ class TracedArray(NDArrayOperatorsMixin):
         self.name: str = name
         self.lens: Lens = lens
         self.shape: Shape = through(lens, storage.value).shape
-        self._read: Enclosure | None = None
-        self._version = 0
+        self._read: Enclosure
+        self._version = -1
+        self.is_part = False
 
     @classmethod
     def of(cls, enclosure: Enclosure, name: str | None = None) -> Self:
@@ -62,21 +64,23 @@ class TracedArray(NDArrayOperatorsMixin):
         return cls(Storage(enclosure), name or own if enclosure.is_float else own)
 
     def read(self) -> Enclosure:
-        if self._read is None or self._version != self.storage.version:
-            self._version = self.storage.version
-            self._read = self.storage.read(self.lens)
+        if self._version != self.storage.version:
+            self._version, self._read = self.storage.version, self.storage.read(self.lens)
         return self._read
 
     def moved(self, mover: Callable[[Array], Array]) -> "TracedArray":
         """A view if numpy would give one, and otherwise a copy."""
         lens, whole = (*self.lens, mover), self.storage.value
         if np.may_share_memory(through(lens, whole), whole):
-            return TracedArray(self.storage, self.name, lens)
-        return TracedArray.of(self.storage.read(lens), self.name)
+            result = TracedArray(self.storage, self.name, lens)
+        else:
+            result = TracedArray.of(self.storage.read(lens), self.name)
+        result.is_part = self.is_part or self.size > 1
+        return result
 
-    def as_assigned(self, new: Any) -> Enclosure:
-        """What it holds once it is given `new`. Narrowing that is a cast like any other."""
-        new = traced(new)
+    def as_assigned(self, values: Any) -> Enclosure:
+        """What it holds once it is given `values`. Narrowing them is a cast like any other."""
+        new = traced(values)
         if is_float(self.name) and new.name == self.name:
             return new.read()
         if new.name == "float64" and not new.shape and new.read().once is True:
@@ -154,7 +158,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def item(self) -> Any:
         """A float stays an array, and so keeps its bound."""
         if is_float(self.name):
-            return self.reshape(()).copy()
+            return self.reshape(()).moved(np.array)
         return bool(self) if self.name == "bool" else int(self)
 
     def tolist(self) -> Any:
@@ -181,7 +185,10 @@ class TracedArray(NDArrayOperatorsMixin):
         return current().branch(bool(truth.value)) if np.any(truth.open) else bool(truth.value)
 
     def __float__(self) -> float:
-        return float(self.certain("float(), a function of `math` or a plain array").item())
+        use = "float(), a function of `math` or a plain array"
+        if self.is_part and is_float(self.name) and is_tracing():  # Python would go on unseen
+            raise Untraceable(f"{use} would lose the error bound of an element: use numpy's")
+        return float(self.certain(use).item())
 
     def __int__(self) -> int:
         current().reads_integers = True

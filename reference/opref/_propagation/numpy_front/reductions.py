@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from opref._propagation.enclosure import Enclosure
+from opref._propagation.enclosure import Enclosure, plus
 from opref._propagation.numpy_front.array import RULES, TracedArray, no_rule, rule_for, traced
 from opref._propagation.numpy_front.elementwise import where as choose
 from opref._propagation.numpy_front.moving import plain
 from opref._propagation.numpy_front.operands import computed, enclosures
 from opref._propagation.rules import casts, decisions, ranking, sums
+from opref._propagation.rules.arithmetic import compounded
 from opref._propagation.trace import current
 from opref.dtypes import Array, is_float
 
@@ -68,8 +69,22 @@ def variance(
 ) -> Any:
     a = _as(dtype, a)
     lost, (_, count) = ddof if correction is None else correction, _axes(a, axis)
-    squares = mean(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims)
+    squares = _mean_square_deviation(a, axis, keepdims)
     return squares * np.divide(count, max(count - lost, 0)) if lost else squares
+
+
+def _mean_square_deviation(a: TracedArray, axis: Any, keepdims: bool) -> TracedArray:
+    """An error d in the mean adds d * d. Only a running mean's, as in Welford's, adds more."""
+    axes, count = _axes(a, axis)
+    adder = partial(np.add.reduce, axis=axes, keepdims=True)
+    likely = sums.likely_roundings(count)
+    centre = linear(lambda x: adder(x) / count, a, likely, weighted=True)
+    squares = mean(np.square(a - centre), axis, keepdims=True).read()
+    if likely < count:
+        drift = compounded(count, current().accumulate.u) * centre.read().magnitude
+        squares = squares.but(error=plus(squares.error, drift * drift))
+    result = TracedArray.of(squares, centre.name)
+    return result if keepdims else result.moved(partial(np.squeeze, axis=axes))
 
 
 @rule_for(np.prod)

@@ -42,7 +42,7 @@ def subtract(a: Enclosure, b: Enclosure) -> Enclosure:
 def _sum(a: Enclosure, b: Enclosure, value: Array, *, alike: bool) -> Enclosure:
     """A chain of n terms gets n - 1 roundings of all their sizes, and so covers every order."""
     trace, direct = current(), a.is_given and b.is_given
-    a, b = _without_gain(a), _without_gain(b)
+    a, b = _without_gain(_beside(a, b)), _without_gain(_beside(b, a))
     result = Enclosure(
         value,
         None if alike and a.size is None and b.size is None else _sizes(a, b, value.shape),
@@ -59,14 +59,23 @@ def _sum(a: Enclosure, b: Enclosure, value: Array, *, alike: bool) -> Enclosure:
         finite = np.isfinite(a.value) & np.isfinite(b.value)
         limit = min(trace.compute.largest * (1 + trace.compute.u / 2), np.finfo(np.float64).max)
         result.open = either(result.open, (reach > limit) & (finite | (not direct)))
-    if not (is_finite or direct):
+    if not is_finite:
         made = np.isinf(a.value) & np.isinf(b.value)
-        masked = np.isneginf(a.value) | np.isneginf(b.value)  # a kernel may skip what is masked
+        # A kernel may skip what is masked.
+        masked = (np.isneginf(a.value) | np.isneginf(b.value)) & (not direct)
         result.open = either(result.open, np.isnan(value) & (made | masked))
     if (grain := a.known_grain) and (grain := min(grain, b.known_grain)):
         return with_grain(result, grain, (a, b), trace.compute, once=direct)
     result.once = direct
     return result
+
+
+def _beside(x: Enclosure, other: Enclosure) -> Enclosure:
+    """A sum that is broadcast, as a mean is, was finished first: its additions round no others."""
+    if x.relative <= other.relative or x.value.size >= other.value.size:
+        return x
+    excess = x.but(relative=x.relative - other.relative).spread
+    return x.but(relative=other.relative, error=excess, shared=0.0)
 
 
 def _sizes(a: Enclosure, b: Enclosure, shape: tuple[int, ...]) -> Array:
@@ -149,7 +158,7 @@ def _reciprocal(x: Enclosure) -> Enclosure:
 def _product(a: Enclosure, b: Enclosure, value: Array, *, direct: bool) -> Enclosure:
     """`direct` says that it is one operation on given values, for which IEEE 754 has the answer."""
     trace = current()
-    unsure = False if direct else _order_matters(a, b)
+    unsure = _order_matters(a, b, direct=direct)
     gain = gain_of(a) * gain_of(b)
     if a.size is not None and b.size is not None:
         # Multiplying two differences out is no honest rewrite: it is how a variance goes wrong.
@@ -220,13 +229,13 @@ def may_vanish(x: Enclosure) -> Array:
     return np.asarray(doubtful if x.size is None else doubtful | (x.size > sizes * (1 + 1e-9)))
 
 
-def _order_matters(a: Enclosure, b: Enclosure) -> Field:
+def _order_matters(a: Enclosure, b: Enclosure, *, direct: bool) -> Field:
     """Where an infinity may turn into NaN, or a NaN be skipped beside a zero."""
     masks = []
     for wild, other in ((a, b), (b, a)):
         if not wild.is_finite:
             masks.append(np.isinf(wild.value) & may_vanish(other))
-            masks.append(np.isnan(wild.value) & (other.value == 0))
+            masks.append(np.isnan(wild.value) & (other.value == 0) & (not direct))
     return either(*masks)
 
 

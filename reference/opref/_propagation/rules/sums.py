@@ -1,5 +1,6 @@
 """Sums, contractions and long products, in any order."""
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -41,8 +42,14 @@ def summed(adder: Linear, x: Enclosure, terms: int | Array, *, weighted: bool = 
         open=_reached(adder, x.open, x),
         nonnegative=x.is_nonnegative,
     )
+    if isinstance(terms, int) and not weighted and _is_sparse(x):
+        terms = int(np.max(adder(_counted(x)), initial=0))
+    if weighted and x.size is not None and (likely := likely_roundings(most)) < most:
+        # As written it adds values. A kernel that averages their terms first has a longer way.
+        own = compounded(most - likely, trace.accumulate.u) * adder(reach_of(x))
+        result.error, terms = plus(result.error, own), likely
     _add_roundings(result, size, terms)
-    if not (x.is_given or x.is_finite):
+    if not x.is_finite:
         made = np.isnan(value) & ~_reached(adder, np.isnan(x.value), x)
         result.open = either(result.open, made)
     # A kernel adds before it scales, so a mean overflows where its sum does.
@@ -50,6 +57,20 @@ def summed(adder: Linear, x: Enclosure, terms: int | Array, *, weighted: bool = 
     if not weighted and (grain := x.known_grain):
         return arithmetic.with_grain(result, grain, (x,), trace.accumulate)
     return result
+
+
+def likely_roundings(count: int) -> int:
+    """An allowance for a rewrite, and no proof: errors of either sign grow as the root."""
+    return min(count, math.ceil(4 * math.sqrt(count)))
+
+
+def _is_sparse(x: Enclosure) -> bool:
+    """Adding a zero rounds nothing, so then it pays to count the terms."""
+    return bool(4 * np.count_nonzero(x.value) < x.value.size)
+
+
+def _counted(x: Enclosure) -> Array:
+    return np.asarray((x.value != 0) | (x.spread != 0), np.float64)
 
 
 def _reached(adder: Linear, mask: Field, x: Enclosure) -> Field:
@@ -103,6 +124,8 @@ def contracted(
         open=unsure,
         nonnegative=alike,
     )
+    if _is_sparse(a) or _is_sparse(b):
+        terms = int(np.max(contract(_counted(a), _counted(b)), initial=0))
     _add_roundings(result, size, terms)
     _open_overflows(result, size)
     if all(type(gain) is float for gain in gains):
@@ -151,7 +174,7 @@ def _order_matters(
     contract: Bilinear, a: Enclosure, b: Enclosure, value: Array, *, direct: bool
 ) -> Field:
     """The open results. A tile that is masked to zero may be skipped, whatever it would meet."""
-    masks = []
+    masks: list[Field] = []
     for function, x, y in ((contract, a, b), (_swapped(contract), b, a)):
 
         def meets(own: Field, other: Field, f: Bilinear = function, x: Enclosure = x,
@@ -161,9 +184,10 @@ def _order_matters(
 
         if is_set(x.open):
             masks.append(meets(x.open, True))
-        if not (direct or x.is_finite):
+        if not x.is_finite:
             masks.append(meets(np.isinf(x.value), may_vanish(y)))
-            masks.append(meets(np.isnan(x.value), y.value == 0))
+            masks.append(meets(np.isinf(x.value), True) & np.isnan(value))
+            masks.append(not direct and meets(np.isnan(x.value), y.value == 0))
     return either(*masks)
 
 

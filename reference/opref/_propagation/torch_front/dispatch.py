@@ -1,6 +1,7 @@
 """Sends each of ATen's operators to a rule, or to a decomposition into others that have one."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,21 @@ _CASTS = ("aten::_to_copy", "prims::convert_element_type")
 def call(function: Callable[..., Any], arrays: Sequence[TracedArray | None], attrs: Attrs) -> Any:
     tensors = [x if x is None else TracedTensor(x) for x in arrays]
     mode = _Propagation()
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), mode:
+    with torch.no_grad(), _unfused(), mode:
         returned = function(*tensors, **attrs)
     return mapped(mode.unwrapped, returned)
+
+
+@contextlib.contextmanager
+def _unfused() -> Iterator[None]:
+    """Makes attention call the operators that it stands for."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 def through_arrays(rule: Callable[..., Any], function: Any, args: Any, keywords: Any) -> Any:

@@ -97,6 +97,10 @@ def _attention_weights(x: TracedArray, dim: int, dtype: Any = None) -> Any:
     return TracedArray.of(casts.may_round(weights.read(), current().dtype))
 
 
+def _softmax_gradient(grad: Any, y: Any, dim: int, input_dtype: Any) -> Any:
+    return y * (grad - _over(np.sum)(grad * y, dim, True))
+
+
 def _norm(x: Any, ord: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
     return reductions.vector_norm(x, ord, _axes(x, dim), keepdim)
 
@@ -126,6 +130,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "_softmax": _softmax,
     "_log_softmax": _log_softmax,
     "_safe_softmax": _attention_weights,
+    "_softmax_backward_data": _softmax_gradient,
     "linalg_vector_norm": _norm,
     "bucketize": _bucketize,
 }

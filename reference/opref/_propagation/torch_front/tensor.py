@@ -65,8 +65,8 @@ class TracedTensor(torch.Tensor):  # type: ignore[misc]
         return repr(self.array)
 
     def item(self) -> Any:
-        """A computed float stays a tensor, and so keeps its bound."""
-        if is_float(self.array.name) and not self.array.read().is_given:
+        """A float stays a tensor, and so keeps its bound, unless it is a scalar input."""
+        if is_float(self.array.name) and (self.array.is_part or not self.array.read().is_given):
             return self.detach().reshape(())
         return super().item()
 
@@ -107,7 +107,10 @@ class _Mark(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, gradient: TracedTensor) -> tuple[Any, None]:
-        return marked(gradient, context.dtype), None
+        # Even one that the type holds: a kernel rounds what it makes of it instead.
+        held = gradient.array.read().but(once=False, grain=0.0)
+        held = held.but(error=np.float64(0)) if held.is_given else held
+        return marked(TracedTensor(TracedArray.of(held, gradient.array.name)), context.dtype), None
 
 
 def marked(x: Any, dtype: str) -> Any:
