@@ -77,7 +77,7 @@ def measure(name, backends):
         for (stated, own), spec in zip(pairs, call.outputs, strict=True):
             found.counts["elements"] += spec.size
             found.counts["opened"] += int(np.sum(is_open(own) & ~is_open(stated)))
-            if case.id.split("/")[2] in ORDINARY:
+            if case.id.split("/")[2] in ORDINARY and not case.id.endswith("edges"):
                 found.ratios.append(_ratios(stated, own, spec.dtype))
         for backend, kernel in kernels.items():
             results = results_of(case, op, kernel, call, inputs)

@@ -103,8 +103,8 @@ def of_slack(sources):
             for s in SETTINGS
         ]
         rows.append([source, f"{len(honest):,}", *cells])
-    headings = [f"{s.slack:g}, {s.mark:g}" for s in SETTINGS]
-    return {"slack": _table(["Slack, mark:", "Kernels", *headings], rows)}
+    headings = [f"Slack {s.slack:g}, mark {s.mark:g}" for s in SETTINGS]
+    return {"slack": _table(["", "Kernels", *headings], rows)}
 
 
 def _table(headings, rows):
