@@ -19,6 +19,10 @@ SHORT_PRODUCTS = {
 }
 
 
+def precision_named(name: str) -> Precision:
+    return SHORT_PRODUCTS.get(name) or Precision.of(name)
+
+
 class Untraceable(ValueError):
     """The reference does something that no bound can be derived through."""
 
@@ -79,7 +83,7 @@ class Trace:
         def named(name: str | None) -> Precision:
             if name == OWN:  # nobody computes in eight bits
                 name = dtype if DTYPES[dtype].bits >= 16 else None
-            found = SHORT_PRODUCTS.get(name or "") or Precision.of(name or usual)
+            found = precision_named(name or usual)
             return replace(found, tiny=found.normal) if profiled.flushes else found
 
         compute = named(promise.compute)

@@ -4,7 +4,7 @@ import numpy as np
 
 from opref._propagation.enclosure import Enclosure, between, constant, either, is_set, plus
 from opref._propagation.rules.decisions import compare, stepped
-from opref._propagation.trace import SHORT_PRODUCTS, current
+from opref._propagation.trace import current, precision_named
 from opref.bounds._precision import Precision
 from opref.dtypes import DTYPES, Array, is_float, round_to, widen
 
@@ -40,7 +40,16 @@ def _holds(precision: Precision, values: Array) -> bool:
 def may_round(x: Enclosure, dtype: str) -> Enclosure:
     if not x.is_float:
         return x
-    return narrowed(x, SHORT_PRODUCTS.get(dtype) or Precision.of(dtype), MARK)
+    return narrowed(x, precision_named(dtype), MARK)
+
+
+def from_rounded_terms(x: Enclosure, dtype: str) -> Enclosure:
+    """As a mark, but each term may be rounded, as when a kernel takes them from its own output."""
+    precision = precision_named(dtype)
+    if precision.u <= current().compute.u:
+        return x
+    inexact = x.but(error=plus(x.error, x.magnitude * precision.u), once=False, grain=0.0)
+    return may_round(inexact, dtype)
 
 
 def converted(x: Enclosure, dtype: str) -> Enclosure:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opref._propagation.enclosure import is_set
 from opref._propagation.numpy_front import TracedArray, reductions
 from opref._propagation.numpy_front.elementwise import where
 from opref._propagation.rules import casts, ranking
@@ -98,6 +99,8 @@ def _attention_weights(x: TracedArray, dim: int, dtype: Any = None) -> Any:
 
 
 def _softmax_gradient(grad: Any, y: Any, dim: int, input_dtype: Any) -> Any:
+    if is_set(y.read().shared):  # the weights are marked, and so their gradient is
+        grad = TracedArray.of(casts.from_rounded_terms(grad.read(), current().dtype))
     return y * (grad - _over(np.sum)(grad * y, dim, True))
 
 

@@ -107,10 +107,8 @@ class _Mark(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, gradient: TracedTensor) -> tuple[Any, None]:
-        # Even one that the type holds: a kernel rounds what it makes of it instead.
-        held = gradient.array.read().but(once=False, grain=0.0)
-        held = held.but(error=np.float64(0)) if held.is_given else held
-        return marked(TracedTensor(TracedArray.of(held, gradient.array.name)), context.dtype), None
+        rounded = casts.from_rounded_terms(gradient.array.read(), context.dtype)
+        return TracedTensor(TracedArray.of(rounded, gradient.array.name)), None
 
 
 def marked(x: Any, dtype: str) -> Any:
