@@ -11,7 +11,7 @@ _REASONS = {
     "div div_no_nan real_div sqrt_grad round": "Rules on overflow and on zeros",
     "hard_sigmoid_grad leaky_relu_grad": "Wider on purpose: more than one rounding",
     "log_sigmoid_grad softplus_v2_grad": "Wider on purpose: the slope's error is absolute",
-    "elu log_sigmoid mish softplus softplus_v2": "Tighter at the worst points, and it may not overflow",
+    "elu log_sigmoid mish softplus softplus_v2": "Tighter in places, and it may not overflow",
     "fast_gelu gelu gelu_v2 hard_sigmoid hard_swish swish swi_glu": (
         "A gate saturates, and its product may not overflow"
     ),
