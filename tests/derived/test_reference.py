@@ -96,6 +96,24 @@ def test_lengths_must_be_stated():
     opconform.verify(prefix_sums, op, cases=["*/structure/*B=2,*"], isolate=False).assert_ok()
 
 
+def test_nested_loops_share_one_budget():
+    def function(x):
+        return np.array([[value * 2 for value in row] for row in x])
+
+    op = opconform.reference(function, shapes="M N")
+    cases = list(probes(op, ["dtype", "dimension"]))
+    assert any(case.id.endswith("float32/ordinary") for case in cases)
+    assert 300 < max(case.inputs[0].size for case in cases) <= 1200
+
+
+def test_trials_leave_room_for_distinct_indices():
+    inputs = {"at": Indices("V", distinct=True)}
+    assert (
+        opconform.reference(lambda x, at: x[at], shapes="V, T", inputs=inputs).pattern.where
+        == "V >= T"
+    )
+
+
 def test_an_example_gives_shapes_dtypes_and_one_probe():
     x, at = np.ones((5, 8), np.float16), np.array([1, 3], np.int32)
     op = opconform.reference(lambda x, at: x[at].sum(1), example=[x, at])

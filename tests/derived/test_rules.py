@@ -141,6 +141,17 @@ def test_one_from_a_running_mean_passes(mean, ordered):
     assert not rejected(bound(lambda x: x.var(1), rows), total / F32(4000)).any()
 
 
+def test_the_bits_of_an_input_can_be_read_but_not_those_of_a_result():
+    assert (
+        admits(
+            bound(lambda x: x.view(np.uint32) >> 23, [1, 8], dtype="uint32"), [127, 130], "uint32"
+        )
+        == [True] * 2
+    )
+    with pytest.raises(Untraceable, match="bits of a computed value"):
+        bound(lambda x: np.exp(x).view(np.uint32), [1], dtype="uint32")
+
+
 def to_tf32(x):
     return (x.view(np.uint32) & 0xFFFFE000).view(F32)
 

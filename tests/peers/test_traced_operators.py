@@ -133,6 +133,7 @@ FUNCTIONS = {
     "scan": (scan, M),
     "experts": (experts, M, (5, 20)),
     "quantised": (quantised, M),
+    "bits": (lambda x: x * (torch.arange(20).byte() * 13).view(torch.int8), M),
     "out": (into_out, M, M),
 }
 # fmt: on

@@ -9,7 +9,7 @@ import numpy as np
 from opref._propagation.running import TracedRun
 from opref.derived._sketch import Sketch
 from opref.dimensions import Form, Role, Sizes, is_leading
-from opref.dimensions._declared import check_largest
+from opref.dimensions._declared import check_largest, with_needs
 from opref.dimensions._pattern import read_pattern, tensors_in
 from opref.dtypes import Array
 from opref.spec import MAX_RANK, Boundary, Call
@@ -19,8 +19,8 @@ _MOST_STEPS = 4000
 _LOOP_SIZES = (33, 300)
 
 
-def observed_form(sketch: Sketch, sizes: Sizes, run: TracedRun) -> Form:
-    """The form with each dimension's role and largest size. Those that were stated are kept."""
+def observed_form(sketch: Sketch, sizes: Sizes, run: TracedRun) -> tuple[Form, frozenset[str]]:
+    """The form with roles and largest sizes added, and the dimensions that Python loops over."""
     form = sketch.form
     roles, largest = _outer_roles(form), {}
     for name in form.dimensions:
@@ -32,22 +32,22 @@ def observed_form(sketch: Sketch, sizes: Sizes, run: TracedRun) -> Form:
             roles[name] = "reduced"
         if (steps := (other.trace.steps - run.trace.steps) / (grown[name] - sizes[name])) > 0:
             largest[name] = int(np.clip(_MOST_STEPS / steps, *_LOOP_SIZES))
+    if "lead1" in largest:  # at another rank, any of them may be the one that is looped over
+        largest |= {f"lead{i + 1}": largest["lead1"] for i in range(MAX_RANK)}
     form = replace(form, roles={**roles, **form.roles})
     with contextlib.suppress(ValueError):  # the conditions need more
         capped = replace(form, largest={**largest, **form.largest})
         check_largest(capped, sketch.attrs)
-        # At another rank, any of the leading dimensions may be the one that is looped over.
-        others = {
-            f"lead{i}": largest["lead1"] for i in range(2, MAX_RANK + 1) if "lead1" in largest
-        }
-        return replace(capped, largest={**others, **capped.largest})
-    return form
+        return capped, frozenset(largest)
+    return form, frozenset()
 
 
 def _grown(sketch: Sketch, sizes: Sizes, name: str) -> tuple[Sizes, TracedRun | None]:
     given = {other: sizes[other] for other in sketch.form.given}
     for size in (2 * sizes[name], sizes[name] + 1):
-        grown = sketch.form.solve(given, at_least={name: size}, near=sizes)
+        grown = with_needs(sketch.form, sketch.inputs).solve(
+            given, at_least={name: size}, near=sizes
+        )
         if grown and (run := sketch.tried(sketch.data(grown))):
             return grown, run
     return sizes, None

@@ -14,7 +14,7 @@ from opref.dimensions._rule import ShapeRule
 from opref.dtypes import Array, Shape
 from opref.spec import Attrs, Refused, Spec
 
-_LEAST = (2, 9)  # a function may refuse shorter dimensions, as a top-k does
+_LEAST = (1, 2, 9)  # a function may squeeze shorter dimensions, or refuse them as a top-k does
 _LONG = 300  # past where most shapes stop growing, if they do
 _DIVISORS = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128)
 
@@ -52,6 +52,8 @@ class FittedRule(ShapeRule):
         if key not in self._fitted:
             self._fitted[key] = fit(form, given, shapes_at)
         if found := self._fitted[key]:
+            if all(sizes[name] >= found.least for name in form.dimensions):
+                return found.at(form, sizes)
             # The function may treat a shorter dimension apart, or refuse it, so those are tried.
             small = form.solve(given, near={name: min(n, found.least) for name, n in sizes.items()})
             with contextlib.suppress(Refused):
@@ -64,11 +66,16 @@ def fit(form: Form, given: Sizes, shapes_at: Callable[[Sizes], list[Shape]]) -> 
     """None if the function refuses some sizes for no clear reason, or no simple formula fits."""
     for least in _LEAST:
         with contextlib.suppress(Refused):
-            trials = list(_trials(form, given, least))
-            found = [shapes_at(sizes) for sizes in trials]
-            break
-    else:
-        return None
+            if found := _fit_from(least, form, given, shapes_at):
+                return found
+    return None
+
+
+def _fit_from(
+    least: int, form: Form, given: Sizes, shapes_at: Callable[[Sizes], list[Shape]]
+) -> Fit | None:
+    trials = list(_trials(form, given, least))
+    found = [shapes_at(sizes) for sizes in trials]
     for name in (name for name in form.dimensions if name not in form.largest):
         if sizes := form.solve(
             given, at_least={name: _LONG}, near=dict.fromkeys(form.dimensions, least)
@@ -89,7 +96,7 @@ def fit(form: Form, given: Sizes, shapes_at: Callable[[Sizes], list[Shape]]) -> 
 def _trials(form: Form, given: Sizes, least: int) -> Iterator[Sizes]:
     """Each dimension in turn takes several lengths, which leave every small remainder."""
     rng = np.random.default_rng(0)
-    for name, length in itertools.product(form.dimensions, range(11, 16)):
+    for name, length in itertools.product(form.dimensions, (least, *range(11, 16))):
         near = {other: least + int(rng.integers(3)) for other in form.dimensions}
         if sizes := form.solve(given, near=near | {name: length}):
             yield sizes

@@ -29,10 +29,12 @@ class PlainReference(Operator):
     """An operator that `reference` has made. Called with tensors, it returns tensors.
 
     Attributes:
+        looped: The dimensions that it loops over in Python, which makes it slow in their product.
         quantises: It rounds to integers, so that ties are worth probing.
     """
 
     _sketch: Sketch
+    looped: frozenset[str] = frozenset()
     quantises: bool = False
 
     @property
@@ -86,6 +88,7 @@ def declared(sketch: Sketch) -> PlainReference:
     sketch, sizes = with_valid_inputs(sketch)
     data = sketch.data(sizes)
     run = sketch.run(data, comparisons=[])
+    form, looped = _observed.observed_form(sketch, sizes, run)
     op = PlainReference(
         name=sketch.name,
         doc=sketch.doc,
@@ -107,9 +110,10 @@ def declared(sketch: Sketch) -> PlainReference:
         derived=True,
         arrays=sketch.formula.arrays,
         _sketch=stated,
+        looped=looped,
         quantises=run.trace.rounds_to_integers,
     )
-    patterned = with_pattern(op, _observed.observed_form(sketch, sizes, run), None, FittedRule)
+    patterned = with_pattern(op, form, None, FittedRule)
     assert isinstance(patterned, PlainReference)
     return replace(patterned, function=_bounded(sketch))
 

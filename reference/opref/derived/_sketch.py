@@ -10,6 +10,7 @@ import numpy as np
 
 from opref._propagation.running import Formula, TracedRun
 from opref.dimensions import Form, Sizes
+from opref.dimensions._declared import with_needs
 from opref.dtypes import DTYPES, Array, cast_to, is_float, widen
 from opref.spec import Attr, Attrs, Input
 
@@ -58,7 +59,7 @@ class Sketch:
 
     def trial_sizes(self) -> Iterator[Sizes]:
         """Small valid sizes to try, the most telling first."""
-        form = self.form
+        form = with_needs(self.form, self.inputs)
         seen: list[Sizes] = []
         given = form.usual_given(self.attrs)
         for near in _TRIAL_SIZES:

@@ -28,13 +28,20 @@ def checked(
         _check_entries(form, "output", outputs, pattern.outputs)
     elif "call" in inspect.signature(function).parameters or any(o.data_dependent for o in outputs):
         raise ValueError(f"shapes={form.shapes!r}: give the outputs' shapes too, after ->")
-    conditions = [form.where]
-    for i, (part, entry) in enumerate(zip(inputs, pattern.inputs, strict=True)):
+    for i, part in enumerate(inputs):
         if part.const:
             raise ValueError(f"a pattern cannot read the const input {part.name}: use a function")
+        is_whole = all(signature.inputs[i] in INTEGERS for signature in signatures)
+        if part.holds and (part.many or not is_whole):
+            raise ValueError(f"{part.name} must be one tensor of integers, for what it holds")
+    return with_needs(form, inputs)
+
+
+def with_needs(form: Form, inputs: Sequence[Input]) -> Form:
+    """With the conditions under which its structured inputs can have valid values."""
+    conditions = [form.where]
+    for part, entry in zip(inputs, read_pattern(form.shapes).inputs, strict=True):
         if part.holds:
-            if part.many or any(signature.inputs[i] not in INTEGERS for signature in signatures):
-                raise ValueError(f"{part.name} must be one tensor of integers, for what it holds")
             assert isinstance(entry, TensorPattern)
             conditions.append(_needs(form, part, entry))
     return dataclasses.replace(form, where=" and ".join(filter(str.strip, conditions)))

@@ -16,6 +16,7 @@ from opconform._model.case import Case
 from opconform._probes.space import growth
 from opconform._probes.space.sizes import LIMITS
 from opref import Operator, Refused
+from opref.derived import PlainReference
 from opref.dimensions import Form, Sizes, is_leading
 from opref.dtypes import DTYPES, widen
 from opref.spec import Attrs, Input, Sample, Signature
@@ -29,6 +30,7 @@ _SLACK = 4.1  # a long dimension has room for two others of 2
 _STARTS = (3, 8, 16, 32, 64, 128, 256)
 _TRIES = 300
 _USUAL_WINDOW = 3
+_FEW_TURNS = 256
 
 
 class CallPath:
@@ -49,6 +51,7 @@ class CallPath:
         self._signature, self._given = op.signatures[0], form.usual_given(op.attrs)
         # The work does not grow with a table that indices pick from.
         self._powers = {} if trusted else dict.fromkeys(self._picked_from(), 0)
+        self._looped = op.looped if isinstance(op, PlainReference) else frozenset()
         self._copes: dict[frozenset[str], bool] = {}  # by the dimensions that are 0
         self._found: dict[object, Sizes | None] = {}
 
@@ -129,6 +132,7 @@ class CallPath:
 
     def near(self, wanted: Sizes) -> Sizes | None:
         """Valid sizes that are close to those wanted, on either side."""
+        wanted = {name: min(n, self.form.largest.get(name, n)) for name, n in wanted.items()}
         return self.sizes(wanted) or self._solve({}, {}, {**self.small, **wanted})
 
     def largest(self, name: str) -> Sizes | None:
@@ -210,11 +214,23 @@ class CallPath:
     def _accepts(self, sizes: Sizes) -> bool:
         if any(sizes.get(name, 0) > most for name, most in self.form.largest.items()):
             return False
+        if self._looped and self._turns(sizes) > self._most_turns:
+            return False
         case = self.case(sizes, self._signature) if self.cost(sizes) <= MOST_COST else None
         empty = frozenset(name for name in self.dimensions if not sizes[name])
         if case and empty not in self._copes:
             self._copes[empty] = _reference_copes(case, self.op)
         return case is not None and self._copes[empty]
+
+    def _turns(self, sizes: Sizes) -> int:
+        return math.prod(max(sizes.get(name, 1), 1) for name in self._looped)
+
+    @cached_property
+    def _most_turns(self) -> int:
+        """Of a plain reference's loops together, since they may be nested."""
+        least = self.form.solve(self._given, near=dict.fromkeys(self.dimensions, 1)) or {}
+        longest = max(self.form.largest[name] for name in self._looped)
+        return max(4 * longest, 4 * self._turns(least), _FEW_TURNS)
 
     def _is_quadratic(self, name: str, least: Sizes) -> bool:
         trials: dict[int, Case] = {}

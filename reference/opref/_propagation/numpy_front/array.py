@@ -13,7 +13,7 @@ from opref._propagation.rules import casts
 from opref._propagation.rules.movement import indexed, leaves, mapped, select
 from opref._propagation.storage import Lens, Storage, through
 from opref._propagation.trace import Untraceable, current, is_tracing
-from opref.dtypes import DTYPES, Array, Shape, dtype_name, is_float
+from opref.dtypes import DTYPES, Array, Shape, dtype_name, is_float, round_to
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -139,6 +139,15 @@ class TracedArray(NDArrayOperatorsMixin):
         if not enclosure.value.flags.c_contiguous:
             enclosure = enclosure.but(value=enclosure.value.copy())
         return TracedArray.of(enclosure, self.name)
+
+    def view(self, dtype: Any) -> "TracedArray":
+        """Only values that every kernel has alike have bits to read."""
+        held = self.read()
+        if not (is_certain(held) and self.name != "float64"):
+            raise Untraceable(
+                "the bits of a computed value have no error bound: use frexp or ldexp"
+            )
+        return traced(round_to(held.value, self.name).view(dtype))
 
     def reshape(self, *shape: Any, **keywords: Any) -> "TracedArray":
         return self.moved(lambda x: x.reshape(*shape, **keywords))

@@ -43,12 +43,13 @@ def on_arrays(function: Callable[..., Any]) -> Callable[..., Array]:
 
 def view(op: Any, x: TracedArray, *args: Any, **keywords: Any) -> Any:
     name = op.__name__.partition(".")[0]
-    if name in _RESHAPES and not isinstance(args[0], torch.dtype):
-        return x.reshape(args[0])
+    if name in _RESHAPES:
+        is_cast = isinstance(args[0], torch.dtype)
+        return x.view(DTYPES[name_of(args[0])].numpy) if is_cast else x.reshape(args[0])
     if name in ("detach", "alias", "lift_fresh"):
         return x
-    if name in _RESHAPES or (name == "as_strided" and x.lens):
-        raise no_rule(f"aten.{name} as another dtype or with other strides")
+    if name == "as_strided" and x.lens:
+        raise no_rule("aten.as_strided of a view")
 
     def part(i: int | None, array: Array) -> Array:
         array = np.asarray(array, order="C" if name == "as_strided" else None)
