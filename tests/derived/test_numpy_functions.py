@@ -135,6 +135,7 @@ FUNCTIONS = {
     "insert": (lambda x: np.insert(np.delete(x, 3, 1), 0, 1.5, axis=1), M),
     "keywords": (lambda x: np.sum(x, axis=1, keepdims=True, dtype=np.float64) * x[None], M),
     "running": (lambda x: np.maximum.accumulate(x, axis=1) + np.add.reduceat(x, [0, 3])[1], M),
+    "vectorize": (lambda x: np.vectorize(math.erf)(np.vectorize(lambda v: max(v, v * v))(x)), M),
     "loop": (filled_in_a_loop, M, (5, 20)),
     "elements": (element_by_element, (3, 5)),
     "views": (written_through_views, M, M),

@@ -9,6 +9,7 @@ import opconform
 import opref
 from opconform._probes import probes
 from opref.declare import Indices, Lengths, Refused, Spec
+from opref.derived import Untraceable
 from support import llm
 from support.harness import opconform as command
 
@@ -83,6 +84,11 @@ def test_indices_masks_and_positive_inputs_are_found_by_trial():
     assert [part.domain for part in op.inputs[::3]] == [None, (0.125, 2)]
 
 
+def test_a_function_without_a_rule_is_not_taken_for_one_of_integers():
+    with pytest.raises(Untraceable, match=r"numpy\.intersect1d has no rule"):
+        opconform.reference(lambda x: np.intersect1d(x, x), shapes="N")
+
+
 def prefix_sums(x, lengths):
     return np.stack([row[: int(n)].sum() for row, n in zip(x, lengths, strict=True)])
 
@@ -143,6 +149,11 @@ def test_shapes_on_which_the_function_fails_are_refused():
     assert shapes_of(op, (8000,)) == [(2000,)]
     with pytest.raises(Refused, match="cannot reshape"):
         shapes_of(op, (8001,))
+
+
+def test_so_is_a_result_whose_shape_depends_on_the_values():
+    with pytest.raises(ValueError, match="depends on the values"):
+        opconform.reference(lambda x: x[x > 0], shapes="M N")
 
 
 def accumulate(total, x):

@@ -51,6 +51,10 @@ def quantised(x):
     return (x / scale).round().clamp(-127, 127).to(torch.int8) * scale
 
 
+def lstm(x, *weights):
+    return torch.lstm(x[0], (x[1, :1], x[1, 1:2]), weights, False, 1, 0, True, False, False)[0]
+
+
 def into_out(x, y):
     out = torch.empty_like(x)
     torch.mul(x, y, out=out)
@@ -64,7 +68,7 @@ def along_rows(function):
 UNARY = """relu relu6 elu selu celu gelu silu mish hardswish hardsigmoid hardtanh leaky_relu
 softplus softsign tanhshrink hardshrink softshrink logsigmoid sigmoid tanh glu normalize"""
 REDUCING = """sum mean prod amax amin var std logsumexp argmax argmin cumsum cumprod logcumsumexp
-softmax log_softmax nansum max min"""
+softmax log_softmax nansum max min median"""
 LOSSES = "mse_loss l1_loss smooth_l1_loss huber_loss cosine_similarity pairwise_distance"
 
 # fmt: off
@@ -134,6 +138,7 @@ FUNCTIONS = {
     "experts": (experts, M, (5, 20)),
     "quantised": (quantised, M),
     "bits": (lambda x: x * (torch.arange(20).byte() * 13).view(torch.int8), M),
+    "lstm": (lstm, (2, 3, 2, 4), (16, 4), (16, 4)),
     "out": (into_out, M, M),
 }
 # fmt: on

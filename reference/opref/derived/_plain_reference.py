@@ -17,7 +17,7 @@ from opref.bounds import Estimate
 from opref.derived import _extending, _observed, _wording
 from opref.derived._libraries import ModuleFunction, as_array, is_tensor
 from opref.derived._output_shapes import FittedRule
-from opref.derived._results import outputs_of, signatures_of
+from opref.derived._results import check_fixed_shapes, outputs_of, signatures_of
 from opref.derived._sketch import Sketch
 from opref.derived._valid_inputs import with_valid_inputs
 from opref.dtypes import Array, is_float
@@ -88,6 +88,7 @@ def declared(sketch: Sketch) -> PlainReference:
     sketch, sizes = with_valid_inputs(sketch)
     data = sketch.data(sizes)
     run = sketch.run(data, comparisons=[])
+    check_fixed_shapes(sketch, data, run)
     form, looped = _observed.observed_form(sketch, sizes, run)
     op = PlainReference(
         name=sketch.name,

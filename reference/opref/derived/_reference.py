@@ -231,7 +231,7 @@ def _output_dtypes(outputs: Any) -> tuple[str | None, ...] | None:
 def _name(function: Any, stated: str | None) -> str:
     inner = getattr(function, "func", function)
     own = getattr(inner, "__name__", None) or type(inner).__name__
-    name = stated or ("kernel" if own == "<lambda>" else own.removesuffix("_"))
+    name = stated or ("reference" if own == "<lambda>" else own.removesuffix("_"))
     if not name.isidentifier():
         raise ValueError(f"name={name!r:.60} must be one that a Python function could have")
     return name

@@ -1,8 +1,10 @@
 """Names a plain reference's results, and gives them their dtypes."""
 
+import numpy as np
+
 from opref._propagation.running import TracedRun, place_of
 from opref.derived._sketch import USUAL, Sketch
-from opref.dtypes import is_float
+from opref.dtypes import Array, is_float
 from opref.spec import Output, Signature
 
 
@@ -18,6 +20,16 @@ def outputs_of(sketch: Sketch, run: TracedRun) -> tuple[Output, ...]:
     names = sketch.output_names or [f"{stem}{i}" if count > 1 else stem for i in range(count)]
     updated = [None if i is None else sketch.inputs[i].name for i in _updated(run)]
     return tuple(Output(name, updates=each) for name, each in zip(names, updated, strict=True))
+
+
+def check_fixed_shapes(sketch: Sketch, data: list[Array], run: TracedRun) -> None:
+    """Raises if a result's shape follows from the values, as that of ``x[x > 0]`` does."""
+    other = sketch.tried([np.abs(x) if x.dtype.kind == "f" else x for x in data])
+    if other and [x.shape for x in other.results] != [x.shape for x in run.results]:
+        raise ValueError(
+            f"{place_of(None, sketch.formula.function)}the shape of a result of {sketch.name} "
+            "depends on the values: pad it, or declare an Output that is data_dependent by hand"
+        )
 
 
 def signatures_of(sketch: Sketch, run: TracedRun) -> tuple[Signature, ...]:

@@ -37,7 +37,7 @@ def with_valid_inputs(sketch: Sketch) -> tuple[Sketch, Sizes]:
                 raise
             except Exception as error:
                 errors.append(error)
-                candidates += () if turn else _guesses(candidate, str(error))
+                candidates += () if turn else _guesses(candidate, error)
             else:
                 return _without_nan(_with_limits(candidate, sizes), sizes), sizes
     raise _explained(sketch, errors)
@@ -49,7 +49,8 @@ def _explained(sketch: Sketch, errors: list[Exception]) -> Exception:
     if isinstance(first, Untraceable):
         return first
     place, cause = place_of(first, sketch.formula.function), f"{type(first).__name__}: {first}"
-    if sketch.formula.arrays == "numpy" and re.search(r"(?i)tensor|no attribute", cause):
+    cause = cause.replace("TracedArray", "the array that carries the bound")
+    if sketch.formula.arrays == "numpy" and re.search(r"(?i)tensor|no attribute|np\.nd", cause):
         cause += '. If it takes tensors, add arrays="torch"'
     return ValueError(
         f"{place}{sketch.name} fails on the shapes {sketch.form.shapes!r}, with {cause}"
@@ -74,8 +75,11 @@ def _with_safe_integers(sketch: Sketch) -> Sketch:
     return sketch
 
 
-def _guesses(sketch: Sketch, complaint: str) -> Iterator[Sketch]:
-    """With some inputs as indices or masks, if the complaint may be about that."""
+def _guesses(sketch: Sketch, error: Exception) -> Iterator[Sketch]:
+    """With some inputs as indices or masks, if the error may be about that."""
+    if isinstance(error, Untraceable):  # integers need no rule, so they would only hide its lack
+        return
+    complaint = str(error)
     wants_indices = _WANTS_INDICES.search(complaint)
     if sketch.example or not (wants_indices or _WANTS_MASKS.search(complaint)):
         return

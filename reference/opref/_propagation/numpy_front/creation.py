@@ -7,6 +7,7 @@ are replaced while a reference runs. For every other caller they do what they al
 
 import contextlib
 import functools
+import math
 import sys
 import sysconfig
 import threading
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._propagation.numpy_front.array import TracedArray, traced
+from opref._propagation.numpy_front.array import RULES, TracedArray, no_rule, traced
 from opref._propagation.numpy_front.moving import filled, plain
 from opref._propagation.rules.movement import leaves
 from opref._propagation.trace import is_tracing
@@ -25,6 +26,7 @@ from opref.dtypes import DTYPES, dtype_name
 _CONVERTING = ("array", "asarray", "asanyarray", "ascontiguousarray")
 _CREATING = ("zeros", "ones", "empty", "full", "arange", "linspace", "eye", "identity", "tri")
 _ORIGINALS = {name: getattr(np, name) for name in (*_CONVERTING, *_CREATING)}
+_VECTORISE = np.vectorize.__call__
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 _lock = threading.Lock()
@@ -40,6 +42,7 @@ def intercepting_creation(home: str) -> Iterator[None]:
         _homes[home] = None
         _users += 1
         vars(np).update(_REPLACEMENTS)
+        np.vectorize.__call__ = _vectorised  # type: ignore[method-assign]
     try:
         yield
     finally:
@@ -47,6 +50,7 @@ def intercepting_creation(home: str) -> Iterator[None]:
             _users -= 1
             if not _users:
                 vars(np).update(_ORIGINALS)
+                np.vectorize.__call__ = _VECTORISE  # type: ignore[method-assign]
 
 
 def _is_reference(frame: FrameType) -> bool:
@@ -91,6 +95,20 @@ def _creating(name: str) -> Callable[..., Any]:
         return _for_caller(made, caller)
 
     return functools.wraps(original)(create)
+
+
+def _vectorised(self: Any, *args: Any, **keywords: Any) -> Any:
+    """`np.vectorize(math.erf)` is how a reference gets erf without scipy."""
+    if not any(isinstance(x, TracedArray) for x in args):
+        return _VECTORISE(self, *args, **keywords)
+    name = getattr(self.pyfunc, "__name__", "")
+    if self.pyfunc is getattr(math, name, None):
+        if not (rule := RULES.get(name) or RULES.get(getattr(np, name, None))):
+            raise no_rule(f"math.{name}")
+        return rule(*args)
+    spread = np.broadcast_arrays(*args)
+    each = [self.pyfunc(*(x[at] for x in spread), **keywords) for at in np.ndindex(spread[0].shape)]
+    return traced(each).reshape(spread[0].shape)
 
 
 def _for_caller(made: Any, caller: FrameType) -> Any:

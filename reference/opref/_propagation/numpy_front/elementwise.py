@@ -12,7 +12,7 @@ from opref._propagation.numpy_front.array import RULES, TracedArray, float_name,
 from opref._propagation.numpy_front.operands import computed, enclosures, floats
 from opref._propagation.rules import arithmetic, casts, decisions, elementary
 from opref._propagation.rules.movement import select
-from opref._propagation.trace import Untraceable, current
+from opref._propagation.trace import current
 from opref.bounds._precision import Precision
 from opref.dtypes import is_float
 
@@ -123,7 +123,7 @@ def where(condition: Any, *branches: Any) -> Any:
     if not branches:
         return np.nonzero(condition)
     if is_float(condition.name) and condition.read().is_given:
-        raise Untraceable(f"an array of {condition.name} is used as a condition")
+        raise TypeError(f"an array of {condition.name} is used as a condition")
     chosen = select(casts.as_bool(condition.read()), *enclosures(branches))
     return TracedArray.of(chosen, float_name(*branches))
 

@@ -39,13 +39,15 @@ def call(function: Callable[..., Any], arrays: Sequence[TracedArray | None], att
 
 @contextlib.contextmanager
 def _unfused() -> Iterator[None]:
-    """Makes attention call the operators that it stands for."""
+    """Makes attention and recurrent layers call the operators that they stand for."""
     was_enabled = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
+    had_onednn, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
     try:
         with sdpa_kernel(SDPBackend.MATH):
             yield
     finally:
+        torch.backends.mkldnn.enabled = had_onednn
         torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 

@@ -72,6 +72,17 @@ def _sort(x: TracedArray, dim: int = -1, descending: bool = False, stable: Any =
     return values, indices
 
 
+def _kth(x: TracedArray, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    return tuple(np.take(y, [k - 1] if keepdim else k - 1, dim) for y in _top(x, k, dim, False))
+
+
+def _median(x: TracedArray, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The lower of the two in the middle."""
+    if dim is None:
+        return _median(x.reshape(-1), 0)[0]
+    return _kth(x, (x.shape[dim] + 1) // 2, dim, keepdim)
+
+
 def _running(ufunc: Any, x: TracedArray, dim: int) -> Any:
     """The indices are left open."""
     values = ufunc.accumulate(x, dim)
@@ -130,6 +141,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "cummin": partial(_running, np.minimum),
     "topk": _top,
     "sort": _sort,
+    "kthvalue": _kth,
+    "median": _median,
     "_softmax": _softmax,
     "_log_softmax": _log_softmax,
     "_safe_softmax": _attention_weights,
