@@ -32,11 +32,10 @@ _REASONS = {
     "log_softmax_v2 reduce_log_sum_exp softmax_v2": "Tighter on purpose for large logits",
     "layer_norm_v3 layer_norm_v4": "Tighter on purpose for a large mean",
     "log_softmax_grad rms_norm_grad": "Tighter, and an infinite input must give NaN",
-    "add_rms_norm rms_norm softmax_grad": "Close, but an infinite input must give NaN",
+    "add_rms_norm apply_adam_w rms_norm softmax_grad": "Replaced: the contract's bound is derived",
     "adamw_update mp_adamw_update multi_adamw_update multi_mp_adamw_update": (
-        "Close, but an infinite gradient must give NaN"
+        "Close, but slower on long lists, and it leaves more open on purpose"
     ),
-    "apply_adam_w": "Tighter on purpose: `1 - beta` rounds once",
 }
 GROUPS = {tuple(names.split()): reason for names, reason in _REASONS.items()}
 _OTHERS = sorted(FORMULAS.keys() - {name for names in GROUPS for name in names})

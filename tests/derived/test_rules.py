@@ -121,6 +121,11 @@ def test_an_overflow_on_the_way_or_a_divisor_near_zero_leaves_the_result_open(fu
     assert bound(function, x).unspecified.tolist() == [True, False]
 
 
+def test_an_infinity_that_another_order_turns_into_nan_is_open():
+    assert admits(bound(lambda x: x.mean(1), [[inf, -1], [1, -1]]), nan) == [True, False]
+    assert admits(bound(lambda a, b: 0.01 * a * b, [inf, inf], [1e-45, 1]), nan) == [True, False]
+
+
 def test_a_variance_from_the_mean_of_squares_fails():
     x = np.array([40_000, 40_001, 40_002, 40_003], F32)
     estimate = bound(np.var, x)

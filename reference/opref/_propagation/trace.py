@@ -48,6 +48,7 @@ class Trace:
 
     Attributes:
         dtype: The tensors' own.
+        keeps_nan: A kernel skips no masked term, so a NaN of the formula is required of it.
         answers: What the first branches that are too close to call are to do. Past those, they
             follow the float64 value.
         asked: The answer that each such branch got.
@@ -64,6 +65,7 @@ class Trace:
     accumulate: Precision
     products: Precision | None = None
     dtype: str = "float32"
+    keeps_nan: bool = False
     answers: Sequence[bool] = ()
     asked: list[bool] = field(default_factory=list)
     lost: bool = False

@@ -8,7 +8,7 @@ import numpy as np
 
 from opref._propagation.numpy_front import RULES, TracedArray
 from opref._propagation.numpy_front.operands import computed
-from opref._propagation.rules import casts, elementary
+from opref._propagation.rules import elementary
 from opref._propagation.rules.movement import leaves
 from opref._propagation.trace import SHORT_PRODUCTS, Untraceable, current, is_tracing, untraced
 from opref.derived._libraries import is_tensor, named_dtype
@@ -30,7 +30,7 @@ def may_round(x: _Values, dtype: Any = None) -> _Values:
         raise ValueError(f"may_round takes a float dtype, not {name}: write a cast to quantise")
     name = name or current().dtype
     if isinstance(x, TracedArray):
-        return TracedArray.of(casts.may_round(x.read(), name), x.name)  # type: ignore[return-value]
+        return x.marked(name)  # type: ignore[return-value]
     if is_tracing() and is_tensor(x):
         from opref._propagation.torch_front import marked
 

@@ -1,4 +1,4 @@
-"""Normalising by a variance or a mean square, carrying the error bound along."""
+"""Normalising by a variance, carrying the error bound along."""
 
 import dataclasses
 
@@ -40,21 +40,6 @@ def layer_norm(
         alternatives=(np.where(np.isinf(mean.value), np.nan, mean.value),),  # a running mean's
     )
     return y, admitted_mean, rstd
-
-
-def rms_norm(
-    x: Array, gamma: Array, epsilon: float, narrow: np.finfo[np.floating] | None = None
-) -> tuple[Estimate, Estimate]:
-    """Returns y and rstd. With `narrow`, x * rstd is rounded to that type."""
-    axes = tuple(range(x.ndim - gamma.ndim, x.ndim))
-    square = average(x * x, axes, roundings=1)
-    rstd = _inverse_root(x, axes, square.value, _error_of(square), _error_of(square), epsilon)
-    scaled = x * rstd.value
-    slack = np.abs(x) * _error_of(rstd) + 3 * precision().u * np.abs(scaled)
-    if narrow:
-        half_step = float(narrow.eps) / 2 * (np.abs(scaled) + slack)
-        slack = slack + np.maximum(half_step, float(narrow.smallest_subnormal))
-    return _affine(scaled, slack, gamma, None, rstd), rstd
 
 
 def _error_of(estimate: Estimate) -> Array:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.derived_bound import DERIVED, derived_bound, may_round
 from opref._families.elementwise import common_shape
 from opref._families.forms import folding
 from opref._families.reduction import reduced_shape, reshaped
-from opref._ops.normalisation import _moments
 from opref.bounds._precision import precision
 from opref.bounds._sums import (
     add_up,
@@ -44,16 +44,26 @@ from opref.declare import (
     signatures,
     total,
 )
-from opref.dtypes import dtype_name, finfo, widen
+from opref.dtypes import dtype_name, widen
 
 _EPSILON = Attr("epsilon", "float", 1e-6, "Added to the mean square.", samples=(1e-5, 0.1, 0.0))
 _GAMMA = Input("gamma", "The scale. A slice spans as many trailing axes as gamma has.")
 _RSTD = Output("rstd", "The factor of each slice, with the normalised axes of length 1.")
 _GAMMA_RULE = "gamma has the last dimensions of x, and at least one."
 _FORMULA = "rstd = (avg(x * x) + epsilon) ** -0.5\ny = x * rstd * gamma"
-_BOUND = f"""\
-The mean square errs by (K + 5) * u, relatively. rstd may be any value that this allows, with 12 \
-more roundings, and y adds 3. {_moments.SQUARES_RULE}"""
+
+
+def _mean(x: Array, axes: Axes) -> Any:
+    """numpy warns of an empty mean, whatever its error state."""
+    return x.mean(axes, keepdims=True) if x.size else x.sum(axes, keepdims=True) + np.nan
+
+
+@derived_bound
+def _normalised(x: Array, gamma: Array, epsilon: float, narrow: str | None = None) -> Any:
+    """y and rstd. With `narrow`, x * rstd is rounded to that dtype."""
+    axes = tuple(range(x.ndim - gamma.ndim, x.ndim))
+    rstd = 1 / np.sqrt(_mean(x * x, axes) + epsilon)
+    return may_round(x * rstd, narrow) * gamma, rstd
 
 
 def _axes(x: Spec | None, gamma: Spec | None) -> Axes:
@@ -80,8 +90,8 @@ def _forms(inputs: str) -> tuple[Form, ...]:
     )
 
 
-def _narrow_product(x: Array, gamma: Array, *, epsilon: float, call: Call) -> tuple[Estimate, ...]:
-    return _moments.rms_norm(x, gamma, epsilon, finfo(call.outputs[0].dtype))
+def _narrow_product(x: Array, gamma: Array, *, epsilon: float, call: Call) -> Any:
+    return _normalised(x, gamma, epsilon, call.outputs[0].dtype)
 
 
 @operator(
@@ -98,16 +108,17 @@ def _narrow_product(x: Array, gamma: Array, *, epsilon: float, call: Call) -> tu
     family="normalisation",
     attrs=(_EPSILON,),
     formula=_FORMULA,
-    bound=_BOUND,
+    bound=DERIVED,
     constraints=(_GAMMA_RULE,),
     variants=(Variant("narrow_product", "x * rstd is rounded to x's dtype.", _narrow_product),),
     reduces=lambda call: {"x": _axes(*call.inputs)},
     example=Example(([[3, 4], [-6, 8]], [1, 2])),
     sums_apart=True,
+    traits=(),
 )
-def rms_norm(x: Array, gamma: Array, *, epsilon: float) -> tuple[Estimate, ...]:
+def rms_norm(x: Array, gamma: Array, *, epsilon: float) -> Any:
     """Divide each slice by its root mean square, then scale it."""
-    return _moments.rms_norm(x, gamma, epsilon)
+    return _normalised(x, gamma, epsilon)
 
 
 def _fused_shapes(x1: Spec, x2: Spec, gamma: Spec, **_: Any) -> list[Shape]:
@@ -124,7 +135,7 @@ def _narrow_sum(
 ) -> tuple[Estimate | Array, ...]:
     dtype = call.outputs[0].dtype
     x = round_to(_sum(x1, x2), dtype).astype(x1.dtype)
-    return *_moments.rms_norm(x, gamma, epsilon, finfo(dtype) if product else None), x
+    return *_normalised(x, gamma, epsilon, dtype if product else None), x
 
 
 @operator(
@@ -139,7 +150,7 @@ def _narrow_sum(
     family="normalisation",
     attrs=(_EPSILON,),
     formula=f"x = x1 + x2\n{_FORMULA}",
-    bound=f"x is correctly rounded. {_BOUND}",
+    bound=f"x is correctly rounded. y and rstd have a bound. {DERIVED}",
     constraints=("x1, x2 have one shape.", _GAMMA_RULE),
     variants=(
         Variant(
@@ -156,6 +167,7 @@ def _narrow_sum(
     reduces=lambda call: dict.fromkeys(("x1", "x2"), _axes(*call.inputs[1:])),
     example=Example(([[1, 2], [-7, 7]], [[2, 2], [1, 1]], [1, 2])),
     sums_apart=True,
+    traits=(),
 )
 def add_rms_norm(
     x1: Array, x2: Array, gamma: Array, *, epsilon: float
@@ -165,7 +177,7 @@ def add_rms_norm(
     For a 16-bit dtype, the float32 sum is normalised before it is rounded to the output x.
     """
     x = _sum(x1, x2)
-    return *_moments.rms_norm(x, gamma, epsilon), x
+    return *_normalised(x, gamma, epsilon), x
 
 
 def _grad_shapes(dy: Spec, x: Spec, rstd: Spec, gamma: Spec) -> list[Shape]:

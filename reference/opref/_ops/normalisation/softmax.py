@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opref._families.derived_bound import DERIVED, derived_bound
 from opref.bounds._precision import precision
 from opref.bounds._sums import (
     add_up,
@@ -159,26 +160,16 @@ def reduce_log_sum_exp(x: Array, axes: Axes) -> Estimate:
     Input("grad_softmax", "The incoming gradient g."),
     output="grad_x",
     formula="grad_x = s * (g - sum(g * s)) over axes",
-    bound=(
-        "With D = sum(g * s) and E its bound as a sum, the error is abs(s) * (E + 3 * u * "
-        "(abs(g) + abs(D))), whether or not s is multiplied out. A result is unspecified where "
-        "one of these terms overflows float32."
-    ),
+    bound=DERIVED,
     gradient=Gradient("softmax_v2", grad="grad_softmax", y="softmax"),
     example=Example(([0.25, 0.25, 0.5], [1, 0, 0])),
     sums_apart=True,
+    traits=(),
 )
-def softmax_grad(s: Array, g: Array, axes: Axes) -> Estimate:
+@derived_bound
+def softmax_grad(s: Array, g: Array, axes: Axes) -> Array:
     """Carry a gradient back through softmax_v2. The forward output comes first."""
-    dot = total(g * s, axes, roundings=1)
-    size = np.abs(g) + np.abs(dot.value)
-    return Estimate(
-        s * (g - dot.value),
-        np.abs(s) * (dot.error + 3 * size),
-        underflow=2 + np.abs(s) * dot.underflow,
-        signed_zero=False,
-        unspecified=sum_overflows(g * s, axes) | overflows(size * np.maximum(np.abs(s), 1)),
-    )
+    return s * (g - np.sum(g * s, axes, keepdims=True))  # type: ignore[no-any-return]
 
 
 @normalisation(

@@ -1,17 +1,16 @@
 """CANN's optimiser steps, which take their hyperparameters as tensors and work in place."""
 
-import math
 from collections.abc import Iterator
-from functools import reduce
 from math import inf, nan
 from typing import Any
 
 import numpy as np
 
+from opref._families.derived_bound import DERIVED, derived_bound
 from opref._families.elementwise import common_shape
 from opref._families.reduction import reshaped
-from opref.bounds._precision import precision
-from opref.bounds._sums import overflows, total
+from opref._ops._products import unspecified_where
+from opref.bounds._sums import total
 from opref.declare import (
     FLOATS,
     Array,
@@ -51,14 +50,6 @@ def apply_gradient_descent(var: Array, alpha: Array, delta: Array) -> Estimate |
     """Take one step of plain gradient descent."""
     return reshaped(total(np.stack([var, -alpha.flat[0] * delta]), (0,), 1), var.shape)
 
-
-_ADAM_BOUND = """\
-Each moment may err by c * u * S, where S sums the sizes of its two terms: c = 5 for m and 6 for v.
-A correction 1 - power * beta errs by u times its own size and that of the product, which is a large
-share of it in early steps. The update inherits these errors, and is evaluated at the smallest
-denominator that they allow. var adds 8 roundings of abs(var) * (1 + abs(lr * weight_decay)) +
-abs(update). A result is unspecified where a term of its formula overflows float32, where a
-hyperparameter is infinite, or where rounding decides the sign of a radicand or a denominator."""
 
 _ADAM_INPUTS = (
     Input("var", "The parameter."),
@@ -102,31 +93,14 @@ def _adam_forms() -> Iterator[Form]:
     yield Form(f"{required}, ... N", name="amsgrad", attrs={"amsgrad": True})
 
 
-def _overflows(*terms: Any) -> Array:
-    return np.asarray(reduce(np.logical_or, map(overflows, terms)))
-
-
-def _moment(old: Array, new: Array, beta: Any, roundings: int) -> Estimate:
-    terms = beta * old, (1 - beta) * new
-    size = np.abs(terms[0]) + np.abs(terms[1])
-    return Estimate(
-        terms[0] + terms[1],
-        roundings * size,
-        underflow=np.where(size == 0, 0, 4 * (1 + abs(beta))),
-        signed_zero=False,
-        unspecified=_overflows(new, size, *terms) | np.isinf(beta),
-    )
-
-
-def _absolute(moment: Estimate) -> Array:
-    u, tiny = precision().u, precision().tiny
-    return np.asarray(np.asarray(moment.error) * u + moment.underflow * tiny)
-
-
-def _correction(power: Any, beta: Any) -> tuple[Any, Any]:
-    """1 - power * beta, and the smallest magnitude that rounding can give it."""
-    value = 1 - power * beta
-    return value, abs(value) - 1.01 * precision().u * (abs(value) + abs(power * beta))
+@derived_bound
+def _adam(
+    var: Array, m: Array, v: Array, g: Array, peak: Array | None, *rates: Array
+) -> tuple[Array, ...]:
+    power1, power2, lr, decay, beta1, beta2, epsilon, rest1, rest2 = rates
+    m, v = beta1 * m + rest1 * g, beta2 * v + rest2 * (g * g)
+    root = np.sqrt((v if peak is None else np.maximum(peak, v)) / (1 - power2 * beta2))
+    return var * (1 - lr * decay) - lr * (m / (1 - power1 * beta1)) / (root + epsilon), m, v
 
 
 @operator(
@@ -151,7 +125,8 @@ def _correction(power: Any, beta: Any) -> tuple[Any, Any]:
         "c2 = 1 - beta2_power * beta2\n"
         "var = var * (1 - lr * weight_decay) - lr * (m / c1) / (sqrt(peak / c2) + epsilon)"
     ),
-    bound=_ADAM_BOUND,
+    bound=f"{DERIVED} So is one that an infinite hyperparameter reaches.",
+    traits=(),
     constraints=(
         "var, m, v, grad and max_grad_norm have one shape.",
         "amsgrad needs max_grad_norm.",
@@ -161,47 +136,15 @@ def _correction(power: Any, beta: Any) -> tuple[Any, Any]:
         ([1, 2], [0, 0], [0, 0], [1], [1], [0.1], [0.01], [0.9], [0.999], [1e-8], [1, -1], None)
     ),
 )
-def apply_adam_w(*inputs: Any, amsgrad: bool, maximize: bool) -> tuple[Estimate, ...]:
+def apply_adam_w(*inputs: Any, amsgrad: bool, maximize: bool) -> Any:
     """Take one AdamW step, with bias correction and decoupled weight decay.
 
     The two powers belong to the previous step, so both are 1 in the first.
     """
-    u, tiny = precision().u, precision().tiny
-    var, old_m, old_v, *scalars, grad, old_peak = inputs
-    power1, power2, lr, decay, beta1, beta2, epsilon = rates = [x.flat[0] for x in scalars]
-    m = _moment(old_m, -grad if maximize else grad, beta1, 5)
-    v = _moment(old_v, grad * grad, beta2, 6)
-    (c1, least1), (c2, least2) = _correction(power1, beta1), _correction(power2, beta2)
-
-    peak = np.maximum(old_peak, v.value) if amsgrad else v.value
-    ratio = peak / c2
-    ratio_error = (np.abs(peak) + _absolute(v)) / least2 * (1 + 2 * u) - np.abs(ratio)
-    ratio_error = np.where(np.isinf(ratio), 0, ratio_error + 2 * tiny * (peak != 0))
-    root = np.sqrt(ratio)
-    spread = np.sqrt(ratio + ratio_error) - root, root - np.sqrt(np.maximum(ratio - ratio_error, 0))
-    root_error = np.where(np.isinf(root), 0, np.maximum(*spread) + 4 * u * root)
-    denominator = root + epsilon
-    least = np.abs(denominator) - root_error
-
-    update = lr * (m.value / c1) / denominator
-    largest = abs(lr) * (np.abs(m.value) + _absolute(m)) / least1 / least
-    kept = np.abs(var) * (1 + abs(lr * decay))
-    # Kernels group the update's four factors in every way, so any partial product may underflow
-    # or overflow, and the remaining factors then scale the damage.
-    factors = abs(lr), np.abs(m.value), 1 / least1, np.where(least > 0, 1 / least, 0)
-    growth = math.prod(np.where(np.isfinite(x), np.maximum(x, 1), 1) for x in factors)
-    shrinkage = math.prod(np.minimum(x, 1) for x in factors)
-    unsure = (least1 <= 0) | (least2 <= 0) | ((least <= 0) & (root_error > 0))
-    unsure |= (np.abs(ratio) <= ratio_error) & ((old_v < 0) | (not 0 <= beta2 <= 1) | (c2 < 0))
-    unsure |= np.isinf(update) & (shrinkage < 4 * tiny) & (denominator != 0)
-    unsure |= np.isinf(var) & (abs(1 - lr * decay) <= 2 * u)
-    lost = _overflows(growth, kept, kept + largest, ratio, denominator, c1 * denominator)
-    lost |= _overflows(lr * decay, c1, c2)
-    new_var = Estimate(
-        var * (1 - lr * decay) - update,
-        8 * (kept + largest) + (largest - np.abs(update)) / u,
-        underflow=4 * growth,
-        signed_zero=False,
-        unspecified=unsure | lost | m.unspecified | v.unspecified | np.isinf(rates).any(),
-    )
-    return new_var, m, v
+    var, m, v, *scalars, grad, peak = inputs
+    rates = [x.reshape(()) for x in scalars]
+    rests = [np.asarray(1 - beta) for beta in rates[4:6]]  # no kernel multiplies these out
+    g = np.asarray(-grad) if maximize else grad
+    found = _adam(var, m, v, g, peak if amsgrad else None, *rates, *rests)
+    infinite: tuple[Any, ...] = np.isinf(rates).any(), *np.isinf(rates[4:6])
+    return tuple(map(unspecified_where, infinite, found))

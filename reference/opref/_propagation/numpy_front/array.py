@@ -96,6 +96,10 @@ class TracedArray(NDArrayOperatorsMixin):
             self.storage.replace(enclosure)
         return self
 
+    def marked(self, dtype: str) -> "TracedArray":
+        """The same values, which a kernel may round to `dtype`."""
+        return TracedArray.of(casts.may_round(self.read(), dtype), self.name)
+
     def certain(self, use: str) -> Array:
         """The plain values, for a use that has no room for a bound."""
         enclosure = self.read()

@@ -59,7 +59,7 @@ def _sum(a: Enclosure, b: Enclosure, value: Array, *, alike: bool) -> Enclosure:
         finite = np.isfinite(a.value) & np.isfinite(b.value)
         limit = min(trace.compute.largest * (1 + trace.compute.u / 2), np.finfo(np.float64).max)
         result.open = either(result.open, (reach > limit) & (finite | (not direct)))
-    if not is_finite:
+    if not (is_finite or trace.keeps_nan):
         made = np.isinf(a.value) & np.isinf(b.value)
         # A kernel may skip what is masked.
         masked = (np.isneginf(a.value) | np.isneginf(b.value)) & (not direct)
@@ -233,9 +233,16 @@ def _order_matters(a: Enclosure, b: Enclosure, *, direct: bool) -> Field:
     """Where an infinity may turn into NaN, or a NaN be skipped beside a zero."""
     masks = []
     for wild, other in ((a, b), (b, a)):
-        if not wild.is_finite:
-            masks.append(np.isinf(wild.value) & may_vanish(other))
+        if wild.is_finite:
+            continue
+        vanishing = may_vanish(other)
+        if not (direct or current().keeps_nan):  # it may meet another small factor first
+            vanishing = vanishing | (np.abs(other.value) < math.sqrt(current().compute.tiny))
+        if current().keeps_nan:
+            vanishing = vanishing & (reach_of(other) != 0)
+        else:
             masks.append(np.isnan(wild.value) & (other.value == 0) & (not direct))
+        masks.append(np.isinf(wild.value) & vanishing)
     return either(*masks)
 
 

@@ -49,9 +49,11 @@ def summed(adder: Linear, x: Enclosure, terms: int | Array, *, weighted: bool = 
         own = compounded(most - likely, trace.accumulate.u) * adder(reach_of(x))
         result.error, terms = plus(result.error, own), likely
     _add_roundings(result, size, terms)
-    if not x.is_finite:
+    if not (x.is_finite or trace.keeps_nan):
         made = np.isnan(value) & ~_reached(adder, np.isnan(x.value), x)
-        result.open = either(result.open, made)
+        # A running mean takes an infinity from itself.
+        runs = weighted and not x.is_nonnegative and np.isinf(value)
+        result.open = either(result.open, made, runs)
     # A kernel adds before it scales, so a mean overflows where its sum does.
     _open_overflows(result, size * most if weighted else size)
     if not weighted and (grain := x.known_grain):

@@ -106,7 +106,7 @@ def _log_softmax(x: TracedArray, dim: int, half_to_float: bool = False) -> Any:
 def _attention_weights(x: TracedArray, dim: int, dtype: Any = None) -> Any:
     """Only `scaled_dot_product_attention` calls it, whose kernels keep these in 16 bits."""
     weights = where(np.all(x == -np.inf, dim, keepdims=True), 0.0, _softmax(x, dim))
-    return TracedArray.of(casts.may_round(weights.read(), current().dtype))
+    return weights.marked(current().dtype)
 
 
 def _softmax_gradient(grad: Any, y: Any, dim: int, input_dtype: Any) -> Any:

@@ -103,7 +103,7 @@ class _Mark(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, x: TracedTensor, dtype: str) -> Any:
         context.dtype = dtype
-        return TracedTensor(TracedArray.of(casts.may_round(x.array.read(), dtype), x.array.name))
+        return TracedTensor(x.array.marked(dtype))
 
     @staticmethod
     def backward(context: Any, gradient: TracedTensor) -> tuple[Any, None]:
