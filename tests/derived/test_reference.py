@@ -156,6 +156,38 @@ def test_so_is_a_result_whose_shape_depends_on_the_values():
         opconform.reference(lambda x: x[x > 0], shapes="M N")
 
 
+def test_so_are_shapes_that_work_only_where_two_dimensions_are_equal():
+    with pytest.raises(ValueError, match="runs only where K == N"):
+        opconform.reference(lambda a, b: a @ b, shapes="M K, N K")
+
+
+def test_a_kernel_may_use_an_attribute_as_it_is_given_or_as_it_was_written():
+    op = opconform.reference(lambda g, beta=0.999: (1 - beta) * g, shapes="N")
+    verdicts = [
+        opconform.verify(kernel, op, cases="*/dtype/float32/*", isolate=False).ok
+        for kernel in (lambda g, beta: (1 - beta) * g, lambda g: 0.001 * g, lambda g: 0.0010001 * g)
+    ]
+    assert verdicts == [True, True, False]
+
+
+def test_a_value_that_indices_are_compared_with_is_probed():
+    def picked(x, labels, ignored=-100):
+        return np.where(labels == ignored, 0, x[np.where(labels == ignored, 0, labels)])
+
+    op = opconform.reference(picked, shapes="V, T", dtypes=["float32"])
+    options = {"cases": "*/structure/*", "isolate": False}
+    assert opconform.verify(picked, op, **options).ok
+    report = opconform.verify(lambda x, labels: x[labels % len(x)], op, **options)
+    assert {failure.id[-7:] for failure in report.failures} == {"ignored"}
+    assert not opconform.reference(lambda x, at: x[at] * (at != 0), shapes="V, T").sentinels
+
+
+def test_a_call_that_is_refused_only_with_every_dimension_at_1_is_no_probe():
+    op = opconform.reference(lambda x: x * (1 / (x.size - 1)), shapes="M N")
+    with pytest.raises(Refused, match="ZeroDivisionError"):
+        shapes_of(op, (1, 1))
+
+
 def accumulate(total, x):
     total += x * x
 
@@ -185,7 +217,7 @@ def test_it_may_call_a_later_function_or_another_reference_and_be_pickled():
     ("options", "message"),
     [
         ({}, "either shapes="),
-        ({"shapes": "M N, N"}, "2 inputs are described, but the function takes x"),
+        ({"shapes": "M N, N"}, "are for 2 inputs, but the function takes x; spaces part"),
         ({"shapes": "M (N"}, "column 3: this bracket is never closed"),
         ({"shapes": "M N", "where": "K > 1"}, "K is neither"),
         ({"shapes": "M N", "where": "M > N and N > M"}, "no sizes were found"),

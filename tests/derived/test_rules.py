@@ -85,6 +85,19 @@ def test_a_top_k_admits_either_order_of_two_that_are_close():
     assert admits(estimate, [2, 1, 0], "int64") == [False] * 3
 
 
+def test_but_no_index_twice_in_one_slice():
+    estimate = bound(
+        lambda x: np.argsort(-x)[:, :2].T.astype("int32"), [[1, 5, 5]] * 2, dtype="int32"
+    )
+    assert np.all(admits(estimate, [[1, 2], [2, 1]], "int32"))
+    assert admits(estimate, [[1, 2], [1, 1]], "int32") == [[True, True], [False, True]]
+
+
+def test_logaddexp_may_add_before_its_logarithm_and_a_softplus_may_not():
+    assert all(admits(bound(np.logaddexp, [0, 0], [-20, -30]), 0))
+    assert not any(admits(bound(lambda x: np.logaddexp(0, x), [-20, -30]), 0))
+
+
 def softmax(x):
     terms = np.exp(x - x.max())
     return terms / terms.sum()

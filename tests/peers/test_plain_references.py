@@ -112,6 +112,13 @@ def test_a_transformer_layer_is_traced_through_its_parts():
 def test_class_labels_are_found_by_trial():
     op = opconform.reference(lambda x, y: F.cross_entropy(x, y), shapes="T V, T", arrays="torch")
     assert (op.signatures[0].inputs[1], op.inputs[1].holds.into) == ("int64", "V")
+    assert op.sentinels == {"y": (-100,)}
+
+
+def test_a_kernel_for_tensors_that_is_given_arrays_is_told_so():
+    for kernel in (lambda x: torch.exp(x), lambda x: x.float().exp()):
+        report = opconform.verify(kernel, "exp", cases="*/dtype/*", isolate=False)
+        assert 'use arrays="torch"' in str(report)
 
 
 def test_a_cast_to_the_dtype_that_a_tensor_has_is_a_mark():

@@ -37,7 +37,7 @@ def foreign(x, y, **kwargs):
     return np.asarray(from_numpy(x))
 
 def lossy(x, y, **kwargs):
-    return np.frompyfunc(math.exp, 1, 1)([float(v) for v in x]).astype(x.dtype)
+    return np.frombuffer(bytes(x.size * x.itemsize), x.dtype)
 
 def two(x, y, **kwargs):
     return None, (x * y).sum(), np.zeros(3)

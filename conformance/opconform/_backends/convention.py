@@ -51,6 +51,10 @@ def advice(call: Invocation, parameters: Parameters) -> str:
     lists = [part.name for part in call.op.inputs if part.many]
     if lists and any(p.kind is p.VAR_POSITIONAL for p in parameters.values()):
         return f" (the list {lists[0]} arrives as one argument, not spread over *args)"
+    kinds = [p.kind for p in parameters.values() if p.name != "out" and p.name not in call.attrs]
+    is_fixed = parameters and inspect.Parameter.VAR_POSITIONAL not in kinds
+    if call.op.derived and is_fixed and len(kinds) < len(call.op.inputs):
+        return f" (it is given {', '.join(part.name for part in call.op.inputs)}, in that order)"
     if "out" in parameters and len(call.op.outputs) > 1:
         return f" (out is the tuple of {', '.join(part.name for part in call.op.outputs)})"
     return ""

@@ -1,5 +1,6 @@
 """`py:FILE.py`: one Python function per operator, named after it."""
 
+import sys
 from collections.abc import Mapping
 from typing import Self
 
@@ -16,6 +17,8 @@ from opconform._backends.convention import advice, arguments, parameters_of
 from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
 from opref import Operator
+
+_FOR_TENSORS = ' (if it takes PyTorch\'s tensors, use arrays="torch" or --backend torchfn:)'
 
 
 class PythonBackend(TakesEncoded):
@@ -44,9 +47,17 @@ class PythonBackend(TakesEncoded):
             with np.errstate(all="ignore"):
                 returned = function(*inputs, **keywords)
         except BaseException as error:
-            raise self._functions.answer(error, call.op.name, advice(call, parameters)) from None
+            hint = _FOR_TENSORS if _wants_tensors(error) else advice(call, parameters)
+            raise self._functions.answer(error, call.op.name, hint) from None
         if "out" not in parameters:
             try:
                 store(call, returned)
             except Rejected as error:
                 raise Rejected(f"{error}{advice(call, parameters)}") from None
+
+
+def _wants_tensors(error: BaseException) -> bool:
+    if isinstance(error, AttributeError):
+        tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+        return isinstance(error.obj, np.ndarray) and hasattr(tensor, error.name or "")
+    return isinstance(error, TypeError) and "Tensor" in str(error) and "ndarray" in str(error)

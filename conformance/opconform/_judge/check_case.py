@@ -97,7 +97,9 @@ def _beside_unspecified(
     if twin is None:
         return Evidence([], all_unspecified=True) if void else evidence
     evidence = _valid_call(case.with_conditions(goldens={}), twin, backend, settings)
-    findings = [*evidence.findings, _TWIN] if evidence.findings else []
+    # Nearly any data has a few open results under a derived bound, and they explain no refusal.
+    remarks = [] if evidence.refused and drawn.op.derived else [_TWIN]
+    findings = [*evidence.findings, *remarks] if evidence.findings else []
     return replace(evidence, findings=findings, of_twin=True)
 
 

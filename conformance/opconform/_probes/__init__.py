@@ -61,7 +61,7 @@ GROUPS: Mapping[str, _Group] = {
     "dimension": dimensions.each_size,
     "model": models.shapes,
     "view": model_views.views,
-    "structure": structure.edges,
+    "structure": _joined(structure.edges, traced.sentinels),
     "crossed": crossing.combinations,
     "long-axis": dimensions.long_axes,
     "huge-offset": layouts.huge_offsets,

@@ -1,5 +1,7 @@
 """Probes for plain references, on data for which a derived bound stays narrow or a branch turns."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,7 +10,7 @@ import numpy as np
 from opconform._model.sources import Range, Values, from_slices, slices_shape
 from opconform._model.tensor import Source
 from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
-from opconform._probes.pool_sources import Cycle, ValuePool
+from opconform._probes.pool_sources import Cycle, Sprinkle, ValuePool
 from opconform._probes.slices import folded_inputs
 from opconform._probes.space.path import CallPath
 from opref.derived import PlainReference
@@ -76,10 +78,37 @@ def magnitudes(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             for scale in _SCALES:
                 sources = {x.position: _scaled(x, scale) for x in _floats(draft)}
                 yield draft.with_inputs(f"all-up-to-{scale:g}", sources)
+            yield from _masked_together(draft)
             for x in _floats(draft) if op.accumulates else ():
                 yield draft.with_inputs(f"{x.name}-sparse", {x.position: Sparse(x.name)})
             for x in _floats(draft) if isinstance(op, PlainReference) and op.quantises else ():
                 yield draft.with_inputs(f"{x.name}-halves", _beside_ones(draft, x, Cycle(_HALVES)))
+
+
+def sentinels(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """Indices among which some, and then all, are a value that the function looks for."""
+    op = builder.op
+    if not isinstance(op, PlainReference) or not op.sentinels:
+        return
+    for path, signature in itertools.product(builder.paths[:1], builder.cover):
+        sizes = path.sizes(dict.fromkeys(path.dimensions, 13)) or path.small
+        for draft in builder.along(path, sizes, signature):
+            for x in (x for x in draft.data if x.name in op.sentinels):
+                assert x.part
+                valid = Range(0, path.limit(x.part, x.tensor.dtype, sizes) - 1)
+                for word, share in (("some", 0.4), ("all", 1)):
+                    source = Sprinkle(ValuePool(numbers=op.sentinels[x.name]), valid, share)
+                    changes = {x.position: {"source": source, "fixed": True}}
+                    yield draft.changed(f"{x.name}-{word}-ignored", changes)
+
+
+def _masked_together(draft: ProbeDraft) -> Iterator[ProbeDraft]:
+    """-inf in the same places of inputs of one shape, as in two empty states of an attention."""
+    for shape in dict.fromkeys(x.tensor.shape for x in _floats(draft)):
+        if len(alike := [x for x in _floats(draft) if x.tensor.shape == shape]) > 1:
+            source = Sprinkle(ValuePool(numbers=(-math.inf,)), Range(), 0.7)
+            name = f"{'-'.join(x.name for x in alike)}-minus-inf"
+            yield draft.with_inputs(name, {x.position: source for x in alike})
 
 
 def cancelling_sums(builder: ProbeBuilder) -> Iterator[ProbeDraft]:

@@ -177,6 +177,6 @@ def _declarations(file: Scanned) -> list[Operator]:
         return [x for x in found if isinstance(x, Operator) and x.name]
     except UserCodeError as error:
         file.fault = str(error)
-    except (ValueError, NameError) as error:
+    except ValueError as error:
         file.fault = located(error, file.path)
     return []

@@ -42,6 +42,7 @@ class Enclosure:
         nonnegative: No result is below zero.
         choices: For an index, the others that could be picked. If the first holds `NO_CHOICE`,
             they were too many to list.
+        rankings: Beside `choices` from a sort, the number of the slice that each index ranks.
     """
 
     value: Array
@@ -56,6 +57,7 @@ class Enclosure:
     open: Field = False
     nonnegative: bool = False
     choices: tuple[Array, ...] = ()
+    rankings: Array | None = None
 
     def __post_init__(self) -> None:
         self.value = np.asarray(self.value)

@@ -59,4 +59,7 @@ def _of_integers(x: Enclosure, dtype: str) -> Estimate:
         listed = x.choices[0] != NO_CHOICE
         low, high = (np.where(listed, x.value, end) for end in (low, high))
     choices = tuple(np.where(other == NO_CHOICE, x.value, other) for other in x.choices)
-    return Estimate(x.value, unspecified=_mask(x), alternatives=choices, span=(low, high))
+    rankings = x.rankings if x.choices else None
+    return Estimate(
+        x.value, unspecified=_mask(x), alternatives=choices, span=(low, high), rankings=rankings
+    )

@@ -64,6 +64,8 @@ class Formula:
         try:
             with tracing(trace), np.errstate(all="ignore"):
                 returned = self._call(arrays, attrs)
+                if isinstance(returned, dict):
+                    raise Untraceable("a reference returns its results as a tuple, not as a dict")
                 results = [traced(x) for x in leaves(returned) if x is not None]
         except Untraceable as error:
             raise Untraceable(f"{place_of(error, self.function)}{error}") from None

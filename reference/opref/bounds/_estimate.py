@@ -39,6 +39,8 @@ class Estimate:
         test: For random draws: replaces the comparison, and returns a complaint or None.
         span: The ends of a range whose results pass too. It need not have `value` in its middle,
             and it holds for integers as well.
+        rankings: For indices that a sort gave, a number for each sorted slice. Two places of one
+            slice may not hold the same index, whichever ties there are.
     """
 
     value: Array
@@ -50,6 +52,7 @@ class Estimate:
     test: Callable[[Array], str | None] | None = None
     others: tuple["Estimate", ...] = ()
     span: tuple[Array, Array] | None = None
+    rankings: Array | None = None
 
 
 def compute_type(dtype: str) -> np.finfo[np.floating]:
@@ -114,9 +117,22 @@ def rejected(estimate: Estimate, got: Array) -> Array:
         suspects = wrong.ravel().nonzero()[0]
         admitted = _admitted(_at(estimate, suspects), widen(got.take(suspects)), dtype)
         wrong.put(suspects, ~admitted)
+    if estimate.rankings is not None:
+        twice = _repeated(estimate.rankings, estimate.value, got)
+        wrong |= twice & ~np.asarray(estimate.unspecified)
     for second in estimate.others:
         wrong &= rejected(second, got)
     return wrong
+
+
+def _repeated(rankings: Array, value: Array, got: Array) -> Array:
+    """The elements that differ from `value`, and hold what another rank of their slice holds."""
+    keys = [np.broadcast_to(x, got.shape).ravel() for x in (value, got, rankings)]
+    order = np.lexsort(keys)
+    same_rank, same_index, same_slice = (key[order][1:] == key[order][:-1] for key in keys)
+    twice, found = same_slice & same_index & ~same_rank, np.zeros(got.size, bool)
+    found[order[1:][twice]] = found[order[:-1][twice]] = True
+    return np.asarray(found.reshape(got.shape) & (got != value))
 
 
 @np.errstate(all="ignore")

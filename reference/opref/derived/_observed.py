@@ -12,7 +12,7 @@ from opref.dimensions import Form, Role, Sizes, is_leading
 from opref.dimensions._declared import check_largest, with_needs
 from opref.dimensions._pattern import read_pattern, tensors_in
 from opref.dtypes import Array
-from opref.spec import MAX_RANK, Boundary, Call
+from opref.spec import MAX_RANK, Boundary, Call, Indices
 
 # A dimension that Python loops over is probed up to about so many operations, within these sizes.
 _MOST_STEPS = 4000
@@ -95,7 +95,7 @@ def boundaries(sketch: Sketch, data: list[Array], run: TracedRun) -> dict[str, l
     names = {a.default: a.name for a in sketch.attrs if a.kind == "float" and a.default}
     for values, number in run.trace.comparisons or ():
         for part, x in zip(sketch.inputs, data, strict=True):
-            if not np.isfinite(number) or values.shape != x.shape:
+            if part.holds or not np.isfinite(number) or values.shape != x.shape:
                 continue
             points: list[Boundary] = [names.get(number, number)]
             if np.array_equal(values, np.abs(x)):
@@ -104,6 +104,34 @@ def boundaries(sketch: Sketch, data: list[Array], run: TracedRun) -> dict[str, l
                 continue
             found[part.name] = list(dict.fromkeys([*found.get(part.name, ()), *points]))
     return found
+
+
+def sentinels(sketch: Sketch, sizes: Sizes, run: TracedRun) -> dict[str, tuple[int, ...]]:
+    """The negative numbers that indices are compared with, if the function sets those apart."""
+    found, data = {}, sketch.data(sizes)
+    for i, (part, x) in enumerate(zip(sketch.inputs, data, strict=True)):
+        if not isinstance(part.holds, Indices) or part.holds.distinct or x.dtype.kind == "u":
+            continue
+        noted = run.trace.comparisons or ()
+        compared = {
+            int(n) or -1
+            for v, n in noted
+            if -(2**31) <= n <= 0 and np.array_equal(v.ravel(), x.ravel())
+        }
+        limit = sketch.form.evaluate(part.holds.limit, sizes)
+        if taken := [n for n in sorted(compared) if _is_set_apart(sketch, data, i, n, limit)]:
+            found[part.name] = tuple(taken)
+    return found
+
+
+def _is_set_apart(sketch: Sketch, data: list[Array], position: int, index: int, limit: int) -> bool:
+    """False if the function refuses it, or only counts it from the end as Python does."""
+    own, wrapped = (
+        sketch.tried([*data[:position], np.full(data[position].shape, n), *data[position + 1 :]])
+        for n in (index, index % limit)
+    )
+    pairs = zip(own.results, wrapped.results, strict=True) if own and wrapped else ()
+    return not all(np.array_equal(a.read().value, b.read().value, True) for a, b in pairs)
 
 
 def is_elementwise(sketch: Sketch, data: list[Array], run: TracedRun) -> bool:

@@ -95,6 +95,8 @@ def _fit_from(
 
 def _trials(form: Form, given: Sizes, least: int) -> Iterator[Sizes]:
     """Each dimension in turn takes several lengths, which leave every small remainder."""
+    if sizes := form.solve(given, near=dict.fromkeys(form.dimensions, least)):
+        yield sizes
     rng = np.random.default_rng(0)
     for name, length in itertools.product(form.dimensions, (least, *range(11, 16))):
         near = {other: least + int(rng.integers(3)) for other in form.dimensions}

@@ -38,7 +38,11 @@ def parameters(function: Callable[..., Any], count: int) -> tuple[list[Input], l
             attrs.append(_attribute(each.name, each.default))
     if len(inputs) != count:
         names = ", ".join(part.name for part in inputs)
-        raise ValueError(f"{count} inputs are described, but the function takes {names or 'none'}")
+        advice = "give an attribute a default"
+        if len(inputs) < count:
+            advice = "spaces part the dimensions, and commas the inputs"
+        takes = f"the function takes {names or 'none'}"
+        raise ValueError(f"the shapes are for {count} inputs, but {takes}; {advice}")
     if taken := [attr.name for attr in attrs if attr.name in _RESERVED]:
         raise ValueError(f"an attribute cannot be called {taken[0]}: rename that parameter")
     return inputs, attrs

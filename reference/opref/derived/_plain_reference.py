@@ -3,8 +3,8 @@
 import dataclasses
 import inspect
 import pickle
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,14 @@ from opref._operator import Operator, Trait
 from opref._propagation.rules.movement import mapped
 from opref._propagation.trace import is_tracing
 from opref.bounds import Estimate
-from opref.derived import _extending, _observed, _wording
+from opref.derived import _attributes, _extending, _observed, _wording
 from opref.derived._libraries import ModuleFunction, as_array, is_tensor
 from opref.derived._output_shapes import FittedRule
 from opref.derived._results import check_fixed_shapes, outputs_of, signatures_of
 from opref.derived._sketch import Sketch
 from opref.derived._valid_inputs import with_valid_inputs
 from opref.dtypes import Array, is_float
-from opref.spec import Attr, Attrs, Call
+from opref.spec import Call
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -30,11 +30,13 @@ class PlainReference(Operator):
 
     Attributes:
         looped: The dimensions that it loops over in Python, which makes it slow in their product.
+        sentinels: For an input of indices, the other values that it looks for, as padding or so.
         quantises: It rounds to integers, so that ties are worth probing.
     """
 
     _sketch: Sketch
     looped: frozenset[str] = frozenset()
+    sentinels: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     quantises: bool = False
 
     @property
@@ -72,7 +74,7 @@ class PlainReference(Operator):
         """By value, with the registered rules, since its function's name now means the operator."""
         import cloudpickle
 
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         return _unpickled, (cloudpickle.dumps((fields, _extending.registered)),)
 
 
@@ -100,7 +102,7 @@ def declared(sketch: Sketch) -> PlainReference:
         shapes=list,
         arrange=lambda _: (),
         family="other",
-        attrs=tuple(_tried(sketch, data, attr) for attr in sketch.attrs),
+        attrs=_attributes.with_valid_samples(sketch, data),
         elementwise=_observed.is_elementwise(sketch, data, run),
         formula=_wording.source_of(sketch.formula.function),
         bound=_wording.bound_of(sketch.formula.promise, sketch.dtypes, sums=bool(run.trace.folds)),
@@ -112,20 +114,13 @@ def declared(sketch: Sketch) -> PlainReference:
         arrays=sketch.formula.arrays,
         _sketch=stated,
         looped=looped,
+        sentinels=_observed.sentinels(sketch, sizes, run),
         quantises=run.trace.rounds_to_integers,
     )
     patterned = with_pattern(op, form, None, FittedRule)
     assert isinstance(patterned, PlainReference)
-    return replace(patterned, function=_bounded(sketch))
-
-
-def _tried(sketch: Sketch, data: list[Array], attr: Attr) -> Attr:
-    """Without the values that the function refuses. The shapes may depend on one, though."""
-    if attr.name in sketch.form.given:
-        return attr
-    return replace(
-        attr, samples=tuple(x for x in attr.samples if sketch.tried(data, {attr.name: x}))
-    )
+    is_sensitive = _attributes.rounding_shows(sketch, data, run)
+    return replace(patterned, function=_bounded(sketch, is_sensitive=is_sensitive))
 
 
 def _preparing(sketch: Sketch) -> Callable[..., list[Any]] | None:
@@ -147,16 +142,6 @@ def _preparing(sketch: Sketch) -> Callable[..., list[Any]] | None:
     return prepare
 
 
-def _unrounded(sketch: Sketch, attrs: Attrs) -> dict[str, Any]:
-    """A kernel may have a default built in, which is then not rounded to float32."""
-    defaults = {
-        attr.name: attr.default
-        for attr in sketch.attrs
-        if attr.kind == "float" and attrs[attr.name] == attr.coerce(attr.default)
-    }
-    return {**attrs, **defaults}
-
-
 def _for_shapes(sketch: Sketch) -> Callable[..., Any]:
     def results(*inputs: Array | None, **attrs: Any) -> Any:
         valid = [sketch.pinned.get(i, x) for i, x in enumerate(inputs)]
@@ -166,11 +151,15 @@ def _for_shapes(sketch: Sketch) -> Callable[..., Any]:
     return results
 
 
-def _bounded(sketch: Sketch) -> Callable[..., Any]:
+def _bounded(sketch: Sketch, *, is_sensitive: bool) -> Callable[..., Any]:
     def evaluate(*inputs: Array | None, call: Call, **attrs: Any) -> Estimate | list[Estimate]:
         dtypes = [spec.dtype if spec else None for spec in call.inputs]
         wanted = [spec.dtype for spec in call.outputs]
-        found = sketch.formula.estimates(inputs, dtypes, _unrounded(sketch, attrs), wanted)
+        as_written = _attributes.unrounded(sketch, attrs)
+        found = sketch.formula.estimates(inputs, dtypes, as_written, wanted)
+        if is_sensitive and as_written != attrs:
+            pairs = zip(sketch.formula.estimates(inputs, dtypes, attrs, wanted), found, strict=True)
+            found = [replace(one, others=(*one.others, other)) for one, other in pairs]
         return found if len(found) > 1 else found[0]
 
     vars(evaluate).update(

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 import numpy as np
 
 from opref._families.general import form_of
-from opref._propagation.running import Formula
+from opref._propagation.running import Formula, place_of
 from opref._propagation.trace import OWN, SHORT_PRODUCTS, Promise
 from opref.bounds import Estimate
 from opref.derived._libraries import ModuleFunction, as_array, is_module, is_tensor, named_dtype
@@ -128,7 +128,10 @@ class _Waiting(PlainReference):
     def __getattribute__(self, name: str) -> Any:
         if name != "__class__":
             fields = object.__getattribute__(self, "__dict__")
-            fields.update(vars(declared(fields["_sketch"])))
+            try:
+                fields.update(vars(declared(sketch := fields["_sketch"])))
+            except NameError as error:
+                raise ValueError(f"{place_of(error, sketch.formula.function)}{error}") from None
             object.__setattr__(self, "__class__", PlainReference)
         return object.__getattribute__(self, name)
 

@@ -12,6 +12,7 @@ from opref._propagation.running import place_of
 from opref._propagation.trace import Untraceable
 from opref.derived._sketch import Sketch
 from opref.dimensions import Sizes, is_leading
+from opref.dimensions._declared import with_needs
 from opref.dtypes import DTYPES, Array, is_float
 from opref.spec import Indices
 
@@ -39,8 +40,26 @@ def with_valid_inputs(sketch: Sketch) -> tuple[Sketch, Sizes]:
                 errors.append(error)
                 candidates += () if turn else _guesses(candidate, error)
             else:
+                _check_independent(candidate, sizes)
                 return _without_nan(_with_limits(candidate, sizes), sizes), sizes
     raise _explained(sketch, errors)
+
+
+def _check_independent(sketch: Sketch, sizes: Sizes) -> None:
+    """Raises if it runs only where two dimensions are equal, since most probes would be lost."""
+    form = with_needs(sketch.form, sketch.inputs)
+
+    def runs_with_twice(*names: str) -> bool | None:
+        grown = form.solve({**sizes, **{name: 2 * sizes[name] for name in names}})
+        return None if grown is None else sketch.tried(sketch.data(grown)) is not None
+
+    for a, b in itertools.combinations(form.dimensions, 2):
+        if sizes[a] != sizes[b] or runs_with_twice(a) is not False:
+            continue
+        if runs_with_twice(b) is False and runs_with_twice(a, b):
+            place = place_of(None, sketch.formula.function)
+            advice = f"correct shapes={form.shapes!r}, or say so in where="
+            raise ValueError(f"{place}{sketch.name} runs only where {a} == {b}: {advice}")
 
 
 def _explained(sketch: Sketch, errors: list[Exception]) -> Exception:

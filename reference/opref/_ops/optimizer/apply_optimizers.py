@@ -142,7 +142,7 @@ def apply_adam_w(*inputs: Any, amsgrad: bool, maximize: bool) -> Any:
     The two powers belong to the previous step, so both are 1 in the first.
     """
     var, m, v, *scalars, grad, peak = inputs
-    rates = [x.reshape(()) for x in scalars]
+    rates = [np.asarray(x.flat[0]) for x in scalars]
     rests = [np.asarray(1 - beta) for beta in rates[4:6]]  # no kernel multiplies these out
     g = np.asarray(-grad) if maximize else grad
     found = _adam(var, m, v, g, peak if amsgrad else None, *rates, *rests)

@@ -199,8 +199,9 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def __float__(self) -> float:
         use = "float(), a function of `math` or a plain array"
-        if self.is_part and is_float(self.name) and is_tracing():  # Python would go on unseen
-            raise Untraceable(f"{use} would lose the error bound of an element: use numpy's")
+        is_data = self.is_part or self.size > 1
+        if is_data and is_float(self.name) and is_tracing():  # Python would go on unseen
+            raise Untraceable(f"{use} would lose the error bound: use functions of arrays")
         return float(self.certain(use).item())
 
     def __int__(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._propagation.enclosure import Enclosure, either, given
+from opref._propagation.enclosure import Enclosure, either, given, plus
 from opref._propagation.numpy_front.array import RULES, TracedArray, float_name, rule_for, traced
 from opref._propagation.numpy_front.operands import computed, enclosures, floats
 from opref._propagation.rules import arithmetic, casts, decisions, elementary
@@ -114,7 +114,11 @@ def frexp(x: TracedArray) -> tuple[TracedArray, TracedArray]:
 @rule_for(np.logaddexp)
 def logaddexp(a: Any, b: Any) -> Any:
     top = _extreme(np.maximum, a, b)
-    return where(np.isinf(top), top, top + np.log1p(np.exp(-np.abs(traced(a) - b))))
+    rest = np.log1p(np.exp(-np.abs(traced(a) - b)))
+    if traced(a).size > 1 and traced(b).size > 1:  # no softplus, so log(1 + e) will do for it
+        held = rest.read()
+        rest = TracedArray.of(held.but(error=plus(held.error, 4 * current().rounding)), rest.name)
+    return where(np.isinf(top), top, top + rest)
 
 
 @rule_for(np.where)

@@ -105,4 +105,6 @@ def as_integers(x: Enclosure, dtype: str) -> Enclosure:
     value = round_to(x.value, dtype) if x.is_float else x.value.astype(record.numpy)
     low, high = (np.where(outside, value, f(y)) for f, y in ((np.ceil, low), (np.floor, high)))
     unsure = either(x.open, outside)
-    return between(value, low, high, grain=1.0, open=unsure).but(choices=x.choices)
+    return between(value, low, high, grain=1.0, open=unsure).but(
+        choices=x.choices, rankings=x.rankings
+    )

@@ -41,7 +41,7 @@ def _is_itself(a: Enclosure, b: Enclosure, close: Array) -> Array:
 def _note_branch(a: Enclosure, b: Enclosure) -> None:
     noted = current().comparisons
     for array, number in ((a, b), (b, a)) if noted is not None else ():
-        if array.is_float and array.value.size > 1 and number.value.size == 1:
+        if array.value.dtype.kind != "b" and array.value.size > 1 and number.value.size == 1:
             noted.append((array.value, float(number.value.item())))  # type: ignore[union-attr]
 
 

@@ -47,6 +47,8 @@ def move(mover: Mover, *sources: Enclosure) -> Enclosure:
         fields["size"] = moved([x.magnitude for x in sources])
     if len(sources) == 1:
         fields["choices"] = tuple(moved([other]) for other in sources[0].choices)
+        if sources[0].choices and sources[0].rankings is not None:
+            fields["rankings"] = moved([sources[0].rankings])
     if any(x.grain for x in sources) and all(x.grain or x.is_given for x in sources):
         fields["grain"] = min(x.known_grain for x in sources)
     if any(x.nonnegative for x in sources):

@@ -65,7 +65,8 @@ def ranked(x: Enclosure, axis: int, *, descending: bool, count: int | None = Non
         return Enclosure(value, once=True, open=unsure)
     first = np.where(further, 0, np.min([value, *choices], 0))
     last = np.where(further, length - 1, np.max([value, *choices], 0))
-    return _among(value, choices, first, last, further, unsure)
+    slices = np.expand_dims(np.arange(keys[..., 0].size).reshape(keys.shape[:-1]), axis)
+    return _among(value, choices, first, last, further, unsure).but(rankings=slices)
 
 
 def in_order(x: Enclosure, axis: int) -> Enclosure:

@@ -26,6 +26,7 @@ _RULES = {
     for module in (arithmetic, moving, reductions, windows)
     for name, rule in module.RULES.items()
 }
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _CASTS = ("aten::_to_copy", "prims::convert_element_type")
 
 
@@ -174,6 +175,8 @@ def _on_integers(op: Any, args: Any, keywords: Any) -> Any:
     every = list(leaves([args, keywords]))
     arrays = [x for x in every if isinstance(x, TracedArray)]
     if not arrays or any(is_float(x.name) or not is_certain(x.read()) for x in arrays):
+        return None
+    if op.overloadpacket.__name__ in _COMPARISONS:  # whose numbers the trace notes
         return None
     if "empty" in op._schema.name or op is torch.ops.aten._local_scalar_dense.default:
         return None

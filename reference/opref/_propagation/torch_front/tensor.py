@@ -74,6 +74,8 @@ class TracedTensor(torch.Tensor):  # type: ignore[misc]
         return [row.tolist() for row in self] if self.ndim else self.item()
 
     def numpy(self, *_: Any, **__: Any) -> Array:
+        if is_float(self.array.name):
+            raise Untraceable("numpy would lose a tensor's error bound: use PyTorch's functions")
         return np.asarray(self.array)
 
     def to(self, *args: Any, **keywords: Any) -> Any:
