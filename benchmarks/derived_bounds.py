@@ -74,7 +74,7 @@ def compare(op: Operator, shapes: list[tuple[int, ...]], dtype: str) -> str:
     inputs = [rng.uniform(-2, 2, shape).astype(dtype) for shape in shapes]
     call = op.plan([Spec(shape, dtype) for shape in shapes], {})
     plain, bounded = partial(in_float64, op, inputs), partial(op.evaluate, call, inputs)
-    times = np.min([race(plain, bounded) for _ in range(3)], axis=0)
+    times = np.min([race(plain, bounded) for _ in range(8)], axis=0)
     memory = peak_bytes(bounded) / peak_bytes(plain)
     return f"{times[0] * 1e3:.0f} ms | {times[1] / times[0]:.1f}x | {memory:.1f}x"
 

@@ -5,7 +5,6 @@ import pytest
 from support.harness import opconform
 
 GOLDENS = """\
-import math
 import numpy as np
 __golden__ = {"kernel": {
     "gate": "gate", "marked": "marked", "kept": "kept", "opaque": "opaque", "lossy": "lossy",

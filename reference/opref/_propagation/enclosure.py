@@ -97,8 +97,9 @@ class Enclosure:
         """The least and the greatest value, and 0. Both are NaN if any value is."""
         return float(self.value.min(initial=0)), float(self.value.max(initial=0))
 
-    @property
+    @cached_property
     def is_finite(self) -> bool:
+        """A rule that knows may set it, which spares two passes over memory."""
         return all(map(math.isfinite, self.extremes))
 
     @property
@@ -109,7 +110,7 @@ class Enclosure:
     def absolute(self) -> Array:
         """The values' sizes, with 0 for those that are not finite. It is not to be written to."""
         if self.is_finite:
-            return self.value if self.extremes[0] >= 0 else np.abs(self.value)
+            return self.value if self.is_nonnegative else np.abs(self.value)
         sizes = np.asarray(np.abs(self.value))
         np.copyto(sizes, 0, where=~np.isfinite(sizes))
         return sizes
@@ -121,7 +122,7 @@ class Enclosure:
     @cached_property
     def peak(self) -> float:
         """The greatest `magnitude`."""
-        if self.size is None and self.is_finite:
+        if self.size is None and self.is_finite and not self.nonnegative:
             return max(-self.extremes[0], self.extremes[1])
         return float(self.magnitude.max(initial=0))
 
@@ -160,6 +161,12 @@ class Enclosure:
             if current().compute.tiny == current().compute.normal:  # subnormals are flushed
                 rounded = np.where(self.absolute < current().compute.tiny, self.absolute, rounded)
         return rounded if self.once is True else np.where(self.once, rounded, self.spread)
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest of all `limits`, and 0."""
+        low, high = self.limits()
+        return float(np.min(low, initial=0)), float(np.max(high, initial=0))
 
     def limits(self, radius: Field = None) -> tuple[Array, Array]:
         """The least and the greatest result of a right kernel, as float64."""
@@ -263,9 +270,10 @@ def between(
     value: Array, low: Array, high: Array, grain: float = 0.0, open: Field = False
 ) -> Enclosure:
     """Any result from `low` to `high`. It is open where they differ and one is not finite."""
-    if np.isfinite(np.min(low, initial=0) + np.max(high, initial=0)):
+    stretch = Stretch(value, (low, high), grain, open)
+    if math.isfinite(sum(stretch.extent)):
         if np.any(low != high):
-            return Stretch(value, (low, high), grain, open)
+            return stretch
         return Enclosure(value, once=True, grain=grain, open=open)
     finite = np.isfinite(high - low)
     settled = (low == high) | (np.isnan(low) & np.isnan(high) & np.isnan(value))

@@ -48,8 +48,7 @@ def _of_integers(x: Enclosure, dtype: str) -> Estimate:
     if x.is_float:  # as everywhere, a float result is rounded to the nearest, and saturates
         least, greatest = DTYPES[dtype].limits
         x = x if x.grain >= 1 else stepped(np.rint, x)
-        low, high = x.limits()
-        if not (least <= low.min(initial=0) and high.max(initial=0) <= greatest):
+        if not (least <= x.extent[0] and x.extent[1] <= greatest):
             x = stepped(lambda values: np.clip(values, least, greatest), x)
     x = casts.as_integers(x, dtype)
     if x.is_given:

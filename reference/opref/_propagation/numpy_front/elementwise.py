@@ -142,9 +142,11 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 @rule_for(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
-    if type(low) is type(high) is int and traced(a).read().grain == 1:  # in one pass, for codes
-        clipped = decisions.extreme(lambda x: np.clip(x, low, high), traced(a).read())
-        return TracedArray.of(clipped, float_name(a))
+    if type(low) is type(high) is int and traced(a).read().grain == 1:  # codes, which mostly fit
+        codes = traced(a).read()
+        if not (low <= codes.extent[0] and codes.extent[1] <= high):
+            codes = decisions.extreme(lambda x: np.clip(x, low, high), codes)
+        return TracedArray.of(codes, float_name(a))
     a = traced(a) if low is None else _extreme(np.maximum, a, low)
     return a.copy() if high is None else _extreme(np.minimum, a, high)
 

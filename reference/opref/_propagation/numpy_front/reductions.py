@@ -115,10 +115,13 @@ def running_product(a: Any, axis: int | None = None, dtype: Any = None) -> Trace
     return computed(lambda x: sums.multiplied(multiplier, adder, x, a.shape[axis]), multiplier, a)
 
 
-def picked(function: Callable[[Array], Array], a: Any, count: int) -> TracedArray:
+def picked(
+    function: Callable[[Array], Array], a: Any, count: int, *, is_largest: bool
+) -> TracedArray:
     """For a function that gives the largest or the smallest of `count` elements."""
     current().folds.append(count)
-    return TracedArray.of(decisions.extreme(function, traced(a).read()), traced(a).name)
+    rule = decisions.largest if is_largest else decisions.extreme
+    return TracedArray.of(rule(function, traced(a).read()), traced(a).name)
 
 
 def _extreme(
@@ -134,12 +137,19 @@ def _extreme(
     axes, count = _axes(a, axis)
     if initial is not None and not count:
         return traced(ufunc.reduce(np.zeros(a.shape), axes, keepdims=keepdims, initial=initial))
-    found = picked(lambda x: ufunc.reduce(x, axes, keepdims=keepdims), a, count)
+    found = picked(
+        lambda x: ufunc.reduce(x, axes, keepdims=keepdims), a, count, is_largest=ufunc is np.maximum
+    )
     return found if initial is None or np.isinf(initial) else ufunc(found, initial)
 
 
 def _running_extreme(ufunc: np.ufunc, a: Any, axis: int = 0) -> TracedArray:
-    return picked(lambda x: ufunc.accumulate(x, axis), a, traced(a).shape[axis])
+    return picked(
+        lambda x: ufunc.accumulate(x, axis),
+        a,
+        traced(a).shape[axis],
+        is_largest=ufunc is np.maximum,
+    )
 
 
 def _best(a: Any, axis: int | None = None, *, keepdims: bool = False, largest: bool) -> Any:

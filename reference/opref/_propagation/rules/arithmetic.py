@@ -53,13 +53,16 @@ def _sum(a: Enclosure, b: Enclosure, value: Array, *, alike: bool) -> Enclosure:
         nonnegative=alike,
     )
     is_finite = a.is_finite and b.is_finite
-    if not a.peak + b.peak <= trace.compute.largest:
+    if a.peak + b.peak <= trace.compute.largest:
+        if is_finite:
+            result.is_finite = True
+    else:
         # The lowest float as a mask absorbs a score, so the sum of the sizes may round down too.
         reach = np.abs(value) if direct else a.magnitude + b.magnitude
         finite = np.isfinite(a.value) & np.isfinite(b.value)
         limit = min(trace.compute.largest * (1 + trace.compute.u / 2), np.finfo(np.float64).max)
         result.open = either(result.open, (reach > limit) & (finite | (not direct)))
-    if not (is_finite or trace.keeps_nan):
+    if not (is_finite or trace.keeps_nan) and np.isnan(value).any():
         made = np.isinf(a.value) & np.isinf(b.value)
         # A kernel may skip what is masked.
         masked = (np.isneginf(a.value) | np.isneginf(b.value)) & (not direct)
@@ -162,7 +165,10 @@ def _product(a: Enclosure, b: Enclosure, value: Array, *, direct: bool) -> Enclo
     gain = gain_of(a) * gain_of(b)
     if a.size is not None and b.size is not None:
         # Multiplying two differences out is no honest rewrite: it is how a variance goes wrong.
+        is_finite = a.is_finite and b.is_finite
         a, b = (a.folded(),) * 2 if a is b else (a.folded(), b.folded())
+        if is_finite:
+            a.is_finite = b.is_finite = True
     relative = a.relative + b.relative + a.relative * b.relative + trace.rounding
     sized = a.size is not None or b.size is not None
     result = Enclosure(
@@ -172,9 +178,11 @@ def _product(a: Enclosure, b: Enclosure, value: Array, *, direct: bool) -> Enclo
         gain=gain,
         open=either(a.open, b.open, unsure),
     )
+    if a.is_finite and b.is_finite and type(gain) is float and gain < trace.compute.largest:
+        result.is_finite = True
     large, small = (a, b) if a.value.size >= b.value.size else (b, a)
     if not _carry_as_shares(result, large, small):
-        result.error = _carried(a, b) * 2 if a is b else plus(_carried(a, b), _carried(b, a))
+        result.error = _carried_into_square(a) if a is b else plus(_carried(a, b), _carried(b, a))
     if type(gain) is not float or gain * 2 > trace.compute.largest:
         finite = np.isfinite(a.value) & np.isfinite(b.value)
         reach = np.abs(value) if direct else np.maximum(gain, result.magnitude * (1 + relative))
@@ -202,6 +210,15 @@ def _carried(source: Enclosure, factor: Enclosure) -> Field:
     """What the error of `source` becomes in a product."""
     error = plus(source.error, source.shared)
     return error * reach_of(factor) if is_set(error) else 0.0
+
+
+def _carried_into_square(x: Enclosure) -> Field:
+    if not is_set(error := plus(x.error, x.shared)):
+        return 0.0
+    carried = np.asarray(x.absolute * (2 + 2 * x.relative))
+    carried += error
+    carried *= error
+    return carried
 
 
 def reach_of(x: Enclosure) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opref._propagation.enclosure import Enclosure, between, constant, either, is_set, plus
+from opref._propagation.enclosure import Enclosure, Stretch, between, constant, either, is_set, plus
 from opref._propagation.rules.decisions import compare, stepped
 from opref._propagation.trace import current, precision_named
 from opref.bounds._precision import Precision
@@ -18,13 +18,13 @@ def narrowed(x: Enclosure, precision: Precision, times: float) -> Enclosure:
         return x
     if (x.is_given or (x.once is True and x.grain)) and _holds(precision, x.value):
         return x
-    reach = plus(x.absolute, x.error, np.abs(x.skew))
+    reach = plus(x.absolute, x.error, abs(x.skew))
     shared = np.asarray(reach * (times * precision.u))
     shared += precision.tiny * times / 2
     if not (terms := x.magnitude).all():
         shared *= (terms != 0) | (reach != 0)
     unsure = x.open
-    if not x.peak < precision.largest / 2 or is_set(x.error):
+    if not np.max(reach, initial=0) < precision.largest / 2:
         unsure = either(unsure, reach + shared / times > precision.largest * (1 + precision.u))
     # A second mark of one value replaces the first, since rounding again changes nothing.
     shared = np.maximum(shared, x.shared) if is_set(x.shared) else shared
@@ -94,12 +94,10 @@ def as_integers(x: Enclosure, dtype: str) -> Enclosure:
         return x.but(value=x.value.astype(record.numpy))
     low, high = x.limits()
     least, greatest = record.limits
-    if (
-        (x.grain >= 1 or x.is_given)
-        and not x.choices
-        and least <= low.min(initial=0)
-        and high.max(initial=0) < greatest + 1
-    ):
+    fits = least <= x.extent[0] and x.extent[1] < greatest + 1
+    if fits and isinstance(x, Stretch) and x.grain >= 1:
+        return Stretch(x.value.astype(record.numpy), x.ends, 1.0, x.open)
+    if fits and (x.grain >= 1 or x.is_given) and not x.choices:
         return between(x.value.astype(record.numpy), low, high, 1.0, x.open)
     outside = ~((low >= least) & (high <= greatest))
     value = round_to(x.value, dtype) if x.is_float else x.value.astype(record.numpy)

@@ -87,6 +87,16 @@ def extreme(function: Callable[..., Array], *operands: Enclosure) -> Enclosure:
     )
 
 
+def largest(function: Callable[[Array], Array], x: Enclosure) -> Enclosure:
+    """As `extreme`, for a maximum, which can fall by no more than it can rise."""
+    if not x.relative or x.grain or x.is_skewed or is_set(x.open):
+        return extreme(function, x)
+    value, high = np.asarray(function(x.value)), x.spread
+    high += x.value
+    error = np.where(np.isfinite(value), function(high) - value, 0)
+    return Enclosure(value, error=error, nonnegative=x.nonnegative)
+
+
 def _as_inexact(x: Enclosure) -> Enclosure:
     """An exact sum has no error now, but must hand on the one that a later step would give it."""
     return x.but(grain=0.0, once=False) if x.grain or x.once is not False else x

@@ -126,7 +126,9 @@ def _movement(curve: Curve, x: Enclosure, spread: Array, value: Array) -> Array:
     if curve.shape == "wave":
         return np.asarray(np.minimum(spread, 2) + 0 * value)
     if curve.shape == "convex":
-        return np.asarray(curve.function(x.value + spread) - value)
+        moved = np.asarray(curve.function(x.value + spread))
+        moved -= value
+        return moved
     low, high = x.but(grain=0.0).limits(spread)
     if curve.shape == "concave" and not np.isnan(value).any():
         return np.asarray(value - curve.function(low))

@@ -100,7 +100,7 @@ def _leaks(hidden: Array, scores: Enclosure, filler: Enclosure) -> Field:
     """A kernel may add a mask of -inf rather than select it, and NaN or +inf then shows through."""
     if scores.is_given or filler.extremes[0] != -np.inf or not filler.is_given:
         return False
-    if scores.extremes[1] < np.inf and not is_set(scores.open):
+    if (scores.is_finite or scores.extremes[1] < np.inf) and not is_set(scores.open):
         return False
     return hidden & np.isneginf(filler.value) & (~(scores.value < np.inf) | scores.open)
 

@@ -19,6 +19,7 @@ Linear: TypeAlias = Callable[[Array], Array]
 Bilinear: TypeAlias = Callable[[Array, Array], Array]
 Axes: TypeAlias = tuple[int, ...]
 
+_GLANCE = 256  # elements, which tell well enough whether an array is sparse
 _MEAN = 4  # more roundings, for a running mean or for scaling each term
 
 
@@ -68,7 +69,10 @@ def likely_roundings(count: int) -> int:
 
 def _is_sparse(x: Enclosure) -> bool:
     """Adding a zero rounds nothing, so then it pays to count the terms."""
-    return bool(4 * np.count_nonzero(x.value) < x.value.size)
+    some = (
+        x.value.flat[:: x.value.size // _GLANCE * 2 + 1] if x.value.size > _GLANCE**2 else x.value
+    )
+    return bool(4 * np.count_nonzero(some) < some.size)
 
 
 def _counted(x: Enclosure) -> Array:
@@ -154,7 +158,8 @@ def _carried(contract: Bilinear, source: Enclosure, factor: Enclosure, axes: Axe
     """
     own = plus(source.error, source.shared)
     common: Field = 0.0
-    if is_set(source.shared) and axes and (level := _is_level(source, axes)).any():
+    # A few such slices, as the first row under a causal mask is, are not worth the work.
+    if is_set(source.shared) and axes and 4 * (level := _is_level(source, axes)).sum() > level.size:
         shared = spread_over(source.shared, source.value)
         signed = np.where(np.isfinite(factor.value), factor.value, 0)
         common = np.abs(contract(shared * level, signed))

@@ -63,7 +63,9 @@ def _average(op: Any, x: TracedArray, size: Any, *options: Any) -> TracedArray:
 
 
 def _largest(op: Any, x: TracedArray, size: Any, *options: Any) -> tuple[TracedArray, TracedArray]:
-    values = picked(on_arrays(lambda v: op(v, size, *options)[0]), x, _window(op, x, size))
+    values = picked(
+        on_arrays(lambda v: op(v, size, *options)[0]), x, _window(op, x, size), is_largest=True
+    )
     find, held = on_arrays(lambda v: op(v, size, *options)[1]), x.read()
     indices = given(find(held.value))
     if not held.is_given:  # a place is in doubt if another wins once every winner is at its least
