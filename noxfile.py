@@ -276,7 +276,7 @@ def peers(session: nox.Session) -> None:
     """
     peers = install_peers(session)
     if not session.posargs:
-        session.install("triton")  # PyTorch's CPU builds come without it, and the others pin it
+        session.install("triton==3.9.0")  # PyTorch's CPU builds come without it
         session.run("pytest", "-q", "-m", "peers", "tests/peers")
         peers = {backend: [*words, "--quick"] for backend, words in peers.items()}
     run_each(session, peers)

@@ -52,7 +52,7 @@ def add_to(commands: options.Commands) -> None:
 
     add = parser.add_argument_group("large suites").add_argument
     add("--jobs", type=options.count, metavar="N", help="worker processes (default: one per CPU)")
-    add("--devices", type=_devices, metavar="0,1,...", help="spread the workers over these NPUs")
+    add("--devices", type=_devices, metavar="0,1,...", help="spread the workers over these devices")
     add("--max-elements", type=options.count, metavar="N", help="skip cases with a larger tensor")
     add("--max-memory", type=_size, metavar="SIZE", help="for all jobs (default: what is free)")
     add("--resume", action="store_true", help="go on with the --results file of a broken-off run")
