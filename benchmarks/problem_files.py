@@ -22,6 +22,7 @@ from opconform._problems.formats import load_problem
 from opconform._problems.request import ProblemRequest
 from opconform._verify.plain_calls import plain_calls
 from opref.bounds import margin
+from opref.dtypes import is_float
 
 FOLDERS = {"KernelBench/level1": "*.py", "flashinfer_trace/definitions": "*/*.json"}
 
@@ -48,7 +49,7 @@ def width_and_share(op, kernel) -> dict[str, float]:
     over its bound, to which the last rounding is added.
     """
     drawn = choose(plain_calls(op, ())[0], op, 0)
-    if any(spec.dtype in ("bfloat16", "float16") for spec in drawn.call.inputs):
+    if any(is_float(spec.dtype) and spec.dtype != "float32" for spec in drawn.call.inputs):
         return {}
     got = kernel(*(torch.from_numpy(np.array(x)) for x in drawn.inputs))
     got, estimate = (got[0] if isinstance(got, tuple) else got).numpy(), drawn.estimates[0]
