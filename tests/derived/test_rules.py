@@ -45,6 +45,22 @@ def test_a_sum_of_integers_has_no_error_however_long_it_is():
     assert admits(estimate, 150_000.02) == [[False]]
 
 
+def test_nor_has_a_product_with_a_sum_that_cancelled_until_a_factor_is_inexact():
+    half = np.random.default_rng(0).integers(-255, 256, 2049)
+    s = np.concatenate([half, -half]).astype(F32)
+    estimate = bound(lambda s: s * (1 - s.sum()), s)
+    assert all(admits(estimate, s))
+    assert not any(admits(estimate, s + 0.01))
+    scaled_first = s * (F32(0.1) - np.cumsum(s * F32(0.1))[-1])
+    assert all(admits(bound(lambda s: s * (1 - s.sum()) * 0.1, s), scaled_first))
+
+
+def test_a_short_difference_may_be_multiplied_out_even_if_it_is_exact():
+    x, beta = np.arange(1, 256, dtype=F32), F32(1 - 2.0**-20)
+    assert np.any(x - beta * x != x * (1 - beta))
+    assert all(admits(bound(lambda x, beta: x * (1 - beta), x, beta), x - beta * x))
+
+
 def test_a_comparison_that_is_too_close_admits_both_branches():
     estimate = bound(lambda x: np.where(x * 0.1 * 10 > 3, 100.0, -100.0), [3, 3.01, 2.99])
     assert admits(estimate, 100) == [True, True, False]

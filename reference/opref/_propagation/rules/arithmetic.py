@@ -17,6 +17,7 @@ from opref.bounds._precision import Precision
 from opref.dtypes import Array
 
 _DIVISION = 5  # roundings: OpenCL's 2.5 ULP, which admits a product with a rounded reciprocal
+_MULTIPLIED_OUT = 16  # additions: a kernel may multiply out a sum this short, as in x - beta * x
 
 
 def negate(x: Enclosure) -> Enclosure:
@@ -42,6 +43,7 @@ def subtract(a: Enclosure, b: Enclosure) -> Enclosure:
 def _sum(a: Enclosure, b: Enclosure, value: Array, *, alike: bool) -> Enclosure:
     """A chain of n terms gets n - 1 roundings of all their sizes, and so covers every order."""
     trace, direct = current(), a.is_given and b.is_given
+    a, b = _finished(a, b), _finished(b, a)
     a, b = _without_gain(_beside(a, b)), _without_gain(_beside(b, a))
     result = Enclosure(
         value,
@@ -71,6 +73,13 @@ def _sum(a: Enclosure, b: Enclosure, value: Array, *, alike: bool) -> Enclosure:
         return with_grain(result, grain, (a, b), trace.compute, once=direct)
     result.once = direct
     return result
+
+
+def _finished(x: Enclosure, other: Enclosure) -> Enclosure:
+    """After a long, exact sum that is broadcast, its value decides what is exact, not its terms."""
+    is_long = x.relative > _MULTIPLIED_OUT * current().rounding
+    is_exact = x.grain and x.once is True
+    return x.folded() if is_long and is_exact and x.value.size < other.value.size else x
 
 
 def _beside(x: Enclosure, other: Enclosure) -> Enclosure:
@@ -114,6 +123,7 @@ def with_grain(
 @about_centres
 def multiply(a: Enclosure, b: Enclosure) -> Enclosure:
     direct = a.is_given and b.is_given
+    a, b = _finished(a, b), _finished(b, a)
     result = _product(a, b, a.value * b.value, direct=direct)
     result.nonnegative = a is b or (a.is_nonnegative and b.is_nonnegative)
     if (grain := a.known_grain) and (grain := grain * b.known_grain):
