@@ -66,7 +66,7 @@ def marked(x, y): return gate(x, y) * np.float32(1.0002)
 kept = marked
 def opaque(x, y): return np.i0(x)
 def foreign(x, y): return x
-def lossy(x, y): return np.exp(x)
+def lossy(x, y): return np.zeros_like(x)
 def two(x, y): return x, np.cumsum((x * y)[::-1])[-1:]
 def narrow(x, y): return x * y + x
 slip = sorted = foreign
@@ -121,8 +121,8 @@ def test_ttks_rules_override_both(run):
 @pytest.mark.parametrize(
     "words",
     [
-        "golden.py:24: no bound can be derived for opaque: in opaque, `return np.i0(x)`: numpy.i0",
-        "golden.py:27: no bound can be derived for foreign: in from_numpy, `return memoryview(x)`",
+        "golden.py:23: no bound can be derived for opaque: in opaque, `return np.i0(x)`: numpy.i0",
+        "golden.py:26: no bound can be derived for foreign: in from_numpy, `return memoryview(x)`",
         "for lossy: its result 0 is not computed from its inputs in numpy",
         "for slip: compute= is one of",
         "for sorted: its pre_compare changes the values",
