@@ -277,7 +277,7 @@ def peers(session: nox.Session) -> None:
     peers = install_peers(session)
     if not session.posargs:
         session.install("triton==3.9.0")  # PyTorch's CPU builds come without it
-        session.run("pytest", "-q", "-m", "peers", "tests/peers")
+        session.run("pytest", "-q", "-n", "auto", "-m", "peers", "tests/peers")
         peers = {backend: [*words, "--quick"] for backend, words in peers.items()}
     run_each(session, peers)
 
@@ -294,7 +294,8 @@ def derived(session: nox.Session) -> None:
     session.install("torch==2.13.0")
     install(session, "tests")
     files = ["tests/derived", "tests/peers/test_plain_references.py"]
-    session.run("pytest", "-q", "-m", "", *files, *session.posargs, env={"OPCONFORM_IN_FULL": "1"})
+    words = ["-q", "-n", "auto", "-m", "", *files, *session.posargs]
+    session.run("pytest", *words, env={"OPCONFORM_IN_FULL": "1"})
 
 
 @nox.session
