@@ -109,6 +109,17 @@ def test_but_no_index_twice_in_one_slice():
     assert admits(estimate, [[1, 2], [1, 1]], "int32") == [[True, True], [False, True]]
 
 
+def test_a_write_through_tied_indices_admits_either_order():
+    def placed(x, weights):
+        out = np.zeros_like(x)
+        out[np.argsort(-x)[:3]] = weights
+        return out
+
+    estimate = bound(placed, [5, 1, 5, 3], [8, 7, 9])
+    assert all(admits(estimate, [7, 0, 8, 9]) + admits(estimate, [8, 0, 7, 9]))
+    assert admits(estimate, [8, 9, 7, 0]) == [True, False, True, False]
+
+
 def test_logaddexp_may_add_before_its_logarithm_and_a_softplus_may_not():
     assert all(admits(bound(np.logaddexp, [0, 0], [-20, -30]), 0))
     assert not any(admits(bound(lambda x: np.logaddexp(0, x), [-20, -30]), 0))

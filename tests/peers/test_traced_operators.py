@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from opconform import may_round
 from opref.bounds import rejected
 from opref.derived import estimates
 from opref.dtypes import dtype_name
@@ -131,6 +132,7 @@ FUNCTIONS = {
     "sort": (lambda x: (x * 1.1).sort(1, descending=True), M),
     "angles": (lambda x: x * (torch.arange(6)[:, None] / 100 ** torch.linspace(0, 1, 20)).cos(), M),
     "item": (lambda x: x / x.abs().sum().item(), M),
+    "marked view": (lambda x: may_round(x.T[1:]) * may_round((x * 1.1)[:, 1:].T), M),
     "dropout": (lambda x: F.dropout(x, 0.5, training=False) * 3, M),
     "loop": (written_in_a_loop, M, (5, 20)),
     "views": (written_through_views, M, M),

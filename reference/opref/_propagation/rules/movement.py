@@ -106,7 +106,10 @@ def _leaks(hidden: Array, scores: Enclosure, filler: Enclosure) -> Field:
 
 
 def indexed(mover: Mover, sources: Sequence[Enclosure], indices: Sequence[Enclosure]) -> Enclosure:
-    """`mover` takes the sources' arrays and then the indices', which may be in doubt."""
+    """`mover` takes the sources' arrays and then the indices', which may be in doubt.
+
+    It reads from one source, or writes a second into a copy of the first.
+    """
 
     def with_indices(chosen: Sequence[Array]) -> Enclosure:
         return move(lambda *arrays: mover(*arrays, *chosen), *sources)
@@ -119,15 +122,27 @@ def indexed(mover: Mover, sources: Sequence[Enclosure], indices: Sequence[Enclos
     if others is None:
         current().lost = True
         return result
-    for other in others:
-        chosen = [other if i in doubtful else index.value for i, index in enumerate(indices)]
+    ways = [[y if i in doubtful else x.value for i, x in enumerate(indices)] for y in others]
+    for chosen in ways:
         try:
             alternative = with_indices(chosen)
         except (IndexError, RuntimeError):  # a kernel that rounds that way reads out of range
             current().lost = True
             return result
         result = unite(result, alternative, _differs(result, alternative))
+    if len(sources) == 2:
+        contested = _contested(mover, sources, [[index.value for index in indices], *ways])
+        result = result.but(open=either(result.open, contested))
     return result
+
+
+def _contested(mover: Mover, sources: Sequence[Enclosure], ways: list[list[Array]]) -> Field:
+    """The places in doubt, if two elements meet in one of them: the one may hide the other."""
+    target, new = (source.value for source in sources)
+    numbers = np.arange(1.0, new.size + 1).reshape(new.shape)
+    usual, *others = (mover(np.zeros(target.shape), numbers, *way) for way in ways)
+    meet = any(np.count_nonzero(other) < np.count_nonzero(usual) for other in others)
+    return meet and either(*(other != usual for other in others))
 
 
 def _differs(one: Enclosure, other: Enclosure) -> Array:

@@ -53,8 +53,9 @@ def view(op: Any, x: TracedArray, *args: Any, **keywords: Any) -> Any:
 
     def part(i: int | None, array: Array) -> Array:
         array = np.asarray(array, order="C" if name == "as_strided" else None)
-        found = op(tensor_of(array), *args, **keywords)
-        return np.asarray((found if i is None else found[i]).numpy())
+        with torch._C._DisableTorchDispatch():  # a mark reads a view while calls are being traced
+            found = op(tensor_of(array), *args, **keywords)
+            return np.asarray((found if i is None else found[i]).numpy())
 
     found = op(tensor_of(through(x.lens, x.storage.value)), *args, **keywords)
     if isinstance(found, torch.Tensor):
