@@ -44,7 +44,7 @@ def of_probes(measured):
         label = f"Results of `{backend}` that only the derived bound rejects"
         totals.append([label, f"{outside:,} of {counts[backend]:,}"])
     rows = [_row(names, [measured[name] for name in names], why) for names, why in GROUPS.items()]
-    headings = ["Operators", "Median", "99%", "Opened", "Outside", "Why the stated bound stays"]
+    headings = ["Operators, and why the stated bound stays", "Median", "99%", "Opened", "Outside"]
     return {"totals": _table(["", ""], totals), "operators": _table(headings, rows)}
 
 
@@ -54,7 +54,7 @@ def _row(names, group, reason):
     outside = {backend: sum(_outside(each, backend) for each in group) for backend in BACKENDS}
     listed = ", ".join(f"{count:,} `{backend}`" for backend, count in outside.items() if count)
     opened = _opened(sum((each.counts for each in group), Counter()))
-    return [_listed(names), *widths, opened, listed or "-", reason]
+    return [f"{_listed(names)}<br>{reason}", *widths, opened, listed or "-"]
 
 
 def _outside(measured, backend):

@@ -161,6 +161,12 @@ def test_an_overflow_on_the_way_or_a_divisor_near_zero_leaves_the_result_open(fu
     assert bound(function, x).unspecified.tolist() == [True, False]
 
 
+@pytest.mark.parametrize("undo", [np.log, np.log2, lambda x: x**0.01], ids=["log", "log2", "root"])
+def test_so_does_undoing_an_underflow_even_if_float64_has_it_too(undo):
+    assert bound(lambda x: undo(np.exp(x)), [-1e3, -1]).unspecified.tolist() == [True, False]
+    assert not np.any(bound(lambda x: undo(np.exp(x)), [-inf, -1]).unspecified)
+
+
 def test_an_infinity_that_another_order_turns_into_nan_is_open():
     assert admits(bound(lambda x: x.mean(1), [[inf, -1], [1, -1]]), nan) == [True, False]
     assert admits(bound(lambda a, b: 0.01 * a * b, [inf, inf], [1e-45, 1]), nan) == [True, False]

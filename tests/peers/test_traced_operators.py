@@ -183,3 +183,14 @@ def test_so_are_its_gradients(name):
         return torch.autograd.grad(result, first, weights.to(result.dtype))
 
     check(gradient, shapes)
+
+
+def test_an_infinite_weight_may_meet_the_padding_or_skip_it():
+    x, w = np.ones((1, 1, 4), np.float32), np.array([[[np.inf, 1, 1]], [[1, 1, 1]]], np.float32)
+    (found,) = estimates(
+        lambda x, w: F.conv1d(x, w, padding=1), [x, w], ["float32"], arrays="torch"
+    )
+    for first in (2, np.nan):
+        got = np.array([[[first, np.inf, np.inf, np.inf], [2, 3, 3, 2]]], np.float32)
+        assert not rejected(found, got).any()
+    assert rejected(found, got + 1)[0, 1].all()

@@ -60,6 +60,15 @@ def test_a_wrong_backward_fails_alone_and_can_be_rerun(weigh):
     assert verify(weighing(4), weigh, backward=True, cases=failures[0], isolate=False).ok
 
 
+@pytest.mark.parametrize("name", ["elu", "hardtanh"])
+def test_the_gradient_at_nan_may_take_either_branch(name):
+    def activation(x):
+        return getattr(torch.nn.functional, name)(x)
+
+    op = opconform.reference(activation, shapes="N", arrays="torch")
+    assert backward(activation, op, ("value",)).ok
+
+
 def test_a_result_without_a_grad_fn_is_a_clear_failure(weigh):
     report = backward(lambda x, w, unused: (x * x * w * 2).detach(), weigh)
     assert "has no grad_fn" in report.failures[0].findings[0].message

@@ -57,6 +57,7 @@ class Trace:
         folds: How many terms each reduction had.
         rounds_to_integers: It has a step such as `rint`, whose ties are worth probing.
         exponential: It applies exp, or a function that kernels build from it.
+        underflowed: Such a function gave 0 for a finite argument, as even float64 underflows.
         reads_integers: An integer array became a Python number, as a length or an offset does.
         comparisons: If a list is given, each array that was compared with a number, and the number.
     """
@@ -73,6 +74,7 @@ class Trace:
     folds: list[int] = field(default_factory=list)
     rounds_to_integers: bool = False
     exponential: bool = False
+    underflowed: bool = False
     reads_integers: bool = False
     comparisons: list[tuple[Array, float]] | None = None
 

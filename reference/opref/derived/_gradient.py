@@ -105,10 +105,16 @@ def _backward(
         if not live:
             return [torch.zeros_like(x) for x in wanted]
         ends, incoming = zip(*live, strict=True)
-        return list(torch.autograd.grad(ends, wanted, incoming, materialize_grads=True))
+        found = torch.autograd.grad(ends, wanted, incoming, materialize_grads=True)
+        return list(map(_open_at_nan, wanted, found))
 
     vars(gradients)["__wrapped__"] = function
     return gradients
+
+
+def _open_at_nan(x: Any, gradient: Any) -> Any:
+    """No function has a slope there, and PyTorch's own kernels disagree on which branch to take."""
+    return gradient.where(~x.isnan(), gradient.new_empty(()))
 
 
 def _saved(x: Any) -> Any:

@@ -104,6 +104,10 @@ def applied(curve: Curve, x: Enclosure) -> Enclosure:
     unsure: Field = False
     if is_set(spread := x.spread):
         result.error, unsure = _settled(_movement(curve, x, spread, value), x, value)
+    if curve.exponential and curve.positive and not (trace.underflowed or value.all()):
+        trace.underflowed = bool(np.any((value == 0) & np.isfinite(x.value)))
+    if curve.shape == "concave":
+        unsure = either(unsure, _false_zeros(x))
     if curve.absolute:
         own = np.nan_to_num(curve.absolute(x.value, value)) * trace.compute.u
         result.error = plus(result.error, own)
@@ -114,6 +118,11 @@ def applied(curve: Curve, x: Enclosure) -> Enclosure:
         unsure = either(unsure, too_large & np.isfinite(x.value) & ~is_pole)
     result.open = either(x.open, unsure)
     return result
+
+
+def _false_zeros(x: Enclosure) -> Field:
+    """Those that may stand for a tiny number, which a logarithm or a root brings back in range."""
+    return current().underflowed and not x.is_given and x.value == 0
 
 
 def _own_error(ulps: float) -> float:
@@ -164,7 +173,8 @@ def power(base: Enclosure, exponent: Enclosure, *, literal: bool) -> Enclosure:
             error=plus(result.error, 8 * current().compute.u * logs * result.absolute)
         )
     is_even = number is not None and number % 2 == 0
-    return result.but(nonnegative=is_even or base.is_nonnegative)
+    unsure = either(result.open, _false_zeros(base) & (exponent.value < 1))
+    return result.but(nonnegative=is_even or base.is_nonnegative, open=unsure)
 
 
 @about_centres

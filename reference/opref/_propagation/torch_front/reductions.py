@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._propagation.enclosure import is_set
+from opref._propagation.enclosure import Enclosure, is_set
 from opref._propagation.numpy_front import TracedArray, reductions
 from opref._propagation.numpy_front.elementwise import where
 from opref._propagation.rules import casts, ranking
@@ -89,6 +89,14 @@ def _running(ufunc: Any, x: TracedArray, dim: int) -> Any:
     return values, np.empty_like(values, np.int64)
 
 
+def _running_log_sum(x: TracedArray, dim: int) -> Any:
+    """A kernel may keep the logarithm as it goes, and round that at every step."""
+    count = x.shape[dim]
+    logs = reductions.picked(partial(np.logaddexp.accumulate, axis=dim), x, count, is_largest=False)
+    error = (count + 8) * current().rounding * (logs.read().absolute + 1)
+    return logs + TracedArray.of(Enclosure(np.zeros(x.shape), error=error))
+
+
 def _shifted(x: TracedArray, dim: int) -> Any:
     return x - _over(np.max)(x, dim, True) if x.size else x
 
@@ -136,7 +144,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "std": lambda *args, **keywords: np.sqrt(_variance(*args, **keywords)),
     "cumsum": _along(np.cumsum),
     "cumprod": _along(np.cumprod),
-    "logcumsumexp": lambda x, dim: np.log(np.cumsum(np.exp(x), dim)),
+    "logcumsumexp": _running_log_sum,
     "cummax": partial(_running, np.maximum),
     "cummin": partial(_running, np.minimum),
     "topk": _top,

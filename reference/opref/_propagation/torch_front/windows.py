@@ -12,24 +12,28 @@ from opref._propagation.numpy_front import TracedArray
 from opref._propagation.numpy_front.contractions import bilinear
 from opref._propagation.numpy_front.moving import plain
 from opref._propagation.numpy_front.reductions import linear, picked
+from opref._propagation.rules.sums import Bilinear
 from opref._propagation.torch_front.moving import on_arrays
 from opref._propagation.torch_front.tensor import tensor_of
 from opref._propagation.trace import current
 
 
-def _beside_padding(weight: TracedArray) -> TracedArray:
+def _convolved(contract: Bilinear, x: TracedArray, weight: TracedArray, terms: int) -> TracedArray:
     """A kernel may multiply the padding's zeros by an infinite weight, or skip them."""
-    held = weight.read()
-    if held.is_finite:
-        return weight
-    return TracedArray.of(held.but(open=either(held.open, ~np.isfinite(held.value))), weight.name)
+    result = bilinear(contract, x, weight, terms)
+    if weight.read().is_finite:
+        return result
+    held, wild = result.read(), ~np.isfinite(weight.read().value)
+    reached = contract(np.ones(x.shape), wild * 1.0) > 0
+    planes = reached.any(tuple(range(2, result.ndim)), keepdims=True)
+    return TracedArray.of(held.but(open=either(held.open, planes, np.isnan(held.value))))
 
 
 def _convolution(op: Any, x: TracedArray, weight: TracedArray, bias: Any, *options: Any) -> Any:
     transposed, groups = options[3], options[5]
     channels = weight.shape[0] // groups if transposed else weight.shape[1]
     contract = on_arrays(lambda a, b: op(a, b, None, *options))
-    result = bilinear(contract, x, _beside_padding(weight), channels * math.prod(weight.shape[2:]))
+    result = _convolved(contract, x, weight, channels * math.prod(weight.shape[2:]))
     return result if bias is None else result + bias.reshape(-1, *[1] * (weight.ndim - 2))
 
 
@@ -37,12 +41,12 @@ def _convolution_gradients(op: Any, grad: Any, x: Any, weight: Any, *options: An
     *settings, wanted = options
     blanks = [torch.zeros(each.shape, dtype=torch.float64) for each in (x, weight)]
     by_x = on_arrays(lambda g, w: op(g, blanks[0], w, *settings, [True, False, False])[0])
-    by_weight = on_arrays(lambda g, a: op(g, a, blanks[1], *settings, [False, True, False])[1])
+    by_weight = on_arrays(lambda a, g: op(g, a, blanks[1], *settings, [False, True, False])[1])
     per_input = grad.shape[1] // settings[-1] * math.prod(weight.shape[2:])
     per_weight = max(each.size // max(each.shape[1], 1) for each in (x, grad))
     return (
-        bilinear(by_x, grad, _beside_padding(weight), per_input) if wanted[0] else None,
-        bilinear(by_weight, _beside_padding(grad), x, per_weight) if wanted[1] else None,
+        _convolved(by_x, grad, weight, per_input) if wanted[0] else None,
+        _convolved(by_weight, x, grad, per_weight) if wanted[1] else None,
         grad.sum((0, *range(2, grad.ndim))) if wanted[2] else None,
     )
 
