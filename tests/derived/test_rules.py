@@ -167,6 +167,10 @@ def test_so_does_undoing_an_underflow_even_if_float64_has_it_too(undo):
     assert not np.any(bound(lambda x: undo(np.exp(x)), [-inf, -1]).unspecified)
 
 
+def test_an_underflow_that_stays_small_is_still_judged():
+    assert admits(bound(lambda x: np.log1p(np.exp(x)), [-1e3] * 2), [0, 1e-30]) == [True, False]
+
+
 def test_an_infinity_that_another_order_turns_into_nan_is_open():
     assert admits(bound(lambda x: x.mean(1), [[inf, -1], [1, -1]]), nan) == [True, False]
     assert admits(bound(lambda a, b: 0.01 * a * b, [inf, inf], [1e-45, 1]), nan) == [True, False]

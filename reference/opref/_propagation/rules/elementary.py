@@ -106,8 +106,8 @@ def applied(curve: Curve, x: Enclosure) -> Enclosure:
         result.error, unsure = _settled(_movement(curve, x, spread, value), x, value)
     if curve.exponential and curve.positive and not (trace.underflowed or value.all()):
         trace.underflowed = bool(np.any((value == 0) & np.isfinite(x.value)))
-    if curve.shape == "concave":
-        unsure = either(unsure, _false_zeros(x))
+    if trace.underflowed and not result.is_finite:
+        unsure = either(unsure, _false_zeros(x) & np.isinf(value))
     if curve.absolute:
         own = np.nan_to_num(curve.absolute(x.value, value)) * trace.compute.u
         result.error = plus(result.error, own)
