@@ -298,15 +298,18 @@ def test_a_function_without_a_rule_is_named_with_the_line_that_calls_it():
 
 
 @pytest.mark.parametrize("escape", [float, math.exp, lambda x: x])
-def test_a_bound_is_never_lost_in_silence(escape):
+@pytest.mark.parametrize(
+    ("step", "values"), [(np.exp, [1]), (lambda x: x, [1, 2])], ids=["computed", "input"]
+)
+def test_a_bound_is_never_lost_in_silence(escape, step, values):
     plain = np.zeros(1)
 
     def function(x):
-        plain[0] = escape(x[0])
+        plain[0] = escape(step(x)[0])
         return plain
 
     with pytest.raises((Untraceable, TypeError, ValueError)):
-        bound(function, [1, 2])
+        bound(function, values)
 
 
 @pytest.mark.usefixtures("own_rules")
