@@ -9,7 +9,7 @@ import numpy as np
 from opref._propagation.running import TracedRun
 from opref.derived._sketch import Sketch
 from opref.dimensions import Form, Role, Sizes, is_leading
-from opref.dimensions._declared import check_largest, with_needs
+from opref.dimensions._declared import check_largest
 from opref.dimensions._pattern import read_pattern, tensors_in
 from opref.dtypes import Array
 from opref.spec import MAX_RANK, Boundary, Call, Indices
@@ -43,11 +43,10 @@ def observed_form(sketch: Sketch, sizes: Sizes, run: TracedRun) -> tuple[Form, f
 
 
 def _grown(sketch: Sketch, sizes: Sizes, name: str) -> tuple[Sizes, TracedRun | None]:
-    given = {other: sizes[other] for other in sketch.form.given}
+    form = sketch.trial_form
+    given = {other: sizes[other] for other in form.given}
     for size in (2 * sizes[name], sizes[name] + 1):
-        grown = with_needs(sketch.form, sketch.inputs).solve(
-            given, at_least={name: size}, near=sizes
-        )
+        grown = form.solve(given, at_least={name: size}, near=sizes)
         if grown and (run := sketch.tried(sketch.data(grown))):
             return grown, run
     return sizes, None

@@ -48,6 +48,11 @@ class Sketch:
     pinned: Mapping[int, Array] = field(default_factory=dict)
     prepare: Callable[..., list[Any]] | None = None
 
+    @property
+    def trial_form(self) -> Form:
+        """`form`, held to sizes at which the structured inputs can have valid values."""
+        return with_needs(self.form, self.inputs)
+
     def dtypes_with(self, usual: str) -> tuple[str, ...]:
         return tuple(dtype or usual for dtype in self.input_dtypes)
 
@@ -59,7 +64,7 @@ class Sketch:
 
     def trial_sizes(self) -> Iterator[Sizes]:
         """Small valid sizes to try, the most telling first."""
-        form = with_needs(self.form, self.inputs)
+        form = self.trial_form
         seen: list[Sizes] = []
         given = form.usual_given(self.attrs)
         for near in _TRIAL_SIZES:

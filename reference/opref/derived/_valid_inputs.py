@@ -12,7 +12,6 @@ from opref._propagation.running import place_of
 from opref._propagation.trace import Untraceable
 from opref.derived._sketch import Sketch
 from opref.dimensions import Sizes, is_leading
-from opref.dimensions._declared import with_needs
 from opref.dtypes import DTYPES, Array, is_float
 from opref.spec import Indices
 
@@ -47,7 +46,7 @@ def with_valid_inputs(sketch: Sketch) -> tuple[Sketch, Sizes]:
 
 def _check_independent(sketch: Sketch, sizes: Sizes) -> None:
     """Raises if it runs only where two dimensions are equal, since most probes would be lost."""
-    form = with_needs(sketch.form, sketch.inputs)
+    form = sketch.trial_form
 
     def runs_with_twice(*names: str) -> bool | None:
         grown = form.solve({**sizes, **{name: 2 * sizes[name] for name in names}})

@@ -263,12 +263,11 @@ def _order_matters(a: Enclosure, b: Enclosure, *, direct: bool) -> Field:
         if wild.is_finite:
             continue
         vanishing = may_vanish(other)
-        if not (direct or current().keeps_nan):  # it may meet another small factor first
-            vanishing = vanishing | (np.abs(other.value) < math.sqrt(current().compute.tiny))
         if current().keeps_nan:
             vanishing = vanishing & (reach_of(other) != 0)
-        else:
-            masks.append(np.isnan(wild.value) & (other.value == 0) & (not direct))
+        elif not direct:  # it may meet another small factor first
+            vanishing = vanishing | (np.abs(other.value) < math.sqrt(current().compute.tiny))
+            masks.append(np.isnan(wild.value) & (other.value == 0))
         masks.append(np.isinf(wild.value) & vanishing)
     return either(*masks)
 
