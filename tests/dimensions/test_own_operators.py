@@ -1,6 +1,7 @@
 """Operators with rules of their own get every group of probes, by a pattern or by `arrange`."""
 
 import functools
+import sys
 from collections import Counter
 
 import numpy as np
@@ -15,6 +16,7 @@ from opconform._model.probe_ids import locate
 from opconform._probes import probes
 from opconform._probes.builder import ProbeBuilder
 from opconform._probes.shapes import sizes
+from opconform._probes.space.path import CallPath
 from opref.declare import (
     Attr,
     Input,
@@ -139,6 +141,30 @@ def test_a_reference_that_cannot_take_an_empty_dimension_is_not_given_one():
 @pytest.mark.parametrize(("name", "key"), [("self-attention", "q[-2]"), ("causal", "Q")])
 def test_a_dimension_that_costs_by_the_square_stops_where_it_is_affordable(name, key):
     assert 2048 <= ranges(name)[key][1] < 5000
+
+
+TABLE = functools.cache(lambda: np.ones((500, 500)))
+
+
+@pytest.mark.parametrize(
+    ("function", "is_squared"),
+    [
+        pytest.param(lambda x: x @ x.T @ x, True, id="a product that has no name"),
+        pytest.param(lambda x: {x.sum(): x @ x.T}[x.sum()] @ x, True, id="a sum is a scalar"),
+        pytest.param(lambda x: x + np.einsum("ik,jk->ij", x, x).max(), True, id="einsum"),
+        pytest.param(lambda x: np.tri(len(x)) @ np.asarray(x), True, id="a mask"),
+        pytest.param(lambda x: x @ (x.T @ x), False, id="a product in the cheap order"),
+        pytest.param(lambda x: x * TABLE()[0, 0], False, id="a table made on the first call"),
+        pytest.param(lambda x: x + (x[::32] @ x[::32].T).max(), False, id="pairs of tiles"),
+    ],
+)
+def test_the_shapes_of_a_reference_show_whether_it_costs_by_the_square(function, is_squared):
+    op = declared(function, "x", shapes="S 64 -> S 64")
+    path = CallPath(op, op.forms[0], op.forms[0].sample, trusted=False)
+    tracer = sys.gettrace()
+    assert path.least == {"S": 1}
+    assert path.cost({"S": 1000}) == (10**6 if is_squared else 64_000)
+    assert sys.gettrace() is tracer
 
 
 def test_largest_caps_a_dimension():

@@ -242,7 +242,7 @@ class CallPath:
             if any(sizes[n] >= size > least[n] for n in self.dimensions if n != name):
                 return False
             trials[sizes[name]] = case
-        return growth.is_quadratic(self.op, list(trials.items()))
+        return growth.is_quadratic(self.op, trials)
 
     def _slice_lengths(self, sizes: Sizes) -> list[int]:
         case = self.case(sizes, self._signature)
