@@ -3,11 +3,14 @@
 import functools
 import importlib
 import pkgutil
+import threading
 from collections.abc import Mapping
 from types import MappingProxyType, ModuleType
 
 from opref._families.float64 import with_float64
 from opref._operator import Operator
+
+_loading = threading.RLock()
 
 
 def declared_in(module: ModuleType) -> list[Operator]:
@@ -17,6 +20,12 @@ def declared_in(module: ModuleType) -> list[Operator]:
 @functools.cache
 def operators() -> Mapping[str, Operator]:
     """Every bundled operator, by name."""
+    with _loading:  # a cache alone would let each of two threads make operators of its own
+        return _loaded()
+
+
+@functools.cache
+def _loaded() -> Mapping[str, Operator]:
     found: dict[str, Operator] = {}
     package = importlib.import_module("opref._ops")
     for module in pkgutil.walk_packages(package.__path__, "opref._ops."):

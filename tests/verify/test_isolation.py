@@ -1,6 +1,7 @@
 """Wherever a kernel is defined, it reaches a worker, and the caller is left as it was."""
 
 import ctypes
+import functools
 import gc
 import os
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -88,6 +90,51 @@ def test_calls_from_threads_keep_their_operators_apart():
 
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(check, (2, 3, 4))) == [True, False, False]
+
+
+FIRST_USE_IN_THREADS = """
+import opref
+from concurrent.futures import ThreadPoolExecutor
+first, *others = ThreadPoolExecutor(3).map(opref.get, ["exp"] * 3)
+print(all(op is first for op in [*others, opref.exp]))
+"""
+
+
+def test_threads_that_start_together_get_the_same_bundled_operator():
+    command = [sys.executable, "-c", FIRST_USE_IN_THREADS]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "True\n"
+
+
+def test_a_fork_can_use_a_cached_property_that_another_thread_is_computing():
+    started, finish = threading.Event(), threading.Event()
+
+    class Scale:
+        def __init__(self, wait):
+            self.wait = wait
+
+        @functools.cached_property
+        def factor(self):
+            self.wait()
+            return -1
+
+    slow = Scale(lambda: started.set() or finish.wait())
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(lambda: slow.factor)
+        started.wait()
+        try:
+            report = neg(lambda x: LOCK and Scale(int).factor * x, timeout=5)
+        finally:
+            finish.set()
+    assert report.counts == {"pass": 3}
+
+
+def test_the_callers_allocations_are_not_traced(monkeypatch):
+    """Stopping `tracemalloc` crashes a thread that is allocating without the interpreter's lock."""
+    started = []
+    monkeypatch.setattr(tracemalloc, "start", lambda: started.append(True))
+    op = opconform.reference(lambda x: -x, shapes="M N", name="negate")
+    assert verify(lambda x: -x, op, cases="probe/negate/dtype/*", isolate=False).ok
+    assert not started
 
 
 def test_a_fork_is_no_way_to_a_device_that_the_caller_has_used(monkeypatch):

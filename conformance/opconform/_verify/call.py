@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -39,6 +40,9 @@ from opref.derived import PlainReference
 
 _MOST_JOBS = 8  # one operator's cases keep no more busy
 _calls = itertools.count()
+# A call uses what belongs to the whole process: the warning filters, cloudpickle's registry and the
+# judge's notes. And a fork must not catch another call halfway through an import.
+_one_at_a_time = threading.RLock()
 
 
 def verify(
@@ -111,7 +115,8 @@ def verify(
             dtypes=names,
             quick=bool(quick),
         )
-        return _run(subject, selection, settings, jobs if isolate else None)
+        with _one_at_a_time:
+            return _run(subject, selection, settings, jobs if isolate else None)
     except UsageError as error:
         raise ValueError(terms.reworded(str(error))) from None
     finally:

@@ -1,7 +1,6 @@
 """Runs cases in the thread of the caller, where a debugger works and a crash is fatal."""
 
 import bdb
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -15,9 +14,6 @@ from opconform._model.result import Result
 from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
 from opconform._verify.subject import Subject
-
-# The judge keeps what it notes of a call in one record for the process.
-_one_at_a_time = threading.RLock()
 
 
 class _Stopped(BaseException):
@@ -59,7 +55,7 @@ class InProcess:
         op = self._operators[case.op]
         try:
             # The caller may have told numpy to raise, and the harness counts on it not to.
-            with _one_at_a_time, np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 result = judge_case(case, op, self._backend, self._settings, self._examples)
         except _Stopped as stopped:
             raise stopped.reason from None

@@ -7,7 +7,6 @@ import pickle
 import site
 import sys
 import sysconfig
-import threading
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import ModuleType
@@ -20,7 +19,6 @@ from opconform._verify.subject import Subject
 from opref import Operator
 
 _OURS = frozenset({"opconform", "opnative", "opref"})
-_registry_lock = threading.Lock()
 
 
 class _OperatorsByValue(cloudpickle.Pickler):  # type: ignore[misc]
@@ -40,26 +38,24 @@ def by_value(subject: Subject) -> bytes | None:
     than the function that was given.
     """
     file = io.BytesIO()
-    with _registry_lock:
-        before = cloudpickle.list_registry_pickle_by_value()
-        added = [module for module in _own_modules() if module.__name__ not in before]
-        try:
-            for module in added:
-                cloudpickle.register_pickle_by_value(module)
-            _OperatorsByValue(file, pickle.HIGHEST_PROTOCOL).dump(subject)
-        except Exception:  # an object's own code may raise anything
-            return None
-        finally:
-            for module in added:
-                cloudpickle.unregister_pickle_by_value(module)
+    before = cloudpickle.list_registry_pickle_by_value()
+    added = [module for module in _own_modules() if module.__name__ not in before]
+    try:
+        for module in added:
+            cloudpickle.register_pickle_by_value(module)
+        _OperatorsByValue(file, pickle.HIGHEST_PROTOCOL).dump(subject)
+    except Exception:  # an object's own code may raise anything
+        return None
+    finally:
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)
     return file.getvalue()
 
 
 def by_name(subject: Subject) -> bytes | None:
     """Naming all that can be imported, or None if the rest cannot be pickled."""
     try:
-        with _registry_lock:
-            return bytes(cloudpickle.dumps(subject))
+        return bytes(cloudpickle.dumps(subject))
     except Exception:
         return None
 

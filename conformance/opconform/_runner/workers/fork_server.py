@@ -12,6 +12,7 @@ import atexit
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import gc
 import importlib
 import os
@@ -189,6 +190,7 @@ def _fork(requests: socket.socket) -> _Process:
 def _leave_the_caller(requests: socket.socket) -> None:
     """Drop what a new interpreter would not have had."""
     gc.disable()  # the caller's garbage may have finalisers
+    _unlock_cached_properties()
     os.setsid()
     for inherited in set(_sockets) - {requests}:
         inherited.close()
@@ -201,3 +203,11 @@ def _leave_the_caller(requests: socket.socket) -> None:
     warnings.resetwarnings()
     for category in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
         warnings.simplefilter("ignore", category)
+
+
+def _unlock_cached_properties() -> None:
+    """In Python 3.11 each has one lock for all instances, which another thread may have held."""
+    if sys.version_info < (3, 12):
+        for each in gc.get_objects():
+            if issubclass(type(each), functools.cached_property):
+                each.lock = threading.RLock()

@@ -8,6 +8,7 @@ are replaced while a reference runs. For every other caller they do what they al
 import contextlib
 import functools
 import math
+import os
 import sys
 import sysconfig
 import threading
@@ -30,6 +31,10 @@ _VECTORISE = np.vectorize.__call__
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 _lock = threading.Lock()
+# A worker may be a fork, made while another thread runs a reference.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _users = 0
 _homes: dict[str, None] = {}  # the files of references, which may be installed too
 
