@@ -23,7 +23,7 @@ _MOST_PAIRS_PER_ELEMENT = 16  # a table with an element for each pair of tiles i
 def is_quadratic(op: Operator, trials: Mapping[int, Case]) -> bool:
     """Whether two axes of some array follow the dimension. `trials` has a case for each size."""
     try:
-        op.evaluate(*draw(trials[min(trials)], op, 0))  # what only a first call makes must not count
+        op.evaluate(*draw(trials[min(trials)], op, 0))  # a first call may make tables of its own
         seen = {size: _shapes_used(op, case) for size, case in trials.items()}
     except Exception:  # the probes will say why the reference fails
         return False
