@@ -32,16 +32,18 @@ LEAST_QUICK_SHARE = 0.9
 def main():
     options = _options()
     os.environ.pop(VARIABLE, None)
-    chosen = [f for f in FAULTS if not options.names or {f.name, f.kind} & {*options.names}]
     with tempfile.TemporaryDirectory() as folder:
-        chosen = [_with_backend(fault, folder) for fault in chosen]
+        chosen = [_with_backend(fault, folder) for fault in _chosen(options)]
         library = build(folder) if any(isinstance(f, LibraryFault) for f in chosen) else None
         verdicts = _faults(chosen, library, options)
         problems = [f"{v.fault.name}: {v.complaint}" for v in verdicts if v.complaint]
         if compiled := [v for v in verdicts if isinstance(v.fault, LibraryFault)]:
             problems += through_aclnn.problems(compiled, library, options.seed, options.jobs)
         if not options.names:
-            problems += quick_problems(verdicts) + _rest(verdicts, library, options)
+            alarms = _false_alarms(f"lib:{library}", options)
+            problems += [f"false alarm: {line}" for line in alarms]
+            if not options.brief:
+                problems += quick_problems(verdicts) + _page(verdicts, alarms, library, options)
     print(*(f"FAILED {problem}" for problem in problems), sep="\n")
     return int(bool(problems))
 
@@ -60,12 +62,24 @@ def _options():
     parser.add_argument("names", nargs="*", help="only these faults or kinds, with each finding")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--full", action="store_true", help="every probe under every seed")
+    parser.add_argument("--brief", action="store_true", help="some faults, and no tables")
     parser.add_argument("--write", action="store_true", help=f"update {page.PATH.name}")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
     options = parser.parse_args()
     if unknown := {*options.names} - {name for f in FAULTS for name in (f.name, f.kind)}:
         parser.error(f"no fault, class or kind is called {min(unknown)}")
+    if options.write and (options.brief or options.names):
+        parser.error("--write needs every fault")
     return options
+
+
+def _chosen(options):
+    if options.names:
+        return [fault for fault in FAULTS if {fault.name, fault.kind} & {*options.names}]
+    if options.brief:
+        firsts = {fault.kind: fault for fault in reversed(FAULTS)}
+        return [f for f in FAULTS if isinstance(f, LibraryFault) or f is firsts[f.kind]]
+    return FAULTS
 
 
 def _with_backend(fault, folder):
@@ -101,16 +115,18 @@ def _faults(chosen, library, options):
     return verdicts
 
 
-def _rest(verdicts, library, options):
-    """The correct kernels, the usual way of testing, and the page."""
+def _pool(jobs):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
-    with ProcessPoolExecutor(options.jobs, context) as pool:
-        alarms = _false_alarms(pool, f"lib:{library}", options)
-    broken = _uniform(context, [v.fault for v in verdicts], library, options.jobs)
+    return ProcessPoolExecutor(jobs, context)
+
+
+def _page(verdicts, alarms, library, options):
+    """The tables, which set the probes beside the usual way of testing."""
+    broken = _uniform([v.fault for v in verdicts], library, options.jobs)
     tables = page.tables(verdicts, broken, {line.partition(",")[0] for line in alarms})
     print("", *tables.values(), sep="\n\n")
-    problems = [f"false alarm: {line}" for line in alarms]
+    problems = []
     for name in ("baseline", "twin"):
         if broken[name]:
             problems.append(f"uniform data rejects the {name}, so what it catches proves nothing")
@@ -122,23 +138,28 @@ def _rest(verdicts, library, options):
     return problems
 
 
-def _false_alarms(pool, backend, options):
-    runs, seeds = [], range(options.seed, options.seed + SEEDS)
-    for seed in seeds if options.full else seeds[:1]:
-        chosen = partial(shared_probes.for_correct_kernel, seed=seed, everything=options.full)
-        for op, plugin in RIGHT_OPERATORS.items():
-            runs.append(pool.submit(rewrites.twin_alarms, op, plugin, seed, chosen(op, plugin)))
-        for op in LIBRARY_OPERATORS:
-            runs.append(pool.submit(rewrites.alarms, op, backend, seed, chosen(op, ())))
-    for op in () if options.full else filter(rewrites.rewrites_of, LIBRARY_OPERATORS):
-        runs += [pool.submit(rewrites.alarms, op, backend, seed) for seed in seeds]
-    counts, found = zip(*(run.result() for run in runs), strict=True)
+def _false_alarms(backend, options):
+    seeds = range(options.seed, options.seed + SEEDS)
+    with _pool(options.jobs) as pool:
+        runs = [pool.submit(*run) for run in _correct_runs(backend, seeds, options.full)]
+        counts, found = zip(*(run.result() for run in runs), strict=True)
     alarms = [line for lines in found for line in lines]
     print(f"\ncorrect kernels: {len(alarms)} alarms in {sum(counts):,} verdicts over {SEEDS} seeds")
     return alarms
 
 
-def _uniform(context, planted, library, jobs):
+def _correct_runs(backend, seeds, full):
+    for seed in seeds if full else seeds[:1]:
+        chosen = partial(shared_probes.for_correct_kernel, seed=seed, everything=full)
+        for op, plugin in RIGHT_OPERATORS.items():
+            yield rewrites.twin_alarms, op, plugin, seed, chosen(op, plugin)
+        for op in LIBRARY_OPERATORS:
+            yield rewrites.alarms, op, backend, seed, chosen(op, ())
+    for op in () if full else filter(rewrites.rewrites_of, LIBRARY_OPERATORS):
+        yield from ((rewrites.alarms, op, backend, seed) for seed in seeds)
+
+
+def _uniform(planted, library, jobs):
     """The rules that each mutant breaks on uniform data. A crash breaks all."""
     rewritten = {"baseline": LIBRARY_OPERATORS} | {r.name: r.ops for r in REWRITES}
     runs = {
@@ -148,7 +169,7 @@ def _uniform(context, planted, library, jobs):
     runs |= {f.name: [(f.op, _backend(f, library), f.plugin)] for f in planted}
 
     def broken(calls):
-        with ProcessPoolExecutor(1, context) as pool:
+        with _pool(1) as pool:
             try:
                 found = [pool.submit(uniform.failed_rules, *call).result() for call in calls]
             except BrokenProcessPool:
