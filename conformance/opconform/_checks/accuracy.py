@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class Accuracy:
     @property
     def errors(self) -> tuple[tuple[float, float], ...]:
         return tuple(sorted((float(f"{x:.6g}"), _short(e)) for x, e in self._worst.values()))
+
+    @property
+    def result_fields(self) -> dict[str, Any]:
+        return {"max_ulp": self.max_ulp, "errors": self.errors}
 
     def add(
         self,

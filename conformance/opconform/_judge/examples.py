@@ -20,8 +20,9 @@ from dataclasses import dataclass
 from opconform._model.call_facts import LayoutTrait, facts_of
 from opconform._model.case import Case
 from opconform._model.finding import Finding
+from opconform._model.grouping import group_key
 from opconform._model.profile.failures import KINDS, FailureDescription
-from opconform._model.result import UNDIAGNOSED, Result, cause_of, group_key
+from opconform._model.result import UNDIAGNOSED, Result, cause_of
 from opconform._model.sources import Range
 from opconform._model.tensor import Memory
 from opref.dtypes import DTYPES, finfo, is_float

@@ -66,7 +66,7 @@ def judge_case(
         status, findings = Status.ERROR, [Finding("plugin", f"the plug-in failed: {error}")]
     except Exception as error:
         status, findings = Status.ERROR, [_unexpected(error, declared, case)]
-    measured = {"max_ulp": accuracy.max_ulp, "errors": accuracy.errors} if accuracy else {}
+    measured = accuracy.result_fields if accuracy else {}
     seconds = round(time.perf_counter() - started, 6)
     result = result_of(case, status, *findings, seconds=seconds, **measured)
     result = result.with_blindness(blindness.take())

@@ -1,6 +1,5 @@
 """What became of a case."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
@@ -10,6 +9,7 @@ from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
 from opconform._model.severity import MILD, PRACTICAL, Severity, worst_of
+from opconform._model.timing import Timing
 
 
 class Status(StrEnum):
@@ -60,6 +60,7 @@ class Result:
         errors: For an elementwise operator, a few pairs of a value of its main input and the
             largest error in ULPs near that value.
         call: What coverage is counted from. None if there was no case, as for a bad row.
+        timing: That of the kernel alone, if it was asked for.
     """
 
     id: str
@@ -74,6 +75,7 @@ class Result:
     max_ulp: float | None = None
     errors: tuple[tuple[float, float], ...] = ()
     call: CallFacts | None = None
+    timing: Timing | None = None
 
     @property
     def red(self) -> bool:
@@ -137,30 +139,3 @@ def cause_of(result: Result) -> Cause | None:
 
 def undiagnosed(result: Result) -> Finding | None:
     return next((finding for finding in result.findings if finding.kind == UNDIAGNOSED), None)
-
-
-def showing_order(result: Result) -> tuple[bool, int, str]:
-    """Least for the failure that stands for its group: the smallest that was diagnosed.
-
-    The id decides between equal sizes, since the order of arrival varies.
-    """
-    return undiagnosed(result) is not None, result.elements or 0, result.id
-
-
-def group_key(result: Result) -> Hashable:
-    """Equal for failures with one cause. Without a known class, only one operator's are joined.
-
-    A failure that was not diagnosed goes with the one that it looks like.
-    """
-    like = remark.detail if (remark := undiagnosed(result)) else {}
-    if like.get("like_class"):
-        return str(like["like_class"])
-    cause = cause_of(result)
-    if cause and cause.defect:
-        return cause.defect
-    findings = [f for f in result.findings if f.kind != "warning"]
-    # These messages are about the call rather than about elements, so equal causes word them alike.
-    texts = [f.message for f in findings if f.kind in ("crash", "harness", "variant")]
-    if isinstance(variants := like.get("like_variants"), list):
-        texts += map(str, variants)
-    return result.status, result.op, findings[0].kind if findings else None, *texts

@@ -18,6 +18,7 @@ from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
 from opconform._model.settings import Settings
+from opconform._model.timing import Timing
 from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.scope import HEADER_KEY, scopes_in
 
@@ -90,6 +91,8 @@ class ResultsFile:
         record = {**vars(result), "findings": [vars(f) for f in result.findings]}
         record["severity"] = result.severity
         record["call"] = result.call and _call_record(result.call)
+        if timing := record.pop("timing"):
+            record["timing"] = timing.record()
         if coverage:
             record["coverage"] = dataclasses.asdict(coverage)
         self._line(record)
@@ -221,6 +224,7 @@ def _result(place: str, line: bytes) -> Result:
         )
         record["errors"] = tuple((float(x), float(ulp)) for x, ulp in record.get("errors", ()))
         record["call"] = _call_facts(record["call"]) if record.get("call") else None
+        record["timing"] = Timing.of(record["timing"]) if record.get("timing") else None
         return Result(**record)
     except json.JSONDecodeError as error:
         raise UsageError(f"{place}:{error.colno}: {error.msg}") from None

@@ -8,9 +8,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from opconform._model.result import EXCUSED, Result, Status, cause_of, showing_order, undiagnosed
+from opconform._model.grouping import showing_order
+from opconform._model.result import EXCUSED, Result, Status, cause_of, undiagnosed
 from opconform._model.settings import Settings
-from opconform._model.severity import STRICT
+from opconform._model.severity import STRICT, Severity
 from opconform._report import text
 from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.tally import CoverageTally
@@ -60,17 +61,26 @@ class FailureGroup:
     results: Sequence[Result]
 
     @cached_property
-    def smallest(self) -> Result:
+    def example(self) -> Result:
         return min(self.results, key=showing_order)
 
     @property
+    def severity(self) -> Severity | None:
+        return self.example.severity
+
+    @property
+    def summary(self) -> str:
+        """The cause in one line, or what was observed."""
+        return text.gist(self.example)
+
+    @property
     def name(self) -> str:
-        cause = cause_of(self.smallest)
+        cause = cause_of(self.example)
         if cause and cause.defect:
             return text.one_line(cause.defect, 40)
-        failed = self.smallest.status in (Status.FAIL, Status.TOLERATED)
-        kinds = (f.kind for f in self.smallest.findings if failed and f.kind != "warning")
-        return text.one_line(next(kinds, self.smallest.status), 40)
+        failed = self.example.status in (Status.FAIL, Status.TOLERATED)
+        kinds = (f.kind for f in self.example.findings if failed and f.kind != "warning")
+        return text.one_line(next(kinds, self.example.status), 40)
 
     @property
     def extent(self) -> str:

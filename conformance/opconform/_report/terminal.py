@@ -10,7 +10,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from opconform._model.finding import Finding
-from opconform._model.result import Result, Status, cause_of, group_key, showing_order, undiagnosed
+from opconform._model.grouping import group_key, showing_order
+from opconform._model.result import Result, Status, cause_of, undiagnosed
 from opconform._model.severity import ORDINARY, Severity, rank
 from opconform._report.rerun import can_rerun
 from opconform._suite.support import is_undeclared, reason_of

@@ -49,13 +49,11 @@ def _groups(results: Sequence[Result]) -> list[FailureGroup]:
         if result.red or result.status is Status.TOLERATED:
             found[severity_key(result)].append(result)
     groups = map(FailureGroup, found.values())
-    return sorted(
-        groups, key=lambda g: (not g.smallest.red, group_place(g.smallest, len(g.results)))
-    )
+    return sorted(groups, key=lambda g: (not g.example.red, group_place(g.example, len(g.results))))
 
 
 def _group(group: FailureGroup, rerun: Callable[[Result], str], *, unfolded: bool) -> str:
-    case = group.smallest
+    case = group.example
     badge = _badge(case.severity or case.status, _RED if case.red else _AMBER)
     count = counted(len(group.results), "case") + ("" if case.red else " tolerated")
     title = f"{badge} <b>{escape(group.name)}</b>: {count} ({escape(group.extent)})"

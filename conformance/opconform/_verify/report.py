@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opconform._model.finding import Finding
-from opconform._model.result import Result, Status, cause_of, showing_order, undiagnosed
+from opconform._model.grouping import showing_order
+from opconform._model.result import Result, Status, cause_of, undiagnosed
 from opconform._model.severity import rank
 from opconform._report import text
 from opconform._report.coverage.model import Coverage

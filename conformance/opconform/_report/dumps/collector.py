@@ -10,7 +10,8 @@ from typing import TypeVar
 from opconform._judge.failed_outputs import ResultWithOutputs
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
-from opconform._model.result import FAULTS, Result, group_key, showing_order
+from opconform._model.grouping import group_key, showing_order
+from opconform._model.result import FAULTS, Result
 from opconform._model.settings import Settings
 from opconform._report.dumps.folder import size_of, write_dump
 from opconform._report.terminal import counted

@@ -55,7 +55,7 @@ def _failures(run: Run) -> Iterator[str]:
     if run.groups:
         yield f"### Failures of {_code(run.label)}"
     for group in run.groups[:_MOST_GROUPS]:
-        case = group.smallest
+        case = group.example
         extent = f" in {_code(group.extent)}" if group.extent else ""
         yield f"**{counted(len(group.results), 'case')}**: {_code(group.name)}{extent}"
         account = f"{case.status.upper()} {text.one_line(case.id)}\n{run.account(case)}"
