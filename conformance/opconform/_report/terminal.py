@@ -9,32 +9,38 @@ from dataclasses import dataclass, field
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from opconform._model.finding import Finding
 from opconform._model.grouping import group_key, showing_order
 from opconform._model.result import Result, Status, cause_of, undiagnosed
-from opconform._model.severity import ORDINARY, Severity, rank
+from opconform._model.severity import Severity, rank
 from opconform._report.rerun import can_rerun
+from opconform._report.words import (
+    COVERAGE_INDENT,
+    counted,
+    printable,
+    severity_line,
+    summary,
+    title,
+)
 from opconform._suite.support import is_undeclared, reason_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-COVERAGE_INDENT = 14
+__all__ = [
+    "COVERAGE_INDENT",
+    "Terminal",
+    "counted",
+    "failure_key",
+    "printable",
+    "severity_line",
+    "summary",
+    "title",
+]
+
 _SECONDS_BETWEEN_LINES = 10
 _MOST_REASONS = 10
 _MOST_NAMES = 8
 _NO_EVIDENCE = (Status.SKIPPED, Status.UNSUPPORTED, Status.INCONCLUSIVE)
-
-
-def printable(text: str) -> str:
-    """Text from a file or a library, with its control characters escaped."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def failure_key(result: Result) -> Hashable:
@@ -222,25 +228,6 @@ class Terminal:
 
     def _tally(self) -> str:
         return ", ".join(f"{self.counts[s]} {s}" for s in Status if self.counts[s])
-
-
-def summary(finding: Finding) -> str:
-    """The message without the case's own details, so that cases with one reason count together."""
-    return str(finding.detail.get("summary", finding.message))
-
-
-def severity_line(result: Result) -> list[str]:
-    """It names an element where the one that the finding shows would not explain the severity."""
-    if result.severity is None:
-        return []
-    shown = [f.detail[ORDINARY] for f in result.findings if ORDINARY in f.detail]
-    example = f", as on ordinary data: {shown[0]}" if shown and result.severity == "wrong" else ""
-    return [f"severity: {result.severity}{example}"]
-
-
-def title(finding: Finding) -> str:
-    defect = finding.kind == "cause" and finding.detail.get("class")
-    return f"cause ({defect})" if defect else finding.kind
 
 
 def _progress_bar(total: int | None) -> "Progress":
