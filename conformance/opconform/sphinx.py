@@ -17,7 +17,7 @@ from sphinx.util.docutils import SphinxDirective
 from sphinx.util.typing import ExtensionMetadata
 
 from opconform._model.errors import UsageError
-from opconform._report.terminal import printable
+from opconform._report.words import printable
 from opconform._site import docstrings, listings, measured
 from opconform._site.model import Options, Site
 from opconform._site.operator_page import operator_page

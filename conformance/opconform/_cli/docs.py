@@ -33,7 +33,7 @@ def _docs(args: argparse.Namespace) -> int:
     """Build the documentation site of a library, and run its examples."""
     if not all(map(importlib.util.find_spec, ("sphinx", "furo"))):
         raise UsageError("this needs Sphinx and Furo: install opconform's extra `docs`")
-    from opconform._report.terminal import counted, printable
+    from opconform._report.words import counted, printable
     from opconform._site.model import Options, Site
     from opconform._site.project import build
 

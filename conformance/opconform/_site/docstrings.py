@@ -7,7 +7,7 @@ from typing import Any
 
 from docutils import nodes
 
-from opconform._report.terminal import printable
+from opconform._report.words import printable
 from opconform._site import markup
 from opconform._site.model import Site
 from opnative import description_of

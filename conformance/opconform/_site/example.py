@@ -10,7 +10,7 @@ import numpy as np
 from docutils import nodes
 from sphinx.util import logging
 
-from opconform._report.terminal import printable
+from opconform._report.words import printable
 from opconform._site import markup
 from opconform._site.calls import ExampleCall, evaluate, shortest
 from opconform._site.model import OperatorEntry, Site

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from docutils import nodes
 
-from opconform._report.terminal import counted
+from opconform._report.words import counted
 from opconform._site import markup
 from opconform._site.model import FOLDER, OperatorEntry, Site
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from docutils import nodes
 from sphinx import addnodes
 
-from opconform._report.terminal import printable
+from opconform._report.words import printable
 
 Inline: TypeAlias = str | nodes.Node
 Cell: TypeAlias = Inline | Sequence[Inline]

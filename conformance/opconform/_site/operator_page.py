@@ -6,42 +6,41 @@ from collections.abc import Iterator, Sequence
 from docutils import nodes
 
 from opconform._mappings.names import other_names
-from opconform._report.contract import unstated_bound
-from opconform._report.terminal import counted
-from opconform._site import markup
+from opconform._report.words import counted
+from opconform._site import markup, mathematics
 from opconform._site.calls import example_call
 from opconform._site.example import example, warn
 from opconform._site.markup import Cell, Inline, code, para
 from opconform._site.measured import operator_results
 from opconform._site.model import OperatorEntry, Site
+from opconform._site.parameters import library_meanings, parameter_tables
 from opconform._site.plot import plot
 from opconform._site.rows import WrittenRow
 from opconform._site.values import value_tables
 from opnative import Argument, OpDescription, identifier
-from opnative.abi import ERR_INVALID, ERR_NULL, AttrInfo, TensorInfo
+from opnative.abi import ERR_INVALID, ERR_NULL
 from opref import Operator
-from opref.declare import Attr, Input, Output
+from opref.declare import Attr, Input
 from opref.spec import MAX_RANK
 
 _MOST_ROWS = 40
-_KINDS = {"ints": "list of int", "floats": "list of float"}
 
 
 def operator_page(site: Site, entry: OperatorEntry) -> nodes.section:
-    op, description = entry.contract, entry.description
+    op = entry.contract
     curve, session, values = _computed(site, entry)
     parts: dict[str, Sequence[nodes.Node]] = {
-        "Formula": _formula(op) if op else [],
+        "Formula": mathematics.formula(op) if op else [],
         "Curve": curve,
-        "Parameters": _parameters(entry),
+        "Parameters": parameter_tables(entry),
         "Example": session,
         "Boundary and special values": values,
         "Dtypes": [_dtypes(op), *_optional_dtypes(op)] if op else [],
         "Constraints and status codes": [_constraints(op)] if op else [],
         "Variants": _variants(op) if op else [],
-        "Error bound": _bound(op) if op else [],
+        "Error bound": mathematics.bound(op) if op else [],
         "Other names": _other_names(op) if op and site.is_bundled(op) else [],
-        "In the library's words": markup.prose(description.summary) if op and description else [],
+        "In the library's words": _library_words(entry),
         "Measured results": operator_results(site, entry),
         "Cases": _rows(site.rows.get(entry.key, [])) if entry.key else [],
     }
@@ -67,10 +66,6 @@ def _computed(site: Site, entry: OperatorEntry) -> list[list[nodes.Node]]:
             raise
         warn(f"the declaration of {entry.name} fails on its example: {error!r}")
     return [[], [], []]
-
-
-def _formula(op: Operator) -> list[nodes.Node]:
-    return [markup.block(op.formula, "python" if op.derived else "text")] if op.formula else []
 
 
 def _signature(entry: OperatorEntry) -> str:
@@ -121,75 +116,6 @@ def _functions(site: Site, description: OpDescription) -> Iterator[nodes.Node]:
     for root in ("nd", "sym"):
         text = f"{root}.{site.function(description)}"
         yield markup.function_link(f"{site.package}.{root}.{target}", text)
-
-
-def _parameters(entry: OperatorEntry) -> list[nodes.Node]:
-    """Types come from the contract. Of two descriptions, the fuller one is shown."""
-    op, description = entry.contract, entry.description
-    groups: dict[str, list[tuple[str, str, str]]] = {}
-    info = description.info if description else None
-    if op:
-        theirs: list[Sequence[TensorInfo | AttrInfo]] = (
-            [info.inputs, info.attrs, info.outputs] if info else [(), (), ()]
-        )
-        ours: Sequence[Sequence[Input | Attr | Output]] = (op.inputs, op.attrs, op.outputs)
-        for title, parts, said in zip(("Input", "Attribute", "Output"), ours, theirs, strict=True):
-            words = {part.name: part.description for part in said}
-            meanings = (max(p.doc, words.get(p.name, ""), key=len) for p in parts)
-            groups[title] = [
-                (p.name, _type(op, p), f"{text} {_observed(op, p)}".strip())
-                for p, text in zip(parts, meanings, strict=True)
-            ]
-    elif description:
-        listed = (description.inputs, description.parameters, description.outputs)
-        for title, arguments in zip(("Input", "Attribute", "Output"), listed, strict=True):
-            groups[title] = [
-                (a.name, a.type.replace("NDArray-or-Symbol", "tensor"), a.description)
-                for a in arguments
-            ]
-    return [_parameter_table(title, rows) for title, rows in groups.items() if rows]
-
-
-def _parameter_table(title: str, rows: Sequence[tuple[str, str, str]]) -> nodes.table:
-    cells: list[list[Cell]] = [
-        [code(name), kind, markup.box("", *markup.prose(text))] for name, kind, text in rows
-    ]
-    width = 3 if any(text for _, _, text in rows) else 2
-    head = [title, "Type", "Meaning"][:width]
-    return markup.table(head, [row[:width] for row in cells], "opc-parameters")
-
-
-def _observed(op: Operator, part: Input | Attr | Output) -> str:
-    """A plain reference has no words for its parameters, so it shows how they are tested."""
-    if not (op.derived and op.pattern) or isinstance(part, Output):
-        return ""
-    if isinstance(part, Attr):
-        return f"Also tested with {', '.join(map(repr, part.samples))}." if part.samples else ""
-    shape = op.pattern.shapes.partition("->")[0].split(",")[op.inputs.index(part)].split()
-    found = "Any shape." if shape == ["..."] else f"Shape [{', '.join(shape).strip('()')}]."
-    if part.holds:
-        return f"{found} {type(part.holds).__name__}, limited by {part.holds.limit}."
-    return found + (" Usually from {:g} to {:g}.".format(*part.domain) if part.domain else "")
-
-
-def _type(op: Operator, part: Input | Attr | Output) -> str:
-    if isinstance(part, Attr):
-        kind = " | ".join(map(repr, part.choices)) or _KINDS.get(part.kind, part.kind)
-        if part.optional:
-            return f"{kind}, optional"
-        return f"{kind}, required" if part.required else f"{kind} = {part.default!r}"
-    kind = "list of tensors" if part.many else "tensor"
-    if isinstance(part, Output):
-        flags = {
-            f"updates {part.updates}": part.updates is not None,
-            "its shape depends on the data": part.data_dependent,
-        }
-    else:
-        flags = {"read when planning": part.const, "one value": part.scalar}
-        if part.many and len({other.length for other in op.inputs if other.many}) > 1:
-            kind = f"list of {part.length} tensors"
-    flags = {"optional": part.optional, **flags}
-    return ", ".join([kind, *(word for word, applies in flags.items() if applies)])
 
 
 def _optional_dtypes(op: Operator) -> list[nodes.Node]:
@@ -252,15 +178,10 @@ def _other_names(op: Operator) -> list[nodes.Node]:
     return [markup.table(["Library", "Names"], rows)] if rows else []
 
 
-def _bound(op: Operator) -> list[nodes.Node]:
-    if not op.bound:
-        return [para(unstated_bound(op))]
-    terms = (
-        "u is the unit roundoff of the compute type: 2^-24, also for 16-bit tensors, and 2^-53 for "
-        "float64. A result passes if it is the rounding of some number within the bound."
-    )
-    text = markup.prose(op.bound)
-    return text if op.derived or op.bound.startswith("Exact") else [*text, markup.note(terms)]
+def _library_words(entry: OperatorEntry) -> list[nodes.Node]:
+    if not (entry.contract and entry.description):
+        return []
+    return [*markup.prose(entry.description.summary), *library_meanings(entry)]
 
 
 def _rows(rows: Sequence[WrittenRow]) -> list[nodes.Node]:

@@ -62,7 +62,7 @@ def _narrow_bounds(
     Input("grad", "The incoming gradient."),
     attrs=_BOUNDS,
     family="gradient",
-    formula="y = 0 if result <= min_val or result >= max_val, else grad",
+    formula="x = result\ny = 0 if x <= min_val or x >= max_val, else grad",
     gradient=Gradient("hardtanh", grad="grad", x="result"),
     boundaries={"result": ("min_val", "max_val")},
     specials=(Special((1, 5), 0), Special((nan, 5), 5), Special((2, nan), 0)),

@@ -25,6 +25,7 @@ from opref.declare import (
     signatures,
 )
 
+_HALVES = "a = the first half of x along dim, b = the second half"
 _DIM = Attr("dim", "int", -1, "The axis of x that is cut in two.")
 _X = Input("x", "Two halves along dim: a, which is activated, and then b.", domain=(-6, 6))
 _EVEN = "x has an even length along dim."
@@ -59,7 +60,7 @@ def _forms(*, grad: bool) -> Iterator[Form]:
     forms=tuple(_forms(grad=False)),
     attrs=(_DIM,),
     family="activation",
-    formula="y = a * sigmoid(a) * b",
+    formula=f"{_HALVES}\ny = a * sigmoid(a) * b",
     bound=f"abs(a * b) times the bound of sigmoid, and 3u relatively for the product. {ANY_ORDER}",
     constraints=(_EVEN,),
     boundaries={"x": (-100, 100)},
@@ -87,7 +88,13 @@ def _grad_shapes(y_grad: Spec, x: Spec, *, dim: int) -> list[Shape]:
     forms=tuple(_forms(grad=True)),
     attrs=(_DIM,),
     family="gradient",
-    formula="s = sigmoid(a)\na_grad = g * b * s * (1 + a * (1 - s))\nb_grad = g * a * s",
+    formula=(
+        f"{_HALVES}\n"
+        "g = y_grad, s = sigmoid(a)\n"
+        "a_grad = g * b * s * (1 + a * (1 - s))\n"
+        "b_grad = g * a * s\n"
+        "x_grad = a_grad and b_grad, joined along dim"
+    ),
     bound=(
         "s has the bound of sigmoid. The slope s * (1 + a * (1 - s)) may be off by 1 + abs(a) "
         "times as much and by 4 roundings of its terms, but past a = 24 (48 in float64), where s "

@@ -63,8 +63,8 @@ def _stepwise(x: list[Array], *, call: Call, **_: Any) -> Array:
     formula="y = x[0] + x[1] + ... + x[N - 1]",
     bound=(
         "One or two tensors give a correctly rounded result. More, added in float32 in any order, "
-        "err by at most (N - 1) * u * S, where S sums their magnitudes, and by nothing where "
-        "every partial sum is exact. Integer dtypes wrap."
+        "err by at most (N - 1) * u * S, where S is the sum of their magnitudes, and by "
+        "nothing where every partial sum is exact. Integer dtypes wrap."
     ),
     constraints=("The tensors have one shape.",),
     variants=(

@@ -109,7 +109,7 @@ def _bias_calls(shape: Shape) -> Iterator[Sample]:
     ),
     attrs=(Attr("data_format", "str", "NHWC", "Says where the channels are.", choices=_FORMATS),),
     family="arithmetic",
-    formula="y = x + bias[channel]",
+    formula="y = x + bias[c], where c is the channel of the element",
     bound=_ONE_ROUNDING + " Integers wrap.",
     constraints=("bias has rank 1, and the length of x's channel axis.",),
     example=Example(([[1, 2], [3, 4]], [10, 20])),

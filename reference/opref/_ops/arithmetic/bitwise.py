@@ -65,6 +65,7 @@ def bitwise_xor(x1: Array, x2: Array) -> Array:
 def gcd(x1: Array, x2: Array) -> Array:
     """Take the greatest common divisor.
 
-    It is never negative, except that 2 ** (bits - 1) wraps to the most negative integer.
+    It is never negative, except that the magnitude of the most negative integer wraps to that
+    integer.
     """
     return np.asarray(np.gcd(x1, x2))

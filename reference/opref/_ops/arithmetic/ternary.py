@@ -48,7 +48,7 @@ def _clip(formula: str, *, reversed_gives: float) -> Declarer:
         dtypes=(*FLOATS, "int32", "int64"),
         broadcast=True,
         family="arithmetic",
-        formula=formula,
+        formula=f"lo = clip_value_min, hi = clip_value_max\n{formula}",
         specials=(
             Special((0, 2, -2), reversed_gives),
             Special((nan, -1, 1), nan),
@@ -91,7 +91,7 @@ def clip_by_value_v2(x: Array, lo: Array, hi: Array) -> Estimate:
     signatures=signatures("H H float32 -> H", H=_HALVES),
     broadcast=True,
     family="arithmetic",
-    formula="d = end - start\ny = start + w * d if w < 0.5, else end + (w - 1) * d",
+    formula="w = weight, d = end - start\ny = start + w * d if w < 0.5, else end + (w - 1) * d",
     bound=(
         "3u * ((1 + abs(w)) * abs(start) + 3 * abs(w) * abs(end)). That covers the three roundings "
         "of (w - 1) * d wherever abs(w) >= 0.5, so it admits either form, and also "

@@ -37,7 +37,7 @@ def _gated(g: Array, passes: Array) -> Estimate:
     dtypes=(*FLOATS, "int8", "uint8", "int32", "int64"),
     broadcast=True,
     family="gradient",
-    formula="backprops = g * (1 if x > 0, else 0)",
+    formula="g = gradients, x = features\nbackprops = g * (1 if x > 0, else 0)",
     gradient=Gradient("relu", grad="gradients", x="features"),
     boundaries={"features": (0,)},
     specials=(Special((5, 0), 0), Special((5, nan), 0), Special((inf, -1), nan)),
@@ -76,7 +76,7 @@ def relu_grad(g: Array, x: Array) -> Estimate:
     attrs=(Attr("negative_slope", "float", 0.0, "The slope.", samples=(0.01, 0.7, -312.5)),),
     broadcast=True,
     family="gradient",
-    formula="backprops = g if x > 0, else negative_slope * g",
+    formula="g = gradients, x = features\nbackprops = g if x > 0, else negative_slope * g",
     bound="The product may be rounded to float32 first: u relatively. The other branch is exact.",
     gradient=Gradient("leaky_relu", grad="gradients", x="features"),
     boundaries={"features": (0,)},
@@ -107,7 +107,11 @@ def _open_ends(g: Array, x: Array) -> Estimate:
     Input("self", _X, domain=(-4, 4)),
     outputs=("grad_input",),
     family="gradient",
-    formula="grad_input = g * d\nd = 0 if x < -3, x / 3 + 0.5 if -3 <= x <= 3, else 1",
+    formula=(
+        "g = grad_output, x = self\n"
+        "d = 0 if x < -3, x / 3 + 0.5 if -3 <= x <= 3, else 1\n"
+        "grad_input = g * d"
+    ),
     bound="In the middle piece, d may be off by 3u absolutely and the product adds 2u relatively.",
     gradient=Gradient("hard_swish", grad="grad_output", x="self"),
     boundaries={"self": (-3, -1.5, 3)},
@@ -137,7 +141,7 @@ def hard_swish_grad(g: Array, x: Array) -> Estimate:
         Attr("beta", "float", 0.5, "The value at 0.", samples=(0.4, 0.0, -1.3)),
     ),
     family="gradient",
-    formula="y = alpha * g if 0 < alpha * x + beta < 1, else 0",
+    formula="g = grads, x = input_x\ny = alpha * g if 0 < alpha * x + beta < 1, else 0",
     bound=(
         "3u relatively, which admits dividing by the reciprocal of alpha. The test is made in "
         "float32; where rounding or a fused multiply-add decides it, either branch passes."
@@ -192,7 +196,7 @@ _SHRINK_SPECIALS = (Special((inf, 0.5), 0), Special((5, -0.5), 0), Special((5, n
     outputs=("backprops",),
     attrs=(Attr("lambd", "float", 0.5, "Half the dead zone.", samples=(0.7, 0.3, 0.0, -1.0)),),
     family="gradient",
-    formula="backprops = 0 if abs(x) <= max(lambd, 0), else g",
+    formula="g = gradients, x = features\nbackprops = 0 if abs(x) <= max(lambd, 0), else g",
     gradient=Gradient("hard_shrink", grad="gradients", x="features"),
     boundaries={"features": ("lambd", lambda a: -a["lambd"], 0)},
     specials=(*_SHRINK_SPECIALS, Special((5, 0), 0, {"lambd": -1})),
@@ -218,7 +222,7 @@ def hard_shrink_grad(g: Array, x: Array, *, lambd: float) -> Array:
     outputs=("output_y",),
     attrs=(Attr("lambd", "float", 0.5, "Half the dead zone.", samples=(0.7, 0.3, 0.0)),),
     family="gradient",
-    formula="output_y = 0 if abs(x) <= lambd, else g",
+    formula="g = input_grad, x = input_x\noutput_y = 0 if abs(x) <= lambd, else g",
     gradient=Gradient("softshrink", grad="input_grad", x="input_x"),
     refusals=(Refusal("lambd < 0", lambda a: a["lambd"] < 0, {"lambd": -0.5}),),
     boundaries={"input_x": ("lambd", lambda a: -a["lambd"])},
@@ -247,7 +251,7 @@ def _through_float32(g: Array, x: Array, *, threshold: float) -> Array:
     attrs=(Attr("threshold", "float", 1.0, "The threshold.", samples=(0.7, 0.3, 0.0, -1.5)),),
     broadcast=True,
     family="gradient",
-    formula="out = 0 if x <= threshold, else g",
+    formula="g = gradOutput, x = self\nout = 0 if x <= threshold, else g",
     gradient=Gradient("threshold_v2", grad="gradOutput", x="self"),
     boundaries={"self": ("threshold",)},
     specials=(Special((inf, 1), 0), Special((5, nan), 5)),

@@ -133,7 +133,7 @@ def rsqrt_grad(y: Array, dy: Array) -> Array | Estimate:
     _GRADS,
     Input("activations", "The forward output a.", domain=(-1, 1)),
     family="gradient",
-    formula="y = g * (a + 1) if a < 0, else g",
+    formula="g = grads, a = activations\ny = g * (a + 1) if a < 0, else g",
     bound="2u relatively, plus u * abs(g * a) for the form g * a + g. The other branch is exact.",
     gradient=Gradient("elu", grad="grads", y="activations"),
     boundaries={"activations": (-1, 0)},
@@ -177,8 +177,9 @@ def _elu_grad(
     ),
     family="gradient",
     formula=(
-        "y = g * scale if a > 0, else g * input_scale * d\n"
-        "d = a + alpha * scale if is_result, else alpha * scale * exp(input_scale * a)"
+        "g = grads, a = activations\n"
+        "d = a + alpha * scale if is_result, else alpha * scale * exp(input_scale * a)\n"
+        "y = g * scale if a > 0, else g * input_scale * d"
     ),
     bound=(
         "(11 + abs(input_scale * a)) * u relatively: five factors, 3 ULP for exp, and the rounding "

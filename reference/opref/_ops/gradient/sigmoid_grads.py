@@ -1,5 +1,6 @@
 """Gradients of the smooth activations, whose slopes are built on the sigmoid."""
 
+import textwrap
 from math import inf, nan
 from typing import Unpack
 
@@ -42,10 +43,11 @@ _SIGMOID_BOUND = """\
 The sigmoid may be off by 10u absolutely: 5 ULP for tanh or 3 ULP for exp, the rounding of the
 argument, and two more operations. The product with g adds 2u relatively."""
 _GATED_BOUND = """\
-The slope is s + w * s * (1 - s), with s = sigmoid(t) and w = x * dt/dx. s may be off by 10u
-absolutely, whether it comes from exp or tanh, so the slope may be off by 12u * (1 + abs(w)). Past
-abs(t) = 24 (48 in float64), s is saturated and only 12u remains. The product with g adds 2u
+With t = {t}, s = sigmoid(t) and w = x * dt/dx, the slope is s + w * s * (1 - s). s may be off by
+10u absolutely, whether it comes from exp or tanh, so the slope may be off by 12u * (1 + abs(w)).
+Past abs(t) = 24 (48 in float64), s is saturated and only 12u remains. The product with g adds 2u
 relatively."""
+_TANH_BOUND = _GATED_BOUND.format(t="2 * sqrt(2 / pi) * (x + 0.044715 * x ** 3)")
 _EITHER = "At an infinite x the formula gives NaN; its limit passes too."
 _UNUSED = Input("y", "The forward output. It is required, but its values are not used.")
 
@@ -61,6 +63,8 @@ def _gradient(
     """`names` holds those of the gradient, the forward input and the output."""
     g, x, output = names.split()
     details["gradient"] = Gradient(forward, grad=g, x=x, y="y" if _UNUSED in others else None)
+    symbols = f"g = {g}" if x == "x" else f"g = {g}, x = {x}"
+    details["formula"] = f"{symbols}\n{details['formula']}"
     unused = [None if other.optional else [0, 0, 0] for other in others]
     details["example"] = Example(([1, 2, 3], [-2, 0, 2], *unused))
     return elementwise(
@@ -107,7 +111,7 @@ _SWISH_SPECIALS = (Special((4, 0), 2), Special((4, 1000), 4), Special((4, inf), 
     broadcast=True,
     signatures=MIXED_FLOATS,
     formula="s = sigmoid(x)\ndx = g * s * (1 + x * (1 - s))",
-    bound=f"{_GATED_BOUND} {_EITHER}",
+    bound=f"{_GATED_BOUND.format(t='x')} {_EITHER}",
     specials=_SWISH_SPECIALS,
 )
 def silu_grad(g: Array, x: Array) -> Estimate:
@@ -121,7 +125,7 @@ def silu_grad(g: Array, x: Array) -> Estimate:
     _UNUSED,
     attrs=(Attr("scale", "float", 1.0, "Scales the gate.", samples=(0.7, 0.0, -1.3, 250.0)),),
     formula="s = sigmoid(scale * x)\ngrad_x = g * s * (1 + scale * x * (1 - s))",
-    bound=f"{_GATED_BOUND} {_EITHER} So does NaN where scale * x overflows float32.",
+    bound=f"{_GATED_BOUND.format(t='scale * x')} {_EITHER} So does NaN where t overflows float32.",
     specials=(Special((4, 0, nan), 2), Special((4, -1000, 0), 4, {"scale": -1})),
 )
 def swish_grad(g: Array, x: Array, _: Array, *, scale: float) -> Estimate:
@@ -133,7 +137,7 @@ def swish_grad(g: Array, x: Array, _: Array, *, scale: float) -> Estimate:
     "fast_gelu",
     "dy x z",
     formula="s = sigmoid(1.702 * x)\nz = g * s * (1 + 1.702 * x * (1 - s))",
-    bound=f"{_GATED_BOUND} {_EITHER} So does NaN where 1.702 * x overflows float32.",
+    bound=f"{_GATED_BOUND.format(t='1.702 * x')} {_EITHER} So does NaN where t overflows float32.",
     specials=_SWISH_SPECIALS,
 )
 def fast_gelu_grad(g: Array, x: Array) -> Estimate:
@@ -164,7 +168,7 @@ _NAN_AT_INF = "An infinite x gives NaN, as in CANN's golden."
     _UNUSED,
     broadcast=True,
     formula=_TANH_FORMULA,
-    bound=_GATED_BOUND,
+    bound=_TANH_BOUND,
     specials=(Special((4, 0, nan), 2), Special((4, inf, 0), 4), Special((4, -inf, 0), 0)),
     variants=(
         Variant(
@@ -191,10 +195,13 @@ def gelu_grad(g: Array, x: Array, _: Array) -> Estimate:
             "approximate", "str", "none", "The form.", choices=("none", "tanh"), samples=("tanh",)
         ),
     ),
-    formula=f"none: z = g * (Phi(x) + x * phi(x))\ntanh: {_TANH_FORMULA}",
+    formula=(
+        "If approximate is 'none':\n  z = g * (Phi(x) + x * phi(x))\n"
+        f"If it is 'tanh':\n{textwrap.indent(_TANH_FORMULA, '  ')}"
+    ),
     bound=(
         "none: the slope may be off by 20u absolutely, 16u for Phi as in gelu_v2 and 4u for "
-        f"x * phi(x). {_EITHER} tanh: {_GATED_BOUND}"
+        f"x * phi(x). {_EITHER} tanh: {_TANH_BOUND}"
     ),
     specials=(Special((4, 0), 2), Special((4, inf), 4, {"approximate": "tanh"})),
     variants=(
@@ -223,7 +230,7 @@ def gelu_grad_v2(g: Array, x: Array, *, approximate: str) -> Estimate:
     "grad x x_grad",
     Input("tanhx", "t, used as it is given.", optional=True, domain=(0, 1)),
     formula=(
-        "t = tanhx if it is given, else tanh(ln(1 + exp(x)))\n"
+        "t = tanh(ln(1 + exp(x))) if tanhx is None, else tanhx\n"
         "x_grad = g * (t + x * sigmoid(x) * (1 - t ** 2))"
     ),
     bound=(

@@ -208,7 +208,12 @@ def _valid_indices(call: Call, inputs: list[Any], rng: np.random.Generator) -> l
         Attr("negative_index_support", "bool", False, "Negative indices count from the end."),
     ),
     family="indexing",
-    formula="y[p, q, j, r] = x[p, q, indices[p, j], r], where p spans the b shared axes",
+    formula=(
+        "y[p, q, j, r] = x[p, q, indices[p, j], r]\n"
+        "p spans the first batch_dims axes, which x and indices share\n"
+        "q spans the other axes of x before axis, and r spans those after it\n"
+        "j spans the other axes of indices"
+    ),
     bound="Exact: elements are copied. The result for an index out of range is unspecified.",
     constraints=(
         "axis holds one value, and b exceeds neither it nor the rank of indices.",

@@ -190,7 +190,12 @@ def _declare(
             mode,
         ),
         family="matmul",
-        formula="y[i, j] = sum(A[i, k] * B[k, j] for k in range(K)) + bias[j]",
+        formula=(
+            f"A = x1, transposed if {flags[0]}\n"
+            f"B = x2, transposed if {flags[1]}\n"
+            "K = the number of columns of A\n"
+            "y[i, j] = sum(A[i, k] * B[k, j] for k in range(K)) + bias[j]"
+        ),
         bound=_BOUND,
         constraints=(
             f"x1 and x2 have {ranks}, and A has as many columns as B has rows.",

@@ -55,7 +55,10 @@ def _reduces(call: Call) -> dict[str, Axes]:
     forms=(folding("... R, ... R"),),
     family="loss",
     attrs=(_REDUCTION,),
-    formula="e = (predict - label) ** 2\ny = e, sum(e) or avg(e)",
+    formula=(
+        "e = (predict - label) ** 2\n"
+        "y = e if reduction is 'none', sum(e) if it is 'sum', else avg(e)"
+    ),
     bound=(
         "e takes 3 roundings, since squaring doubles that of the difference. The sum and the mean "
         "add the bounds of reduce_sum and reduce_mean. Infinity passes where sum(e) overflows "

@@ -39,7 +39,8 @@ mean = avg(x)
 rstd = (avg((x - mean) ** 2) + epsilon) ** -0.5
 y = (x - mean) * rstd * gamma + beta"""
 _BOUND = f"""\
-The mean errs by d = (K + 4) * u * avg(abs(x)). The variance v errs by (K + 6) * u * v + \
+K is the number of elements in a slice, and v is the variance of the slice. The mean errs by \
+d = (K + 4) * u * avg(abs(x)). The variance errs by (K + 6) * u * v + \
 2 * sqrt(v) * d + d * d, which admits the two-pass formula and Welford's but not the mean of \
 squares less the squared mean. rstd may be any value that this allows, with 12 more roundings. y \
 inherits both errors, and adds 4 roundings of (abs(x) + abs(mean)) * rstd * abs(gamma) and 2 of \

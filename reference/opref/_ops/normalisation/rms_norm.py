@@ -224,10 +224,11 @@ def _forward_rstd(call: Call, inputs: list[Any], _: np.random.Generator) -> list
         "dgamma = sum(dy * h) across the slices"
     ),
     bound=(
-        "dx errs by abs(rstd) * (4 * abs(t) + (K + 12) * abs(h) * avg(abs(t * h))) * u: the bound "
-        "of a mean, and a rounding for each product in any association. dgamma is a sum of terms "
-        "with two roundings each. A result is unspecified where one of its terms overflows "
-        "float32, or where h or t underflows beside an infinity."
+        "dx errs by abs(rstd) * (4 * abs(t) + (K + 12) * abs(h) * avg(abs(t * h))) * u, where K is "
+        "the number of elements in a slice: the bound of a mean, and a rounding for each product "
+        "in any association. dgamma is a sum of terms with two roundings each. A result is "
+        "unspecified where one of its terms overflows float32, or where h or t underflows beside "
+        "an infinity."
     ),
     constraints=("dy, x have one shape.", _GAMMA_RULE, "rstd has one element per slice."),
     gradient=Gradient("rms_norm", grad="dy", x="x"),

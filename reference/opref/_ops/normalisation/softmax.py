@@ -34,9 +34,10 @@ from opref.declare import (
 
 _LOGITS = (-8.0, 8.0)
 _SUM_BOUND = """\
-With z = x - max(x), each exp(z) errs by (3 * abs(z) + 6) * u: the subtraction, a change of base \
-and a 3 ULP exp. Their sum s then errs by c * u relatively, with c = 2 * K + 6 + 3 * sum(p * \
-abs(z)) and p the softmax; 2 * K allows a rescaling beside each addition, as online kernels do."""
+With z = {x} - max({x}), each exp(z) errs by (3 * abs(z) + 6) * u: the subtraction, a change of \
+base and a 3 ULP exp. s = sum(exp(z)) then errs by c * u relatively, with c = 2 * K + 6 + 3 * \
+sum(p * abs(z)), where p = exp(z) / s and K is the number of terms in the sum; 2 * K allows a \
+rescaling beside each addition, as online kernels do."""
 
 
 class _Exponentials(NamedTuple):
@@ -68,7 +69,9 @@ def _exponentials(x: Array, axes: Axes) -> _Exponentials:
     ),
     attrs=(Attr("half_to_float", "bool", False, "Give float32 for a float16 input."),),
     formula="y = e / sum(e) over axes, with e = exp(x - max(x))",
-    bound=f"{_SUM_BOUND} With the division, y errs by (3 * abs(z) + 12 + c) * u * y.",
+    bound=(
+        f"{_SUM_BOUND.format(x='x')} With the division, y errs by (3 * abs(z) + 12 + c) * u * y."
+    ),
     example=Example(([[1, 2, 3], [0, -np.inf, 0]],)),
     sums_apart=True,
 )
@@ -93,8 +96,9 @@ def _log_softmax(logits: Array, axes: Axes, *, shifted_back: bool) -> Estimate:
     output="logsoftmax",
     formula="logsoftmax = z - ln(sum(exp(z))) over axes, with z = logits - max(logits)",
     bound=(
-        f"{_SUM_BOUND} The logarithm makes that an absolute error, and with a 3 ULP logarithm "
-        "and the two subtractions the result errs by (c + 7 * ln(s) + 2 * abs(z)) * u."
+        f"{_SUM_BOUND.format(x='logits')} The logarithm makes that an absolute error, and with a "
+        "3 ULP logarithm and the two subtractions the result errs by "
+        "(c + 7 * ln(s) + 2 * abs(z)) * u."
     ),
     variants=(
         Variant(
@@ -134,8 +138,8 @@ def _unshifted(x: Array, axes: Axes) -> Estimate:
     noop_with_empty_axes=False,
     formula="y = ln(sum(exp(x))) over axes",
     bound=(
-        f"{_SUM_BOUND} y errs by (c + 6 * ln(s) + 6 * abs(y) + 2 * abs(max(x))) * u, which also "
-        "covers the formula as written while exp(x) stays in range."
+        f"{_SUM_BOUND.format(x='x')} y errs by (c + 6 * ln(s) + 6 * abs(y) + 2 * abs(max(x))) * u, "
+        "which also covers the formula as written while exp(x) stays in range."
     ),
     variants=(
         Variant(
@@ -159,7 +163,7 @@ def reduce_log_sum_exp(x: Array, axes: Axes) -> Estimate:
     Input("softmax", "The forward output s. Any values are accepted.", domain=(0, 1)),
     Input("grad_softmax", "The incoming gradient g."),
     output="grad_x",
-    formula="grad_x = s * (g - sum(g * s)) over axes",
+    formula="s = softmax, g = grad_softmax\ngrad_x = s * (g - sum(g * s)) over axes",
     bound=DERIVED,
     gradient=Gradient("softmax_v2", grad="grad_softmax", y="softmax"),
     example=Example(([0.25, 0.25, 0.5], [1, 0, 0])),
@@ -178,9 +182,9 @@ def softmax_grad(s: Array, g: Array, axes: Axes) -> Array:
     axes="axis",
     formula="y = grad - exp(x) * sum(grad) over axis",
     bound=(
-        "With G = sum(grad) and E its bound as a sum, the error is exp(x) * (E + (2 * abs(x) + 8) "
-        "* u * abs(G)) + u * abs(grad). A result is unspecified where G, exp(x) or their product "
-        "overflows float32, or an exp(x) that underflows meets an infinite G."
+        "exp(x) * (E + (2 * abs(x) + 8) * u * abs(G)) + u * abs(grad), where G = sum(grad) and E "
+        "is the bound that reduce_sum has for that sum. A result is unspecified where G, exp(x) or "
+        "their product overflows float32, or an exp(x) that underflows meets an infinite G."
     ),
     gradient=Gradient("log_softmax_v2", grad="grad", y="x"),
     example=Example(([1, 0, 0], [-2, -1, -0.5])),

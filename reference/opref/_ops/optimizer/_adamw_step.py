@@ -10,11 +10,11 @@ from opref.declare import Array, Call, Estimate, round_to
 from opref.dtypes import widen
 
 BOUND = """\
-Each moment may err by c * u * S, where S sums the sizes of its terms before they cancel. Counting
-roundings, g brings 2, its square 5, and the blend 3 more: c = 5 for the mean and 8 for the
-variance. The weight inherits both errors through the quotient, which is evaluated at the smallest
-denominator that the variance's bound allows, and adds 8 roundings of
-abs(w) + abs(eta) * (abs(quotient) + abs(wd * w)). A result is unspecified where a term of its
+Each moment may err by c * u * S, where S is the sum of the sizes of its terms before they cancel,
+and c is the number of roundings: g brings 2, its square 5, and the blend 3 more, which makes 5 for
+the mean and 8 for the variance. The weight inherits both errors through the quotient q, which is
+evaluated at the smallest denominator that the variance's bound allows, and adds 8 roundings of
+abs(w) + abs(eta) * (abs(q) + abs(wd * w)). A result is unspecified where a term of its
 formula overflows the compute type, or where rounding decides whether the variance is negative."""
 
 

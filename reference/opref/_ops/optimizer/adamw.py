@@ -40,10 +40,30 @@ _MOMENTS = (
 _CLIP = Attr(
     "clip_gradient", "float", -1.0, "Limits the scaled gradient unless negative.", samples=(0.6, 0)
 )
-_FORMULA = """\
-g = clip(rescale_grad * grad, -clip_gradient, clip_gradient)
-{moments}
-w = w - eta * (lr * mean / (sqrt(var) + epsilon) + wd * w)"""
+
+
+def _formula(*, master: bool, many: bool) -> str:
+    weight = f"weight{'s' if many else ''}{'32' if master else ''}"
+    if many:
+        names = [
+            "For each weight, with its own member of every list:",
+            f"w = {weight}, grad = grads, lr = lrs, wd = wds, eta = etas",
+        ]
+        moments = ["beta1 * (mean - g) + g", "beta2 * (var - g * g) + g * g"]
+    else:
+        names = [f"w = {weight}"]
+        moments = ["beta1 * mean + (1 - beta1) * g", "beta2 * var + (1 - beta2) * g * g"]
+    lines = [
+        "Unless rescale_grad is 0, infinite or NaN, which skips the step:",
+        *names,
+        "g = rescale_grad * grad",
+        "g = min(max(g, -clip_gradient), clip_gradient) if clip_gradient >= 0, else g",
+        f"new_mean = {moments[0]}",
+        f"new_var = {moments[1]}",
+        "q = lr * new_mean / (sqrt(new_var) + epsilon)",
+        "out = w - eta * (q + wd * w)",
+    ]
+    return "\n".join([*lines, f"new_{weight} = out"] if master else lines)
 
 
 def _tensors(*, master: bool, many: bool) -> tuple[list[Input], list[Output]]:
@@ -76,9 +96,7 @@ def _single(pattern: str, *, master: bool) -> Declarer:
             _CLIP,
         ),
         family="optimizer",
-        formula=_FORMULA.format(
-            moments="mean = beta1 * mean + (1 - beta1) * g\nvar = beta2 * var + (1 - beta2) * g * g"
-        ),
+        formula=_formula(master=master, many=False),
         bound=BOUND,
         example=Example(
             ([1, 2], [0.5, -0.5], [0, 0], [0, 0], *masters, [1]), {"lr": 0.01, "eta": 1}
@@ -134,9 +152,7 @@ def _multi(*patterns: str, master: bool) -> Declarer:
             Attr("num_weights", "int", 0, "The number of weights; 0 counts them."),
         ),
         family="optimizer",
-        formula=_FORMULA.format(
-            moments="mean = beta1 * (mean - g) + g\nvar = beta2 * (var - g * g) + g * g"
-        ),
+        formula=_formula(master=master, many=True),
         bound=BOUND,
         constraints=(
             "The tensors of one weight have one shape.",

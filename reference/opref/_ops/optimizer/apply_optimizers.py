@@ -39,8 +39,8 @@ from opref.declare import (
     family="optimizer",
     formula="var = var - alpha * delta",
     bound=(
-        "The product and the difference each round once: c = 2 and S = abs(var) + "
-        "abs(alpha * delta). Where the product overflows float32, so may the result."
+        "2u * (abs(var) + abs(alpha * delta)), since the product and the difference each round "
+        "once. Where the product overflows float32, so may the result."
     ),
     specials=(Special((1, 0, inf), nan), Special((1, 2, inf), -inf)),
     ignored=("use_locking",),

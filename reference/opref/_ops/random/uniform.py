@@ -77,7 +77,7 @@ def _draw(low: float, high: float, seed: int, shape: tuple[int, ...]) -> Array:
     ),
     family="random",
     random=True,
-    formula="y = low + u * (high - low), with u uniform on [0, 1), drawn for each element",
+    formula="r = a uniform draw from [0, 1), anew for each element\ny = low + r * (high - low)",
     bound=(
         "Samples must lie between the rounded ends and pass tests of fit and independence that a "
         "correct sampler fails less than once in 1e9 cases. They allow for rounding to the dtype."

@@ -68,7 +68,8 @@ def _expected(classes: Array, scale: float) -> Estimate:
     random=True,
     formula=(
         "L = ln(range_max + 1)\n"
-        "sample = trunc(exp(u) - 1) mod range_max, with u uniform on [0, L)\n"
+        "r = a uniform draw from [0, L), anew for each sample\n"
+        "samples = trunc(exp(r) - 1) modulo range_max\n"
         "expected(c) = ln((c + 2) / (c + 1)) / L * num_sampled"
     ),
     bound=(

@@ -36,10 +36,11 @@ from opref.declare import (
 
 _TABLE = [[1, 2, 3], [4, 5, 6]]
 _SUM_BOUND = """\
-K terms added in any order in float32 err by at most (K - 1) * u * sum(abs(x)). If the terms are \
-multiples of a power of two q, as integers are of 1, and sum(abs(x)) < q / u, every order is \
-exact and so must the result be. Where the positive or the negative terms alone overflow float32, \
-that infinity passes too, and NaN where both do. A zero may have either sign."""
+Added in any order in float32, a sum errs by at most (K - 1) * u * sum(abs(x)), where K is the \
+number of its terms. Let q be the largest power of two that divides them all, which is 1 or more \
+for integers. If sum(abs(x)) < q / u, every order is exact and so must the result be. Where the \
+positive or the negative terms alone overflow float32, that infinity passes too, and NaN where \
+both do. A zero may have either sign."""
 
 
 @reduction(
@@ -66,9 +67,9 @@ def _overflowing_mean(x: Array, axes: Axes) -> Estimate:
 
 
 @reduction(
-    formula="y = sum(x) / K over axes, with K elements in each sum",
+    formula="y = sum(x) / K over axes, where K is the number of elements in each sum",
     bound=(
-        "The error is at most (K + 4) * u * mean(abs(x)), which covers any order of additions, "
+        "The error is at most (K + 4) * u * avg(abs(x)), which covers any order of additions, "
         "scaling by 1 / K before or after them, and a running mean. The mean of finite numbers "
         "always fits, so an overflow on the way is a fault. Only a float64 sum may overflow, as "
         "in reduce_sum, since a kernel has no wider type to add in."
@@ -93,8 +94,9 @@ def reduce_mean(x: Array, axes: Axes) -> Estimate:
     formula="y = product(x) over axes",
     traits=(),  # only the error bound takes an exponential
     bound=(
-        "K factors in any order err by (1 + u)**(K - 1) - 1, relatively. Let B be the product of "
-        "the finite magnitudes above 1, and L that of the nonzero ones below 1. If L is "
+        "In any order, a product errs by (1 + u)**(K - 1) - 1 relatively, where K is the number "
+        "of its factors. Let B be the product of the finite magnitudes above 1, and let L be the "
+        "product of the nonzero ones below 1. If L is "
         "subnormal, underflow adds K * B * tiny, and NaN passes beside an infinite factor. If B "
         "overflows float32, the infinity passes, or NaN beside a zero factor. If both happen, "
         "the result depends on the order alone and is unspecified."
@@ -216,7 +218,10 @@ def _pair_shapes(x1: Spec, x2: Spec) -> list[Shape]:
     forms=(folding("... R, ... R"),),
     family="reduction",
     formula="y1 = sum(x1 * x1)\ny2 = sum(x2 * x2)",
-    bound="That of reduce_sum, with one more rounding for the squares: K * u * y.",
+    bound=(
+        "K * u relatively, where K is the number of elements in an input: that of reduce_sum, with "
+        "one more rounding for the squares."
+    ),
     constraints=("x1, x2 have one shape.",),
     reduces=lambda call: _every_axis(call, "x1", "x2"),
     example=Example(([1, 2, 3], [4, 5, 6])),
@@ -236,8 +241,9 @@ def square_sum_all(x1: Array, x2: Array) -> tuple[Estimate | Array, ...]:
     family="reduction",
     formula="y = sum(x * x) / 2",
     bound=(
-        "(K + 4) * u * y: the additions, and five roundings for a term that is scaled by "
-        "1 / sqrt(2) and then squared. Infinity passes where the sum overflows before it is halved."
+        "(K + 4) * u * y, where K is the number of elements in x: the additions, and five "
+        "roundings for a term that is scaled by 1 / sqrt(2) and then squared. Infinity passes "
+        "where the sum overflows before it is halved."
     ),
     reduces=lambda call: _every_axis(call, "x"),
     example=Example(([1, 2, 3],)),

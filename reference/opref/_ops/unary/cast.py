@@ -82,7 +82,7 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
     formula=(
         "to a float: the nearest value, with ties to even\n"
         "float to integer: trunc(x)\n"
-        "integer to integer: x modulo 2**bits\n"
+        "integer to integer: x modulo 2**n, where n is the width of dst_type in bits\n"
         "to bool: x != 0"
     ),
     bound=(

@@ -24,7 +24,7 @@ def _ln(base: float, x: Array) -> Array:
 
 
 @unary(
-    "base ** (scale * x + shift)",
+    "b ** (scale * x + shift), with b = e if base == -1, else base",
     {0: 1, -inf: 0, inf: inf},
     domain=(-9, 9),
     attrs=_ATTRS,
@@ -39,7 +39,7 @@ def _ln(base: float, x: Array) -> Array:
     traits=(),  # the exponential is the result, so it cannot overflow sooner
     bound=(
         "6u relatively, OpenCL's 3 ULP. Each rounding of the exponent adds "
-        "u * abs(ln(base)) * (abs(scale * x) + abs(shift)), relatively: one for a scale, one for "
+        "u * abs(ln(b)) * (abs(scale * x) + abs(shift)), relatively: one for a scale, one for "
         "a shift and four for a base other than e."
     ),
 )
@@ -74,7 +74,7 @@ def expm1(x: Array) -> Array:
 
 
 @unary(
-    "ln(scale * x + shift) / ln(base)",
+    "ln(scale * x + shift) / ln(b), with b = e if base == -1, else base",
     {-0.0: -inf, 1: 0, -1: nan, inf: inf},
     domain=(0.01, 9),
     shown=(0, 0.5, 1, 2),
@@ -90,7 +90,7 @@ def expm1(x: Array) -> Array:
     bound=(
         "6u relatively, OpenCL's 3 ULP, and 4u more for a base other than e. With a scale or a "
         "shift, the result may also move as far as forming the argument in float32, fused or "
-        "not, moves it, and by u / abs(ln(base)) beyond that."
+        "not, moves it, and by u / abs(ln(b)) beyond that."
     ),
 )
 def log(x: Array, *, base: float, scale: float, shift: float) -> Estimate:
