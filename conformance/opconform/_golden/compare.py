@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform._checks.accuracy import Accuracy
 from opconform._checks.grading import regraded_by_variants
 from opconform._checks.sharpness import Sharpness
 from opconform._checks.values import wrong_values
@@ -74,7 +75,10 @@ def judge(
             return result_of(case, Status.INCONCLUSIVE, sharpness.doubt)
     if not findings and all_unspecified(case, op, estimates):
         return result_of(case, Status.SKIPPED, NO_EVIDENCE)
-    return result_of(case, Status.FAIL if findings else Status.PASS, *findings)
+    accuracy = Accuracy.for_case(case, op, mode)
+    accuracy.add(op, inputs, estimates, outputs, admitted=accuracy.by_bound and not findings)
+    status = Status.FAIL if findings else Status.PASS
+    return result_of(case, status, *findings, **accuracy.result_fields)
 
 
 def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:

@@ -8,6 +8,7 @@ from opconform._model.call_facts import Blindness, CallFacts, OpenCount, facts_o
 from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
+from opconform._model.measures import Element, Point
 from opconform._model.severity import MILD, PRACTICAL, Severity, worst_of
 from opconform._model.timing import Timing
 
@@ -56,11 +57,15 @@ class Result:
         dtype: That of the first input, or of the first output if there is no input.
         elements: The size of the largest tensor.
         max_ulp: The farthest that a finite float output lies from the correctly rounded result,
-            in units in the last place.
+            in units in the last place. Passing results of cancellation do not count.
         errors: For an elementwise operator, a few pairs of a value of its main input and the
-            largest error in ULPs near that value.
+            error in ULPs there.
         call: What coverage is counted from. None if there was no case, as for a bad row.
         timing: That of the kernel alone, if it was asked for.
+        bound_used: The largest share of its allowed error that an element uses: over 1 just if one
+            is wrong. None if no values were compared with the bound.
+        worst: That element, unless the share is 0.
+        curve: For an elementwise operator, the largest share for each sign and size of its input.
     """
 
     id: str
@@ -76,6 +81,9 @@ class Result:
     errors: tuple[tuple[float, float], ...] = ()
     call: CallFacts | None = None
     timing: Timing | None = None
+    bound_used: float | None = None
+    worst: Element | None = None
+    curve: tuple[Point, ...] = ()
 
     @property
     def red(self) -> bool:

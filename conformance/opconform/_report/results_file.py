@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, Self
 from opconform._model.call_facts import Blindness, CallFacts, LayoutTrait, OpenCount
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
+from opconform._model.measures import Element, Point
 from opconform._model.result import Result, Status
 from opconform._model.settings import Settings
 from opconform._model.timing import Timing
@@ -36,6 +37,7 @@ _TYPES: Mapping[str, Any] = {
     "elements": int | None,
     "seconds": float | int | None,
     "max_ulp": float | int | None,
+    "bound_used": float | int | None,
 }
 _HEADER_TYPES: Mapping[str, Any] = {
     **dict.fromkeys(("paths", "plugin", "lacking"), list),
@@ -93,6 +95,10 @@ class ResultsFile:
         record["call"] = result.call and _call_record(result.call)
         if timing := record.pop("timing"):
             record["timing"] = timing.record()
+        if worst := record.pop("worst"):
+            record["worst"] = worst.record()
+        if curve := record.pop("curve"):
+            record["curve"] = [point.record() for point in curve]
         if coverage:
             record["coverage"] = dataclasses.asdict(coverage)
         self._line(record)
@@ -215,8 +221,9 @@ def _result(place: str, line: bytes) -> Result:
         for name, kind in _TYPES.items():
             if not isinstance(record.get(name), kind):
                 raise ValueError(f"its {name} is {record.get(name)!r:.40}")
-        if not all(math.isfinite(record.get(name) or 0) for name in ("seconds", "max_ulp")):
-            raise ValueError("its seconds or max_ulp is not finite")
+        for name in ("seconds", "max_ulp", "bound_used"):
+            if not math.isfinite(record.get(name) or 0):
+                raise ValueError(f"its {name} is not finite")
         record["status"] = Status(record["status"])
         record["findings"] = tuple(
             Finding(str(f["kind"]), str(f["message"]), dict(f.get("detail", {})))
@@ -225,6 +232,8 @@ def _result(place: str, line: bytes) -> Result:
         record["errors"] = tuple((float(x), float(ulp)) for x, ulp in record.get("errors", ()))
         record["call"] = _call_facts(record["call"]) if record.get("call") else None
         record["timing"] = Timing.of(record["timing"]) if record.get("timing") else None
+        record["worst"] = Element.of(record["worst"]) if record.get("worst") else None
+        record["curve"] = tuple(map(Point.of, record.get("curve", ())))
         return Result(**record)
     except json.JSONDecodeError as error:
         raise UsageError(f"{place}:{error.colno}: {error.msg}") from None

@@ -1,10 +1,15 @@
 """The words that every kind of report uses for a result."""
 
+from collections.abc import Iterable
+
 from opconform._model.finding import Finding
+from opconform._model.measures import UNBOUNDED
 from opconform._model.result import Result, Status, cause_of
 from opconform._report.terminal import printable, severity_line, summary, title
 
 _MOST_CHARACTERS = 8000
+# More ULPs than this tell only that the right result is near zero, or that the kernel's is wild.
+_MOST_ULPS = 1e4
 
 
 def one_line(text: object, most: int = 1000) -> str:
@@ -48,3 +53,43 @@ def ulps(error: float | None) -> str:
     if error is None or error != error:
         return ""
     return f"{error:.4g}" if error < 1e4 else f"{error:.1e}".replace("e+0", "e").replace("e+", "e")
+
+
+def share(used: float | None) -> str:
+    """A share of the allowed error: "31%" within the bound, and "4.2x" or "∞" past it."""
+    if used is None or used != used:
+        return ""
+    if used >= UNBOUNDED:
+        return "∞"
+    if used > 1:
+        return f"{ulps(float(f'{used:.3g}') if used > 1.01 else used)}x"
+    return "<1%" if 0 < used < 0.01 else f"{used:.0%}"
+
+
+def largest_errors(results: Iterable[Result]) -> tuple[float | None, float | None]:
+    """The largest share of the bound, and the most ULPs unless some are past telling."""
+    results = list(results)
+    used = max((r.bound_used for r in results if r.bound_used is not None), default=None)
+    most = max((r.max_ulp for r in results if r.max_ulp is not None), default=None)
+    # Beside a wrong NaN, the ULPs of the other elements would suggest that all is well.
+    return used, most if (most or 0) < _MOST_ULPS and (used or 0) < UNBOUNDED else None
+
+
+def accuracy(results: Iterable[Result]) -> str:
+    """The largest error of some results, such as "31% of the bound, 2 ULP", or nothing."""
+    used, most = largest_errors(results)
+    if used is None:
+        words = ""
+    elif used >= UNBOUNDED:
+        words = "past any bound"
+    else:
+        words = f"{share(used)} {'the' if used > 1 else 'of the'} bound"
+    return ", ".join(filter(None, (words, most is not None and f"{ulps(most)} ULP")))
+
+
+def worst_element(result: Result) -> str:
+    if not (worst := result.worst):
+        return ""
+    given = "".join(f"{name}={value}, " for name, value in worst.inputs)
+    values = f"expected {worst.expected}, got {worst.got}, allowed error {worst.allowed}"
+    return one_line(f"{worst.output}{list(worst.at)}: {given}{values}")
