@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from opconform._model.finding import Finding
 from opconform._model.measures import UNBOUNDED
 from opconform._model.result import Result, Status, cause_of
-from opconform._report.terminal import printable, severity_line, summary, title
+from opconform._report.words import printable, severity_line, summary, title
 
 _MOST_CHARACTERS = 8000
 # More ULPs than this tell only that the right result is near zero, or that the kernel's is wild.

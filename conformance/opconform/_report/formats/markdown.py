@@ -7,7 +7,7 @@ from opconform._report import text
 from opconform._report.coverage import wording
 from opconform._report.formats import tables
 from opconform._report.runs import Run, headline, outcomes_in
-from opconform._report.terminal import counted
+from opconform._report.words import counted
 
 _MOST_BYTES = 1_000_000  # GitHub drops a summary of over 1 MiB
 _MOST_GROUPS = 20

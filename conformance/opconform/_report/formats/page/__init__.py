@@ -19,7 +19,7 @@ from opconform._report.coverage import wording
 from opconform._report.formats import tables
 from opconform._report.formats.page.data import payload
 from opconform._report.runs import Outcome, Run, headline, outcomes_in
-from opconform._report.terminal import counted
+from opconform._report.words import counted
 
 _FIRST_GROUPS = 8
 _MOST_GROUPS = 100  # for each run; the list of cases has the rest
