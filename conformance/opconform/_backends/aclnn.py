@@ -1,16 +1,19 @@
 """An installed CANN, or the bundled stand-in for one, through the aclnn C interface."""
 
+import contextlib
 import functools
 import os
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from opconform._backends import aclnn_arguments
 from opconform._backends.base import Ability, Backend, Faulted, Invocation, Rejected, Unsupported
+from opconform._backends.stopwatch import Stopwatch
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.conversions import Inexpressible
 from opconform._mappings.registry import aclnn_functions
-from opconform._memory.buffers import NoRoom
+from opconform._memory.buffers import Buffer, NoRoom
 from opconform._model.case import Case
 from opnative import LoadError, NativeError
 from opnative.abi import ERR_NO_KERNEL
@@ -19,8 +22,8 @@ from opnative.aclnn import (
     Installation,
     Runtime,
     Unavailable,
-    invoke,
     load,
+    repeating,
     stand_in_home,
 )
 from opref import Operator
@@ -31,6 +34,7 @@ _INNER_STEP_FAILED = 561103
 
 class AclnnBackend(Backend):
     abilities = Ability.STATUS_CODES
+    timed_part = "the second phase, from its launch until the stream is idle"
 
     def __init__(self, installation: Installation | None = None) -> None:
         self._installation = installation or Installation.from_environment()
@@ -79,10 +83,28 @@ class AclnnBackend(Backend):
                 raise Unsupported("aclnn cannot describe negative strides")
 
     def run(self, call: Invocation) -> None:
-        self._busy = True
+        with self._repeating(call, ()) as once:
+            once()
+
+    @contextlib.contextmanager
+    def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
+        with self._repeating(call, call.overwritten) as once:
+            yield once
+
+    @contextlib.contextmanager
+    def _repeating(self, call: Invocation, renewed: Sequence[Buffer]) -> Iterator[Stopwatch]:
+        self._busy, memory_of = True, aclnn_arguments.memory_of
         try:
             api, function, arguments = self._choose(call)
-            self._invoke(call, function, arguments)
+            calls = repeating(
+                self._runtime,
+                function,
+                arguments,
+                lambda size: memory_of(call.workspace(size)),
+                [memory_of(buffer) for buffer in renewed],
+            )
+            with self._audited(), calls as once:
+                yield once
         except (Unavailable, Inexpressible) as reason:
             raise Unsupported(str(reason)) from None
         except NativeError as error:
@@ -90,14 +112,10 @@ class AclnnBackend(Backend):
         finally:
             self._busy = False
 
-    def _invoke(self, call: Invocation, function: AclFunction, arguments: list[Any]) -> None:
+    @contextlib.contextmanager
+    def _audited(self) -> Iterator[None]:
         try:
-            invoke(
-                self._runtime,
-                function,
-                arguments,
-                lambda size: aclnn_arguments.memory_of(call.workspace(size)),
-            )
+            yield
         finally:
             if reports := self._runtime.audit():
                 raise Faulted(f"aclnn-cpu reports: {reports}")

@@ -1,10 +1,13 @@
 """What the harness asks of a backend."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import partial
 
+from opconform._backends.stopwatch import Stopwatch, seconds_of
 from opconform._memory.buffers import Buffer
 from opconform._model.case import ApiRow, Case
 from opconform._model.defaults import defaults
@@ -54,6 +57,11 @@ class Invocation:
         pairs = zip(self.outputs.parts, self.outputs, strict=True)
         return any(buffer in self.inputs for part, buffer in pairs if not part.updates)
 
+    @property
+    def overwritten(self) -> list[Buffer]:
+        """The inputs that are outputs too."""
+        return [buffer for buffer in dict.fromkeys(self.outputs) if buffer in self.inputs]
+
 
 class Ability(Flag):
     """What a backend can express beyond valid calls."""
@@ -94,6 +102,8 @@ class Backend(ABC):
     abilities = Ability(0)
     # How many devices `--devices` may choose from.
     device_count = 0
+    # What `stopwatch` measures, for the reports.
+    timed_part = "all of the backend's run(), with whatever it converts and copies"
 
     def describe(self) -> str:
         """How the backend runs here, for the head of a report."""
@@ -119,6 +129,15 @@ class Backend(ABC):
         Pass the call through faithfully: never repair or hide what the library does. Any other
         exception counts as the harness's error, not the library's.
         """
+
+    @contextlib.contextmanager
+    def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
+        """For `--time`: yield a function that makes the call once, and returns the kernel's seconds.
+
+        Convert and upload before yielding. Before each use the buffers in `call.overwritten` get
+        their values back, so a copy of them must be renewed. Raises as `run` does.
+        """
+        yield partial(seconds_of, partial(self.run, call))
 
 
 class TakesEncoded(Backend):

@@ -1,18 +1,23 @@
 """Libraries that export the opconform C ABI: the bundled one, or a vendor's."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from opconform._backends.base import Ability, Invocation, ManyKernels, Rejected, Unsupported
+from opconform._backends.stopwatch import Stopwatch, seconds_of
 from opconform._memory.buffers import Buffer
 from opnative import NativeError
 from opnative.abi import ERR_NO_KERNEL, NativeLibrary, NativePlan, OpFlag, OpInfo, bundled_path
 from opref import Operator, operators
+from opref.dtypes import Array
 
 
 class NativeBackend(ManyKernels):
     abilities = Ability.HOST_MEMORY | Ability.STATUS_CODES
+    timed_part = "opc_run and one call through ctypes, without opc_plan"
 
     def __init__(self, path: str | None = None) -> None:
         self._library = NativeLibrary(Path(path) if path else bundled_path())
@@ -42,12 +47,23 @@ class NativeBackend(ManyKernels):
             yield info.name
 
     def run(self, call: Invocation) -> None:
+        with self._planned(call) as (plan, workspace):
+            plan.run(workspace)
+
+    @contextlib.contextmanager
+    def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
+        with self._planned(call) as (plan, workspace):
+            yield partial(seconds_of, plan.bound(workspace))
+
+    @contextlib.contextmanager
+    def _planned(self, call: Invocation) -> Iterator[tuple[NativePlan, Array | None]]:
+        """The plan and its workspace. The library's errors become the harness's."""
         if reason := self.lacks(call.op):
             raise Unsupported(reason)
         try:
             with self._plan(self._by_contract[call.op.name], call) as plan:
                 size = plan.workspace_size
-                plan.run(call.workspace(size).array if size else None)
+                yield plan, call.workspace(size).array if size else None
         except NativeError as error:
             if error.status == ERR_NO_KERNEL:
                 raise Unsupported(str(error)) from None

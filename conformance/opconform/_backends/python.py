@@ -1,8 +1,11 @@
 """`py:FILE.py`: one Python function per operator, named after it."""
 
+import contextlib
+import operator
 import sys
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,9 +16,10 @@ from opconform._backends.base import (
     TakesEncoded,
     Unsupported,
 )
-from opconform._backends.convention import advice, arguments, parameters_of
+from opconform._backends.convention import Parameters, advice, arguments, parameters_of
 from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
+from opconform._backends.stopwatch import Stopwatch, seconds_of
 from opref import Operator
 
 _FOR_TENSORS = ' (if it takes PyTorch\'s tensors, use arrays="torch" or --backend torchfn:)'
@@ -23,6 +27,7 @@ _FOR_TENSORS = ' (if it takes PyTorch\'s tensors, use arrays="torch" or --backen
 
 class PythonBackend(TakesEncoded):
     abilities = Ability.HOST_MEMORY
+    timed_part = "the Python function, with whatever it allocates"
 
     def __init__(self, source: str | UserFunctions) -> None:
         self._functions = UserFunctions.in_file(source) if isinstance(source, str) else source
@@ -36,6 +41,19 @@ class PythonBackend(TakesEncoded):
         return self._functions.missing(op.name) if self._functions.get(op.name) is None else None
 
     def run(self, call: Invocation) -> None:
+        returned, parameters = self._call(call, operator.call)
+        if "out" not in parameters:
+            try:
+                store(call, returned)
+            except Rejected as error:
+                raise Rejected(f"{error}{advice(call, parameters)}") from None
+
+    @contextlib.contextmanager
+    def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
+        yield lambda: self._call(call, seconds_of)[0]
+
+    def _call(self, call: Invocation, make: Callable[[Any], Any]) -> tuple[Any, Parameters]:
+        """What `make` gives for the function with its arguments bound, and its parameters."""
         function = self._functions.get(call.op.name)
         if function is None:
             raise Unsupported(self._functions.missing(call.op.name))
@@ -45,15 +63,10 @@ class PythonBackend(TakesEncoded):
         inputs, keywords = arguments(call, parameters, views)
         try:
             with np.errstate(all="ignore"):
-                returned = function(*inputs, **keywords)
+                return make(partial(function, *inputs, **keywords)), parameters
         except BaseException as error:
             hint = _FOR_TENSORS if _wants_tensors(error) else advice(call, parameters)
             raise self._functions.answer(error, call.op.name, hint) from None
-        if "out" not in parameters:
-            try:
-                store(call, returned)
-            except Rejected as error:
-                raise Rejected(f"{error}{advice(call, parameters)}") from None
 
 
 def _wants_tensors(error: BaseException) -> bool:

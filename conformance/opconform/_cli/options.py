@@ -88,6 +88,13 @@ def add_reports(parser: argparse.ArgumentParser) -> None:
     add("--csv", type=Path, metavar="FILE", help="a row per case, for a spreadsheet")
 
 
+def add_time(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("speed")
+    text = "time the kernel on the rows, the largest plain probes, or what --case names"
+    group.add_argument("--time", action="store_true", help=text)
+    return group
+
+
 def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the data (default 0)")
 

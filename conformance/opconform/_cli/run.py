@@ -50,6 +50,9 @@ def add_to(commands: options.Commands) -> None:
     options.add_dumps(parser)
     options.add_reports(parser)
 
+    add = options.add_time(parser).add_argument
+    add("--baseline", metavar="NAME", help="time this backend too, in turns; implies --time")
+
     add = parser.add_argument_group("large suites").add_argument
     add("--jobs", type=options.count, metavar="N", help="worker processes (default: one per CPU)")
     add("--devices", type=_devices, metavar="0,1,...", help="spread the workers over these devices")
@@ -78,6 +81,8 @@ def _run(args: argparse.Namespace) -> int:
     if earlier:
         _recall(args, earlier.header)
     given = {name: value for name, value in vars(args).items() if value is not None}
+    if args.baseline is not None:
+        given["time"] = True
     settings = Settings.of((earlier.header if earlier else {}) | given)
     inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]
     given["reports"] = targets.requested(given, inputs)

@@ -46,6 +46,7 @@ def add_to(commands: options.Commands) -> None:
     options.add_results(parser)
     options.add_dumps(parser)
     options.add_reports(parser)
+    options.add_time(parser)
 
     text = "what the kernel may do; the default is float32, and own is the tensors' dtype"
     add = parser.add_argument_group("precision", text).add_argument

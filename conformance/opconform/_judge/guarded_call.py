@@ -1,12 +1,14 @@
 """Calls a backend on guarded, poisoned buffers and notes what it did to them."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from opconform._backends import float_modes
 from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
 from opconform._checks import memory
 from opconform._memory.buffers import Buffer
+from opconform._memory.poison import NAN
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.storage import PLAIN
@@ -61,23 +63,14 @@ class GuardedCall:
         contents = dict(self._contents)
 
         def workspace(size: int) -> Buffer:
-            tensors = sum(buffer.storage.nbytes for buffer in self._contents)
-            if not 0 <= size <= _MOST_FIXED_WORKSPACE + _MOST_WORKSPACE_PER_BYTE * tensors:
-                raise Rejected(
-                    f"it asks for a workspace of {size:,} bytes, for tensors of {tensors:,}"
-                )
-            buffer = Buffer(Tensor((size,), "uint8"), "the workspace")
-            buffer.reset(poison)
+            buffer = self._workspace(size, poison)
             contents[buffer] = None
             return buffer
 
         for buffer, values in contents.items():
             buffer.reset(poison, values)
         case = self._case
-        call = Invocation(
-            self._op, self._inputs, self.outputs, self._attrs, workspace, case.api, case.api_row
-        )
-        findings, refusal = _call(backend, call, toward_zero)
+        findings, refusal = _call(backend, self._invocation(workspace), toward_zero)
         written = set(self.outputs)
         outputs = {}
         for buffer, before in contents.items():
@@ -96,6 +89,33 @@ class GuardedCall:
         return CallOutcome(
             poison, self.outputs.like(outputs[buffer] for buffer in self.outputs), findings, refusal
         )
+
+    def repeatable(self) -> tuple[Invocation, Callable[[], None]]:
+        """A call that nothing checks, and a function that gives it back the inputs it overwrites."""
+        for buffer, values in self._contents.items():
+            buffer.reset(NAN, values)
+        call = self._invocation(functools.cache(lambda size: self._workspace(size, NAN)))
+        saved = [(buffer.array, buffer.array.copy()) for buffer in call.overwritten]
+
+        def restore() -> None:
+            for array, values in saved:
+                array[...] = values
+
+        return call, restore
+
+    def _invocation(self, workspace: Callable[[int], Buffer]) -> Invocation:
+        case = self._case
+        return Invocation(
+            self._op, self._inputs, self.outputs, self._attrs, workspace, case.api, case.api_row
+        )
+
+    def _workspace(self, size: int, poison: int) -> Buffer:
+        tensors = sum(buffer.storage.nbytes for buffer in self._contents)
+        if not 0 <= size <= _MOST_FIXED_WORKSPACE + _MOST_WORKSPACE_PER_BYTE * tensors:
+            raise Rejected(f"it asks for a workspace of {size:,} bytes, for tensors of {tensors:,}")
+        buffer = Buffer(Tensor((size,), "uint8"), "the workspace")
+        buffer.reset(poison)
+        return buffer
 
 
 def _call(

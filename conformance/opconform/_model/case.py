@@ -111,12 +111,14 @@ class RunOptions:
         keep_outputs: If the case fails, its outputs come back with the result.
         diagnosis_optional: If it fails as enough diagnosed cases did, it need not be diagnosed.
         diagnosed: False for a trial, whose result nobody reads.
+        timed_with: It is timed for a round, and not judged. Cases with one number take turns.
     """
 
     profile: Profile | None = None
     keep_outputs: bool = False
     diagnosis_optional: bool = False
     diagnosed: bool = True
+    timed_with: int | None = None
 
 
 @dataclass(frozen=True)

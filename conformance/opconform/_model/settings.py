@@ -26,11 +26,14 @@ class Settings:
     require_supported: bool = False
     level: str = STRICT
     derive_bounds: bool = False
+    time: bool = False
+    baseline: str | None = None
 
     @property
     def files(self) -> list[str]:
         """The paths that these settings may name."""
-        return [backend_parts(self.backend)[1], *self.plugin, self.expect or ""]
+        backends = (backend_parts(spec)[1] for spec in (self.backend, self.baseline or ""))
+        return [*backends, *self.plugin, self.expect or ""]
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:

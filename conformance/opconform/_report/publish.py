@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from opconform._model.result import Result
+from opconform._report import speed
 from opconform._report.coverage.tally import CoverageTally
 from opconform._report.coverage.wording import as_text
 from opconform._report.results_file import ResultsFile
@@ -27,4 +28,6 @@ def publish(
         for result in results:
             file.write(result, coverage if result is results[-1] else None)
             terminal.add(result)
+        for line in speed.lines(header, results):
+            terminal.say(line)
     return any(result.red for result in results)

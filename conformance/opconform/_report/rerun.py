@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from opconform._model.result import EXECUTED, GONE, NO_PROBES, Result, Status
 from opconform._model.settings import Settings
+from opconform._model.timing import TIMING
 from opconform._suite.support import is_stand_in
 
 _ENVIRONMENT = ("OPCONFORM_ISA", "OPCONFORM_THREADS")
@@ -47,6 +48,8 @@ def rerun_command(
     """
     if any(finding.kind == GONE for finding in result.findings):
         return ""
+    while_timed = any(finding.kind == TIMING for finding in result.findings)
+    settings = replace(settings, time=while_timed, baseline=None)
     if isinstance(problem, dict) and isinstance(arguments := problem.get("arguments"), list):
         usual = replace(settings, backend=Settings.backend, plugin=())
         return run_command([*map(str, arguments), "--case", result.id], usual, variables, "verify")

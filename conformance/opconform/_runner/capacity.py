@@ -1,6 +1,8 @@
 """Decides from sizes alone whether a case fits, before anything is allocated."""
 
 import os
+import platform
+import re
 from pathlib import Path
 
 import psutil
@@ -19,6 +21,13 @@ _WORKING_BYTES = 48
 
 def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def machine() -> str:
+    """The processor, as far as it decides whether two runs' timings compare."""
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"^model name\s*: (.+)", info.read_text(), re.M) if info.is_file() else None
+    return f"{usable_cpus()} x {model[1] if model else platform.machine()}"
 
 
 def usable_memory() -> int:

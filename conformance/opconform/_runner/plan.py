@@ -18,8 +18,9 @@ from opconform._report.rerun import environment
 from opconform._report.results_file import Stored
 from opconform._report.targets import Targets
 from opconform._runner.batch import Batch
-from opconform._runner.capacity import footprint, too_large
+from opconform._runner.capacity import footprint, machine, too_large
 from opconform._runner.rerun_failed import EarlierFailures
+from opconform._runner.timed_cases import TimedCases
 from opconform._runner.workload import CaseSubset, Workload, gather
 from opconform._suite.catalogue import catalogue
 from opconform._suite.digests import code_digests, data_digest
@@ -41,7 +42,8 @@ class Workers(Protocol):
 
     def run(self, batches: Iterable[Batch], *, last: bool = False) -> Iterator[Result]: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the workers. Local ones start again when a later `run` needs them."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Planner:
     dumps: DumpCollector
     workers: Workers
     memory: int
+    baseline: Workers | None = None
 
     def plan(
         self, earlier: Stored | None, note: Callable[[str], None]
@@ -97,8 +100,9 @@ class Planner:
         items = itertools.chain(items, unprobed_errors(selection, stand_ins.given))
         items = map(self.dumps.marked, failures.with_gone(items) if failures else items)
         operators = catalogue(selection.plugin).operators
+        to_time = TimedCases(named=bool(selection.ids)) if settings.time else None
         workload = gather(
-            items, operators, subset, settings.compare, self.memory, execution.max_elements
+            items, operators, subset, settings.compare, self.memory, execution.max_elements, to_time
         )
         probed = operators.keys() - stand_ins.given if asks_for_probes(selection) else ()
         header: dict[str, Any] = {
@@ -113,6 +117,10 @@ class Planner:
             **_due_results(selection, workload, execution),
             HEADER_KEY: to_cover(operators, workload.groups, probed),
         }
+        if settings.time:
+            header["machine"] = machine()
+        if self.baseline:
+            header["baseline_runtime"] = self.baseline.description
         if trials.found:
             header[IN_FULL] = trials.found
         if execution.results:  # digests take time, and only a results file has a use for them

@@ -5,7 +5,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opconform._expectations.file import Expectations
@@ -13,6 +13,7 @@ from opconform._model.errors import UsageError
 from opconform._model.garbage import seldom_collecting
 from opconform._model.result import Result
 from opconform._model.settings import Settings
+from opconform._report import speed
 from opconform._report.coverage.tally import CoverageTally
 from opconform._report.coverage.wording import as_text
 from opconform._report.dumps.collector import DumpCollector
@@ -25,6 +26,7 @@ from opconform._runner import resuming
 from opconform._runner.arrivals import ArrivalCheck
 from opconform._runner.capacity import usable_cpus, usable_memory
 from opconform._runner.plan import ExecutionOptions, Planner, Workers
+from opconform._runner.timing import with_timings
 from opconform._runner.workers.pool import WorkerPool
 from opconform._runner.workload import Workload
 from opconform._suite.selection import Selection
@@ -64,7 +66,10 @@ def run(
         workers = own.workers if own else _workers(settings, execution, memory)
         if not own:
             stack.callback(workers.close)
-        planner = Planner(selection, settings, execution, expectations, dumps, workers, memory)
+        baseline = stack.enter_context(_baseline(settings, memory))
+        planner = Planner(
+            selection, settings, execution, expectations, dumps, workers, memory, baseline
+        )
         workload, header = planner.plan(earlier, note)
         if earlier and resuming.predates_the_probes(earlier, header):
             earlier = resuming.carry_over(earlier, header, note)
@@ -90,7 +95,10 @@ def run(
         done = earlier.results if earlier else ()
         terminal.say(_headline(header, len(done)) + expectations.headline())
         arrivals, ledger = ArrivalCheck(workload.due), Ledger(header)
+        kept = []  # for the table of timings
         for result in map(arrivals.check, done):
+            if settings.time:
+                kept.append(result)
             ledger.add(result)
             tally.add(result)
             terminal.add(result)
@@ -101,7 +109,11 @@ def run(
             report(result)
             if own:
                 own.watch(result)
+            if settings.time:
+                kept.append(result)
             terminal.add(result)
+        for line in speed.lines(header, kept):
+            terminal.say(line)
     dumps.write((case for batch in workload.batches for case in batch.cases()), rerun, note)
     return ledger.conclude(note)
 
@@ -109,8 +121,10 @@ def run(
 def results_of(workload: Workload, planner: Planner) -> Iterator[Result]:
     """Run the cases, and give each result as the run's settings and expectations make it."""
     settings, expectations = planner.settings, planner.expectations
+    fresh: Iterator[Result]
     fresh = map(expectations.judge, planner.workers.run(workload.batches, last=True))
     fresh = map(planner.dumps.take, (result.at_level(settings.level) for result in fresh))
+    fresh = with_timings(fresh, workload, planner)
     for result in itertools.chain(workload.settled, map(workload.dimensions.attach, fresh)):
         if settings.require_supported:
             result = requiring_support(result, expectations.profile)
@@ -122,12 +136,21 @@ def results_of(workload: Workload, planner: Planner) -> Iterator[Result]:
 def _workers(settings: Settings, execution: ExecutionOptions, memory: int) -> Workers:
     if execution.scheduler and execution.devices:
         raise UsageError("--devices chooses among this machine's, so --scheduler cannot go with it")
+    if execution.scheduler and settings.time:
+        raise UsageError("a cluster's machines differ, so --time cannot go with --scheduler")
     if execution.scheduler:
         from opconform._runner.cluster import Cluster
 
         return Cluster(settings, execution.scheduler)
     jobs = execution.jobs or len(execution.devices) or usable_cpus()
     return WorkerPool(settings, jobs, memory, execution.devices)
+
+
+def _baseline(settings: Settings, memory: int) -> contextlib.AbstractContextManager[Workers | None]:
+    """A process of its own, so that a crash is blamed on the right side."""
+    if settings.baseline is None:
+        return contextlib.nullcontext()
+    return contextlib.closing(WorkerPool(replace(settings, backend=settings.baseline), 1, memory))
 
 
 def _headline(header: dict[str, Any], done: int) -> str:

@@ -14,6 +14,7 @@ from opconform._report.ledger import id_key, in_shard
 from opconform._runner.batch import Batch, batched
 from opconform._runner.capacity import footprint, too_large
 from opconform._runner.dimensions import PendingDimensions
+from opconform._runner.timed_cases import TimedCases
 from opconform._suite.digests import data_files, file_digest
 from opref import Operator
 
@@ -44,6 +45,7 @@ class Workload:
 
     Attributes:
         dimensions: Those of the cases in `batches`.
+        to_time: None unless the run is timed.
         digest: Of the ids and file contents of all the selected cases, whatever the subset.
         selected: How many those are.
         selected_keys: The sum of their `id_key`s.
@@ -56,6 +58,7 @@ class Workload:
     """
 
     dimensions: PendingDimensions
+    to_time: TimedCases | None = None
     digest: str = ""
     selected: int = 0
     selected_keys: int = 0
@@ -75,8 +78,9 @@ def gather(
     compare: str,
     memory: int,
     max_elements: int | None,
+    to_time: TimedCases | None = None,
 ) -> Workload:
-    workload, digest = Workload(PendingDimensions(operators)), hashlib.sha256()
+    workload, digest = Workload(PendingDimensions(operators), to_time), hashlib.sha256()
 
     def runnable() -> Iterator[tuple[Case, int]]:
         files: set[str | None] = {None}
@@ -90,6 +94,8 @@ def gather(
             groups = workload.groups[item.op]
             if item.file is None and item.id.startswith(PREFIX):
                 groups.add(locate(item.id)[1])
+            if to_time and isinstance(item, Case):
+                to_time.consider(item)
             if not subset.includes(item):
                 workload.ops_outside.add(item.op)
                 continue

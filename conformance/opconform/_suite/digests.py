@@ -31,11 +31,12 @@ def file_digest(path: Path) -> bytes:
 
 def code_digests(settings: Settings) -> dict[str, str]:
     """By name, digests of the backend's file, the plug-ins, and the local code that they use."""
-    named = [Path(backend_parts(settings.backend)[1])]
+    backends = list(filter(None, (settings.backend, settings.baseline)))
+    named = [Path(backend_parts(spec)[1]) for spec in backends]
     for plugin in map(Path, settings.plugin):
         named += _python_files(plugin) if plugin.is_dir() else [plugin]
     files = {str(path): path for path in _with_local_code(named)}
-    if settings.backend in _ON_THE_BUNDLED_LIBRARY:
+    if any(spec in _ON_THE_BUNDLED_LIBRARY for spec in backends):
         from opnative.abi import bundled_path
 
         files["the bundled library"] = bundled_path()

@@ -16,6 +16,7 @@ from opconform._model.errors import UsageError
 from opconform._model.result import Result, Status
 from opconform._model.settings import Settings
 from opconform._model.severity import LEVELS
+from opconform._report import speed
 from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.tally import CoverageTally
 from opconform._report.coverage.wording import as_text
@@ -61,6 +62,7 @@ def verify(
     cases: Iterable[object] | None = None,
     timeout: float = Settings.timeout,
     jobs: int | None = None,
+    time: bool = False,
 ) -> Report:
     """Judge a kernel against an operator. Prints nothing, and writes no files.
 
@@ -81,13 +83,14 @@ def verify(
         cases: Only the cases with these ids, in which `*` matches any text.
         timeout: Seconds for each call of an isolated kernel.
         jobs: How many processes. By default one for each CPU, up to 8, and one for a device.
+        time: Also time the kernel, on the largest plain probe of each dtype or on the `cases`.
 
     Raises:
         TypeError, ValueError: An argument is wrong, or the reference cannot be evaluated.
     """
     __tracebackhide__ = True
     refuse_recursion()
-    arguments.check_flags(quick=quick, isolate=isolate, backward=backward)
+    arguments.check_flags(quick=quick, isolate=isolate, backward=backward, time=time)
     names, ids = arguments.dtype_names(dtypes), arguments.case_names(cases)
     op = op.also_in(names) if isinstance(op, PlainReference) else op
     subject = arguments.subject_of(kernel, op, arrays, device, backward)
@@ -99,6 +102,7 @@ def verify(
         plugin=() if bundled else (f"<verify {next(_calls)}>",),
         expect=arguments.path("expect", expect),
         level=arguments.one_of("level", level, LEVELS),
+        time=bool(time),
     )
     usual_jobs = min(usable_cpus(), _MOST_JOBS) if subject.device == "cpu" else 1
     jobs = usual_jobs if jobs is None else arguments.whole("jobs", jobs, least=1)
@@ -151,6 +155,8 @@ def _run(subject: Subject, selection: Selection, settings: Settings, jobs: int |
                 results.append(result)
                 tally.add(result)
                 transcript.add(result)
+            for line in speed.lines(header, results):
+                transcript.say(line)
     said = [*notes, *filter(None, expectations.headline().split("\n"))]
     return Report(
         Run.of(header, results),

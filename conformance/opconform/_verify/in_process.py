@@ -1,12 +1,14 @@
 """Runs cases in the thread of the caller, where a debugger works and a crash is fatal."""
 
 import bdb
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from opconform._backends.base import Invocation
 from opconform._judge.examples import Examples
+from opconform._judge.timed_call import Loop, RoundTimer
 from opconform._judge.verdict import judge_case
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
@@ -33,6 +35,7 @@ class InProcess:
             self._backend = subject.backend()
         except Exception as error:
             raise UsageError(f"cannot load backend {settings.backend}: {error}") from error
+        self._timer = RoundTimer(self._backend, settings.seed)
         self._run = self._backend.run
         vars(self._backend)["run"] = self._stoppable
 
@@ -56,6 +59,8 @@ class InProcess:
         try:
             # The caller may have told numpy to raise, and the harness counts on it not to.
             with np.errstate(all="ignore"):
+                if case.options.timed_with is not None:
+                    return self._timer.time(case, op, _unwatched)
                 result = judge_case(case, op, self._backend, self._settings, self._examples)
         except _Stopped as stopped:
             raise stopped.reason from None
@@ -63,9 +68,20 @@ class InProcess:
         return result
 
     def _stoppable(self, call: Invocation) -> None:
-        try:
+        with _stopping():
             self._run(call)
-        except Exception as error:
-            if isinstance(error.__context__, KeyboardInterrupt | bdb.BdbQuit):
-                raise _Stopped(error.__context__) from None
-            raise
+
+
+def _unwatched(loop: Loop, call: Invocation) -> None:
+    with _stopping():
+        loop(call, lambda: None)
+
+
+@contextlib.contextmanager
+def _stopping() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error.__context__, KeyboardInterrupt | bdb.BdbQuit):
+            raise _Stopped(error.__context__) from None
+        raise

@@ -6,7 +6,7 @@ import ctypes
 import os
 import sys
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
@@ -147,11 +147,20 @@ class NativePlan:
 
     def run(self, workspace: Array | None) -> None:
         """Runs the call with exactly this workspace; None is a NULL pointer."""
-        if not self._release.alive:
-            raise ValueError("the plan is closed")
+        self.bound(workspace)()
+
+    def bound(self, workspace: Array | None) -> Callable[[], None]:
+        """`run` with nothing left to work out. The caller keeps the workspace alive."""
         address, size = (0, 0) if workspace is None else (workspace.ctypes.data, workspace.nbytes)
-        if status := self.library.dll.opc_run(self.executor, self.call, address, size):
-            raise self.library.error(status)
+        opc_run = self.library.dll.opc_run
+
+        def run() -> None:
+            if not self._release.alive:
+                raise ValueError("the plan is closed")
+            if status := opc_run(self.executor, self.call, address, size):
+                raise self.library.error(status)
+
+        return run
 
     def close(self) -> None:
         self._release()

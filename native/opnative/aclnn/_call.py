@@ -3,7 +3,8 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import POINTER, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
@@ -65,8 +66,39 @@ def invoke(
     An argument is a `AclTensor`, a 0-d array for an aclScalar, a sequence for an array or a list, a
     dtype's name, a string, a number, or None for NULL. One that does not fit raises `Unavailable`.
     """
+    with repeating(runtime, function, arguments, workspace) as once:
+        once()
+
+
+@contextlib.contextmanager
+def repeating(
+    runtime: Runtime,
+    function: AclFunction,
+    arguments: Sequence[Any],
+    workspace: Callable[[int], AclMemory],
+    renewed: Sequence[AclMemory] = (),
+) -> Iterator[Callable[[], float]]:
+    """As `invoke`, but gives a function that makes the call again and again on one upload.
+
+    That first uploads `renewed`, and returns the seconds of the second phase and the wait for it.
+    """
     first, second = _phases(function)
     stream, call = runtime.stream(), _Call(runtime)
+
+    def once() -> float:
+        for memory in renewed:
+            call.upload(memory, again=True)
+        if status := first(*values, size := c_uint64(), executor := c_void_p()):
+            raise runtime.error(f"{function.name}GetWorkspaceSize", status)
+        try:
+            scratch = call.upload(workspace(size.value)) if size.value else None
+        except Exception:
+            runtime.c.aclDestroyAclOpExecutor(executor)
+            raise
+        started = time.perf_counter()
+        call.run(function.name, second(scratch, size, executor, stream))
+        return time.perf_counter() - started
+
     try:
         values = []
         for parameter, argument in zip(function.parameters, arguments, strict=True):
@@ -75,14 +107,7 @@ def invoke(
             except (TypeError, ValueError, KeyError):
                 cause = f"{function.name} cannot take {argument!r:.60} as {parameter}"
                 raise Unavailable(cause) from None
-        if status := first(*values, size := c_uint64(), executor := c_void_p()):
-            raise runtime.error(f"{function.name}GetWorkspaceSize", status)
-        try:
-            scratch = call.upload(workspace(size.value)) if size.value else None
-        except Exception:
-            runtime.c.aclDestroyAclOpExecutor(executor)
-            raise
-        call.run(function.name, second(scratch, size, executor, stream))
+        yield once
         call.download()
     except Exception:
         for step in (call.download, call.release):  # a refusal may have damaged memory too
@@ -116,7 +141,7 @@ class _Call:
         self._descriptors: dict[int, str] = {}
         self._faulted = False
 
-    def upload(self, memory: AclMemory) -> int:
+    def upload(self, memory: AclMemory, *, again: bool = False) -> int:
         """The device address of `memory.start`. Tensors that share memory share it there too."""
         host, size = memory.raw.ctypes.data, memory.raw.nbytes
         if host not in self._mirrors:
@@ -124,6 +149,8 @@ class _Call:
             self._mirrors[host] = memory.raw, device.value or 0
             self._runtime.check("aclrtMemcpy", device, size, host, size, _TO_DEVICE)
             self._uploaded.append(host)
+        elif again:
+            self._runtime.check("aclrtMemcpy", self._mirrors[host][1], size, host, size, _TO_DEVICE)
         return self._mirrors[host][1] + memory.start
 
     def marshal(self, c_type: str, value: Any) -> Any:

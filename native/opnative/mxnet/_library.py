@@ -7,7 +7,8 @@ import ctypes
 import functools
 import importlib.util
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -131,16 +132,7 @@ class MXNetLibrary:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.shape_mode(name, [x.shape for x in arrays.values()]))
             handles = {key: self._upload(x, stack) for key, x in arrays.items()}
-            given = (c_void_p * len(inputs))(*(handles[id(x)] for x in inputs))
-            count, results = c_int(len(out or ())), POINTER(c_void_p)()
-            if out:
-                targets = (c_void_p * len(out))(*(handles[id(x)] for x in out))
-                results = ctypes.cast(targets, POINTER(c_void_p))
-            self.check(
-                "MXImperativeInvokeEx", self.handle(name), len(inputs), given, byref(count),
-                byref(results), *parameter_lists(params), byref(POINTER(c_int)()),
-            )  # fmt: skip
-            created = [] if out else [c_void_p(results[i]) for i in range(count.value)]
+            created = self._launcher(name, inputs, params, out, handles)()
             for handle in created:
                 stack.callback(self.dll.MXNDArrayFree, handle)
             outputs = [self._download(handle) for handle in created]
@@ -152,6 +144,64 @@ class MXNetLibrary:
             x[...] = after[id(x)]
         return list(out) if out else outputs
 
+    @contextlib.contextmanager
+    def repeating(
+        self,
+        name: str,
+        inputs: Sequence[Array],
+        params: Mapping[str, Any],
+        out: Sequence[Array] | None = None,
+        renewed: Sequence[Array] = (),
+    ) -> Iterator[Callable[[], float]]:
+        """Gives a function that runs an operator on one upload, and returns the seconds it took.
+
+        That first uploads the `renewed` among the inputs. Nothing is copied back.
+        """
+        arrays = {id(x): x for x in (*inputs, *(out or ()))}
+        shapes = [x.shape for x in arrays.values()]
+
+        def once() -> float:
+            with self.shape_mode(name, shapes):
+                for array in renewed:
+                    self._fill(handles[id(array)], array)
+                started = time.perf_counter()
+                created = launch()
+                self.check("MXNDArrayWaitAll")
+                seconds = time.perf_counter() - started
+            for handle in created:
+                self.dll.MXNDArrayFree(handle)
+            return seconds
+
+        with contextlib.ExitStack() as stack:
+            with self.shape_mode(name, shapes):
+                handles = {key: self._upload(x, stack) for key, x in arrays.items()}
+            launch = self._launcher(name, inputs, params, out, handles)
+            yield once
+
+    def _launcher(
+        self,
+        name: str,
+        inputs: Sequence[Array],
+        params: Mapping[str, Any],
+        out: Sequence[Array] | None,
+        handles: Mapping[int, c_void_p],
+    ) -> Callable[[], list[c_void_p]]:
+        """A function that starts the operator, and gives the outputs that MXNet has created."""
+        given = (c_void_p * len(inputs))(*(handles[id(x)] for x in inputs))
+        targets = (c_void_p * len(out or ()))(*(handles[id(x)] for x in out or ()))
+        operator, parameters = self.handle(name), parameter_lists(params)
+
+        def launch() -> list[c_void_p]:
+            count = c_int(len(targets))
+            results = ctypes.cast(targets if out else 0, POINTER(c_void_p))
+            self.check(
+                "MXImperativeInvokeEx", operator, len(inputs), given, byref(count),
+                byref(results), *parameters, byref(POINTER(c_int)()),
+            )  # fmt: skip
+            return [] if out else [c_void_p(results[i]) for i in range(count.value)]
+
+        return launch
+
     def _upload(self, array: Array, stack: contextlib.ExitStack) -> c_void_p:
         code, handle = dtype_code(array.dtype), c_void_p()
         if max((array.size, *array.shape)) >= 2**31:
@@ -159,11 +209,14 @@ class MXNetLibrary:
         shape = (c_uint * array.ndim)(*array.shape)
         self.check("MXNDArrayCreateEx", shape, array.ndim, _CPU, 0, 0, code, byref(handle))
         stack.callback(self.dll.MXNDArrayFree, handle)
+        self._fill(handle, array)
+        return handle
+
+    def _fill(self, handle: c_void_p, array: Array) -> None:
         if array.size:
-            dense = np.ascontiguousarray(array, dtypes_by_code()[code])
+            dense = np.ascontiguousarray(array, dtypes_by_code()[dtype_code(array.dtype)])
             source = c_void_p(dense.ctypes.data)
             self.check("MXNDArraySyncCopyFromCPU", handle, source, c_size_t(dense.size))
-        return handle
 
     def _download(self, handle: c_void_p) -> Array:
         self.check("MXNDArrayWaitToRead", handle)  # errors of the asynchronous run surface here

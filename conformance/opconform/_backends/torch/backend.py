@@ -1,7 +1,8 @@
 """Calls PyTorch's own kernels."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,8 +10,12 @@ import torch
 from opconform._backends import blindness
 from opconform._backends.base import Invocation, Rejected, Unsupported
 from opconform._backends.spelling import entry_for, no_entry
+from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch import TABLE, prepare
+from opconform._backends.torch.clocks import covered
 from opconform._backends.torch.device import OnTorchDevice, first_sentence, inexpressible, place_of
+from opconform._mappings.pytorch import Prepared
+from opconform._memory.buffers import Buffer
 from opconform._model.call_facts import Blindness
 from opconform._model.case import Case
 from opref import Operator
@@ -20,6 +25,10 @@ _LACKS = re.compile(r"not implemented for|(is|are) not supported|does not (have 
 
 
 class TorchBackend(OnTorchDevice):
+    def __init__(self, device: str = "cpu") -> None:
+        super().__init__(device)
+        self.timed_part = covered("PyTorch's call", self.device)
+
     def lacks(self, op: Operator) -> str | None:
         return no_entry("PyTorch", TABLE, op.name)
 
@@ -29,16 +38,30 @@ class TorchBackend(OnTorchDevice):
             raise Unsupported(reason)
 
     def run(self, call: Invocation) -> None:
-        try:
-            with self.tensors(call) as views:
-                inputs = call.inputs.like(views[each] if each else None for each in call.inputs)
-                outputs = call.outputs.like(views[each] for each in call.outputs)
-                places = [place_of(output) for output in outputs]
-                results = prepare(call.op, inputs, outputs, call.attrs)()
-                _store(results, outputs, places)
-        except (RuntimeError, IndexError, TypeError, ValueError) as error:
-            lacking = isinstance(error, NotImplementedError) or _LACKS.search(str(error))
-            raise (Unsupported if lacking else Rejected)(first_sentence(error)) from None
+        with _translating_errors(), self.tensors(call) as views:
+            outputs = [views[each] for each in call.outputs]
+            places = [place_of(output) for output in outputs]
+            _store(_prepared(call, views)(), outputs, places)
+
+    @contextlib.contextmanager
+    def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
+        with _translating_errors(), self.tensors(call) as views:
+            yield self._stopwatch(_prepared(call, views), call, views)
+
+
+def _prepared(call: Invocation, views: Mapping[Buffer, torch.Tensor]) -> Prepared:
+    inputs = call.inputs.like(views[each] if each else None for each in call.inputs)
+    outputs = call.outputs.like(views[each] for each in call.outputs)
+    return prepare(call.op, inputs, outputs, call.attrs)
+
+
+@contextlib.contextmanager
+def _translating_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, IndexError, TypeError, ValueError) as error:
+        lacking = isinstance(error, NotImplementedError) or _LACKS.search(str(error))
+        raise (Unsupported if lacking else Rejected)(first_sentence(error)) from None
 
 
 def _store(results: Any, outputs: Sequence[torch.Tensor], places: list[Any]) -> None:

@@ -3,11 +3,13 @@
 import contextlib
 import importlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
 
 from opconform._backends.base import Ability, Backend, Invocation
+from opconform._backends.stopwatch import Stopwatch
+from opconform._backends.torch.clocks import clock_for
 from opconform._memory.buffers import Buffer
 from opconform._model.case import Case
 
@@ -45,6 +47,8 @@ class OnTorchDevice(Backend):
         if self.device.type == "cpu":
             where += f", {torch.backends.cpu.get_cpu_capability()}"
             where += f", threads: {torch.get_num_threads()}"
+        elif self.device.type == "cuda":
+            where += f", {self._runtime.get_device_name(self.device)}"
         return f"PyTorch {torch.__version__} on {where}"
 
     @contextlib.contextmanager
@@ -65,6 +69,21 @@ class OnTorchDevice(Backend):
             raise
         if copied:  # a device's asynchronous errors surface here
             _download(allocations)
+
+    def _stopwatch(
+        self, work: Callable[[], object], call: Invocation, views: Mapping[Buffer, torch.Tensor]
+    ) -> Stopwatch:
+        """Times `work`, after giving back to the device's copies the inputs that it overwrites."""
+        copies = () if Ability.HOST_MEMORY in self.abilities else call.overwritten
+        saved = [(views[buffer].detach(), views[buffer].detach().clone()) for buffer in copies]
+        clock = clock_for(work, self.device, self._runtime)
+
+        def one_call() -> float:
+            for view, values in saved:
+                view.copy_(values)
+            return clock()
+
+        return one_call
 
 
 def inexpressible(case: Case, device: torch.device) -> str | None:

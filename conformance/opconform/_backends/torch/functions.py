@@ -1,7 +1,10 @@
 """`torchfn:FILE.py[:DEVICE]`: Python functions that take and return PyTorch's tensors."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,9 +21,11 @@ from opconform._backends.base import (
 from opconform._backends.convention import advice
 from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
+from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch.aten import aten_spellings, namesake
 from opconform._backends.torch.binding import follows_contract, nearest_name
 from opconform._backends.torch.callables import TorchCallable, always_compiling
+from opconform._backends.torch.clocks import covered
 from opconform._backends.torch.device import OnTorchDevice, first_sentence, inexpressible, place_of
 from opconform._backends.torch.kernel_calls import KernelCall, TorchKernel
 from opconform._mappings.registry import registry
@@ -42,6 +47,7 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels):
         self._functions = UserFunctions.in_file(source) if isinstance(source, str) else source
         self._kernels: dict[str, list[TorchKernel]] = {}
         self._turn = 0
+        self.timed_part = covered("the Python function", self.device)
 
     @classmethod
     def of(cls, functions: Mapping[str, UserFunction], device: str = "cpu") -> Self:
@@ -71,16 +77,8 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels):
             yield kernel.name
 
     def run(self, call: Invocation) -> None:
-        if reason := self.lacks(call.op):
-            raise Unsupported(reason)
-        kernel = self._kernels_for(call.op)[self._turn]
-        try:
-            with self.tensors(call) as views:
-                inputs = [views[buffer] for buffer in call.inputs if buffer]
-                prepared = kernel.prepare(self._placed(kernel, inputs), call, views)
-                returned = self._result(kernel, prepared, call, views)
-        except RuntimeError as error:  # the function's own are dealt with, so it is the device's
-            raise Faulted(first_sentence(error)) from None
+        with self._prepared(call) as (kernel, prepared, views):
+            returned = self._result(kernel, prepared, call, views)
         if prepared.writes:
             return
         try:
@@ -88,6 +86,26 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels):
         except Rejected as error:
             _excuse(prepared, call)
             raise Rejected(f"{error}{advice(call, kernel.callable.parameters)}") from None
+
+    @contextlib.contextmanager
+    def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
+        with self._prepared(call) as (kernel, prepared, views):
+            timed = replace(prepared, run=self._stopwatch(prepared.run, call, views))
+            yield partial(self._result, kernel, timed, call, views)
+
+    @contextlib.contextmanager
+    def _prepared(
+        self, call: Invocation
+    ) -> Iterator[tuple[TorchKernel, KernelCall, dict[Buffer, torch.Tensor]]]:
+        if reason := self.lacks(call.op):
+            raise Unsupported(reason)
+        kernel = self._kernels_for(call.op)[self._turn]
+        try:
+            with self.tensors(call) as views:
+                inputs = [views[buffer] for buffer in call.inputs if buffer]
+                yield kernel, kernel.prepare(self._placed(kernel, inputs), call, views), views
+        except RuntimeError as error:  # the function's own are dealt with, so it is the device's
+            raise Faulted(first_sentence(error)) from None
 
     def _placed(self, kernel: TorchKernel, inputs: Sequence[torch.Tensor]) -> UserFunction:
         try:

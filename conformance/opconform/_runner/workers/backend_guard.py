@@ -1,16 +1,19 @@
 """Stands between a worker and its backend, whose code may do anything that a process can."""
 
 import contextlib
+import math
 import os
 import signal
 import socket
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from opconform._backends.base import Faulted, Inapplicable, Invocation, Rejected, Unsupported
 from opconform._backends.raised import is_skip, status_of
+from opconform._judge.timed_call import Loop
 from opconform._memory.buffers import Buffer
 from opconform._model.excerpts import excerpt
 from opconform._runner.workers import link
@@ -65,6 +68,16 @@ class BackendGuard:
             if monotonic() - started > timeout:  # while the parent was busy elsewhere
                 self._end(Phase.LATE)
             self.enter(Phase.CHECKING, after)
+
+    def repeat(self, loop: Loop, call: Invocation, timeout: float, after: float) -> None:
+        """As `call`, for a loop of calls, each of which has the whole time limit."""
+        alive = partial(self.enter, Phase.IN_BACKEND, timeout)
+
+        def run(call: Invocation) -> None:
+            alive()
+            loop(call, alive)
+
+        self.call(run, call, math.inf, after)
 
     @contextlib.contextmanager
     def backend_code(self) -> Iterator[None]:

@@ -17,6 +17,7 @@ import numpy as np
 from opconform._backends import load_backend
 from opconform._backends.base import Backend
 from opconform._judge.examples import Examples
+from opconform._judge.timed_call import RoundTimer
 from opconform._judge.verdict import judge_case
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
@@ -29,6 +30,7 @@ from opconform._runner.workers import link
 from opconform._runner.workers.backend_guard import BackendGuard
 from opconform._runner.workers.progress import Phase, Progress
 from opconform._suite.catalogue import catalogue
+from opref import Operator
 
 _HARNESS_SECONDS = 30
 _LARGEST_KEPT_BLOCK = 30 << 20
@@ -96,9 +98,9 @@ def serve(parent: socket.socket, progress: Progress) -> None:
             return
         guard.enter(Phase.IDLE, _HARNESS_SECONDS)
         guard.send(backend_info)
-        examples = Examples()
+        runner = _BatchRunner(backend, config.settings, guard)
         while True:  # until the parent hangs up
-            guard.send(_run_batch(guard.receive(), backend, config.settings, guard, examples))
+            guard.send(runner.results(guard.receive()))
 
 
 class _UnfailingOutput(io.FileIO):
@@ -148,33 +150,47 @@ def _load_failure(error: BaseException, settings: Settings) -> UsageError:
     return UsageError(f"cannot load backend {settings.backend}: {cause}")
 
 
-def _run_batch(
-    batch: Batch, backend: Backend, settings: Settings, guard: BackendGuard, examples: Examples
-) -> list[Result]:
-    results = []
-    examples.extend(batch.examples)
-    limit, run = harness_limit(batch, settings), backend.run
-    vars(backend)["run"] = partial(guard.call, run, timeout=settings.timeout, after=limit)
-    for index, case in enumerate(batch.cases()):
-        guard.enter(Phase.PREPARING, limit, index)
-        results.append(_shortened(_run_case(case, backend, settings, examples)))
-        examples.learn(case, results[-1])
-    vars(backend)["run"] = run
-    guard.enter(Phase.IDLE, limit, 0)
-    return results
+class _BatchRunner:
+    """Judges or times a batch's cases, each call under its time limit."""
 
+    def __init__(self, backend: Backend, settings: Settings, guard: BackendGuard) -> None:
+        self._backend, self._settings, self._guard = backend, settings, guard
+        self._examples, self._timer = Examples(), RoundTimer(backend, settings.seed)
 
-def _run_case(case: Case, backend: Backend, settings: Settings, examples: Examples) -> Result:
-    try:
-        case, op = catalogue(settings.plugin).resolve(case, settings)
-    except BaseException as error:
-        finding = Finding("plugin", f"the plug-in failed: {excerpt(error)}")
-        return result_of(case, Status.ERROR, finding)
-    try:
-        return judge_case(case, op, backend, settings, examples)
-    except BaseException as error:  # such as sys.exit() in a plug-in's reference
-        finding = Finding("harness", f"the harness or a plug-in failed: {_named(error)}")
-        return result_of(case, Status.ERROR, finding)
+    def results(self, batch: Batch) -> list[Result]:
+        results = []
+        self._examples.extend(batch.examples)
+        limit = harness_limit(batch, self._settings)
+        for index, case in enumerate(batch.cases()):
+            self._guard.enter(Phase.PREPARING, limit, index)
+            results.append(_shortened(self._result(case, limit)))
+            if case.options.timed_with is None:
+                self._examples.learn(case, results[-1])
+        self._guard.enter(Phase.IDLE, limit, 0)
+        return results
+
+    def _result(self, case: Case, limit: float) -> Result:
+        try:
+            case, op = catalogue(self._settings.plugin).resolve(case, self._settings)
+        except BaseException as error:
+            finding = Finding("plugin", f"the plug-in failed: {excerpt(error)}")
+            return result_of(case, Status.ERROR, finding)
+        try:
+            if case.options.timed_with is None:
+                return self._judged(case, op, limit)
+            watched = partial(self._guard.repeat, timeout=self._settings.timeout, after=limit)
+            return self._timer.time(case, op, watched)
+        except BaseException as error:  # such as sys.exit() in a plug-in's reference
+            finding = Finding("harness", f"the harness or a plug-in failed: {_named(error)}")
+            return result_of(case, Status.ERROR, finding)
+
+    def _judged(self, case: Case, op: Operator, limit: float) -> Result:
+        backend, settings, run = self._backend, self._settings, self._backend.run
+        vars(backend)["run"] = partial(self._guard.call, run, timeout=settings.timeout, after=limit)
+        try:
+            return judge_case(case, op, backend, settings, self._examples)
+        finally:
+            vars(backend)["run"] = run
 
 
 def _shortened(result: Result) -> Result:
