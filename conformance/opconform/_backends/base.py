@@ -132,7 +132,7 @@ class Backend(ABC):
 
     @contextlib.contextmanager
     def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
-        """For `--time`: yield a function that makes the call once, and returns the kernel's seconds.
+        """For `--time`: yield a function that makes the call, and returns the kernel's seconds.
 
         Convert and upload before yielding. Before each use the buffers in `call.overwritten` get
         their values back, so a copy of them must be renewed. Raises as `run` does.

@@ -2,11 +2,13 @@
 
 import argparse
 import math
+from dataclasses import replace
 from pathlib import Path
 
 from opconform._cli import options
 from opconform._model.errors import UsageError
 from opconform._model.garbage import seldom_collecting
+from opconform._model.timing import MARGIN
 
 _MOST_LISTED = 20
 
@@ -20,7 +22,13 @@ def add_to(commands: options.Commands) -> None:
     add = options.new_command(commands, "diff", _diff).add_argument
     add("old", type=Path, metavar="OLD.jsonl")
     add("new", type=Path, metavar="NEW.jsonl")
-    add("--ulps", type=_ulps, default=0, metavar="N", help="let errors grow this much (default 0)")
+    text = "let errors grow by this much of the bound (default 0)"
+    add("--share", type=_amount, default=0, metavar="PERCENT", help=text)
+    text = "let errors grow by so many ULPs (default 0)"
+    add("--ulps", type=_amount, default=0, metavar="N", help=text)
+    text = f"let times grow this much beyond the noise (default {100 * MARGIN:g})"
+    add("--slowdown", type=_amount, default=100 * MARGIN, metavar="PERCENT", help=text)
+    add("--allow-slower", action="store_true", help="slowdowns are listed, but are no regression")
     add("--allow-vanished", action="store_true", help="cases that NEW lacks are no regression")
     add("--all", action="store_true", help=f"list every change, not {_MOST_LISTED} of each kind")
 
@@ -43,21 +51,24 @@ def _report(args: argparse.Namespace) -> int:
 
 def _diff(args: argparse.Namespace) -> int:
     """List what changed between two results files. Exits with 1 on a regression."""
-    from opconform._report import diff
+    from opconform._report import diff, speed
     from opconform._report.results_file import read_results
     from opconform._report.runs import Run
 
     old, new = (Run.of(s.header, s.results) for s in map(read_results, (args.old, args.new)))
-    slack = args.ulps
+    slack = diff.Slack(args.ulps, args.share / 100, args.slowdown / 100)
     if old.header.get("seed") != new.header.get("seed"):
         options.note("the seeds differ, and so do the data: accuracy is not compared")
-        slack = math.inf
+        slack = replace(slack, ulps=math.inf, share=math.inf)
+    for caveat in speed.caveats(old, new):
+        options.note(caveat)
     for path, run in ((args.old, old), (args.new, new)):
         for shortfall in run.shortfalls:
             options.note(f"{path}: {shortfall}")
     found = diff.changes(old, new, slack)
     # The cases that a broken-off run lacks were not removed on purpose.
     excused = {diff.Change.VANISHED} if args.allow_vanished and not new.missing else set()
+    excused |= {diff.Change.SLOWER} if args.allow_slower else set()
     regression = any(found[change] for change in diff.REGRESSIONS - excused)
     # Where results are lost, a regression may be among them.
     regression |= not new.ledger.balanced or not set(new.shortfalls) <= set(old.shortfalls)
@@ -67,7 +78,7 @@ def _diff(args: argparse.Namespace) -> int:
     return int(regression)
 
 
-def _ulps(text: str) -> float:
+def _amount(text: str) -> float:
     if not float(text) >= 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
     return float(text)

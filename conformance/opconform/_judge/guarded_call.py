@@ -91,7 +91,7 @@ class GuardedCall:
         )
 
     def repeatable(self) -> tuple[Invocation, Callable[[], None]]:
-        """A call that nothing checks, and a function that gives it back the inputs it overwrites."""
+        """A call that nothing checks, and a function that restores the inputs it overwrites."""
         for buffer, values in self._contents.items():
             buffer.reset(NAN, values)
         call = self._invocation(functools.cache(lambda size: self._workspace(size, NAN)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
-# The kind of the finding of a case that was chosen for timing and has none, or that went wrong then.
+# The kind of the finding that says why a case has no timing, or that it went wrong while timed.
 TIMING = "timing"
 # By how much a kernel must be slower, beyond the noise, unless the user says otherwise.
 MARGIN = 0.1
@@ -58,6 +58,10 @@ class Timing:
     @property
     def bytes_per_second(self) -> float:
         return self.bytes / self.median
+
+    def is_comparable(self, other: "Timing") -> bool:
+        """False if the case has changed its size and kept its id, as an edited row may."""
+        return self.bytes == other.bytes
 
     def slower_than(self, other: "Timing", margin: float = MARGIN) -> bool:
         """Whether even its best is slower than the other's worst, by more than `margin`."""

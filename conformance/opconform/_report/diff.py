@@ -1,12 +1,16 @@
 """What changed from one run to another, case by case."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from opconform._model.probe_ids import PREFIX
 from opconform._model.result import EXCUSED, Result, Status
-from opconform._report import text
+from opconform._model.severity import Severity, rank
+from opconform._model.timing import MARGIN, Timing
+from opconform._report import speed, text
 from opconform._report.runs import Run
 from opconform._suite.support import is_stand_in
 
@@ -16,35 +20,57 @@ _IDLE = {Status.UNSUPPORTED, Status.SKIPPED, Status.INCONCLUSIVE}
 
 class Change(StrEnum):
     NEWLY_FAILING = "newly failing"
+    MORE_SEVERE = "more severe"
     WORSE = "accuracy worse"
+    SLOWER = "slower"
     NOT_RUN = "no longer run"
     VANISHED = "vanished"
     FIXED = "fixed"
+    LESS_SEVERE = "less severe"
     BETTER = "accuracy better"
+    FASTER = "faster"
     ADDED = "added"
 
 
-REGRESSIONS = frozenset({Change.NEWLY_FAILING, Change.WORSE, Change.NOT_RUN, Change.VANISHED})
+_FAILURES = (Change.NEWLY_FAILING, Change.MORE_SEVERE)
+_ONLY_COUNTED = (Change.BETTER, Change.FASTER, Change.ADDED)
+REGRESSIONS = frozenset({*_FAILURES, Change.WORSE, Change.SLOWER, Change.NOT_RUN, Change.VANISHED})
 
 Pair = tuple[Result | None, Result | None]
 
 
-def changes(old: Run, new: Run, slack: float) -> dict[Change, list[Pair]]:
-    """The old and new results, by kind of change. An error may move by `slack` ULPs unreported."""
+@dataclass(frozen=True)
+class Slack:
+    """How far a passing case may move unreported.
+
+    Attributes:
+        ulps: Its error, in units in the last place.
+        share: Its error, as a share of the allowed one.
+        time: Its time, as a share of the shorter one and beyond the noise.
+    """
+
+    ulps: float = 0
+    share: float = 0
+    time: float = MARGIN
+
+
+def changes(old: Run, new: Run, slack: Slack) -> dict[Change, list[Pair]]:
+    """The old and new results, by kind of change. Kinds and pairs are worst first."""
     before, after = ({result.id: result for result in run.results} for run in (old, new))
     before, after = _spelled_out(before, after), _spelled_out(after, before)
     found: dict[Change, list[Pair]] = {change: [] for change in Change}
     for name in before | after:
         pair = before.get(name), after.get(name)
-        if change := _change(*pair, slack):
+        for change in filter(None, (_change(*pair, slack), _change_of_speed(*pair, slack))):
             found[change].append(pair)
-    found[Change.WORSE].sort(key=lambda pair: -_growth(*pair))
-    return found
+    found = {change: _worst_first(change, pairs) for change, pairs in found.items()}
+    failures = sorted(_FAILURES, key=lambda kind: min(map(_rank, found[kind]), default=math.inf))
+    return {change: found[change] for change in (*failures, *Change)}
 
 
 def lines(found: dict[Change, list[Pair]], new: Run, most: int | None) -> Iterator[str]:
     for change, pairs in found.items():
-        if not pairs or (change in (Change.BETTER, Change.ADDED) and most):
+        if not pairs or (change in _ONLY_COUNTED and most):
             continue
         yield f"{change} ({len(pairs):,})"
         for pair in pairs[:most]:
@@ -52,6 +78,10 @@ def lines(found: dict[Change, list[Pair]], new: Run, most: int | None) -> Iterat
         if most and len(pairs) > most:
             yield f"  ... and {len(pairs) - most:,} more, which --all lists"
         yield ""
+    failures = (pair for change in _FAILURES for pair in found[change])
+    if severities := Counter(filter(None, map(_severity, failures))):
+        counts = (f"{severities[each]:,} {each}" for each in Severity if severities[each])
+        yield f"severity of the new and the worse failures: {', '.join(counts)}"
 
 
 def summary(found: dict[Change, list[Pair]], *, regression: bool) -> str:
@@ -87,13 +117,13 @@ def _works(result: Result) -> bool:
     return result.status in _WORKS or (result.status in _IDLE and result.called)
 
 
-def _change(old: Result | None, new: Result | None, slack: float) -> Change | None:
+def _change(old: Result | None, new: Result | None, slack: Slack) -> Change | None:
     if new is None:
         return Change.VANISHED
     if old and _idle(new) and not _idle(old):  # hiding a failure in this way is no fix
         return Change.NOT_RUN
     if _fails(new):
-        return None if old and _fails(old) else Change.NEWLY_FAILING
+        return _change_of_severity(old, new) if old and _fails(old) else Change.NEWLY_FAILING
     if old is None:
         return Change.ADDED
     if _idle(new):
@@ -101,28 +131,101 @@ def _change(old: Result | None, new: Result | None, slack: float) -> Change | No
     if _idle(old):
         return Change.ADDED
     if not _works(old):
-        return Change.FIXED if _works(new) else None
+        return Change.FIXED if _works(new) else _change_of_severity(old, new)
     if new.status in EXCUSED:
         return Change.NEWLY_FAILING
-    if abs(growth := _growth(old, new)) > slack:
-        return Change.WORSE if growth > 0 else Change.BETTER
-    return None
+    return _change_of_accuracy(old, new, slack)
 
 
-def _growth(old: Result | None, new: Result | None) -> float:
-    if not old or not new or old.max_ulp is None or new.max_ulp is None:
-        return 0
-    return new.max_ulp - old.max_ulp
+def _change_of_severity(old: Result, new: Result) -> Change | None:
+    if not (old.severity and new.severity) or old.severity is new.severity:
+        return None
+    return Change.MORE_SEVERE if rank(new.severity) < rank(old.severity) else Change.LESS_SEVERE
+
+
+def _change_of_accuracy(old: Result, new: Result, slack: Slack) -> Change | None:
+    """By the share of the bound. ULPs decide only where a result has no share."""
+    share, ulps = _growth(old, new)
+    if slack.ulps and ulps is not None and abs(ulps) <= slack.ulps:
+        return None
+    growth, allowed = (ulps or 0, slack.ulps) if share is None else (share, slack.share)
+    if abs(growth) <= allowed:
+        return None
+    return Change.WORSE if growth > 0 else Change.BETTER
+
+
+def _growth(old: Result, new: Result) -> tuple[float | None, float | None]:
+    """That of the share of the bound and that of the ULPs, as far as both results have them."""
+    pairs = (old.bound_used, new.bound_used), (old.max_ulp, new.max_ulp)
+    share, ulps = (None if was is None or now is None else now - was for was, now in pairs)
+    return share, ulps
+
+
+def _change_of_speed(old: Result | None, new: Result | None, slack: Slack) -> Change | None:
+    if not (timings := _timings(old, new)):
+        return None
+    was, now = timings
+    if now.slower_than(was, slack.time):
+        return Change.SLOWER
+    return Change.FASTER if was.slower_than(now, slack.time) else None
+
+
+def _timings(old: Result | None, new: Result | None) -> tuple[Timing, Timing] | None:
+    was, now = speed.timing_of(old), speed.timing_of(new)
+    return (was, now) if was and now and was.is_comparable(now) else None
+
+
+def _severity(pair: Pair) -> Severity | None:
+    old, new = pair
+    return (new and new.severity) or (old and old.severity)
+
+
+def _rank(pair: Pair) -> int:
+    return rank(_severity(pair))
+
+
+def _worst_first(change: Change, pairs: list[Pair]) -> list[Pair]:
+    """Within a severity the operators take turns, so that one with many cases hides no other."""
+    seen: Counter[tuple[int, str]] = Counter()
+
+    def place(pair: Pair) -> tuple[float, ...]:
+        old, new = pair
+        if change in (Change.SLOWER, Change.FASTER) and (timings := _timings(old, new)):
+            return (-abs(math.log(timings[1].median / timings[0].median)),)
+        if old and new and change in (Change.WORSE, Change.BETTER):
+            return tuple(-abs(growth or 0) for growth in _growth(old, new))
+        seen[kind := (_rank(pair), next(result.op for result in pair if result))] += 1
+        return _rank(pair), seen[kind]
+
+    return sorted(pairs, key=place)
 
 
 def _described(change: Change, old: Result | None, new: Result | None, run: Run) -> Iterator[str]:
     name = text.one_line(next(result.id for result in (new, old) if result))
-    if old and new and change in (Change.WORSE, Change.BETTER):
-        yield f"  {name}: {text.ulps(old.max_ulp)} -> {text.ulps(new.max_ulp)} ULP"
+    if change in (Change.SLOWER, Change.FASTER) and (timings := _timings(old, new)):
+        before, after = (speed.duration(timing.median) for timing in timings)
+        yield f"  {name}: {before} -> {after}, {speed.factor(timings[1], timings[0])}"
         return
-    was, now = (result.status if result else "absent" for result in (old, new))
+    if old and new and change in (Change.WORSE, Change.BETTER):
+        yield f"  {name}: {_errors(old, new)}"
+        return
     gist = text.gist(new) if new and change in REGRESSIONS else ""
-    line = f"  {name}: {was} -> {now}"
+    line = f"  {name}: {_state(old)} -> {_state(new)}"
     yield f"{line}: {gist}" if gist else line
-    if new and change is Change.NEWLY_FAILING and (rerun := run.rerun(new)):
+    if new and change in _FAILURES and (rerun := run.rerun(new)):
         yield f"    rerun: {rerun}"
+
+
+def _state(result: Result | None) -> str:
+    if result is None:
+        return "absent"
+    return f"{result.status} ({result.severity})" if result.severity else result.status
+
+
+def _errors(old: Result, new: Result) -> str:
+    ulps = f"{text.ulps(old.max_ulp)} -> {text.ulps(new.max_ulp)} ULP"
+    if old.bound_used is None or new.bound_used is None:
+        return ulps
+    shares = f"{100 * old.bound_used:.3g}% -> {100 * new.bound_used:.3g}% of the bound"
+    telling = all(text.largest_errors([result])[1] is not None for result in (old, new))
+    return f"{shares}, {ulps}" if telling else shares

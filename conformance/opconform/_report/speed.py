@@ -2,12 +2,12 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from opconform._model.result import FAULTS, Result, Status
-from opconform._model.timing import MARGIN, TIMING, Timing
+from opconform._model.timing import TIMING, Timing
 from opconform._report import text
 from opconform._report.runs import Run
 from opconform._report.words import counted
@@ -32,9 +32,13 @@ class SpeedRow:
 class SpeedTable:
     """Slowdowns come first, the worst at the top, and then the longest times."""
 
-    summary: str
+    sentences: list[str]
     columns: list[str]
     rows: list[SpeedRow]
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.sentences)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,14 @@ class _Timed:
     @property
     def faster(self) -> bool:
         return self.baseline is not None and self.baseline.slower_than(self.timing)
+
+    @property
+    def change(self) -> str:
+        if self.baseline is None:
+            return ""
+        if self.slower or self.faster:
+            return factor(self.timing, self.baseline)
+        return f"within noise ({_figure(self.timing.median / self.baseline.median)}x)"
 
     @property
     def order(self) -> tuple[float, ...]:
@@ -78,6 +90,7 @@ def table(runs: Sequence[Run]) -> SpeedTable | None:
         cases += own
         name = other.label if other else text.one_line(run.header.get("baseline") or "", 200)
         sentences += _sentences(run, own, name)
+        sentences += (f"Note: {caveat}." for caveat in (caveats(other, run) if other else ()))
     columns = [
         "case",
         "backend",
@@ -98,14 +111,15 @@ def table(runs: Sequence[Run]) -> SpeedTable | None:
     for case in sorted(cases, key=lambda case: case.order):
         cells = _cells(case, runs[case.run].label)
         rows.append(SpeedRow(case.result.id, [cells[c] for c in columns], case.slower, case.run))
-    return SpeedTable(" ".join(sentences), columns, rows)
+    return SpeedTable(sentences, columns, rows)
 
 
 def lines(header: Mapping[str, Any], results: Sequence[Result]) -> Iterator[str]:
     """The top of one run's table, for a terminal."""
     if not header.get("time") or (found := table([Run.of(header, results)])) is None:
         return
-    yield f"speed: {found.summary}"
+    yield f"speed: {found.sentences[0]}"
+    yield from (f"  {sentence}" for sentence in found.sentences[1:])
     rows = [found.columns, *(row.cells for row in found.rows[:_MOST_LINES])] if found.rows else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:  # ids may be long, so they go last
@@ -118,13 +132,19 @@ def duration(seconds: float) -> str:
     return _in_units(seconds, _TIME_UNITS)
 
 
-def change(timing: Timing, baseline: Timing, margin: float = MARGIN) -> str:
+def factor(timing: Timing, baseline: Timing) -> str:
     ratio = timing.median / baseline.median
-    if timing.slower_than(baseline, margin):
-        return f"{_figure(ratio)}x slower"
-    if baseline.slower_than(timing, margin):
-        return f"{_figure(1 / ratio)}x faster"
-    return f"within noise ({_figure(ratio)}x)"
+    return f"{_figure(ratio)}x slower" if ratio > 1 else f"{_figure(1 / ratio)}x faster"
+
+
+def caveats(old: Run, new: Run) -> Iterator[str]:
+    """What makes the times of two runs hard to compare."""
+    timed = [any(result.timing for result in run.results) for run in (old, new)]
+    was, now = (text.one_line(run.header.get("machine", ""), 200) for run in (old, new))
+    if any(timed) and not all(timed):
+        yield "only one run was timed, so speed is not compared"
+    elif was != now and all(timed):
+        yield f"the runs were timed on different machines: {was}, and {now}"
 
 
 def _was_timed(run: Run) -> bool:
@@ -136,7 +156,7 @@ def _timed_cases(run: Run, position: int, other: Run | None) -> Iterator[_Timed]
     for result in run.results:
         if timing := timing_of(result):
             baseline = timing.baseline or timing_of(others.get(result.id))
-            comparable = baseline and baseline.bytes == timing.bytes  # a row may have been edited
+            comparable = baseline and baseline.is_comparable(timing)
             yield _Timed(result, timing, baseline if comparable else None, position)
 
 
@@ -163,22 +183,22 @@ def _sentences(run: Run, cases: Sequence[_Timed], baseline: str) -> Iterator[str
         yield f"{counted(count, 'case')}: {remark}."
 
 
-def _covered(timings: Iterator[Timing]) -> str:
+def _covered(timings: Iterable[Timing]) -> str:
     covers = next((timing.covers for timing in timings), "")
     return f" ({text.one_line(covers, 200)})" if covers else ""
 
 
 def _cells(case: _Timed, label: str) -> dict[str, str]:
-    timing, baseline = case.timing, case.baseline
+    timing, baseline, median = case.timing, case.baseline, case.timing.median
     return {
         "case": text.one_line(case.result.id),
         "backend": label,
         "status": case.result.status,
-        "median": duration(timing.median),
-        "quartiles": f"{timing.low / timing.median - 1:+.0%} {timing.high / timing.median - 1:+.0%}",
+        "median": duration(median),
+        "quartiles": f"-{1 - timing.low / median:.0%} +{timing.high / median - 1:.0%}",
         "bandwidth": _in_units(timing.bytes_per_second, _RATE_UNITS) if timing.bytes else "",
         "baseline": duration(baseline.median) if baseline else "",
-        "change": change(timing, baseline) if baseline else "",
+        "change": case.change,
     }
 
 
