@@ -176,8 +176,8 @@ def _timings(old: Result | None, new: Result | None) -> tuple[Timing, Timing] | 
 
 
 def _severity(pair: Pair) -> Severity | None:
-    old, new = pair
-    return (new and new.severity) or (old and old.severity)
+    """The new one, or else the old."""
+    return next((result.severity for result in reversed(pair) if result and result.severity), None)
 
 
 def _rank(pair: Pair) -> int:

@@ -83,7 +83,8 @@ def table(runs: Sequence[Run]) -> SpeedTable | None:
     if not timed:
         return None
     first = next(iter(timed.values()))
-    cases, sentences = [], []
+    cases: list[_Timed] = []
+    sentences: list[str] = []
     for i, run in timed.items():
         other = None if run is first or run.header.get("baseline") else first
         own = list(_timed_cases(run, i, other))
