@@ -92,6 +92,10 @@ class Faulted(Rejected):
     """The error came from a device that trapped or a runtime that was misused: no clean refusal."""
 
 
+class DeviceLost(Faulted):
+    """The device refuses all further work from this process, as CUDA does after a stray access."""
+
+
 class Backend(ABC):
     """Calls the kernels under test.
 

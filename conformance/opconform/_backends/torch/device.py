@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import torch
 
-from opconform._backends.base import Ability, Backend, Invocation
+from opconform._backends.base import Ability, Backend, DeviceLost, Invocation
 from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch.clocks import clock_for
 from opconform._memory.buffers import Buffer
@@ -64,11 +64,24 @@ class OnTorchDevice(Backend):
         try:
             yield {buffer: _view(buffer, whole) for buffer, whole in allocations.items()}
         except Exception:
-            with contextlib.suppress(RuntimeError):  # a device that has faulted gives nothing back
-                _download(allocations if copied else {})
+            with contextlib.suppress(RuntimeError):  # the first error is the one to tell
+                self._fetch(allocations if copied else {})
             raise
-        if copied:  # a device's asynchronous errors surface here
+        self._fetch(allocations if copied else {})
+
+    def _fetch(self, allocations: dict[Buffer, torch.Tensor]) -> None:
+        """A device's asynchronous errors surface here. One that stays has ruined the process."""
+        if not allocations:
+            return
+        try:
+            self._runtime.synchronize()  # a copy waits only for the current stream
             _download(allocations)
+        except RuntimeError as error:
+            try:
+                self._runtime.synchronize()
+            except RuntimeError:
+                raise DeviceLost(first_sentence(error)) from None
+            raise
 
     def _stopwatch(
         self, work: Callable[[], object], call: Invocation, views: Mapping[Buffer, torch.Tensor]

@@ -11,13 +11,20 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from opconform._backends.base import Faulted, Inapplicable, Invocation, Rejected, Unsupported
+from opconform._backends.base import (
+    DeviceLost,
+    Faulted,
+    Inapplicable,
+    Invocation,
+    Rejected,
+    Unsupported,
+)
 from opconform._backends.raised import is_skip, status_of
 from opconform._judge.timed_call import Loop
 from opconform._memory.buffers import Buffer
 from opconform._model.excerpts import excerpt
 from opconform._runner.workers import link
-from opconform._runner.workers.progress import Phase, Progress
+from opconform._runner.workers.progress import LAST_WORDS, Phase, Progress
 from opref.dtypes import Array
 
 
@@ -61,6 +68,9 @@ class BackendGuard:
             with self.backend_code():
                 run(call)
         except BaseException as error:
+            if isinstance(error, DeviceLost):  # every later case would fail too
+                self._progress.last_words = excerpt(error).encode(errors="replace")[:LAST_WORDS]
+                self._end(Phase.DEVICE_LOST)
             raise _translated(error) from None
         finally:
             for buffer, array in own.items():

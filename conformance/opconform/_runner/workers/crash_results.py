@@ -9,7 +9,7 @@ from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, result_of
 from opconform._runner.workers.progress import Phase
 
-_IN_CALL = (Phase.IN_BACKEND, Phase.LATE, Phase.CUT_OFF)
+_IN_CALL = (Phase.IN_BACKEND, Phase.LATE, Phase.CUT_OFF, Phase.DEVICE_LOST)
 _CRASHES = (Status.CRASH, Status.TIMEOUT)
 _LEFT_BEHIND = "a thread, a lock or damaged memory that an earlier call left behind"
 
@@ -29,6 +29,7 @@ class WorkerExit:
     phase: Phase
     overdue: bool = False
     garbled: bool = False
+    last_words: str = ""
 
     @property
     def cause(self) -> str:
@@ -37,6 +38,8 @@ class WorkerExit:
             return "wrote to a file descriptor of the harness"
         if self.phase is Phase.CUT_OFF:
             return "closed a file descriptor of the harness"
+        if self.phase is Phase.DEVICE_LOST:
+            return f"left the device unusable ({self.last_words})"
         if self.exit_code >= 0:
             return f"ended the process with exit code {self.exit_code}"
         number = -self.exit_code

@@ -159,7 +159,8 @@ class WorkerHandle:
                 self.send(self.batch)
             return None
         index, phase = self._position()
-        return WorkerExit(code, index, phase, overdue=phase is Phase.LATE)
+        words = self._progress.last_words.decode(errors="replace")
+        return WorkerExit(code, index, phase, overdue=phase is Phase.LATE, last_words=words)
 
     def _finish(self) -> int:
         """Have the supervisor end whatever is left, and give the worker's exit code."""

@@ -7,6 +7,8 @@ import tempfile
 from enum import IntEnum
 from typing import IO, Self
 
+LAST_WORDS = 256  # bytes, in which a worker that ends itself may say why
+
 
 class Phase(IntEnum):
     """How far a worker has come, so that a death is blamed on the right side."""
@@ -16,9 +18,11 @@ class Phase(IntEnum):
     PREPARING = 2
     IN_BACKEND = 3
     CHECKING = 4
-    # The worker ends itself in these two: a call came back too late, or closed the worker's link.
+    # The worker ends itself in these: a call came back too late, closed the worker's link, or left
+    # the device unusable.
     LATE = 5
     CUT_OFF = 6
+    DEVICE_LOST = 7
 
 
 class Progress(ctypes.Structure):
@@ -32,6 +36,7 @@ class Progress(ctypes.Structure):
         ("index", ctypes.c_int),
         ("phase", ctypes.c_int),
         ("pid", ctypes.c_int),
+        ("last_words", ctypes.c_char * LAST_WORDS),
     )
 
     @classmethod
