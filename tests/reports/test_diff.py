@@ -1,6 +1,10 @@
+import re
+from dataclasses import replace
+
 import pytest
 
 from opconform._cli import main
+from opconform._model.finding import Finding
 from support.reports import HOSTILE, case, results_file
 
 
@@ -64,3 +68,37 @@ def test_names_cannot_steer_the_terminal(diff):
     _, out = diff([], [case(text, "fail", text=text) for text in HOSTILE])
     assert r"esc\x1b[31m" in out
     assert out.replace("\n", "").isprintable()
+
+
+def graded(name, severity, status="fail", op="relu"):
+    finding = Finding("value", "wrong", {"severity": severity})
+    return replace(case(name, status, op), findings=(finding,))
+
+
+def test_the_worst_come_first_and_operators_take_turns(diff):
+    trivial = [graded(f"a{i}", "convention") for i in range(30)]
+    wrong = [graded("b0", "wrong"), graded("b1", "wrong"), graded("c", "wrong", op="tanh")]
+    _, out = diff([], [*trivial, *wrong, graded("z", "memory")])
+    assert re.findall(r"^  (\w+): absent", out, re.M)[:5] == ["z", "b0", "c", "b1", "a0"]
+    assert "z: absent -> fail (memory)" in out
+    assert out.splitlines()[-2].endswith("1 memory, 3 wrong, 30 convention")
+
+
+@pytest.mark.parametrize("status", ["fail", "xfail", "tolerated"])
+def test_a_change_of_severity_shows(diff, status):
+    mild, grave = ([graded("c", severity, status)] for severity in ("accuracy", "edge"))
+    code, out = diff(mild, [*grave, graded("new", "convention")])
+    assert out.startswith(f"more severe (1)\n  c: {status} (accuracy) -> {status} (edge)")
+    assert code == diff(mild, grave)[0] == 1
+    code, out = diff(grave, mild)
+    assert (code, out.splitlines()[-1]) == (0, "no regression: 1 less severe")
+
+
+def test_accuracy_goes_by_the_share_of_the_bound(diff):
+    old, new = [case("c", bound_used=0.1, max_ulp=9e43)], [case("c", bound_used=0.4, max_ulp=2)]
+    code, out = diff(old, new)
+    assert (code, out.splitlines()[1]) == (1, "  c: 10% -> 40% of the bound")
+    assert diff(old, new, "--share", "31")[0] == diff(old, new, seed=1)[0] == diff(new, old)[0] == 0
+    old = [case("c", bound_used=0.1, max_ulp=1)]
+    assert "10% -> 40% of the bound, 1 -> 2 ULP" in diff(old, new)[1]
+    assert diff(old, new, "--ulps", "1")[0] == 0

@@ -1,20 +1,17 @@
 """One round of timing: warms a kernel up on fresh buffers, and times its calls one by one."""
 
-import contextlib
-import functools
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias
-
-import numpy as np
 
 from opconform._backends import float_modes
 from opconform._backends.base import Backend, Invocation, ManyKernels, Rejected, Unsupported
 from opconform._checks.profiled import under_profile
 from opconform._data import choose, sized
 from opconform._judge.guarded_call import GuardedCall
+from opconform._judge.machine_load import CpuWait, yardstick
 from opconform._memory.buffers import NoRoom
 from opconform._model.case import Case
 from opconform._model.finding import Finding
@@ -93,10 +90,9 @@ class RoundTimer:
 
                 sample()  # which may compile the kernel
                 _repeated(sample, _WARM_UP_SECONDS, _WARM_UP_CALLS)
-                w, t = _waited(), time.monotonic()
+                wait = CpuWait()
                 calls = _repeated(sample, _ROUND_SECONDS, _ROUND_CALLS)
-                w = (_waited() - w) / (time.monotonic() - t)
-                rounds.append(Round(calls, _yardstick(), w))
+                rounds.append(Round(calls, wait.share(), yardstick()))
 
         watched(loop, call)
         result = vars(result_of(case, Status.PASS))
@@ -119,10 +115,10 @@ def bytes_of(case: Case) -> int:
     total = 0
     for tensor in (each.stored for each in case.tensors):
         strides = tensor.view.strides if tensor.view else [1] * len(tensor.shape)
-        elements = np.prod(
+        elements = math.prod(
             [n if s else min(n, 1) for n, s in zip(tensor.shape, strides, strict=True)]
         )
-        total += DTYPES[tensor.dtype].size_of(min(int(elements), tensor.storage))
+        total += DTYPES[tensor.dtype].size_of(min(elements, tensor.storage))
     return total
 
 
@@ -131,30 +127,3 @@ def _repeated(sample: Callable[[], float], seconds: float, most: int) -> list[fl
     while len(samples) < most and time.monotonic() < end:
         samples.append(sample())
     return samples
-
-
-def _waited() -> float:
-    total = 0
-    for path in Path("/proc/self/task").glob("*/schedstat"):
-        with contextlib.suppress(OSError):
-            total += int(path.read_text().split()[1])
-    return total / 1e9
-
-
-@functools.cache
-def _y() -> Array:
-    return np.linspace(0, 1, 4096, dtype=np.float32)
-
-
-def _yardstick() -> float:
-    x = _y()
-    out = np.empty_like(x)
-
-    def once() -> float:
-        started = time.perf_counter()
-        for _ in range(8):
-            np.multiply(x, x, out)
-            np.add(out, x, out)
-        return time.perf_counter() - started
-
-    return float(np.median([once() for _ in range(25)]))

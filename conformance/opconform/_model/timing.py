@@ -1,6 +1,5 @@
 """How long a kernel takes on one case, and when a difference is more than noise."""
 
-import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -12,14 +11,21 @@ TIMING = "timing"
 MARGIN = 0.1
 
 _SHORTEST, _LONGEST = 1e-12, 1e9  # seconds, so that no ratio overflows
+# Of many calls that are shorter than this, some run without losing their CPU to another process.
+_TIME_SLICE = 5e-4
 
 
 class Round(NamedTuple):
-    """The seconds of consecutive calls, and those that a fixed piece of work took beside them."""
+    """The seconds of consecutive calls. `waited` and `yardstick` are as in `Timing`."""
 
     calls: Sequence[float]
-    yardstick: float
     waited: float
+    yardstick: float
+
+    @property
+    def floor(self) -> float:
+        fastest = min(self.calls)
+        return fastest if fastest < _TIME_SLICE else fastest * max(1 - self.waited, 0)
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,9 @@ class Timing:
         calls: How many were timed, in all rounds.
         bytes: Those of the inputs and the outputs, each element counted once.
         covers: What the clock ran for.
-        yardstick: The seconds of a fixed piece of work, which say how fast the machine was.
+        floor: The fastest call, less the time that it may have waited for a CPU.
+        waited: The share of a typical round that its threads waited for a CPU.
+        yardstick: The least seconds that a fixed piece of work took beside a round.
         baseline: The same case on the backend that `--baseline` names.
     """
 
@@ -43,6 +51,8 @@ class Timing:
     calls: int = 0
     bytes: int = 0
     covers: str = ""
+    floor: float | None = None
+    waited: float = 0
     yardstick: float | None = None
     baseline: "Timing | None" = None
 
@@ -52,8 +62,10 @@ class Timing:
         quartiles = statistics.quantiles(calls, method="inclusive") if calls[1:] else calls * 3
         low, median, high = map(_rounded, quartiles)
         medians = tuple(_rounded(statistics.median(each.calls)) for each in rounds)
-        yardstick = _rounded(statistics.median(each.yardstick for each in rounds))
-        return cls(median, low, high, medians, len(calls), size, covers, yardstick)
+        floor = _rounded(min(each.floor for each in rounds))
+        waited = round(statistics.median(each.waited for each in rounds), 2)
+        yardstick = _rounded(min(each.yardstick for each in rounds))
+        return cls(median, low, high, medians, len(calls), size, covers, floor, waited, yardstick)
 
     @property
     def bytes_per_second(self) -> float:
@@ -64,10 +76,12 @@ class Timing:
         return self.bytes == other.bytes
 
     def slower_than(self, other: "Timing", margin: float = MARGIN) -> bool:
-        """Whether even its best is slower than the other's worst, by more than `margin`."""
-        drift = (self.yardstick or 1) / (other.yardstick or 1)
-        best, worst = min((self.low, *self.rounds)), max((other.high, *other.rounds))
-        return best > worst * (1 + margin) * max(drift, 1)
+        """Whether even its fastest call is slower than most of the other's, by over `margin`.
+
+        Noise only ever adds time, and a machine that was slower excuses as much.
+        """
+        drift = self.yardstick / other.yardstick if self.yardstick and other.yardstick else 1
+        return (self.floor or self.low) > other.high * (1 + margin) * max(drift, 1)
 
     def record(self) -> dict[str, Any]:
         record = {name: value for name, value in asdict(self).items() if value is not None}
@@ -85,7 +99,9 @@ class Timing:
         low, median, high = (_seconds(name, record[name]) for name in ("low", "median", "high"))
         if not low <= median <= high:
             raise ValueError("its timing has a median outside its quartiles")
-        yardstick, baseline = record.get("yardstick"), record.get("baseline")
+        floor, yardstick, baseline = map(record.get, ("floor", "yardstick", "baseline"))
+        if not is_duration(waited := record.get("waited", 0)):
+            raise ValueError(f"the waited of its timing is {waited!r:.40}, which is no share")
         return cls(
             median,
             low,
@@ -94,13 +110,15 @@ class Timing:
             _count("calls", record.get("calls", 0)),
             _count("bytes", record.get("bytes", 0)),
             str(record.get("covers", "")),
+            None if floor is None else _seconds("floor", floor),
+            waited,
             None if yardstick is None else _seconds("yardstick", yardstick),
             None if baseline is None else cls.of(baseline),
         )
 
 
 def is_duration(seconds: object) -> bool:
-    return isinstance(seconds, int | float) and math.isfinite(seconds) and 0 <= seconds <= _LONGEST
+    return isinstance(seconds, int | float) and 0 <= seconds <= _LONGEST
 
 
 def _rounded(seconds: float) -> float:

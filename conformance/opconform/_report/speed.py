@@ -14,6 +14,7 @@ from opconform._report.words import counted
 
 _MOST_LINES = 10
 _MOST_REASONS = 3
+_MOST_WAITED = 0.2
 _TIME_UNITS = ((1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _RATE_UNITS = ((1e12, "TB/s"), (1e9, "GB/s"), (1e6, "MB/s"), (1e3, "kB/s"), (1, "B/s"))
 
@@ -129,6 +130,10 @@ def lines(header: Mapping[str, Any], results: Sequence[Result]) -> Iterator[str]
         yield f"  ... and {more:,} more, which the results keep"
 
 
+def _was_busy(timing: Timing | None) -> bool:
+    return timing is not None and timing.waited > _MOST_WAITED
+
+
 def duration(seconds: float) -> str:
     return _in_units(seconds, _TIME_UNITS)
 
@@ -146,6 +151,8 @@ def caveats(old: Run, new: Run) -> Iterator[str]:
         yield "only one run was timed, so speed is not compared"
     elif was != now and all(timed):
         yield f"the runs were timed on different machines: {was}, and {now}"
+    if all(timed) and (busy := sum(_was_busy(r.timing) for r in (*old.results, *new.results))):
+        yield f"the machine was busy during {counted(busy, 'timing')}, which may hide a slowdown"
 
 
 def _was_timed(run: Run) -> bool:
@@ -172,6 +179,8 @@ def _sentences(run: Run, cases: Sequence[_Timed], baseline: str) -> Iterator[str
             f"{slower:,} slower, {faster:,} faster, {len(pairs) - slower - faster:,} within the "
             f"noise; {_figure(mean)}x its time in the geometric mean."
         )
+    if busy := sum(_was_busy(case.timing) or _was_busy(case.baseline) for case in cases):
+        yield f"The machine was busy during {busy:,} of them, so times may be too long."
     if any(result.red and result.status in FAULTS for result in run.results):
         yield "Cases that fail are not timed."
     remarks = Counter(
