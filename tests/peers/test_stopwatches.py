@@ -5,11 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
+import opref
 from opconform import Ability
 from opconform._backends import load_backend
 from opconform._backends.base import DeviceLost
+from opconform._data import choose
+from opconform._judge.guarded_call import GuardedCall
 from opnative.mxnet import MXNetLibrary, installed_mxnet
-from support.timing import assert_repeats_one_call
+from support.timing import assert_repeats_one_call, in_place_case
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.peers
@@ -72,5 +75,7 @@ def test_an_error_that_stays_means_that_the_device_is_lost():
 
     backend = own_neg()
     backend.abilities, backend._runtime = Ability(0), SimpleNamespace(synchronize=synchronize)
+    case, op = in_place_case("neg"), opref.get("neg")
+    drawn = choose(case, op, 0)
     with pytest.raises(DeviceLost, match=r"an illegal memory access$"):
-        assert_repeats_one_call(backend, "neg")
+        backend.run(GuardedCall(case, op, drawn.call.attrs, drawn.inputs).repeatable()[0])
