@@ -10,6 +10,8 @@ from opref.bounds._precision import precision
 from opref.bounds._sums import overflows
 from opref.declare import Array, Estimate
 
+VANISHING = """\
+The result is unspecified where an infinite or overflowing factor meets one that may round to 0."""
 ANY_ORDER = """\
 The factors may be multiplied in any order. So a partial product may underflow before the other
 factors scale it up, and where one can overflow float32, the infinity or NaN that follows passes."""

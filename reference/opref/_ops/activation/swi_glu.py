@@ -26,7 +26,7 @@ from opref.declare import (
 )
 
 _HALVES = "a = the first half of x along dim, b = the second half"
-_DIM = Attr("dim", "int", -1, "The axis of x that is cut in two.")
+_DIM = Attr("dim", "int", -1, "The axis of x that is cut in two; -1 is the last.")
 _X = Input("x", "Two halves along dim: a, which is activated, and then b.", domain=(-6, 6))
 _EVEN = "x has an even length along dim."
 

@@ -5,7 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from opref._ops._math import as_computed, holds_floats, multiply_add
-from opref._ops._products import also_admitting, exact_where, product
+from opref._ops._products import VANISHING, also_admitting, exact_where, product
 from opref.declare import (
     FLOATS,
     Array,
@@ -112,7 +112,10 @@ def _open_ends(g: Array, x: Array) -> Estimate:
         "d = 0 if x < -3, x / 3 + 0.5 if -3 <= x <= 3, else 1\n"
         "grad_input = g * d"
     ),
-    bound="In the middle piece, d may be off by 3u absolutely and the product adds 2u relatively.",
+    bound=(
+        "In the middle piece, d may be off by 3u absolutely and the product adds 2u relatively. "
+        f"{VANISHING}"
+    ),
     gradient=Gradient("hard_swish", grad="grad_output", x="self"),
     boundaries={"self": (-3, -1.5, 3)},
     specials=(Special((2, -3), -1), Special((2, 3), 3), Special((2, nan), 2)),

@@ -6,6 +6,7 @@ import numpy as np
 
 from opref._ops._products import (
     ANY_ORDER,
+    VANISHING,
     also_admitting,
     exact_where,
     product,
@@ -43,7 +44,9 @@ MIXED_FLOATS = [
     outputs=("z",),
     family="gradient",
     formula="z = dy * y * (1 - y)",
-    bound=f"4u relatively, plus u * abs(dy) * y ** 2 for the form y - y * y. {ANY_ORDER}",
+    bound=(
+        f"4u relatively, plus u * abs(dy) * y ** 2 for the form y - y * y. {ANY_ORDER} {VANISHING}"
+    ),
     gradient=Gradient("sigmoid", grad="dy", y="y"),
     boundaries={"y": (0, 1)},
     specials=(Special((1, 5), 0), Special((0, inf), nan), Special((inf, 1), -inf)),
@@ -63,7 +66,10 @@ def sigmoid_grad(y: Array, dy: Array) -> Estimate:
     broadcast=True,
     family="gradient",
     formula="z = dy * (1 - y ** 2)",
-    bound=f"4u relatively, plus 2u * abs(dy) * y ** 2 for the term that cancels. {ANY_ORDER}",
+    bound=(
+        "4u relatively, plus 2u * abs(dy) * y ** 2 for the term that cancels. "
+        f"{ANY_ORDER} {VANISHING}"
+    ),
     gradient=Gradient("tanh", grad="dy", y="y"),
     boundaries={"y": (-1, 1)},
     specials=(Special((-1, 5), 0), Special((0, inf), inf), Special((inf, 1), -inf)),
@@ -134,7 +140,10 @@ def rsqrt_grad(y: Array, dy: Array) -> Array | Estimate:
     Input("activations", "The forward output a.", domain=(-1, 1)),
     family="gradient",
     formula="g = grads, a = activations\ny = g * (a + 1) if a < 0, else g",
-    bound="2u relatively, plus u * abs(g * a) for the form g * a + g. The other branch is exact.",
+    bound=(
+        "2u relatively, plus u * abs(g * a) for the form g * a + g. The other branch is exact. "
+        f"{VANISHING}"
+    ),
     gradient=Gradient("elu", grad="grads", y="activations"),
     boundaries={"activations": (-1, 0)},
     specials=(Special((5, nan), 5), Special((5, -1), 0), Special((5, -0.0), 5)),
@@ -184,7 +193,7 @@ def _elu_grad(
     bound=(
         "(11 + abs(input_scale * a)) * u relatively: five factors, 3 ULP for exp, and the rounding "
         "of its argument. With is_result, 4u relatively, and d may be off by "
-        f"u * abs(alpha * scale). {ANY_ORDER}"
+        f"u * abs(alpha * scale). {ANY_ORDER} {VANISHING}"
     ),
     gradient=Gradient("elu", grad="grads", x="activations", y_if="is_result"),
     refusals=(

@@ -19,7 +19,7 @@ from opref._ops._math import (
     sigmoid,
     softplus,
 )
-from opref._ops._products import also_admitting, exact_where, product, unspecified_where
+from opref._ops._products import VANISHING, also_admitting, exact_where, product, unspecified_where
 from opref._ops.gradient.output_grads import MIXED_FLOATS
 from opref.bounds._precision import precision
 from opref.bounds._sums import overflows
@@ -39,14 +39,14 @@ from opref.declare import (
 # The error of a sigmoid in units of u. It is absolute, since (1 + tanh(t / 2)) / 2 is honest.
 _SIGMOID = 10
 
-_SIGMOID_BOUND = """\
+_SIGMOID_BOUND = f"""\
 The sigmoid may be off by 10u absolutely: 5 ULP for tanh or 3 ULP for exp, the rounding of the
-argument, and two more operations. The product with g adds 2u relatively."""
-_GATED_BOUND = """\
-With t = {t}, s = sigmoid(t) and w = x * dt/dx, the slope is s + w * s * (1 - s). s may be off by
+argument, and two more operations. The product with g adds 2u relatively. {VANISHING}"""
+_GATED_BOUND = f"""\
+With t = {{t}}, s = sigmoid(t) and w = x * dt/dx, the slope is s + w * s * (1 - s). s may be off by
 10u absolutely, whether it comes from exp or tanh, so the slope may be off by 12u * (1 + abs(w)).
 Past abs(t) = 24 (48 in float64), s is saturated and only 12u remains. The product with g adds 2u
-relatively."""
+relatively. {VANISHING}"""
 _TANH_BOUND = _GATED_BOUND.format(t="2 * sqrt(2 / pi) * (x + 0.044715 * x ** 3)")
 _EITHER = "At an infinite x the formula gives NaN; its limit passes too."
 _UNUSED = Input("y", "The forward output. It is required, but its values are not used.")

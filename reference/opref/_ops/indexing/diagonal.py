@@ -49,8 +49,8 @@ def _calls(shape: Shape) -> Iterator[Sample]:
     ),
     attrs=(
         Attr("offset", "int", 0, "How far above the main diagonal; negative for below."),
-        Attr("axis1", "int", 0, "The axis of the rows."),
-        Attr("axis2", "int", 1, "The axis of the columns."),
+        Attr("axis1", "int", 0, "The axis of the rows; -1 is the last."),
+        Attr("axis2", "int", 1, "The axis of the columns; -1 is the last."),
     ),
     family="indexing",
     formula="y[..., i] = the element at row i + max(-offset, 0) and column i + max(offset, 0)",

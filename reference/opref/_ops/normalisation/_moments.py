@@ -10,7 +10,7 @@ from opref.declare import Array, Axes, Estimate, average
 
 SQUARES_RULE = """\
 A slice is unspecified where sum(x * x) overflows float32, or where rounding decides whether the \
-square root's argument is positive."""
+square root's argument is positive. So are the mean and rstd of an empty slice."""
 
 
 def layer_norm(

@@ -117,7 +117,10 @@ def _narrow_product(x: Array, gamma: Array, *, epsilon: float, call: Call) -> An
     traits=(),
 )
 def rms_norm(x: Array, gamma: Array, *, epsilon: float) -> Any:
-    """Divide each slice by its root mean square, then scale it."""
+    """Divide each slice by its root mean square, then scale it.
+
+    The rstd of an empty slice is unspecified.
+    """
     return _normalised(x, gamma, epsilon)
 
 
@@ -174,7 +177,8 @@ def add_rms_norm(
 ) -> tuple[Estimate | Array, ...]:
     """Add two tensors and apply rms_norm to the sum.
 
-    For a 16-bit dtype, the float32 sum is normalised before it is rounded to the output x.
+    For a 16-bit dtype, the float32 sum is normalised before it is rounded to the output x. The
+    rstd of an empty slice is unspecified.
     """
     x = _sum(x1, x2)
     return *_normalised(x, gamma, epsilon), x

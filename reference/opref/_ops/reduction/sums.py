@@ -227,7 +227,10 @@ def _pair_shapes(x1: Spec, x2: Spec) -> list[Shape]:
     example=Example(([1, 2, 3], [4, 5, 6])),
 )
 def square_sum_all(x1: Array, x2: Array) -> tuple[Estimate | Array, ...]:
-    """Add up the squares of each of two tensors. Neither input affects the other's result."""
+    """Add up the squares of each of two tensors. Neither input affects the other's result.
+
+    No elements give 0.
+    """
     return tuple(reshaped(total(x * x, tuple(range(x.ndim)), roundings=1), ()) for x in (x1, x2))
 
 
