@@ -3,25 +3,34 @@
 import dataclasses
 import functools
 import io
+import marshal
 import pickle
 import site
 import sys
 import sysconfig
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 import opref
+from opconform._verify import triton_kernels
 from opconform._verify.subject import Subject
 from opref import Operator
 
 _OURS = frozenset({"opconform", "opnative", "opref"})
 
 
-class _OperatorsByValue(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        if type(value) is CodeType:  # cloudpickle drops the file's name, which Triton needs
+            return marshal.loads, (marshal.dumps(value),)
+        return triton_kernels.reduction(value) or super().reducer_override(value)
+
+
+class _OperatorsByValue(_Pickler):
     """An operator's own way of pickling names its module, which the worker would import."""
 
     def reducer_override(self, value: object) -> Any:
@@ -54,10 +63,12 @@ def by_value(subject: Subject) -> bytes | None:
 
 def by_name(subject: Subject) -> bytes | None:
     """Naming all that can be imported, or None if the rest cannot be pickled."""
+    file = io.BytesIO()
     try:
-        return bytes(cloudpickle.dumps(subject))
+        _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(subject)
     except Exception:
         return None
+    return file.getvalue()
 
 
 def _own_modules() -> list[ModuleType]:
@@ -76,6 +87,7 @@ def _own_modules() -> list[ModuleType]:
         for name, file in files.items()
         if file.endswith(".py")
         and not file.startswith(installed)
+        and "/site-packages/" not in file  # as of another environment, which a .pth file names
         and _package(name) not in _OURS | compiled
     ]
 
