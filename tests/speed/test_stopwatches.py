@@ -7,6 +7,7 @@ import pytest
 import opref
 from opconform._backends import load_backend
 from opconform._backends.python import PythonBackend
+from opconform._judge.machine_load import settle
 from opconform._judge.timed_call import RoundTimer, bytes_of
 from opconform._model.tensor import View
 from opconform._probes import probes
@@ -67,6 +68,15 @@ def test_a_stopwatch_that_gives_no_time_is_not_believed(reading, monkeypatch):
     monkeypatch.setattr("opconform._backends.python.seconds_of", lambda _: reading)
     result = one_round(PythonBackend.of({"neg": abs}))
     assert result.findings[0].message == f"the backend's stopwatch gives {reading!r}"
+
+
+@pytest.mark.parametrize(("spinning", "pauses"), [(0, 1), (3, 4), (999, 50)])
+def test_a_worker_waits_a_while_for_its_threads_to_rest(spinning, pauses, monkeypatch):
+    slept = []
+    monkeypatch.setattr(time, "sleep", slept.append)
+    monkeypatch.setattr(time, "process_time", lambda: sum(slept[:spinning]))
+    settle()
+    assert len(slept) == pauses
 
 
 def test_bytes_count_each_element_once():

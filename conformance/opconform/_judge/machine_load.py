@@ -9,6 +9,8 @@ import numpy as np
 from opconform._backends.stopwatch import seconds_of
 
 _YARDSTICK_ELEMENTS, _YARDSTICK_STEPS, _YARDSTICK_CALLS = 4096, 8, 25
+# A running thread's time may be booked only every 4 ms, and Intel's OpenMP spins for 200 ms.
+_PAUSE, _MOST_PAUSES = 0.005, 50
 
 
 def yardstick() -> float:
@@ -21,6 +23,15 @@ def yardstick() -> float:
             np.add(np.multiply(x, x, out), x, out)
 
     return float(np.median([seconds_of(work) for _ in range(_YARDSTICK_CALLS)]))
+
+
+def settle() -> None:
+    """Wait until this process leaves the CPUs alone. Thread pools spin for a while after a call."""
+    for _ in range(_MOST_PAUSES):
+        used = time.process_time()
+        time.sleep(_PAUSE)
+        if time.process_time() - used < _PAUSE / 4:
+            return
 
 
 class CpuWait:

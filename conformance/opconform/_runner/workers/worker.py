@@ -17,6 +17,7 @@ import numpy as np
 from opconform._backends import load_backend
 from opconform._backends.base import Backend
 from opconform._judge.examples import Examples
+from opconform._judge.machine_load import settle
 from opconform._judge.timed_call import RoundTimer
 from opconform._judge.verdict import judge_case
 from opconform._model.case import Case
@@ -179,7 +180,10 @@ class _BatchRunner:
             if case.options.timed_with is None:
                 return self._judged(case, op, limit)
             watched = partial(self._guard.repeat, timeout=self._settings.timeout, after=limit)
-            return self._timer.time(case, op, watched)
+            result = self._timer.time(case, op, watched)
+            if self._settings.baseline:  # the other side's round is next
+                settle()
+            return result
         except BaseException as error:  # such as sys.exit() in a plug-in's reference
             finding = Finding("harness", f"the harness or a plug-in failed: {_named(error)}")
             return result_of(case, Status.ERROR, finding)
