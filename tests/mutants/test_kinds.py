@@ -75,4 +75,4 @@ def test_a_misread_stride_in_16_bits_is_still_one():
 
 def test_zeros_for_slices_of_both_signs_are_no_seed():
     result = judged("rows-in-int16", Sample(((32_800, 1), (1,))))
-    assert cause_of(result).defect is None
+    assert cause_of(result).defect == "size-limit"

@@ -87,5 +87,6 @@ def test_failures_with_one_cause_print_as_one_group(tmp_path):
     group = done.out[done.out.index("cases fail with the cause nan-lost") :]
     words = shlex.split(next(line for line in group.splitlines() if "rerun: " in line))
     (again,) = opconform(tmp_path, *words[words.index("opconform") + 1 :]).results.values()
-    assert again["elements"] == min(result["elements"] for result in lost)
+    dense = [r for r in lost if r["call"]["layouts"] == ["dense"]]
+    assert again["elements"] == min(result["elements"] for result in dense)
     assert again["findings"] == done.results[again["id"]]["findings"]

@@ -99,8 +99,8 @@ def test_the_report_names_an_element_that_explains_the_severity():
         return np.where(abs(x) > 1e5, np.nan, np.where(x == 1, 0, -x)).astype(x.dtype)
 
     shown = str(verify(kernel, "neg", cases="probe/neg/value/float32/special", isolate=False))
-    assert "got nan, allowed error 0" in shown
-    assert "severity: wrong, as on ordinary data: x=1.0, expected -1.0, got 0.0" in shown
+    assert "x=1.0\n    expected -1.0, got 0.0, allowed error 0" in shown
+    assert "severity: wrong" in shown
 
 
 def test_strict_fails_on_a_mere_convention():

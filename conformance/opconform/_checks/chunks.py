@@ -11,7 +11,6 @@ from opconform._checks.sharpness import Sharpness
 from opconform._checks.values import (
     ERRORS,
     broadcasts,
-    element_text,
     excusing,
     value_finding,
     wrong_values,
@@ -19,7 +18,7 @@ from opconform._checks.values import (
 from opconform._data import plan, rng_for, unprepared
 from opconform._model.case import Case
 from opconform._model.finding import Finding
-from opconform._model.severity import GRADE, ORDINARY, Severity, worst_of
+from opconform._model.severity import GRADE, Severity, rank
 from opconform._model.sources import Values
 from opref import Operator
 from opref.bounds import Estimate
@@ -120,7 +119,9 @@ def wrong_chunks(
     found: dict[str, list[Finding]] = {label: [] for label in outputs.labels}
     for piece in pieces(op, call, inputs, outputs, excused):
         findings = list(wrong_values(op, piece.inputs, piece.estimates, piece.outputs))
-        accuracy.add(op, piece.inputs, piece.estimates, piece.outputs, admitted=not findings)
+        arrays = piece.inputs, piece.estimates, piece.outputs
+        within = outputs[0].shape, piece.part.start
+        accuracy.add(op, *arrays, admitted=not findings, within=within)
         if sharpness:
             sharpness.add(piece.estimates, piece.outputs)
         for finding in regraded_by_variants(findings, op, piece.call, piece.inputs, piece.outputs):
@@ -136,13 +137,8 @@ def _joined(findings: Sequence[Finding], total: int) -> Finding:
     if findings[0].kind != "value":  # an estimate's own test, which names no element
         return findings[0]
     details = [finding.detail for finding in findings]
-    joined = max(details, key=lambda detail: detail["excess"]) | {"total": total}
-    joined["wrong"] = sum(detail["wrong"] for detail in details)
-    if (worst := worst_of(findings)) != joined[GRADE]:
-        joined[GRADE] = worst.value
-        if gross := next((each for each in details if each[GRADE] == Severity.WRONG), None):
-            own = element_text(gross["inputs"], gross["expected"], gross["got"])
-            joined[ORDINARY] = gross.get(ORDINARY, own)
+    gravest = min(details, key=lambda detail: (rank(Severity(detail[GRADE])), -detail["excess"]))
+    joined = gravest | {"total": total, "wrong": sum(detail["wrong"] for detail in details)}
     for key in ERRORS:
         sizes = [detail[key] for detail in details]
         joined[key] = None if None in sizes else max(sizes)

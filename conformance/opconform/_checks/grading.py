@@ -7,7 +7,7 @@ import numpy as np
 
 from opconform._checks.modes import distance, ulp
 from opconform._model.finding import Finding
-from opconform._model.severity import GRADE, Severity
+from opconform._model.severity import GRADE, Severity, rank
 from opref import Operator
 from opref.bounds import Estimate, rejected
 from opref.dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to
@@ -22,7 +22,6 @@ _COARSEST_STEP = 2.0**-7  # bfloat16's; a step of float8 at the terms' size woul
 _FEWEST_SUBNORMALS = 1 / 64
 
 
-@np.errstate(all="ignore")
 def grade(
     inputs: Inputs[Array | None],
     operands: Sequence[Array] | None,
@@ -30,10 +29,23 @@ def grade(
     got: Array,
     wrong: Array,
 ) -> tuple[Severity, Array]:
-    """The severity of the elements that `wrong` marks, and the flat places of the `WRONG` ones.
+    """The severity of the elements that `wrong` marks, and the flat places of those that show it.
 
     `operands` are the inputs in the output's shape, or None if the operator is not elementwise.
     """
+    ranks = element_ranks(inputs, operands, estimate, got, wrong)
+    return tuple(Severity)[ranks.min()], np.flatnonzero(wrong)[ranks == ranks.min()]
+
+
+@np.errstate(all="ignore")
+def element_ranks(
+    inputs: Inputs[Array | None],
+    operands: Sequence[Array] | None,
+    estimate: Estimate,
+    got: Array,
+    wrong: Array,
+) -> Array:
+    """For each element that `wrong` marks, the `rank` of its severity."""
     dtype = dtype_name(got.dtype)
     data = [
         x for part, x in zip(inputs.parts, inputs, strict=True) if x is not None and not part.const
@@ -63,13 +75,14 @@ def grade(
         slight = (error <= 1) & (rounds and dtype in ("int8", "uint8"))
 
     gross = counted & ~(slight & np.isfinite(error))
-    places = np.flatnonzero(wrong)[gross & ~(extreme | tiny)]
-    if gross.any():
-        return Severity.WRONG if places.size else Severity.EDGE, places
     # A small absolute error shows most at tiny results, and unlike flushing it is not due to them.
-    if (counted & ~(extreme | (tiny & (got == 0)))).any():
-        return Severity.ACCURACY, places
-    return Severity.EDGE if counted.any() else Severity.CONVENTION, places
+    inaccurate = (counted & ~gross & ~(extreme | (tiny & (got == 0)))).any()
+    conditions = {
+        Severity.WRONG: gross & ~(extreme | tiny),
+        Severity.EDGE: gross if inaccurate else counted,
+        Severity.ACCURACY: counted,
+    }
+    return np.select([*conditions.values()], [*map(rank, conditions)], rank(Severity.CONVENTION))
 
 
 def regraded_by_variants(

@@ -10,7 +10,7 @@ from opconform._checks.grading import grade
 from opconform._checks.modes import Mismatch, compare, distance, ulp
 from opconform._model.case import Tolerance
 from opconform._model.finding import Finding
-from opconform._model.severity import GRADE, ORDINARY
+from opconform._model.severity import GRADE
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import (
@@ -91,11 +91,11 @@ def _describe(
     with np.errstate(all="ignore"):
         unit = allowed + (ulp(estimate.value.astype(np.float64), dtype) if is_float(dtype) else 1)
         excess = np.nan_to_num(distance(got, golden) / unit, nan=np.inf)
-    worst = np.unravel_index(np.argmax(np.where(mismatch.wrong, excess, -1)), got.shape)
-    at: tuple[Any, ...] = (*worst, ...)  # a 0-d array, whose bytes survive
     lined_up = _lined_up(op, inputs, label, got.shape)
     operands = list(lined_up.values()) if op.elementwise else None
-    severity, ordinary = grade(inputs, operands, estimate, got, mismatch.wrong)
+    severity, gravest = grade(inputs, operands, estimate, got, mismatch.wrong)
+    worst = np.unravel_index(_most_telling(gravest, np.asarray(excess), operands), got.shape)
+    at: tuple[Any, ...] = (*worst, ...)  # a 0-d array, whose bytes survive
     detail: dict[str, Any] = {
         "output": label,
         "wrong": count,
@@ -108,16 +108,24 @@ def _describe(
         "excess": min(float(excess[worst]), 1e300),
         GRADE: severity.value,
     }
-    if ordinary.size and (got.ndim and np.ravel_multi_index(worst, got.shape)) not in ordinary:
-        at = (*np.unravel_index(ordinary[0], got.shape), ...)
-        given = {name: show(x[at]) for name, x in lined_up.items()}
-        detail[ORDINARY] = element_text(given, show(golden[at]), show(got[at]))
     with np.errstate(all="ignore"):
         error, steps = errors(estimate, got, mismatch.wrong)
         for key, sizes in zip(ERRORS, (error / steps, error), strict=True):
             largest = float(sizes.max())
             detail[key] = float(f"{largest:.4g}") if largest < 1e300 else None
     return value_finding(detail, mismatch.rule)
+
+
+def _most_telling(places: Array, excess: Array, operands: Sequence[Array] | None) -> int:
+    """Of these flat places, the one with the largest error. Among NaNs, the plainest input."""
+    errors = excess.flat[places]
+    places = places[errors == errors.max()]
+    if not operands or errors.max() < np.finfo(np.float64).max:
+        return int(places[0])
+    with np.errstate(all="ignore"):
+        sizes = [np.abs(widen(x.flat[places]) + 0.0) for x in operands]
+        oddness = np.nan_to_num(np.abs(np.log(sizes)), nan=np.inf, posinf=np.inf).sum(axis=0)
+    return int(places[np.argmin(oddness)])
 
 
 def errors(estimate: Estimate, got: Array, where: Array) -> tuple[Array, Array]:
@@ -179,11 +187,6 @@ def value_finding(detail: dict[str, Any], rule: str = "") -> Finding:
     head = f"{detail['wrong']} of {detail['total']} elements of {detail['output']} are wrong{rule}"
     worst = (detail[key] for key in ("index", "inputs", "expected", "got", "allowed"))
     return Finding("value", _message(head, *worst), detail)
-
-
-def element_text(inputs: dict[str, str], expected: str, got: str) -> str:
-    given = (f"{name}={value}" for name, value in inputs.items())
-    return ", ".join([*given, f"expected {expected}", f"got {got}"])
 
 
 def _message(

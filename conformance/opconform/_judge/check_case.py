@@ -124,7 +124,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     # Poison is no result, so it is not reported a second time as a wrong value.
     unsteady, unwritten = compare_runs(guarded, backend, runs)
     findings += unsteady
-    accuracy = Accuracy()
+    accuracy = Accuracy.for_case(case, op, settings.compare)
     # What was never written is excused below, and must not count as open.
     sharpness = Sharpness() if op.derived and all(mask is None for mask in unwritten) else None
     if is_chunked(case, op, settings.compare):

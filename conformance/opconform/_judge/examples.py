@@ -4,7 +4,7 @@ A diagnosis calls the kernel several times more, and after a crash each call nee
 A failure goes without if the examples of one cause, from the same operator, account for it:
 
 - there are `ENOUGH` of them,
-- one of them is smaller, since reports show the smallest of a group, and
+- one of them is plainer, since reports show the plainest of a group, and
 - each of its symptoms was shown by one whose case had no complication that this case lacks.
 
 A second defect either shows in another way, or in a case that lacks what set off the first. So it
@@ -20,9 +20,10 @@ from dataclasses import dataclass
 from opconform._model.call_facts import LayoutTrait, facts_of
 from opconform._model.case import Case
 from opconform._model.finding import Finding
-from opconform._model.grouping import group_key
+from opconform._model.grouping import group_key, plainness
 from opconform._model.profile.failures import KINDS, FailureDescription
 from opconform._model.result import UNDIAGNOSED, Result, cause_of
+from opconform._model.severity import worst_of
 from opconform._model.sources import Range
 from opconform._model.tensor import Memory
 from opref.dtypes import DTYPES, finfo, is_float
@@ -46,7 +47,7 @@ class DiagnosedFailure:
     """
 
     id: str
-    elements: int
+    plainness: tuple[bool | int | str, ...]
     family: Hashable
     group: Hashable
     defect: str | None
@@ -83,7 +84,7 @@ class Examples:
         cause = cause_of(result)
         example = DiagnosedFailure(
             case.id,
-            _elements(case),
+            _plainness(case, result.findings),
             _family(case),
             group_key(result),
             cause.defect if cause else None,
@@ -98,9 +99,9 @@ class Examples:
         if not _may_go_without(case):
             return None
         symptoms, complications = set(_symptoms(case, findings)), _complications(case)
+        own = _plainness(case, findings)
         for group in self._families[_family(case)].values():
-            smallest = min((each.elements, each.id) for each in group.values())
-            if len(group) < ENOUGH or (_elements(case), case.id) < smallest:
+            if len(group) < ENOUGH or own < min(each.plainness for each in group.values()):
                 continue
             plainer = [each for each in group.values() if each.complications <= complications]
             if symptoms <= {symptom for each in plainer for symptom in each.symptoms}:
@@ -117,8 +118,9 @@ def _family(case: Case) -> Hashable:
     return case.op, bool(_known(case))
 
 
-def _elements(case: Case) -> int:
-    return max(tensor.size for tensor in case.tensors)
+def _plainness(case: Case, findings: Sequence[Finding]) -> tuple[bool | int | str, ...]:
+    elements = max(tensor.size for tensor in case.tensors)
+    return plainness(case.id, elements, facts_of(case), findings)
 
 
 def _may_go_without(case: Case) -> bool:
@@ -140,7 +142,7 @@ def _undiagnosed(like: DiagnosedFailure) -> Finding:
 def _symptoms(case: Case, findings: Sequence[Finding]) -> Iterator[Hashable]:
     """What went wrong, as coarsely as still tells defects apart."""
     dtypes = dict(zip(case.outputs.labels, (out.dtype for out in case.outputs), strict=True))
-    yield "first", next((f.kind for f in findings if f.kind in KINDS), None)
+    yield "first", worst_of(findings), next((f.kind for f in findings if f.kind in KINDS), None)
     for finding in findings:
         detail = finding.detail
         if finding.kind == "crash":

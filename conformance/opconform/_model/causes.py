@@ -6,14 +6,21 @@ from dataclasses import dataclass, field
 from opconform._model.finding import Finding
 from opref.dtypes import Array
 
-CLASSES = (
+# Defects in how tensors are addressed. They are often in code that many operators share.
+OF_PLACEMENT = (
     *("strided-in", "strided-out", "mixed-layout", "offset", "stride-0", "neg-stride"),
-    *("misaligned", "body-tail", "last-tile", "empty", "rank-edge", "index-32", "unwritten"),
-    *("dirty-read", "oob-read", "oob-write", "clobber", "alias", "race", "stale-cache", "fp-env"),
+    *("misaligned", "broadcast", "index-32", "oob-read", "alias", "stale-cache"),
+)
+OF_SHAPE = ("body-tail", "last-tile", "size-limit", "empty", "rank-edge")
+OF_MEMORY = ("unwritten", "dirty-read", "oob-write", "clobber", "race", "fp-env")
+# Defects in one operator's own arithmetic.
+OF_FORMULA = (
     *("nan-lost", "inf-to-nan", "neg-zero", "subnormal", "boundary", "attr-round", "attr-path"),
     *("tie-index", "reduce-seed", "exp-overflow", "mid-overflow", "cancel", "variance"),
-    *("narrow-acc", "narrow-path", "truncate", "half-tie", "div-sign", "div-trap"),
+    *("narrow-acc", "narrow-path", "truncate", "half-tie", "div-sign", "div-trap", "padding"),
+    *("own-dtype", "narrow-index", "double-round", "approximation", "saturation"),
 )
+CLASSES = (*OF_PLACEMENT, *OF_SHAPE, *OF_MEMORY, *OF_FORMULA)
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,14 @@ class Cause:
         elements: By the position of an output, a mask of those that it was seen in. None means
             that it rests on a control in which nothing at all was wrong.
         of_place: That control differs only in where the tensors lie, or in what ran before.
+        final: For an observation: controls have confirmed it, so no later rule may name a class.
     """
 
     defect: str | None
     message: str
     elements: Mapping[int, Array] | None = field(default=None, compare=False)
     of_place: bool = False
+    final: bool = False
 
     def finding(self) -> Finding:
         return Finding("cause", self.message, {"class": self.defect})
@@ -43,7 +52,6 @@ _MEMORY = {
     "nondeterministic": Cause("race", "equal calls give different results, as in a data race"),
     "fp-env": Cause("fp-env", "does not restore the floating-point modes"),
 }
-MEMORY_CLASSES = frozenset(cause.defect for cause in _MEMORY.values())
 
 
 def class_of_finding(finding: Finding) -> str | None:

@@ -7,8 +7,6 @@ from opconform._model.finding import Finding
 
 # In the detail of a `value` finding: the severity of its wrong elements.
 GRADE = "severity"
-# Likewise: an ordinary element that is grossly wrong, if the worst element is no such one.
-ORDINARY = "ordinary"
 
 LEVELS = STRICT, PRACTICAL = "strict", "practical"
 
@@ -42,9 +40,14 @@ def rank(severity: Severity | None) -> int:
     return len(_ORDER) if severity is None else _ORDER.index(severity)
 
 
+def gravest(findings: Iterable[Finding]) -> Finding | None:
+    """The first of the findings that decide the severity."""
+    faults = (finding for finding in findings if finding.kind in _OF_KIND)
+    return min(faults, key=lambda finding: rank(_shown_by(finding)), default=None)
+
+
 def worst_of(findings: Iterable[Finding]) -> Severity:
-    shown = (_shown_by(finding) for finding in findings if finding.kind in _OF_KIND)
-    return min(shown, key=rank, default=Severity.WRONG)
+    return _shown_by(finding) if (finding := gravest(findings)) else Severity.WRONG
 
 
 def _shown_by(finding: Finding) -> Severity:

@@ -68,6 +68,8 @@ class CaseItem(pytest.Function):
             self.user_properties.append((CONCLUSIVE, conclusive))
         if result.max_ulp is not None:
             self.user_properties.append(("max_ulp", result.max_ulp))
+        if result.bound_used is not None:
+            self.user_properties.append(("bound_used", result.bound_used))
         if result.red:
             shown = replace(result, file=result.file and runner.relative(Path(result.file)))
             pytest.fail(runner.failure_text(shown), pytrace=False)

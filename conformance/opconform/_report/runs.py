@@ -1,27 +1,26 @@
 """A run as the reports see it: its verdict, its tally and its failures grouped by cause."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from opconform._model.grouping import showing_order
-from opconform._model.result import EXCUSED, Result, Status, cause_of, undiagnosed
+from opconform._model.result import EXCUSED, Result, Status
 from opconform._model.settings import Settings
-from opconform._model.severity import STRICT, Severity
+from opconform._model.severity import STRICT
 from opconform._report import text
 from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.tally import CoverageTally
+from opconform._report.groups import FailureGroup as FailureGroup
+from opconform._report.groups import Grouping
 from opconform._report.joining import joined, one_each, whole_header
 from opconform._report.ledger import Ledger, Shortfall
 from opconform._report.rerun import PROBLEM, can_rerun, rerun_command
 from opconform._report.results_file import Stored, build_differences, differences, shard_of
-from opconform._report.terminal import counted, failure_key, printable
-
-_MOST_NAMES = 8
+from opconform._report.words import counted, printable
 
 
 class Outcome(StrEnum):
@@ -52,43 +51,6 @@ _RARE_OUTCOMES = (Outcome.TOLERATED, Outcome.INCONCLUSIVE)
 
 def outcome_of(result: Result) -> Outcome:
     return Outcome.FAILED if result.red else _GREEN_OUTCOMES[result.status]
-
-
-@dataclass(frozen=True)
-class FailureGroup:
-    """Failures with one cause."""
-
-    results: Sequence[Result]
-
-    @cached_property
-    def example(self) -> Result:
-        return min(self.results, key=showing_order)
-
-    @property
-    def severity(self) -> Severity | None:
-        return self.example.severity
-
-    @property
-    def summary(self) -> str:
-        """The cause in one line, or what was observed."""
-        return text.gist(self.example)
-
-    @property
-    def name(self) -> str:
-        cause = cause_of(self.example)
-        if cause and cause.defect:
-            return text.one_line(cause.defect, 40)
-        failed = self.example.status in (Status.FAIL, Status.TOLERATED)
-        kinds = (f.kind for f in self.example.findings if failed and f.kind != "warning")
-        return text.one_line(next(kinds, self.example.status), 40)
-
-    @property
-    def extent(self) -> str:
-        """The operators and the dtypes that it has, and how many were only seen to look alike."""
-        ops, dtypes = _listed(r.op for r in self.results), _listed(r.dtype for r in self.results)
-        spared = sum(undiagnosed(result) is not None for result in self.results)
-        doubt = f"{spared:,} of them not diagnosed" if spared else ""
-        return "; ".join(filter(None, (ops, dtypes, doubt)))
 
 
 @dataclass(frozen=True)
@@ -139,12 +101,12 @@ class Run:
 
     @cached_property
     def groups(self) -> list[FailureGroup]:
-        """The failures by cause, the largest group first."""
-        found = defaultdict(list)
-        for result in self.results:
-            if result.red:
-                found[repr(failure_key(result))].append(result)
-        return sorted(map(FailureGroup, found.values()), key=lambda group: -len(group.results))
+        """The failures by severity and cause, the worst group first."""
+        return Grouping(result for result in self.results if result.red).groups
+
+    @cached_property
+    def tolerated_groups(self) -> list[FailureGroup]:
+        return Grouping(r for r in self.results if r.status is Status.TOLERATED).groups
 
     @cached_property
     def green_reasons(self) -> list[tuple[tuple[Status, str], int]]:
@@ -240,10 +202,3 @@ def _siblings(one: Stored, other: Stored) -> bool:
     """Whether they are different shards of one run."""
     (i, n), (j, m) = shard_of(one.header), shard_of(other.header)
     return i != j and n == m and not differences(one.header, other.header)
-
-
-def _listed(names: Iterable[str | None]) -> str:
-    known = sorted({name for name in names if name})
-    more = len(known) - _MOST_NAMES
-    shown = ", ".join(text.one_line(name, 60) for name in known[:_MOST_NAMES])
-    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -1,17 +1,17 @@
 """What a person watching the run sees: progress, failures and a summary."""
 
+import itertools
 import sys
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from opconform._model.grouping import group_key, showing_order
-from opconform._model.result import Result, Status, cause_of, undiagnosed
-from opconform._model.severity import Severity, rank
+from opconform._model.result import Result, Status, cause_of
+from opconform._report import priorities
+from opconform._report.groups import FailureGroup, Grouping, listed
 from opconform._report.rerun import can_rerun
 from opconform._report.words import (
     COVERAGE_INDENT,
@@ -21,7 +21,7 @@ from opconform._report.words import (
     summary,
     title,
 )
-from opconform._suite.support import is_undeclared, reason_of
+from opconform._suite.support import is_undeclared
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -30,7 +30,6 @@ __all__ = [
     "COVERAGE_INDENT",
     "Terminal",
     "counted",
-    "failure_key",
     "printable",
     "severity_line",
     "summary",
@@ -39,65 +38,39 @@ __all__ = [
 
 _SECONDS_BETWEEN_LINES = 10
 _MOST_REASONS = 10
-_MOST_NAMES = 8
 _NO_EVIDENCE = (Status.SKIPPED, Status.UNSUPPORTED, Status.INCONCLUSIVE)
 
 
-def failure_key(result: Result) -> Hashable:
-    """Equal for red results with one cause, and for those that are unsupported for one reason."""
-    if result.status is Status.UNSUPPORTED:
-        return result.status, reason_of(result)
-    return group_key(result)
+def _heading(group: FailureGroup) -> str:
+    if group.example.status is Status.UNSUPPORTED:
+        return f"{group.count} cases are unsupported for one reason ({group.scope}). For example:"
+    count, what, more = group.count, "fail alike", ""
+    if group.defect:
+        what = f"fail with the cause {group.name}"
+        if alike := group.spared + group.unconfirmed:
+            count -= alike
+            more = f"; {alike} more look alike"
+            if not group.unconfirmed:
+                more += " and were not diagnosed"
+    severity = f"{group.severity}: " if group.severity else ""
+    return f"{severity}{count} cases {what} ({group.scope}){more}. For example:"
 
 
-@dataclass
-class _GroupSummary:
-    """The counts of the failures with one cause, and the smallest of them."""
-
-    smallest: Result
-    ops: Counter[str] = field(default_factory=Counter)
-    dtypes: Counter[str] = field(default_factory=Counter)
-    defects: Counter[str] = field(default_factory=Counter)
-    spared: int = 0
-
-    def add(self, result: Result) -> None:
-        self.ops[result.op] += 1
-        self.dtypes.update([result.dtype] if result.dtype else [])
-        self.defects.update([cause.defect] if (cause := cause_of(result)) and cause.defect else [])
-        self.spared += undiagnosed(result) is not None
-        self.smallest = min(self.smallest, result, key=showing_order)
-
-    def heading(self) -> str:
-        cause = cause_of(self.smallest)
-        what = f"fail with the cause {cause.defect}" if cause and cause.defect else "fail alike"
-        if self.smallest.status is Status.UNSUPPORTED:
-            what = "are unsupported for one reason"
-        where = "; ".join(filter(None, map(_listed, (self.ops, self.dtypes))))
-        count, more = self.ops.total(), ""
-        if cause and cause.defect and self.spared:
-            count -= self.spared
-            more = f"; {self.spared} more look alike and were not diagnosed"
-        return f"{count} cases {what} ({where}){more}. The smallest:"
-
-    def as_tolerated(self) -> str:
-        """One line for the tolerated cases of one severity."""
-        where = "; ".join(filter(None, map(_listed, (self.ops, self.dtypes, self.defects))))
-        what = f"{self.smallest.severity} ({where})"
-        return f"{self.ops.total()} tolerated: {what}, such as {self.smallest.id}"
-
-
-def _listed(counts: Counter[str]) -> str:
-    names = sorted(counts)
-    more = len(names) - _MOST_NAMES
-    shown = ", ".join(names[:_MOST_NAMES])
-    return f"{shown} and {more} more" if more > 0 else shown
+def _as_tolerated(groups: Sequence[FailureGroup]) -> str:
+    """One line for the tolerated cases of one severity."""
+    ops = listed({op for group in groups for op in group.ops})
+    dtypes = listed({dtype for group in groups for dtype in group.dtypes})
+    where = "; ".join(filter(None, (ops, dtypes, listed({g.defect or "" for g in groups}))))
+    count, first = sum(group.count for group in groups), groups[0]
+    return f"{count} tolerated: {first.severity} ({where}), such as {first.example.id}"
 
 
 class Terminal:
     """A progress bar on a terminal, and plain lines anywhere else.
 
     The first failure of each cause gets a line at once. The groups follow in full at the end,
-    then the lines that `coverage` gives, and last of all the counts.
+    worst first, and then the lines that `coverage` gives. Since CI services show the end of a log,
+    what to fix comes after those, with the counts.
     """
 
     live = True  # whether it says anything about progress
@@ -111,9 +84,8 @@ class Terminal:
         self.counts: Counter[Status] = Counter()
         self._total, self._rerun, self._coverage = total, rerun, coverage
         self._not_run: Counter[str] = Counter()
-        self._tolerated: dict[Severity | None, _GroupSummary] = {}
+        self._failures, self._tolerated = Grouping(keeps=False), Grouping(keeps=False)
         self._undeclared = 0
-        self._groups: dict[Hashable, _GroupSummary] = {}
         self._warned: set[tuple[str | None, str]] = set()
         self._started = self._last_line = time.monotonic()
         self._bar = _progress_bar(total) if self.live and sys.stdout.isatty() else None
@@ -128,17 +100,10 @@ class Terminal:
     ) -> None:
         if self._bar:
             self._bar.stop()
-        for group in sorted(
-            self._groups.values(), key=lambda g: self.place(g.smallest, g.ops.total())
-        ):
-            self.say("")
-            if group.ops.total() > 1:
-                self.say(group.heading(), "bold")
-            self._failure(group.smallest)
-        if self._groups:
-            self.say("")
-        for severity in sorted(self._tolerated, key=rank):
-            self.say(self._tolerated[severity].as_tolerated())
+        groups = self._failures.groups
+        self._groups(groups)
+        for _, alike in itertools.groupby(self._tolerated.groups, lambda group: group.severity):
+            self.say(_as_tolerated(list(alike)))
         for reason, count in self._not_run.most_common(_MOST_REASONS):
             self.say(f"{count} {reason}")
         if (hidden := len(self._not_run) - _MOST_REASONS) > 0:
@@ -149,6 +114,8 @@ class Terminal:
             )
         for line in self._coverage():
             self.say(self._wrapped(line))
+        for line in priorities.lines(groups, self._rerun):
+            self.say(line)
         seconds = time.monotonic() - self._started
         self.say(f"{self._tally() or 'no cases'} in {seconds:.1f} s", "bold")
 
@@ -158,13 +125,17 @@ class Terminal:
         else:
             print(printable(text), flush=True)
 
-    def key(self, failure: Result) -> Hashable:
-        """Equal for the failures of one group."""
-        return failure_key(failure)
-
-    def place(self, smallest: Result, count: int) -> tuple[int | str, ...]:
-        """Least for the group that is shown first."""
-        return -count, smallest.id
+    def _groups(self, groups: Sequence[FailureGroup]) -> None:
+        for group, *repeats in priorities.with_repeats(groups):
+            self.say("")
+            if group.count > 1:
+                self.say(_heading(group), "bold")
+            self._failure(group.example)
+            for milder in repeats:
+                cases = f"{counted(milder.count, 'case')} of severity {milder.severity}"
+                self.say(f"  the same cause also fails {cases}, such as {milder.example.id}")
+        if groups:
+            self.say("")
 
     def _wrapped(self, line: str) -> str:
         """A log keeps whole lines, which can be searched. On a screen they hang by their labels."""
@@ -188,7 +159,7 @@ class Terminal:
         elif result.red:
             self._collect(result)
         elif result.status is Status.TOLERATED:
-            self._tolerated.setdefault(result.severity, _GroupSummary(result)).add(result)
+            self._tolerated.add(result)
         elif result.status in _NO_EVIDENCE and result.findings:
             reason = summary(result.findings[0]).removeprefix(f"{result.file}:{result.line}: ")
             self._not_run[f"{result.status}: {reason}"] += 1
@@ -196,14 +167,11 @@ class Terminal:
         self._advance()
 
     def _collect(self, result: Result) -> None:
-        key = self.key(result)
-        if key not in self._groups:
-            self._groups[key] = _GroupSummary(result)
-            if self.live and self.counts.total() != self._total:
-                first = cause_of(result) or next(iter(result.findings), None)
-                start = first.message.partition("\n")[0] if first else ""
-                self.say(f"first {result.status}: {result.id}: {start}", "red")
-        self._groups[key].add(result)
+        if self._failures.add(result) and self.live and self.counts.total() != self._total:
+            first = cause_of(result) or next(iter(result.findings), None)
+            start = first.message.partition("\n")[0] if first else ""
+            severity = f" ({result.severity})" if result.severity else ""
+            self.say(f"first {result.status}: {result.id}{severity}: {start}", "red")
 
     def _failure(self, result: Result) -> None:
         place = ":".join(str(part) for part in (result.file, result.line) if part)

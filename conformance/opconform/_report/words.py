@@ -2,7 +2,6 @@
 
 from opconform._model.finding import Finding
 from opconform._model.result import Result
-from opconform._model.severity import ORDINARY
 
 COVERAGE_INDENT = 14
 
@@ -24,11 +23,7 @@ def summary(finding: Finding) -> str:
 
 
 def severity_line(result: Result) -> list[str]:
-    if result.severity is None:
-        return []
-    shown = [f.detail[ORDINARY] for f in result.findings if ORDINARY in f.detail]
-    example = f", as on ordinary data: {shown[0]}" if shown and result.severity == "wrong" else ""
-    return [f"severity: {result.severity}{example}"]
+    return [f"severity: {result.severity}"] if result.severity else []
 
 
 def title(finding: Finding) -> str:

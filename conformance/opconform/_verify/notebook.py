@@ -1,6 +1,5 @@
 """A report as a fragment of HTML. It has no script, and takes its colours from the notebook."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
 
@@ -8,9 +7,9 @@ from opconform._model.result import Result, Status
 from opconform._report import text
 from opconform._report.coverage import wording
 from opconform._report.coverage.model import Coverage
-from opconform._report.runs import FailureGroup, Run
-from opconform._report.terminal import counted
-from opconform._verify.transcript import group_place, severity_key
+from opconform._report.groups import FailureGroup
+from opconform._report.runs import Run
+from opconform._report.words import counted
 
 _MOST_GROUPS = 30
 _MOST_REASONS = 10
@@ -30,7 +29,7 @@ def render(
     ok: bool,
 ) -> str:
     verdict, _, rest = headline.partition(" ")
-    groups = _groups(run.results)
+    groups = [*run.groups, *run.tolerated_groups]
     parts = [f"<p>{_badge(verdict, _GREEN if ok else _RED)} <b>{escape(rest)}</b></p>"]
     parts += [_line(f"note: {note}") for note in notes]
     for position, group in enumerate(groups[:_MOST_GROUPS]):
@@ -41,15 +40,6 @@ def render(
     parts += [_line(f"{n:,} {status}: {why}") for (status, why), n in reasons[:_MOST_REASONS]]
     parts += _coverage(coverage, unfolded=not groups)
     return f'<div style="max-width:70em;line-height:1.5">{"".join(parts)}</div>'
-
-
-def _groups(results: Sequence[Result]) -> list[FailureGroup]:
-    found = defaultdict(list)
-    for result in results:
-        if result.red or result.status is Status.TOLERATED:
-            found[severity_key(result)].append(result)
-    groups = map(FailureGroup, found.values())
-    return sorted(groups, key=lambda g: (not g.example.red, group_place(g.example, len(g.results))))
 
 
 def _group(group: FailureGroup, rerun: Callable[[Result], str], *, unfolded: bool) -> str:

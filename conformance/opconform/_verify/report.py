@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opconform._model.finding import Finding
-from opconform._model.grouping import showing_order
-from opconform._model.result import Result, Status, cause_of, undiagnosed
+from opconform._model.grouping import defect_of, showing_order
+from opconform._model.result import Result, Status
 from opconform._model.severity import rank
 from opconform._report import text
 from opconform._report.coverage.model import Coverage
@@ -46,7 +46,7 @@ class Report:
 
     Attributes:
         ok: What exit code 0 means: no case failed, and what was asked for was judged.
-        failures: The cases that fail the run, worst first, and then smallest first.
+        failures: The cases that fail the run, worst first, and then plainest first.
         tolerated: Likewise, those that `level="practical"` lets pass.
         counts: How many cases have each status that occurs.
         coverage: What was tested, and what was not.
@@ -98,12 +98,11 @@ class Report:
         )
 
     def _failure(self, result: Result) -> FailedCase:
-        remark, cause = undiagnosed(result), cause_of(result)
         return FailedCase(
             result.id,
             result.status.value,
             result.severity.value if result.severity else None,
-            remark.detail["like_class"] if remark else cause.defect if cause else None,
+            defect_of(result),
             result.findings,
             self._rerun(result),
         )

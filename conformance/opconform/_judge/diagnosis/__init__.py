@@ -1,15 +1,15 @@
 """Names the cause of a failure, from the wrong elements and from reruns with one thing changed.
 
-Such a rerun is a control. The rules are heuristics: each tests for the marks of one kind of defect,
-and does not exclude the others. So they are tried in a fixed order, and the first that fits wins:
+Such a rerun is a control. A rule names a class only if controls confirm it, or if a model of the
+fault reproduces the kernel's output. Otherwise it gives what it observed, or nothing. Rules do not
+exclude each other, so they are tried in a fixed order, and the first that fits wins:
 
 1. `placement`: an earlier call, a fence, huge offsets, aliasing, views.
-2. `shape`: no elements, a trapping division, the rank, the size.
-3. `elements`: the values and the errors of the wrong elements, by the rules that it lists.
-4. `shape.attributes`, if no class has been named so far.
+2. `uninitialised` memory, and what the memory checks saw.
+3. `shape`: no elements, a trapping division, broadcasting, the rank, the `sizes`.
+4. `elements`: the values and the errors of the gravest wrong elements, by the rules that it lists.
 
-Unless placement explains the failure, what the memory checks saw is added. If no rule fits, no
-cause is given. Rules know an operator from its structure and its `traits`, never from its prose.
+Rules know an operator from its structure and its `traits`, never from its prose.
 """
 
 import copy
@@ -20,7 +20,7 @@ from functools import cache
 
 import numpy as np
 
-from opconform._judge.diagnosis import elements, placement, shape
+from opconform._judge.diagnosis import conversions, elements, placement, shape, uninitialised
 from opconform._judge.diagnosis.attribution import valid_for_original
 from opconform._judge.diagnosis.context import Attempt, FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
@@ -85,7 +85,8 @@ def diagnose_crash(
         nonlocal hung
         # Every control that hangs costs a whole timeout.
         outcome = None if hung else run(control)
-        harmless = (Status.XFAIL, Status.INCONCLUSIVE)  # all that is left is known, or nothing is
+        # All that is left is known or tolerated, or nothing is.
+        harmless = (Status.XFAIL, Status.TOLERATED, Status.INCONCLUSIVE)
         if outcome is None or outcome.status not in (Status.PASS, *harmless, *FAULTS):
             return None
         if outcome.status in harmless:
@@ -104,17 +105,35 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
     # Each of these either explains the failure, or leaves a plainer case that still fails.
     for rule in placement.RULES:
         if found := rule(context):
-            placed = [replace(found, of_place=True)]
+            placed = [replace(_as_proved(found, original, context), of_place=True)]
             return Diagnosis([found.finding()], placed.copy)
-    causes = [*shape.causes(context)] or [*elements.causes(context)]
-    seen = [*from_memory_checks(context.evidence.findings)]
-    if not any(cause.defect for cause in causes):
-        causes = [*shape.attributes(context), *causes]
-    # What a memory check saw outranks what a control suggests, but a skipped tile says more.
-    skips_tile = context.shows("unwritten") and any(c.defect == "last-tile" for c in causes)
-    causes = causes + seen if skips_tile else seen + causes
+    unwritten = uninitialised.cause(context)
+    seen = [unwritten] if unwritten else [*_seen_by_memory_checks(context)]
+    if found := conversions.of_indices(context) or shape.cause(context):
+        causes = [_as_proved(found, original, context)]
+    else:
+        causes = [] if unwritten else [*elements.causes(context)]
+    # What a memory check saw outranks what a control suggests, but a size says why it skips some.
+    skips = seen and all(cause.defect == "unwritten" for cause in seen)
+    first = [cause for cause in causes if skips and cause.defect in ("last-tile", "size-limit")]
+    causes = [*first, *seen, *(cause for cause in causes if cause not in first)]
     findings = [*(cause.finding() for cause in causes), *elements.variants(context)]
     # Proving the causes may take more controls, so it waits until a known failure needs it.
     return Diagnosis(
         findings, cache(lambda: _listed_or_empty(valid_for_original(causes, context, original)))
     )
+
+
+def _seen_by_memory_checks(context: FailureContext) -> Iterator[Cause]:
+    """Without an element to read, no thread has anything to race for."""
+    idle = any(not tensor.size for tensor in context.data.values())
+    seen = from_memory_checks(context.evidence.findings)
+    return (cause for cause in seen if not (idle and cause.defect == "race"))
+
+
+def _as_proved(cause: Cause, original: FailureContext, context: FailureContext) -> Cause:
+    """If its controls still showed a milder defect, it accounts only for the gravest elements."""
+    if not context.overlooked or cause.elements is not None:
+        return cause
+    wrong = Mismatches.of(original)
+    return replace(cause, elements={wrong.position: wrong.mask} if wrong else {})

@@ -8,7 +8,7 @@ from opconform._judge.diagnosis import elements, special_values
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.evidence import Evidence
-from opconform._model.causes import MEMORY_CLASSES, Cause
+from opconform._model.causes import OF_MEMORY, Cause
 from opref.dtypes import Array
 
 
@@ -49,7 +49,7 @@ def valid_for_original(
 
     A control that still fails may have lost a second defect together with its views.
     """
-    named = [cause for cause in causes if cause.defect and cause.defect not in MEMORY_CLASSES]
+    named = [cause for cause in causes if cause.defect and cause.defect not in OF_MEMORY]
     if plainer.evidence is original.evidence:
         yield from named
         return

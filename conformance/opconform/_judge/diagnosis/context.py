@@ -1,82 +1,61 @@
 """A failing case, and its controls: copies with one thing changed, which are run for comparison."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opconform._data import draw_tensor
+from opconform._data import plan
 from opconform._data.declared_cases import DEFAULT_DOMAIN, case_boundaries, sample_case
+from opconform._judge.diagnosis.data import Cyclic, DrawnUnderOldView, Ordinary, for_any_shape
 from opconform._judge.evidence import Evidence
 from opconform._model.case import Case
-from opconform._model.sources import Range, Values
-from opconform._model.tensor import Source, Tensor, View, first_dtypes
+from opconform._model.finding import Finding
+from opconform._model.severity import Severity, gravest, rank, worst_of
+from opconform._model.sources import Values
+from opconform._model.tensor import Tensor, View, first_dtypes
 from opref import Operator, Refused
-from opref.bounds import rejected
-from opref.dtypes import Array, Shape, bits, is_float, round_to
+from opref.dtypes import Array, Shape
 from opref.spec import Signature
 
 # Runs a control. None means that it could not be run, which proves nothing.
 Attempt: TypeAlias = Callable[[Case], Evidence | None]
 
-# The ends of a domain are often boundaries, so ordinary data stays this share of it away from
-# them. The odd divisor keeps the new ends from being round numbers too.
-_INSET_DIVISOR = 29
+# A milder failure is another defect only if its errors are so many times smaller.
+_FAR_SMALLER = 64
+# A relative error of four steps of bfloat16. Rounding does not explain a larger one.
+ROUNDING_ERROR = 1 / 32
 
 
-@dataclass(frozen=True)
-class _DrawnUnderOldView:
-    """The values that a tensor had under another view, which may have repeated some."""
-
-    tensor: Tensor
-
-    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
-        return draw_tensor(self.tensor, rng)
-
-
-@dataclass(frozen=True)
-class _Repeated:
-    """A tensor's values, over and over or cut short."""
-
-    tensor: Tensor
-
-    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
-        return np.resize(draw_tensor(self.tensor, rng), shape)
-
-
-@dataclass(frozen=True)
-class _Ordinary:
-    """Values within a domain that hit no boundary and no tie, and differ from the next input's."""
-
-    domain: tuple[float, float]
-    avoided: tuple[float, ...]
-    position: int
-
-    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
-        low, high = self.domain
-        if not is_float(dtype):  # 0 is special as a divisor
-            source = Range(0, 1) if dtype == "bool" else Range(max(low, 1), max(high, 1))
-            return source.draw(shape, dtype, rng)
-        inset = (high - low) / _INSET_DIVISOR
-        values = Range(low + inset, high - inset).draw((math.prod(shape),), dtype, rng)
-        patterns = bits(values)
-        # The last two bits become 11 or 01, by turns from one input to the next. So no value is
-        # round, and no two neighbouring inputs tie. A boundary then gets its third bit flipped.
-        patterns[:] = (patterns | 3) - 2 * (self.position % 2)
-        patterns[np.isin(patterns, bits(round_to(self.avoided, dtype)))] ^= 4
-        return values.reshape(shape)
+def _is_lesser(control: Sequence[Finding], own: Sequence[Finding]) -> bool:
+    """Whether a control shows only milder defects, which must not hide what cures a grave one."""
+    mild, grave = gravest(control), gravest(own)
+    if mild is None or grave is None or any(f.kind not in ("value", "warning") for f in control):
+        return False
+    severity = worst_of(control)
+    if rank(severity) <= max(rank(worst_of(own)), rank(Severity.WRONG)):
+        return False
+    if severity is Severity.CONVENTION:
+        return all(
+            float(f.detail["got"]) == 0 == float(f.detail["expected"])
+            for f in control
+            if is_number(f)
+        )
+    if severity is Severity.EDGE or not is_number(grave):
+        return True
+    got, expected = float(grave.detail["got"]), float(grave.detail["expected"])
+    largest = max(_FAR_SMALLER * (mild.detail["max_abs"] or 0), ROUNDING_ERROR * abs(expected))
+    return not abs(got - expected) <= largest or math.isinf(expected)
 
 
-def _fine_but_for_zeros(evidence: Evidence) -> bool:
-    """A zero of the wrong sign has a name of its own, and must not hide what else is wrong."""
-    if not evidence.outputs or any(finding.kind != "value" for finding in evidence.findings):
-        return not evidence.findings
-    pairs = zip(evidence.estimates, evidence.outputs, strict=True)
-    return not evidence.findings or not any(
-        rejected(replace(estimate, signed_zero=False), got).any() for estimate, got in pairs
-    )
+def is_number(finding: Finding) -> bool:
+    try:
+        float(finding.detail["got"]), float(finding.detail["expected"])
+    except (KeyError, ValueError):
+        return False
+    return True
 
 
 class FailureContext:
@@ -84,33 +63,53 @@ class FailureContext:
 
     A control keeps the case's id. The id seeds the data, so it also keeps the values that it does
     not change. Tensors are numbered through the inputs and then through the outputs.
+
+    Attributes:
+        overlooked: Whether some control was taken to pass though it showed a milder defect.
     """
 
     def __init__(self, case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> None:
         self.case, self.op, self.evidence, self.attempt = case, op, evidence, attempt
         self.parts = case.inputs.parts
+        self.overlooked = False
         self._fine_on_ordinary_data: bool | None = None
 
-    def passes(self, control: Case) -> bool:
-        evidence = self.attempt(control)
-        return evidence is not None and not evidence.findings
+    def is_right(self, evidence: Evidence | None) -> bool:
+        """Whether a control was run, and does not show the failure that is being explained."""
+        if evidence is None or (evidence.all_unspecified and not self.evidence.all_unspecified):
+            return False
+        if evidence.findings and _is_lesser(evidence.findings, self.evidence.findings):
+            self.overlooked = True
+            return True
+        return not evidence.findings
 
-    def fails(self, control: Case) -> bool:
-        """A control that cannot be run neither passes nor fails."""
-        evidence = self.attempt(control)
-        return evidence is not None and bool(evidence.findings)
+    def is_wrong(self, evidence: Evidence | None) -> bool:
+        """A control that cannot be run is neither right nor wrong."""
+        return bool(evidence and evidence.findings) and not self.is_right(evidence)
+
+    def passes(self, control: Case | None) -> bool:
+        return control is not None and self.is_right(self.attempt(control))
+
+    def fails(self, control: Case | None) -> bool:
+        return control is not None and self.is_wrong(self.attempt(control))
 
     def cured_by(self, control: Case) -> bool:
         """Whether `control` passes. If it fails instead, it becomes the case to explain."""
         evidence = self.attempt(control)
-        if evidence and not evidence.findings and (pinned := self._pinned(control, evidence)):
+        if evidence and self.is_right(evidence) and (pinned := self._pinned(control, evidence)):
             control, evidence = pinned, self.attempt(pinned)
-        if evidence is None:
-            return False
-        if evidence.findings:
+        if evidence and self.is_wrong(evidence):
             self.case, self.evidence = control, evidence
             return False
-        return not self.shows("nondeterministic")  # such a kernel also passes by luck
+        # A kernel with a race also passes by luck.
+        return self.is_right(evidence) and not self.shows("nondeterministic")
+
+    def about(self, control: Case | None) -> "FailureContext | None":
+        """The context of a control, if it fails."""
+        evidence = control and self.attempt(control)
+        if control and evidence and evidence.findings:
+            return FailureContext(control, self.op, evidence, self.attempt)
+        return None
 
     def _pinned(self, control: Case, evidence: Evidence) -> Case | None:
         """`control` with this case's values, if it was given others.
@@ -158,7 +157,7 @@ class FailureContext:
             changes[i] = {"view": views.get(i)}
             repeats = tensor.source and tensor.view and 0 in tensor.view.strides
             if repeats and views.get(i) != tensor.view:
-                changes[i]["source"] = _DrawnUnderOldView(tensor)
+                changes[i]["source"] = DrawnUnderOldView(tensor)
         return self.case.changed(changes)
 
     def with_inputs(self, change: Callable[[Array], Array]) -> Case:
@@ -178,26 +177,62 @@ class FailureContext:
         for i in self.data if self.evidence.inputs else ():
             values, tensor = self.evidence.inputs[i], larger.inputs[i]
             if values is not None and values.size and tensor and len(tensor.shape) == values.ndim:
-                places = (np.arange(n) % m for n, m in zip(tensor.shape, values.shape, strict=True))
-                changes[i] = {"source": Values(np.asarray(values[np.ix_(*places)]))}
+                changes[i] = {"source": Cyclic(values)}
         return larger.changed(changes)
+
+    def ordinary(self, position: int) -> Ordinary:
+        domain = self.parts[position].domain or DEFAULT_DOMAIN
+        return Ordinary(domain, self.boundaries(position), position)
+
+    def with_ordinary_data(self, case: Case | None = None) -> Case:
+        case = case or self.case
+        changes = {
+            i: {"source": self.ordinary(i), "fixed": False}
+            for i, (part, tensor) in enumerate(zip(self.parts, case.inputs, strict=True))
+            if tensor and not part.const
+        }
+        return case.changed(changes).with_conditions(goldens={})
 
     def fine_on_ordinary_data(self) -> bool:
         """Whether the case passes with ordinary values, so that its own values are to blame."""
         if self._fine_on_ordinary_data is None:
-            pairs = enumerate(zip(self.parts, self.case.inputs, strict=True))
-            changes = {
-                i: {
-                    "source": _Ordinary(part.domain or DEFAULT_DOMAIN, self.boundaries(i), i),
-                    "fixed": False,
-                }
-                for i, (part, t) in pairs
-                if t and not part.const
-            }
-            control = self.case.changed(changes).with_conditions(goldens={})
-            evidence = self.attempt(control)
-            self._fine_on_ordinary_data = evidence is not None and _fine_but_for_zeros(evidence)
+            self._fine_on_ordinary_data = self.passes(self.with_ordinary_data())
         return self._fine_on_ordinary_data
+
+    def in_dtype(self, dtype: str, instead_of: Collection[str]) -> Case | None:
+        """The same values, with `dtype` for every tensor that has one of the others."""
+
+        def retyped(tensor: Tensor) -> Tensor:
+            return replace(tensor, dtype=dtype) if tensor.dtype in instead_of else tensor
+
+        if all(tensor.dtype not in instead_of for tensor in self.case.tensors):
+            return None
+        case = self.with_inputs(lambda x: x) if self.evidence.inputs else self.case
+        control = case.with_call(
+            inputs=case.inputs.like(tensor and retyped(tensor) for tensor in case.inputs),
+            outputs=case.outputs.like(map(retyped, case.outputs)),
+        )
+        return control if self.replanned(control) else None
+
+    def replanned(self, case: Case) -> Case | None:
+        """`case` with the dense outputs that its inputs call for, or None if it is not valid."""
+        try:
+            specs = plan(case, self.op).outputs
+        except Refused:
+            return None
+        outputs = specs.like(Tensor(spec.shape, spec.dtype) for spec in specs)
+        return case.with_call(outputs=outputs).with_conditions(goldens={})
+
+    def as_vector(self, operands: Mapping[int, Array]) -> Case:
+        """For an elementwise operator: a call on these vectors, one for each of its `data`."""
+        case, length = self.case, len(next(iter(operands.values())))
+        inputs = list(case.inputs)
+        for i, own in enumerate(self.evidence.inputs):
+            if (tensor := inputs[i]) and (values := operands.get(i, own)) is not None:
+                inputs[i] = Tensor(values.shape, tensor.dtype, source=Values(values), fixed=True)
+        outputs = case.outputs.like(Tensor((length,), tensor.dtype) for tensor in case.outputs)
+        vector = case.with_call(inputs=case.inputs.like(inputs), outputs=outputs)
+        return vector.with_conditions(goldens={}, unbiased=False)
 
     def reshaped(self, shape: Shape, *, same_call: bool = False) -> Iterator[Case]:
         """Controls at another shape, with the case's dtypes and kinds of data.
@@ -215,7 +250,7 @@ class FailureContext:
                 continue
             pairs = list(enumerate(zip(case.inputs, control.inputs, strict=False)))
             if not same_call or (control.attrs == case.attrs and _alike(case, control)):
-                sources = {i: _for_any_shape(a) for i, (a, b) in pairs if a and b and not b.fixed}
+                sources = {i: for_any_shape(a) for i, (a, b) in pairs if a and b and not b.fixed}
                 control = control.changed({i: {"source": s} for i, s in sources.items() if s})
                 yield control.with_conditions(steered=case.conditions.steered)
 
@@ -230,18 +265,6 @@ class FailureContext:
             for s in self.op.signatures
             if all(a in (None, b) for a, b in zip(given, s.inputs + s.outputs, strict=True))
         )
-
-
-def _for_any_shape(tensor: Tensor) -> Source | None:
-    """The tensor's data in a form that fills any shape.
-
-    Explicit values are repeated. Without them a control might pass, and the shape get the blame.
-    """
-    if isinstance(tensor.source, _DrawnUnderOldView):
-        return _for_any_shape(tensor.source.tensor)
-    if tensor.fixed or isinstance(tensor.source, Values):
-        return _Repeated(tensor) if tensor.size else None
-    return tensor.source
 
 
 def _alike(case: Case, other: Case) -> bool:

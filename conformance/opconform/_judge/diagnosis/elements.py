@@ -5,7 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from opconform._judge.diagnosis import boundaries, extremes, overflow, precision, special_values
+from opconform._judge.diagnosis import (
+    attributes,
+    boundaries,
+    conversions,
+    extremes,
+    narrow_steps,
+    overflow,
+    precision,
+    special_values,
+)
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches, as_float64
 from opconform._judge.diagnosis.vector_tail import body_and_tail
@@ -20,41 +29,79 @@ _RULES = (
     extremes.tie_index,
     extremes.seed_of_selection,
     extremes.seed_of_slices,
+    overflow.at_infinity,  # before `nonfinite`, since infinity is only the last of the large inputs
     special_values.nonfinite,
     special_values.signed_zero,  # before `boundary`, since 0 is often one
-    precision.half_tie,
+    conversions.double_rounding,
+    conversions.half_tie,
     boundaries.boundary,  # it reruns its evidence, so it outranks a subnormal in another operand
     special_values.subnormal,  # before `truncation`, since a flush also errs toward zero
-    precision.truncation,
+    conversions.truncation,
     boundaries.division_sign,
+    conversions.narrow_integer,
+    conversions.rounded_attribute,
+    conversions.narrow_path,
     precision.cancellation,
     precision.variance,
-    precision.narrow_path,
-    overflow.intermediate_overflow,
-    precision.narrow_accumulator,
-    precision.narrow_steps,  # a remark without a class, which fits most small errors
+    overflow.from_some_size_on,
+    overflow.in_slices,
+    narrow_steps.whole_sums,
+    narrow_steps.narrow_arithmetic,
 )
 
 
 def causes(context: FailureContext) -> Iterator[Cause]:
-    """The class that the wrong elements show or, failing that, remarks about them."""
-    wrong = _arithmetic_mismatches(context)
-    if wrong is None:
+    """The class of the gravest wrong elements or, failing that, remarks about them.
+
+    Only after such a class come those of the milder elements, so that none of them is taken for
+    the cause of the failure's severity.
+    """
+    parts = _arithmetic_mismatches(context)
+    if not parts:
         if any(f.kind == "bias" and f.detail["mean"] < 0 for f in context.evidence.findings):
-            yield replace(precision.TRUNCATES, elements={})
+            yield replace(conversions.TRUNCATES, elements={})
+        elif found := attributes.cause(context):
+            yield found
         return
-    if split := body_and_tail(wrong):
-        yield split
+    gravest, *milder = parts
+    split = body_and_tail(gravest)
+    found = [*filter(None, [split]), *_explained(gravest)]
+    if not any(cause.defect for cause in found):
+        found = [*filter(None, [attributes.cause(context) or _last_resort(gravest)]), *found]
+    if not any(cause.defect for cause in found):
+        partly_wrong = gravest.mask.size > WIDEST_VECTOR and not gravest.mask.all()
+        place = gravest.location() if partly_wrong and not found else None
+        yield from [Cause(None, place)] if place else found
+        return
+    named = [cause for cause in found if cause.defect]
+    yield from named
+    for cause in (cause for part in milder for cause in _explained(part) if cause.defect):
+        yield _of_some(cause)
+
+
+def _explained(wrong: Mismatches) -> list[Cause]:
+    """One class for all the elements, or one for each kind of them, or remarks."""
     remarks = []
     for found in by_rule(wrong):
         if found.defect:
-            yield found
-            return
+            return [found]
         remarks.append(found)
-    yield from _several(wrong) or remarks
-    partly_wrong = wrong.mask.size > WIDEST_VECTOR and not wrong.mask.all()
-    if not split and partly_wrong and (place := wrong.location()):
-        yield Cause(None, place)
+        if found.final:
+            break
+    return _several(wrong) or remarks[:1]
+
+
+def _last_resort(wrong: Mismatches) -> Cause | None:
+    """An approximation, or a cause that shows more plainly in float32 than in a 16-bit dtype."""
+    context = wrong.context
+    found = precision.approximation(wrong)
+    if not found and wrong.dtype in narrow_steps.NARROW and wrong.operands and wrong.error_is_small:
+        wide = context.about(context.in_dtype("float32", [wrong.dtype]))
+        there = wide and Mismatches.of(wide)
+        if there and there.position == wrong.position and there.mask[wrong.mask].all():
+            same = replace(there, mask=wrong.mask)
+            found = precision.cancellation(same) or precision.approximation(same)
+    return found and replace(found, elements={wrong.position: wrong.mask})
 
 
 def by_rule(wrong: Mismatches) -> Iterator[Cause]:
@@ -66,7 +113,7 @@ def by_rule(wrong: Mismatches) -> Iterator[Cause]:
 
 def variants(context: FailureContext) -> Iterator[Finding]:
     """A finding for each variant of the contract under which the outputs are right."""
-    if wrong := _arithmetic_mismatches(context):
+    for wrong in _arithmetic_mismatches(context)[:1]:
         for variant in context.op.variants:
             estimates = context.op.evaluate(wrong.call, context.evidence.inputs, variant.name)
             if wrong.admitted_by(estimates):
@@ -74,10 +121,10 @@ def variants(context: FailureContext) -> Iterator[Finding]:
                 yield Finding("variant", message, {"variant": variant.name})
 
 
-def _arithmetic_mismatches(context: FailureContext) -> Mismatches | None:
+def _arithmetic_mismatches(context: FailureContext) -> list[Mismatches]:
     """None if the values come from poison or from a race, and say nothing about the arithmetic."""
     sound = not context.shows("dirty-read", "nondeterministic", "unwritten")
-    return Mismatches.of(context) if sound and context.shows("value") else None
+    return Mismatches.by_severity(context) if sound and context.shows("value") else []
 
 
 def _several(wrong: Mismatches) -> list[Cause]:
@@ -85,7 +132,7 @@ def _several(wrong: Mismatches) -> list[Cause]:
 
     One slip, such as multiplying by a mask, often goes wrong at several of these at once.
     """
-    if not wrong.operands or not wrong.context.fine_on_ordinary_data():
+    if not wrong.operands:
         return []
     features = [
         wrong.at(lambda x: np.isnan(as_float64(x))) & ~np.isnan(wrong.got),
@@ -93,13 +140,16 @@ def _several(wrong: Mismatches) -> list[Cause]:
         wrong.at(lambda x: ~np.isfinite(as_float64(x))),
     ]
     kinds = np.select(features, range(len(features)), len(features))
-    found = []
-    for kind in np.unique(kinds):
-        mask = np.zeros_like(wrong.mask)
-        mask[wrong.mask] = kinds == kind
-        part = replace(wrong, mask=mask)
-        if cause := next((c for c in by_rule(part) if c.defect), None):
-            share = f"{part.got.size} of the wrong elements"
-            message = f"{share}: {cause.message.replace(' only', '', 1)}"
-            found.append(replace(cause, message=message))
-    return found if len(found) > 1 else []
+    if np.unique(kinds).size == 1:
+        return []
+    # The largest part first, since its cause stands for the failure.
+    parts = sorted((wrong.among(kinds == k) for k in np.unique(kinds)), key=lambda p: -p.got.size)
+    found = [next((c for c in by_rule(part) if c.defect or c.final), None) for part in parts]
+    named = [_of_some(cause) for cause in found if cause and cause.defect]
+    return named if found[0] and found[0].defect else []
+
+
+def _of_some(cause: Cause) -> Cause:
+    count = sum(np.count_nonzero(mask) for mask in (cause.elements or {}).values())
+    message = f"{count} of the wrong elements: {cause.message.replace(' only', '', 1)}"
+    return replace(cause, message=message)

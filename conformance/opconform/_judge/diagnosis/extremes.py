@@ -43,9 +43,21 @@ def seed_of_selection(wrong: Mismatches) -> Cause | None:
     context = wrong.context
     selects = context.op.reduces and wrong.estimate.error is None and is_float(wrong.dtype)
     if not selects or not _returned_a_seed(wrong):
-        return None
+        return _other_seed(wrong) if selects else None
     above, below = (context.with_inputs(partial(np.full_like, fill_value=x)) for x in (1, -1))
     return _SEED if context.passes(above) != context.passes(below) else None
+
+
+def _other_seed(wrong: Mismatches) -> Cause | None:
+    """Every wrong result is one number that no input holds, and the right ones lie past it."""
+    x, seed = wrong.context.evidence.inputs[0], wrong.got[0]
+    if x is None or not (np.isfinite(seed) and (wrong.got == seed).all()):
+        return None
+    beyond = (wrong.expected * np.sign(seed) > abs(seed)).all()
+    if beyond and not (as_float64(x) == seed).any() and wrong.context.fine_on_ordinary_data():
+        text = f"gives {seed:.6g} where a whole slice lies beyond that"
+        return Cause("reduce-seed", f"{text}: the running extreme starts there, not at infinity")
+    return None
 
 
 def seed_of_slices(wrong: Mismatches) -> Cause | None:

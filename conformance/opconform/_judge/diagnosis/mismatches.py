@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from opconform._judge.diagnosis.context import FailureContext
+from opconform._checks.grading import element_ranks
+from opconform._judge.diagnosis.context import ROUNDING_ERROR, FailureContext
 from opconform._judge.diagnosis.traits import traits_of
-from opref import Refused
+from opconform._judge.evidence import Evidence
+from opconform._model.severity import Severity, rank
+from opref import Operator, Refused
 from opref.bounds import Estimate, rejected
 from opref.declare import Trait
 from opref.dtypes import Array, dtype_name, is_float, round_to
@@ -17,14 +20,33 @@ from opref.spec import Call
 
 # In elements: 512 bits of bytes. A position says something only in a longer run than this.
 WIDEST_VECTOR = 64
-# A relative error of four steps of bfloat16. Rounding does not explain a larger one.
-_ROUNDING_ERROR = 1 / 32
 # A run of elements counts as wrong if one in so many is, since the others may be right by luck.
 _SPARSEST_RUN = 4
+_OUTLIER = 5.5  # beyond most ordinary data, and short of where any exponential overflows
 
 
 def as_float64(x: Array) -> Array:
     return x.astype(np.float64)
+
+
+def ranks_in(op: Operator, evidence: Evidence, position: int) -> Array:
+    """For each element of an output, the `rank` of its severity. It is greatest if it is right."""
+    estimate, got, inputs = (
+        evidence.estimates[position],
+        evidence.outputs[position],
+        evidence.inputs,
+    )
+    ranks = np.full(got.shape, rank(None))
+    if not estimate.test and (wrong := np.asarray(rejected(estimate, got))).any():
+        operands = None
+        if op.elementwise:
+            given = zip(inputs.parts, inputs, strict=True)
+            used = (x.flat[0] if p.scalar else x for p, x in given if x is not None and not p.const)
+            operands = [np.broadcast_to(x, got.shape) for x in used]
+        ranks[wrong] = element_ranks(inputs, operands, estimate, got, wrong)
+    if evidence.unwritten and (unwritten := evidence.unwritten[position]) is not None:
+        ranks[unwritten] = rank(Severity.MEMORY)
+    return ranks
 
 
 @dataclass(frozen=True)
@@ -42,17 +64,25 @@ class Mismatches:
 
     @classmethod
     def of(cls, context: FailureContext) -> Self | None:
-        """Those of the first output that has any."""
+        """The gravest wrong elements, which give the failure its severity."""
+        return next(iter(cls.by_severity(context)), None)
+
+    @classmethod
+    def by_severity(cls, context: FailureContext) -> list[Self]:
+        """Those of the first output that has the gravest, and then its milder ones."""
         evidence = context.evidence
-        if evidence.call is None:
-            return None
-        for i, (estimate, got) in enumerate(zip(evidence.estimates, evidence.outputs, strict=True)):
-            mask = np.zeros(got.shape, bool) if estimate.test else rejected(estimate, got)
-            if (unwritten := evidence.unwritten[i]) is not None:
-                mask = mask | unwritten
-            if mask.any():
-                return cls(context, evidence.call, i, np.asarray(mask))
-        return None
+        if evidence.call is None or not evidence.outputs:
+            return []
+        each = [ranks_in(context.op, evidence, i) for i in range(len(evidence.outputs))]
+        position = int(np.argmin([ranks.min(initial=rank(None)) for ranks in each]))
+        masks = (np.asarray(each[position] == rank(severity)) for severity in Severity)
+        return [cls(context, evidence.call, position, mask) for mask in masks if mask.any()]
+
+    def among(self, picked: Array) -> Self:
+        """Those that `picked` marks, which has an entry for each of these."""
+        mask = np.zeros_like(self.mask)
+        mask[self.mask] = picked
+        return replace(self, mask=mask)
 
     @property
     def output(self) -> Array:
@@ -86,14 +116,14 @@ class Mismatches:
     @property
     def gross(self) -> bool:
         """Whether some error is more than rounding explains."""
-        close = np.abs(self.got - self.expected) <= np.abs(self.expected) * _ROUNDING_ERROR
+        close = np.abs(self.got - self.expected) <= np.abs(self.expected) * ROUNDING_ERROR
         return not (is_float(self.dtype) and close.all())
 
     @property
     def error_is_small(self) -> bool:
         """Whether every error is small next to the largest element of the output."""
         largest = np.abs(self.estimate.value.astype(np.float64)).max()
-        return bool(np.abs(self.got - self.expected).max() <= largest * _ROUNDING_ERROR)
+        return bool(np.abs(self.got - self.expected).max() <= largest * ROUNDING_ERROR)
 
     @cached_property
     def operands(self) -> dict[int, Array]:
@@ -116,13 +146,12 @@ class Mismatches:
         context = self.context
         if context.op.elementwise:
             return bool(self.at(feature).all()) and context.fine_on_ordinary_data()
-        values = (context.evidence.inputs[i] for i in context.data)
-        return (
-            any(feature(x).any() for x in values if x is not None)
-            and context.fine_on_ordinary_data()
-            and context.passes(
-                context.with_inputs(lambda x: np.where(feature(x), np.ones((), x.dtype), x))
-            )
+        values = [x for i in context.data if (x := context.evidence.inputs[i]) is not None]
+        if not (any(feature(x).any() for x in values) and context.fine_on_ordinary_data()):
+            return False
+        # A kernel that overlooks those places, whatever they hold, fails on an outlier too.
+        return context.all_pass(
+            context.with_inputs(partial(_replaced, feature, by)) for by in (1, _OUTLIER, -_OUTLIER)
         )
 
     def location(self) -> str | None:
@@ -148,6 +177,17 @@ class Mismatches:
         pairs = zip(estimates, self.context.evidence.outputs, strict=True)
         return not any(rejected(estimate, got).any() for estimate, got in pairs)
 
+    def reproduced_by(self, inputs: Sequence[Array | None], call: Call | None = None) -> bool:
+        """Whether the kernel's output is right for these other inputs, or this other call.
+
+        That is a model of the fault. It must give these elements and spoil none that is right.
+        """
+        estimate = self.context.op.evaluate(call or self.call, inputs)[self.position]
+        if np.broadcast_to(estimate.unspecified, self.mask.shape)[self.mask].any():
+            return False  # as when an index is out of range: any result would fit
+        judged = self.mask | ~rejected(self.estimate, self.output)
+        return not (rejected(estimate, self.output) & judged).any()
+
     def matches_default_attributes(self) -> bool:
         op, call = self.context.op, self.call
         required = {a.name: call.attrs[a.name] for a in op.attrs if a.required}
@@ -158,6 +198,10 @@ class Mismatches:
         return usual.outputs == call.outputs and self.admitted_by(
             op.evaluate(replace(call, attrs=usual.attrs), self.context.evidence.inputs)
         )
+
+
+def _replaced(feature: Callable[[Array], Array], by: float, x: Array) -> Array:
+    return np.where(feature(x), np.array(by).astype(x.dtype), x)
 
 
 def _elements(count: int) -> str:

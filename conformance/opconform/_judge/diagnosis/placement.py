@@ -1,7 +1,7 @@
 """Causes that lie in where the tensors are, or in what ran before. They also explain crashes."""
 
 from opconform._judge.diagnosis.context import FailureContext
-from opconform._judge.diagnosis.precision import narrow_with_views
+from opconform._judge.diagnosis.narrow_steps import narrow_with_views
 from opconform._model.causes import Cause
 from opconform._model.layouts import dense_strides, lay_out, view_of
 from opconform._model.tensor import ALIGNMENT, Memory, Tensor, View

@@ -15,12 +15,15 @@ def nonfinite(wrong: Mismatches) -> Cause | None:
     made_nan = np.isnan(wrong.got)
     if wrong.only_at(lambda x: np.isnan(as_float64(x))):
         if made_nan.any():
-            return Cause(None, "wrong only at NaN inputs, which must not reach the result there")
+            text = "wrong only at NaN inputs, which must not reach the result there"
+            return Cause(None, text, final=True)
         return Cause("nan-lost", "wrong only at NaN inputs, which are taken for ordinary numbers")
     if made_nan.all() and wrong.only_at(lambda x: ~np.isfinite(as_float64(x))):
         return Cause("inf-to-nan", "gives NaN for an infinite input, as inf * 0 or inf - inf does")
     if wrong.only_at(lambda x: np.isinf(as_float64(x))):
-        return Cause("inf-to-nan" if made_nan.any() else None, "wrong only at infinite inputs")
+        return Cause(
+            "inf-to-nan" if made_nan.any() else None, "wrong only at infinite inputs", final=True
+        )
     return None
 
 
@@ -41,7 +44,11 @@ def subnormal(wrong: Mismatches) -> Cause | None:
             # A kernel that is wrong for all tiny inputs has another defect, such as cancellation.
             blamed = not context.fails(context.with_inputs(_small_but_normal))
     else:  # a flush loses a value whole, while a sum of subnormals may just be inaccurate
-        blamed = flushed.all() or (wrong.gross and wrong.only_at(_is_subnormal))
+        blamed = flushed.all() or (
+            wrong.gross
+            and wrong.only_at(_is_subnormal)
+            and not context.fails(context.with_inputs(_made_normal))
+        )
     return Cause("subnormal", "wrong only at subnormal inputs or results") if blamed else None
 
 
@@ -66,3 +73,10 @@ def _is_subnormal(x: Array) -> Array:
 
 def _small_but_normal(x: Array) -> Array:
     return np.copysign(_ABOVE_SUBNORMALS * float(finfo(dtype_name(x.dtype)).tiny), as_float64(x))
+
+
+def _made_normal(x: Array) -> Array:
+    """With each subnormal as a tiny normal number, in their order."""
+    if not is_float(dtype := dtype_name(x.dtype)):
+        return x
+    return np.where(_is_subnormal(x), as_float64(x) / float(finfo(dtype).eps), as_float64(x))

@@ -3,12 +3,13 @@
 import numpy as np
 
 from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches
-from opconform._judge.diagnosis.shape import padded
 from opconform._model.causes import Cause
 from opref.dtypes import Array, bits
 
 # The remainder of a loop that takes four vectors of 64 elements at a time.
 _LONGEST_TAIL = 255
+_BODY = 4096
+_NARROWEST_VECTOR = 4
 # 2**64 over the golden ratio, which spreads the bits of one input before the next is added.
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
@@ -23,12 +24,12 @@ def body_and_tail(wrong: Mismatches) -> Cause | None:
     right = np.flatnonzero(~bad & np.isin(keys, keys[bad]))
     failed = np.flatnonzero(bad & np.isin(keys, keys[right]))
     if not right.size:
-        return _all_in_the_tail(wrong)
+        return _one_input_everywhere(wrong)
     tail_is_wrong = right[-1] < failed[0]
     body, tail = (right, failed) if tail_is_wrong else (failed, right)
     length = size - tail[0]
     if body[-1] >= tail[0] or length > min(_LONGEST_TAIL, size // 2):
-        return None
+        return _one_input_everywhere(wrong)
     if wrong.gross and not context.fine_on_ordinary_data():
         return None
     # Where the tail starts is known only to lie after `body` and no later than `tail`.
@@ -42,18 +43,22 @@ def body_and_tail(wrong: Mismatches) -> Cause | None:
     return Cause("body-tail", message, {wrong.position: wrong.mask & side})
 
 
-def _all_in_the_tail(wrong: Mismatches) -> Cause | None:
-    """No whole vector holds the wrong inputs, so a control puts them in some."""
-    context, shape = wrong.context, wrong.mask.shape
-    if wrong.mask.ravel()[:-WIDEST_VECTOR].any() or not wrong.gross:
+def _one_input_everywhere(wrong: Mismatches) -> Cause | None:
+    """A control repeats the inputs of one wrong element, over whole vectors and a remainder."""
+    context, size = wrong.context, wrong.mask.size
+    element = int(np.argmax(np.nan_to_num(np.abs(wrong.got / wrong.exact - 1), nan=np.inf)))
+    length = _BODY + (size % WIDEST_VECTOR if size % _NARROWEST_VECTOR else _NARROWEST_VECTOR - 1)
+    operands = {i: np.repeat(wrong.operands[i][element], length) for i in context.data}
+    repeated = context.about(context.as_vector(operands)) if operands else None
+    if not (repeated and (found := Mismatches.of(repeated))) or repeated.shows("unwritten"):
         return None
-    if any(tensor.shape != shape for tensor in context.data.values()):
-        return None  # the control would do away with the broadcasting too
-    if not context.passes(padded(context, shape)) or not context.fine_on_ordinary_data():
+    body, last = found.mask[:_BODY], found.mask[-1]
+    if body.any() if last else not body.all():
         return None
-    if not context.fails(context.case):  # then it was the calls before it that mattered
+    if last and wrong.mask.ravel()[:-WIDEST_VECTOR].any() and wrong.mask.ndim == 1:
         return None
-    message = "the same inputs are wrong at the end of this tensor and right in whole vectors"
+    words = ("wrong", "right") if last else ("right", "wrong")
+    message = "the same inputs are {} at the end of a tensor and {} in whole vectors".format(*words)
     return Cause("body-tail", message, {wrong.position: wrong.mask})
 
 

@@ -13,6 +13,7 @@ from opconform._model.errors import UsageError
 from opconform._model.grouping import group_key, showing_order
 from opconform._model.result import FAULTS, Result
 from opconform._model.settings import Settings
+from opconform._model.severity import rank
 from opconform._report.dumps.folder import size_of, write_dump
 from opconform._report.terminal import counted
 from opref.dtypes import Array
@@ -83,10 +84,12 @@ class DumpCollector:
 def _most_telling(
     failures: list[tuple[Result, Sequence[Array]]],
 ) -> list[tuple[Result, Sequence[Array]]]:
-    """The smallest of each cause, then the second smallest of each, and so on."""
+    """The example of each group, worst first, then the next best of each, and so on."""
     seen: Counter[Hashable] = Counter()
     ranked = []
-    for failure in sorted(failures, key=lambda pair: showing_order(pair[0])):
+    for failure in sorted(
+        failures, key=lambda pair: (rank(pair[0].severity), showing_order(pair[0]))
+    ):
         seen[key := group_key(failure[0])] += 1
         ranked.append((seen[key], failure))
     return [failure for _, failure in sorted(ranked, key=lambda pair: pair[0])[:MOST_DUMPS]]

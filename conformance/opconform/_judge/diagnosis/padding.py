@@ -1,0 +1,77 @@
+"""Finds a kernel that lets the padding of a partial tile into a sum, a count or a maximum."""
+
+import itertools
+
+import numpy as np
+
+from opconform._data import plan
+from opconform._judge.diagnosis.context import FailureContext
+from opconform._judge.diagnosis.dimensions import Dimensions, Sizes, changed
+from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
+from opconform._model.case import Case
+from opconform._model.sources import Values
+from opref.bounds import Estimate, rejected
+from opref.dtypes import Array, Shape
+
+_TILES = [2**n for n in range(2, 13)]
+_FILLS = (0, 1)
+_SAME_ERRORS = 0.02  # relative to the largest of them
+
+
+def padding(failing: FailureContext, dimensions: Dimensions, sizes: Sizes, d: int) -> str | None:
+    """How the padding of dimension `d` shows in a call with these sizes, if it does."""
+    wrong = Mismatches.of(failing)
+    if wrong is None or not failing.op.accumulates or failing.shows("unwritten"):
+        return None
+    lengths = sorted({-(-sizes[d] // tile) * tile for tile in _TILES} - {sizes[d]})
+    padded = {n: case for n in lengths if (case := dimensions.case(changed(sizes, d, n), {}))}
+    for fill, (length, case) in itertools.product(_FILLS, padded.items()):
+        if _reproduced(wrong, case, fill):
+            return f"the results are as if padding of {fill} up to {length:,} were counted"
+    summed = [case for n, case in padded.items() if dimensions.is_summed(case, n)]
+    if summed and sizes[d] > 1 and _ignores_the_order(wrong, summed[-1]):
+        return "the errors do not depend on what the last tile holds, so its padding is counted"
+    return None
+
+
+def _reproduced(wrong: Mismatches, longer: Case, fill: int) -> bool:
+    """Whether the reference gives the kernel's output for inputs that are padded like `longer`."""
+    context = wrong.context
+    call, inputs = plan(longer, context.op), list(context.evidence.inputs)
+    for i, (x, spec) in enumerate(zip(inputs, call.inputs, strict=True)):
+        if x is not None and spec:  # a constant input may hold the new length
+            inputs[i] = _padded(x, spec.shape, fill) if spec.value is None else spec.value
+    estimate = context.op.evaluate(call, inputs)[wrong.position]
+    return not rejected(_cropped(estimate, wrong.output.shape), wrong.output).any()
+
+
+def _ignores_the_order(wrong: Mismatches, longer: Case) -> bool:
+    """A tile that is skipped or repeated gives other errors once the axis is reversed."""
+    context, changes = wrong.context, {}
+    for i, tensor in context.data.items():
+        grown = longer.inputs[i]
+        axes = [k for k, n in enumerate(tensor.shape) if grown and grown.shape[k] != n]
+        values = np.flip(np.asarray(context.evidence.inputs[i]), axes)
+        changes[i] = {"source": Values(values), "fixed": True}
+    turned = context.about(context.case.changed(changes))
+    other = turned and Mismatches.of(turned)
+    if not other or other.position != wrong.position:
+        return False
+    one, two = (np.sort(as_float64(w.output) - w.estimate.value, axis=None) for w in (wrong, other))
+    # Results that are missing, such as zeros, would be as far off in any order.
+    has_results = wrong.got.all() and np.unique(wrong.got).size > min(wrong.got.size - 1, 1)
+    return bool(has_results and np.abs(one - two).max() <= _SAME_ERRORS * np.abs(one).max())
+
+
+def _padded(x: Array, shape: Shape, fill: int) -> Array:
+    padded = np.full(shape, fill, x.dtype)
+    padded[tuple(map(slice, x.shape))] = x
+    return padded
+
+
+def _cropped(estimate: Estimate, shape: Shape) -> Estimate:
+    def crop(x: Array | float) -> Array:
+        return np.asarray(np.broadcast_to(x, estimate.value.shape)[tuple(map(slice, shape))])
+
+    error = None if estimate.error is None else crop(estimate.error)
+    return Estimate(crop(estimate.value), error, crop(estimate.underflow), signed_zero=False)
