@@ -60,8 +60,8 @@ def causes(context: FailureContext) -> Iterator[Cause]:
     if not parts:
         if any(f.kind == "bias" and f.detail["mean"] < 0 for f in context.evidence.findings):
             yield replace(conversions.TRUNCATES, elements={})
-        elif found := attributes.cause(context):
-            yield found
+        elif of_call := attributes.cause(context):
+            yield of_call
         return
     gravest, *milder = parts
     split = body_and_tail(gravest)

@@ -51,7 +51,7 @@ def _ignores_the_order(wrong: Mismatches, longer: Case) -> bool:
     for i, tensor in context.data.items():
         grown = longer.inputs[i]
         axes = [k for k, n in enumerate(tensor.shape) if grown and grown.shape[k] != n]
-        values = np.flip(np.asarray(context.evidence.inputs[i]), axes)
+        values = np.flip(np.asarray(context.evidence.inputs[i]), tuple(axes))
         changes[i] = {"source": Values(values), "fixed": True}
     turned = context.about(context.case.changed(changes))
     other = turned and Mismatches.of(turned)
