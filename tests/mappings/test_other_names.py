@@ -63,7 +63,7 @@ def test_every_name_that_is_shown_leads_back():
     for op in operators:
         for vendor, names in other_names(op).items():
             for name in names:
-                typed = f"mx.nd.{name}" if vendor is Vendor.MXNET else name
+                typed = {Vendor.MXNET: "mx.nd.", Vendor.ONNX: "onnx::"}.get(vendor, "") + name
                 assert op in contracts_named(typed, operators) or typed in operators, name
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from opconform._mappings.aclnn import pascal_case
+from opconform._mappings.onnx import ONNX_NAMES
 from opconform._mappings.registry import registry
 from opconform._mappings.spellings import Vendor
 from opconform._model.errors import nearest
@@ -16,10 +17,11 @@ _FORMS = (
     (Vendor.PYTORCH, r"(torch|F|(torch\.)?(nn|Tensor|(nn\.)?functional))\.(?P<stem>\w+)"),
     (Vendor.ACLNN, r"aclnn(?P<stem>\w+?)(GetWorkspaceSize)?"),
     (Vendor.MXNET, r"((mx|mxnet|nd|ndarray|sym|symbol|contrib|_internal)\.)+(?P<stem>\w+)"),
+    (Vendor.ONNX, r"onnx(\.|::)(?P<stem>\w+)"),
 )
 # Who is asked about a name that shows no library, until one knows it. PyTorch comes first, so that
 # `sum` is a reduction, although aclnnSum adds a list of tensors.
-_PRECEDENCE = ((Vendor.PYTORCH, Vendor.OTHER), (Vendor.ACLNN,), (Vendor.MXNET,))
+_PRECEDENCE = ((Vendor.PYTORCH, Vendor.OTHER), (Vendor.ACLNN,), (Vendor.MXNET,), (Vendor.ONNX,))
 
 
 def other_names(op: str) -> dict[Vendor, list[str]]:
@@ -58,7 +60,8 @@ def name_hint(name: str, contracts: Collection[str]) -> str:
         close = nearest(stem, _stems()[vendor])
         close = close and close.join(name.rsplit(stem, 1))
     else:
-        others = (*_stems()[Vendor.MXNET], *_stems()[Vendor.PYTORCH], *_stems()[Vendor.OTHER])
+        vendors = (Vendor.ONNX, Vendor.MXNET, Vendor.PYTORCH, Vendor.OTHER)
+        others = [known for each in vendors for known in _stems()[each]]
         close = nearest(name, (*others, *contracts))
     return f"; did you mean {close}?" if close else ""
 
@@ -103,5 +106,7 @@ def _names_in_records() -> Iterator[tuple[Vendor, str, str]]:
         yield from ((Vendor.PYTORCH, f"aten.{name}", record.op) for name in record.aten)
     for vendor, records in ((Vendor.ACLNN, known.aclnn), (Vendor.MXNET, known.mxnet)):
         yield from ((vendor, name, each.op) for each in records for name in each.names)
+    for name, ops in ONNX_NAMES.items():
+        yield from ((Vendor.ONNX, name, op) for op in ops)
     for spellings in known.spellings.values():
         yield from ((Vendor.OTHER, name, spellings.op) for name in spellings.other_names)

@@ -12,6 +12,7 @@ class Vendor(StrEnum):
     PYTORCH = "PyTorch"
     ACLNN = "aclnn"
     MXNET = "MXNet"
+    ONNX = "ONNX"
     OTHER = "Elsewhere"
 
 

@@ -57,7 +57,7 @@ SPELLINGS = [
                 name, *x, out=out, dim=concat_dim, num_args=len(x)
             ),
         ),
-        other_names=["concat", "concatenate"],
+        other_names=["concatenate"],
     ),
     # PyTorch's diagonal and permute are views, so the kernel at work is the copy.
     Spellings(
@@ -101,7 +101,6 @@ SPELLINGS = [
             respell=_gather,
         ),
         MXNetOperator("take", respell=_mxnet_gather),
-        other_names=["gather"],
     ),
     Spellings(
         "transpose",

@@ -89,7 +89,6 @@ SPELLINGS = [
                 _mxnet_product(name, a, b, extras, out, (transpose_x1, transpose_x2))
             ),
         ),
-        other_names=["gemm"],
     ),
     Spellings(
         "batch_mat_mul_v3",

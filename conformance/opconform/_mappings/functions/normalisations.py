@@ -223,7 +223,6 @@ SPELLINGS = [
             aten=["layer_norm", "native_layer_norm"],
             respell=_layer_norm_v4,
         ),
-        other_names=["LayerNormalization"],
     ),
     Spellings(
         "layer_norm_v3",
