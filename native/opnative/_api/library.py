@@ -39,14 +39,18 @@ class Library:
 
     Attributes
     ----------
-    nd, sym : module
-        The functions that run at once, and those that build a graph.
+    nd : module
+        The functions that run at once, on arrays.
+    sym : module
+        The functions that build a graph.
     contrib : module
         Holds ``ndarray`` and ``symbol``, the old names of ``nd.contrib`` and ``sym.contrib``.
     operators : mapping of str to OpDescription
         Each operator, by the library's name for it.
     abi : {'opconform', 'mxnet'}
+        The C interface that it implements.
     path : pathlib.Path
+        The file that it was loaded from.
     """
 
     __module__ = "opnative"

@@ -51,15 +51,24 @@ class Argument:
 
     Attributes
     ----------
-    name, python_name : str
-        As the library spells it, and as Python does: ``lambda`` becomes ``lambda_``.
+    name : str
+        As the library spells it.
+    python_name : str
+        As Python does: ``lambda`` becomes ``lambda_``.
     kind : {'input', 'parameter', 'output'}
+        Its part in a call.
     type : str
         In MXNet's notation, such as ``NDArray-or-Symbol[]`` or ``float, optional, default=1.0``.
     description : str
-    is_list, optional, const, is_dtype : bool
-        It stands for any number of tensors; it may be left out; it is an input that takes plain
-        numbers too; it is a parameter that takes a dtype.
+        The library's words for it.
+    is_list : bool
+        It stands for any number of tensors.
+    optional : bool
+        It may be left out.
+    const : bool
+        It is an input that takes plain numbers too.
+    is_dtype : bool
+        It is a parameter that takes a dtype.
     """
 
     name: str
@@ -81,9 +90,12 @@ class OpDescription:
     ----------
     name : str
         The library's name, such as ``_contrib_isnan``.
-    namespace, python_name : str
-        The function is ``nd.<namespace>.<python_name>``, and likewise in ``sym``.
+    namespace : str
+        The module below ``nd`` and ``sym`` that holds its functions, such as ``contrib``.
+    python_name : str
+        The name of those functions, such as ``isnan``.
     summary : str
+        The library's words for it.
     arguments : tuple of Argument
         Inputs and parameters, in the library's order.
     outputs : tuple of Argument

@@ -28,7 +28,9 @@ class DType:
             a row that has it is unsupported rather than invalid.
         aliases: Other spellings that case files use.
         overflows_to_nan: It is a float type without infinities.
-        cann, dlpack, mxnet: The code that each has for it, if any. DLPack's goes with `bits`.
+        cann: CANN's code for it, if any.
+        dlpack: DLPack's code for it, if any, which goes with `bits`.
+        mxnet: MXNet's code for it, if any.
     """
 
     name: str
