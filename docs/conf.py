@@ -1,11 +1,15 @@
 """The project's own site. `nox -s docs` builds it."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from docutils import nodes
 from sphinx.application import Sphinx
+from sphinx.util import logging
+
+from opconform._site.markup import keep_numbers_whole
 
 _HERE = Path(__file__).parent
 sys.path.append(str(_HERE.parent / "benchmarks"))
@@ -57,6 +61,23 @@ def _test_every_session(app: Sphinx, doctree: nodes.document) -> None:
             block.attributes.update(testnodetype="doctest", groups=["default"])
 
 
+def _link_to_guide(
+    app: Sphinx, what: str, name: str, _: Any, options: Any, lines: list[str]
+) -> None:
+    """A docstring cannot do this itself, since other libraries' sites show it too."""
+    if re.fullmatch(r"opnative\.(nd|sym)\.contrib\.(foreach|while_loop|cond)", name):
+        guide = ":ref:`control-flow`"
+        lines += ["", f".. seealso:: {guide} in the guide, with more examples and the rules.", ""]
+
+
+def _refuse_joint_attributes(
+    app: Sphinx, what: str, name: str, _: Any, options: Any, lines: list[str]
+) -> None:
+    """Napoleon would show the attributes "nd, sym" as one called sym, of the type "nd,"."""
+    for line in filter(re.compile(r":ivar [^:]*,").match, lines):
+        logging.getLogger(__name__).warning("%s: give each attribute its own entry: %s", name, line)
+
+
 def _collapse_sidebar(app: Sphinx, page: str, template: str, context: Any, doctree: Any) -> None:
     """Listing every operator on every page would slow the build a good deal."""
     toctree = context["toctree"]
@@ -66,4 +87,7 @@ def _collapse_sidebar(app: Sphinx, page: str, template: str, context: Any, doctr
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _insert_timings)
     app.connect("doctree-read", _test_every_session)
+    app.connect("doctree-read", lambda app, doctree: keep_numbers_whole(doctree))
+    app.connect("autodoc-process-docstring", _link_to_guide, priority=600)
+    app.connect("autodoc-process-docstring", _refuse_joint_attributes, priority=600)
     app.connect("html-page-context", _collapse_sidebar, priority=100)

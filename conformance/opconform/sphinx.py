@@ -4,6 +4,7 @@ It writes ``operators/index``, ``operators/measured``, ``operators/namespaces/nd
 ``operators/namespaces/sym``, which belong in a toctree, and the pages below them.
 """
 
+import functools
 import inspect
 import pkgutil
 from pathlib import Path
@@ -18,7 +19,8 @@ from sphinx.util.typing import ExtensionMetadata
 
 from opconform._model.errors import UsageError
 from opconform._report.words import printable
-from opconform._site import docstrings, listings, measured
+from opconform._site import docstrings, listings, markup, measured, names
+from opconform._site.backend import relative_to
 from opconform._site.model import Options, Site
 from opconform._site.operator_page import operator_page
 from opconform._site.sources import write_sources
@@ -33,13 +35,14 @@ def setup(app: Sphinx) -> ExtensionMetadata:
     for name in ("autodoc", "autosummary", "doctest", "napoleon"):
         app.setup_extension(f"sphinx.ext.{name}")
     app.add_config_value("opconform_library", None, "env", (str, Path, type(Path()), type(None)))
+    app.add_config_value("opconform_backend", None, "env", (str, type(None)))
     app.add_config_value("opconform_package", "vendor", "env", str)
     for name in ("plugins", "cases", "results", "only"):
         app.add_config_value(f"opconform_{name}", [], "env", (list, tuple))
     app.add_css_file("opconform.css")
+    app.add_js_file("opconform.js", loading_method="defer")
     app.connect("config-inited", _add_static_files)
     app.connect("builder-inited", _generate, priority=100)
-    app.connect("autodoc-process-docstring", _replace_docstring, priority=100)
     app.connect("autodoc-process-signature", _keep_signature)
     return {"parallel_read_safe": True, "parallel_write_safe": True}
 
@@ -60,10 +63,13 @@ class _Page(SphinxDirective):
                 page = listings.family(self.site.families[slug])
             case ["measured"]:
                 page = measured.overview(self.site)
+            case ["names"]:
+                page = names.overview(self.site)
             case ["home"]:
                 page = listings.home(self.site)
             case _:
                 page = listings.index(self.site)
+        markup.keep_numbers_whole(page)
         page += self.parse_content_to_nodes()
         for example in page.findall(nodes.literal_block):
             self.set_source_info(example)  # for the report of a failed doctest
@@ -91,6 +97,7 @@ def _generate(app: Sphinx) -> None:
         paths("cases"),
         paths("results"),
         tuple(config.opconform_only),
+        config.opconform_backend and relative_to(Path(app.confdir), config.opconform_backend),
     )
     try:
         site = Site(options)
@@ -104,13 +111,24 @@ def _generate(app: Sphinx) -> None:
         _logger.error("%s", printable(text))
         app.statuscode = 1
     app.add_directive("opconform", type("Page", (_Page,), {"site": site}), override=True)
+    app.connect("autodoc-process-docstring", functools.partial(_docstring, site), priority=100)
+    app.connect("html-page-context", functools.partial(_extend_search, site))
 
 
-def _replace_docstring(
-    app: Sphinx, what: str, name: str, function: Any, options: Any, lines: list[str]
+def _extend_search(site: Site, app: Sphinx, page: str, *_: Any) -> None:
+    if page == "search":
+        data = names.search_data(site)
+        app.add_js_file(None, body=data, type="application/json", id="opconform-names")
+        app.add_js_file("opconform-search.js", loading_method="defer")
+
+
+def _docstring(
+    site: Site, app: Sphinx, what: str, name: str, function: Any, options: Any, lines: list[str]
 ) -> None:
     if description_of(function) is not None:
         lines[:] = docstrings.autodoc_lines(function)
+    elif name.startswith((f"{site.package}.nd.contrib.", f"{site.package}.sym.contrib.")):
+        lines[:] = docstrings.for_library(site, name, lines)
 
 
 def _keep_signature(

@@ -94,6 +94,14 @@ def test_a_bundled_contract_without_a_kernel_has_its_page(monkeypatch, caplog):
     assert (list(site.disagreements()), caplog.records) == ([], [])
 
 
+def test_the_librarys_words_do_not_displace_the_contracts():
+    site = Site(Options(only=("softmax_grad",)))
+    entry = site.entries["softmax_grad"]
+    parameters, _, rest = operator_page(site, entry).astext().partition("In the library's words")
+    assert "The forward output s." in parameters
+    assert entry.description.info.inputs[0].description in rest
+
+
 def test_a_page_has_the_operators_other_names():
     site = Site(Options(only=("swish",)))
     text = operator_page(site, site.entries["swish"]).astext()

@@ -103,6 +103,14 @@ def test_its_page_has_what_the_plug_in_declares(site):
     assert "2 rows of scaled_relu.csv, making 8 cases" in words(page.find(id="cases"))
 
 
+def test_control_flow_has_examples_for_this_library(site):
+    page = article(site, "operators/namespaces/nd.contrib")
+    for name in ("foreach", "while_loop", "cond"):
+        text = words(page.find(id=f"mine.nd.contrib.{name}").parent)
+        assert ">>> from mine import nd" in text
+        assert f"nd.contrib.{name}(" in text
+
+
 def test_outcomes_are_kept_apart_by_dtype(site):
     assert table_rows(article(site, "operators/scaled_relu").find(id="measured-results")) == [
         ["dtype", "lib:<i>mine.so"],

@@ -107,7 +107,13 @@ def test_only_generated_sources_are_replaced_or_removed(tmp_path):
     write_sources(Site(Options(only=("relu", "add"))), tmp_path)
     (folder / "gelu.rst").write_text("Mine")
     write_sources(Site(Options(only=("relu",))), tmp_path)
-    assert {path.stem for path in folder.glob("*.rst")} == {"index", "measured", "relu", "gelu"}
+    assert {path.stem for path in folder.glob("*.rst")} == {
+        "index",
+        "measured",
+        "names",
+        "relu",
+        "gelu",
+    }
     with pytest.raises(UsageError, match="is in the way"):
         write_sources(Site(Options(only=("gelu",))), tmp_path)
     assert (folder / "gelu.rst").read_text() == "Mine"

@@ -24,6 +24,15 @@ def autodoc_lines(function: Callable[..., Any]) -> list[str]:
     return [escaped, "", f".. opconform:: function {path}", ""]
 
 
+def for_library(site: Site, name: str, lines: list[str]) -> list[str]:
+    """The docstring of a hand-written function, whose example is the bundled library's."""
+    if site.options.library is None or "Examples" not in lines:
+        return lines
+    if name.startswith(f"{site.package}.sym."):  # it runs kernels that the library may lack
+        return lines[: lines.index("Examples")]
+    return [line.replace("from opnative import", f"from {site.package} import") for line in lines]
+
+
 def details(site: Site, function: Callable[..., Any]) -> list[nodes.Node]:
     text, rest = _parts(function)
     summary, body = markup.first_sentence(text), markup.prose(text)

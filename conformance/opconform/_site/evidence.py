@@ -12,6 +12,7 @@ from opconform._model.probe_ids import PREFIX, locate
 from opconform._model.result import EXCUSED, FAULTS, Result, Status
 from opconform._report.joining import joined
 from opconform._report.results_file import Stored, read_results
+from opconform._report.text import accuracy
 from opconform._suite.support import is_stand_in
 
 OUTCOMES = PASSED, FAILED, UNSUPPORTED, NOT_RUN = "passed", "failed", "unsupported", "not run"
@@ -27,16 +28,15 @@ _OUTCOME = {
 
 @dataclass
 class OutcomeCounts:
-    """How many cases had each of `OUTCOMES`, and the largest error among them in ULP."""
+    """How many cases had each of `OUTCOMES`, and the largest error among them in words."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    max_ulp: float | None = None
+    accuracy: str = ""
 
     @classmethod
     def of(cls, results: Sequence[Result]) -> "OutcomeCounts":
-        errors = [r.max_ulp for r in results if r.max_ulp is not None]
         counts = Counter(_OUTCOME.get(r.status, NOT_RUN) for r in results)
-        return cls(counts, max(errors, default=None))
+        return cls(counts, accuracy(results))
 
     @property
     def outcome(self) -> str:
@@ -51,12 +51,14 @@ class MeasuredBackend:
     Attributes:
         header: That of its last results file.
         by_operator: For each operator, the counts by dtype, `REFUSALS` or `EVERY_DTYPE`.
+        accuracy: For each operator, the largest error in any dtype.
     """
 
     name: str
     header: Mapping[str, Any]
     total: OutcomeCounts
     by_operator: Mapping[str, Mapping[str, OutcomeCounts]]
+    accuracy: Mapping[str, str]
 
 
 def read_evidence(paths: Iterable[Path]) -> list[MeasuredBackend]:
@@ -74,8 +76,9 @@ def read_evidence(paths: Iterable[Path]) -> list[MeasuredBackend]:
         label = _without_folders(name) if short[_without_folders(name)] == 1 else name
         if compare != "bound":
             label += f" (--compare {compare})"
+        total = OutcomeCounts.of(found)
         backends.append(
-            MeasuredBackend(label, header, OutcomeCounts.of(found), _by_operator(found))
+            MeasuredBackend(label, header, total, _by_operator(found), _accuracies(found))
         )
     return backends
 
@@ -83,6 +86,13 @@ def read_evidence(paths: Iterable[Path]) -> list[MeasuredBackend]:
 def _without_folders(backend: str) -> str:
     kind, colon, path = backend.partition(":")
     return kind + colon + path.rpartition(os.sep)[2]
+
+
+def _accuracies(results: Iterable[Result]) -> dict[str, str]:
+    groups: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        groups[result.op].append(result)
+    return {op: accuracy(group) for op, group in groups.items()}
 
 
 def _by_operator(results: Iterable[Result]) -> dict[str, dict[str, OutcomeCounts]]:

@@ -13,12 +13,14 @@ def home(site: Site) -> nodes.section:
     """The front page of a site that has no hand-written one."""
     pages = {
         "index": ("Operators", f"{counted(len(site.entries), 'page')}, by family."),
+        "names": ("Other names", "What PyTorch, aclnn, MXNet and ONNX call them."),
         "measured": ("Measured results", "What each backend passed, and its worst error."),
-        "namespaces/nd": (f"{site.package}.nd", "The functions that run at once, on arrays."),
-        "namespaces/sym": (f"{site.package}.sym", "The functions that build a graph."),
     }
+    if not site.backend:
+        pages["namespaces/nd"] = (f"{site.package}.nd", "Functions that run at once, on arrays.")
+        pages["namespaces/sym"] = (f"{site.package}.sym", "Functions that build a graph.")
     return markup.section(
-        site.library.path.name if site.library else "Contracts",
+        site.subject or "Contracts",
         *_introduction(site),
         markup.definitions(
             (markup.page_link(f"{FOLDER}/{page}", title), [markup.para(text)])
@@ -29,6 +31,8 @@ def home(site: Site) -> nodes.section:
 
 
 def _introduction(site: Site) -> list[nodes.Node]:
+    if site.backend:
+        return [markup.para("Generated from the contracts of the operators that this backend has.")]
     if site.library is None:
         return [markup.para("Generated from the contracts.")]
     code = f"from {site.package} import nd, sym"
@@ -55,10 +59,12 @@ def index(site: Site) -> nodes.section:
         "Operators",
         markup.para(
             counted(len(site.entries), "operator"),
-            *((", for ", markup.code(site.library.path.name)) if site.library else ()),
+            *((", for ", markup.code(site.subject)) if site.subject else ()),
             f". Contracts, which say what a kernel must return, cover {contracts} of them. ",
             markup.page_link(f"{FOLDER}/measured", "Measured results"),
-            " shows what each backend passed.",
+            " shows what each backend passed, and ",
+            markup.page_link(f"{FOLDER}/names", "Other names"),
+            " what PyTorch, aclnn, MXNet and ONNX call each operator.",
         ),
         markup.table(["Family", "Operators"], rows, "opc-index"),
     )

@@ -15,6 +15,12 @@ Inline: TypeAlias = str | nodes.Node
 Cell: TypeAlias = Inline | Sequence[Inline]
 Rows: TypeAlias = list[list[Cell]]
 
+_NARROWEST_LINE = 36  # characters
+# A number with a minus sign in it, after which a browser would break the line.
+_SIGNED = re.compile(
+    r"((?<![\w-])(?:-(?:inf\b|\.?\d)|\d[\d.]*(?:e|\^|\*\*)-\d)[\d.]*(?:e[-+]?\d+)?)"
+)
+
 
 def _inline(parts: Cell) -> list[nodes.Node]:
     listed = [parts] if isinstance(parts, str | nodes.Node) else parts
@@ -39,6 +45,14 @@ def code(text: str) -> nodes.literal:
 
 def joined(items: Iterable[Inline], separator: str = ", ") -> list[Inline]:
     return [part for item in items for part in (separator, item)][1:]
+
+
+def breakable(text: str) -> list[Inline]:
+    """Lets a word that is longer than a line break at commas and bars, not in a number."""
+    if max(map(len, text.split()), default=0) <= _NARROWEST_LINE:
+        return [text]
+    first, *rest = re.split(r"(?<=[,|])(?=\S)", text)
+    return [first, *(p for piece in rest for p in (nodes.raw("", "<wbr>", format="html"), piece))]
 
 
 def block(text: str, language: str = "text") -> nodes.literal_block:
@@ -98,6 +112,21 @@ def prose(text: str) -> list[nodes.Node]:
             lines = re.search(r"\n(\s|[-*+] |\d+\. )", chunk)
             found.append(para(chunk, style="opc-lines") if lines else para(" ".join(chunk.split())))
     return found
+
+
+def keep_numbers_whole(root: nodes.Element) -> None:
+    """Stops numbers such as -inf and 1e-08 from breaking at the end of a line."""
+    for text in list(root.findall(nodes.Text)):
+        parent = text.parent
+        if isinstance(parent, nodes.literal_block):  # only ours wrap their lines
+            plain = parent.get("language") == "text" and "opc-block" in parent["classes"]
+        else:
+            plain = isinstance(parent, nodes.paragraph | nodes.inline | nodes.term)
+        pieces = _SIGNED.split(text.astext()) if plain and "-" in text else []
+        if len(pieces) > 1 and "opc-number" not in parent["classes"]:
+            whole = (span("opc-number", p) if i % 2 else p for i, p in enumerate(pieces))
+            parent.replace(text, _inline(list(whole)))
+            parent.rawsource = ""  # or Sphinx would highlight that, and drop the children
 
 
 def first_sentence(text: str) -> str:

@@ -42,7 +42,7 @@ def bound(op: Operator) -> list[nodes.Node]:
 
 def _notation(op: Operator, text: str) -> list[nodes.Node]:
     """A parameter of the operator keeps its own meaning, even if it is called u."""
-    own = {part.name for part in (*op.inputs, *op.attrs, *op.outputs)}
+    own = {part.name for parts in (op.inputs, op.attrs, op.outputs) for part in parts}
     used = [
         sentence
         for pattern, sentence in _NOTATION.items()

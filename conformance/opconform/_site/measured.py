@@ -13,8 +13,10 @@ _MARKS = dict(zip(OUTCOMES, "✓✗∅·", strict=True))
 _NOTHING = "Nothing was measured: this site was built without results files."
 _TERMS = (
     'Cases count under their first tensor\'s dtype; "refusals" are invalid calls, which must get '
-    "the right status. The ULP figure is the farthest that a finite result lay from the correctly "
-    "rounded one. Where terms cancel or underflow, a result can be far off and within its bound."
+    "the right status. The share of the bound is the most that any element used of the error that "
+    "it is allowed: 0% is correctly rounded, and up to 100% passes. ULP is the farthest that an "
+    "element lay from the correctly rounded result. It is left out where it says nothing, as when "
+    "terms cancel."
 )
 
 
@@ -70,6 +72,8 @@ def _runs(backends: Iterable[MeasuredBackend]) -> nodes.Node:
     for backend in backends:
         header = backend.header
         about = [str(header.get("runtime") or ""), str(header.get("started") or "")[:10]]
+        if (header.get("filters") or {}).get("quick"):
+            about.append("the cases of --quick alone")
         name = markup.box(
             "", markup.para(backend.name), markup.note("; ".join(filter(None, about)))
         )
@@ -80,9 +84,14 @@ def _runs(backends: Iterable[MeasuredBackend]) -> nodes.Node:
 def _matrix(site: Site, entries: Iterable[OperatorEntry]) -> nodes.Node:
     rows = []
     for entry in entries:
-        found = [backend.by_operator.get(entry.key or "", {}) for backend in site.backends]
+        key = entry.key or ""
+        found = [backend.by_operator.get(key, {}) for backend in site.backends]
         name = markup.page_link(entry.page, entry.name) if entry.slug else entry.name
-        rows.append([name, *(_dtype_chips(by_dtype, _dtypes(entry, found)) for by_dtype in found)])
+        cells = [
+            [*_dtype_chips(by_dtype, _dtypes(entry, found)), *_error(b.accuracy.get(key, ""))]
+            for b, by_dtype in zip(site.backends, found, strict=True)
+        ]
+        rows.append([name, *cells])
     return markup.table(["Operator", *(b.name for b in site.backends)], rows, "opc-measured")
 
 
@@ -105,7 +114,7 @@ def _chip(outcome: str, text: str) -> nodes.Node:
 
 def _count_chips(each: OutcomeCounts) -> list[markup.Inline]:
     chips = [_chip(o, f"{each.counts[o]:,} {o}") for o in OUTCOMES if each.counts[o]]
-    return [*markup.joined(chips or [_chip(NOT_RUN, NOT_RUN)], " "), *_error([each])]
+    return [*markup.joined(chips or [_chip(NOT_RUN, NOT_RUN)], " "), *_error(each.accuracy)]
 
 
 def _dtype_chips(
@@ -116,7 +125,7 @@ def _dtype_chips(
         (outcome,) = kinds
         return [_chip(outcome, f"{_MARKS[outcome]} {outcome}")]
     chips = [_chip(o, f"{_MARKS[o]} {_short(dtype)}") for dtype, o in outcomes.items()]
-    return [*markup.joined(chips, " "), *_error(by_dtype.values())]
+    return markup.joined(chips, " ")
 
 
 def _short(dtype: str) -> str:
@@ -124,9 +133,6 @@ def _short(dtype: str) -> str:
     return dtype.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 
-def _error(counted: Iterable[OutcomeCounts]) -> list[markup.Inline]:
-    worst = max((each.max_ulp for each in counted if each.max_ulp is not None), default=None)
-    if worst is None:
-        return []
-    text = f"{worst:,.0f}" if 100 <= worst < 1e6 else f"{worst:.3g}"
-    return [" ", markup.span("opc-ulp", f"{text} ULP")]
+def _error(text: str) -> list[markup.Inline]:
+    figures = (markup.span("opc-number", figure) for figure in text.split(", "))
+    return [" ", markup.span("opc-error", *markup.joined(figures))] if text else []

@@ -3,14 +3,16 @@
 import fnmatch
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import opnative
 import opref
 from opconform._model.errors import UsageError, hint
+from opconform._model.settings import backend_parts
 from opconform._site.agreement import disagreements
+from opconform._site.backend import DocumentedBackend
 from opconform._site.evidence import MeasuredBackend, read_evidence
 from opconform._site.rows import WrittenRow, read_rows
 from opconform._suite.bundled import bundled
@@ -33,6 +35,18 @@ class Options:
     cases: tuple[Path, ...] = ()
     results: tuple[Path, ...] = ()
     only: tuple[str, ...] = ()
+    backend: str | None = None
+
+    def normalised(self) -> "Options":
+        """A backend that is a library of the C ABI is documented as that library."""
+        if self.backend is None:
+            return self
+        if self.library:
+            raise UsageError("give either a library or a backend, not both")
+        kind, file, _ = backend_parts(self.backend)
+        if self.backend == "cpu" or (kind == "lib" and file):
+            return replace(self, library=Path(file) if file else None, backend=None)
+        return self
 
 
 @dataclass
@@ -86,16 +100,10 @@ class Site:
     """
 
     def __init__(self, options: Options) -> None:
-        self.options = options
+        self.options = options = options.normalised()
         package = options.package if options.library else None
         self.package = package or "opnative"
-        self.library: opnative.Library | None
-        try:
-            self.library = opnative.load(options.library, package=package)
-        except NotInstalledError:  # the site then shows the contracts alone
-            self.library = None
-        except (opnative.LoadError, ValueError) as error:
-            raise UsageError(str(error)) from None
+        self.library = None if options.backend else _library(options.library, package)
         self.plugins = tuple(map(str, options.plugins))
         plugged = catalogue(self.plugins)
         if plugged.broken:
@@ -103,6 +111,9 @@ class Site:
         if missing := [path for path in (*options.cases, *options.results) if not path.exists()]:
             raise UsageError(f"{missing[0]}: no such file or folder")
         self.contracts: Mapping[str, Operator] = plugged.operators
+        self.backend = (
+            DocumentedBackend.load(options.backend, self.contracts) if options.backend else None
+        )
         entries = self._chosen(sorted(self._entries(), key=lambda e: (e.name.lower(), e.name)))
         for entry, slug in zip(entries, slugs(e.name for e in entries), strict=True):
             entry.slug = slug
@@ -162,6 +173,13 @@ class Site:
             return name
         return self.wrapper(description) or f"{description.namespace}.{name}"
 
+    @property
+    def subject(self) -> str:
+        """The name of the library or the backend. Empty for a site of the contracts alone."""
+        if self.backend:
+            return self.backend.name
+        return self.library.path.name if self.library else ""
+
     def is_bundled(self, contract: Operator) -> bool:
         return opref.operators().get(contract.name) is contract
 
@@ -184,6 +202,8 @@ class Site:
                 entries[description.alias_of].aliases.append(description)
         yield from entries.values()
         for name, contract in self.contracts.items():
+            if self.backend and name not in self.backend.functions:
+                continue
             if name not in keys and not (self.options.library and self.is_bundled(contract)):
                 yield OperatorEntry(name, name, None, contract)
 
@@ -198,6 +218,15 @@ class Site:
         return [e for e, own in zip(entries, names, strict=True) if not wanted or own & wanted]
 
 
+def _library(path: Path | None, package: str | None) -> opnative.Library | None:
+    try:
+        return opnative.load(path, package=package)
+    except NotInstalledError:  # the site then shows the contracts alone
+        return None
+    except (opnative.LoadError, ValueError) as error:
+        raise UsageError(str(error)) from None
+
+
 def _family_order(entry: OperatorEntry) -> tuple[bool, bool, bool, str]:
     """The contracts' families, then the namespaces from the main one to the internal ones."""
     family = entry.family
@@ -206,7 +235,7 @@ def _family_order(entry: OperatorEntry) -> tuple[bool, bool, bool, str]:
 
 def slugs(names: Iterable[str]) -> Iterator[str]:
     """File names that are safe, and distinct even where case does not count."""
-    taken = {"index", "measured"}
+    taken = {"index", "measured", "names"}
     for name in names:
         slug = identifier(name[:80])
         while slug.lower() in taken:

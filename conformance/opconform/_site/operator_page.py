@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from docutils import nodes
 
-from opconform._mappings.names import other_names
 from opconform._report.words import counted
 from opconform._site import markup, mathematics
+from opconform._site.backend import PythonFunction
 from opconform._site.calls import example_call
 from opconform._site.example import example, warn
 from opconform._site.markup import Cell, Inline, code, para
 from opconform._site.measured import operator_results
 from opconform._site.model import OperatorEntry, Site
+from opconform._site.names import also_called, operator_names
 from opconform._site.parameters import library_meanings, parameter_tables
 from opconform._site.plot import plot
 from opconform._site.rows import WrittenRow
@@ -39,8 +40,8 @@ def operator_page(site: Site, entry: OperatorEntry) -> nodes.section:
         "Constraints and status codes": [_constraints(op)] if op else [],
         "Variants": _variants(op) if op else [],
         "Error bound": mathematics.bound(op) if op else [],
-        "Other names": _other_names(op) if op and site.is_bundled(op) else [],
-        "In the library's words": _library_words(entry),
+        "Other names": operator_names(site, entry),
+        "In the library's words": _library_words(site, entry),
         "Measured results": operator_results(site, entry),
         "Cases": _rows(site.rows.get(entry.key, [])) if entry.key else [],
     }
@@ -50,6 +51,7 @@ def operator_page(site: Site, entry: OperatorEntry) -> nodes.section:
         *text[:1],
         markup.block(_signature(entry), "python"),
         markup.note(*_implementations(site, entry)),
+        *also_called(site, entry),
         *text[1:],
         *(markup.section(title, *body) for title, body in parts.items() if body),
         anchor="operator",
@@ -97,6 +99,8 @@ def _implementations(site: Site, entry: OperatorEntry) -> list[Inline]:
     """The line under the signature: the functions that compute the operator, and what it lacks."""
     op = entry.contract
     links: list[Inline] = [link for d in entry.descriptions for link in _functions(site, d)]
+    if function := _python_function(site, entry):
+        links.append(code(function.name))
     if op and site.is_bundled(op):
         links.append(code(f"opref.{op.name}"))
     if site.library and not entry.description:
@@ -170,15 +174,14 @@ def _variants(op: Operator) -> list[nodes.Node]:
     ]
 
 
-def _other_names(op: Operator) -> list[nodes.Node]:
-    rows = [
-        (str(vendor), markup.joined(map(code, names)))
-        for vendor, names in other_names(op.name).items()
-    ]
-    return [markup.table(["Library", "Names"], rows)] if rows else []
+def _python_function(site: Site, entry: OperatorEntry) -> PythonFunction | None:
+    return site.backend.functions.get(entry.key or "") if site.backend else None
 
 
-def _library_words(entry: OperatorEntry) -> list[nodes.Node]:
+def _library_words(site: Site, entry: OperatorEntry) -> list[nodes.Node]:
+    if function := _python_function(site, entry):
+        call = markup.call_text(function.name, function.parameters)
+        return [markup.block(call, "python"), *markup.prose(function.doc)]
     if not (entry.contract and entry.description):
         return []
     return [*markup.prose(entry.description.summary), *library_meanings(entry)]
@@ -201,7 +204,7 @@ def _row(row: WrittenRow) -> list[Cell]:
     title = cells.pop("testcase_name", "")
     where = markup.note(f"line {row.line}, {counted(row.cases, 'case')}")
     lines = [
-        para(markup.span("opc-column", name), " ", _shortened(text, 600))
+        para(markup.span("opc-column", name), " ", *markup.breakable(_shortened(text, 600)))
         for name, text in cells.items()
     ]
     return [markup.box("", para(title[:200]), where), markup.box("opc-cells", *lines)]

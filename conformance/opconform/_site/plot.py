@@ -14,7 +14,7 @@ from opconform._site.calls import ExampleCall, evaluate, settings, spelled
 from opref.declare import Input
 from opref.dtypes import Array, is_float, round_to, widen
 
-_WIDTH, _HEIGHT = 640, 266
+_WIDTH, _HEIGHT = 640, 270
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 624, 22, 232
 _REACH = 4.0
 _POINTS = 481
@@ -120,14 +120,20 @@ def _frame(across: _Axis, up: _Axis, x_name: str, y_name: str) -> Iterator[str]:
     for tick in across.ticks(10):
         at, style = f"{across.place(tick):.1f}", "grid" if tick else "axis"
         yield f'<path class="{style}" d="M{at} {_TOP}V{_BOTTOM}"/>'
-        yield f'<text x="{at}" y="{_BOTTOM + 15}" text-anchor="middle">{tick:g}</text>'
+        yield _label(f"{tick:g}", "tick", f'x="{at}" y="{_BOTTOM + 17}" text-anchor="middle"')
     for tick in up.ticks(6):
         at, style = f"{up.place(tick):.1f}", "grid" if tick else "axis"
         yield f'<path class="{style}" d="M{_LEFT} {at}H{_RIGHT}"/>'
-        yield f'<text x="{_LEFT - 8}" y="{at}" dy="4" text-anchor="end">{tick:g}</text>'
-    yield f'<text class="name" x="{_LEFT}" y="{_TOP - 9}">{html.escape(y_name)}</text>'
-    where = f'x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 1}" text-anchor="middle"'
-    yield f'<text class="name" {where}>{html.escape(x_name)}</text>'
+        yield _label(f"{tick:g}", "tick", f'x="{_LEFT - 8}" y="{at}" dy="4" text-anchor="end"')
+    yield _label(y_name, "name", f'x="{_LEFT}" y="{_TOP - 9}"')
+    yield _label(
+        x_name, "name", f'x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 1}" text-anchor="middle"'
+    )
+
+
+def _label(text: str, style: str, place: str) -> str:
+    """Sphinx would mark a word that was searched for with a black box, but for `nohighlight`."""
+    return f'<text class="{style} nohighlight" {place}>{html.escape(text)}</text>'
 
 
 def _curve(across: _Axis, up: _Axis, x: Array, y: Array, style: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from sphinx.cmd.build import build_main
 
 from opconform._model.errors import UsageError
+from opconform._site.backend import relative_to
 from opconform._site.model import FOLDER, Site
 
 _INDEX = f"""\
@@ -20,21 +21,26 @@ _INDEX = f"""\
 
       {FOLDER}/index
       {FOLDER}/measured
+"""
+_NAMESPACES = f"""\
       {FOLDER}/namespaces/nd
       {FOLDER}/namespaces/sym
 """
 _STAMP = "_static/opconform.css"
 
 
-def build(site: Site, out: Path) -> int:
-    """Writes the pages and runs their examples. Returns the exit code."""
+def check_target(out: Path) -> None:
     if out.exists() and any(out.iterdir()) and not (out / _STAMP).exists():
         raise UsageError(f"--out {out} holds something other than a site, so it is left alone")
+
+
+def build(site: Site, out: Path) -> int:
+    """Writes the pages and runs their examples. Returns the exit code."""
     with tempfile.TemporaryDirectory() as temporary:
         source, work = Path(temporary, "source"), Path(temporary)
         source.mkdir()
         (source / "conf.py").write_text(_configuration(site))
-        (source / "index.rst").write_text(_INDEX)
+        (source / "index.rst").write_text(_INDEX if site.backend else _INDEX + _NAMESPACES)
         common = ["-W", "-q", "-d", str(work / "doctrees"), str(source)]
         if code := build_main(["-b", "html", *common, str(work / "html")]):
             return code
@@ -50,9 +56,10 @@ def build(site: Site, out: Path) -> int:
 
 def _configuration(site: Site) -> str:
     options = site.options
+    project = site.backend.name if site.backend else site.package
     values = {
-        "project": site.package,
-        "html_title": f"{site.package} operators",
+        "project": project,
+        "html_title": f"{project} operators",
         "html_theme": "furo",
         "html_copy_source": False,
         "html_show_copyright": False,
@@ -60,6 +67,7 @@ def _configuration(site: Site) -> str:
         "add_module_names": False,
         "extensions": ["opconform.sphinx"],
         "opconform_library": options.library and str(options.library.absolute()),
+        "opconform_backend": options.backend and relative_to(Path.cwd(), options.backend),
         "opconform_package": options.package,
         "opconform_only": list(options.only),
     }

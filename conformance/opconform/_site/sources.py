@@ -8,9 +8,11 @@ from pathlib import Path
 import opnative
 import opref
 from opconform._model.errors import UsageError
+from opconform._model.settings import backend_parts
 from opconform._site.model import FOLDER, Site
 
 _MARK = ".. Written by opconform.sphinx, which will overwrite it."
+_NO_C_ABI = "Only a library of the C ABI has these functions."
 # A theme that puts every page into every sidebar takes quadratic time.
 _MOST_IN_SIDEBAR = 250
 
@@ -37,7 +39,8 @@ def _fingerprint(site: Site) -> str:
     options = site.options
     code = [Path(opref.__path__[0]), Path(opnative.__path__[0]), Path(__file__).parents[1]]
     library = [site.library.path] if site.library else []
-    paths = [*library, *code, *options.plugins, *options.results, *site.case_paths]
+    backend = [Path(file)] if (file := backend_parts(options.backend or "")[1]) else []
+    paths = [*library, *backend, *code, *options.plugins, *options.results, *site.case_paths]
     files = [
         file
         for path in paths
@@ -50,7 +53,8 @@ def _fingerprint(site: Site) -> str:
 
 def _sources(site: Site) -> Iterator[tuple[str, str]]:
     listed = len(site.entries) <= _MOST_IN_SIDEBAR
-    yield "index", _directive("index", [f"families/{slug}" for slug in site.families])
+    yield "index", _directive("index", ["names", *(f"families/{slug}" for slug in site.families)])
+    yield "names", _directive("names")
     yield "measured", _directive("measured")
     for slug, members in site.families.items():
         pages = [f"../{entry.slug}" for entry in members] if listed else []
@@ -84,7 +88,9 @@ def _namespaces(site: Site) -> Iterator[tuple[str, str]]:
     for root in ("nd", "sym"):
         module = f"{site.package}.{root}"
         if site.library is None:  # the page stays, since toctrees name it
-            yield f"namespaces/{root}", f"{_title(module)}The bundled kernels are not installed.\n"
+            why = _NO_C_ABI if site.backend else "The bundled kernels are not installed."
+            title = _title(root if site.backend else module)
+            yield f"namespaces/{root}", f":orphan:\n\n{title}{why}\n"
             continue
         names = sorted(members, key=lambda name: (name != "op", "_internal" in name, name))
         yield f"namespaces/{root}", _root(module, root, names)

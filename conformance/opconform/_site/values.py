@@ -15,6 +15,8 @@ from opref.declare import Estimate
 from opref.dtypes import DTYPES, Array, Kind, dtype_name, finfo, is_float, round_to
 from opref.spec import Attrs
 
+_MOST_COLUMNS = 4  # of inputs
+
 
 class Point(NamedTuple):
     """A value for each input, and what is special about them."""
@@ -32,12 +34,15 @@ def value_tables(call: ExampleCall) -> list[nodes.Node]:
         return _with_extreme_input(call)
     crossed = len(op.inputs) == 2 and len(op.outputs) == 1 and not op.gradient
     points = [*_boundaries(call), *_pinned(call), *([] if crossed else _extremes(call))]
+    if _shows_changes(call):
+        points.insert(0, Point(tuple(_typical(call)), "", call.required_attrs))
     if len(op.inputs) == 1:
         points.sort(key=lambda point: (np.isnan(float(point.inputs[0])), float(point.inputs[0])))
     dtypes = " and ".join(dict.fromkeys(call.signature.inputs))
     attrs = spelled(settings(op, call.required_attrs))
     return [
         markup.para(f"Computed by the reference in {dtypes}", attrs and f", with {attrs}", "."),
+        *_usual_inputs(call),
         *([_grid(call)] if crossed else []),
         *([_listing(call, points)] if points else []),
     ]
@@ -54,6 +59,31 @@ def _typical(call: ExampleCall) -> list[Any]:
         else:
             values.append(0.5 if len(op.inputs) < 3 and is_float(dtype) else slot.flat[0])
     return values
+
+
+def _shows_changes(call: ExampleCall) -> bool:
+    """Whether a column for each input would crowd out the results."""
+    return len(call.op.inputs) > _MOST_COLUMNS
+
+
+def _usual_inputs(call: ExampleCall) -> list[nodes.Node]:
+    if not _shows_changes(call):
+        return []
+    usual = _assignments(call, _spelled_inputs(_slots_at(call, _typical(call))))
+    return [markup.para(f"Unless a row changes them, the inputs are {', '.join(usual)}.")]
+
+
+def _spelled_inputs(slots: Sequence[Array | None]) -> list[str]:
+    return ["absent" if x is None else number(x[0]) for x in slots]
+
+
+def _assignments(call: ExampleCall, values: Sequence[str]) -> list[str]:
+    return [f"{part.name}={text}" for part, text in zip(call.op.inputs, values, strict=True)]
+
+
+def _changes(call: ExampleCall, values: Sequence[str]) -> str:
+    usual = _assignments(call, _spelled_inputs(_slots_at(call, _typical(call))))
+    return ", ".join(text for text in _assignments(call, values) if text not in usual) or "none"
 
 
 def number(value: Any) -> str:
@@ -151,7 +181,9 @@ def _listing(call: ExampleCall, points: Sequence[Point]) -> nodes.Node:
     variants = [variant.name for variant in op.variants]
     for inputs, remark, attrs in points:
         slots = _slots_at(call, inputs)
-        shown = ["absent" if x is None else number(x[0]) for x in slots]
+        shown = _spelled_inputs(slots)
+        if _shows_changes(call):
+            shown = [_changes(call, shown)]
         results = _results(call, slots, attrs)
         others = [_results(call, slots, attrs, name) for name in variants]
         remarks = [
@@ -162,8 +194,9 @@ def _listing(call: ExampleCall, points: Sequence[Point]) -> nodes.Node:
         if remark:
             remarks.insert(0, remark)
         rows.setdefault((*shown, spelled(attrs)), [*shown, *results, "; ".join(remarks)])
-    given = len(op.inputs)
-    head = [*(part.name for part in op.inputs), *(part.name for part in op.outputs)]
+    head = ["Change"] if _shows_changes(call) else [part.name for part in op.inputs]
+    given = len(head)
+    head += [f"new {p.name}" if p.name == p.updates else p.name for p in op.outputs]
     body: markup.Rows = [
         [*row[:given], *(markup.span("opc-result", text) for text in row[given:-1])]
         for row in rows.values()

@@ -35,6 +35,16 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any) -> tup
         Each output of `body`, stacked on a new axis 0; ``[]`` if the data has length 0.
     states : array or nested lists of arrays
         What the last step returned.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from opnative import nd
+    >>> def add(x, total):
+    ...     return total + x, total + x
+    >>> sums, total = nd.contrib.foreach(add, np.float32([1, 2, 3]), np.float32(0))
+    >>> sums.tolist(), float(total)
+    ([1.0, 3.0, 6.0], 6.0)
     """
     leaves, data_nesting = flatten_arrays(data, "the data of foreach")
     flatten_arrays(init_states, "init_states")
@@ -74,6 +84,16 @@ def while_loop(
         zero; ``[]`` if no step ran.
     loop_vars : array or nested lists of arrays
         Their final values.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from opnative import nd
+    >>> powers, last = nd.contrib.while_loop(
+    ...     lambda x: x < 10, lambda x: (x, 2 * x), np.float32(1), max_iterations=6
+    ... )
+    >>> powers.tolist(), float(last)
+    ([1.0, 2.0, 4.0, 8.0, 0.0, 0.0], 16.0)
     """
     rows = Rows(iteration_limit(max_iterations), "while_loop")
     if not flatten_arrays(loop_vars, "loop_vars")[0]:
@@ -106,6 +126,14 @@ def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any]) 
         Anything but zero, NaN included, picks `then_func`.
     then_func, else_func : callable
         They take no arguments.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from opnative import nd
+    >>> x = np.float32([-3])
+    >>> nd.contrib.cond(x < 0, lambda: -x, lambda: x).tolist()
+    [3.0]
     """
     if isinstance(pred, list | tuple):
         raise ValueError("pred must be one tensor or one value, not a list")

@@ -74,6 +74,17 @@ def foreach(
     outputs : Symbol or nested lists of Symbol
         Each output of `body`, stacked on a new axis 0.
     states : Symbol or nested lists of Symbol
+        What the last step returned.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from opnative import sym
+    >>> def add(x, total):
+    ...     return total + x, total + x
+    >>> sums, total = sym.contrib.foreach(add, sym.var("data"), sym.var("start"))
+    >>> sums.eval(data=np.float32([1, 2, 3]), start=np.float32(0))[0].tolist()
+    [1.0, 3.0, 6.0]
     """
     leaves, data_nesting = _flatten(data, "the data of foreach")
     states, state_nesting = _flatten(init_states, "init_states")
@@ -120,6 +131,17 @@ def while_loop(
     outputs : Symbol or nested lists of Symbol
         Each output of `func`, with `max_iterations` rows. Those past the last step are zero.
     loop_vars : Symbol or nested lists of Symbol
+        Their final values.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from opnative import sym
+    >>> powers, last = sym.contrib.while_loop(
+    ...     lambda x: x < 10, lambda x: (x, 2 * x), sym.var("x"), max_iterations=6
+    ... )
+    >>> powers.eval(x=np.float32(1))[0].tolist()
+    [1.0, 2.0, 4.0, 8.0, 0.0, 0.0]
     """
     limit = iteration_limit(max_iterations)
     variables, var_nesting = _flatten(loop_vars, "loop_vars")
@@ -163,6 +185,15 @@ def cond(
     -------
     Symbol or nested lists of Symbol
         Nested like the result of `then_func`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from opnative import sym
+    >>> x = sym.var("x")
+    >>> size = sym.contrib.cond(x < 0, lambda: 0 - x, lambda: x)
+    >>> size.eval(x=np.float32([-3]))[0].tolist()
+    [3.0]
     """
     preds, _ = _flatten(pred, "pred")
     if len(preds) != 1:
