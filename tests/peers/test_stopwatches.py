@@ -69,6 +69,43 @@ def test_a_device_is_idle_before_the_clock_starts_and_when_it_stops(monkeypatch)
     assert clock_for(device.launch, SimpleNamespace(type="npu"), device)() == 5
 
 
+class Cuda(Device):
+    """`queued` is the work of the current stream, and `beside` that of another."""
+
+    beside = 0.0
+
+    def _sleep(self, cycles):
+        self.queued += cycles / 2e9
+
+    def launch(self):
+        """It takes the host 1 ms, and the device 4 us."""
+        self.now, self.queued = self.now + 1e-3, max(self.queued - 1e-3, 0) + 4e-6
+
+    def synchronize(self):
+        self.now, self.queued, self.beside = self.now + max(self.queued, self.beside), 0, 0
+
+    def Event(self, enable_timing):
+        def record():
+            event.at = self.now + self.queued
+
+        def synchronize():
+            self.now, self.queued = event.at, 0
+
+        event = SimpleNamespace(record=record, synchronize=synchronize)
+        event.elapsed_time = lambda end: (end.at - event.at) * 1000
+        return event
+
+
+def test_cuda_events_leave_out_the_launch_but_not_other_streams(monkeypatch):
+    cuda = Cuda()
+    monkeypatch.setattr(time, "perf_counter", lambda: cuda.now)
+    clock = clock_for(cuda.launch, torch.device("cuda"), cuda)
+    clock()  # which learns how long a launch takes
+    assert clock() == pytest.approx(4e-6)
+    assert clock_for(lambda: setattr(cuda, "beside", 0.5), torch.device("cuda"), cuda)() >= 0.5
+    assert callable(torch.cuda._sleep)  # it is private, so a release may drop it
+
+
 def test_an_error_that_stays_means_that_the_device_is_lost():
     def synchronize():
         raise RuntimeError("an illegal memory access. Compile with more flags")

@@ -129,7 +129,11 @@ def _broke_down(result: Result) -> bool:
 
 
 def _unreachable(subject: Subject, errors: Sequence[UsageError]) -> UsageError:
-    if subject.device == "cpu" or not _uses_a_device():
+    if subject.device == "cpu":
         return errors[-1]
+    if not _uses_a_device():
+        # Even asking whether there is a GPU spoils it for a fork, and PyTorch does not record that.
+        only_forked = len(errors) == 1
+        return UsageError(f"{errors[0]}, in a fork; {_ADVICE}") if only_forked else errors[0]
     why = f"a fresh process {errors[-1]}" if errors else "the kernel cannot be pickled"
     return UsageError(f"{why}, and a fork of this one could not use {subject.device}; {_ADVICE}")
