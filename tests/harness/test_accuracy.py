@@ -100,6 +100,13 @@ def test_other_admitted_results(more, used):
     assert not result.max_ulp
 
 
+def test_a_result_that_may_vanish_uses_none_of_the_bound():
+    estimate = near([1e-20], 1.001e-20 * 2**24)
+    assert measured(estimate, [0]).bound_used == 0
+    assert measured(estimate, [2e-20]).bound_used == 0.999
+    assert measured(replace(estimate, error=estimate.error / 2), [0]).bound_used == 1.998
+
+
 def test_another_rule_has_no_share():
     result = measured(near([1.0, 1e-30], 0.0), [1 + 50 * STEP, 1e-9], by_bound=False)
     assert (result.bound_used, result.worst, result.curve, result.max_ulp) == (None, None, (), 50)

@@ -37,7 +37,7 @@ class Accuracy:
 
     by_bound: bool = True
     bound_used: float | None = None
-    worst: Element | None = field(default=None, compare=False)
+    worst: Element | None = None
     _worst_rank: tuple[float, float] = (0.0, 0.0)
     _ulps: float | None = None
     # How many more of the inexact elements have an error in ULPs than have none.
@@ -119,7 +119,7 @@ class Accuracy:
             counted &= ulps <= 2.0 ** (finfo(dtype).nmant - 2)
         ulps = np.where(counted, ulps, 0)
         self._ulps = max(self._ulps or 0.0, _short(ulps.max()))
-        self._lead_of_relative += 2 * np.count_nonzero(counted) - np.count_nonzero(measured)
+        self._lead_of_relative += int(2 * np.count_nonzero(counted) - np.count_nonzero(measured))
         return ulps
 
     def _new_worst(self, errors: Errors) -> int | None:

@@ -62,8 +62,8 @@ def errors_of(estimate: Estimate, got: Array, *, admitted: bool) -> Errors | Non
     got = got.take(places)
     shares, expected, allowed = _under(estimate, places, got)
     by_choice = ~wrong & (shares > _LEAST_WRONG)
-    for other in _other_readings(estimate):
-        its = _under(other, places, got)
+    for reading in _other_readings(estimate):
+        its = _under(reading, places, got)
         nearer = its[0] < shares
         shares, expected, allowed = (
             np.where(nearer, new, old)
@@ -104,6 +104,8 @@ def _under(estimate: Estimate, places: Array, got: Array) -> tuple[Array, Array,
     error = np.abs(gap) - spacing(np.where(inward, sizes * _JUST_BELOW_ONE, sizes), dtype) / 2
     shares = np.where(error <= 0, 0.0, error / allowed)
     shares[np.isnan(shares)] = np.inf
+    # A bound may reach just to zero, so that a tiny result may vanish. That too is a choice.
+    shares[(wide == 0) & (shares > 0) & (shares <= 1)] = np.inf
     if estimate.span:
         apart = allowed > _BRANCHES_APART * margin(estimate, dtype)
         shares[apart & (shares > _AT_THE_END) & (shares <= 1)] = np.inf
