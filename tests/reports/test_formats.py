@@ -9,6 +9,7 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from opconform._model.result import Status
+from opconform._model.timing import Timing
 from support.reports import HOSTILE, case, hostile_file, report, results_file
 
 # What the strictest schema in use, that of Jenkins's xunit plug-in, allows of what we might write.
@@ -103,15 +104,67 @@ def test_markdown_keeps_hostile_text_in_code(tmp_path):
 
 def test_markdown_groups_by_cause_and_shows_the_smallest_case(tmp_path):
     results = [
-        case("large", "fail", "relu", cause="nan-lost", elements=99),
-        case("small", "fail", "tanh", cause="nan-lost", elements=3),
+        case("large", "fail", "relu", cause="nan-lost", severity="edge", elements=99),
+        case("small", "fail", "tanh", cause="nan-lost", severity="edge", elements=3),
         case("other", "fail", "relu", cause="cancel"),
     ]
     summary = report("markdown", results_file(tmp_path / "r.jsonl", results)).read_text()
     assert "3 cases failed, in 2 groups" in summary
-    assert "**2 cases**: `nan-lost` in `relu, tanh; float32`" in summary
+    assert "**edge, 2 cases**: `nan-lost` in `relu, tanh; float32`" in summary
     assert "--case small" in summary
     assert "--case large" not in summary
+
+
+@pytest.fixture
+def graded(tmp_path):
+    """Two backends, whose worst failures are last by id, by number and by file."""
+    mild = [case(f"a{i}", "fail", "abs", severity="convention") for i in range(3)]
+    mild += [case("b", "fail", "erf", severity="accuracy"), case("a", max_ulp=8.9e43)]
+    grave = [
+        case("c", "tolerated", severity="edge"),
+        case("d", "fail", "abs", severity="wrong"),
+        case("e", "crash", "tanh", kind="crash"),
+    ]
+    return [
+        results_file(tmp_path / f"{name}.jsonl", results, backend=name)
+        for name, results in (("mild", mild), ("grave", grave))
+    ]
+
+
+def test_every_format_puts_the_worst_first(graded):
+    suites = ET.parse(report("junit", *graded)).getroot()
+    names = [[case.get("name") for case in suite.iter("testcase")] for suite in suites]
+    assert names == [["b", "a0", "a1", "a2", "a"], ["e", "d", "c"]]
+    assert suites[1].find(".//failure").get("message").startswith("crash (memory): ")
+    ids = [row[1] for row in rows_of(report("csv", *graded))[1:]]
+    assert ids == ["e", "d", "b", "a0", "a1", "a2", "c", "a"]
+    summary = report("markdown", *graded).read_text()
+    severities = re.findall(r"\*\*(\w+), \d", summary)
+    assert severities == ["memory", "wrong", "accuracy", "convention", "edge"]
+    assert summary.index("### Tolerated") < summary.index("**edge")
+    assert re.findall(r"^\| `(abs|erf|tanh)`", summary, re.M) == ["erf", "abs", "tanh", "abs"]
+
+
+@pytest.mark.parametrize("kind", ["markdown", "csv", "html"])
+def test_the_ulps_that_an_old_file_counted_in_cancellation_are_not_shown(graded, kind):
+    assert not re.search(r"8\.9e\+?43", report(kind, *graded).read_text())
+
+
+def test_slowdowns_are_marked_and_come_first(tmp_path):
+    def timed(name, seconds, baseline):
+        other = Timing(baseline, baseline, baseline, bytes=8)
+        return case(name, timing=Timing(seconds, seconds, seconds, bytes=8, baseline=other))
+
+    file = results_file(tmp_path / "r.jsonl", [timed("a", 4, 4), timed("b", 2, 1)], baseline="old")
+    rows = re.findall(r"^\| (🔺 )?`([ab])`", report("markdown", file).read_text(), re.M)
+    assert rows == [("🔺 ", "b"), ("", "a")]
+    titles, *rows = rows_of(report("csv", file))
+    same, slower = (dict(zip(titles, row, strict=True)) for row in rows)
+    assert (same["slower"], slower["slower"]) == ("", "slower")
+    names = ("time_median", "baseline_median", "bytes_per_second")
+    assert [float(slower[name]) for name in names] == [2, 1, 4]
+    page = report("html", file).read_text()
+    assert page.index('<tr class="slower">') < page.index("?case=b") < page.index("?case=a")
 
 
 def test_markdown_stays_within_what_github_shows(tmp_path):
@@ -127,7 +180,7 @@ def test_csv_has_a_row_per_case_with_numbers_as_numbers(tmp_path):
     results = [case("a", max_ulp=1.5), case("算", "fail", cause="cancel", line=None)]
     path = report("csv", results_file(tmp_path / "r.jsonl", results))
     titles, *rows = rows_of(path, quoting=csv.QUOTE_NONNUMERIC)
-    good, bad = (dict(zip(titles, row, strict=True)) for row in rows)
+    bad, good = (dict(zip(titles, row, strict=True)) for row in rows)
     assert (good["id"], good["max_ulp"], good["line"]) == ("a", 1.5, 2)
     assert (bad["id"], bad["cause"], bad["line"]) == ("算", "cancel", "")
     assert bad["rerun"].startswith("opconform run cases.csv")

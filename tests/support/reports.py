@@ -2,6 +2,7 @@
 
 from opconform._cli import main
 from opconform._model.finding import Finding
+from opconform._model.measures import Element, Point
 from opconform._model.result import Result, Status
 from opconform._report.results_file import ResultsFile
 
@@ -18,7 +19,8 @@ HOSTILE = (
 
 
 def case(name, status="pass", op="relu", dtype="float32", *, cause=None, text="wrong", **more):
-    findings = [] if status == "pass" else [Finding("value", text)]
+    detail = {"severity": more.pop("severity")} if "severity" in more else {}
+    findings = [] if status == "pass" else [Finding(more.pop("kind", "value"), text, detail)]
     findings += [Finding("cause", f"because of {cause}", {"class": cause})] if cause else []
     more = {"file": "cases.csv", "line": 2, "elements": 8, "seconds": 0.01} | more
     return Result(name, op, Status(status), findings=tuple(findings), dtype=dtype, **more)
@@ -37,7 +39,10 @@ def hostile_file(folder):
     results = [
         case(f"{text}{status}", status, text, text, cause=text, text=text, file=text, **measured)
         for text in HOSTILE
-        for status, measured in (("fail", {"errors": ((1, 2),)}), ("unsupported", {}))
+        for status, measured in (
+            ("fail", {"bound_used": 2, "curve": (Point(1, 2, text, text),)}),
+            ("unsupported", {"worst": Element(text, (), ((text, text),), text, text, text)}),
+        )
     ]
     everything = "".join(HOSTILE)
     return results_file(folder / "hostile.jsonl", results, backend=everything, runtime=everything)

@@ -1,5 +1,6 @@
 """The words that every kind of report uses for a result."""
 
+import functools
 from collections.abc import Iterable
 
 from opconform._model.finding import Finding
@@ -9,11 +10,13 @@ from opconform._report.words import printable, severity_line, summary, title
 
 _MOST_CHARACTERS = 8000
 # More ULPs than this tell only that the right result is near zero, or that the kernel's is wild.
-_MOST_ULPS = 1e4
+MOST_ULPS = 1e4
 
 
 def one_line(text: object, most: int = 1000) -> str:
     """Printable, so also valid in XML and UTF-8."""
+    if type(text) is str and len(text) <= most and text.isprintable():  # as nearly all are
+        return text
     return clipped(printable(str(text)[: most + 1]).replace("\n", "\\n"), most)
 
 
@@ -68,23 +71,28 @@ def share(used: float | None) -> str:
 
 def largest_errors(results: Iterable[Result]) -> tuple[float | None, float | None]:
     """The largest share of the bound, and the most ULPs unless some are past telling."""
-    results = list(results)
-    used = max((r.bound_used for r in results if r.bound_used is not None), default=None)
-    most = max((r.max_ulp for r in results if r.max_ulp is not None), default=None)
+    used = most = None
+    for result in results:
+        used = used if result.bound_used is None else max(used or 0, result.bound_used)
+        most = most if result.max_ulp is None else max(most or 0, result.max_ulp)
     # Beside a wrong NaN, the ULPs of the other elements would suggest that all is well.
-    return used, most if (most or 0) < _MOST_ULPS and (used or 0) < UNBOUNDED else None
+    return used, most if (most or 0) < MOST_ULPS and (used or 0) < UNBOUNDED else None
 
 
 def accuracy(results: Iterable[Result]) -> str:
     """The largest error of some results, such as "31% of the bound, 2 ULP", or nothing."""
-    used, most = largest_errors(results)
+    return _accuracy(*largest_errors(results))
+
+
+@functools.lru_cache(4096)
+def _accuracy(used: float | None, most: float | None) -> str:
     if used is None:
         words = ""
     elif used >= UNBOUNDED:
         words = "past any bound"
     else:
         words = f"{share(used)} {'the' if used > 1 else 'of the'} bound"
-    return ", ".join(filter(None, (words, most is not None and f"{ulps(most)} ULP")))
+    return ", ".join(filter(None, (words, "" if most is None else f"{ulps(most)} ULP")))
 
 
 def worst_element(result: Result) -> str:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree as ET
 from opconform._model.result import Result, Status
 from opconform._report import text
 from opconform._report.coverage import wording
+from opconform._report.formats.ordering import worst_first
 from opconform._report.runs import Run
 
 _NOT_THE_BACKEND = (Status.INVALID, Status.UNKNOWN_OP, Status.ERROR)
@@ -39,7 +40,7 @@ def _suite(run: Run) -> ET.Element:
     properties = ET.SubElement(suite, "properties")
     for name, value in (run.facts | _coverage(run)).items():
         ET.SubElement(properties, "property", name=name, value=value)
-    for result in run.results:
+    for result in worst_first(run):
         case = ET.SubElement(
             suite,
             "testcase",
@@ -48,7 +49,8 @@ def _suite(run: Run) -> ET.Element:
             time=f"{result.seconds or 0:.3f}",
         )
         if tag := _tag(result):
-            message = f"{result.status}: {text.gist(result)}".removesuffix(": ")
+            severity = f" ({result.severity})" if result.severity else ""
+            message = f"{result.status}{severity}: {text.gist(result)}".removesuffix(": ")
             outcome = ET.SubElement(case, tag, type=result.status.value, message=message)
             outcome.text = run.account(result)
     if reasons := "; ".join(map(str, run.shortfalls)):  # or a CI system would show the run as green

@@ -3,11 +3,11 @@
 const $ = (selector) => document.querySelector(selector);
 const number = (value) => value.toLocaleString("en");
 const slug = (name) => name.replaceAll(" ", "-");
-const SVG_TAGS = new Set(["svg", "line", "text", "circle", "title"]);
+const SVG_TAGS = new Set(["svg", "line", "text", "circle", "rect", "path", "title", "svg:a"]);
 
 function make(tag, attributes, ...children) {
   const element = SVG_TAGS.has(tag)
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag.replace("svg:", ""))
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   element.append(...children.filter(Boolean));

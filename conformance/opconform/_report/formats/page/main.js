@@ -1,30 +1,42 @@
 
-// Events. The filters are kept after "#?" in the address, so that a view can be sent to someone.
+// Events. Each changes the address, and the page is then drawn from that.
 
-function refresh(remember = "replaceState") {
-  const query = applyFilters();
+function draw() {
+  showFilters();
+  showCases();
+  showPlots();
+}
+
+function go(section, state, options) {
+  remember(section, state, options);
+  draw();
+}
+
+function scrollToSection(section) {
+  document.getElementById(section)?.scrollIntoView();
+  const open = section === "cases" && view.case && $("#cases .detail");
+  if (open) [open, open.previousSibling].forEach((row) => row?.scrollIntoView({ block: "nearest" }));
+}
+
+function followAddress({ scroll }) {
+  const [section, state] = parsed(location.hash);
+  view = state;
+  typing = false;
+  keepViewInLinks();
+  draw();
+  if (scroll) scrollToSection(section);
   try {
-    history[remember](null, "", query ? `#?${query}` : "#cases");
+    history.replaceState("visited", "");
   } catch {
-    // A sandboxed frame may not change its address.
+    // as in `remember`
   }
 }
 
-function followAddress() {
-  if (!location.hash.startsWith("#?")) return;
-  setFilters(Object.fromEntries(new URLSearchParams(location.hash.slice(2))));
-  applyFilters();
-  $("#cases").scrollIntoView();
-}
-
-// An element's data attributes, with those of its cell and its rows, are the filters it stands for.
-function listCases(element) {
-  const sources = [element.closest("tbody"), element.closest("td"), element];
-  const filters = Object.assign({}, ...sources.map((source) => source?.dataset));
-  if (!Object.keys(filters).length) return;
-  setFilters(filters);
-  refresh("pushState");
-  $("#cases").scrollIntoView();
+function followLink(link) {
+  const [section, state] = parsed(link.getAttribute("href"));
+  const inPlace = link.closest("#active");
+  go(section, { plot: view.plot, ...state });
+  if (!inPlace) scrollToSection(section);
 }
 
 async function copy(button) {
@@ -40,17 +52,13 @@ async function copy(button) {
 }
 
 function turn(step) {
-  turnTo(page + step);
-  $("#cases").scrollIntoView();
+  go("cases", refiltered({ page: page + step && page + step + 1 }));
+  scrollToSection("cases");
 }
 
 const ACTIONS = {
   previous: () => turn(-1),
   next: () => turn(1),
-  clear() {
-    setFilters({});
-    refresh();
-  },
   theme() {
     const { style } = document.documentElement;
     const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
@@ -58,10 +66,14 @@ const ACTIONS = {
   },
 };
 
-document.addEventListener("click", ({ target }) => {
-  const control = target.closest("button, circle");
+document.addEventListener("click", (event) => {
+  const control = event.target.closest("button, a[href]");
   if (control?.matches(".copy")) copy(control);
-  else if (control) (ACTIONS[control.id] ?? listCases)(control);
+  else if (control?.matches("button")) ACTIONS[control.id]?.();
+  else if (control && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    followLink(control);
+  }
 });
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.matches("input")) return;
@@ -69,15 +81,19 @@ document.addEventListener("keydown", (event) => {
   form.elements.q.focus();
 });
 form.addEventListener("submit", (event) => event.preventDefault());
-form.addEventListener("input", ({ target }) => {
-  if (target.name === "run") form.elements.group.value = ""; // each run numbers its own causes
-  refresh();
+form.addEventListener("input", ({ target: { name, value } }) => {
+  go("cases", refiltered({ [name]: value }), { replace: typing && name === "q" });
+  typing = name === "q";
 });
 form.elements.q.addEventListener("focus", () => setTimeout(searchIndex)); // ready for the first key
-addEventListener("hashchange", followAddress);
+form.elements.q.addEventListener("blur", () => (typing = false));
+$("#plot-op").addEventListener("change", ({ target }) => go("accuracy", { ...view, plot: target.value }));
+// On Back and Forward the browser restores the scroll position. An address typed in has none.
+addEventListener("popstate", ({ state }) => followAddress({ scroll: !state }));
 
+prepareFilters();
 prepareCases();
 preparePlots();
-applyFilters();
 document.body.classList.add("ready");
-followAddress();
+document.querySelectorAll(".scroll").forEach(addScrollCues);
+followAddress({ scroll: true });
