@@ -3,9 +3,10 @@ async () => {
   await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
   const faults = [];
   const article = document.querySelector("article");
-  for (const box of [document.documentElement, article]) {
-    if (box.scrollWidth > box.clientWidth + 1) faults.push(`${box.tagName} is ${box.scrollWidth} px wide`);
-  }
+  // The theme hides what sticks out of the article, so the page's own width would not tell.
+  const page = document.documentElement;
+  const width = Math.max(page.scrollWidth, article.getBoundingClientRect().left + article.scrollWidth);
+  if (width > page.clientWidth) faults.push(`the page is ${width} px wide`);
 
   for (const box of article.querySelectorAll("*")) {
     const cut = box.scrollWidth > box.clientWidth + 1 && getComputedStyle(box).overflowX !== "visible";
