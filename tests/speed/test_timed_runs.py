@@ -146,3 +146,4 @@ def test_verify_times_one_probe_of_each_dtype():
     report = package.verify(lambda x: -x, op, dtypes=dtypes, quick=True, isolate=False, time=True)
     assert report.ok
     assert "speed: 2 cases timed" in str(report)
+    assert len(report.timings) == 2

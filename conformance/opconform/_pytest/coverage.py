@@ -19,10 +19,12 @@ from opconform._model.probe_ids import PREFIX, locate
 from opconform._model.result import FAULTS, Result, Status
 from opconform._pytest.nodes import CaseItem
 from opconform._pytest.runner import Key, Runner, key_of
+from opconform._report import priorities
 from opconform._report.coverage.scope import HEADER_KEY
 from opconform._report.coverage.tally import CoverageTally
 from opconform._report.coverage.wording import as_text
-from opconform._report.terminal import counted
+from opconform._report.groups import Grouping
+from opconform._report.words import counted
 from opconform._runner.plan import to_cover
 
 _DUE = "opconform_due"
@@ -107,6 +109,7 @@ class SessionCoverage:
         }
         self._tally = CoverageTally(self._header)  # reads it only in `lines`, which completes it
         self._counted: set[Key] = set()
+        self._failures = Grouping(keeps=False)
 
     def add(self, report: pytest.TestReport) -> None:
         if self._due is None and hasattr(report, _DUE):
@@ -120,6 +123,8 @@ class SessionCoverage:
         if result.status in FAULTS and hasattr(report, "wasxfail"):  # a mark excuses it
             result = replace(result, status=Status.XFAIL)
         self._tally.add(result)
+        if result.red:
+            self._failures.add(result)
 
     def lines(self) -> list[str]:
         if not (self._due and self._due.cases):
@@ -128,7 +133,9 @@ class SessionCoverage:
         self._header["cases"] = due.cases
         self._header[HEADER_KEY] = to_cover(self._runner.operators, due.groups, due.probed)
         coverage = self._tally.coverage()
-        return as_text(coverage and replace(coverage, narrowed=due.narrowed + coverage.narrowed))
+        covered = coverage and replace(coverage, narrowed=due.narrowed + coverage.narrowed)
+        # pytest lists failures as they were collected, so their order of severity is added.
+        return [*as_text(covered), *priorities.lines(self._failures.groups, None)]
 
 
 def _packed(value: _Due | Result) -> str:

@@ -36,9 +36,9 @@ def lines(groups: Sequence[FailureGroup], rerun: Callable[[Result], str] | None)
             yield from (f"{_INDENT} {line}" for line in _example(group.example, rerun) if line)
     if rest := defects[_MOST_DEFECTS:]:
         severities = dict.fromkeys(str(group.severity) for group in rest)
-        yield f"  ... and {len(rest)} more above: {', '.join(severities)}"
+        yield f"  ... and {len(rest)} more: {', '.join(severities)}"
     if all(group.severity in MILD for group in groups):
-        yield "  none is of severity memory or wrong, so --level practical would tolerate them"
+        yield "  none is of severity memory or wrong, so the level practical would tolerate them"
 
 
 def _explanation(group: FailureGroup) -> str:
@@ -54,5 +54,5 @@ def _example(case: Result, rerun: Callable[[Result], str] | None) -> Iterator[st
         first, *rest = finding.message.split("\n")
         shown = rest if case.status is Status.FAIL and "index" in finding.detail else [first]
         yield text.one_line("; ".join(shown), 300)
-    if rerun and (command := rerun(case)):
-        yield f"rerun: {command}"
+    command = rerun(case) if rerun else ""
+    yield f"rerun: {command}" if command else f"case: {text.one_line(case.id)}"

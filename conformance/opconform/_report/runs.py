@@ -185,6 +185,10 @@ def headline(runs: Sequence[Run]) -> str:
             line += f", {count:,} {outcome}"
     if unsupported := sum(run.tally[Outcome.UNSUPPORTED] for run in runs):
         line += f", {unsupported:,} unsupported and not tested"
+    if known := sum(run.tally[Outcome.EXPECTED] for run in runs):
+        line += f", {known:,} known {'failure' if known == 1 else 'failures'}"
+    if idle := sum(run.tally[Outcome.NOT_RUN] for run in runs):
+        line += f", {idle:,} not run"
     if any(shard_of(run.header) != (1, 1) or run.header.get("rerun_of") for run in runs):
         line += " (only part of the suite)"
     return line

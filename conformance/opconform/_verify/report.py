@@ -9,6 +9,7 @@ from opconform._model.finding import Finding
 from opconform._model.grouping import defect_of, showing_order
 from opconform._model.result import Result, Status
 from opconform._model.severity import rank
+from opconform._model.timing import Timing
 from opconform._report import text
 from opconform._report.coverage.model import Coverage
 from opconform._report.runs import Run
@@ -50,6 +51,7 @@ class Report:
         tolerated: Likewise, those that `level="practical"` lets pass.
         counts: How many cases have each status that occurs.
         coverage: What was tested, and what was not.
+        timings: With `time=True`, each timed case's id and its timing, in seconds.
     """
 
     def __init__(
@@ -69,6 +71,7 @@ class Report:
         self.tolerated: list[FailedCase] = [self._failure(r) for r in self._faulty if not r.red]
         self.counts: Mapping[str, int] = {s.value: statuses[s] for s in Status if statuses[s]}
         self.coverage: Coverage = coverage
+        self.timings: Mapping[str, Timing] = {r.id: r.timing for r in run.results if r.timing}
 
     def assert_ok(self) -> None:
         """Raise `AssertionError` with the whole report, unless it is `ok`."""

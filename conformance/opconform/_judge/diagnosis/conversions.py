@@ -92,10 +92,19 @@ def narrow_integer(wrong: Mismatches) -> Cause | None:
                 return Cause("narrow-index", f"the results are the right ones, cut to {name}")
             defect = "narrow-acc" if context.op.accumulates else "narrow-path"
             return Cause(defect, f"the results are as if computed in {name}")
+    lost = (exact - got)[wrong.mask].astype(np.int64)
+    if context.op.accumulates and not is_index and _lacks_carries(wrong, lost):
+        return Cause("narrow-acc", "the sums lack multiples of 256: partial sums wrap around")
     least, most = DTYPES[wrong.dtype].limits
     if wrong.operands and np.isin(got[wrong.mask], (least, most)).all() and _is_out_of_range(wrong):
         return Cause("saturation", f"results past the range of {wrong.dtype} stop at its ends")
     return None
+
+
+def _lacks_carries(wrong: Mismatches, lost: Array) -> bool:
+    """A skipped tile of equal terms also loses a round number, so the terms must differ."""
+    terms = np.asarray(wrong.context.evidence.inputs[0])
+    return bool((lost % 256 == 0).all() and (terms != terms.flat[0]).any())
 
 
 def _picks(wrong: Mismatches) -> bool:
@@ -166,6 +175,25 @@ def rounded_attribute(wrong: Mismatches) -> Cause | None:
     return None
 
 
+def through_float32(wrong: Mismatches) -> Cause | None:
+    """float64 results are just what the kernel gives in float32, also on ordinary data."""
+    context = wrong.context
+    if wrong.dtype != "float64" or not (narrow := context.in_dtype("float32", ["float64"])):
+        return None
+    if (round_to(wrong.got, "float32") != wrong.got)[~np.isnan(wrong.got)].any():
+        return None
+    evidence = context.attempt(narrow)
+    if not (evidence and evidence.outputs):
+        return None
+    if not np.array_equal(evidence.outputs[wrong.position], wrong.output, equal_nan=True):
+        return None
+    usual = context.about(context.with_ordinary_data())
+    there = usual and Mismatches.of(usual)
+    if there and not there.gross and (round_to(there.got, "float32") == there.got).all():
+        return Cause("narrow-path", "the results are as if computed in float32")
+    return None
+
+
 def narrow_path(wrong: Mismatches) -> Cause | None:
     """The results are what the reference gives for inputs or outputs cut to a narrower float."""
     context, inputs = wrong.context, wrong.context.evidence.inputs
@@ -177,14 +205,25 @@ def narrow_path(wrong: Mismatches) -> Cause | None:
         ]
         modelled = context.op.evaluate(wrong.call, narrowed)[wrong.position].value[wrong.mask]
         if _held_by(wrong, name, modelled) or (wrong.got.any() and wrong.reproduced_by(narrowed)):
-            return Cause("narrow-path", f"the results are as if computed in {name}")
+            if name not in DTYPES or _shows_on_ordinary_data(wrong, name):
+                return Cause("narrow-path", f"the results are as if computed in {name}")
     return None
+
+
+def _shows_on_ordinary_data(wrong: Mismatches, narrow: str) -> bool:
+    """A few elements fit a type by chance. If it has too few digits, it spoils any data."""
+    context = wrong.context
+    dtypes = [tensor.dtype for tensor in context.data.values()]
+    coarser = all(is_float(d) and finfo(d).eps < finfo(narrow).eps for d in (*dtypes, wrong.dtype))
+    if not coarser or wrong.estimate.error is None:
+        return True
+    return context.about(context.with_ordinary_data()) is not None
 
 
 def _narrower_types(wrong: Mismatches) -> Iterator[tuple[str, Callable[[Array], Array]]]:
     dtypes = {wrong.dtype, *(tensor.dtype for tensor in wrong.context.data.values())}
     for narrow in _PATH_DTYPES:
-        if narrow != wrong.dtype and any(_is_narrower(narrow, dtype) for dtype in dtypes):
+        if narrow not in dtypes and any(_is_narrower(narrow, dtype) for dtype in dtypes):
             yield narrow, partial(_through, narrow=narrow)
     if dtypes == {"float32"}:
         for half_step in (1 << _TF32_DROPPED - 1, 0):
@@ -204,7 +243,11 @@ def _held_by(wrong: Mismatches, narrow: str, modelled: Array) -> bool:
     if not is_float(wrong.dtype):  # a float past the largest integer converts to anything
         near |= as_float64(round_to(wrong.exact, narrow)) >= DTYPES[wrong.dtype].limits[1] + 1
     near |= _through(round_to(modelled, wrong.dtype), narrow) == got
-    return bool(np.unique(np.abs(wrong.got)).size >= _FEWEST_FOR_A_PATH and near.all())
+    # Results that are nearly round numbers are held by any type.
+    loses_bits = not is_float(wrong.dtype) or np.median(error) > float(finfo(narrow).eps) / 64
+    return bool(
+        loses_bits and np.unique(np.abs(wrong.got)).size >= _FEWEST_FOR_A_PATH and near.all()
+    )
 
 
 def _as_tf32(x: Array, half_step: int) -> Array:

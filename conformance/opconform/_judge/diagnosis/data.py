@@ -91,6 +91,11 @@ class Rising:
         placed = np.empty_like(values)
         order = np.argsort(ends + rng.random(shape), axis=None)
         placed[order] = values[ascending[::-1] if self.falls else ascending]
+        # Ordinary data has its extremes several times over.
+        end = self.ordinary.domain[0 if self.falls else 1]
+        placed[-1:] = (
+            end if is_float(dtype) else placed[-1:].astype(np.int64) + (-1 if self.falls else 1)
+        )
         return placed.reshape(shape)
 
 

@@ -77,6 +77,8 @@ class Dimensions:
         op = self._context.op
         axes = op.reduces(plan(case, op)) if op.reduces else {}
         inputs = zip(self._context.parts, case.inputs, strict=True)
+        if any(max(tensor.shape, default=0) < size for tensor in case.outputs):
+            return True
         return any(
             tensor.shape[axis] >= size
             for part, tensor in inputs
@@ -86,13 +88,17 @@ class Dimensions:
 
     def in_words(self, dimension: int, sizes: Sizes) -> str:
         """Such as "65,536 rows" or "K = 17"."""
-        one = self.case(sizes, {})
+        op, one = self._context.op, self.case(sizes, {})
         bigger = (changed(sizes, dimension, sizes[dimension] + n) for n in (1, 2, 64))
         other = next(filter(None, (self.case(each, {}) for each in bigger)), None)
-        if one and other:
-            own, moved = (dimension_sizes(case, self._context.op) for case in (one, other))
+        if one and other and (op.pattern or op.family == "matmul"):
+            own, moved = (dimension_sizes(case, op) for case in (one, other))
             for name in (name for name, size in own.items() if moved.get(name) != size):
                 return f"{own[name]:,} rows" if name == LEADING else f"{name} = {own[name]:,}"
+        if one and other:
+            shape, grown = one.tensors[0].shape, other.tensors[0].shape
+            if shape[:-1] != grown[:-1] and len(shape) == len(grown):
+                return f"{math.prod(shape[:-1]):,} rows"
         return f"a length of {sizes[dimension]:,}"
 
     def _measured(self) -> tuple[Form | None, dict[str, int]]:

@@ -25,6 +25,7 @@ from opconform._model.finding import Finding
 # produce. Rules that match particular values come first, and those that only weigh the size of the
 # errors come last.
 _RULES = (
+    conversions.through_float32,
     # A maximum that starts at 0 returns zeros, which would pass for a flush or a lost infinity.
     extremes.tie_index,
     extremes.seed_of_selection,

@@ -11,6 +11,7 @@ from opconform._checks.grading import element_ranks
 from opconform._judge.diagnosis.context import ROUNDING_ERROR, FailureContext
 from opconform._judge.diagnosis.traits import traits_of
 from opconform._judge.evidence import Evidence
+from opconform._model.case import Case
 from opconform._model.severity import Severity, rank
 from opref import Operator, Refused
 from opref.bounds import Estimate, rejected
@@ -153,6 +154,14 @@ class Mismatches:
         return context.all_pass(
             context.with_inputs(partial(_replaced, feature, by)) for by in (1, _OUTLIER, -_OUTLIER)
         )
+
+    def all_wrong_in(self, control: Case) -> bool:
+        """Whether a control of the same shape has each of these elements wrong too."""
+        evidence = self.context.attempt(control)
+        if not (evidence and evidence.estimates):
+            return False
+        wrong = rejected(evidence.estimates[self.position], evidence.outputs[self.position])
+        return bool(wrong[self.mask].all())
 
     def location(self) -> str | None:
         """Where the wrong elements lie, in words, if they lie together."""

@@ -9,7 +9,6 @@ from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.dimensions import Dimensions, Sizes, changed
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
 from opconform._model.case import Case
-from opconform._model.sources import Values
 from opref.bounds import Estimate, rejected
 from opref.dtypes import Array, Shape
 
@@ -28,8 +27,8 @@ def padding(failing: FailureContext, dimensions: Dimensions, sizes: Sizes, d: in
     for fill, (length, case) in itertools.product(_FILLS, padded.items()):
         if _reproduced(wrong, case, fill):
             return f"the results are as if padding of {fill} up to {length:,} were counted"
-    summed = [case for n, case in padded.items() if dimensions.is_summed(case, n)]
-    if summed and sizes[d] > 1 and _ignores_the_order(wrong, summed[-1]):
+    summed = any(dimensions.is_summed(case, n) for n, case in list(padded.items())[-1:])
+    if summed and sizes[d] > 1 and _ignores_the_order(wrong):
         return "the errors do not depend on what the last tile holds, so its padding is counted"
     return None
 
@@ -45,15 +44,10 @@ def _reproduced(wrong: Mismatches, longer: Case, fill: int) -> bool:
     return not rejected(_cropped(estimate, wrong.output.shape), wrong.output).any()
 
 
-def _ignores_the_order(wrong: Mismatches, longer: Case) -> bool:
-    """A tile that is skipped or repeated gives other errors once the axis is reversed."""
-    context, changes = wrong.context, {}
-    for i, tensor in context.data.items():
-        grown = longer.inputs[i]
-        axes = [k for k, n in enumerate(tensor.shape) if grown and grown.shape[k] != n]
-        values = np.flip(np.asarray(context.evidence.inputs[i]), tuple(axes))
-        changes[i] = {"source": Values(values), "fixed": True}
-    turned = context.about(context.case.changed(changes))
+def _ignores_the_order(wrong: Mismatches) -> bool:
+    """A tile that is skipped or repeated gives other errors once the inputs are reversed."""
+    context = wrong.context
+    turned = context.about(context.with_inputs(np.flip))
     other = turned and Mismatches.of(turned)
     if not other or other.position != wrong.position:
         return False

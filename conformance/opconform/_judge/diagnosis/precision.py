@@ -37,6 +37,12 @@ def cancellation(wrong: Mismatches) -> Cause | None:
         return None
     if not ((error > _STEPS_PAST_ROUNDING * eps * size).any() or _worse_nearer_zero(wrong, eps)):
         return None
+    if (
+        wrong.got.all()
+        and wrong.at(lambda x: np.abs(as_float64(x)) > 1).all()
+        and approximation(wrong)
+    ):
+        return None  # such as a sine near a multiple of a pi that is too short
     # A wrong factor or a coarse polynomial errs as little here, and more where results are larger.
     usual = wrong.context.about(wrong.context.with_ordinary_data(_long(wrong)))
     if usual and (there := Mismatches.of(usual)):
@@ -89,7 +95,7 @@ def variance(wrong: Mismatches) -> Cause | None:
     if Trait.EXPONENTIAL in wrong.traits or not same.all():
         return None
     centred = context.with_inputs(lambda v: as_float64(v) - mean if v is x else v)
-    if context.passes(centred) and context.fine_on_ordinary_data():
+    if context.passes(centred):
         text = "wrong only where the mean is large next to the spread"
         return Cause("variance", f"{text}, as the mean of squares less the squared mean is")
     return None

@@ -4,6 +4,9 @@ A control can pass by luck, so each claim rests on several, on both sides of it.
 """
 
 import bisect
+import itertools
+import math
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -12,6 +15,7 @@ import numpy as np
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.data import Cyclic, Rising
 from opconform._judge.diagnosis.dimensions import Dimensions, Sizes, changed
+from opconform._judge.diagnosis.extremes import tie_index
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.diagnosis.narrow_steps import lacks_only_precision
 from opconform._judge.diagnosis.padding import padding
@@ -25,8 +29,11 @@ from opconform._model.tensor import Source
 _CLEAR_EXCESS = 8
 _SHORT = (3, 4, 8, 16)  # the first of these that is valid stands in for a length that is no matter
 _VECTOR = 64
-# Multiples of the usual tiles, and of the usual numbers of cores too.
-_ROUND_LENGTHS = (1024, 4096, 15 * 1024)
+# The first of each that is cheap is tried: a multiple of the usual tiles, and of 3 and 5 cores.
+_ROUND_LENGTHS = ((4096, 1024, 256), (3840, 960))
+_CHEAP = 2**16  # as a product of all sizes
+_FEW_WRONG = 1 / 8
+_UNUSED_SIZES = 300
 _LEAST_LIMIT = 16  # below it, a kernel is simply wrong and gets a few sizes right
 
 
@@ -71,6 +78,8 @@ def cause(context: FailureContext) -> Cause | None:
     dimensions = Dimensions(context)
     if context.shows("timeout") or not dimensions.sizes or 0 in dimensions.sizes:
         return None
+    if _is_scattered(context) or _is_a_tie(context):
+        return None
     values = {
         i: x
         for i in context.data
@@ -81,8 +90,11 @@ def cause(context: FailureContext) -> Cause | None:
         data = {i: Rising(context.ordinary(i), falls) for i in context.data}
         trials = _Trials(context, dimensions, data)
         if trials.clearly_fails(dimensions.sizes):
-            if lacks_only_precision(context.about(trials.case(dimensions.sizes))):
+            failing = context.about(trials.case(dimensions.sizes))
+            if failing is None or _is_a_tie(failing) or lacks_only_precision(failing):
                 return None
+            if stale := _stale_data(trials):
+                return stale
             sizes, needed = _shrunk(trials)
             # The case's own failure may be another one, which that size does not cure.
             found = _remainder(trials, sizes, needed, own if values else None)
@@ -93,6 +105,40 @@ def cause(context: FailureContext) -> Cause | None:
         # Such data may also just be kinder to rounding at a round size, so it takes the model.
         return found if found and found.defect == "padding" else None
     return None
+
+
+def _is_a_tie(context: FailureContext) -> bool:
+    """Longer slices have more ties, which is no limit of size."""
+    wrong = Mismatches.of(context)
+    return bool(wrong and tie_index(wrong))
+
+
+def _is_scattered(context: FailureContext) -> bool:
+    """Whether few sums are wrong, here and there. A wrong length spoils all, or a block of them."""
+    parts = Mismatches.by_severity(context)
+    if not parts or parts[0].estimate.error is None or not context.op.accumulates:
+        return False
+    wrong = replace(parts[0], mask=np.any([part.mask for part in parts], axis=0))
+    return wrong.mask.mean() < _FEW_WRONG and parts[0].error_is_small and not wrong.location()
+
+
+def _stale_data(trials: _Trials) -> Cause | None:
+    """At sizes that no call has had, the first data is right, and only the first."""
+    context, sizes = trials.context, trials.dimensions.sizes
+    spread = zlib.crc32(context.case.id.encode(errors="replace")) % _UNUSED_SIZES
+    last = len(sizes) - 1
+    unused = changed(tuple(min(n, _SHORT[0]) for n in sizes), last, 2 * (_UNUSED_SIZES + spread))
+    if not trials.passes(unused):
+        return None
+    for salt in ("/second", "/third"):
+        later = context.about(replace(trials, salt=salt).case(unused))
+        wrong = later and Mismatches.of(later)
+        if not (wrong and wrong.gross and wrong.mask.mean() > 1 / 2):
+            return None
+    if not trials.passes(unused):
+        return None
+    text = "right for the first data that a shape gets, and wrong for any other"
+    return Cause("stale-cache", f"{text}: a cache knows a tensor by its shape alone")
 
 
 def _shrunk(trials: _Trials) -> tuple[Sizes, list[int]]:
@@ -136,10 +182,11 @@ def _round_sizes(sizes: Sizes, needed: list[int]) -> Iterator[tuple[int | None, 
     order = [*needed, *(d for d in reversed(range(len(sizes))) if d not in needed)]
     powers = tuple(max(_VECTOR, 1 << (n - 1).bit_length()) for n in sizes)
     yield from ((d, changed(sizes, d, powers[d])) for d in order if powers[d] != sizes[d])
-    for length in _ROUND_LENGTHS:
-        for d in order:
-            if powers[d] % length and sizes[d] % length:
-                yield d, changed(sizes, d, -(-sizes[d] // length) * length)
+    for lengths, d in itertools.product(_ROUND_LENGTHS, order):
+        longer = (changed(sizes, d, -(-sizes[d] // length) * length) for length in lengths)
+        even = next((s for s in longer if math.prod(s) <= max(_CHEAP, 2 * math.prod(sizes))), None)
+        if even and even[d] not in (sizes[d], powers[d]):
+            yield d, even
     if len(sizes) > 1 and powers != sizes:
         yield None, powers
 

@@ -43,6 +43,8 @@ def subnormal(wrong: Mismatches) -> Cause | None:
         if blamed and len(wrong.operands) == 1 and wrong.at(_is_subnormal).all():
             # A kernel that is wrong for all tiny inputs has another defect, such as cancellation.
             blamed = not context.fails(context.with_inputs(_small_but_normal))
+        elif blamed and not flushed.all():
+            blamed = not wrong.all_wrong_in(context.with_inputs(_made_normal))
     else:  # a flush loses a value whole, while a sum of subnormals may just be inaccurate
         blamed = flushed.all() or (
             wrong.gross

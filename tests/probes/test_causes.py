@@ -1,0 +1,208 @@
+"""Defects that resemble others get their own cause, with the threshold at which they begin."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import special
+
+import opconform
+import opref
+from opconform._model.result import cause_of
+from opref.spec import Sample
+from support import faulty
+from support.faulty import judged, work
+
+
+def of(*shapes, **attrs):
+    return Sample(shapes, attrs)
+
+
+def along_rows(shape, **attrs):
+    return Sample((shape, (1,)), attrs, {"axes": [-1], "dimension": [len(shape) - 1]})
+
+
+def product(m, k, n, transposed=False):
+    return of((k, m) if transposed else (m, k), (k, n), None, None, transpose_x1=transposed)
+
+
+def assert_cause(result, defect, words=""):
+    assert result.status == "fail"
+    assert not [finding for finding in result.findings if finding.kind == "warning"]
+    cause = cause_of(result)
+    assert cause.defect == defect, cause
+    assert words in cause.message
+
+
+@pytest.mark.parametrize(
+    ("dtype", "x", "limit"),
+    [
+        ("float16", [0.5, 45], "44.4"),
+        ("bfloat16", [1e-20, -0.0, 3e38, 50], "44.5"),
+        ("float32", [np.inf], "44.4"),
+        ("float64", [400], "355"),
+    ],
+)
+def test_an_overflow_has_one_cause_whatever_shows_it(dtype, x, limit):
+    result = judged("tanh", faulty.tanh_by_quotient, of((len(x),)), dtype, data=[x])
+    assert_cause(result, "exp-overflow", f"wrong for x above {limit}:")
+
+
+def test_a_cube_that_overflows_float16_is_no_exponential():
+    def gelu(x):
+        return work(x * x * x) * 0 + opref.gelu(x)
+
+    assert_cause(judged("gelu", gelu, of((1,)), "float16", data=[[45]]), "mid-overflow", "40.3")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_row_that_starts_with_minus_infinity_is_no_overflow(dtype):
+    x = [[-np.inf, 6e4, 1, 2]]
+    result = judged(
+        "reduce_log_sum_exp", faulty.online_log_sum_exp, along_rows((1, 4)), dtype, data=[x]
+    )
+    assert_cause(result, "inf-to-nan")
+
+
+@pytest.mark.parametrize("scale", [1, 1e-42])
+def test_an_index_in_a_byte_is_named_whatever_the_data(scale):
+    x = np.arange(300) * scale
+    result = judged("arg_max_v2", faulty.arg_max_in_a_byte, along_rows((1, 300)), data=[x])
+    assert_cause(result, "narrow-index", "int8")
+
+
+@pytest.mark.parametrize("mean", [0, 30])
+def test_padding_in_a_sum_is_no_slip_of_the_variance(mean):
+    x = np.linspace(-1, 1, 140).reshape(2, 70) + mean
+    kernel = faulty.rms_norm_by(faulty.squares_with_padding)
+    assert_cause(judged("rms_norm", kernel, of((2, 70), (70,)), data=[x]), "padding")
+    sample = of((2, 70), (70,), (70,), begin_norm_axis=-1, begin_params_axis=-1)
+    result = judged("layer_norm_v3", faulty.layer_norm_centring_its_padding, sample, data=[x])
+    assert_cause(result, "padding")
+
+
+def test_an_output_that_is_allocated_and_never_written_is_no_race():
+    np.full((5, 7), 3, np.float32)  # the next array of this size gets its memory
+    calls = itertools.count()
+
+    def kernel(*inputs, **attrs):
+        np.full((5, 7), next(calls) + 1, np.float32)
+        return faulty.matmul_returning_early(*inputs, **attrs)
+
+    result = judged("mat_mul_v3", kernel, product(5, 0, 7))
+    assert [f.detail["class"] for f in result.findings if f.kind == "cause"] == [
+        "unwritten",
+        "empty",
+    ]
+
+
+def test_a_cast_through_float32_rounds_twice():
+    def cast(x, dst_type):
+        return x.astype(np.float32).astype(opref.dtypes.DTYPES["float8_e4m3fn"].numpy)
+
+    x = np.array([1, 2, 4, 8, 16]) * (1.0625 + 2.0**-40)
+    result = judged("cast", cast, of((5,)), "float64", output="float8_e4m3fn", data=[x])
+    assert_cause(result, "double-round", "first to float32")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("length", [9, 300])
+def test_narrow_steps_are_told_from_a_narrow_accumulator(dtype, length):
+    sample = of((40, length), axes=[-1])
+    assert_cause(judged("softmax_v2", faulty.softmax_in_own_dtype, sample, dtype), "own-dtype")
+    result = judged("softmax_v2", faulty.softmax_summing_in_own_dtype, sample, dtype)
+    assert_cause(result, "narrow-acc")
+
+
+def test_squares_in_float16_are_named_at_any_size():
+    kernel, sample = faulty.rms_norm_by(faulty.squares_in_own_dtype), of((30, 20), (20,))
+    assert_cause(judged("rms_norm", kernel, sample, "float16"), "own-dtype")
+    large = judged("rms_norm", kernel, sample, "float16", data=[np.linspace(1, 1e3, 600)])
+    assert_cause(large, "mid-overflow", "a size of 256")
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 3), (17, 17, 17), (70, 32, 64), (33, 1, 2)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_every_case_of_a_wrong_last_band_has_that_cause(shape, transposed):
+    kernel = faulty.matmul_with_a_wrong_last_band
+    result = judged("mat_mul_v3", kernel, product(*shape, transposed))
+    assert_cause(result, "last-tile", f"wrong at M = {shape[0]},")
+
+
+def test_bisection_finds_the_limit_of_a_launch():
+    result = judged("softmax_v2", faulty.softmax_on_a_short_grid, of((70_001, 1), axes=[-1]))
+    assert_cause(result, "size-limit", "wrong from 65,536 rows on")
+
+
+def test_a_plain_reference_has_its_dimensions_named():
+    op = opconform.reference(lambda x, w: (x * w).sum(-1), shapes="T 2*R, 2*R")
+    result = judged(op, lambda x, w: (work(x) * w)[:, :256].sum(-1), of((3, 400), (400,)))
+    assert_cause(result, "size-limit", "wrong from R = 129 on")
+
+
+def test_an_attribute_in_the_dtype_of_the_tensor_is_no_cancellation():
+    def leaky_relu(x, negative_slope):
+        return np.where(x > 0, x, x * x.dtype.type(negative_slope))
+
+    result = judged("leaky_relu", leaky_relu, of((300,), negative_slope=0.3), "float16")
+    assert_cause(result, "attr-round", "negative_slope")
+
+
+def test_an_epsilon_in_the_wrong_place_is_named_on_any_data():
+    def rms_norm(x, gamma, epsilon):
+        rstd = 1 / (np.sqrt(np.square(x.astype(np.float64)).mean(-1, keepdims=True)) + epsilon)
+        return x * rstd * gamma, rstd
+
+    for scale in (1e-3, 1e-40):
+        x = np.linspace(1, 2, 16) * scale
+        assert_cause(judged("rms_norm", rms_norm, of((2, 8), (8,)), data=[x]), "attr-path")
+
+
+def test_a_nan_that_lies_in_a_skipped_tail_is_not_blamed():
+    def reduce_max(x, axes, **_):
+        return x[..., : x.shape[-1] // 8 * 8].max(-1)
+
+    x = [[*range(10), np.nan]]
+    assert_cause(judged("reduce_max", reduce_max, along_rows((1, 11)), data=[x]), "last-tile")
+
+
+ELEMENTWISE = {
+    "approximation": ("erf", lambda x: special.erf(x * np.float32(1.0002)), [0.3, 0.9, 1.5]),
+    "saturation": ("softplus", lambda x: np.logaddexp(np.minimum(x, 20), 0), [1, 500]),
+    "cancel": ("log1p", lambda x: np.log(1 + x), [1e-10, 1e-4]),
+    "narrow-path": ("floor", lambda x: np.floor(x).astype(np.int32), [1.5, 1e12]),
+}
+
+
+@pytest.mark.parametrize("defect", ELEMENTWISE)
+def test_an_elementwise_defect_is_named(defect):
+    op, kernel, x = ELEMENTWISE[defect]
+    assert_cause(judged(op, kernel, of((len(x),)), data=[x]), defect)
+
+
+def test_broadcasting_is_named():
+    result = judged("add", lambda a, b: a + np.resize(b, a.shape), of((4, 8), (4, 1)))
+    assert_cause(result, "broadcast", "input x2")
+
+
+def test_a_range_that_fits_no_class_is_given_as_observed():
+    result = judged("neg", lambda x: np.where((x > 3) & (x < 7), x, -x), of((2,)), data=[[1, 5]])
+    assert_cause(result, None, "wrong for x between 3 and 7")
+
+
+def test_a_mild_defect_is_not_given_as_the_cause_of_a_grave_one():
+    def neg(x):
+        return np.where(x == 5, 1, 0 - x)
+
+    result = judged("neg", neg, of((3,)), data=[[0, 0, 5]])
+    assert result.severity == "wrong"
+    assert not [f for f in result.findings if f.kind == "cause" and f.detail["class"]]
+
+
+def test_a_mild_defect_does_not_hide_the_cause_of_a_grave_one():
+    def erf(x):
+        y = special.erf(x * np.float32(1.00002))
+        y[x.size // 32 * 32 :] = 0
+        return y
+
+    assert_cause(judged("erf", erf, of((70,))), "last-tile")
