@@ -206,3 +206,8 @@ def test_a_mild_defect_does_not_hide_the_cause_of_a_grave_one():
         return y
 
     assert_cause(judged("erf", erf, of((70,))), "last-tile")
+
+
+def test_a_result_that_is_off_everywhere_is_given_no_range():
+    result = judged("tanh", lambda x: np.tanh(x) * np.float32(1.1), of((300,)))
+    assert_cause(result, None, "each wrong result is 1.1 times the right one")

@@ -204,9 +204,11 @@ def narrow_path(wrong: Mismatches) -> Cause | None:
             cut(x) if x is not None and i in context.data else x for i, x in enumerate(inputs)
         ]
         modelled = context.op.evaluate(wrong.call, narrowed)[wrong.position].value[wrong.mask]
-        if _held_by(wrong, name, modelled) or (wrong.got.any() and wrong.reproduced_by(narrowed)):
-            if name not in DTYPES or _shows_on_ordinary_data(wrong, name):
-                return Cause("narrow-path", f"the results are as if computed in {name}")
+        fits = _held_by(wrong, name, modelled) or (
+            wrong.got.any() and wrong.reproduced_by(narrowed)
+        )
+        if fits and (name not in DTYPES or _shows_on_ordinary_data(wrong, name)):
+            return Cause("narrow-path", f"the results are as if computed in {name}")
     return None
 
 

@@ -21,6 +21,9 @@ from opconform._judge.diagnosis.vector_tail import body_and_tail
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
 
+_FEWEST_FOR_A_FACTOR = 8
+_SAME_FACTOR = 0.05  # as a share of how far it is from 1
+
 # The first rule that names a class wins, so a rule goes before those whose evidence it would also
 # produce. Rules that match particular values come first, and those that only weigh the size of the
 # errors come last.
@@ -70,9 +73,7 @@ def causes(context: FailureContext) -> Iterator[Cause]:
     if not any(cause.defect for cause in found):
         found = [*filter(None, [attributes.cause(context) or _last_resort(gravest)]), *found]
     if not any(cause.defect for cause in found):
-        partly_wrong = gravest.mask.size > WIDEST_VECTOR and not gravest.mask.all()
-        place = gravest.location() if partly_wrong and not found else None
-        yield from [Cause(None, place)] if place else found
+        yield from found or _observations(gravest)
         return
     named = [cause for cause in found if cause.defect]
     yield from named
@@ -90,6 +91,18 @@ def _explained(wrong: Mismatches) -> list[Cause]:
         if found.final:
             break
     return _several(wrong) or remarks[:1]
+
+
+def _observations(wrong: Mismatches) -> list[Cause]:
+    """What is plain to see: a common factor, or where the wrong elements lie."""
+    ratios = wrong.got / wrong.exact
+    if ratios.size >= _FEWEST_FOR_A_FACTOR and np.isfinite(ratios).all():
+        factor = float(np.median(ratios))
+        if np.abs(ratios - factor).max() < _SAME_FACTOR * abs(factor - 1):
+            what = f"{factor:.4g} times the right one" if factor else "0"
+            return [Cause(None, f"each wrong result is {what}")]
+    partly_wrong = wrong.mask.size > WIDEST_VECTOR and not wrong.mask.all()
+    return [Cause(None, place)] if partly_wrong and (place := wrong.location()) else []
 
 
 def _last_resort(wrong: Mismatches) -> Cause | None:

@@ -66,7 +66,13 @@ def from_some_size_on(wrong: Mismatches) -> Cause | None:
         if named and _covers(wrong, found):
             return named
         is_range = found.low < found.high and (found.low or found.high < np.inf)
-        if remark is None and is_range and wrong.gross and found.x.size >= _FEWEST_FOR_A_CLAMP:
+        if (
+            remark is None
+            and is_range
+            and wrong.gross
+            and found.holds(wrong)
+            and found.x.size >= _FEWEST_FOR_A_CLAMP
+        ):
             remark = Cause(None, str(found))
     return remark
 

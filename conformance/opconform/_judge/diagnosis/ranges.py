@@ -21,10 +21,12 @@ class WrongRange:
     """Magnitudes of one input, on one side of zero, at all of which the result is wrong.
 
     Attributes:
+        position, name: Those of the input.
         low, high: The least and the greatest. They are 0 and infinity if it has no such end.
         x, got, exact: The points of a sweep that lie in it, by size, with their results.
     """
 
+    position: int
     name: str
     negative: bool
     low: float
@@ -32,6 +34,12 @@ class WrongRange:
     x: Array
     got: Array
     exact: Array
+
+    def holds(self, wrong: Mismatches) -> bool:
+        """Whether all these elements lie in it, or in its mirror image if it starts far from 0."""
+        x = as_float64(wrong.operands[self.position])
+        on_its_side = self.low >= 1 or (np.signbit(x) == self.negative).all()
+        return bool(on_its_side and ((np.abs(x) >= self.low / 2) & (np.abs(x) <= self.high)).all())
 
     def __str__(self) -> str:
         sign = -1 if self.negative else 1
@@ -85,7 +93,9 @@ class _Sweep:
         low = self._edge(x[first - 1], x[first]) if first else 0.0
         high = self._edge(x[last + 1], x[last]) if last < x.size - 2 else np.inf
         name, inside = self.context.case.inputs.labels[self.moving], slice(first, last + 1)
-        return WrongRange(name, start < 0, low, high, x[inside], got[inside], exact[inside])
+        return WrongRange(
+            self.moving, name, start < 0, low, high, x[inside], got[inside], exact[inside]
+        )
 
     @property
     def _dtype(self) -> str:
