@@ -117,7 +117,11 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
     skips = seen and all(cause.defect == "unwritten" for cause in seen)
     first = [cause for cause in causes if skips and cause.defect in ("last-tile", "size-limit")]
     causes = [*first, *seen, *(cause for cause in causes if cause not in first)]
-    findings = [*(cause.finding() for cause in causes), *elements.variants(context)]
+    # Milder elements often have the same cause, which is said once.
+    told: dict[str, Cause] = {}
+    for cause in causes:
+        told.setdefault(cause.defect or cause.message, cause)
+    findings = [*(cause.finding() for cause in told.values()), *elements.variants(context)]
     # Proving the causes may take more controls, so it waits until a known failure needs it.
     return Diagnosis(
         findings, cache(lambda: _listed_or_empty(valid_for_original(causes, context, original)))

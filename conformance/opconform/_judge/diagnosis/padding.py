@@ -12,6 +12,8 @@ from opconform._model.case import Case
 from opref.bounds import Estimate, rejected
 from opref.dtypes import Array, Shape
 
+MODELLED = "the results are as if padding"
+
 _TILES = [2**n for n in range(2, 13)]
 _FILLS = (0, 1)
 _SAME_ERRORS = 0.02  # relative to the largest of them
@@ -26,7 +28,7 @@ def padding(failing: FailureContext, dimensions: Dimensions, sizes: Sizes, d: in
     padded = {n: case for n in lengths if (case := dimensions.case(changed(sizes, d, n), {}))}
     for fill, (length, case) in itertools.product(_FILLS, padded.items()):
         if _reproduced(wrong, case, fill):
-            return f"the results are as if padding of {fill} up to {length:,} were counted"
+            return f"{MODELLED} of {fill} up to {length:,} were counted"
     summed = any(dimensions.is_summed(case, n) for n, case in list(padded.items())[-1:])
     if summed and sizes[d] > 1 and _ignores_the_order(wrong):
         return "the errors do not depend on what the last tile holds, so its padding is counted"

@@ -18,7 +18,7 @@ from opconform._judge.diagnosis.dimensions import Dimensions, Sizes, changed
 from opconform._judge.diagnosis.extremes import tie_index
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.diagnosis.narrow_steps import lacks_only_precision
-from opconform._judge.diagnosis.padding import padding
+from opconform._judge.diagnosis.padding import MODELLED, padding
 from opconform._judge.evidence import Evidence
 from opconform._model.case import Case
 from opconform._model.causes import Cause
@@ -103,7 +103,7 @@ def cause(context: FailureContext) -> Cause | None:
     if values and context.op.accumulates and own.clearly_fails(dimensions.sizes):
         found = _remainder(own, *_shrunk(own), None)
         # Such data may also just be kinder to rounding at a round size, so it takes the model.
-        return found if found and found.defect == "padding" else None
+        return found if found and MODELLED in found.message else None
     return None
 
 
