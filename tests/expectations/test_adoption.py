@@ -59,14 +59,14 @@ def test_the_draft_declares_exactly_todays_failures(team, drafted):
     assert run.header["expectations"]["traits"] == ["refuses empty tensors"]
     entries = tomllib.loads(Path("x.toml").read_text())["known"]
     (nan,) = [entry for entry in entries if entry.get("cause") == "nan-lost"]
-    assert "NaN inputs" in nan["reason"]
-    assert "*" in "".join(nan["cases"])
+    assert "x=nan, expected nan, got 0.0" in nan["reason"]
+    assert "cases" not in nan
 
 
-def test_a_new_failure_and_a_fix_both_fail_the_run(team, drafted):
+def test_a_new_failure_and_a_fix_both_fail_the_run(team):
     run = opconform(team, *RUN, "--expect", "x.toml", env={"WORSE": "1"})
     assert (run.code, run.statuses()) == (1, {"fine": "fail", "dies": "xfail"})
-    name = next(name for name, status in drafted[1].statuses().items() if status == "fail")
+    name = tomllib.loads(Path("x.toml").read_text())["known"][-1]["example"]
     run = opconform(team, *RUN, "--case", name, "--expect", "x.toml", env={"FIXED": "1"})
     assert (run.code, run.statuses()) == (1, {name: "xpass"})
     assert "expects a failure, but it passes" in run.out
@@ -93,7 +93,8 @@ def test_a_case_that_fails_in_one_of_two_runs_fails_sometimes(team, capsys):
     opconform(team, *RUN, "--expect", "x.toml", env={"WORSE": "1"})
     assert main(["expect", "first.jsonl", "results.jsonl"]) == 0
     entries = tomllib.loads(capsys.readouterr().out)["known"]
-    assert [entry["cases"] for entry in entries if entry.get("sometimes")] == ["fine"]
+    unsteady = [entry for entry in entries if entry.get("sometimes") and "example" not in entry]
+    assert [entry["cases"] for entry in unsteady] == ["fine"]
 
 
 def test_a_draft_never_overwrites_silently(team, capsys):

@@ -6,71 +6,27 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided
 
 import opref
-from opconform._backends.base import Backend
 from opconform._checks import chunks
 from opconform._data.declared_cases import sample_case
-from opconform._expectations import draft
+from opconform._expectations import drafting
 from opconform._judge.verdict import judge_case
-from opconform._model.layouts import lay_out
 from opconform._model.settings import Settings
 from opconform._model.sources import Values
 from opref.spec import Sample
 from support.harness import opconform
-
-PLAIN = np.linspace(0.7, 1.9, 96)
-ODD = np.concatenate([PLAIN[:40], [-0.0, np.nan, -0.0, np.nan], PLAIN[44:]])
-
-
-class Kernel(Backend):
-    """The reference, and then each fault in turn. A fault gets the first input and the outputs."""
-
-    def __init__(self, *faults):
-        self.faults = faults
-
-    def run(self, call):
-        inputs = [buffer.array.copy() for buffer in call.inputs]
-        outputs = [buffer.array for buffer in call.outputs]
-        results = call.op(*inputs, **call.attrs)
-        with np.errstate(all="ignore"):
-            for y, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
-                y[...] = result
-            for fault in self.faults:
-                fault(call.inputs[0].array, *outputs)
-
-
-def adds_zero(x, y, *_):
-    y += 0
-
-
-def loses_nan(x, y):
-    y[np.isnan(x)] = 0
-
-
-def one_wrong(x, *outputs):
-    outputs[-1].flat[5] += 1
-
-
-def a_little_off(x, y, *_):
-    y.flat[:30] += 40 * np.spacing(y.flat[:30])
-
-
-def reads_as_dense(x, y):
-    y[...] = np.round(as_strided(x, x.shape, (x.itemsize,)))
-
-
-def clobbers(x, y):
-    x[0] = 9
-
-
-def case_of(name, values=ODD, layout="dense"):
-    op = opref.get(name)
-    signature = next(s for s in op.signatures if s.inputs[0] == "float32")
-    case = sample_case(op, "row", Sample((np.shape(values),)), signature)
-    view = lay_out(layout, np.shape(values))
-    return case.changed({0: {"source": Values(values), "view": view}})
+from support.small_faults import (
+    PLAIN,
+    Kernel,
+    a_little_off,
+    adds_zero,
+    case_of,
+    clobbers,
+    loses_nan,
+    one_wrong,
+    reads_as_dense,
+)
 
 
 @pytest.fixture(params=["whole", "in pieces"])
@@ -222,29 +178,26 @@ def test_other_comparisons_are_judged_by_element_too(run, mode):
 
 
 @pytest.mark.parametrize(
-    ("faults", "layout", "narrowed"),
+    ("faults", "layout", "keys"),
     [
-        ([adds_zero], "step", {"cause": "neg-zero"}),
-        ([adds_zero, loses_nan], "dense", {"cause": ["nan-lost", "neg-zero"]}),
-        ([a_little_off], "dense", {"max_ulp": 128}),
-        ([adds_zero, lambda x, y: y.put(1, y[1] + (x.strides != (4,)))], "step", {}),
-        ([clobbers], "dense", {"cause": "clobber"}),
-        ([one_wrong, clobbers], "dense", {}),
+        ([adds_zero], "step", {"tolerate"}),
+        ([adds_zero, loses_nan], "dense", {"tolerate", "cause"}),
+        ([a_little_off], "dense", {"approximate"}),
+        ([adds_zero, lambda x, y: y.put(1, y[1] + (x.strides != (4,)))], "step", {"cases"}),
+        ([clobbers], "dense", {"cases"}),
+        ([a_little_off, clobbers], "dense", {"approximate", "cases"}),
     ],
 )
-def test_a_draft_says_all_that_it_can_and_excuses_its_failure(run, load, faults, layout, narrowed):
+def test_a_draft_excuses_its_failure_whatever_was_known(size, run, load, faults, layout, keys):
     case = case_of("tanh", layout=layout)
     for entries in ([], ['kind = "value"'], [ZERO]):
-        first = run(case, faults, *entries)
-        runs = [SimpleNamespace(results=[first], header={})]
-        text = draft.text(draft.entries(runs), runs, Path())
+        runs = [SimpleNamespace(results=[run(case, faults, *entries)], header={})]
+        text = drafting.drafted(runs).text(Path())
         admitted = load(text.removeprefix("format = 1")).admit(case)
-        assert (
-            judge_case(admitted, opref.get("tanh"), Kernel(*faults), Settings()).status == "xfail"
-        )
-        if not entries:
-            (entry,) = tomllib.loads(text)["known"]
-            assert {k: v for k, v in entry.items() if k == "cause" or "max" in k} == narrowed
+        assert not judge_case(admitted, opref.get("tanh"), Kernel(*faults), Settings()).red
+        file = tomllib.loads(text)
+        found = set(file.get("profile", ())).union(*file.get("known", ()))
+        assert found - {"op", "reason", "kind", "sometimes", "example"} == keys
 
 
 @pytest.mark.parametrize(

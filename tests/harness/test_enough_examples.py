@@ -78,9 +78,8 @@ def test_failures_that_are_named_by_their_ids_are_all_diagnosed(folder):
 
 def test_a_draft_holds_although_some_failures_were_not_diagnosed(folder):
     opconform(folder, *RUN, "--jobs=1")
-    drafted = opconform(folder, "expect", "results.jsonl", "-o", "known.toml", results=False)
-    assert "--diagnose-all" in drafted.err
-    assert "looks like strided-in" in (folder / "known.toml").read_text()
+    opconform(folder, "expect", "results.jsonl", "-o", "known.toml", results=False)
+    assert 'layout = "non-contiguous"' in (folder / "known.toml").read_text()
     run = opconform(folder, *RUN, "--jobs=2", "--expect=known.toml")
     assert (run.code, set(run.statuses().values())) == (0, {"xfail"})
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform._checks.flushed_inputs import flushed_readings
 from opconform._checks.modes import ulp
 from opconform._checks.own_dtype import can_narrow, narrow_readings
 from opconform._checks.values import errors
@@ -29,6 +30,8 @@ def within_budget(budget: Budget, estimate: Estimate, got: Array, where: Array) 
     dtype = dtype_name(got.dtype)
     error, steps = errors(estimate, got, where)
     allowed = budget.absolute + budget.ulp * steps
+    if budget.relative:
+        allowed = allowed + budget.relative * np.abs(estimate.value[where])
     # Any error of a bool is the largest there is.
     measurable = is_float(dtype) or (dtype != "bool" and budget.absolute > 0)
     return np.asarray(np.isfinite(error) & (error <= allowed * _LAST_DIGIT) & measurable)
@@ -47,7 +50,7 @@ def under_profile(op: Operator, profile: Profile | None) -> Operator:
         return functools.partial(_function, profile, op, variant)
 
     variants = [replace(variant, function=under(variant.name)) for variant in op.variants]
-    if any(choice.scope.covers(op.name) for choice in profile.choices):
+    if any(each.scope.covers(op.name) and not each.or_contract for each in profile.choices):
         doc = "The contract itself, in place of the variant that the profile chooses."
         variants.append(Variant("none", doc, under(None)))
     return replace(op, function=under(""), variants=tuple(variants))
@@ -58,9 +61,7 @@ def _function(
 ) -> Any:
     """Evaluate `op` under the profile. A `variant` of "" stands for the one that it chooses."""
     dtype = next(spec.dtype for spec in (*call.inputs, *call.outputs) if spec)
-    if variant == "":
-        chosen = (each.variant for each in profile.choices if each.scope.covers(op.name, dtype))
-        variant = next(chosen, None)
+    variants = profile.variants_of(op.name, dtype) if variant == "" else [variant]
     budgets = [each.budget for each in profile.approximations if each.scope.covers(op.name, dtype)]
 
     def evaluate(inputs: Sequence[Array | None]) -> list[Estimate]:
@@ -69,13 +70,15 @@ def _function(
                 _loosened(profile, op, estimate, spec.dtype, budgets)
                 for estimate, spec in zip(reading, call.outputs, strict=True)
             ]
-            for reading in _readings(profile, op, call, inputs, variant)
+            for name in variants
+            for reading in _readings(profile, op, call, inputs, name)
         )
         return _with_others(first, others)
 
     inputs: Inputs[Array | None] = Slots(op.inputs, slots)
-    flushed = [evaluate(way) for way in _flushed_inputs(profile, call, inputs)]
-    results = call.outputs.like(_with_others(evaluate(inputs), flushed)).nested
+    usual = evaluate(inputs)
+    flushed = list(flushed_readings(op, call, inputs, profile.flushes, evaluate, usual))
+    results = call.outputs.like(_with_others(usual, flushed)).nested
     return results if len(results) > 1 else results[0]
 
 
@@ -112,22 +115,6 @@ def _with_flushed_steps(profile: Profile, estimate: Estimate, dtype: str) -> Est
     return replace(estimate, underflow=estimate.underflow / float(compute.eps))
 
 
-def _flushed_inputs(
-    profile: Profile, call: Call, inputs: Sequence[Array | None]
-) -> list[list[Array | None]]:
-    """The inputs with subnormals read as zero: in all of them, and in each of a few alone."""
-    zeroed = {}
-    for i, (spec, x) in enumerate(zip(call.inputs, inputs, strict=True)):
-        if spec and x is not None and spec.dtype in profile.flushes:
-            small = (x != 0) & (np.abs(x) < float(finfo(spec.dtype).tiny))
-            if small.any():
-                zeroed[i] = np.where(small, np.copysign(0.0, x), x)
-    ways = [zeroed] if zeroed else []
-    if 1 < len(zeroed) <= 3:
-        ways += [{i: x} for i, x in zeroed.items()]
-    return [[way.get(i, x) for i, x in enumerate(inputs)] for way in ways]
-
-
 def _loosened(
     profile: Profile, op: Operator, estimate: Estimate, dtype: str, budgets: list[Budget]
 ) -> Estimate:
@@ -151,7 +138,7 @@ def _loosened(
 
 def _approximated(estimate: Estimate, dtype: str, budget: Budget) -> Estimate:
     value = estimate.value.astype(np.float64)
-    steps = budget.ulp * ulp(value, dtype)
+    steps = budget.ulp * ulp(value, dtype) + budget.relative * np.abs(value)
     # At zero the steps count as underflow, since an error would also excuse the wrong sign.
     error = np.where(value == 0, 0, steps) + budget.absolute
     error = error / margin(Estimate(np.zeros(()), 1.0, 0.0), dtype)
@@ -166,4 +153,7 @@ def _approximated(estimate: Estimate, dtype: str, budget: Budget) -> Estimate:
 
 
 def _moved(end: Array, sign: int, dtype: str, budget: Budget) -> Array:
-    return np.asarray(end + sign * (budget.ulp * ulp(end, dtype) + budget.absolute))
+    reach = budget.ulp * ulp(end, dtype) + budget.absolute
+    if budget.relative:
+        reach = reach + budget.relative * np.abs(end)
+    return np.asarray(end + sign * reach)

@@ -17,10 +17,10 @@ def add_to(commands: options.Commands) -> None:
 
 
 def _expect(args: argparse.Namespace) -> int:
-    """Draft a file for --expect that declares the failures in these results, and no others."""
-    from opconform._expectations import draft
+    """Draft a file for --expect from these results: a profile, then the remaining defects."""
+    from opconform._expectations import drafting
     from opconform._expectations.stale import STALE
-    from opconform._model.result import EXECUTED, undiagnosed
+    from opconform._model.result import EXECUTED, Status, undiagnosed
     from opconform._report.joining import joined
     from opconform._report.results_file import read_results
     from opconform._report.terminal import counted
@@ -29,35 +29,35 @@ def _expect(args: argparse.Namespace) -> int:
     for run in runs:
         if run.header.get("command") != "run":
             raise UsageError(f"{run.path} does not hold the results of `opconform run`")
-        if draft.profile_of(run) != draft.profile_of(runs[0]):
+        if drafting.profile_of(run) != drafting.profile_of(runs[0]):
             raise UsageError(f"{run.path} and {runs[0].path} are from runs with other profiles")
     results = joined(runs)
-    if any(len(results) < run.header.get("suite_cases", 0) for run in runs):
-        options.note("some cases have no result, so a pattern may also match one that passes")
-    if spared := sum(undiagnosed(result) is not None for result in results.values()):
-        options.note(
-            f"no entry names a cause for {counted(spared, 'undiagnosed failure')}; the results of "
-            "`opconform run --diagnose-all` give entries that excuse less"
-        )
-    entries = draft.entries(runs)
-    text = draft.text(entries, runs, args.output.parent if args.output else Path())
+    found = drafting.drafted(runs)
+    if listing := [entry for entry in found.entries if "cases" in entry.keys]:
+        lists = f"{len(listing)} of the known failures name their cases"
+        quick = any((run.header.get("filters") or {}).get("quick") for run in runs)
+        if quick or any(len(results) < run.header.get("suite_cases", 0) for run in runs):
+            options.note(f"{lists}, and may not fit those that these results leave out")
+        if any(undiagnosed(results[name]) for entry in listing for name in entry.ids):
+            options.note(f"{lists}; after `opconform run --diagnose-all` a cause may do instead")
+    text = found.text(args.output.parent if args.output else Path())
     if args.output:
         _write(args.output, text, args.files, force=args.force)
-        failures = counted(sum(len(entry.failures) for entry in entries), "failing case")
-        print(f"wrote {args.output}: {failures}, known failures: {len(entries)}")
+        traits = ", ".join(key for key, value in found.profile.items() if value) or "the contract"
+        print(f"wrote {args.output}; profile: {traits}; known failures: {len(found.entries)}")
     else:
         sys.stdout.buffer.write(text.encode(errors="replace"))  # TOML is UTF-8 in any locale
     broken = [
         result.id
         for result in results.values()
         if result.red
-        and result.status not in EXECUTED
+        and result.status not in (*EXECUTED, Status.UNSUPPORTED)
         and all(f.kind != STALE for f in result.findings)
     ]
     if broken:
         options.note(
             f"{counted(len(broken), 'case')}, such as {broken[0]}, will still fail the run: "
-            "a bad row, an error of the harness or an unsupported case cannot be a known failure"
+            "a bad row or an error of the harness cannot be a known failure"
         )
     return int(bool(broken))
 

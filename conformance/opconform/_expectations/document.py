@@ -112,8 +112,12 @@ class TomlNode:
     def tables(self, required: Collection[str], optional: Collection[str]) -> Iterator["TomlNode"]:
         if not isinstance(self.value, list | None):
             raise self._must_be(f"a list of entries, each under [[{'.'.join(map(str, self.key))}]]")
-        for index, value in enumerate(self.value or ()):
-            yield TomlNode(self.document, (*self.key, index), value).table(required, optional)
+        return (item.table(required, optional) for item in self.items())
+
+    def items(self) -> list["TomlNode"]:
+        """Those of a list."""
+        values = enumerate(self.value or ())
+        return [TomlNode(self.document, (*self.key, index), value) for index, value in values]
 
     def text(self) -> str:
         if self.given and not (isinstance(self.value, str) and self.value.strip()):

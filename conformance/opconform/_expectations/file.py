@@ -84,7 +84,7 @@ class Expectations:
         """
         if self.profile is None:
             return case
-        known = self._descriptions(case.id, case.op, case.tensors[0].dtype)
+        known = self._descriptions(case)
         profile = self.profile.for_case(case.id, case.call, self._operators.get(case.op), known)
         for lack in profile.lacks:
             if not lack.messages:
@@ -99,27 +99,26 @@ class Expectations:
         """Apply known failures to what no worker did: a crash, a timeout or an unexpected pass."""
         if result.status is not Status.PASS:
             return self.judge_drawn(result)
-        entries = [e for e in self._by_op[result.op] if e.names(result.id, result.op, result.dtype)]
+        entries = [e for e in self._by_op[result.op] if e.names(result)]
         if not entries:
             return result
         # An entry that is silent on an optional dtype may be older than that dtype.
         optional = optional_dtypes(result.id, self._operators.get(result.op))
-        return unexpected_pass(result, (e for e in entries if all(map(e.mentions, optional))))
+        due = (e for e in entries if result.id in e.examples or all(map(e.mentions, optional)))
+        return unexpected_pass(result, due)
 
     def judge_drawn(self, result: Result) -> Result:
         """Like `judge`, for a fuzzed case. No entry obliges one to fail, so a pass stays a pass."""
-        return excused(result, self._descriptions(result.id, result.op, result.dtype))
+        return excused(result, self._descriptions(result))
 
-    def _descriptions(
-        self, case_id: str, op: str, dtype: str | None
-    ) -> tuple[FailureDescription, ...]:
-        return tuple(e.description for e in self._by_op[op] if e.may_excuse(case_id, op, dtype))
+    def _descriptions(self, item: Case | Result) -> tuple[FailureDescription, ...]:
+        return tuple(e.description for e in self._by_op[item.op] if e.may_excuse(item))
 
     def headline(self) -> str:
         """A line to follow a run's first, or nothing."""
         if self.profile is None:
             return ""
-        sometimes = sum(entry.sometimes for entry in self._entries)
+        sometimes = sum(entry.sometimes and not entry.examples for entry in self._entries)
         known = f"known failures: {len(self._entries)}"
         if sometimes:
             known += f", of which {sometimes} may also pass"

@@ -1,8 +1,10 @@
 """The `[[known]]` entries, and how they apply to crashes, timeouts and passes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from opconform._expectations.call_features import Layouts, Size
+from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.probe_ids import PREFIX, label_in
 from opconform._model.profile.failures import EXPECTED, FailureDescription
@@ -17,10 +19,11 @@ _DRAWN = "fuzz/"
 
 @dataclass(frozen=True, eq=False)
 class KnownFailure:
-    """`scope`, `cases` and `excepted` say which cases fail, and `description` says how.
+    """`description` says how the cases fail, and most other fields say which they are.
 
     Attributes:
         sometimes: A case may also pass, as with other data or on another CPU.
+        examples: The ids of the cases that must fail all the same.
     """
 
     scope: Scope
@@ -28,19 +31,27 @@ class KnownFailure:
     excepted: Patterns
     description: FailureDescription
     sometimes: bool = False
+    layouts: Layouts = field(default_factory=Layouts)
+    size: Size | None = None
+    examples: tuple[str, ...] = ()
 
-    def names(self, case_id: str, op: str, dtype: str | None) -> bool:
+    def names(self, item: Case | Result) -> bool:
         """Whether the case is one of those that are said to fail."""
-        named = not self.cases.texts or case_id in self.cases
-        return self.scope.covers(op, dtype) and named and case_id not in self.excepted
+        named = not self.cases.texts or item.id in self.cases
+        return named and item.id not in self.excepted and self._covers(item)
 
     def mentions(self, dtype: str) -> bool:
         return dtype in self.scope.dtypes or any(dtype in text for text in self.cases.texts)
 
-    def may_excuse(self, case_id: str, op: str, dtype: str | None) -> bool:
+    def may_excuse(self, item: Case | Result) -> bool:
         """Whether it applies. A fuzzed id fits no pattern, so a specific description is enough."""
-        drawn = case_id.startswith(_DRAWN) and self.description.specific
-        return self.names(case_id, op, dtype) or (drawn and self.scope.covers(op, dtype))
+        drawn = item.id.startswith(_DRAWN) and self.description.specific
+        return self.names(item) or (drawn and self._covers(item))
+
+    def _covers(self, item: Case | Result) -> bool:
+        dtype = item.tensors[0].dtype if isinstance(item, Case) else item.dtype
+        features = (each.found_in(item) for each in (self.layouts, self.size) if each)
+        return self.scope.covers(item.op, dtype) and all(features)
 
 
 def optional_dtypes(case_id: str, op: Operator | None) -> set[str]:
@@ -60,7 +71,7 @@ def unexpected_pass(result: Result, entries: Iterable[KnownFailure]) -> Result:
     due = [
         entry.description.cited(f"expects a failure, but it passes: {entry.description.reason}")
         for entry in entries
-        if not entry.sometimes
+        if not entry.sometimes or result.id in entry.examples
     ]
     return _with(result, Status.XPASS, due) if due else result
 

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from opconform._expectations.call_features import Layouts
 from opconform._expectations.document import TomlNode
 from opconform._expectations.known import KnownFailure
+from opconform._expectations.symptom_keys import SYMPTOM_KEYS, size, symptoms, tolerations
 from opconform._expectations.wide_budgets import admitting_zero
 from opconform._model.causes import CLASSES
 from opconform._model.dtype_names import NAMES
 from opconform._model.errors import hint
-from opconform._model.profile.declared import Approximation, Choice, Profile
+from opconform._model.profile.declared import SIXTEEN_BITS, Approximation, Choice, Profile
 from opconform._model.profile.failures import CRASH_KINDS, KINDS, Budget, FailureDescription
 from opconform._model.profile.lacks import IN_PLACE, LAYOUTS, SIDES, Lack
 from opconform._model.profile.patterns import Patterns
@@ -27,12 +29,15 @@ _KINDS_OF_STATUS = {
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
 _TRAITS = (
     *("lacks", "refuses_empty", "flushes_subnormals", "arithmetic_in_own_dtype"),
-    *("approximate", "variant"),
+    *("approximate", "variant", "tolerate"),
 )
-_SIXTEEN_BITS = ("float16", "bfloat16")
 _BUDGETS = ("max_ulp", "max_abs")
 _LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
-_NARROWING = ("cases", "dtype", "kind", "status", "cause", *_BUDGETS, "message")
+_NARROWING = (
+    *("cases", "dtype", "layout", "size", "kind", "status", "cause"),
+    *(*_BUDGETS, "message", *SYMPTOM_KEYS),
+)
+_APPROXIMATE_BY = ("ulp", "absolute", "relative")
 
 
 class Reader:
@@ -87,18 +92,22 @@ class Reader:
     def profile(self, soc: str | None) -> Profile:
         empty = self._profile["refuses_empty"]
         everywhere = Scope() if empty.value is True else None
+        flushing = self._flushing()
         return Profile(
             tuple(lack for lack in self.lacks() if lack.holds_on(soc)),
             Scope(self._ops(empty)) if _lists(empty) else everywhere,
-            self._flushes(),
+            flushing.dtypes,
             tuple(self._approximations()),
             tuple(self._choices()),
             self._own_dtype(),
+            tolerations=tuple(tolerations(self._profile["tolerate"], self._operators, self._scope)),
+            flushing_ops=flushing.ops,
         )
 
     def known(self) -> Iterator[KnownFailure]:
-        optional = (*_NARROWING, "except", "sometimes")
+        optional = (*_NARROWING, "except", "tensors", "sometimes", "example")
         for entry in self._root["known"].tables(("op", "reason"), optional):
+            scope = self._scope(entry)
             description = FailureDescription(
                 str(entry.document.path),
                 entry.line,
@@ -108,22 +117,30 @@ class Reader:
                 entry["cause"].among(CLASSES, "cause"),
                 Budget(*(entry[key].number() for key in _BUDGETS)),
                 _patterns(entry["message"], "message"),
+                symptoms(entry, [self._operators[x] for x in scope.ops if x in self._operators]),
             )
+            if entry["tensors"].given and not entry["layout"].given:
+                raise entry["tensors"].error("tensors says which have the layout: give one")
             known = KnownFailure(
-                self._scope(entry),
+                scope,
                 Patterns(entry["cases"].texts()),
                 Patterns(entry["except"].texts()),
                 description,
                 entry["sometimes"].flag(),
+                Layouts(entry["layout"].among(LAYOUTS, "layout"), _side(entry)),
+                size(entry["size"], self._operators),
+                entry["example"].texts(),
             )
             self._warn_if_too_wide(entry, _BUDGETS, known.scope, description.budget)
             if not any(entry[key].given for key in _NARROWING):
                 raise entry.error(f"this entry is too broad: give one of {', '.join(_NARROWING)}")
-            bounded = description.specific or known.cases.exact
+            picked = known.cases.exact or known.examples or known.layouts.names or known.size
+            bounded = description.specific or picked
             if known.sometimes and not (entry["kind"].given and bounded):
                 raise entry["sometimes"].error(
                     "an entry that may pass could hide other failures, so it needs a kind, and "
-                    "also a cause, a budget such as max_ulp, a message or cases without *"
+                    "also a cause, a symptom, a budget such as max_ulp, a message, a layout, "
+                    "a size, an example or cases without *"
                 )
             yield known
 
@@ -136,39 +153,45 @@ class Reader:
         names |= {part.name for op in declared for part in op.inputs if part.optional}
         return node.among(sorted(names), "optional argument")
 
-    def _flushes(self) -> tuple[str, ...]:
-        node = self._profile["flushes_subnormals"]
+    def _flushing(self) -> Scope:
+        """Here no dtypes means that nothing is flushed."""
+        node, ops = self._profile["flushes_subnormals"], tuple[str, ...]()
+        if isinstance(node.value, dict) and node.value:
+            node.table((), ("op", "dtype", "reason"))["reason"].text()
+            ops, node = self._ops(node["op"]), node["dtype"]
+            node = node if node.given else replace(node, value=True)
         if not _lists(node):
-            return (*FLOATS, "float64") if node.value else ()
+            return Scope(ops, (*FLOATS, "float64") if node.value else ())
         for dtype in _dtypes(node):
             if not is_float(dtype):
                 raise node.error(f"{dtype} has no subnormals", dtype)
-        return _dtypes(node)
+        return Scope(ops, _dtypes(node))
 
     def _own_dtype(self) -> Scope | None:
         node = self._profile["arithmetic_in_own_dtype"]
         if isinstance(node.value, bool | None):
-            return Scope((), _SIXTEEN_BITS) if node.value else None
+            return Scope((), SIXTEEN_BITS) if node.value else None
         if not (isinstance(node.value, dict) and node.value):
             example = '{ op = ["gelu", "mish"], dtype = "float16" }'
             raise node.error(f"{node.name} must be true, false or a table such as {example}")
         node.table((), ("op", "dtype", "reason"))["reason"].text()
         scope = self._scope(node)
         for word in node["dtype"].texts():
-            if NAMES.get(word, word) not in _SIXTEEN_BITS:
+            if NAMES.get(word, word) not in SIXTEEN_BITS:
                 raise node["dtype"].error(f"{node.name} is for float16 and bfloat16 only", word)
-        return Scope(scope.ops, scope.dtypes or _SIXTEEN_BITS)
+        return Scope(scope.ops, scope.dtypes or SIXTEEN_BITS)
 
     def _approximations(self) -> Iterator[Approximation]:
         scopes: dict[int, Scope] = {}
         node = self._profile["approximate"]
-        for entry in node.tables(("op", "reason"), ("dtype", "ulp", "absolute")):
+        for entry in node.tables(("op", "reason"), ("dtype", *_APPROXIMATE_BY)):
             entry["reason"].text()
-            if not (entry["ulp"].given or entry["absolute"].given):
-                raise entry.error("this entry needs a budget: ulp, absolute or both")
-            scope = self._own_scope(entry, scopes)
-            budget = Budget(entry["ulp"].number(), entry["absolute"].number())
-            self._warn_if_too_wide(entry, ("ulp", "absolute"), scope, budget)
+            if not any(entry[key].given for key in _APPROXIMATE_BY):
+                raise entry.error("this entry needs a budget: ulp, absolute or relative")
+            scope = self._scope(entry)
+            _claim(entry, scope, scopes)
+            budget = Budget(*(entry[key].number() for key in _APPROXIMATE_BY))
+            self._warn_if_too_wide(entry, _APPROXIMATE_BY, scope, budget)
             yield Approximation(scope, budget)
 
     def _warn_if_too_wide(
@@ -182,27 +205,30 @@ class Reader:
             self.warnings.append(
                 f"{entry.document.path}:{line}: warning: an error of {budget} admits zero in place "
                 f"of the results of {', '.join(ops)} in {dtypes}; narrow the entry by dtype, or "
-                f"give it a smaller {' or '.join(keys)}"
+                f"give it a smaller {' or '.join(key for key in keys if entry[key].given)}"
             )
 
     def _choices(self) -> Iterator[Choice]:
         scopes: dict[int, Scope] = {}
-        for entry in self._profile["variant"].tables(("op", "name"), ("dtype", "reason")):
+        optional = ("op", "dtype", "or_contract", "reason")
+        for entry in self._profile["variant"].tables(("name",), optional):
             entry["reason"].text()
-            scope, name = self._own_scope(entry, scopes), entry["name"].text()
+            name, or_contract = entry["name"].text(), entry["or_contract"].flag()
+            scope = self._scope(entry)
+            if not scope.ops:
+                scope = replace(scope, ops=self._with_variant(entry["name"]))
+            if not or_contract:
+                _claim(entry, scope, scopes)
             for op in scope.ops:
                 variants = self._operators[op].variants if op in self._operators else ()
                 entry["name"].among([variant.name for variant in variants], f"variant of {op}:")
-            yield Choice(scope, name)
+            yield Choice(scope, name, or_contract)
 
-    def _own_scope(self, entry: TomlNode, taken: dict[int, Scope]) -> Scope:
-        scope = self._scope(entry)
-        for line, other in taken.items():
-            for op in scope.ops:
-                if any(other.covers(op, dtype) for dtype in scope.dtypes or (None,)):
-                    raise entry["op"].error(f"the entry on line {line} covers {op} already", op)
-        taken[entry.line] = scope
-        return scope
+    def _with_variant(self, node: TomlNode) -> tuple[str, ...]:
+        """The operators that have the variant that `node` names."""
+        pairs = [(op.name, each.name) for op in self._operators.values() for each in op.variants]
+        node.among({variant for _, variant in pairs}, "variant")
+        return tuple(op for op, variant in pairs if variant == node.text())
 
     def _scope(self, entry: TomlNode) -> Scope:
         return Scope(self._ops(entry["op"]), _dtypes(entry["dtype"]))
@@ -213,6 +239,15 @@ class Reader:
                 advice = hint(name, self._operators) or "; one of your own needs its --plugin"
                 raise node.error(f"unknown operator {name[:60]!r}{advice}", name)
         return node.texts()
+
+
+def _claim(entry: TomlNode, scope: Scope, taken: dict[int, Scope]) -> None:
+    """Add the scope to those that are `taken`, by line, unless it overlaps one."""
+    for line, other in taken.items():
+        for op in scope.ops:
+            if any(other.covers(op, dtype) for dtype in scope.dtypes or (None,)):
+                raise entry["op"].error(f"the entry on line {line} covers {op} already", op)
+    taken[entry.line] = scope
 
 
 def _lists(node: TomlNode) -> bool:

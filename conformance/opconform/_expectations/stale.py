@@ -31,16 +31,17 @@ class StaleEntryFinder:
             for op in entry.scope.ops:
                 self._entries[op].append(entry)
         self._ops = {entry: set(entry.scope.ops) for entry in entries}
-        self._patterns = {entry: dict.fromkeys(entry.cases.texts) for entry in entries}
+        self._patterns = {
+            entry: dict.fromkeys((*entry.cases.texts, *entry.examples)) for entry in entries
+        }
         self._met: set[str] = set()
 
     def count(self, item: Case | Result) -> None:
         self._met.add(item.op)
         for entry in self._entries.get(item.op, ()):
-            dtype = item.tensors[0].dtype if isinstance(item, Case) else item.dtype
-            if self._unmatched(entry) and entry.names(item.id, item.op, dtype):
+            if self._unmatched(entry) and entry.names(item):
                 self._ops[entry].discard(item.op)
-                for text in entry.cases.matching(item.id):
+                for text in (item.id, *entry.cases.matching(item.id)):
                     self._patterns[entry].pop(text, None)
 
     def stale(self, selection: Selection, suite: Sequence[Path]) -> Iterator[Result]:

@@ -26,7 +26,7 @@ def admitting_zero(budget: Budget, op: Operator, scope: Scope) -> list[str]:
         if scope.covers(op.name, (*signature.inputs, *signature.outputs)[0]):
             floats = filter(is_float, signature.outputs)
             found |= dict.fromkeys(d for d in floats if budget.ulp >= steps_to_zero(d))
-            if budget.absolute:
+            if budget.absolute or budget.relative:
                 found |= dict.fromkeys(_on_ordinary_data(budget, op, signature))
     return list(found)
 

@@ -16,6 +16,7 @@ from opconform._judge.evidence import Evidence
 from opconform._judge.examples import Examples
 from opconform._judge.failed_outputs import ResultWithOutputs
 from opconform._judge.known_failures.filtering import KnownFailureFilter
+from opconform._judge.known_failures.survey import survey
 from opconform._judge.known_failures.verdict import undiagnosed_verdict, verdict
 from opconform._memory.buffers import NoRoom
 from opconform._model.case import Case
@@ -23,6 +24,7 @@ from opconform._model.finding import Finding
 from opconform._model.profile.declared import DECLARED
 from opconform._model.result import Result, Status, result_of
 from opconform._model.settings import Settings
+from opconform._model.survey import with_survey
 from opconform._model.user_code import UserCodeError
 from opref import Operator
 
@@ -33,7 +35,7 @@ def judge_case(
     case: Case, op: Operator, backend: Backend, settings: Settings, examples: Examples | None = None
 ) -> Result:
     """A failure is diagnosed, unless it is like enough of the `examples`."""
-    started, accuracy, sharpness = time.perf_counter(), None, None
+    started, accuracy, sharpness, surveyed = time.perf_counter(), None, None, None
     profile, declared = case.options.profile, op
     blindness.take()  # what an earlier case left
     try:
@@ -56,6 +58,8 @@ def judge_case(
             status, findings = spared or verdict(
                 case, evidence, diagnose(case, op, evidence, attempt), known
             )
+            if status is not Status.TOLERATED:
+                surveyed = survey(case, declared, evidence, settings)
         else:
             status, findings = _without_fault(evidence, op, settings)
     except Unsupported as reason:
@@ -69,6 +73,7 @@ def judge_case(
     measured = accuracy.result_fields if accuracy else {}
     seconds = round(time.perf_counter() - started, 6)
     result = result_of(case, status, *findings, seconds=seconds, **measured)
+    result = with_survey(result, surveyed) if surveyed else result
     result = result.with_blindness(blindness.take())
     result = result.with_open_counts(sharpness.counts if sharpness else ())
     if case.options.keep_outputs and status is Status.FAIL:

@@ -9,6 +9,7 @@ import numpy as np
 from opconform._backends.base import Backend
 from opconform._checks.modes import allowed_error, compare
 from opconform._checks.profiled import within_budget
+from opconform._checks.symptoms import Place, WrongElements
 from opconform._checks.values import Wording
 from opconform._judge.diagnosis.attribution import attributed_to
 from opconform._judge.diagnosis.context import FailureContext
@@ -74,10 +75,20 @@ class OutputCorrector:
                 wording = Wording(
                     self.matches.first_lines[label], label, shape, part.start, allowed
                 )
+                seen = WrongElements(
+                    context.op,
+                    evidence.call,
+                    evidence.inputs,
+                    position,
+                    estimate,
+                    got.copy(),
+                    mask,
+                    Place(shape, part.start),
+                )
                 for description in self.descriptions:
                     if mask.any():
                         wrong = Mismatches(context, evidence.call, position, mask)
-                        found = self._described(description, wrong, proved, wording, part)
+                        found = self._described(description, wrong, seen, proved, wording, part)
                         right = round_to(estimate.value[found], wrong.dtype)
                         self.count += int(np.count_nonzero(bits(got[found]) != bits(right)))
                         self.matches.add(description, "value", right.size)
@@ -103,11 +114,15 @@ class OutputCorrector:
         self,
         description: FailureDescription,
         wrong: Mismatches,
+        seen: WrongElements,
         proved: Sequence[Cause],
         wording: Wording,
         part: slice,
     ) -> Array:
-        """A mask over the output, of the wrong elements that `description` covers."""
+        """A mask over the output, of the wrong elements that `description` covers.
+
+        `seen` also has those that other entries took, since they are graded together.
+        """
         fits = np.ones(wrong.got.shape, bool)
         if description.causes:
             each = {defect: attributed_to(defect, wrong, proved) for defect in description.causes}
@@ -115,6 +130,8 @@ class OutputCorrector:
             fits = np.any(list(each.values()), axis=0)
         if description.budget:
             fits &= within_budget(description.budget, wrong.estimate, wrong.output, wrong.mask)
+        if description.symptoms:
+            fits &= seen.showing(description.symptoms)[wrong.mask[seen.mask]]
         found = np.zeros(wrong.mask.shape, bool)
         found[wrong.mask] = fits
         if description.messages and not description.messages.match_all_from(wording.head):

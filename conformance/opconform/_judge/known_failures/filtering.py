@@ -67,6 +67,12 @@ class KnownFailureFilter:
             return []
         return [description for description in self.descriptions if description in matches.used]
 
+    def touches(self, case: Case, evidence: Evidence) -> bool:
+        """Whether the entries describe any of the failure without a diagnosis."""
+        matches = Matches()
+        self._without(case, _without_warnings(evidence), [], matches)
+        return bool(matches.used)
+
     def _attempt_tolerating_known(self, control: Case) -> Evidence | None:
         """A control that shows only the known defects counts as passing."""
         evidence = self.attempt(control)
@@ -135,7 +141,7 @@ class KnownFailureFilter:
                 owners = self._describing(finding, evidence, proved, matches)
                 corrector.owners.update(set(owners) & set(descriptions))
         op, outputs, mode = self.op, evidence.outputs.like(corrector.outputs), self.settings.compare
-        call, inputs = self._call_and_inputs(case, evidence)
+        call, inputs = call_and_inputs(case, op, evidence, self.settings.seed)
         # The evidence of a large case keeps no masks, and what is never written follows the poison.
         lost = not evidence.unwritten and any(finding.kind == "unwritten" for finding in others)
         if corrector.owners or lost:
@@ -162,15 +168,6 @@ class KnownFailureFilter:
         values = [finding for finding in left if finding.kind == "value"]
         return replace(evidence, findings=[*others, *values], outputs=outputs)
 
-    def _call_and_inputs(self, case: Case, evidence: Evidence) -> tuple[Call, Inputs[Array | None]]:
-        """From the evidence, or drawn again if the case was judged in pieces and kept none."""
-        if evidence.call:
-            return evidence.call, evidence.inputs
-        drawn = choose(case, self.op, self.settings.seed)
-        if evidence.of_twin:
-            drawn = specified_twin(case, drawn, self.settings.seed) or drawn
-        return drawn.call, drawn.inputs
-
     def _piece_context(self, case: Case, piece: Piece) -> FailureContext:
         """A piece as a small, dense case, from which controls can be made."""
         inputs = piece.inputs.like(
@@ -188,6 +185,18 @@ class KnownFailureFilter:
             [], piece.call, piece.inputs, piece.outputs, piece.estimates, unwritten=unwritten
         )
         return FailureContext(small, self.op, evidence, self.attempt)
+
+
+def call_and_inputs(
+    case: Case, op: Operator, evidence: Evidence, seed: int
+) -> tuple[Call, Inputs[Array | None]]:
+    """From the evidence, or drawn again if the case was judged in pieces and kept none."""
+    if evidence.call:
+        return evidence.call, evidence.inputs
+    drawn = choose(case, op, seed)
+    if evidence.of_twin:
+        drawn = specified_twin(case, drawn, seed) or drawn
+    return drawn.call, drawn.inputs
 
 
 def _without_warnings(evidence: Evidence) -> Evidence:

@@ -8,7 +8,7 @@ from opconform._judge.evidence import Evidence
 from opconform._judge.known_failures.filtering import KnownFailureFilter
 from opconform._model.case import Case
 from opconform._model.finding import Finding
-from opconform._model.profile.failures import FailureDescription
+from opconform._model.profile.failures import TOLERATES, FailureDescription
 from opconform._model.result import Status
 
 # In the detail of a `cause` finding: the named causes account for every wrong element.
@@ -20,15 +20,13 @@ TAKEN = "kinds"
 def verdict(
     case: Case, evidence: Evidence, diagnosis: Diagnosis, known: KnownFailureFilter
 ) -> tuple[Status, list[Finding]]:
-    """`xfail` if the entries describe all of the failure. Otherwise `fail`, with what is left."""
+    """`fail`, with what is left, unless the entries describe all of the failure."""
     if not known.descriptions:
         return Status.FAIL, _all_findings(case, evidence, diagnosis, known)
     left, matches = known.remainder(case, evidence, diagnosis)
     if not left:
-        cited = [
-            description.met() for description in known.descriptions if description in matches.used
-        ]
-        return Status.XFAIL, [*_all_findings(case, evidence, diagnosis, known), *cited]
+        used = [description for description in known.descriptions if description in matches.used]
+        return _excused(_all_findings(case, evidence, diagnosis, known), used)
     warnings = [finding for finding in evidence.findings if finding.kind == "warning"]
     if matches.used or _causes(left) != _causes(diagnosis.findings):
         left = [*_marked(left, complete=False), *warnings]
@@ -37,6 +35,7 @@ def verdict(
     cited = [
         _in_part(e, matches.used[e]) if e in matches.used else e.missed()
         for e in known.descriptions
+        if e in matches.used or not e.tolerated
     ]
     return Status.FAIL, [*left, *cited]
 
@@ -51,8 +50,17 @@ def undiagnosed_verdict(
     if not known.descriptions:
         return Status.FAIL, [*evidence.findings, remark]
     if used := known.covering(case, evidence):
-        return Status.XFAIL, [*evidence.findings, remark, *(each.met() for each in used)]
+        return _excused([*evidence.findings, remark], used)
+    if all(each.tolerated for each in known.descriptions) and not known.touches(case, evidence):
+        return Status.FAIL, [*evidence.findings, remark]
     return None
+
+
+def _excused(
+    findings: list[Finding], used: list[FailureDescription]
+) -> tuple[Status, list[Finding]]:
+    status = Status.TOLERATED if all(each.tolerated for each in used) else Status.XFAIL
+    return status, [*findings, *(each.met() for each in used)]
 
 
 def _all_findings(
@@ -85,4 +93,7 @@ def _marked(findings: list[Finding], *, complete: bool) -> list[Finding]:
 def _in_part(description: FailureDescription, counts: Counter[str]) -> Finding:
     parts = [f"{n} of the elements" if kind == "value" else kind for kind, n in counts.items()]
     text = f"expects only {', '.join(parts)}, left out above: {description.reason}"
+    if description.tolerated:
+        text = f"tolerates {description.reason} in {', '.join(parts)}, left out above"
+        return description.cited(text, **{TAKEN: sorted(counts), TOLERATES: True})
     return description.cited(text, **{TAKEN: sorted(counts)})

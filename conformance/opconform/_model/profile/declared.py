@@ -14,6 +14,7 @@ from opref.dtypes import DTYPES, is_float
 
 # The detail of an `unsupported` finding that the profile accounts for.
 DECLARED = {"declared": "profile"}
+SIXTEEN_BITS = ("float16", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,27 @@ class Approximation:
 
 @dataclass(frozen=True)
 class Choice:
-    """The variant of the contract that the backend follows."""
+    """A variant that the backend follows. With `or_contract`, it need not do so everywhere."""
 
     scope: Scope
     variant: str
+    or_contract: bool = False
+
+    def __str__(self) -> str:
+        text = f"variant {self.variant} of {self.scope}"
+        return f"{text}, or the contract" if self.or_contract else text
+
+
+@dataclass(frozen=True)
+class Toleration:
+    """A mild way of failing that does not fail the run. The description's reason names it."""
+
+    scope: Scope
+    description: FailureDescription
+
+    def __str__(self) -> str:
+        within = f" in {str(self.scope).removeprefix(' in ')}" if self.scope != Scope() else ""
+        return f"tolerates {self.description.reason}{within}"
 
 
 @dataclass(frozen=True)
@@ -42,7 +60,8 @@ class Profile:
     Attributes:
         lacks: Those that apply to this run's chip. In a case's copy, those that it needs.
         own_dtype: Where elementwise arithmetic is done in the tensors' 16-bit dtype.
-        known: In a case's copy, the ways in which it is known to fail.
+        known: In a case's copy, the ways in which it is known to fail, and the tolerated ones.
+        flushing_ops: Those that `flushes` is about, if not all.
     """
 
     lacks: tuple[Lack, ...] = ()
@@ -52,6 +71,8 @@ class Profile:
     choices: tuple[Choice, ...] = ()
     own_dtype: Scope | None = None
     known: tuple[FailureDescription, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    flushing_ops: tuple[str, ...] = ()
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
@@ -59,12 +80,18 @@ class Profile:
         if self.refuses_empty:
             found.append(f"refuses empty tensors{_within(self.refuses_empty)}")
         if self.flushes:
-            found.append(f"flushes subnormals of {', '.join(self.flushes)}")
+            within = _within(Scope(self.flushing_ops))
+            found.append(f"flushes subnormals of {', '.join(self.flushes)}{within}")
         if scope := self.own_dtype:
             within = f" for {replace(scope, dtypes=())}" if scope.ops else ""
             found.append(f"arithmetic in the tensors' own {' or '.join(scope.dtypes)}{within}")
-        found += map(str, self.approximations)
-        return found + [f"variant {choice.variant} of {choice.scope}" for choice in self.choices]
+        return [*found, *map(str, (*self.approximations, *self.choices, *self.tolerations))]
+
+    def variants_of(self, op_name: str, dtype: str) -> list[str | None]:
+        """The readings whose results pass, with None for the contract. Failures quote the first."""
+        chosen = [each for each in self.choices if each.scope.covers(op_name, dtype)]
+        strict = next((each.variant for each in chosen if not each.or_contract), None)
+        return [strict, *(each.variant for each in chosen if each.or_contract)]
 
     def declares_operator(self, op_name: str) -> bool:
         """Whether the backend is said to lack the whole operator."""
@@ -87,7 +114,10 @@ class Profile:
     ) -> Self:
         """What a worker must know of the profile to judge one case."""
         needed = tuple(lack for lack in self.lacks if lack.needed_by(case_id, call, op))
-        return replace(self, lacks=needed, known=known)
+        dtype = call.tensors[0].dtype
+        mild = (each.description for each in self.tolerations if each.scope.covers(call.op, dtype))
+        flushes = self.flushes if Scope(self.flushing_ops).covers(call.op) else ()
+        return replace(self, lacks=needed, known=(*known, *mild), tolerations=(), flushes=flushes)
 
     def approximates(self, call: StatedCall) -> bool:
         dtype = call.tensors[0].dtype
