@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from opconform._judge.diagnosis.context import FailureContext
+from opconform._judge.diagnosis.data import Cyclic
 from opconform._judge.diagnosis.dimensions import Dimensions
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.diagnosis.shape import main_shape
+from opconform._judge.diagnosis.trials import Trials
 from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.sources import Values
@@ -17,6 +19,7 @@ from opref.spec import Attr
 
 _ROUND = 64
 _MOST_AT_ROUND_SIZES = 2**15
+_FAR_OFF, _FAR_OFF_IN_16_BITS = 1e-3, 2e-2  # next to the largest result
 _MARKED = 0.5  # an epsilon of this size matters on any data
 
 
@@ -34,7 +37,8 @@ def _attribute(context: FailureContext, attr: Attr) -> Cause | None:
     case = context.case
     usual = next(iter(attr.samples), None) if attr.required else attr.default
     value = case.attrs.get(attr.name, usual)
-    neutral = (0.0, 1.0) if isinstance(value, float) else ()
+    # A factor of 0 would cure any defect of the term that it multiplies.
+    neutral = (0.0 if _is_epsilon(attr.name) else 1.0,) if isinstance(value, float) else ()
     for other in dict.fromkeys(x for x in (usual, *neutral) if not isinstance(x, list)):
         if (other is None and attr.required) or attr.coerce(other) == attr.coerce(value):
             continue
@@ -53,36 +57,39 @@ def _is_to_blame(context: FailureContext, name: str, harmless: Any) -> bool:
 
     Otherwise it may only bring out an inaccuracy, or move a dimension into a faulty place.
     """
-    plain = context.with_ordinary_data(_at_round_sizes(context))
-    settings = [plain]
-    if isinstance(harmless, float):
-        settings.append(_with(plain, name, _MARKED))
-    without = context.replanned(_with(plain, name, harmless))
-    if without and not context.passes(without):
+    if _right_as_a_first_call(context):
         return False
-    for failing in filter(None, map(context.about, settings)):
+    plain = context.with_ordinary_data(_at_round_sizes(context))
+    if not context.passes(context.replanned(_with(plain, name, harmless))):
+        return False
+    marked = [_with(plain, name, _MARKED)] if _is_epsilon(name) else []
+    for failing in filter(None, map(context.about, [plain, *marked])):
         wrong = Mismatches.of(failing)
-        if not wrong or wrong.matches_default_attributes() or _mostly_gross(wrong):
-            return without is not None and (
-                harmless != 0 or not wrong or _has_results(context, without)
-            )
+        if not wrong or wrong.matches_default_attributes() or _is_far_off(wrong):
+            return True
     return False
 
 
-def _mostly_gross(wrong: Mismatches) -> bool:
-    return (
-        wrong.gross
-        and not (
-            np.abs(wrong.got - wrong.exact)
-            < 1e-2 * np.abs(wrong.estimate.value.astype(np.float64)).max()
-        ).all()
-    )
+def _is_epsilon(name: str) -> bool:
+    return "eps" in name.lower()
 
 
-def _has_results(context: FailureContext, case: Case) -> bool:
-    """A factor of 0 cures any defect of the term that it multiplies, and leaves zeros behind."""
-    evidence = context.attempt(case)
-    return bool(evidence and all(got.astype(np.float64).all() for got in evidence.outputs[:1]))
+def _right_as_a_first_call(context: FailureContext) -> bool:
+    """Whether the call's values are right at new sizes, as they are with a stale plan."""
+    dimensions = Dimensions(context)
+    if not (context.op.elementwise and context.evidence.inputs and all(dimensions.sizes or [0])):
+        return False
+    first = {i: Cyclic(np.asarray(context.evidence.inputs[i])) for i in context.data}
+    trials = Trials(context, dimensions, first, "/attribute")
+    sizes = (*dimensions.sizes[:-1], dimensions.sizes[-1] + trials.unused_sizes[-1])
+    return trials.passes(sizes)
+
+
+def _is_far_off(wrong: Mismatches) -> bool:
+    """Further than rounding or an approximation would be."""
+    share = _FAR_OFF_IN_16_BITS if wrong.output.dtype.itemsize < 4 else _FAR_OFF
+    largest = np.abs(wrong.estimate.value.astype(np.float64)).max()
+    return not (np.abs(wrong.got - wrong.exact) < share * largest).all()
 
 
 def _at_round_sizes(context: FailureContext) -> Case:

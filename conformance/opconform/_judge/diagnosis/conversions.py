@@ -196,30 +196,41 @@ def through_float32(wrong: Mismatches) -> Cause | None:
 
 def narrow_path(wrong: Mismatches) -> Cause | None:
     """The results are what the reference gives for inputs or outputs cut to a narrower float."""
-    context, inputs = wrong.context, wrong.context.evidence.inputs
     if not np.isfinite(wrong.got).all():
         return None
     for name, cut in _narrower_types(wrong):
-        narrowed = [
-            cut(x) if x is not None and i in context.data else x for i, x in enumerate(inputs)
-        ]
-        modelled = context.op.evaluate(wrong.call, narrowed)[wrong.position].value[wrong.mask]
-        fits = _held_by(wrong, name, modelled) or (
-            wrong.got.any() and wrong.reproduced_by(narrowed)
-        )
-        if fits and (name not in DTYPES or _shows_on_ordinary_data(wrong, name)):
+        if _fits(wrong, name, cut) and _fits_ordinary_data(wrong, name, cut):
+            if (
+                name in DTYPES
+                and wrong.estimate.error is None
+                and is_float(wrong.dtype)
+                and _is_narrower(wrong.dtype, name)
+            ):
+                return Cause("double-round", f"the results are rounded twice, first to {name}")
             return Cause("narrow-path", f"the results are as if computed in {name}")
     return None
 
 
-def _shows_on_ordinary_data(wrong: Mismatches, narrow: str) -> bool:
+def _fits(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool:
+    context = wrong.context
+    inputs = enumerate(context.evidence.inputs)
+    narrowed = [cut(x) if x is not None and i in context.data else x for i, x in inputs]
+    modelled = context.op.evaluate(wrong.call, narrowed)[wrong.position].value[wrong.mask]
+    return _held_by(wrong, narrow, modelled) or bool(
+        wrong.got.any() and wrong.reproduced_by(narrowed)
+    )
+
+
+def _fits_ordinary_data(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool:
     """A few elements fit a type by chance. If it has too few digits, it spoils any data."""
     context = wrong.context
-    dtypes = [tensor.dtype for tensor in context.data.values()]
-    coarser = all(is_float(d) and finfo(d).eps < finfo(narrow).eps for d in (*dtypes, wrong.dtype))
-    if not coarser or wrong.estimate.error is None:
+    dtypes = [wrong.dtype, *(tensor.dtype for tensor in context.data.values())]
+    eps = finfo(narrow if narrow in DTYPES else "float16").eps
+    if wrong.estimate.error is None or not all(is_float(d) and finfo(d).eps < eps for d in dtypes):
         return True
-    return context.about(context.with_ordinary_data()) is not None
+    usual = context.about(context.with_ordinary_data())
+    there = usual and Mismatches.of(usual)
+    return bool(there and _fits(there, narrow, cut))
 
 
 def _narrower_types(wrong: Mismatches) -> Iterator[tuple[str, Callable[[Array], Array]]]:

@@ -11,6 +11,7 @@ from opconform._judge.diagnosis.narrow_steps import narrow_accumulator
 from opconform._judge.diagnosis.ranges import WrongRange, wrong_ranges
 from opconform._model.case import Case
 from opconform._model.causes import Cause
+from opconform._model.severity import Severity
 from opref.declare import Trait
 from opref.dtypes import Array, dtype_name, finfo, is_float
 
@@ -22,6 +23,7 @@ _FLOAT16_END = 2**16
 _FLOAT16_CUBE = 40  # the least number whose cube overflows there
 _INTEGER_LIMITS = {2.0**15: "int16", 2.0**31: "int32", 2.0**63: "int64"}
 _FEWEST_FOR_A_CLAMP = 8
+_FLAT = 1e-2
 _BISECTIONS = 12
 
 _OF_LARGE_INPUTS = ("exp-overflow", "mid-overflow", "saturation", "narrow-path")
@@ -56,7 +58,7 @@ def from_some_size_on(wrong: Mismatches) -> Cause | None:
     if not wrong.operands or wrong.at(lambda x: np.isnan(as_float64(x))).any():
         return None
     remark = None
-    for found in wrong_ranges(wrong):
+    for found in wrong_ranges(wrong, Severity.EDGE if wrong.gross else Severity.ACCURACY):
         named = (
             _overflow(wrong, found)
             or _integer_limit(found)
@@ -74,7 +76,10 @@ def from_some_size_on(wrong: Mismatches) -> Cause | None:
             and found.x.size >= _FEWEST_FOR_A_CLAMP
         ):
             remark = Cause(None, str(found))
-    return remark
+    # A clamp in a flat tail makes errors that are large only next to the results.
+    flat = wrong.gross and wrong.got.all() and (np.abs(wrong.got - wrong.exact) < _FLAT).all()
+    clamps = map(_clamp, wrong_ranges(wrong, Severity.ACCURACY) if flat else ())
+    return next(filter(None, clamps), remark)
 
 
 def _covers(wrong: Mismatches, found: WrongRange) -> bool:
@@ -144,7 +149,7 @@ def _clamp(found: WrongRange) -> Cause | None:
     got, exact = found.got, found.exact
     if not found.low or got.size < _FEWEST_FOR_A_CLAMP or not (np.isfinite(got[0]) and got[0]):
         return None
-    stays = (got == got[0]).all() and np.ptp(exact[np.isfinite(exact)]) > 0
+    stays = (got == got[0]).all() and np.unique(exact).size > 1
     if stays and found.high == np.inf and math.isclose(got[0], exact[0], rel_tol=0.75):
         return Cause("saturation", f"{found}: the result stays at {got[0]:.6g}, as after a clamp")
     return None

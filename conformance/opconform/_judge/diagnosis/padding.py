@@ -1,38 +1,54 @@
 """Finds a kernel that lets the padding of a partial tile into a sum, a count or a maximum."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
 from opconform._data import plan
-from opconform._judge.diagnosis.context import FailureContext
-from opconform._judge.diagnosis.dimensions import Dimensions, Sizes, changed
+from opconform._judge.diagnosis.dimensions import Sizes, changed
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
+from opconform._judge.diagnosis.trials import Trials
 from opconform._model.case import Case
 from opref.bounds import Estimate, rejected
 from opref.dtypes import Array, Shape
-
-MODELLED = "the results are as if padding"
 
 _TILES = [2**n for n in range(2, 13)]
 _FILLS = (0, 1)
 _SAME_ERRORS = 0.02  # relative to the largest of them
 
 
-def padding(failing: FailureContext, dimensions: Dimensions, sizes: Sizes, d: int) -> str | None:
-    """How the padding of dimension `d` shows in a call with these sizes, if it does."""
-    wrong = Mismatches.of(failing)
-    if wrong is None or not failing.op.accumulates or failing.shows("unwritten"):
+def modelled(trials: Trials, sizes: Sizes, d: int) -> str | None:
+    """How dimension `d` must be padded for the reference to give the kernel's output, if at all."""
+    if not (wrong := _wrong_sums(trials, sizes)):
         return None
     lengths = sorted({-(-sizes[d] // tile) * tile for tile in _TILES} - {sizes[d]})
-    padded = {n: case for n in lengths if (case := dimensions.case(changed(sizes, d, n), {}))}
+    padded = {n: case for n in lengths if (case := trials.case(changed(sizes, d, n)))}
     for fill, (length, case) in itertools.product(_FILLS, padded.items()):
         if _reproduced(wrong, case, fill):
-            return f"{MODELLED} of {fill} up to {length:,} were counted"
-    summed = any(dimensions.is_summed(case, n) for n, case in list(padded.items())[-1:])
-    if summed and sizes[d] > 1 and _ignores_the_order(wrong):
+            return f"the results are as if padding of {fill} up to {length:,} were counted"
+    return None
+
+
+def inferred(trials: Trials, sizes: Sizes, d: int) -> str | None:
+    """A tile that is skipped or repeated gives other errors once the inputs change places."""
+    length = max(*sizes, 2) * 2
+    longer = trials.case(changed(sizes, d, length))
+    if not (sizes[d] > 1 and longer and trials.dimensions.is_summed(longer, length)):
+        return None
+    wrong = _wrong_sums(trials, sizes)
+    if wrong and all(_errs_alike(wrong, move) for move in (np.flip, _rolled)):
         return "the errors do not depend on what the last tile holds, so its padding is counted"
     return None
+
+
+def _wrong_sums(trials: Trials, sizes: Sizes) -> Mismatches | None:
+    failing = trials.about(sizes) if trials.context.op.accumulates else None
+    return Mismatches.of(failing) if failing and not failing.shows("unwritten") else None
+
+
+def _rolled(x: Array) -> Array:
+    return np.roll(x, 1, tuple(range(x.ndim))) if x.ndim else x
 
 
 def _reproduced(wrong: Mismatches, longer: Case, fill: int) -> bool:
@@ -46,10 +62,8 @@ def _reproduced(wrong: Mismatches, longer: Case, fill: int) -> bool:
     return not rejected(_cropped(estimate, wrong.output.shape), wrong.output).any()
 
 
-def _ignores_the_order(wrong: Mismatches) -> bool:
-    """A tile that is skipped or repeated gives other errors once the inputs are reversed."""
-    context = wrong.context
-    turned = context.about(context.with_inputs(np.flip))
+def _errs_alike(wrong: Mismatches, move: Callable[[Array], Array]) -> bool:
+    turned = wrong.context.about(wrong.context.with_inputs(move))
     other = turned and Mismatches.of(turned)
     if not other or other.position != wrong.position:
         return False

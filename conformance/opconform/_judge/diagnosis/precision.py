@@ -4,6 +4,7 @@ import numpy as np
 
 from opconform._checks.modes import ulp
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
+from opconform._judge.diagnosis.narrow_steps import NARROW
 from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opref.bounds import compute_type
@@ -13,6 +14,7 @@ from opref.dtypes import Array, dtype_name, finfo, is_float, round_to
 # Subtracting nearly equal terms leaves a few ULPs of the terms, however small the result is.
 _STEPS_OF_TERMS = 4
 _LARGEST_TERM = 100  # of a larger input, a few ULPs would cover almost any error
+_LARGEST_NEAR_ONE = 2
 _SMALL_RESULT = 0.5  # terms of about 1 have lost at least one bit in it
 _STEPS_PAST_ROUNDING = 32  # in ULPs of the result: twice what any elementary function is allowed
 _SHRINK = 256  # a control divides the inputs by this, which costs a cancelling kernel 8 more bits
@@ -37,11 +39,7 @@ def cancellation(wrong: Mismatches) -> Cause | None:
         return None
     if not ((error > _STEPS_PAST_ROUNDING * eps * size).any() or _worse_nearer_zero(wrong, eps)):
         return None
-    if (
-        wrong.got.all()
-        and wrong.at(lambda x: np.abs(as_float64(x)) > 1).all()
-        and approximation(wrong)
-    ):
+    if len(wrong.operands) == 1 and (terms > _LARGEST_NEAR_ONE).any() and not _is_a_tail(wrong):
         return None  # such as a sine near a multiple of a pi that is too short
     # A wrong factor or a coarse polynomial errs as little here, and more where results are larger.
     usual = wrong.context.about(wrong.context.with_ordinary_data(_long(wrong)))
@@ -51,6 +49,11 @@ def cancellation(wrong: Mismatches) -> Cause | None:
             return None
     text = "small results err by the last bit of much larger terms"
     return Cause("cancel", f"{text}: nearly equal terms are subtracted, as in exp(x) - 1")
+
+
+def _is_a_tail(wrong: Mismatches) -> bool:
+    """Whether results vanish as 1 - erf(x) does, in steps, and not along a smooth wrong curve."""
+    return Trait.EXPONENTIAL in wrong.traits and not (wrong.got.all() and approximation(wrong))
 
 
 def _long(wrong: Mismatches) -> Case:
@@ -102,41 +105,44 @@ def variance(wrong: Mismatches) -> Cause | None:
 
 
 def approximation(wrong: Mismatches) -> Cause | None:
-    """Neighbouring inputs err alike, as a polynomial does. Rounding would err by turns."""
+    """Neighbouring inputs err alike, or by far more than rounding in the dtype explains."""
     context = wrong.context
-    if (
-        not wrong.operands
-        or wrong.estimate.error is None
-        or wrong.dtype not in ("float32", "float64")
-    ):
+    if not wrong.operands or len(context.data) > 2 or wrong.estimate.error is None:
         return None
     error = np.abs(wrong.got - wrong.exact)
     scaled = error / np.maximum(np.abs(wrong.exact), 1)
-    if not (scaled <= _COARSEST).all():
+    if wrong.dtype not in ("float32", "float64") or not (scaled <= _COARSEST).all():
         return None
-    worst = int(np.argmax(scaled))
-    spread = 1 + _NEIGHBOURHOOD * np.linspace(-1, 1, _NEIGHBOURS)
-    around = {
-        i: round_to(as_float64(x[worst : worst + 1]) * spread, dtype_name(x.dtype))
-        for i in context.data
-        if is_float(dtype_name((x := wrong.operands[i]).dtype))
-    }
-    near = context.about(context.as_vector(around)) if len(around) == len(context.data) else None
-    if near is None or not near.evidence.estimates:
+    around = _neighbourhood(wrong, int(np.argmax(scaled)))
+    if around is None or not _is_so_in_general(wrong):
         return None
-    exact = near.evidence.estimates[wrong.position].value
-    errors = as_float64(near.evidence.outputs[wrong.position]) - exact
-    if np.abs(errors.mean()) > 4 * errors.std() and _is_so_in_general(wrong):
-        text = f"errs smoothly, by up to {error.max():.2g}"
+    got, errors = around
+    is_smooth = np.abs(errors.mean()) > 4 * errors.std() and np.unique(got).size > 1
+    in_float32_steps = scaled.max() / float(finfo("float32").eps)
+    # An estimate from a table errs in steps, but these are not those of a 16-bit float.
+    is_coarse = len(context.data) == 1 and in_float32_steps > 4 * _STEPS_PAST_ROUNDING
+    if is_smooth or (is_coarse and all((round_to(got, name) != got).any() for name in NARROW)):
+        text = f"errs by up to {error.max():.2g}, which is no rounding"
         return Cause("approximation", f"{text}: a polynomial, a table or a constant is too coarse")
-    if (
-        wrong.dtype == "float64"
-        and (scaled <= _STEPS_PAST_ROUNDING * float(finfo("float32").eps)).all()
-        and scaled.max() > 1e-9
-        and np.abs(errors.mean()) < errors.std()
-    ):
+    is_noise = np.abs(errors.mean()) < errors.std()
+    if wrong.dtype == "float64" and is_noise and 1 / 64 < in_float32_steps <= _STEPS_PAST_ROUNDING:
         return Cause("narrow-path", "float64 results have the rounding errors of float32")
     return None
+
+
+def _neighbourhood(wrong: Mismatches, element: int) -> tuple[Array, Array] | None:
+    """The results for inputs around those of one wrong element, and their errors."""
+    context = wrong.context
+    spread = 1 + _NEIGHBOURHOOD * np.linspace(-1, 1, _NEIGHBOURS)
+    dtypes = {i: tensor.dtype for i, tensor in context.data.items()}
+    if not all(map(is_float, dtypes.values())):
+        return None
+    inputs = {i: round_to(float(wrong.operands[i][element]) * spread, d) for i, d in dtypes.items()}
+    near = context.about(context.as_vector(inputs))
+    if near is None or not near.evidence.estimates:
+        return None
+    got = as_float64(near.evidence.outputs[wrong.position])
+    return got, got - near.evidence.estimates[wrong.position].value
 
 
 def _is_so_in_general(wrong: Mismatches) -> bool:

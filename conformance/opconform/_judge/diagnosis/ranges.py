@@ -52,8 +52,11 @@ class WrongRange:
         return f"wrong for {self.name} between {low:.3g} and {high:.3g}"
 
 
-def wrong_ranges(wrong: Mismatches) -> Iterator[WrongRange]:
-    """Around one wrong element, for each float input in turn. The others keep their values."""
+def wrong_ranges(wrong: Mismatches, mildest: Severity) -> Iterator[WrongRange]:
+    """Around one wrong element, for each float input in turn. The others keep their values.
+
+    Errors that are milder than `mildest` count as right.
+    """
     context = wrong.context
     floats = [i for i in context.data if is_float(dtype_name(wrong.operands[i].dtype))]
     if not floats:
@@ -63,7 +66,7 @@ def wrong_ranges(wrong: Mismatches) -> Iterator[WrongRange]:
     element = int(np.argmin(oddness.sum(axis=0)))
     held = {i: np.repeat(wrong.operands[i][element], _POINTS) for i in context.data}
     for i in (floats[k] for k in np.argsort(-oddness[:, element], kind="stable")[:3]):
-        if found := _Sweep(context, wrong.position, held, i, wrong.gross).range():
+        if found := _Sweep(context, wrong.position, held, i, mildest).range():
             yield found
 
 
@@ -75,7 +78,7 @@ class _Sweep:
     position: int
     held: Mapping[int, Array]
     moving: int
-    gross: bool
+    mildest: Severity
 
     def range(self) -> WrongRange | None:
         start, info = float(self.held[self.moving][0]), finfo(self._dtype)
@@ -121,7 +124,6 @@ class _Sweep:
         if not evidence.estimates:  # it was judged in pieces
             drawn = choose(case, self.context.op, seed=0)
             evidence = replace(evidence, inputs=drawn.inputs, estimates=drawn.estimates)
-        mildest = Severity.EDGE if self.gross else Severity.ACCURACY
         ranks = ranks_in(self.context.op, evidence, self.position)
         got, exact = evidence.outputs[self.position], evidence.estimates[self.position].value
-        return x, as_float64(got), as_float64(exact), ranks <= rank(mildest)
+        return x, as_float64(got), as_float64(exact), ranks <= rank(self.mildest)

@@ -10,7 +10,7 @@ from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opref.dtypes import bits
 
-_FILLS = (0x5A, 0xDA)  # large numbers of either sign in every dtype
+_FILLS = (0x5A, 0x2C)  # a large float, which any sum shows, and a small one, which hides no term
 
 
 def cause(context: FailureContext) -> Cause | None:
@@ -38,8 +38,8 @@ def cause(context: FailureContext) -> Cause | None:
             return attempt(control)
 
     context.attempt = steady_attempt
-    found = zip(one.outputs, differing, strict=True)
-    if all((got[mask].view(np.uint8) == _FILLS[0]).all() for got, mask in found):
+    found = zip(other.outputs, differing, strict=True)
+    if all((got[mask].view(np.uint8) == _FILLS[1]).all() for got, mask in found):
         return Cause("unwritten", "returns memory that it allocated and never wrote")
     return Cause("dirty-read", "uses memory that it allocated and has not written")
 

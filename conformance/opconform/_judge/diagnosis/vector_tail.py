@@ -68,5 +68,6 @@ def _input_keys(wrong: Mismatches) -> Array:
     keys: Array = np.zeros(wrong.mask.size, np.uint64)
     for i in context.data:
         values = np.broadcast_to(np.asarray(context.evidence.inputs[i]), wrong.mask.shape)
-        keys = keys * _HASH_FACTOR + bits(values).ravel()
+        # The shift keeps two signs of float64, which are the top bits, from cancelling.
+        keys = (keys ^ keys >> np.uint64(29)) * _HASH_FACTOR + bits(values).ravel()
     return keys
