@@ -41,7 +41,8 @@ class KnownFailure:
         return named and item.id not in self.excepted and self._covers(item)
 
     def mentions(self, dtype: str) -> bool:
-        return dtype in self.scope.dtypes or any(dtype in text for text in self.cases.texts)
+        ids = (*self.cases.texts, *self.examples)
+        return dtype in self.scope.dtypes or any(dtype in text for text in ids)
 
     def may_excuse(self, item: Case | Result) -> bool:
         """Whether it applies. A fuzzed id fits no pattern, so a specific description is enough."""

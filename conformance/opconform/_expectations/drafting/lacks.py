@@ -19,6 +19,7 @@ from opconform._suite.support import is_undeclared
 _FEWEST_REFUSALS = 3
 _MOST_NAMED = 8
 _SIZES = re.compile(r"\S+:\d+(?=: )|[(\[][-\d, ]*[)\]]|\b\d+\b")
+_BY_PROFILE = re.compile("^the profile has |, as its profile says$")
 LAYOUTS = [
     Layouts((name,), side)
     for name in ("non-contiguous", "transposed", "step", "negative-stride", "broadcast", "offset")
@@ -35,7 +36,7 @@ def declare(ops: Sequence[OperatorResults], profile: dict[str, Any]) -> None:
     refusing_empty = []
     running = [op.name for op in ops if op.executed]
     for op in ops:
-        declined = [r for r in op.results if is_undeclared(r) or _is_refusal(r)]
+        declined = [r for r in op.results if _is_declined(r) or _is_refusal(r)]
         taken = [r for r in op.executed if not _is_refusal(r)]
         left = declined
         for keys, needs in _limits(declined) if taken else ():
@@ -63,6 +64,11 @@ def message_pattern(message: str) -> str:
     """Its first line, with a star for each size and each place in a source file."""
     line, more, _ = message.partition("\n")
     return _SIZES.sub("*", literal(line)) + ("*" if more else "")
+
+
+def _is_declined(result: Result) -> bool:
+    """In the results of 0.1.0, only the words tell that the profile declared it."""
+    return is_undeclared(result) and not any(_BY_PROFILE.search(f.message) for f in result.findings)
 
 
 def _is_refusal(result: Result) -> bool:
