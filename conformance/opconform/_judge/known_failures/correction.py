@@ -19,8 +19,11 @@ from opconform._memory.poison import POISONS
 from opconform._model.case import Tolerance
 from opconform._model.causes import Cause
 from opconform._model.profile.failures import FailureDescription
+from opconform._model.profile.patterns import Patterns
 from opref.bounds import rejected
 from opref.dtypes import Array, bits, round_to
+
+_SAMPLE = 32
 
 
 @dataclass
@@ -49,6 +52,7 @@ class OutputCorrector:
     Attributes:
         owners: The entries that describe a race or a read of old memory.
         unsteady: For each output, the elements that differ between calls. They go to `owners`.
+        of_control: Only a diagnosis reads the outcome, so it may miss some elements to save time.
         count: How many elements have been corrected.
     """
 
@@ -58,6 +62,7 @@ class OutputCorrector:
     outputs: list[Array]
     owners: set[FailureDescription] = field(default_factory=set)
     unsteady: Sequence[Array] = ()
+    of_control: bool = False
     count: int = 0
 
     def correct(self, context: FailureContext, proved: Sequence[Cause], part: slice) -> bool:
@@ -135,13 +140,31 @@ class OutputCorrector:
         found = np.zeros(wrong.mask.shape, bool)
         found[wrong.mask] = fits
         if description.messages and not description.messages.match_all_from(wording.head):
-            inputs = wrong.context.evidence.inputs
-            texts = wording.messages(wrong.context.op, inputs, wrong.estimate, wrong.output, found)
-            found[found.copy()] = [text in description.messages for text in texts]
+            found = self._worded(description.messages, wrong, wording, found)
         if description in self.owners:
             unsteady = self.unsteady[wrong.position].reshape(-1)[part]
             found |= wrong.mask & unsteady.reshape(found.shape)
         return found
+
+    def _worded(
+        self, patterns: Patterns, wrong: Mismatches, wording: Wording, among: Array
+    ) -> Array:
+        """Those of the elements `among` whose message matches. Each one costs a line of text."""
+
+        def matching(where: Array) -> Array:
+            op, inputs = wrong.context.op, wrong.context.evidence.inputs
+            texts = wording.messages(op, inputs, wrong.estimate, wrong.output, where)
+            found = np.zeros(where.shape, bool)
+            found[where] = [text in patterns for text in texts]
+            return found
+
+        places = np.flatnonzero(among)
+        if self.of_control and places.size > _SAMPLE:
+            sample = np.zeros(among.shape, bool)
+            sample.flat[places[:: places.size // _SAMPLE]] = True
+            if not matching(sample).any():
+                return np.zeros(among.shape, bool)
+        return matching(among)
 
 
 def unsteady(guarded: GuardedCall, backend: Backend) -> list[Array]:

@@ -41,6 +41,7 @@ class KnownFailureFilter:
     backend: Backend
     settings: Settings
     attempt: Attempt
+    of_control: bool = False
 
     def remainder(
         self, case: Case, evidence: Evidence, diagnosis: Diagnosis
@@ -76,7 +77,8 @@ class KnownFailureFilter:
     def _attempt_tolerating_known(self, control: Case) -> Evidence | None:
         """A control that shows only the known defects counts as passing."""
         evidence = self.attempt(control)
-        return evidence and self._without(control, _without_warnings(evidence), [], Matches())
+        brief = replace(self, of_control=True)
+        return evidence and brief._without(control, _without_warnings(evidence), [], Matches())
 
     def _without(
         self, case: Case, evidence: Evidence, proved: Sequence[Cause], matches: Matches
@@ -135,6 +137,7 @@ class KnownFailureFilter:
         corrector = OutputCorrector(
             self.settings.compare, descriptions, matches, [got.copy() for got in evidence.outputs]
         )
+        corrector.of_control = self.of_control
         # Elements that follow old memory, or a race, belong to the finding that says so.
         for finding in others:
             if finding.kind in _UNSTEADY:
