@@ -8,7 +8,10 @@ from scipy import special
 
 import opconform
 import opref
+from opconform._data.declared_cases import sample_case
+from opconform._judge.verdict import judge_case
 from opconform._model.result import cause_of
+from opconform._model.settings import Settings
 from opref.spec import Sample
 from support import faulty
 from support.faulty import judged, work
@@ -211,3 +214,38 @@ def test_a_mild_defect_does_not_hide_the_cause_of_a_grave_one():
 def test_a_result_that_is_off_everywhere_is_given_no_range():
     result = judged("tanh", lambda x: np.tanh(x) * np.float32(1.1), of((300,)))
     assert_cause(result, None, "each wrong result is 1.1 times the right one")
+
+
+def test_adding_to_the_old_output_is_not_taken_for_leaving_it_untouched():
+    class Accumulates(faulty.Function):
+        def run(self, call):
+            call.outputs[0].array[...] += np.abs(call.inputs[0].array)
+
+    op = opref.get("abs")
+    case = sample_case(op, "abs", of((9,)), op.signatures[0])
+    with np.errstate(all="ignore"):
+        assert_cause(judge_case(case, op, Accumulates(None), Settings()), "dirty-read")
+
+
+def test_controls_keep_the_scalars_of_their_case():
+    def addcdiv(x, a, b, value):
+        return x + (work(value) * work(a)).astype(x.dtype) / b
+
+    sample = of((), (2, 3), (2, 3), (1,))
+    for seed in range(8):
+        result = judged("addcdiv", addcdiv, sample, "float16", seed=seed)
+        assert_cause(result, "own-dtype")
+
+
+def test_a_comparison_by_subtraction_overflows():
+    x = [[2**31 - 1, 3], [-2, 4]]
+    result = judged("less", lambda a, b: a - b < 0, of((2,), (2,)), "int32", data=x)
+    assert_cause(result, "mid-overflow", "difference overflows int32")
+
+
+def test_a_slip_that_spares_only_matrices_is_no_limit_of_rank():
+    def transpose(x, order):
+        return np.ravel(x.transpose(np.argsort(order % x.ndim)))
+
+    sample = Sample(((2, 3, 4, 2, 3), (5,)), {}, {"perm": [1, 2, 3, 4, 0]})
+    assert_cause(judged("transpose", transpose, sample), None, "check the formula")

@@ -8,7 +8,7 @@ from opconform._backends.base import Backend, Unsupported
 from opconform._checks import memory
 from opconform._judge.guarded_call import CallOutcome, GuardedCall
 from opconform._memory.buffers import untouched
-from opconform._memory.poison import POISONS
+from opconform._memory.poison import POISONS, SMALL
 from opconform._model.finding import Finding
 from opref.bounds import Estimate
 from opref.dtypes import Array, bits
@@ -37,12 +37,22 @@ def compare_runs(
             differs |= bits(run.outputs[i]) != bits(first)
             missing &= untouched(buffer, run.poison, run.outputs[i])
         if missing.any():
+            missing &= _still_untouched(guarded, backend, i)
+        if missing.any():
             findings.append(memory.never_wrote(buffer.label, missing))
             unwritten[i] = missing
         if (differs := differs & ~missing).any():
             repeatable = _follows_the_poison(guarded, backend, runs, i)
             findings.append(memory.unsteady(buffer.label, differs, repeatable=repeatable))
     return findings, unwritten
+
+
+def _still_untouched(guarded: GuardedCall, backend: Backend, i: int) -> Array:
+    """A kernel that adds to its output leaves every poison as it was, but not a small number."""
+    run = guarded.run(backend, SMALL)
+    return (
+        untouched(guarded.outputs[i], SMALL, run.outputs[i]) if run.outputs else np.ones((), bool)
+    )
 
 
 def same_draws(

@@ -6,6 +6,8 @@ from opref.dtypes import DTYPES, is_float
 # In every float type the first is NaN, the second large and the third large and negative. So no
 # expected value equals all three, and a maximum or minimum that drops NaN still meets one.
 NAN, HIGH, LOW = POISONS = (0xFF, 0x5A, 0xDA)
+# Below 0.1 in every float type, so that it swallows no term that is added to it.
+SMALL = 0x2C
 
 # By an element's size, how many bytes hold its sign and most of its exponent, and carry no mark.
 LEADING_BYTES = {1: 0, 2: 1, 4: 1, 8: 2}

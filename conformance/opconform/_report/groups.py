@@ -80,7 +80,8 @@ class FailureGroup:
 
     def repeats(self, graver: "FailureGroup") -> bool:
         """Whether it is the cause of a graver group again, in none but that one's operators."""
-        same = self.defect is not None and self.defect == graver.defect
+        own, other = (cause_of(group.example) for group in (self, graver))
+        same = self.defect == graver.defect if self.defect else own is not None and own == other
         return same and self.severity != graver.severity and self.ops.keys() <= graver.ops.keys()
 
 

@@ -1,6 +1,5 @@
 """Causes that lie in an attribute, in how an axis is spelt, or in an absent input."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,8 +16,6 @@ from opconform._model.causes import Cause
 from opconform._model.sources import Values
 from opref.spec import Attr
 
-_ROUND = 64
-_MOST_AT_ROUND_SIZES = 2**15
 _FAR_OFF, _FAR_OFF_IN_16_BITS = 1e-3, 2e-2  # next to the largest result
 _MARKED = 0.5  # an epsilon of this size matters on any data
 
@@ -59,7 +56,7 @@ def _is_to_blame(context: FailureContext, name: str, harmless: Any) -> bool:
     """
     if _right_as_a_first_call(context):
         return False
-    plain = context.with_ordinary_data(_at_round_sizes(context))
+    plain = context.with_ordinary_data(Dimensions(context).at_round_sizes())
     if not context.passes(context.replanned(_with(plain, name, harmless))):
         return False
     marked = [_with(plain, name, _MARKED)] if _is_epsilon(name) else []
@@ -90,20 +87,6 @@ def _is_far_off(wrong: Mismatches) -> bool:
     share = _FAR_OFF_IN_16_BITS if wrong.output.dtype.itemsize < 4 else _FAR_OFF
     largest = np.abs(wrong.estimate.value.astype(np.float64)).max()
     return not (np.abs(wrong.got - wrong.exact) < share * largest).all()
-
-
-def _at_round_sizes(context: FailureContext) -> Case:
-    """The case with whole vectors along each axis, as far as it has room for them."""
-    dimensions = Dimensions(context)
-    sizes = list(dimensions.sizes)
-    case, most = context.case, max(_MOST_AT_ROUND_SIZES, math.prod(sizes))
-    for d in reversed(range(len(sizes))):
-        sizes[d] = _ROUND
-        if math.prod(sizes) <= most and (larger := dimensions.case(tuple(sizes), {})):
-            case = larger
-        else:
-            sizes[d] = dimensions.sizes[d]
-    return case
 
 
 def _negative_axis(context: FailureContext) -> Cause | None:

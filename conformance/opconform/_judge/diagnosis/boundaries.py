@@ -24,9 +24,15 @@ def boundary(wrong: Mismatches) -> Cause | None:
     values = [as_float64(x) for x in wrong.operands.values()]
     if len(values) > 1 and not context.op.boundaries:  # one input is the other's threshold
         on_exact |= np.any([values[0] == x for x in values[1:]], axis=0)
-    if not (on_exact | on_rounded).all() or not wrong.gross or not context.fine_on_ordinary_data():
+    if not (on_exact | on_rounded).all() or not wrong.gross:
         return None
-    if context.op.boundaries and not context.all_pass(_nudged(wrong, to) for to in (-1, 1)):
+    # Ordinary integers have ties of their own.
+    of_integers = not any(is_float(tensor.dtype) for tensor in context.data.values())
+    if not (of_integers or context.fine_on_ordinary_data()):
+        return None
+    if (context.op.boundaries or of_integers) and not context.all_pass(
+        _nudged(wrong, to) for to in (-1, 1)
+    ):
         return None
     if on_exact.all():
         return Cause("boundary", "wrong only exactly on a boundary: < and <= are mixed up")
@@ -53,12 +59,15 @@ def division_sign(wrong: Mismatches) -> Cause | None:
 def _nudged(wrong: Mismatches, direction: int) -> Case:
     """The case with the inputs of the wrong elements moved to their neighbours."""
 
+    context = wrong.context
+    first = context.evidence.inputs[next(iter(context.data))]
+
     def nudge(x: Array) -> Array:
-        if x.shape != wrong.mask.shape:
+        if x.shape != wrong.mask.shape or not (context.op.boundaries or x is first):
             return x
         if not is_float(dtype_name(x.dtype)):
             return np.where(wrong.mask, x.astype(np.int64) + direction, x)
         toward = np.where(np.isinf(x), 0, direction * np.inf).astype(x.dtype)
         return np.where(wrong.mask, np.nextafter(x, toward), x)
 
-    return wrong.context.with_inputs(nudge)
+    return context.with_inputs(nudge)

@@ -160,9 +160,18 @@ class FailureContext:
                 changes[i]["source"] = DrawnUnderOldView(tensor)
         return self.case.changed(changes)
 
+    @property
+    def own_scalars(self) -> dict[int, dict[str, Any]]:
+        """Changes that keep the scalar inputs, which would otherwise be drawn anew."""
+        return {
+            i: {"source": Values(values)}
+            for i, (part, values) in enumerate(zip(self.parts, self.evidence.inputs, strict=False))
+            if part.scalar and values is not None
+        }
+
     def with_inputs(self, change: Callable[[Array], Array]) -> Case:
         """The case with `change` applied to the values of each input that holds data."""
-        sources = {}
+        sources = self.own_scalars
         for i, tensor in self.data.items():
             with np.errstate(all="ignore"):
                 values = np.asarray(change(np.asarray(self.evidence.inputs[i])))

@@ -1,6 +1,6 @@
 """Models of kernels that convert badly: through a narrower type, or with another rounding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +10,7 @@ from opconform._checks.bias import lean
 from opconform._checks.modes import ulp
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
+from opconform._judge.diagnosis.narrow_steps import NARROW
 from opconform._model.causes import Cause
 from opref.dtypes import DTYPES, Array, Kind, bits, dtype_name, finfo, is_float, round_to
 
@@ -29,6 +30,7 @@ _PATH_DTYPES = sorted(
 _STEPS_IN_PATH = 4  # the error of a short computation in such a type, in its ULPs
 _FEWEST_FOR_A_PATH = 4  # fewer results could fit that type by chance
 
+_MOST_CUT_ALONE = 3
 _TF32_DROPPED = 13  # of float32's bits
 _INTEGER_WIDTHS = (8, 16, 32)
 
@@ -196,7 +198,7 @@ def through_float32(wrong: Mismatches) -> Cause | None:
 
 def narrow_path(wrong: Mismatches) -> Cause | None:
     """The results are what the reference gives for inputs or outputs cut to a narrower float."""
-    if not np.isfinite(wrong.got).all():
+    if not np.isfinite(wrong.got).any() and wrong.context.fine_on_ordinary_data():
         return None
     for name, cut in _narrower_types(wrong):
         if _fits(wrong, name, cut) and _fits_ordinary_data(wrong, name, cut):
@@ -212,13 +214,19 @@ def narrow_path(wrong: Mismatches) -> Cause | None:
 
 
 def _fits(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool:
+    """With all the inputs cut, or just one, as when weights are packed."""
     context = wrong.context
-    inputs = enumerate(context.evidence.inputs)
-    narrowed = [cut(x) if x is not None and i in context.data else x for i, x in inputs]
-    modelled = context.op.evaluate(wrong.call, narrowed)[wrong.position].value[wrong.mask]
-    return _held_by(wrong, narrow, modelled) or bool(
-        wrong.got.any() and wrong.reproduced_by(narrowed)
-    )
+
+    def narrowed(positions: Collection[int]) -> list[Array | None]:
+        inputs = enumerate(context.evidence.inputs)
+        return [cut(x) if x is not None and i in positions else x for i, x in inputs]
+
+    modelled = context.op.evaluate(wrong.call, narrowed(context.data))[wrong.position]
+    if _held_by(wrong, narrow, modelled.value[wrong.mask]):
+        return True
+    alone = [[i] for i in context.data] if 1 < len(context.data) <= _MOST_CUT_ALONE else []
+    each = map(narrowed, [list(context.data), *alone])
+    return bool(wrong.got.any()) and any(map(wrong.reproduced_by, each))
 
 
 def _fits_ordinary_data(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool:
@@ -251,6 +259,8 @@ def _held_by(wrong: Mismatches, narrow: str, modelled: Array) -> bool:
     got = wrong.output[wrong.mask]
     if narrow not in DTYPES or not _is_narrower(narrow, wrong.dtype) or wrong.dtype == "bool":
         return False
+    if any(tensor.dtype in NARROW for tensor in wrong.context.data.values()):
+        return False  # the inputs' own dtype explains as much
     error = np.abs(wrong.got - wrong.exact) / np.abs(wrong.exact)
     near = (error <= _STEPS_IN_PATH * float(finfo(narrow).eps)) & (_through(got, narrow) == got)
     if not is_float(wrong.dtype):  # a float past the largest integer converts to anything

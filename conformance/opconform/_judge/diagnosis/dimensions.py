@@ -25,6 +25,7 @@ _Place: TypeAlias = tuple[int, int]
 Sizes: TypeAlias = tuple[int, ...]
 
 _MOST_TIES_TRIED = 64
+_ROUND, _MOST_AT_ROUND_SIZES = 64, 2**15
 # A control may have this many elements in a tensor, and this product of all its dimensions. Or a
 # few times what the case has.
 _MOST_ELEMENTS, _MOST_WORK, _MOST_GROWTH = 2**18, 2**23, 4
@@ -66,11 +67,21 @@ class Dimensions:
             part = self._context.parts[i]
             source = domain_of(part) if part.holds or i not in data else data[i]
             changes[i] |= {"source": source, "fixed": False, "view": None, "memory": Memory.GUARDED}
-        case = self._context.replanned(self._case.changed(changes))
+        case = self._context.replanned(self._case.changed(changes | self._context.own_scalars))
         largest = max(_MOST_ELEMENTS, _MOST_GROWTH * max(t.size for t in self._case.tensors))
         if case is None or any(tensor.size > largest for tensor in case.tensors):
             return None
         return case.with_conditions(steered=False, earlier=None, twin=None, reused=False)
+
+    def at_round_sizes(self) -> Case:
+        """The case with whole vectors along each axis, as far as it has room for them."""
+        sizes, case = self.sizes, self._case
+        most = max(_MOST_AT_ROUND_SIZES, math.prod(sizes))
+        for d in reversed(range(len(sizes))):
+            rounded = changed(sizes, d, _ROUND)
+            if math.prod(rounded) <= most and (larger := self.case(rounded, {})):
+                sizes, case = rounded, larger
+        return case
 
     def is_summed(self, case: Case, size: int) -> bool:
         """Whether the operator accumulates over some axis of `case` that has at least this size."""

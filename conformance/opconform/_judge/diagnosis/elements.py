@@ -16,13 +16,11 @@ from opconform._judge.diagnosis import (
     special_values,
 )
 from opconform._judge.diagnosis.context import FailureContext
-from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches, as_float64
+from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
+from opconform._judge.diagnosis.observations import observed
 from opconform._judge.diagnosis.vector_tail import body_and_tail
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
-
-_FEWEST_FOR_A_FACTOR = 8
-_SAME_FACTOR = 0.05  # as a share of how far it is from 1
 
 # The first rule that names a class wins, so a rule goes before those whose evidence it would also
 # produce. Rules that match particular values come first, and those that only weigh the size of the
@@ -49,6 +47,7 @@ _RULES = (
     precision.variance,
     overflow.from_some_size_on,
     overflow.in_slices,
+    overflow.of_integers,
     narrow_steps.whole_sums,
     narrow_steps.narrow_arithmetic,
 )
@@ -73,7 +72,7 @@ def causes(context: FailureContext) -> Iterator[Cause]:
     if not any(cause.defect for cause in found):
         found = [*filter(None, [attributes.cause(context) or _last_resort(gravest)]), *found]
     if not any(cause.defect for cause in found):
-        yield from found or _observations(gravest)
+        yield from found or observed(gravest)
         return
     named = [cause for cause in found if cause.defect]
     yield from named
@@ -91,18 +90,6 @@ def _explained(wrong: Mismatches) -> list[Cause]:
         if found.final:
             break
     return _several(wrong) or remarks[:1]
-
-
-def _observations(wrong: Mismatches) -> list[Cause]:
-    """What is plain to see: a common factor, or where the wrong elements lie."""
-    ratios = wrong.got / wrong.exact
-    if ratios.size >= _FEWEST_FOR_A_FACTOR and np.isfinite(ratios).all():
-        factor = float(np.median(ratios))
-        if np.abs(ratios - factor).max() < _SAME_FACTOR * abs(factor - 1):
-            what = f"{factor:.4g} times the right one" if factor else "0"
-            return [Cause(None, f"each wrong result is {what}")]
-    partly_wrong = wrong.mask.size > WIDEST_VECTOR and not wrong.mask.all()
-    return [Cause(None, place)] if partly_wrong and (place := wrong.location()) else []
 
 
 def _last_resort(wrong: Mismatches) -> Cause | None:

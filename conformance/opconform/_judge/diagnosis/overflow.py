@@ -13,7 +13,7 @@ from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.severity import Severity
 from opref.declare import Trait
-from opref.dtypes import Array, dtype_name, finfo, is_float
+from opref.dtypes import DTYPES, Array, Kind, dtype_name, finfo, is_float
 
 # No exponential overflows below this: exp(2x) does in float16 at 5.5, and gelu's at about 4.
 _LARGE = 3
@@ -24,6 +24,7 @@ _FLOAT16_CUBE = 40  # the least number whose cube overflows there
 _INTEGER_LIMITS = {2.0**15: "int16", 2.0**31: "int32", 2.0**63: "int64"}
 _FEWEST_FOR_A_CLAMP = 8
 _FLAT = 1e-2
+_PAIRS = 1024
 _BISECTIONS = 12
 
 _OF_LARGE_INPUTS = ("exp-overflow", "mid-overflow", "saturation", "narrow-path")
@@ -170,6 +171,26 @@ def _underflow(wrong: Mismatches, found: WrongRange) -> Cause | None:
         and not np.isfinite(found.got[-1])
     ):
         return Cause("mid-overflow", f"{found}: {_UNDERFLOW}")
+    return None
+
+
+def of_integers(wrong: Mismatches) -> Cause | None:
+    """Among operands from the whole range, only those whose sum or difference wraps are wrong."""
+    context = wrong.context
+    dtypes = {tensor.dtype for tensor in context.data.values()}
+    if len(wrong.operands) != 2 or len(context.data) != 2 or len(dtypes) > 1:
+        return None
+    if DTYPES[dtype := dtypes.pop()].kind is not Kind.SIGNED:
+        return None
+    least, most = DTYPES[dtype].limits
+    drawn = np.random.default_rng(0).integers(least, most, (2, _PAIRS), DTYPES[dtype].numpy)
+    wide = context.about(context.as_vector(dict(zip(context.data, drawn, strict=True))))
+    if not (there := wide and Mismatches.of(wide)) or there.got.size < _FEWEST_FOR_A_CLAMP:
+        return None
+    for name, sign in (("sum", 1), ("difference", -1)):
+        pairs = (map(as_float64, each.operands.values()) for each in (wrong, there))
+        if all((np.abs(a + sign * b) >= most).all() for a, b in pairs):
+            return Cause("mid-overflow", f"wrong only where the operands' {name} overflows {dtype}")
     return None
 
 

@@ -11,7 +11,7 @@ from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
 from opconform._judge.diagnosis.trials import Trials
 from opconform._model.case import Case
 from opref.bounds import Estimate, rejected
-from opref.dtypes import Array, Shape
+from opref.dtypes import Array, Shape, is_float
 
 _TILES = [2**n for n in range(2, 13)]
 _FILLS = (0, 1)
@@ -37,7 +37,12 @@ def inferred(trials: Trials, sizes: Sizes, d: int) -> str | None:
     if not (sizes[d] > 1 and longer and trials.dimensions.is_summed(longer, length)):
         return None
     wrong = _wrong_sums(trials, sizes)
-    if wrong and all(_errs_alike(wrong, move) for move in (np.flip, _rolled)):
+    # Small integers err alike by chance.
+    if (
+        wrong
+        and is_float(wrong.dtype)
+        and all(_errs_alike(wrong, move) for move in (np.flip, _rolled))
+    ):
         return "the errors do not depend on what the last tile holds, so its padding is counted"
     return None
 

@@ -77,6 +77,11 @@ def _rank(context: FailureContext) -> Cause | None:
     flat = (math.prod(shape[:-1]), math.prod(shape[-1:]))
     if not context.all_pass(_nonempty_controls(context, flat)):
         return None
+    # A slip in an axis or a permutation often spares a matrix, and shows from rank 3 on.
+    for rank in _USUAL_RANKS[2:] if shape else ():
+        merged = (math.prod(shape[: 1 - rank]), *shape[1 - rank :])
+        if any(map(context.fails, _nonempty_controls(context, merged))):
+            return None
     # That control also changed every dimension, and one of those may be to blame.
     if shape and context.all_pass(_same_calls(context, _grown(shape)) or _resized(context, _grown)):
         return None

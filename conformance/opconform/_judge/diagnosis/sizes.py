@@ -115,7 +115,7 @@ def _round_sizes(sizes: Sizes, needed: list[int]) -> Iterator[tuple[int | None, 
         even = next((s for s in longer if math.prod(s) <= max(_CHEAP, 2 * math.prod(sizes))), None)
         if even and even[d] not in (sizes[d], powers[d]):
             yield d, even
-    if len(sizes) > 1 and powers != sizes:
+    if len(sizes) > 1 and powers != sizes and not needed:
         yield None, powers
 
 
@@ -141,6 +141,8 @@ def _remainder(trials: Trials, sizes: Sizes, dimension: int | None, even: Sizes)
         # Three whole tiles are no power of two. A tree that halves its input goes wrong there too.
         if trials.fails(changed(even, dimension, 3 * even[dimension])):
             return Cause(None, f"{text}, but only at powers of two")
+    elif trials.fails((*even[:-1], 3 * even[-1])):
+        return Cause(None, "right when all sizes are powers of two")
     wrong = Mismatches.of(trials.context)
     place = wrong.location() if wrong and not wrong.mask.all() else None
     return Cause(

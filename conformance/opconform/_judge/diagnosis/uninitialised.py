@@ -6,11 +6,12 @@ from opconform._backends import fresh_memory
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.evidence import Evidence
+from opconform._memory.poison import HIGH, SMALL
 from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opref.dtypes import bits
 
-_FILLS = (0x5A, 0x2C)  # a large float, which any sum shows, and a small one, which hides no term
+_FILLS = (HIGH, SMALL)
 
 
 def cause(context: FailureContext) -> Cause | None:

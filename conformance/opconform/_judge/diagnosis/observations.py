@@ -1,0 +1,38 @@
+"""What can be said of a failure that has no class."""
+
+import numpy as np
+
+from opconform._judge.diagnosis.dimensions import Dimensions
+from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches
+from opconform._model.causes import Cause
+
+_FEWEST_FOR_A_FACTOR = 8
+_SAME_FACTOR = 0.05  # as a share of how far it is from 1
+
+
+def observed(wrong: Mismatches) -> list[Cause]:
+    text = _common_factor(wrong) or _wrong_when_plain(wrong) or _place(wrong)
+    return [Cause(None, text)] if text else []
+
+
+def _common_factor(wrong: Mismatches) -> str | None:
+    ratios = wrong.got / wrong.exact
+    if ratios.size < _FEWEST_FOR_A_FACTOR or not np.isfinite(ratios).all():
+        return None
+    factor = float(np.median(ratios))
+    if np.abs(ratios - factor).max() >= _SAME_FACTOR * abs(factor - 1):
+        return None
+    return f"each wrong result is {f'{factor:.4g} times the right one' if factor else 0}"
+
+
+def _wrong_when_plain(wrong: Mismatches) -> str | None:
+    context = wrong.context
+    plain = context.about(context.with_ordinary_data(Dimensions(context).at_round_sizes()))
+    there = plain and Mismatches.of(plain)
+    if there and there.gross and there.mask.mean() > 1 / 4:
+        return "also wrong on ordinary, dense data at round sizes, so check the formula itself"
+    return None
+
+
+def _place(wrong: Mismatches) -> str | None:
+    return wrong.location() if wrong.mask.size > WIDEST_VECTOR and not wrong.mask.all() else None
