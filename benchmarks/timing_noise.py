@@ -50,7 +50,7 @@ def report(backend, runs):
         for name in old.keys() & new.keys()
     ]
     naive = sum(new.median > 1.1 * old.median for old, new in pairs)
-    print(f"{backend}: {len(pairs)} comparisons; the medians are over 10% apart in {naive}")
+    print(f"{backend}: {len(pairs)} comparisons; the median is over 10% longer in {naive}")
     for factor in FACTORS:
         count = sum(replace(new, floor=new.floor * factor).slower_than(old) for old, new in pairs)
         print(f"  {factor}x the time: {count} called slower ({count / len(pairs):.1%})")
