@@ -325,6 +325,13 @@ def mutants(session: nox.Session) -> None:
 
 
 @nox.session
+def causes(session: nox.Session) -> None:
+    """How often the diagnosis is right on a folder of labelled faults: `-- FOLDER`."""
+    install(session)
+    session.run("python", "-m", "mutants.causes", *session.posargs, env={"PYTHONPATH": "tests"})
+
+
+@nox.session
 def comparison(session: nox.Session) -> None:
     """Derived bounds beside the bundled operators' stated ones. See `-- --help`."""
     session.install("torch==2.13.0")
