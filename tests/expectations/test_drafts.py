@@ -27,7 +27,8 @@ def cases_of(name, groups=GROUPS):
 
 
 def results(cases, backend, seed=0, expect=None):
-    settings = Settings(seed=seed, expect=expect and str(expect))
+    """With no time for controls, since a draft must not depend on a diagnosis."""
+    settings = Settings(seed=seed, expect=expect and str(expect), timeout=0)
     declared = Expectations(settings, pytest.fail)
     admitted = map(declared.admit, cases)
     return [
