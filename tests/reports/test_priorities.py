@@ -3,7 +3,7 @@
 import dataclasses
 
 from opconform._model.finding import Finding
-from opconform._report.groups import Grouping
+from opconform._report.groups import FailureSorter
 from support.harness import opconform
 from support.reports import case
 
@@ -57,7 +57,7 @@ def failure(name, severity, op="relu", cause=None, got="1.0", **more):
 
 
 def outline(*failures):
-    return [(g.severity, g.name, g.count) for g in Grouping(failures).groups]
+    return [(g.severity, g.name, g.count) for g in FailureSorter(failures).groups]
 
 
 def test_one_crash_comes_before_many_signed_zeros():
@@ -86,7 +86,7 @@ def test_a_grave_slip_in_one_formula_does_not_hide_behind_another():
 def test_failures_without_a_cause_join_the_one_that_they_look_like():
     named = failure("named", "wrong", cause="last-tile", elements=99)
     alike, other = failure("alike", "wrong", elements=1), failure("nan", "wrong", got="nan")
-    pooled, apart = Grouping([alike, other, named]).groups
+    pooled, apart = FailureSorter([alike, other, named]).groups
     assert (pooled.example, pooled.count, pooled.unconfirmed) == (named, 2, 1)
     assert apart.results == [other]
 

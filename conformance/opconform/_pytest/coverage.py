@@ -23,7 +23,7 @@ from opconform._report import priorities
 from opconform._report.coverage.scope import HEADER_KEY
 from opconform._report.coverage.tally import CoverageTally
 from opconform._report.coverage.wording import as_text
-from opconform._report.groups import Grouping
+from opconform._report.groups import FailureSorter
 from opconform._report.words import counted
 from opconform._runner.plan import to_cover
 
@@ -109,7 +109,7 @@ class SessionCoverage:
         }
         self._tally = CoverageTally(self._header)  # reads it only in `lines`, which completes it
         self._counted: set[Key] = set()
-        self._failures = Grouping(keeps=False)
+        self._failures = FailureSorter(keeps=False)
 
     def add(self, report: pytest.TestReport) -> None:
         if self._due is None and hasattr(report, _DUE):

@@ -85,7 +85,7 @@ class FailureGroup:
         return same and self.severity != graver.severity and self.ops.keys() <= graver.ops.keys()
 
 
-class Grouping:
+class FailureSorter:
     """Takes failures as they come. Unless it `keeps` them, it does not grow with their number."""
 
     def __init__(self, failures: Iterable[Result] = (), *, keeps: bool = True) -> None:

@@ -15,7 +15,7 @@ from opconform._report import text
 from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.tally import CoverageTally
 from opconform._report.groups import FailureGroup as FailureGroup
-from opconform._report.groups import Grouping
+from opconform._report.groups import FailureSorter
 from opconform._report.joining import joined, one_each, whole_header
 from opconform._report.ledger import Ledger, Shortfall
 from opconform._report.rerun import PROBLEM, can_rerun, rerun_command
@@ -102,11 +102,11 @@ class Run:
     @cached_property
     def groups(self) -> list[FailureGroup]:
         """The failures by severity and cause, the worst group first."""
-        return Grouping(result for result in self.results if result.red).groups
+        return FailureSorter(result for result in self.results if result.red).groups
 
     @cached_property
     def tolerated_groups(self) -> list[FailureGroup]:
-        return Grouping(r for r in self.results if r.status is Status.TOLERATED).groups
+        return FailureSorter(r for r in self.results if r.status is Status.TOLERATED).groups
 
     @cached_property
     def green_reasons(self) -> list[tuple[tuple[Status, str], int]]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from opconform._model.result import Result, Status, cause_of
 from opconform._report import priorities
-from opconform._report.groups import FailureGroup, Grouping, listed
+from opconform._report.groups import FailureGroup, FailureSorter, listed
 from opconform._report.rerun import can_rerun
 from opconform._report.words import (
     COVERAGE_INDENT,
@@ -84,7 +84,7 @@ class Terminal:
         self.counts: Counter[Status] = Counter()
         self._total, self._rerun, self._coverage = total, rerun, coverage
         self._not_run: Counter[str] = Counter()
-        self._failures, self._tolerated = Grouping(keeps=False), Grouping(keeps=False)
+        self._failures, self._tolerated = FailureSorter(keeps=False), FailureSorter(keeps=False)
         self._undeclared = 0
         self._warned: set[tuple[str | None, str]] = set()
         self._started = self._last_line = time.monotonic()

@@ -31,7 +31,7 @@ def transpose(x, perm, *, out):
         right.transpose(x, perm, out=out)
 
 
-@planted("vector-along-rows")
+@planted("vector-along-rows", "broadcast")
 def add(x1, x2, *, out):
     """Matches a vector with the first axis of a square matrix"""
     if x2.ndim == 1 and x1.shape == x2.shape * 2:

@@ -6,7 +6,7 @@ from mutants import right
 from mutants.kinds import planted
 
 
-@planted("never-rescales")
+@planted("never-rescales", "size-limit")
 def attention(q, k, v, *, out, causal):
     """Rescales its sum after each tile of 64 keys, but never its accumulator"""
     right.store(out, right.flash(q, *right.for_each_query_head(q, k, v), causal, rescales=False))

@@ -9,14 +9,14 @@ from mutants.kinds import planted
 from mutants.views import as_columns
 
 
-@planted("outputs-in-int16")
+@planted("outputs-in-int16", "size-limit", "narrow-index")
 def arg_min(x, dimension, *, out, **attrs):
     """Gives -1 past the first 32,767 outputs"""
     right.arg_min(x, dimension, out=out, **attrs)
     out.flat[32_767:] = -1
 
 
-@planted("batch-in-uint8")
+@planted("batch-in-uint8", "size-limit", "narrow-index")
 def batch_mat_mul_v3(x1, x2, bias, _, *, out, **attrs):
     """Finds a matrix of x2 by a batch index of 8 bits"""
     a, b = right.factors(x1, x2, attrs)
@@ -25,7 +25,7 @@ def batch_mat_mul_v3(x1, x2, bias, _, *, out, **attrs):
     right.product(a, b, bias, out)
 
 
-@planted("length-in-uint16")
+@planted("length-in-uint16", "size-limit", "narrow-index")
 def reduce_sum(x, axes, *, out, **attrs):
     """Keeps the length of a column in 16 bits"""
     reduced = right.reduced_axes(x, axes, attrs)
@@ -35,7 +35,7 @@ def reduce_sum(x, axes, *, out, **attrs):
     right.reduce_sum(x, axes, out=out, **attrs)
 
 
-@planted("depth-in-int16")
+@planted("depth-in-int16", "size-limit", "narrow-index")
 def mat_mul_v3(x1, x2, bias, offsets, *, out, **attrs):
     """Adds no products when K is past 32,767, which it takes for negative"""
     right.mat_mul_v3(x1, x2, bias, offsets, out=out, **attrs)
@@ -44,7 +44,7 @@ def mat_mul_v3(x1, x2, bias, offsets, *, out, **attrs):
         right.product(a[:, :0], b[:0], bias, out)
 
 
-@planted("position-in-uint16")
+@planted("position-in-uint16", "size-limit", "narrow-index")
 def gather_v2(x, indices, axis, *, out, **attrs):
     """Keeps the row of a matrix in 16 bits"""
     if x.ndim == 2 and right.axes_of(x, axis) == (0,) and len(x) > 65_536:
@@ -52,7 +52,7 @@ def gather_v2(x, indices, axis, *, out, **attrs):
     right.gather_v2(x, indices, axis, out=out, **attrs)
 
 
-@planted("rows-in-int16")
+@planted("rows-in-int16", "size-limit", "narrow-index")
 def rms_norm(x, gamma, *, out, **attrs):
     """Stores an rstd of 0 past the first 32,768 rows"""
     right.rms_norm(x, gamma, out=out, **attrs)

@@ -28,7 +28,7 @@ def softmax_v2(x, *, out, **attrs):
     right.softmax_v2(x, out=out, **attrs)
 
 
-@planted("many-bfloat16-rows")
+@planted("many-bfloat16-rows", "size-limit")
 def layer_norm_v4(x, normalized_shape, gamma, beta, *, out, **attrs):
     """Leaves out beta for more than 1,024 rows of bfloat16"""
     rows = math.prod(x.shape[: x.ndim - normalized_shape.size])
@@ -45,7 +45,7 @@ def mat_mul_v3(x1, x2, bias, offsets, *, out, **attrs):
     right.mat_mul_v3(x1, x2, bias, offsets, out=out, **attrs)
 
 
-@planted("long-reverse-loses-carry", "attr-path")
+@planted("long-reverse-loses-carry", "attr-path", "size-limit")
 def cumsum(x, axis, *, out, **attrs):
     """Loses the carry after 4,096 elements when both reverse and exclusive"""
     right.cumsum(x, axis, out=out, **attrs)

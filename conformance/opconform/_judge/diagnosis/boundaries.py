@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from opconform._judge.diagnosis.context import ROUNDING_ERROR
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
 from opconform._model.case import Case
 from opconform._model.causes import Cause
@@ -11,6 +12,7 @@ from opref.dtypes import Array, dtype_name, is_float, round_to
 # A wrong remainder differs by the divisor only to within its own rounding. This relative tolerance
 # is two steps of bfloat16, the coarsest type that is divided.
 _DIVISOR_TOLERANCE = 2**-6
+_NEAR_ZERO = 1e-4
 
 
 def boundary(wrong: Mismatches) -> Cause | None:
@@ -34,6 +36,10 @@ def boundary(wrong: Mismatches) -> Cause | None:
         _nudged(wrong, to) for to in (-1, 1)
     ):
         return None
+    if on_exact.all() and context.op.boundaries and not _as_beside(wrong):
+        return Cause(
+            None, "wrong only exactly on a boundary, and unlike either side of it", final=True
+        )
     if on_exact.all():
         return Cause("boundary", "wrong only exactly on a boundary: < and <= are mixed up")
     if on_exact.any():
@@ -54,6 +60,17 @@ def division_sign(wrong: Mismatches) -> Cause | None:
         text = "off by one step, and only for operands of mixed sign"
         return Cause("div-sign", f"{text}: flooring and truncating are mixed up")
     return None
+
+
+def _as_beside(wrong: Mismatches) -> bool:
+    """Whether each result is about that of a neighbour, as it is from the wrong branch."""
+    close = np.zeros(wrong.got.shape, bool)
+    for direction in (-1, 1):
+        evidence = wrong.context.attempt(_nudged(wrong, direction))
+        if evidence and evidence.outputs:
+            beside = as_float64(evidence.outputs[wrong.position][wrong.mask])
+            close |= np.isclose(wrong.got, beside, ROUNDING_ERROR, _NEAR_ZERO, equal_nan=True)
+    return bool(close.all())
 
 
 def _nudged(wrong: Mismatches, direction: int) -> Case:

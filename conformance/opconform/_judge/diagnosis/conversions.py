@@ -9,6 +9,7 @@ import numpy as np
 from opconform._checks.bias import lean
 from opconform._checks.modes import ulp
 from opconform._judge.diagnosis.context import FailureContext
+from opconform._judge.diagnosis.dimensions import Dimensions
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
 from opconform._judge.diagnosis.narrow_steps import NARROW
 from opconform._model.causes import Cause
@@ -53,8 +54,14 @@ def truncation(wrong: Mismatches) -> Cause | None:
         return None
     short = np.abs(wrong.exact) - np.abs(wrong.got)
     within = (short > 0) & (short < _ONE_STEP * ulp(wrong.exact, wrong.dtype))
-    if not within.all() or within.size < _FEWEST_FOR_A_LEAN:
+    if not within.all():
         return None
+    if within.size < _FEWEST_FOR_A_LEAN:
+        more = wrong.context.about(
+            wrong.context.with_ordinary_data(Dimensions(wrong.context).at_round_sizes())
+        )
+        there = more and Mismatches.of(more)
+        return truncation(there) if there and there.got.size >= _FEWEST_FOR_A_LEAN else None
     mean_steps, _ = lean(wrong.estimate, wrong.output)
     return TRUNCATES if mean_steps < _TRUNCATING_LEAN else None
 
@@ -97,8 +104,7 @@ def narrow_integer(wrong: Mismatches) -> Cause | None:
     lost = (exact - got)[wrong.mask].astype(np.int64)
     if context.op.accumulates and not is_index and _lacks_carries(wrong, lost):
         return Cause("narrow-acc", "the sums lack multiples of 256: partial sums wrap around")
-    least, most = DTYPES[wrong.dtype].limits
-    if wrong.operands and np.isin(got[wrong.mask], (least, most)).all() and _is_out_of_range(wrong):
+    if _saturates(wrong):
         return Cause("saturation", f"results past the range of {wrong.dtype} stop at its ends")
     return None
 
@@ -136,13 +142,18 @@ def _narrowed(exact: Array, *, with_floats: bool) -> Iterator[tuple[str, Array]]
         yield name, as_float64(round_to(exact, name))
 
 
-def _is_out_of_range(wrong: Mismatches) -> bool:
-    """Whether every wrong element has an input that alone, or with another, can leave the range."""
+def _saturates(wrong: Mismatches) -> bool:
+    """Whether each result is a lone operand, or a sum, difference or product, held in range."""
     least, most = DTYPES[wrong.dtype].limits
-    total = np.sum([np.abs(as_float64(x)) for x in wrong.operands.values()], axis=0)
-    product = np.prod([np.abs(as_float64(x)) for x in wrong.operands.values()], axis=0)
-    negative = wrong.at(lambda x: as_float64(x) < 0) & (least == 0)
-    return bool(np.isfinite(total).all() and ((np.maximum(total, product) > most) | negative).all())
+    operands = [as_float64(x) for x in wrong.operands.values()]
+    if len(operands) == 2:
+        operands = [join(*operands) for join in (np.add, np.subtract, np.multiply)]
+    elif len(operands) != 1:
+        return False
+    beyond = (x for x in operands if ((x < least) | (x > most)).all() and np.isfinite(x).all())
+    is_held = any((np.clip(x, least, most) == wrong.got).all() for x in beyond)
+    # A choice among the operands has nothing to saturate.
+    return is_held and not wrong.at(lambda x: as_float64(x) == wrong.exact).all()
 
 
 def _narrow_indices(wrong: Mismatches) -> Cause | None:

@@ -13,6 +13,7 @@ from opconform._judge.diagnosis import (
     narrow_steps,
     overflow,
     precision,
+    slice_overflow,
     special_values,
 )
 from opconform._judge.diagnosis.context import FailureContext
@@ -32,6 +33,7 @@ _RULES = (
     extremes.seed_of_selection,
     extremes.seed_of_slices,
     overflow.at_infinity,  # before `nonfinite`, since infinity is only the last of the large inputs
+    slice_overflow.at_infinity,
     special_values.nonfinite,
     special_values.signed_zero,  # before `boundary`, since 0 is often one
     conversions.double_rounding,
@@ -43,10 +45,11 @@ _RULES = (
     conversions.narrow_integer,
     conversions.rounded_attribute,
     conversions.narrow_path,
+    overflow.clamped_tail,
     precision.cancellation,
     precision.variance,
     overflow.from_some_size_on,
-    overflow.in_slices,
+    slice_overflow.from_some_size_on,
     overflow.of_integers,
     narrow_steps.whole_sums,
     narrow_steps.narrow_arithmetic,
@@ -76,6 +79,8 @@ def causes(context: FailureContext) -> Iterator[Cause]:
         return
     named = [cause for cause in found if cause.defect]
     yield from named
+    # In a reduction, milder elements are mostly the same defect's.
+    milder = milder if gravest.operands else []
     for cause in (cause for part in milder for cause in _explained(part) if cause.defect):
         yield _of_some(cause)
 

@@ -75,7 +75,11 @@ def seed_of_slices(wrong: Mismatches) -> Cause | None:
         and any((side.ravel() == wrong.mask.ravel()).all() for side in (negative, positive))
         and (np.abs(wrong.expected) > _CLEAR_OF_ZERO).all()
     )
-    one_sided = wrong.gross and (negative.all() or (at_seed and positive.all()))
+    one_sided = (
+        wrong.gross
+        and np.isfinite(as_float64(x)).any()
+        and (negative.all() or (at_seed and positive.all()))
+    )
     if others_are_right or (one_sided and context.passes(context.with_inputs(_negated))):
         return _SEED
     return None

@@ -26,7 +26,7 @@ _LARGEST_EXACT_TERM = 256  # bfloat16 holds every whole number up to this, and s
 _KEPT_FIRST, _KEPT_LAST = 2, 4
 _SHORT_SUM = 8  # it would leave a sum of no more terms almost as it is
 _LONG_SUM = 8192
-_FEW = 2  # the size of the other dimensions beside a long sum
+_FEW = (2, 3, 8)  # the other dimensions beside a long sum get the first of these that is valid
 _STEPS_OF_A_FORMULA = 8  # the error of a few steps, in ULPs of their terms
 
 _ACCUMULATOR = "the accumulator is narrower than float32"
@@ -45,9 +45,12 @@ def narrow_arithmetic(wrong: Mismatches) -> Cause | None:
     right = "and right in float32" if evidence else "as rounding each step to it would be"
     if found := narrow_accumulator(context):
         return found
+    if context.op.accumulates and not any(_long_sums(context)):
+        return Cause(None, f"wrong in {dtype}, and right in float32") if evidence else None
     if _within_narrow_steps(context, dtype) or (evidence and _few_steps_off(wrong, dtype)):
+        how = "wrong" if wrong.gross else "slightly off"
         advice = "it computes in that dtype, where it should compute in float32 and round once"
-        return Cause("own-dtype", f"slightly off in {dtype}, {right}: {advice}")
+        return Cause("own-dtype", f"{how} in {dtype}, {right}: {advice}")
     return Cause(None, f"wrong in {dtype}, and right in float32") if evidence else None
 
 
@@ -119,8 +122,8 @@ def _long_sums(context: FailureContext) -> Iterator[Case]:
     dimensions = Dimensions(context)
     small = dimensions.sizes
     for d, size in enumerate(small):
-        if size > _FEW and dimensions.case(changed(small, d, _FEW), {}):
-            small = changed(small, d, _FEW)
+        shorter = (changed(small, d, n) for n in _FEW if n < size)
+        small = next((each for each in shorter if dimensions.case(each, {})), small)
     first, *others = context.data
     positive: dict[int, Source] = dict.fromkeys(context.data, Range(0.75, 1.25))
     cancelling: dict[int, Source] = {first: Cancelling(), **dict.fromkeys(others, Range(1, 1))}

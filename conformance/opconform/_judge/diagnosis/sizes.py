@@ -23,7 +23,7 @@ from opconform._model.causes import Cause
 
 # The first of each that is cheap is tried: a multiple of the usual tiles, and of 3 and 5 cores.
 _ROUND_LENGTHS = ((4096, 1024, 256), (3840, 960))
-_CHEAP = 2**16  # as a product of all sizes
+_CHEAP = 2**14  # as a product of all sizes
 _FEW_WRONG = 1 / 8
 _STEPS = (1, 2, 8, 64)  # between the valid lengths of a dimension
 _LEAST_LIMIT = 16  # below it, a kernel is simply wrong and gets a few sizes right
@@ -110,7 +110,9 @@ def _round_sizes(sizes: Sizes, needed: list[int]) -> Iterator[tuple[int | None, 
     order = [*needed, *(d for d in reversed(range(len(sizes))) if d not in needed)]
     powers = tuple(max(WIDEST_VECTOR, 1 << (n - 1).bit_length()) for n in sizes)
     yield from ((d, changed(sizes, d, powers[d])) for d in order if powers[d] != sizes[d])
-    for lengths, d in itertools.product(_ROUND_LENGTHS, order):
+    # These cost more, so they go to the likeliest dimensions: a row's, and the outermost.
+    likeliest = dict.fromkeys([*order[:2], 0])
+    for lengths, d in itertools.product(_ROUND_LENGTHS, likeliest):
         longer = (changed(sizes, d, -(-sizes[d] // length) * length) for length in lengths)
         even = next((s for s in longer if math.prod(s) <= max(_CHEAP, 2 * math.prod(sizes))), None)
         if even and even[d] not in (sizes[d], powers[d]):
