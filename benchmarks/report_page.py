@@ -15,7 +15,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 import opref
 from opconform._model.finding import Finding
-from opconform._model.measures import Element, Point
+from opconform._model.measures import CurvePoint, Element
 from opconform._model.result import Result, Status
 from opconform._model.severity import Severity
 from opconform._report.results_file import ResultsFile
@@ -53,7 +53,7 @@ def write_results(path: Path, count: int) -> None:
                 max_ulp=draw.randrange(4),
                 bound_used=used,
                 worst=Element("y", (draw.randrange(size),), (("x", x),), y, f"{y}1", "1.2e-07"),
-                curve=tuple(Point(round(draw.gauss(0, 9), 4), used) for _ in range(4)),
+                curve=tuple(CurvePoint(round(draw.gauss(0, 9), 4), used) for _ in range(4)),
             )
             file.write(result)
 

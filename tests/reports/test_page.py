@@ -7,7 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from opconform._model.measures import UNBOUNDED, Element, Point
+from opconform._model.measures import UNBOUNDED, CurvePoint, Element
 from support.reports import HOSTILE, case, hostile_file, report, results_file
 
 expect.set_options(timeout=60_000)
@@ -48,9 +48,9 @@ def visit(browser):
 def two_backends(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     worst = Element("y", (3,), (("x", "-3.0"),), "0.1", "0.2", "0.4")
-    wrong = [Point(x, UNBOUNDED, "1.0", "nan") for x in (2.3e38, math.inf, math.nan)]
+    wrong = [CurvePoint(x, UNBOUNDED, "1.0", "nan") for x in (2.3e38, math.inf, math.nan)]
     mine = [
-        case("a", bound_used=0.25, worst=worst, curve=(Point(-3, 0.25),)),
+        case("a", bound_used=0.25, worst=worst, curve=(CurvePoint(-3, 0.25),)),
         case("b", "fail", cause="nan-lost", severity="edge", bound_used=UNBOUNDED, curve=wrong),
         case("c", "unsupported", text="no strides"),
         case("d", "skipped"),
@@ -62,7 +62,7 @@ def two_backends(tmp_path_factory):
             "fail",
             severity="accuracy",
             bound_used=30,
-            curve=(Point(0.5, 30, "0.5", "0.6"), Point(8, 0.9)),
+            curve=(CurvePoint(0.5, 30, "0.5", "0.6"), CurvePoint(8, 0.9)),
         ),
     ]
     return report(

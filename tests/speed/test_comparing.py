@@ -7,7 +7,7 @@ import pytest
 
 from opconform._cli import main
 from opconform._model.errors import UsageError
-from opconform._model.timing import Round, Timing
+from opconform._model.timing import RoundTimes, Timing
 from opconform._report import speed
 from opconform._report.results_file import read_results
 from opconform._report.runs import Run
@@ -17,11 +17,11 @@ from support.reports import HOSTILE, case, results_file
 def timing(*calls, waited=0, yardstick=1e-5, size=4000):
     """Of calls that took so many microseconds."""
     seconds = [each * 1e-6 for each in calls]
-    return Timing.of_rounds([Round(seconds, waited, yardstick)], size, "the kernel")
+    return Timing.of_rounds([RoundTimes(seconds, waited, yardstick)], size, "the kernel")
 
 
 def test_the_median_and_its_quartiles_pool_the_rounds():
-    found = Timing.of_rounds([Round([1, 2, 3], 0, 7), Round([4, 900], 0, 6)], 12, "")
+    found = Timing.of_rounds([RoundTimes([1, 2, 3], 0, 7), RoundTimes([4, 900], 0, 6)], 12, "")
     assert (found.low, found.median, found.high, found.rounds) == (2, 3, 4, (2, 452))
     assert (found.calls, found.floor, found.yardstick, found.bytes_per_second) == (5, 1, 6, 4)
 

@@ -2,7 +2,7 @@
 
 from opconform._cli import main
 from opconform._model.finding import Finding
-from opconform._model.measures import Element, Point
+from opconform._model.measures import CurvePoint, Element
 from opconform._model.result import Result, Status
 from opconform._report.results_file import ResultsFile
 
@@ -40,7 +40,7 @@ def hostile_file(folder):
         case(f"{text}{status}", status, text, text, cause=text, text=text, file=text, **measured)
         for text in HOSTILE
         for status, measured in (
-            ("fail", {"bound_used": 2, "curve": (Point(1, 2, text, text),)}),
+            ("fail", {"bound_used": 2, "curve": (CurvePoint(1, 2, text, text),)}),
             ("unsupported", {"worst": Element(text, (), ((text, text),), text, text, text)}),
         )
     ]

@@ -8,9 +8,9 @@ import numpy as np
 
 from opconform._checks.modes import distance
 from opconform._checks.shares import Errors, errors_of, spacing
-from opconform._checks.values import SelfJudging, _lined_up, broadcasts, show
+from opconform._checks.values import SelfJudging, broadcasts, lined_up_inputs, show
 from opconform._model.case import Case
-from opconform._model.measures import UNBOUNDED, Element, Point
+from opconform._model.measures import UNBOUNDED, CurvePoint, Element
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import Array, dtype_name, finfo, is_float, round_to, widen
@@ -42,7 +42,7 @@ class Accuracy:
     _ulps: float | None = None
     # How many more of the inexact elements have an error in ULPs than have none.
     _lead_of_relative: int = 0
-    _points: dict[int, tuple[Point, float | None]] = field(default_factory=dict)
+    _points: dict[int, tuple[CurvePoint, float | None]] = field(default_factory=dict)
 
     @classmethod
     def for_case(cls, case: Case, op: Operator, compare: str) -> Self:
@@ -90,7 +90,7 @@ class Accuracy:
             if (i := self._new_worst(errors)) is not None:
                 shape, start = within or (got.shape, 0)
                 place = errors.places[i]
-                given = _lined_up(op, inputs, label, got.shape).items()
+                given = lined_up_inputs(op, inputs, label, got.shape).items()
                 self.worst = Element(
                     label,
                     tuple(map(int, np.unravel_index(start + place, shape))),
@@ -158,9 +158,9 @@ class Accuracy:
                 continue
             if errors.wrong[i]:  # with all the digits that it takes to find the input again
                 exact = float(x[i]) if values.dtype == bool else float(show(values[i]))
-                point = Point(exact, _short(tops[band]), *_expected_and_got(errors, i))
+                point = CurvePoint(exact, _short(tops[band]), *_expected_and_got(errors, i))
             else:
-                point = Point(_short(x[i], 5) if abs(x[i]) < UNBOUNDED else float(x[i]), share)
+                point = CurvePoint(_short(x[i], 5) if abs(x[i]) < UNBOUNDED else float(x[i]), share)
             self._points[band] = point, _short(ulps[i])
 
 

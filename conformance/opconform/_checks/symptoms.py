@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opconform._checks.grading import element_ranks
-from opconform._checks.values import _lined_up, errors
+from opconform._checks.values import errors, lined_up_inputs
 from opconform._model.profile.symptoms import INFINITY, NAN, NUMBER, Interval, Symptoms, Tail
 from opconform._model.severity import rank
 from opref import Operator
@@ -39,7 +39,7 @@ class WrongElements:
 
     @cached_property
     def ranks(self) -> Array:
-        operands = list(self._lined_up.values()) if self.op.elementwise else None
+        operands = list(self.lined_up_inputs.values()) if self.op.elementwise else None
         return element_ranks(self.inputs, operands, self.estimate, self.output, self.mask)
 
     @cached_property
@@ -56,7 +56,7 @@ class WrongElements:
         Unless the operator is elementwise, an input stands as its value of the largest size.
         """
         if self.op.elementwise:
-            return {label: _real(x) for label, x in self._lined_up.items()}
+            return {label: _real(x) for label, x in self.lined_up_inputs.items()}
         found = {}
         for part, label, x in zip(self.inputs.parts, self.inputs.labels, self.inputs, strict=True):
             if x is not None and x.size and not part.const:
@@ -112,9 +112,9 @@ class WrongElements:
         return fits
 
     @cached_property
-    def _lined_up(self) -> dict[str, Array]:
+    def lined_up_inputs(self) -> dict[str, Array]:
         label = self.call.outputs.labels[self.position]
-        return _lined_up(self.op, self.inputs, label, self.mask.shape)
+        return lined_up_inputs(self.op, self.inputs, label, self.mask.shape)
 
     def _in_tail(self, tail: Tail) -> Array:
         indices, length = self.along(tail.axis)

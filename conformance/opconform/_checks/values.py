@@ -91,7 +91,7 @@ def _describe(
     with np.errstate(all="ignore"):
         unit = allowed + (ulp(estimate.value.astype(np.float64), dtype) if is_float(dtype) else 1)
         excess = np.nan_to_num(distance(got, golden) / unit, nan=np.inf)
-    lined_up = _lined_up(op, inputs, label, got.shape)
+    lined_up = lined_up_inputs(op, inputs, label, got.shape)
     operands = list(lined_up.values()) if op.elementwise else None
     severity, gravest = grade(inputs, operands, estimate, got, mismatch.wrong)
     worst = np.unravel_index(_most_telling(gravest, np.asarray(excess), operands), got.shape)
@@ -165,7 +165,7 @@ class Wording:
         got: Array,
         where: Array,
     ) -> Iterator[str]:
-        lined_up = _lined_up(op, inputs, self.label, got.shape)
+        lined_up = lined_up_inputs(op, inputs, self.label, got.shape)
         given = {name: _shown(x[where]) for name, x in lined_up.items()}
         expected = _shown(round_to(estimate.value[where], dtype_name(got.dtype)))
         allowed = np.broadcast_to(self.allowed, got.shape)[where].tolist()
@@ -199,7 +199,7 @@ def _message(
     )
 
 
-def _lined_up(
+def lined_up_inputs(
     op: Operator, inputs: Inputs[Array | None], output: str, shape: tuple[int, ...]
 ) -> dict[str, Array]:
     """The inputs that have an element for each of one output's, in that output's shape."""

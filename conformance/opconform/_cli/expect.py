@@ -23,7 +23,7 @@ def _expect(args: argparse.Namespace) -> int:
     from opconform._model.result import EXECUTED, Status, undiagnosed
     from opconform._report.joining import joined
     from opconform._report.results_file import read_results
-    from opconform._report.terminal import counted
+    from opconform._report.words import counted
 
     runs = [read_results(path) for path in args.files]
     for run in runs:

@@ -48,7 +48,7 @@ def _generate(args: argparse.Namespace) -> int:
     from opconform._model.case import Case
     from opconform._model.result import Result
     from opconform._report.publish import publish
-    from opconform._report.terminal import counted
+    from opconform._report.words import counted
     from opconform._runner.capacity import admit, usable_memory
     from opconform._suite.catalogue import catalogue
 

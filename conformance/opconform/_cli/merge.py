@@ -27,7 +27,7 @@ def _merge(args: argparse.Namespace) -> int:
     from opconform._report.publish import publish
     from opconform._report.results_file import differences, read_results
     from opconform._report.runs import Run
-    from opconform._report.terminal import counted
+    from opconform._report.words import counted
 
     first, *others = files = [read_results(path) for path in args.files]
     for other in others:

@@ -128,6 +128,6 @@ def selection(args: argparse.Namespace) -> "Selection":
 
 
 def note(text: str) -> None:
-    from opconform._report.terminal import printable
+    from opconform._report.words import printable
 
     print(f"note: {printable(text)}", file=sys.stderr, flush=True)

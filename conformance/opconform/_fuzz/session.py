@@ -26,7 +26,8 @@ from opconform._report import text
 from opconform._report.dumps.collector import DumpCollector
 from opconform._report.rerun import run_command
 from opconform._report.results_file import ResultsFile
-from opconform._report.terminal import Terminal, counted
+from opconform._report.terminal import Terminal
+from opconform._report.words import counted
 from opconform._runner.capacity import usable_cpus
 from opconform._suite.catalogue import catalogue
 from opref import Operator

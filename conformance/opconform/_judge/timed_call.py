@@ -16,7 +16,7 @@ from opconform._memory.buffers import NoRoom
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, result_of
-from opconform._model.timing import TIMING, Round, is_duration
+from opconform._model.timing import TIMING, RoundTimes, is_duration
 from opref import Operator
 from opref.dtypes import DTYPES, Array
 from opref.spec import Attrs, Inputs
@@ -35,7 +35,7 @@ Watcher: TypeAlias = Callable[[Loop, Invocation], None]
 class TimedRound(Result):
     """A round on its way from the worker. `size` and `covers` are as in `Timing`."""
 
-    round: Round | None = None
+    round: RoundTimes | None = None
     size: int = 0
     covers: str = ""
 
@@ -92,7 +92,7 @@ class RoundTimer:
                 _repeated(sample, _WARM_UP_SECONDS, _WARM_UP_CALLS)
                 wait = CpuWait()
                 calls = _repeated(sample, _ROUND_SECONDS, _ROUND_CALLS)
-                rounds.append(Round(calls, wait.share(), yardstick()))
+                rounds.append(RoundTimes(calls, wait.share(), yardstick()))
 
         watched(loop, call)
         result = vars(result_of(case, Status.PASS))

@@ -36,7 +36,7 @@ class Element(NamedTuple):
         )
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     """A value of an elementwise operator's main input, and the share of the bound used there.
 
     Only the point of a wrong element has `expected` and `got`.

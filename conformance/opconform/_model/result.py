@@ -8,7 +8,7 @@ from opconform._model.call_facts import Blindness, CallFacts, OpenCount, facts_o
 from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
-from opconform._model.measures import Element, Point
+from opconform._model.measures import CurvePoint, Element
 from opconform._model.severity import MILD, PRACTICAL, Severity, worst_of
 from opconform._model.timing import Timing
 
@@ -83,7 +83,7 @@ class Result:
     timing: Timing | None = None
     bound_used: float | None = None
     worst: Element | None = None
-    curve: tuple[Point, ...] = ()
+    curve: tuple[CurvePoint, ...] = ()
 
     @property
     def red(self) -> bool:

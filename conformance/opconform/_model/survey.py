@@ -19,7 +19,7 @@ _KEY = "survey"
 
 
 @dataclass(frozen=True)
-class SizeRange:
+class SeenSizes:
     """The sizes of an input's values of one sign at some wrong elements.
 
     Attributes:
@@ -44,7 +44,7 @@ class InputValues:
 
     name: str
     inside: int
-    stretches: list[SizeRange] = field(default_factory=list)
+    stretches: list[SeenSizes] = field(default_factory=list)
     points: list[str] = field(default_factory=list)
 
 
@@ -118,7 +118,7 @@ def _without_defaults(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _group(stored: dict[str, Any]) -> Group:
     inputs = [
-        InputValues(**x | {"stretches": [SizeRange(**each) for each in x.get("stretches", ())]})
+        InputValues(**x | {"stretches": [SeenSizes(**each) for each in x.get("stretches", ())]})
         for x in stored.get("inputs", ())
     ]
     return replace(Group(**stored), inputs=inputs)

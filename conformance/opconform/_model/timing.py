@@ -15,7 +15,7 @@ _SHORTEST, _LONGEST = 1e-12, 1e9  # seconds, so that no ratio overflows
 _TIME_SLICE = 5e-4
 
 
-class Round(NamedTuple):
+class RoundTimes(NamedTuple):
     """The seconds of consecutive calls. `waited` and `yardstick` are as in `Timing`."""
 
     calls: Sequence[float]
@@ -57,7 +57,7 @@ class Timing:
     baseline: "Timing | None" = None
 
     @classmethod
-    def of_rounds(cls, rounds: Sequence[Round], size: int, covers: str) -> Self:
+    def of_rounds(cls, rounds: Sequence[RoundTimes], size: int, covers: str) -> Self:
         calls = sorted(seconds for each in rounds for seconds in each.calls)
         quartiles = statistics.quantiles(calls, method="inclusive") if calls[1:] else calls * 3
         low, median, high = map(_rounded, quartiles)

@@ -7,7 +7,7 @@ from collections import Counter
 
 from opconform._model.call_facts import CallFacts, LayoutTrait
 from opconform._model.result import FAULTS, Result, Status, cause_of, undiagnosed
-from opconform._report.terminal import counted
+from opconform._report.words import counted
 
 # The diagnosis gives these once it has seen the same values pass in a plain layout.
 _LAYOUT_CAUSES = ("strided-in", "strided-out", "mixed-layout", "offset", "stride-0", "misaligned")

@@ -14,7 +14,7 @@ from opconform._problems.request import ProblemRequest
 from opconform._problems.sources import tracing
 from opconform._report.rerun import PROBLEM
 from opconform._report.targets import empty_old_reports
-from opconform._report.terminal import printable
+from opconform._report.words import printable
 from opconform._runner.capacity import usable_cpus, usable_memory
 from opconform._runner.plan import ExecutionOptions
 from opconform._runner.session import OwnWorkers, run

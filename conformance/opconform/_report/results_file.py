@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, Self
 from opconform._model.call_facts import Blindness, CallFacts, LayoutTrait, OpenCount
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
-from opconform._model.measures import Element, Point
+from opconform._model.measures import CurvePoint, Element
 from opconform._model.result import Result, Status
 from opconform._model.settings import Settings
 from opconform._model.timing import Timing
@@ -233,7 +233,7 @@ def _result(place: str, line: bytes) -> Result:
         record["call"] = _call_facts(record["call"]) if record.get("call") else None
         record["timing"] = Timing.of(record["timing"]) if record.get("timing") else None
         record["worst"] = Element.of(record["worst"]) if record.get("worst") else None
-        record["curve"] = tuple(map(Point.of, record.get("curve", ())))
+        record["curve"] = tuple(map(CurvePoint.of, record.get("curve", ())))
         return Result(**record)
     except json.JSONDecodeError as error:
         raise UsageError(f"{place}:{error.colno}: {error.msg}") from None

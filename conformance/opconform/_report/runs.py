@@ -14,8 +14,7 @@ from opconform._model.severity import STRICT
 from opconform._report import text
 from opconform._report.coverage.model import Coverage
 from opconform._report.coverage.tally import CoverageTally
-from opconform._report.groups import FailureGroup as FailureGroup
-from opconform._report.groups import FailureSorter
+from opconform._report.groups import FailureGroup, FailureSorter
 from opconform._report.joining import joined, one_each, whole_header
 from opconform._report.ledger import Ledger, Shortfall
 from opconform._report.rerun import PROBLEM, can_rerun, rerun_command

@@ -26,16 +26,6 @@ from opconform._suite.support import is_undeclared
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-__all__ = [
-    "COVERAGE_INDENT",
-    "Terminal",
-    "counted",
-    "printable",
-    "severity_line",
-    "summary",
-    "title",
-]
-
 _SECONDS_BETWEEN_LINES = 10
 _MOST_REASONS = 10
 _NO_EVIDENCE = (Status.SKIPPED, Status.UNSUPPORTED, Status.INCONCLUSIVE)

@@ -12,8 +12,8 @@ from opconform._model.wildcards import Wildcards, is_pattern
 from opconform._report.joining import one_each, supersedes
 from opconform._report.ledger import Ledger, in_shard
 from opconform._report.results_file import Stored, shard_of
-from opconform._report.terminal import counted
 from opconform._report.text import gist
+from opconform._report.words import counted
 from opconform._suite.selection import Selection
 from opconform._suite.support import requiring_support, stand_in_id
 

@@ -21,7 +21,8 @@ from opconform._report.ledger import Ledger
 from opconform._report.rerun import PROBLEM, rerun_command
 from opconform._report.results_file import ResultsFile
 from opconform._report.targets import empty_old_reports, reporting
-from opconform._report.terminal import Terminal, counted
+from opconform._report.terminal import Terminal
+from opconform._report.words import counted
 from opconform._runner import resuming
 from opconform._runner.arrivals import ArrivalCheck
 from opconform._runner.capacity import usable_cpus, usable_memory

@@ -22,7 +22,7 @@ _WHILE_TIMED = Finding(TIMING, "this happened while the call was repeated, after
 
 
 @dataclass
-class _Side:
+class _Contender:
     """One case on one backend. `ending` is the result that put an end to its rounds."""
 
     workers: Workers
@@ -90,7 +90,9 @@ def _groups(cases: Iterable[Case]) -> Iterator[list[Case]]:
 def _timed(
     cases: Sequence[Case], group: int, held: dict[str, Result], planner: Planner
 ) -> Iterator[Result]:
-    pairs = [(_Side(planner.workers, case), _on_baseline(case, planner.baseline)) for case in cases]
+    pairs = [
+        (_Contender(planner.workers, case), _on_baseline(case, planner.baseline)) for case in cases
+    ]
     for turn in range(ROUNDS):
         for pair in pairs:
             # Whichever is second finds the caches and the clock rate as the first left them.
@@ -111,11 +113,11 @@ def _timed(
             yield replace(result, timing=timing)
 
 
-def _on_baseline(case: Case, workers: Workers | None) -> _Side | None:
+def _on_baseline(case: Case, workers: Workers | None) -> _Contender | None:
     """The baseline is judged too. The run's profile is not its own, so mild faults are let pass."""
     if workers is None:
         return None
-    side = _Side(workers, case.with_options(profile=None))
+    side = _Contender(workers, case.with_options(profile=None))
     if not is_worth_timing(verdict := side.run(None).at_level(PRACTICAL)):
         side.ending = verdict
     return side

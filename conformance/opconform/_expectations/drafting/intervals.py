@@ -11,7 +11,7 @@ import numpy as np
 from opconform._checks.symptoms import inside
 from opconform._model.profile.symptoms import Interval
 from opconform._model.severity import Severity
-from opconform._model.survey import Group, InputValues, SizeRange
+from opconform._model.survey import Group, InputValues, SeenSizes
 
 _ORDINARY = np.linspace(-2, 2, 400)
 _SMALL, _LARGE = 1e-2, 8.0
@@ -52,7 +52,7 @@ def deciding_input(groups: Sequence[Group], *, elementwise: bool) -> dict[str, l
 
 def _widened(seen: Sequence[InputValues]) -> tuple[Interval, ...]:
     """Each stretch reaches to the nearest values at which the result was right."""
-    alike: dict[tuple[int, bool], list[SizeRange]] = defaultdict(list)
+    alike: dict[tuple[int, bool], list[SeenSizes]] = defaultdict(list)
     for stretch in (stretch for values in seen for stretch in values.stretches):
         alike[stretch.sign, stretch.low < 1].append(stretch)
     found = list(_points(seen))

@@ -26,7 +26,7 @@ from opconform._judge.diagnosis.context import Attempt, FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.evidence import Evidence
 from opconform._model.case import Case
-from opconform._model.causes import Cause, from_memory_checks
+from opconform._model.causes import OF_SHAPE, Cause, from_memory_checks
 from opconform._model.finding import Finding
 from opconform._model.result import FAULTS, Result, Status
 from opref import Operator
@@ -113,10 +113,7 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
         causes = [_as_proved(found, original, context)]
     else:
         causes = [] if unwritten else [*elements.causes(context)]
-    # What a memory check saw outranks what a control suggests, but a size says why it skips some.
-    skips = seen and all(cause.defect == "unwritten" for cause in seen)
-    first = [cause for cause in causes if skips and cause.defect in ("last-tile", "size-limit")]
-    causes = [*first, *seen, *(cause for cause in causes if cause not in first)]
+    causes = _with_memory_checks(causes, seen)
     # Milder elements often have the same cause, which is said once.
     told: dict[str, Cause] = {}
     for cause in causes:
@@ -141,3 +138,15 @@ def _as_proved(cause: Cause, original: FailureContext, context: FailureContext) 
         return cause
     wrong = Mismatches.of(original)
     return replace(cause, elements={wrong.position: wrong.mask} if wrong else {})
+
+
+def _with_memory_checks(causes: list[Cause], seen: list[Cause]) -> list[Cause]:
+    """What a memory check saw comes first, but a skipped tile says more than `unwritten` does."""
+    if not (seen and causes):
+        return seen or causes
+    first, *others = seen
+    if first.defect == "unwritten" and causes[0].defect == "last-tile":
+        return [*causes, *seen]
+    if causes[0].defect in OF_SHAPE:  # the first cause is often all that is read
+        first = replace(first, message=f"{first.message}; {causes[0].message}")
+    return [first, *others, *causes]

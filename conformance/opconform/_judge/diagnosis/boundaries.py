@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from opconform._judge.diagnosis.context import ROUNDING_ERROR
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
 from opconform._model.case import Case
 from opconform._model.causes import Cause
@@ -12,7 +11,7 @@ from opref.dtypes import Array, dtype_name, is_float, round_to
 # A wrong remainder differs by the divisor only to within its own rounding. This relative tolerance
 # is two steps of bfloat16, the coarsest type that is divided.
 _DIVISOR_TOLERANCE = 2**-6
-_NEAR_ZERO = 1e-4
+_FAR_CLOSER = 8
 
 
 def boundary(wrong: Mismatches) -> Cause | None:
@@ -64,12 +63,12 @@ def division_sign(wrong: Mismatches) -> Cause | None:
 
 def _as_beside(wrong: Mismatches) -> bool:
     """Whether each result is about that of a neighbour, as it is from the wrong branch."""
-    close = np.zeros(wrong.got.shape, bool)
+    close, jump = np.isnan(wrong.got), np.nan_to_num(np.abs(wrong.got - wrong.exact), nan=np.inf)
     for direction in (-1, 1):
         evidence = wrong.context.attempt(_nudged(wrong, direction))
         if evidence and evidence.outputs:
             beside = as_float64(evidence.outputs[wrong.position][wrong.mask])
-            close |= np.isclose(wrong.got, beside, ROUNDING_ERROR, _NEAR_ZERO, equal_nan=True)
+            close |= (wrong.got == beside) | (np.abs(wrong.got - beside) <= jump / _FAR_CLOSER)
     return bool(close.all())
 
 

@@ -49,21 +49,27 @@ def half_tie(wrong: Mismatches) -> Cause | None:
 
 
 def truncation(wrong: Mismatches) -> Cause | None:
-    """Every error is under one step, and toward zero."""
+    """Every error is under one step, and toward zero. Few values need a control to show a lean."""
+    if not _falls_short(wrong):
+        return None
+    if _leans(wrong):
+        return TRUNCATES
+    context = wrong.context
+    more = context.about(context.with_ordinary_data(Dimensions(context).at_round_sizes()))
+    there = more and Mismatches.of(more)
+    return TRUNCATES if there and _falls_short(there) and _leans(there) else None
+
+
+def _falls_short(wrong: Mismatches) -> bool:
     if not is_float(wrong.dtype):
-        return None
+        return False
     short = np.abs(wrong.exact) - np.abs(wrong.got)
-    within = (short > 0) & (short < _ONE_STEP * ulp(wrong.exact, wrong.dtype))
-    if not within.all():
-        return None
-    if within.size < _FEWEST_FOR_A_LEAN:
-        more = wrong.context.about(
-            wrong.context.with_ordinary_data(Dimensions(wrong.context).at_round_sizes())
-        )
-        there = more and Mismatches.of(more)
-        return truncation(there) if there and there.got.size >= _FEWEST_FOR_A_LEAN else None
-    mean_steps, _ = lean(wrong.estimate, wrong.output)
-    return TRUNCATES if mean_steps < _TRUNCATING_LEAN else None
+    return bool(((short > 0) & (short < _ONE_STEP * ulp(wrong.exact, wrong.dtype))).all())
+
+
+def _leans(wrong: Mismatches) -> bool:
+    enough = wrong.got.size >= _FEWEST_FOR_A_LEAN
+    return enough and lean(wrong.estimate, wrong.output)[0] < _TRUNCATING_LEAN
 
 
 def double_rounding(wrong: Mismatches) -> Cause | None:

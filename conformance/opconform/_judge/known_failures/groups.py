@@ -16,7 +16,7 @@ from opconform._model.survey import (
     SLIGHT,
     Group,
     InputValues,
-    SizeRange,
+    SeenSizes,
 )
 from opref.dtypes import Array, dtype_name, is_float, round_to
 
@@ -124,7 +124,7 @@ def _values(label: str, x: Array, where: Array, right: Array) -> InputValues:
             low, high = float(part.min()), float(part.max())
             below = float(fine[fine < low].max(initial=0)) or None
             above = float(fine[fine > high].min()) if (fine > high).any() else None
-            stretches.append(SizeRange(sign, low, high, below, above))
+            stretches.append(SeenSizes(sign, low, high, below, above))
             inside += int(np.count_nonzero((low <= sign * x) & (sign * x <= high)))
     points = np.unique(at[(at == 0) | ~np.isfinite(at)] + 0.0)
     inside += int(np.count_nonzero(np.isin(x, points) | (np.isnan(x) & np.isnan(points).any())))

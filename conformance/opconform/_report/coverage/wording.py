@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from opconform._data.dimensions import LEADING
 from opconform._report.coverage.model import Checklist, Coverage, OperatorCoverage, SizeRange
 from opconform._report.coverage.tally import EMPTY
-from opconform._report.terminal import COVERAGE_INDENT, counted
 from opconform._report.text import one_line
+from opconform._report.words import COVERAGE_INDENT, counted
 
 NOT_RECORDED = "Coverage was not recorded."
 

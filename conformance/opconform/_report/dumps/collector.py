@@ -15,7 +15,7 @@ from opconform._model.result import FAULTS, Result
 from opconform._model.settings import Settings
 from opconform._model.severity import rank
 from opconform._report.dumps.folder import size_of, write_dump
-from opconform._report.terminal import counted
+from opconform._report.words import counted
 from opref.dtypes import Array
 
 MOST_DUMPS = 20

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from opconform._report import speed, text
 from opconform._report.coverage import wording
 from opconform._report.formats import ordering, tables
-from opconform._report.runs import FailureGroup, Run, headline, outcomes_in
+from opconform._report.groups import FailureGroup
+from opconform._report.runs import Run, headline, outcomes_in
 from opconform._report.words import counted
 
 _MOST_BYTES = 1_000_000  # GitHub drops a summary of over 1 MiB

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from opconform._model.result import Result
 from opconform._model.severity import rank
-from opconform._report.runs import FailureGroup, Run
+from opconform._report.groups import FailureGroup
+from opconform._report.runs import Run
 
 
 class PlacedGroup(NamedTuple):

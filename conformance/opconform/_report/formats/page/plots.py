@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any
 
-from opconform._model.measures import Point
+from opconform._model.measures import CurvePoint
 from opconform._model.result import Result, Status
 from opconform._report import text
 from opconform._report.formats import tables
@@ -16,7 +16,7 @@ from opconform._report.runs import Outcome, Run, outcome_of
 _BANDS = 16  # for each unit of the input axis; a plot keeps the worst point of each band
 
 
-class Kind(StrEnum):
+class PlotKind(StrEnum):
     """What a plot shows. The first that an operator has points for is drawn."""
 
     BY_INPUT = "input"
@@ -49,16 +49,18 @@ def plots(runs: Sequence[Run], numbers: Mapping[str, int]) -> list[dict[str, Any
     return [plot for _, plot in sorted(found, key=lambda pair: pair[0])]
 
 
-def _kinds(run: Run) -> dict[str, Kind]:
+def _kinds(run: Run) -> dict[str, PlotKind]:
     by_input = {tables.op_of(r) for r in run.results if r.curve}
     in_ulps = {tables.op_of(r) for r in run.results if r.errors and r.bound_used is None}
-    kinds = dict.fromkeys(in_ulps, Kind.ULPS_BY_INPUT) | dict.fromkeys(by_input, Kind.BY_INPUT)
-    return defaultdict(lambda: Kind.BY_SIZE, kinds)
+    kinds = dict.fromkeys(in_ulps, PlotKind.ULPS_BY_INPUT) | dict.fromkeys(
+        by_input, PlotKind.BY_INPUT
+    )
+    return defaultdict(lambda: PlotKind.BY_SIZE, kinds)
 
 
-def _worst_points(kind: Kind, results: Sequence[Result]) -> list[tuple[Point, Result]]:
+def _worst_points(kind: PlotKind, results: Sequence[Result]) -> list[tuple[CurvePoint, Result]]:
     """In the order of drawing: the largest error last, and of equal ones the worst failure."""
-    worst: dict[tuple[Outcome, object], tuple[Point, Result]] = {}
+    worst: dict[tuple[Outcome, object], tuple[CurvePoint, Result]] = {}
     for result in sorted(results, key=lambda r: (gravity(r), r.elements or 0)):
         outcome = outcome_of(result)
         for point in _points(kind, result):
@@ -68,16 +70,16 @@ def _worst_points(kind: Kind, results: Sequence[Result]) -> list[tuple[Point, Re
     return sorted(worst.values(), key=lambda pair: pair[0].share, reverse=True)[::-1]
 
 
-def _points(kind: Kind, result: Result) -> Iterator[Point]:
+def _points(kind: PlotKind, result: Result) -> Iterator[CurvePoint]:
     """A point's case has the point's own verdict: a failing case gives only its wrong elements."""
     passed = result.status is Status.PASS
-    if kind is Kind.ULPS_BY_INPUT:
+    if kind is PlotKind.ULPS_BY_INPUT:
         for x, ulps in result.errors:
             if math.isfinite(x) and 0 < ulps < (text.MOST_ULPS if passed else math.inf):
-                yield Point(x, ulps)
+                yield CurvePoint(x, ulps)
         return
-    whole = [Point(result.elements or 1, result.bound_used or 0)]
-    for point in result.curve if kind is Kind.BY_INPUT else whole:
+    whole = [CurvePoint(result.elements or 1, result.bound_used or 0)]
+    for point in result.curve if kind is PlotKind.BY_INPUT else whole:
         if point.share and (point.share <= 1) == passed:
             yield point
 
@@ -89,6 +91,6 @@ def _band(x: float) -> object:
     return x < 0, round(math.asinh(math.log10(abs(x))) * _BANDS)
 
 
-def _record(point: Point, case: int) -> list[float | str]:
+def _record(point: CurvePoint, case: int) -> list[float | str]:
     x, share, *values = point.record()
     return [case, x, share, *(text.one_line(value, 60) for value in values)]
