@@ -249,3 +249,19 @@ def test_a_slip_that_spares_only_matrices_is_no_limit_of_rank():
 
     sample = Sample(((2, 3, 4, 2, 3), (5,)), {}, {"perm": [1, 2, 3, 4, 0]})
     assert_cause(judged("transpose", transpose, sample), None, "check the formula")
+
+
+def test_an_integer_that_is_cut_before_it_is_compared_is_named():
+    x = [[2**40, 3], [5, 2**33]]
+    result = judged(
+        "less", lambda a, b: a.astype("i4") < b.astype("i4"), of((2,), (2,)), "int64", data=x
+    )
+    assert_cause(result, "narrow-path", "int32")
+
+
+def test_a_running_minimum_that_starts_at_the_largest_int32_is_named():
+    def reduce_min(x, axes, **_):
+        return x.min(-1, initial=2**31 - 1)
+
+    result = judged("reduce_min", reduce_min, along_rows((1, 2)), "int64", data=[[2**40, 2**41]])
+    assert_cause(result, "reduce-seed")

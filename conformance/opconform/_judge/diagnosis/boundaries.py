@@ -55,7 +55,9 @@ def division_sign(wrong: Mismatches) -> Cause | None:
     gap = np.abs(wrong.got - wrong.expected)
     mixed = (a < 0) != (b < 0)
     one_step = (gap == 1).all() or np.allclose(gap, np.abs(b), rtol=_DIVISOR_TOLERANCE, atol=0)
-    if mixed.all() and one_step and Trait.ROUNDED_QUOTIENT in wrong.traits:
+    both_ways = np.floor(a / b) + np.trunc(a / b) == wrong.got + wrong.expected
+    is_quotient = not is_float(wrong.dtype) and both_ways.all()
+    if mixed.all() and one_step and (is_quotient or Trait.ROUNDED_QUOTIENT in wrong.traits):
         text = "off by one step, and only for operands of mixed sign"
         return Cause("div-sign", f"{text}: flooring and truncating are mixed up")
     return None

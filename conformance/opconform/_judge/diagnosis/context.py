@@ -25,6 +25,7 @@ Attempt: TypeAlias = Callable[[Case], Evidence | None]
 
 # A milder failure is another defect only if its errors are so many times smaller.
 _FAR_SMALLER = 64
+_FEW_ELEMENTS, _DRAWS = 256, 3
 # A relative error of four steps of bfloat16. Rounding does not explain a larger one.
 ROUNDING_ERROR = 1 / 32
 
@@ -205,7 +206,11 @@ class FailureContext:
     def fine_on_ordinary_data(self) -> bool:
         """Whether the case passes with ordinary values, so that its own values are to blame."""
         if self._fine_on_ordinary_data is None:
-            self._fine_on_ordinary_data = self.passes(self.with_ordinary_data())
+            control = self.with_ordinary_data()
+            # A few elements may be right by luck, so they are drawn several times.
+            draws = _DRAWS if max(t.size for t in control.tensors) < _FEW_ELEMENTS else 1
+            redrawn = (replace(control, id=control.id + "/again" * n) for n in range(draws))
+            self._fine_on_ordinary_data = self.all_pass(redrawn)
         return self._fine_on_ordinary_data
 
     def in_dtype(self, dtype: str, instead_of: Collection[str]) -> Case | None:

@@ -32,6 +32,7 @@ _STEPS_IN_PATH = 4  # the error of a short computation in such a type, in its UL
 _FEWEST_FOR_A_PATH = 4  # fewer results could fit that type by chance
 
 _MOST_CUT_ALONE = 3
+_BESIDE_A_TIE = 1e-9  # relative
 _TF32_DROPPED = 13  # of float32's bits
 _INTEGER_WIDTHS = (8, 16, 32)
 
@@ -43,9 +44,21 @@ def half_tie(wrong: Mismatches) -> Cause | None:
     tied = middle == wrong.exact
     if len(wrong.operands) == 1:  # the operator itself rounds
         tied |= wrong.at(lambda x: x.astype(np.float64) == middle)
-    if away and (tied & np.isfinite(middle)).all():
+    if away and (tied & np.isfinite(middle)).all() and _rounds_elsewhere(wrong):
         return Cause("half-tie", "wrong only at ties, which must round to even")
     return None
+
+
+def _rounds_elsewhere(wrong: Mismatches) -> bool:
+    """A few inputs may lie midway by chance. Beside a real tie, the wrong result is right."""
+    if len(wrong.operands) != 1 or ((wrong.got + wrong.expected) / 2 == wrong.exact).all():
+        return True
+    context, sides = wrong.context, []
+    for factor in (1 - _BESIDE_A_TIE, 1 + _BESIDE_A_TIE):
+        beside = [x if x is None else as_float64(x) * factor for x in context.evidence.inputs]
+        results = context.op.evaluate(wrong.call, beside)[wrong.position].value[wrong.mask]
+        sides.append(np.isclose(results, wrong.got, 1e-2, 0))
+    return bool(np.any(sides, axis=0).all())
 
 
 def truncation(wrong: Mismatches) -> Cause | None:
@@ -208,7 +221,8 @@ def through_float32(wrong: Mismatches) -> Cause | None:
         return None
     usual = context.about(context.with_ordinary_data())
     there = usual and Mismatches.of(usual)
-    if there and not there.gross and (round_to(there.got, "float32") == there.got).all():
+    inexact = there and not there.gross and (there.got != there.expected).any()
+    if there and inexact and (round_to(there.got, "float32") == there.got).all():
         return Cause("narrow-path", "the results are as if computed in float32")
     return None
 
@@ -243,15 +257,17 @@ def _fits(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool
         return True
     alone = [[i] for i in context.data] if 1 < len(context.data) <= _MOST_CUT_ALONE else []
     each = map(narrowed, [list(context.data), *alone])
-    return bool(wrong.got.any()) and any(map(wrong.reproduced_by, each))
+    # Many faults give zeros, and so does any narrow type that underflows.
+    telling = wrong.got.any() or not is_float(wrong.dtype)
+    return bool(telling) and any(map(wrong.reproduced_by, each))
 
 
 def _fits_ordinary_data(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool:
     """A few elements fit a type by chance. If it has too few digits, it spoils any data."""
     context = wrong.context
-    dtypes = [wrong.dtype, *(tensor.dtype for tensor in context.data.values())]
+    dtypes = [tensor.dtype for tensor in context.data.values()]
     eps = finfo(narrow if narrow in DTYPES else "float16").eps
-    if wrong.estimate.error is None or not all(is_float(d) and finfo(d).eps < eps for d in dtypes):
+    if wrong.estimate.error is None or not any(is_float(d) and finfo(d).eps < eps for d in dtypes):
         return True
     usual = context.about(context.with_ordinary_data())
     there = usual and Mismatches.of(usual)
@@ -263,6 +279,11 @@ def _narrower_types(wrong: Mismatches) -> Iterator[tuple[str, Callable[[Array], 
     for narrow in _PATH_DTYPES:
         if narrow not in dtypes and any(_is_narrower(narrow, dtype) for dtype in dtypes):
             yield narrow, partial(_through, narrow=narrow)
+    inputs = {tensor.dtype for tensor in wrong.context.data.values()}
+    if len(inputs) == 1 and DTYPES[dtype := min(inputs)].kind in (Kind.SIGNED, Kind.UNSIGNED):
+        widths = (width for width in reversed(_INTEGER_WIDTHS) if width < DTYPES[dtype].bits)
+        for name in (f"int{width}" for width in widths):
+            yield f"{name}, which wraps", partial(_wrapped, narrow=name)
     if dtypes == {"float32"}:
         for half_step in (1 << _TF32_DROPPED - 1, 0):
             yield "TF32, with 10 bits of mantissa", partial(_as_tf32, half_step=half_step)
@@ -288,6 +309,10 @@ def _held_by(wrong: Mismatches, narrow: str, modelled: Array) -> bool:
     return bool(
         loses_bits and np.unique(np.abs(wrong.got)).size >= _FEWEST_FOR_A_PATH and near.all()
     )
+
+
+def _wrapped(x: Array, narrow: str) -> Array:
+    return x.astype(narrow).astype(x.dtype)
 
 
 def _as_tf32(x: Array, half_step: int) -> Array:

@@ -41,9 +41,10 @@ def tie_index(wrong: Mismatches) -> Cause | None:
 def seed_of_selection(wrong: Mismatches) -> Cause | None:
     """An exact reduction gives about 0, and is right for just one of all 1s and all -1s."""
     context = wrong.context
-    selects = context.op.reduces and wrong.estimate.error is None and is_float(wrong.dtype)
-    if not selects or not _returned_a_seed(wrong):
-        return _other_seed(wrong) if selects else None
+    if not context.op.reduces or wrong.estimate.error is not None or wrong.dtype == "bool":
+        return None
+    if not (is_float(wrong.dtype) and _returned_a_seed(wrong)):
+        return _other_seed(wrong)
     above, below = (context.with_inputs(partial(np.full_like, fill_value=x)) for x in (1, -1))
     return _SEED if context.passes(above) != context.passes(below) else None
 
@@ -53,6 +54,8 @@ def _other_seed(wrong: Mismatches) -> Cause | None:
     x, seed = wrong.context.evidence.inputs[0], wrong.got[0]
     if x is None or not (np.isfinite(seed) and (wrong.got == seed).all()):
         return None
+    if not is_float(wrong.dtype) and not np.isin(wrong.expected, as_float64(x)).all():
+        return None  # an index or a sum
     beyond = (wrong.expected * np.sign(seed) > abs(seed)).all()
     if beyond and not (as_float64(x) == seed).any() and wrong.context.fine_on_ordinary_data():
         text = f"gives {seed:.6g} where a whole slice lies beyond that"

@@ -23,7 +23,8 @@ from opref.spec import Call
 WIDEST_VECTOR = 64
 # A run of elements counts as wrong if one in so many is, since the others may be right by luck.
 _SPARSEST_RUN = 4
-_OUTLIER = 5.5  # beyond most ordinary data, and short of where any exponential overflows
+# Beyond most ordinary data, and short of where a square, or an exponential, overflows float16.
+_OUTLIER, _SMALL_OUTLIER = 100, 5.5
 
 
 def as_float64(x: Array) -> Array:
@@ -151,8 +152,9 @@ class Mismatches:
         if not (any(feature(x).any() for x in values) and context.fine_on_ordinary_data()):
             return False
         # A kernel that overlooks those places, whatever they hold, fails on an outlier too.
+        outlier = _SMALL_OUTLIER if Trait.EXPONENTIAL in self.traits else _OUTLIER
         return context.all_pass(
-            context.with_inputs(partial(_replaced, feature, by)) for by in (1, _OUTLIER, -_OUTLIER)
+            context.with_inputs(partial(_replaced, feature, by)) for by in (1, outlier, -outlier)
         )
 
     def all_wrong_in(self, control: Case) -> bool:
@@ -177,7 +179,8 @@ class Mismatches:
         if first < last < first + min(_SPARSEST_RUN * places.size, size - fewest_right):
             return f"wrong only in elements {first} to {last} of {size}"
         width = self.mask.shape[-1]
-        if (tail := width - int((places % width).min())) < min(width, WIDEST_VECTOR):
+        tail = width - int((places % width).min())
+        if places.size >= _SPARSEST_RUN and tail < min(width / 2 + 1, WIDEST_VECTOR):
             return f"wrong only in the last {_elements(tail)} of each row"
         return None
 

@@ -45,9 +45,13 @@ def narrow_arithmetic(wrong: Mismatches) -> Cause | None:
     right = "and right in float32" if evidence else "as rounding each step to it would be"
     if found := narrow_accumulator(context):
         return found
-    if context.op.accumulates and not any(_long_sums(context)):
+    sums = context.op.reduces is None or any(context.op.reduces(wrong.call).values())
+    if context.op.accumulates and sums and not any(_long_sums(context)):
         return Cause(None, f"wrong in {dtype}, and right in float32") if evidence else None
-    if _within_narrow_steps(context, dtype) or (evidence and _few_steps_off(wrong, dtype)):
+    is_slight = worst_of(context.evidence.findings) is Severity.ACCURACY
+    if _within_narrow_steps(context, dtype) or (
+        evidence and (is_slight or _few_steps_off(wrong, dtype))
+    ):
         how = "wrong" if wrong.gross else "slightly off"
         advice = "it computes in that dtype, where it should compute in float32 and round once"
         return Cause("own-dtype", f"{how} in {dtype}, {right}: {advice}")

@@ -8,6 +8,7 @@ import numpy as np
 from opconform._data import plan
 from opconform._judge.diagnosis.dimensions import Sizes, changed
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
+from opconform._judge.diagnosis.narrow_steps import NARROW
 from opconform._judge.diagnosis.trials import Trials
 from opconform._model.case import Case
 from opref.bounds import Estimate, rejected
@@ -15,7 +16,7 @@ from opref.dtypes import Array, Shape, is_float
 
 _TILES = [2**n for n in range(2, 13)]
 _FILLS = (0, 1)
-_SAME_ERRORS = 0.02  # relative to the largest of them
+_SAME_ERRORS = 2e-3  # relative to the largest of them
 
 
 def modelled(trials: Trials, sizes: Sizes, d: int) -> str | None:
@@ -37,12 +38,11 @@ def inferred(trials: Trials, sizes: Sizes, d: int) -> str | None:
     if not (sizes[d] > 1 and longer and trials.dimensions.is_summed(longer, length)):
         return None
     wrong = _wrong_sums(trials, sizes)
+    if wrong and wrong.dtype in NARROW:  # its rounding would blur the errors
+        wide = wrong.context.about(wrong.context.in_dtype("float32", NARROW))
+        wrong = wide and Mismatches.of(wide)
     # Small integers err alike by chance.
-    if (
-        wrong
-        and is_float(wrong.dtype)
-        and all(_errs_alike(wrong, move) for move in (np.flip, _rolled))
-    ):
+    if wrong and is_float(wrong.dtype) and all(_errs_alike(wrong, f) for f in (np.flip, _rolled)):
         return "the errors do not depend on what the last tile holds, so its padding is counted"
     return None
 

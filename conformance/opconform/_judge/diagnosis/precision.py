@@ -146,8 +146,15 @@ def _neighbourhood(wrong: Mismatches, element: int) -> tuple[Array, Array] | Non
 
 
 def _is_so_in_general(wrong: Mismatches) -> bool:
-    """Whether ordinary data shows no gross error, of which these small ones may be the fringe."""
-    usual = wrong.context.about(wrong.context.with_ordinary_data(_long(wrong)))
+    """Whether these small errors are not the fringe of gross ones, or of an attribute's."""
+    context = wrong.context
+    required = {a.name: context.case.attrs[a.name] for a in context.op.attrs if a.required}
+    by_default = context.with_inputs(lambda x: x).with_call(attrs=required)
+    if any(isinstance(x, float) for x in context.case.attrs.values()) and context.passes(
+        by_default
+    ):
+        return False
+    usual = context.about(context.with_ordinary_data(_long(wrong)))
     there = usual and Mismatches.of(usual)
     if not there:
         return True

@@ -23,6 +23,7 @@ from opconform._model.causes import Cause
 
 # The first of each that is cheap is tried: a multiple of the usual tiles, and of 3 and 5 cores.
 _ROUND_LENGTHS = ((4096, 1024, 256), (3840, 960))
+_LONGEST_TILE = 16384
 _CHEAP = 2**14  # as a product of all sizes
 _FEW_WRONG = 1 / 8
 _STEPS = (1, 2, 8, 64)  # between the valid lengths of a dimension
@@ -141,7 +142,8 @@ def _remainder(trials: Trials, sizes: Sizes, dimension: int | None, even: Sizes)
         ):
             return Cause("padding", f"{text}: {how}")
         # Three whole tiles are no power of two. A tree that halves its input goes wrong there too.
-        if trials.fails(changed(even, dimension, 3 * even[dimension])):
+        tile = even[dimension] // 4 if even[dimension] > _LONGEST_TILE else even[dimension]
+        if trials.fails(changed(even, dimension, 3 * tile)):
             return Cause(None, f"{text}, but only at powers of two")
     elif trials.fails((*even[:-1], 3 * even[-1])):
         return Cause(None, "right when all sizes are powers of two")
