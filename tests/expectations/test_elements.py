@@ -238,3 +238,14 @@ def test_fuzzing_applies_an_entry_by_element(tmp_path):
     known = opconform(tmp_path, *words)
     assert (known.code, "xfail" in known.out) == (0, True), known.out + known.err
     assert opconform(tmp_path, *words, env={"WORSE": "1"}).code == 1
+
+
+def test_a_class_covers_the_one_that_refines_it(run):
+    def in_own_dtype(x, y):
+        y[...] = 1 / (1 + np.exp(-x))
+
+    case = case_of("sigmoid", np.linspace(-3, 3, 96))
+    half = {"dtype": "float16"}
+    case = case.changed({0: half, 1: half})
+    assert run(case, [in_own_dtype], 'cause = "narrow-acc"').status == "xfail"
+    assert run(case, [in_own_dtype], 'cause = "narrow-path"').status == "fail"

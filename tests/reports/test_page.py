@@ -1,13 +1,12 @@
 """The HTML report, in Chromium."""
 
 import math
-import os
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from opconform._model.measures import UNBOUNDED, CurvePoint, Element
+from support.browser import chromium
 from support.reports import HOSTILE, case, hostile_file, report, results_file
 
 expect.set_options(timeout=60_000)
@@ -15,12 +14,8 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-    if not path:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("the page is tested in Chromium, and there is no `chromium` on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """The vocabulary of causes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from opconform._model.finding import Finding
 from opref.dtypes import Array
@@ -21,6 +21,8 @@ OF_FORMULA = (
     *("own-dtype", "narrow-index", "double-round", "approximation", "saturation"),
 )
 CLASSES = (*OF_PLACEMENT, *OF_SHAPE, *OF_MEMORY, *OF_FORMULA)
+# A known failure that names the broader class covers these too, as it did in release 0.1.0.
+_BROADER = {"padding": "last-tile", "double-round": "narrow-path", "own-dtype": "narrow-acc"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,13 @@ _MEMORY = {
     "nondeterministic": Cause("race", "equal calls give different results, as in a data race"),
     "fp-env": Cause("fp-env", "does not restore the floating-point modes"),
 }
+
+
+def with_broader(causes: Iterable[Cause]) -> Iterator[Cause]:
+    for cause in causes:
+        yield cause
+        if cause.defect in _BROADER:
+            yield replace(cause, defect=_BROADER[cause.defect])
 
 
 def class_of_finding(finding: Finding) -> str | None:

@@ -20,13 +20,13 @@ from functools import cache
 
 import numpy as np
 
-from opconform._judge.diagnosis import conversions, elements, placement, shape, uninitialised
+from opconform._judge.diagnosis import elements, integers, placement, shape, uninitialised
 from opconform._judge.diagnosis.attribution import valid_for_original
 from opconform._judge.diagnosis.context import Attempt, FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.evidence import Evidence
 from opconform._model.case import Case
-from opconform._model.causes import OF_SHAPE, Cause, from_memory_checks
+from opconform._model.causes import OF_SHAPE, Cause, from_memory_checks, with_broader
 from opconform._model.finding import Finding
 from opconform._model.result import FAULTS, Result, Status
 from opref import Operator
@@ -64,7 +64,8 @@ def class_of_piece(context: FailureContext) -> list[Cause]:
     wrong = Mismatches.of(context)
     if wrong is None:
         return []
-    return _listed_or_empty(itertools.islice((c for c in elements.by_rule(wrong) if c.defect), 1))
+    named = (cause for cause in elements.by_rule(wrong) if cause.defect)
+    return _listed_or_empty(with_broader(itertools.islice(named, 1)))
 
 
 def _listed_or_empty(causes: Iterator[Cause]) -> list[Cause]:
@@ -109,7 +110,7 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
             return Diagnosis([found.finding()], placed.copy)
     unwritten = uninitialised.cause(context)
     seen = [unwritten] if unwritten else [*_seen_by_memory_checks(context)]
-    if found := conversions.of_indices(context) or shape.cause(context):
+    if found := integers.of_indices(context) or shape.cause(context):
         causes = [_as_proved(found, original, context)]
     else:
         causes = [] if unwritten else [*elements.causes(context)]
@@ -121,7 +122,10 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
     findings = [*(cause.finding() for cause in told.values()), *elements.variants(context)]
     # Proving the causes may take more controls, so it waits until a known failure needs it.
     return Diagnosis(
-        findings, cache(lambda: _listed_or_empty(valid_for_original(causes, context, original)))
+        findings,
+        cache(
+            lambda: _listed_or_empty(with_broader(valid_for_original(causes, context, original)))
+        ),
     )
 
 

@@ -38,25 +38,20 @@ def _is_lesser(control: Sequence[Finding], own: Sequence[Finding]) -> bool:
     severity = worst_of(control)
     if rank(severity) <= max(rank(worst_of(own)), rank(Severity.WRONG)):
         return False
-    if severity is Severity.CONVENTION:
-        return all(
-            float(f.detail["got"]) == 0 == float(f.detail["expected"])
-            for f in control
-            if is_number(f)
-        )
-    if severity is Severity.EDGE or not is_number(grave):
+    if severity is Severity.CONVENTION:  # a variant's errors may be large
+        return all(_got_and_expected(f) == (0, 0) for f in control if f.kind == "value")
+    if severity is Severity.EDGE or not (pair := _got_and_expected(grave)):
         return True
-    got, expected = float(grave.detail["got"]), float(grave.detail["expected"])
+    got, expected = pair
     largest = max(_FAR_SMALLER * (mild.detail["max_abs"] or 0), ROUNDING_ERROR * abs(expected))
     return not abs(got - expected) <= largest or math.isinf(expected)
 
 
-def is_number(finding: Finding) -> bool:
+def _got_and_expected(finding: Finding) -> tuple[float, float] | None:
     try:
-        float(finding.detail["got"]), float(finding.detail["expected"])
-    except (KeyError, ValueError):
-        return False
-    return True
+        return float(finding.detail["got"]), float(finding.detail["expected"])
+    except (KeyError, ValueError):  # it is about no element, or about a bool
+        return None
 
 
 class FailureContext:

@@ -8,11 +8,13 @@ import numpy as np
 from opconform._judge.diagnosis import (
     attributes,
     boundaries,
-    conversions,
     extremes,
+    integers,
+    narrow_paths,
     narrow_steps,
     overflow,
     precision,
+    rounding,
     slice_overflow,
     special_values,
 )
@@ -27,7 +29,7 @@ from opconform._model.finding import Finding
 # produce. Rules that match particular values come first, and those that only weigh the size of the
 # errors come last.
 _RULES = (
-    conversions.through_float32,
+    narrow_paths.through_float32,
     # A maximum that starts at 0 returns zeros, which would pass for a flush or a lost infinity.
     extremes.tie_index,
     extremes.seed_of_selection,
@@ -36,15 +38,15 @@ _RULES = (
     slice_overflow.at_infinity,
     special_values.nonfinite,
     special_values.signed_zero,  # before `boundary`, since 0 is often one
-    conversions.double_rounding,
-    conversions.half_tie,
+    rounding.double_rounding,
+    rounding.half_tie,
     boundaries.boundary,  # it reruns its evidence, so it outranks a subnormal in another operand
     special_values.subnormal,  # before `truncation`, since a flush also errs toward zero
-    conversions.truncation,
+    rounding.truncation,
     boundaries.division_sign,
-    conversions.narrow_integer,
-    conversions.rounded_attribute,
-    conversions.narrow_path,
+    integers.narrow_integer,
+    rounding.rounded_attribute,
+    narrow_paths.narrow_path,
     overflow.clamped_tail,
     precision.cancellation,
     precision.variance,
@@ -65,7 +67,7 @@ def causes(context: FailureContext) -> Iterator[Cause]:
     parts = _arithmetic_mismatches(context)
     if not parts:
         if any(f.kind == "bias" and f.detail["mean"] < 0 for f in context.evidence.findings):
-            yield replace(conversions.TRUNCATES, elements={})
+            yield replace(rounding.TRUNCATES, elements={})
         elif of_call := attributes.cause(context):
             yield of_call
         return

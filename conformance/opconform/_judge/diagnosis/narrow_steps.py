@@ -42,20 +42,20 @@ def narrow_arithmetic(wrong: Mismatches) -> Cause | None:
     evidence = context.attempt(wide) if wide else None
     if context.is_wrong(evidence):
         return None
-    right = "and right in float32" if evidence else "as rounding each step to it would be"
     if found := narrow_accumulator(context):
         return found
+    observed = Cause(None, f"wrong in {dtype}, and right in float32") if evidence else None
     sums = context.op.reduces is None or any(context.op.reduces(wrong.call).values())
     if context.op.accumulates and sums and not any(_long_sums(context)):
-        return Cause(None, f"wrong in {dtype}, and right in float32") if evidence else None
+        return observed  # nothing has cleared the accumulator
     is_slight = worst_of(context.evidence.findings) is Severity.ACCURACY
-    if _within_narrow_steps(context, dtype) or (
-        evidence and (is_slight or _few_steps_off(wrong, dtype))
-    ):
-        how = "wrong" if wrong.gross else "slightly off"
-        advice = "it computes in that dtype, where it should compute in float32 and round once"
-        return Cause("own-dtype", f"{how} in {dtype}, {right}: {advice}")
-    return Cause(None, f"wrong in {dtype}, and right in float32") if evidence else None
+    is_close = evidence is not None and (is_slight or _few_steps_off(wrong, dtype))
+    if not (is_close or _within_narrow_steps(context, dtype)):
+        return observed
+    how = "wrong" if wrong.gross else "slightly off"
+    right = "and right in float32" if evidence else "as rounding each step to it would be"
+    advice = "it computes in that dtype, where it should compute in float32 and round once"
+    return Cause("own-dtype", f"{how} in {dtype}, {right}: {advice}")
 
 
 def narrow_accumulator(context: FailureContext) -> Cause | None:
@@ -81,6 +81,7 @@ def _within_narrow_steps(context: FailureContext, dtype: str) -> bool:
 
 
 def _is_beyond(estimate: Estimate, got: Array) -> bool:
+    """The sign of a zero does not count."""
     return bool((rejected(estimate, got) & (as_float64(got) != estimate.value)).any())
 
 
@@ -88,14 +89,9 @@ def _few_steps_off(wrong: Mismatches, dtype: str) -> bool:
     """For a formula other than the contract's, or one whose bound cannot be narrowed."""
     if wrong.estimate.error is None:
         return False
-    terms = np.abs(as_float64(wrong.estimate.value))
-    terms = (
-        terms.max(where=np.isfinite(terms), initial=0)
-        if not wrong.operands
-        else np.abs(wrong.exact)
-    )
-    if wrong.operands:
-        terms = np.maximum(terms, 1)
+    sizes = np.abs(as_float64(wrong.estimate.value))
+    largest = sizes.max(where=np.isfinite(sizes), initial=0)
+    terms = np.maximum(np.abs(wrong.exact), 1) if wrong.operands else largest
     return bool((np.abs(wrong.got - wrong.exact) <= _STEPS_OF_A_FORMULA * ulp(terms, dtype)).all())
 
 

@@ -40,7 +40,7 @@ def inferred(trials: Trials, sizes: Sizes, d: int) -> str | None:
     wrong = _wrong_sums(trials, sizes)
     if wrong and wrong.dtype in NARROW:  # its rounding would blur the errors
         wide = wrong.context.about(wrong.context.in_dtype("float32", NARROW))
-        wrong = wide and Mismatches.of(wide)
+        wrong = Mismatches.of(wide) if wide else None
     # Small integers err alike by chance.
     if wrong and is_float(wrong.dtype) and all(_errs_alike(wrong, f) for f in (np.flip, _rolled)):
         return "the errors do not depend on what the last tile holds, so its padding is counted"
