@@ -183,6 +183,13 @@ def test_an_elementwise_defect_is_named(defect):
     assert_cause(judged(op, kernel, of((len(x),)), data=[x]), defect)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_steady_error_near_zero_is_no_cancellation(dtype):
+    x = [1e-20, 1e-7]
+    result = judged("erf", lambda x: special.erf(work(x)) + 1e-7, of((2,)), dtype, data=[x])
+    assert_cause(result, "approximation", "1e-07")
+
+
 def test_broadcasting_is_named():
     result = judged("add", lambda a, b: a + np.resize(b, a.shape), of((4, 8), (4, 1)))
     assert_cause(result, "broadcast", "input x2")

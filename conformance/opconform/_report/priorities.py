@@ -51,8 +51,10 @@ def _explanation(group: FailureGroup) -> str:
 
 def _example(case: Result, rerun: Callable[[Result], str] | None) -> Iterator[str]:
     if finding := gravest(case.findings):
-        first, *rest = finding.message.split("\n")
-        shown = rest if case.status is Status.FAIL and "index" in finding.detail else [first]
+        told = finding.message.split("\n")
+        about_elements = case.status is Status.FAIL and "index" in finding.detail
+        # Without a cause, the line above has the finding's first line.
+        shown = told[1:] if about_elements or not cause_of(case) else told[:1]
         yield text.one_line("; ".join(shown), 300)
     command = rerun(case) if rerun else ""
     yield f"rerun: {command}" if command else f"case: {text.one_line(case.id)}"

@@ -24,6 +24,8 @@ _LARGE_MEAN = 8
 
 _NEIGHBOURS = 256
 _NEIGHBOURHOOD = 2.0**-12  # relative: many steps of float32, and little to any polynomial
+_SMALL_INPUTS = (2e-5, 6e-5)  # hundreds of steps of 1 in float32
+_STEADY = 4  # a mean of so many standard deviations
 _COARSEST = 0.02  # a larger error is another function, and no approximation
 
 
@@ -47,8 +49,28 @@ def cancellation(wrong: Mismatches) -> Cause | None:
         error = np.abs(there.got - there.exact) - ulp(there.exact, there.dtype) / 2
         if np.median(error / _terms(there)) > _STEPS_OF_TERMS * eps:
             return None
+    if offset := _offset_near_zero(wrong):
+        text = f"errs by a steady {offset:.2g} near 0, where results are smaller"
+        return Cause("approximation", f"{text}: a polynomial or a constant is too coarse")
     text = "small results err by the last bit of much larger terms"
     return Cause("cancel", f"{text}: nearly equal terms are subtracted, as in exp(x) - 1")
+
+
+def _offset_near_zero(wrong: Mismatches) -> float | None:
+    """The error at small inputs, if it is steady. That of a cancellation comes and goes."""
+    context = wrong.context
+    if len(wrong.operands) != 1 or not wrong.at(lambda x: np.abs(as_float64(x)) < 1).all():
+        return None
+    ((i, x),) = wrong.operands.items()
+    small = np.copysign(np.linspace(*_SMALL_INPUTS, _NEIGHBOURS), float(x[0]))
+    near = context.about(context.as_vector({i: round_to(small, dtype_name(x.dtype))}))
+    if near and wrong.dtype in NARROW:
+        near = near.about(near.in_dtype("float32", NARROW))
+    if near is None or not near.evidence.estimates:
+        return None
+    got, estimate = near.evidence.outputs[wrong.position], near.evidence.estimates[wrong.position]
+    errors = as_float64(got) - estimate.value
+    return float(errors.mean()) if abs(errors.mean()) > _STEADY * errors.std() else None
 
 
 def _is_a_tail(wrong: Mismatches) -> bool:
@@ -117,7 +139,7 @@ def approximation(wrong: Mismatches) -> Cause | None:
     if around is None or not _is_so_in_general(wrong):
         return None
     got, errors = around
-    is_smooth = np.abs(errors.mean()) > 4 * errors.std() and np.unique(got).size > 1
+    is_smooth = np.abs(errors.mean()) > _STEADY * errors.std() and np.unique(got).size > 1
     in_float32_steps = scaled.max() / float(finfo("float32").eps)
     # An estimate from a table errs in steps, but these are not those of a 16-bit float.
     is_coarse = len(context.data) == 1 and in_float32_steps > 4 * _STEPS_PAST_ROUNDING
