@@ -42,12 +42,13 @@ def test_the_end_of_a_log_shows_the_serious_fault_and_its_cause(tmp_path):
     assert "(tanh; float32): exp-overflow: wrong for x above 44.4" in first
     assert "expected 1.0, got nan" in example
     assert "rerun: opconform run --op tanh --case" in rerun
-    assert [line.split()[1] for line in others] == ["edge:", "accuracy:", "convention:"]
+    mild = ["edge", "accuracy", "accuracy", "convention"]  # that tanh also cancels near 0
+    assert [line.split()[1] for line in others] == [f"{severity}:" for severity in mild]
     assert "(relu; float32): nan-lost" in others[0]
     # Its failures at huge inputs are milder, and are not set out a second time.
     assert done.out.count("  cause (exp-overflow)") == 1
     shown = [line.split()[1] for line in done.out.splitlines() if line.startswith("  severity: ")]
-    assert shown == ["wrong", "edge", "accuracy", "convention"]
+    assert shown == ["wrong", *mild]
 
 
 def failure(name, severity, op="relu", cause=None, got="1.0", **more):
