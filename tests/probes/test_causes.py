@@ -190,6 +190,21 @@ def test_a_steady_error_near_zero_is_no_cancellation(dtype):
     assert_cause(result, "approximation", "1e-07")
 
 
+def test_a_clamp_in_a_flat_tail_is_no_cancellation():
+    def sigmoid(x):
+        return special.expit(np.clip(x.astype(np.float64), -16, 16))
+
+    assert_cause(judged("sigmoid", sigmoid, of((2,)), data=[[-40, -np.inf]]), "saturation", "-16")
+
+
+def test_a_wrong_factor_for_one_dtype_is_no_rounding():
+    def swish(x, scale):
+        return opref.swish(work(x), scale) * (1.01 if x.dtype == np.float16 else 1)
+
+    result = judged("swish", swish, of((30,)), "float16", data=[np.linspace(-0.3, 0.3, 30)])
+    assert_cause(result, None, "right in float32")
+
+
 def test_broadcasting_is_named():
     result = judged("add", lambda a, b: a + np.resize(b, a.shape), of((4, 8), (4, 1)))
     assert_cause(result, "broadcast", "input x2")

@@ -103,3 +103,11 @@ def test_an_operator_without_probes_fails_beside_its_passing_row(run, tmp_path):
     assert "picky has no probes" in done.stdout
     assert "rerun: opconform run --op picky --probes only" in done.stdout
     assert "rank" in coverage(done)["probes"]
+
+
+def test_what_to_fix_comes_after_the_list_of_failures(run):
+    lines = run(PYTEST).stdout.splitlines()
+    start = lines.index("what to fix, worst first:")
+    assert any(line.startswith("FAILED ") for line in lines[:start])
+    assert lines[start + 1].startswith("  1. wrong: 1 case (relu; float32)")
+    assert lines[-2].strip() == "case: wrong"

@@ -92,6 +92,12 @@ def test_failures_without_a_cause_join_the_one_that_they_look_like():
     assert apart.results == [other]
 
 
+def test_a_faulty_remainder_is_one_group_whichever_way_it_shows():
+    causes = ["body-tail", "body-tail", "last-tile", None]
+    failures = (failure(f"case{i}", "wrong", cause=cause) for i, cause in enumerate(causes))
+    assert outline(*failures) == [("wrong", "body-tail", 4)]
+
+
 def test_failures_join_no_cause_that_is_in_doubt():
     unnamed = [failure(f"u{i}", "wrong") for i in range(4)]
     tile, stride = (failure(name, "wrong", cause=name) for name in ("last-tile", "strided-in"))

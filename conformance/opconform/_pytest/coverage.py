@@ -133,9 +133,10 @@ class SessionCoverage:
         self._header["cases"] = due.cases
         self._header[HEADER_KEY] = to_cover(self._runner.operators, due.groups, due.probed)
         coverage = self._tally.coverage()
-        covered = coverage and replace(coverage, narrowed=due.narrowed + coverage.narrowed)
-        # pytest lists failures as they were collected, so their order of severity is added.
-        return [*as_text(covered), *priorities.lines(self._failures.groups, None)]
+        return as_text(coverage and replace(coverage, narrowed=due.narrowed + coverage.narrowed))
+
+    def what_to_fix(self) -> Iterator[str]:
+        return priorities.lines(self._failures.groups, None)
 
 
 def _packed(value: _Due | Result) -> str:

@@ -99,11 +99,19 @@ class Hooks:
                 self._runner.notes[remark] = None
         return outcome
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(
+        self, terminalreporter: pytest.TerminalReporter
+    ) -> Generator[None, object, object]:
+        """After pytest's own list of failures, which is long and in the order of collection."""
+        outcome = yield
         for line in self._coverage.lines():
             terminalreporter.line(line)
         for note in self._runner.notes:
             terminalreporter.line(f"opconform: {one_line(note)}", yellow=True)
+        for line in self._coverage.what_to_fix():
+            terminalreporter.line(line)
+        return outcome
 
     def _fail(self, message: str) -> None:
         """As a test, so that pytest's reports are red too, and not only its exit code."""

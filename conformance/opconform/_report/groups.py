@@ -14,6 +14,8 @@ from opconform._suite.support import reason_of
 _MOST_NAMES = 8
 # A cause takes in at most so many times its own cases. Far more are likelier another defect.
 _MOST_POOLED = 3
+# One faulty remainder shows as either, by how many values it gets wrong.
+_OF_TAILS = ("body-tail", "last-tile")
 
 
 @dataclass
@@ -140,11 +142,15 @@ class FailureSorter:
                 causes[looks].append((key, part.count))
         homes = {}
         for (key, looks), part in self._parts.items():
-            is_variant = key.severity is Severity.CONVENTION
-            if not (key.defect or is_variant) and len(causes[looks]) == 1:
-                home, confirmed = causes[looks][0]
-                if part.count <= _MOST_POOLED * confirmed:
-                    homes[key, looks] = home
+            if not (found := causes[looks]) or key.severity is Severity.CONVENTION:
+                continue
+            home, confirmed = max(found, key=lambda pair: (pair[1], pair[0].defect))
+            is_one_defect = len(found) == 1 or all(each.defect in _OF_TAILS for each, _ in found)
+            joins = (
+                key.defect in _OF_TAILS if key.defect else part.count <= _MOST_POOLED * confirmed
+            )
+            if is_one_defect and joins:
+                homes[key, looks] = home
         return homes
 
 

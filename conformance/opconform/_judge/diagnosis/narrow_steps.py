@@ -29,6 +29,8 @@ _LONG_SUM = 8192
 _FEW = (2, 3, 8)  # the other dimensions beside a long sum get the first of these that is valid
 _STEPS_OF_A_FORMULA = 8  # the error of a few steps, in ULPs of their terms
 
+_FEWEST_ERRORS, _ALIKE = 32, 0.85  # for a correlation, and one that rounding does not reach
+
 _ACCUMULATOR = "the accumulator is narrower than float32"
 
 
@@ -50,12 +52,33 @@ def narrow_arithmetic(wrong: Mismatches) -> Cause | None:
         return observed  # nothing has cleared the accumulator
     is_slight = worst_of(context.evidence.findings) is Severity.ACCURACY
     is_close = evidence is not None and (is_slight or _few_steps_off(wrong, dtype))
-    if not (is_close or _within_narrow_steps(context, dtype)):
+    if not (is_close or _within_narrow_steps(context, dtype)) or _is_systematic(wrong):
         return observed
     how = "wrong" if wrong.gross else "slightly off"
     right = "and right in float32" if evidence else "as rounding each step to it would be"
     advice = "it computes in that dtype, where it should compute in float32 and round once"
     return Cause("own-dtype", f"{how} in {dtype}, {right}: {advice}")
+
+
+def _is_systematic(wrong: Mismatches) -> bool:
+    """Whether errors outlast a jitter of the inputs, as those of a wrong factor do."""
+    context = wrong.context
+    usual = context.about(context.with_ordinary_data(Dimensions(context).at_round_sizes()))
+    moved = usual.about(usual.with_inputs(_jittered)) if usual and usual.evidence.inputs else None
+    if not (usual and moved and moved.evidence.estimates):
+        return False
+    one, other = (
+        np.ravel(as_float64(each.outputs[wrong.position]) - each.estimates[wrong.position].value)
+        for each in (usual.evidence, moved.evidence)
+    )
+    return one.size >= _FEWEST_ERRORS and bool(one @ other > _ALIKE * max(one @ one, other @ other))
+
+
+def _jittered(x: Array) -> Array:
+    if not is_float(dtype := dtype_name(x.dtype)):
+        return x
+    steps = np.random.default_rng(0).choice((-3, -2, 2, 3), x.shape)
+    return np.asarray(as_float64(x) + steps * ulp(as_float64(x), dtype))
 
 
 def narrow_accumulator(context: FailureContext) -> Cause | None:

@@ -11,7 +11,7 @@ from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.severity import Severity
 from opref.declare import Trait
-from opref.dtypes import DTYPES, Array, Kind, dtype_name, finfo, is_float
+from opref.dtypes import DTYPES, Array, Kind, dtype_name, finfo, is_float, round_to
 
 # No exponential overflows below this: exp(2x) does in float16 at 5.5, and gelu's at about 4.
 LARGE = 3
@@ -25,7 +25,7 @@ _USUAL_FACTORS = (1, 1.702, 2)  # of an exponential's argument
 _INTEGER_LIMITS = {2.0**15: "int16", 2.0**31: "int32", 2.0**63: "int64"}
 _FEWEST_POINTS = 8
 _FLAT = 1e-2
-_PAIRS = 1024
+_POINTS = 1024
 
 
 def at_infinity(wrong: Mismatches) -> Cause | None:
@@ -84,8 +84,9 @@ def _overflow(wrong: Mismatches, found: WrongRange) -> Cause | None:
 def exponential(wrong: Mismatches, limit: float, observed: str) -> Cause | None:
     """The cause, if results that are lost from `limit` on are lost to an exponential."""
     if limit <= MODERATE and Trait.EXPONENTIAL in wrong.traits and _is_no_power(wrong, limit):
-        text = "an exponential overflows, though the result fits"
-        return Cause("exp-overflow", f"{observed}: {text}")
+        # A sum of exponentials that all vanish is divided by, which also gives NaN.
+        how = "overflows" if wrong.operands else "overflows or underflows"
+        return Cause("exp-overflow", f"{observed}: an exponential {how}, though the result fits")
     return None
 
 
@@ -111,12 +112,23 @@ def _integer_limit(found: WrongRange) -> Cause | None:
 
 
 def clamped_tail(wrong: Mismatches) -> Cause | None:
-    """A clamp where the function is nearly flat, which makes only small errors."""
-    if not (wrong.operands and wrong.gross and wrong.got.all()):
+    """A clamp where the function is nearly flat: results stop short of 0, and stay there."""
+    if len(wrong.operands) != 1 or not (is_float(wrong.dtype) and wrong.gross and wrong.got.all()):
         return None
-    is_flat = (np.abs(wrong.got - wrong.exact) < _FLAT).all()
-    ranges = wrong_ranges(wrong, Severity.ACCURACY) if is_flat else ()
-    return next(filter(None, map(_clamp, ranges)), None)
+    ((i, x),) = wrong.operands.items()
+    if not ((np.abs(wrong.got - wrong.exact) < _FLAT) & (np.abs(as_float64(x)) > LARGE)).all():
+        return None
+    context, worst = wrong.context, int(np.argmin(np.abs(wrong.exact / wrong.got)))
+    sizes = np.copysign(np.geomspace(LARGE, MODERATE, _POINTS), float(x[worst]))
+    values = round_to(sizes, dtype_name(x.dtype))
+    evidence = context.attempt(context.as_vector({i: values}))
+    if not (evidence and evidence.outputs):
+        return None
+    moving = np.flatnonzero(as_float64(evidence.outputs[wrong.position]) != wrong.got[worst])
+    if not moving.size or moving[-1] > _POINTS // 2:
+        return None
+    text = f"the result stays at {wrong.got[worst]:.3g} from {sizes[moving[-1] + 1]:.3g} on"
+    return Cause("saturation", f"{text}, as after a clamp")
 
 
 def _clamp(found: WrongRange) -> Cause | None:
@@ -150,7 +162,7 @@ def of_integers(wrong: Mismatches) -> Cause | None:
     if DTYPES[dtype := dtypes.pop()].kind is not Kind.SIGNED:
         return None
     least, most = DTYPES[dtype].limits
-    drawn = np.random.default_rng(0).integers(least, most, (2, _PAIRS), DTYPES[dtype].numpy)
+    drawn = np.random.default_rng(0).integers(least, most, (2, _POINTS), DTYPES[dtype].numpy)
     wide = context.about(context.as_vector(dict(zip(context.data, drawn, strict=True))))
     if not (there := wide and Mismatches.of(wide)) or there.got.size < _FEWEST_POINTS:
         return None

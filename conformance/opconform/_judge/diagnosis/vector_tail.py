@@ -31,7 +31,7 @@ def body_and_tail(wrong: Mismatches) -> Cause | None:
     if body[-1] >= tail[0] or length > min(_LONGEST_TAIL, size // 2):
         return _one_input_everywhere(wrong)
     if wrong.gross and not context.fine_on_ordinary_data():
-        return None
+        return _one_input_everywhere(wrong)
     # Where the tail starts is known only to lie after `body` and no later than `tail`.
     places = np.arange(size).reshape(wrong.mask.shape)
     if tail_is_wrong:
