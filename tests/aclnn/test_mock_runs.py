@@ -35,6 +35,8 @@ def judge(mock, monkeypatch):
         (path := mock.folder / "rows.csv").write_text(rows)
         cases = read_cases([path], opref.operators(), note=pytest.fail)
         with contextlib.closing(load_backend("aclnn")) as backend:
+            # A control could meet the size at which the mock aborts.
+            cases = [case.with_options(diagnosed=False) for case in cases]
             results = [judge_case(case, opref.get(case.op), backend, Settings()) for case in cases]
         return [" ".join([r.status, *(f.message for f in r.findings)]) for r in results]
 

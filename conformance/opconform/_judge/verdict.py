@@ -1,6 +1,8 @@
 """Runs one case on a backend and gives the verdict."""
 
+import itertools
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from opconform._backends import blindness
@@ -32,9 +34,17 @@ _REFUSES_EMPTY = "the backend refuses empty tensors, as its profile says"
 
 
 def judge_case(
-    case: Case, op: Operator, backend: Backend, settings: Settings, examples: Examples | None = None
+    case: Case,
+    op: Operator,
+    backend: Backend,
+    settings: Settings,
+    examples: Examples | None = None,
+    on_control: Callable[[int], None] = lambda number: None,
 ) -> Result:
-    """A failure is diagnosed, unless it is like enough of the `examples`."""
+    """A failure is diagnosed, unless it is like enough of the `examples`.
+
+    `on_control` gets the place of each control before it runs, since one may end the process.
+    """
     started, accuracy, sharpness, surveyed = time.perf_counter(), None, None, None
     profile, declared = case.options.profile, op
     blindness.take()  # what an earlier case left
@@ -50,7 +60,7 @@ def judge_case(
         if findings and not case.options.diagnosed:
             status = Status.FAIL
         elif findings:
-            attempt = _controls(op, backend, settings, started)
+            attempt = _controls(case, op, backend, settings, started, on_control)
             descriptions = profile.known if profile else ()
             known = KnownFailureFilter(descriptions, op, backend, settings, attempt)
             remark = examples.instead_of_diagnosis(case, findings) if examples else None
@@ -120,17 +130,27 @@ def _declined(case: Case, reason: Unsupported) -> Finding:
     return Finding("unsupported", str(reason), detail)
 
 
-def _controls(op: Operator, backend: Backend, settings: Settings, started: float) -> Attempt:
+def _controls(
+    case: Case,
+    op: Operator,
+    backend: Backend,
+    settings: Settings,
+    started: float,
+    on_control: Callable[[int], None],
+) -> Attempt:
     """The function with which a diagnosis runs its controls.
 
     They share the case's time limit, and must not turn a failure into a timeout. So each must be
     able to end in the first half of it, even if it takes twice as long as the case did.
     """
     last_start = started + settings.timeout / 2 - 2 * (time.perf_counter() - started)
+    numbers = itertools.count(1)
 
     def attempt(control: Case) -> Evidence | None:
-        if time.perf_counter() > last_start:
+        number = next(numbers)
+        if time.perf_counter() > last_start or number in case.options.fatal_controls:
             return None
+        on_control(number)
         try:
             return check_case(control, op, backend, settings)
         except Exception:  # unsupported, or not valid after the change: it proves nothing

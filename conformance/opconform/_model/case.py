@@ -1,6 +1,6 @@
 """A case: one call of one operator, with a name. Rows, probes and fuzz draws all become this."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
@@ -112,6 +112,7 @@ class RunOptions:
         diagnosis_optional: If it fails as enough diagnosed cases did, it need not be diagnosed.
         diagnosed: False for a trial, whose result nobody reads.
         timed_with: It is timed for a round, and not judged. Cases with one number take turns.
+        fatal_controls: By their place from 1, the controls of its diagnosis that are not to run.
     """
 
     profile: Profile | None = None
@@ -119,6 +120,7 @@ class RunOptions:
     diagnosis_optional: bool = False
     diagnosed: bool = True
     timed_with: int | None = None
+    fatal_controls: Container[int] = ()
 
 
 @dataclass(frozen=True)

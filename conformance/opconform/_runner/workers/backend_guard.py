@@ -54,8 +54,12 @@ class BackendGuard:
         self._end_if_copy()
         self._progress.deadline = monotonic() + seconds  # first: the parent reads it last
         if index is not None:
-            self._progress.index = index
+            self._progress.index, self._progress.control = index, 0
         self._progress.phase = phase
+
+    def enter_control(self, number: int) -> None:
+        self._end_if_copy()
+        self._progress.control = number
 
     def call(
         self, run: Callable[[Invocation], None], call: Invocation, timeout: float, after: float

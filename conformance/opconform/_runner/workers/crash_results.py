@@ -22,6 +22,7 @@ class WorkerExit:
         position: That of its current case within the batch.
         overdue: It was ended for missing a deadline.
         garbled: It was ended for sending bytes that are no valid message.
+        control: The place of the control that its diagnosis had come to, or 0.
     """
 
     exit_code: int
@@ -30,6 +31,7 @@ class WorkerExit:
     overdue: bool = False
     garbled: bool = False
     last_words: str = ""
+    control: int = 0
 
     @property
     def cause(self) -> str:
@@ -94,6 +96,13 @@ def unconfirmed(alone: Result, ending: WorkerExit, timeout: float, before: Seque
     )
     finding = Finding(status.value, message, {"alone": alone.status.value, "before": list(before)})
     return _overruled(alone, status, finding)
+
+
+def without_control(result: Result, ending: WorkerExit) -> Result:
+    """Add that a control ended the worker. That is no verdict on the case, but worth knowing."""
+    how = "gave no answer" if ending.overdue else ending.cause
+    message = f"while {result.op} was diagnosed, a call with other sizes or values {how}"
+    return replace(result, findings=(*result.findings, Finding("warning", message)))
 
 
 def after_last(result: Result, ending: WorkerExit) -> Result:

@@ -95,7 +95,7 @@ class WorkerHandle:
             return self._ending()
         if overdue:
             self.close(kill=True)
-            return WorkerExit(-signal.SIGKILL, *seen, overdue=True)
+            return WorkerExit(-signal.SIGKILL, *seen, overdue=True, control=self._progress.control)
         return None
 
     def next_message(self) -> Message:
@@ -160,7 +160,10 @@ class WorkerHandle:
             return None
         index, phase = self._position()
         words = self._progress.last_words.decode(errors="replace")
-        return WorkerExit(code, index, phase, overdue=phase is Phase.LATE, last_words=words)
+        overdue = phase is Phase.LATE
+        return WorkerExit(
+            code, index, phase, overdue, last_words=words, control=self._progress.control
+        )
 
     def _finish(self) -> int:
         """Have the supervisor end whatever is left, and give the worker's exit code."""

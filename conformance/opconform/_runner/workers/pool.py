@@ -25,6 +25,8 @@ from opconform._suite.catalogue import catalogue
 
 _FAILED = (Status.FAIL, Status.XFAIL)
 
+_MOST_FATAL_CONTROLS = 4
+
 
 class WorkerPool:
     """The workers start at once and load the backend, which the parent never does.
@@ -193,7 +195,13 @@ class WorkerPool:
         culprit = cases.pop(ending.position)
         if cases:
             waiting.appendleft(Batch.of(cases, batch.footprint))
-        if before and not ending.from_outside:
+        if ending.control:
+            again = self._past_controls(culprit, ending, slot)
+            if isinstance(again, Result):
+                self._examples.learn(culprit, again)
+                return [again]
+            ending = again
+        elif before and not ending.from_outside:
             again = self._alone(culprit, slot)
             if isinstance(again, Result):
                 return [crash_results.unconfirmed(again, ending, timeout, list(before))]
@@ -214,12 +222,36 @@ class WorkerPool:
         return crash
 
     def _control(self, case: Case, slot: int) -> Result:
-        outcome = self._alone(case, slot)
+        # Only a known failure has use for the diagnosis of a control.
+        profile = case.options.profile
+        outcome = self._alone(case.with_options(diagnosed=bool(profile and profile.known)), slot)
         if isinstance(outcome, WorkerExit):
             return crash_results.verdict(case, outcome, self._settings.timeout)
         return outcome
 
     def _alone(self, case: Case, slot: int) -> Result | WorkerExit:
+        outcome = self._once(case, slot)
+        if isinstance(outcome, WorkerExit) and outcome.control:
+            return self._past_controls(case, outcome, slot)
+        return outcome
+
+    def _past_controls(self, case: Case, ending: WorkerExit, slot: int) -> Result | WorkerExit:
+        """Judge a case again without the controls that end a worker, since its own call did not."""
+        fatal: list[int] = []
+        outcome: Result | WorkerExit = ending
+        while isinstance(outcome, WorkerExit) and outcome.control:
+            fatal.append(outcome.control)
+            # Each of them costs a worker, and one that hangs a whole timeout.
+            enough = outcome.overdue or len(fatal) >= _MOST_FATAL_CONTROLS
+            skipped = range(1, sys.maxsize) if enough else tuple(fatal)
+            outcome = self._once(case.with_options(fatal_controls=skipped), slot)
+            if enough:
+                break
+        if isinstance(outcome, WorkerExit):
+            return outcome
+        return crash_results.without_control(outcome, ending)
+
+    def _once(self, case: Case, slot: int) -> Result | WorkerExit:
         self._send(slot, batch := Batch.of([case], footprint(case, self._settings.compare)))
         handle = self._handles[slot]
         while isinstance(message := handle.next_message(), BackendInfo):

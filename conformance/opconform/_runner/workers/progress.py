@@ -28,13 +28,15 @@ class Phase(IntEnum):
 class Progress(ctypes.Structure):
     """A worker's current case, by its `index` in the batch, and its `phase` in that case.
 
-    The phase must end by `deadline`, on the monotonic clock.
+    The phase must end by `deadline`, on the monotonic clock. `control` is 0 until the case's
+    diagnosis runs one, and then counts them.
     """
 
     _fields_ = (
         ("deadline", ctypes.c_double),
         ("index", ctypes.c_int),
         ("phase", ctypes.c_int),
+        ("control", ctypes.c_int),
         ("pid", ctypes.c_int),
         ("last_words", ctypes.c_char * LAST_WORDS),
     )

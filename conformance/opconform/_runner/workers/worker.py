@@ -192,7 +192,9 @@ class _BatchRunner:
         backend, settings, run = self._backend, self._settings, self._backend.run
         vars(backend)["run"] = partial(self._guard.call, run, timeout=settings.timeout, after=limit)
         try:
-            return judge_case(case, op, backend, settings, self._examples)
+            return judge_case(
+                case, op, backend, settings, self._examples, self._guard.enter_control
+            )
         finally:
             vars(backend)["run"] = run
 
