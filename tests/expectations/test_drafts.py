@@ -103,6 +103,78 @@ def test_it_sees_a_fix(npu):
     assert result.status == "xpass"
 
 
+def softplus_too_large(x):
+    wide = np.logaddexp(x.astype(np.float32), np.float32(0))
+    return (wide * np.float32(1.02 if x.dtype == np.float16 else 1)).astype(x.dtype)
+
+
+def sigmoid_table(x):
+    grid = np.linspace(-16, 16, 2049)
+    return np.asarray(np.interp(x, grid, 1 / (1 + np.exp(-grid)))).astype(x.dtype)
+
+
+def log1p_naive(x):
+    return np.log(1 + x.astype(np.float32)).astype(x.dtype)
+
+
+def swish_narrow(x, scale):
+    one = x.dtype.type(1)
+    return x * (one / (one + np.exp(-(x.dtype.type(scale) * x))))
+
+
+def value_cases(names, dtypes=("float16", "float32")):
+    cases = (case for name in names for case in cases_of(name, ["dtype", "value"]))
+    return [case for case in cases if case.tensors[0].dtype in dtypes]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_small_error_does_not_excuse_a_gross_one_at_the_edges(tmp_path, dtype):
+    def worse(x):
+        y = softplus_too_large(x)
+        return np.where(x > 2e4, 0, y).astype(x.dtype) if x.dtype == dtype else y
+
+    cases, path = value_cases(["softplus"]), tmp_path / "x.toml"
+    backend = PythonBackend.of({"softplus": softplus_too_large})
+    scaled, overflow = draft(path, results(cases, backend))["known"]
+    assert scaled["dtype"] == overflow["dtype"] == "float16"
+    assert scaled["max_share"] < 0.1
+    assert overflow["inputs"]["x"][0][0] > 1e3
+    assert red(cases, backend, 1, path) == []
+    assert red(cases, PythonBackend.of({"softplus": worse}), 0, path)
+
+
+def test_a_trait_stays_with_the_operator_that_shows_it(tmp_path):
+    kernels = {"swish": swish_narrow, "log1p": log1p_naive, "sigmoid": sigmoid_table}
+    kernels["leaky_relu"] = npu_kernels.leaky_relu
+    cases, path = value_cases(kernels), tmp_path / "x.toml"
+    profile = draft(path, results(cases, PythonBackend.of(kernels)))["profile"]
+    assert profile["arithmetic_in_own_dtype"] == {"op": "swish"}
+    assert profile["flushes_subnormals"]["op"] == "leaky_relu"
+    assert red(cases, PythonBackend.of(kernels), 1, path) == []
+    narrowed = PythonBackend.of({"log1p": lambda x: np.log(1 + x)})
+    assert red(value_cases(["log1p"], ["float16"]), narrowed, 0, path)
+
+
+def test_a_table_gets_a_budget_and_nothing_else(tmp_path):
+    cases, path = value_cases(["sigmoid"], ["float32"]), tmp_path / "x.toml"
+    backend = PythonBackend.of({"sigmoid": sigmoid_table})
+    file = draft(path, results(cases, backend))
+    assert list(file["profile"]) == ["approximate"]
+    assert "known" not in file
+    assert red(cases, backend, 0, path) == []
+
+
+def test_a_case_that_the_budget_admits_is_no_example(tmp_path):
+    def kernel(x):  # at -inf it errs by nearly all of the budget that the table gets
+        return np.where(x == -np.inf, np.float32(7e-6), sigmoid_table(x))
+
+    cases, path = value_cases(["sigmoid"], ["float32"]), tmp_path / "x.toml"
+    backend = PythonBackend.of({"sigmoid": kernel})
+    (entry,) = draft(path, results(cases, backend))["known"]
+    assert (entry["dtype"], entry["inputs"]) == ("float32", {"x": [-np.inf]})
+    assert red(cases, backend, 0, path) == []
+
+
 def refuses_views(x):
     if not x.flags.c_contiguous:
         raise ValueError(f"strides {x.strides}")

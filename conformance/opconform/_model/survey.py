@@ -14,6 +14,8 @@ NARROW, FLUSH, VARIANT = "own-dtype", "flush:", "variant:"
 # The symptoms of a group, besides those of `symptoms.RETURNED`.
 NEG_ZERO, SLIGHT, NAN_LOST = "neg-zero", "slight", "nan-lost"
 FLAT = "flat"
+# The size of a result below which its error counts as absolute.
+SMALL_RESULT = 1 / 4
 
 _KEY = "survey"
 
@@ -23,7 +25,8 @@ class SeenSizes:
     """The sizes of an input's values of one sign at some wrong elements.
 
     Attributes:
-        below, above: The nearest sizes outside at which the result is right, if there are any.
+        below, above: The nearest sizes outside at which the result is right, or is wrong in
+            another way, such as a number in place of an infinity. None if there are none.
     """
 
     sign: int
@@ -57,7 +60,7 @@ class Group:
         share: Their largest error as a share of the terms' size, if all have one.
         tiles: For `FLAT` or an axis, the smallest tile whose remainder holds them.
         confined: Those of these axes in which they fill such a remainder after some whole tiles.
-        relative: For slight errors, the largest as a share of the result.
+        relative: For finite errors of floats, the largest as a share of the result.
         relative_of_large, absolute_of_small: The same errors, split by the result's size.
         right: How many elements of the output are right.
     """

@@ -14,6 +14,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,10 @@ def drafted(runs: Sequence[Stored]) -> Draft:
     entries = [entry for op in ops for entry in defects.gross_defects(op, shown[op.name])]
     traits.declare(ops, profile)
     entries += [entry for op in ops for entry in defects.other_defects(op)]
+    entries = [
+        entry.without_examples(partial(traits.may_pass, op=entry.ops[0], profile=profile))
+        for entry in entries
+    ]
     paths = {Path(path) for run in runs for path in run.header.get("paths", ())}
     return Draft(profile, joined(entries), [*{path.resolve() for path in paths if path.exists()}])
 

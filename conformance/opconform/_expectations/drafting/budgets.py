@@ -9,7 +9,7 @@ from opconform._expectations.drafting.failures import OperatorResults
 from opconform._expectations.drafting.toml_text import one_or_all
 from opconform._model.profile.declared import SIXTEEN_BITS
 from opconform._model.profile.failures import Budget
-from opconform._model.survey import SLIGHT, Group
+from opconform._model.survey import NEG_ZERO, SLIGHT, SMALL_RESULT, Group
 from opref.dtypes import DTYPES, finfo, is_float
 
 _FEW_STEPS = 4
@@ -19,7 +19,7 @@ _EVEN = 16
 
 
 def budgets(op: OperatorResults) -> Iterator[dict[str, Any]]:
-    """The entries, whose slight errors are taken out of the failures."""
+    """The entries, whose errors are taken out of the failures."""
     slight: dict[str, list[Group]] = defaultdict(list)
     for failure, group in op.groups():
         if group.symptom == SLIGHT and failure.result.dtype:
@@ -37,12 +37,25 @@ def budgets(op: OperatorResults) -> Iterator[dict[str, Any]]:
                 found[dtype] = Budget(
                     0, max(own.absolute, single.absolute), max(own.relative, single.relative)
                 )
-    op.drop([group for dtype in found for group in slight.get(dtype, ())])
+    for dtype, budget in found.items():
+        left = (group for failure, group in op.groups() if failure.result.dtype == dtype)
+        op.drop([x for x in left if x.symptom == SLIGHT or (x.relative and _within(budget, x))])
     for budget in dict.fromkeys(found.values()):
         dtypes = sorted(dtype for dtype in found if found[dtype] == budget)
         sizes = {"relative": budget.relative, "absolute": budget.absolute}
         given = {key: size for key, size in sizes.items() if size}
         yield {"op": op.name, "dtype": one_or_all(dtypes), **given, "reason": "measured"}
+
+
+def may_admit(budget: Budget, group: Group) -> bool:
+    """Unless its worst error is far past the budget, which adds to a bound of unknown size."""
+    if not group.relative:  # a NaN, an infinity, an integer or the sign of a zero
+        return group.symptom == NEG_ZERO and budget.absolute > 0
+    if not budget.absolute:
+        return group.relative <= 2 * budget.relative
+    of_small = budget.absolute + budget.relative * SMALL_RESULT
+    small = group.absolute_of_small <= 2 * of_small
+    return small and group.relative_of_large <= 2 * of_small / SMALL_RESULT
 
 
 def _measured(groups: Sequence[Group], dtype: str, *, elementwise: bool) -> Budget | None:

@@ -8,7 +8,7 @@ from opconform._expectations.drafting import by_cases
 from opconform._expectations.drafting.by_call import by_layout, by_size
 from opconform._expectations.drafting.entry import Entry, class_of, with_room
 from opconform._expectations.drafting.failures import VALUE, OpenFailure, OperatorResults
-from opconform._expectations.drafting.intervals import deciding_input
+from opconform._expectations.drafting.intervals import deciding_input, sole_input
 from opconform._expectations.drafting.lacks import message_pattern
 from opconform._expectations.drafting.toml_text import one_or_all
 from opconform._expectations.drafting.traits import is_cured
@@ -20,6 +20,8 @@ _FEWEST_CASES = 3
 _MOST = 0.7
 # An error up to this share of the terms may come from rounding.
 _ROUGH = 1 / 16
+# Few extreme values are tried, so other data may err much more.
+_ROOM_AT_EDGES = 4
 _OF_SIZE = frozenset({"last-tile", "body-tail", "padding", "size-limit", "narrow-index"})
 
 
@@ -110,22 +112,28 @@ def _by_input(op: OperatorResults, uncured: Callable[[Group], bool]) -> Iterator
     if repr(inputs) in [repr(each[2]) for each in found]:  # as text, since NaN may be among them
         found = [([each[0][0] for each in found], together, inputs or {})]
     for symptoms, groups, inputs in found:
-        yield from _taking(op, groups, {"got": one_or_all(symptoms), "inputs": inputs})
+        keys = {"dtype": _dtypes(op, groups), "got": one_or_all(symptoms), "inputs": inputs}
+        yield from _taking(op, groups, keys)
 
 
 def _at_edges(op: OperatorResults) -> Iterator[Entry]:
     """What a sum of extreme values returns varies with the data, so it is left open."""
     for returned in [[each] for each in RETURNED] if op.elementwise else [list(RETURNED)]:
-        mild = [
-            (f, x) for f, x in op.groups() if x.symptom in returned and x.severity != Severity.WRONG
+        groups = [
+            x for _, x in op.groups() if x.symptom in returned and x.severity != Severity.WRONG
         ]
-        groups, dtypes = [x for _, x in mild], {str(f.result.dtype) for f, _ in mild}
-        keys: dict[str, Any] = {"severity": one_or_all(sorted({x.severity for x in groups}))}
-        if op.elementwise:
+        keys: dict[str, Any] = {
+            "dtype": _dtypes(op, groups),
+            "severity": one_or_all(sorted({x.severity for x in groups})),
+            "inputs": _input(op, groups),
+        }
+        if op.elementwise and groups:
             keys["got"] = returned[0]
-        elif len(dtypes) == 1:
-            keys["dtype"] = dtypes.pop()
-        yield from _taking(op, groups, keys | {"inputs": _input(op, groups)})
+            if all(map(_is_rough, groups)):
+                keys["max_share"] = with_room(max(x.share or 0 for x in groups), _ROOM_AT_EDGES)
+            else:
+                keys["inputs"] = keys["inputs"] or sole_input(groups)
+        yield from _taking(op, groups, keys)
 
 
 def _by_share(op: OperatorResults, picked: Callable[[OpenFailure], list[Group]]) -> Iterator[Entry]:
@@ -141,10 +149,12 @@ def _by_share(op: OperatorResults, picked: Callable[[OpenFailure], list[Group]])
         if rough and (slight or classes[False] >= _MOST * len(failures)):
             groups = [group for failure in rough for group in picked(failure)]
             limit = with_room(max(group.share or 0 for group in groups))
+            # The same defect has milder severities at small results and at extreme inputs.
             groups += [
                 group
                 for failure, group in op.groups()
-                if failure.result.dtype == dtype and group.symptom == SLIGHT and not slight
+                if failure.result.dtype == dtype and group.symptom in (SLIGHT, NUMBER)
+                if group.severity != Severity.WRONG
                 if group.share is not None and 2 * group.share <= limit
             ]
             by_limit[limit].append((dtype, groups))
@@ -169,6 +179,13 @@ def _whole(op: OperatorResults, failures: Sequence[OpenFailure]) -> Iterator[Ent
 
 def _input(op: OperatorResults, groups: Sequence[Group]) -> dict[str, list[Any]] | None:
     return deciding_input(groups, elementwise=op.elementwise)
+
+
+def _dtypes(op: OperatorResults, groups: Sequence[Group]) -> Any:
+    """The value for the key `dtype`: those of the cases that have these groups."""
+    wanted = set(map(id, groups))
+    seen = {failure.result.dtype for failure, group in op.groups() if id(group) in wanted}
+    return None if None in seen else one_or_all(sorted(map(str, seen)))
 
 
 def _picked(op: OperatorResults, wanted: Callable[[Group], bool]) -> list[Group]:

@@ -3,14 +3,15 @@
 import math
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from opconform._expectations.drafting.failures import OpenFailure, OperatorResults
+from opconform._expectations.drafting.failures import VALUE, OpenFailure, OperatorResults
 from opconform._expectations.drafting.toml_text import one_or_all, table
 from opconform._expectations.known import kinds_of
 from opconform._model.profile.failures import EXPECTED, TOLERATES
+from opconform._model.profile.patterns import literal
 from opconform._model.result import Result, Status, cause_of, undiagnosed
 from opconform._model.severity import Severity, rank, worst_of
 from opconform._model.survey import Group
@@ -21,6 +22,14 @@ _LONGEST_REASON = 200
 Member = tuple[OpenFailure, Sequence[Group]]
 
 
+class Witness(NamedTuple):
+    """A case that fails under any seed. It has no `groups` if more than its values are wrong."""
+
+    id: str
+    dtype: str | None
+    groups: Sequence[Group]
+
+
 @dataclass(frozen=True)
 class Entry:
     """`keys` say which cases fail and how.
@@ -28,6 +37,7 @@ class Entry:
     Attributes:
         ids: Of the failures that it stands for.
         examples: Those that must go on failing, or None if all must.
+        witnesses: Those that could be the example, the best first.
     """
 
     ops: tuple[str, ...]
@@ -36,6 +46,7 @@ class Entry:
     keys: Mapping[str, Any]
     ids: frozenset[str]
     examples: tuple[str, ...] | None
+    witnesses: tuple[Witness, ...] = ()
 
     @classmethod
     def of(
@@ -53,7 +64,7 @@ class Entry:
         # A race, or a case that fails in one run only, may well pass next time.
         calls = Counter(result.id for result in op.results if result.called)
         steady = [
-            failure.result.id
+            Witness(failure.result.id, failure.result.dtype, groups if kinds == VALUE else ())
             for failure, groups in sorted(members, key=_fickleness)
             if ids[failure.result.id] >= calls[failure.result.id]
             and "nondeterministic" not in kinds
@@ -65,8 +76,19 @@ class Entry:
             _severity(members[0], kinds),
             {"kind": one_or_all(sorted(kinds)), **keys},
             frozenset(ids),
-            None if exact and len(steady) == len(members) else tuple(steady[:1]),
+            None if exact and len(steady) == len(members) else tuple(x.id for x in steady[:1]),
+            tuple(steady),
         )
+
+    def without_examples(self, may_pass: Callable[[Witness], bool]) -> Self:
+        """A case that the profile may admit must not be required to fail."""
+        sure = tuple(each for each in self.witnesses if not may_pass(each))
+        if len(sure) == len(self.witnesses):
+            return self
+        keys = dict(self.keys)
+        if "cases" in keys and not sure:  # with no case that must fail, it may name only these
+            keys["cases"] = one_or_all([literal(name) for name in sorted(self.ids)])
+        return replace(self, keys=keys, examples=tuple(x.id for x in sure[:1]), witnesses=sure)
 
     def toml(self) -> str:
         fields = {"op": one_or_all(self.ops), "reason": self.reason, **self.keys}

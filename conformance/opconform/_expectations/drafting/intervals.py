@@ -47,6 +47,18 @@ def deciding_input(groups: Sequence[Group], *, elementwise: bool) -> dict[str, l
     if not found:
         return None
     *_, name, intervals = min(found, key=lambda each: each[:3])
+    return _as_key(name, intervals)
+
+
+def sole_input(groups: Sequence[Group]) -> dict[str, list[Any]] | None:
+    """The same for an elementwise operator of one input, however much ordinary data it takes in."""
+    seen = [values for group in groups for values in group.inputs]
+    if len(seen) != len(groups) or len({values.name for values in seen}) != 1:
+        return None
+    return _as_key(seen[0].name, _widened(seen))
+
+
+def _as_key(name: str, intervals: Sequence[Interval]) -> dict[str, list[Any]]:
     return {name: [low if not low < high else [low, high] for low, high in intervals]}
 
 

@@ -1,17 +1,20 @@
 """Drafts the traits of a profile, from the surveys of the failures."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from opconform._expectations.drafting.budgets import budgets
+from opconform._expectations.drafting.budgets import budgets, may_admit
+from opconform._expectations.drafting.entry import Witness
 from opconform._expectations.drafting.failures import OperatorResults
 from opconform._expectations.drafting.toml_text import one_or_all
 from opconform._model.dtype_names import NAMES
 from opconform._model.profile.declared import SIXTEEN_BITS
+from opconform._model.profile.failures import Budget
 from opconform._model.profile.symptoms import NUMBER
 from opconform._model.severity import Severity
-from opconform._model.survey import FLUSH, NARROW, NEG_ZERO, VARIANT, Group
+from opconform._model.survey import FLUSH, NARROW, NEG_ZERO, SLIGHT, VARIANT, Group
+from opref.dtypes import DTYPES
 
 # A trait that so many operators show is the backend's, and others may show it on other data.
 _WIDESPREAD = 3
@@ -20,9 +23,10 @@ _SIXTEEN_BIT_ERROR = 1 / 16
 
 def shown(ops: Sequence[OperatorResults]) -> dict[str, set[str]]:
     """For each operator, the traits that it may be said to have. A variant is one operator's."""
-    own = {op.name: _evident(op) - _ruled_out(op) for op in ops}
-    shared = {trait for traits in own.values() for trait in traits if not trait.startswith(VARIANT)}
-    return {op.name: own[op.name] | (shared - _ruled_out(op)) for op in ops}
+    own = {op.name: _own(op) for op in ops}
+    seen, everywhere = set().union(*own.values()), _widespread(ops)
+    shared = {trait for trait in seen if trait.startswith(everywhere)}
+    return {op.name: own[op.name] | (shared | _hinted(op, seen)) - _ruled_out(op) for op in ops}
 
 
 def is_cured(group: Group, traits: Collection[str]) -> bool:
@@ -32,15 +36,15 @@ def is_cured(group: Group, traits: Collection[str]) -> bool:
 def declare(ops: Sequence[OperatorResults], profile: dict[str, Any]) -> None:
     """Add to the profile, and take the elements that it now admits out of the failures."""
     users: dict[str, list[str]] = defaultdict(list)
-    allowed = shown(ops)
+    allowed, everywhere = shown(ops), _widespread(ops)
     for op in ops:
         groups = [group for _, group in op.groups()]
         needed = _fewest(allowed[op.name], groups)
         op.drop([group for group in groups if is_cured(group, needed)])
         for trait in needed:
             users[trait].append(op.name)
-    _add_flushing(profile, users)
-    _add_own_dtype(profile, users.get(NARROW, []))
+    _add_flushing(profile, users, everywhere=FLUSH in everywhere)
+    _add_own_dtype(profile, users.get(NARROW, []), everywhere=NARROW in everywhere)
     variants = [
         # The results do not say whether the cases that pass would pass under the variant too.
         {"op": one_or_all(names), "name": trait.removeprefix(VARIANT), "or_contract": True}
@@ -55,6 +59,74 @@ def declare(ops: Sequence[OperatorResults], profile: dict[str, Any]) -> None:
     _add_signs_of_zero(profile, ops)
     for op in ops:
         _drop_bias(op, profile)
+
+
+def may_pass(witness: Witness, op: str, profile: Mapping[str, Any]) -> bool:
+    """Whether the drafted profile may admit all the elements, though they belong to a defect."""
+    flushes, narrow = profile.get("flushes_subnormals"), profile.get("arithmetic_in_own_dtype")
+    traits = {VARIANT + each["name"] for each in profile["variant"] if _covers(each, op)}
+    if narrow and _covers(narrow, op):
+        traits.add(NARROW)
+    if flushes and _covers(flushes, op):
+        dtypes = flushes.get("dtype", True) if isinstance(flushes, dict) else flushes
+        traits |= {FLUSH + name for name in (DTYPES if dtypes is True else _listed(dtypes))}
+    given = [
+        Budget(absolute=each.get("absolute", 0), relative=each.get("relative", 0))
+        for each in profile["approximate"]
+        if _covers(each, op) and witness.dtype in _listed(each.get("dtype", witness.dtype))
+    ]
+    return bool(witness.groups) and all(
+        is_cured(group, traits) or any(may_admit(budget, group) for budget in given)
+        for group in witness.groups
+    )
+
+
+def _covers(scope: Any, op: str) -> bool:
+    return not isinstance(scope, dict) or op in _listed(scope.get("op", op))
+
+
+def _widespread(ops: Sequence[OperatorResults]) -> tuple[str, ...]:
+    """Which of `NARROW` and `FLUSH` enough operators both show and need."""
+    needs = [_fewest(_own(op), [group for _, group in op.groups()]) for op in ops]
+    return tuple(
+        kind
+        for kind in (NARROW, FLUSH)
+        if sum(any(trait.startswith(kind) for trait in each) for each in needs) >= _WIDESPREAD
+    )
+
+
+def _own(op: OperatorResults) -> set[str]:
+    traits = _evident(op) - _ruled_out(op)
+    return {x for x in traits if not (x.startswith(VARIANT) and _fits_by_chance(op, x, traits))}
+
+
+def _hinted(op: OperatorResults, seen: set[str]) -> set[str]:
+    """Those of another operator's traits that explain errors which a budget would explain worse.
+
+    Both also admit some errors of a float32 approximation, but that shows in float32 too.
+    """
+    cures = (cure for _, x in op.groups() if x.severity == Severity.EDGE for cure in x.cures)
+    found = {trait for cure in cures for trait in cure if trait.startswith(FLUSH)} & seen
+    others = found | _own(op)
+    slight = [x for _, x in op.groups() if x.symptom == SLIGHT and not is_cured(x, others)]
+    controlled = any(result.dtype == "float32" for result in op.executed)
+    if slight and controlled and all(is_cured(x, {NARROW, *others}) for x in slight):
+        found |= {NARROW} & seen
+    return found
+
+
+def _fits_by_chance(op: OperatorResults, variant: str, traits: set[str]) -> bool:
+    """A variant that only rounds otherwise admits a few of the errors of any approximation."""
+    lead: Counter[str | None] = Counter()
+    for failure, group in op.groups():
+        cures = [cure for cure in group.cures if set(cure) <= traits]
+        if any(variant in cure for cure in cures):
+            if group.symptom != SLIGHT:
+                return False
+            lead[failure.result.dtype] += group.count
+        elif group.symptom == SLIGHT and not cures:
+            lead[failure.result.dtype] -= group.count
+    return all(count <= 0 for count in lead.values())
 
 
 def _evident(op: OperatorResults) -> set[str]:
@@ -88,7 +160,9 @@ def _fewest(traits: Collection[str], groups: Sequence[Group]) -> list[str]:
     return kept
 
 
-def _add_flushing(profile: dict[str, Any], users: Mapping[str, list[str]]) -> None:
+def _add_flushing(
+    profile: dict[str, Any], users: Mapping[str, list[str]], *, everywhere: bool
+) -> None:
     flushing = {t.removeprefix(FLUSH): ops for t, ops in users.items() if t.startswith(FLUSH)}
     if not flushing or (earlier := profile.get("flushes_subnormals") or []) is True:
         return
@@ -96,16 +170,16 @@ def _add_flushing(profile: dict[str, Any], users: Mapping[str, list[str]]) -> No
     names = sorted({*_listed(scope.get("op"))}.union(*flushing.values()))
     listed = scope.get("dtype", True)
     dtypes = listed if listed is True else sorted({*_listed(listed), *flushing})
-    everywhere = len(names) >= _WIDESPREAD or (earlier and "op" not in scope)
+    everywhere = everywhere or bool(earlier and "op" not in scope)
     profile["flushes_subnormals"] = (
         dtypes if everywhere else {"op": one_or_all(names), "dtype": dtypes}
     )
 
 
-def _add_own_dtype(profile: dict[str, Any], ops: Sequence[str]) -> None:
+def _add_own_dtype(profile: dict[str, Any], ops: Sequence[str], *, everywhere: bool) -> None:
     if ops and (earlier := profile.get("arithmetic_in_own_dtype") or {}) is not True:
         names = sorted({*_listed(earlier.get("op")), *ops})
-        everywhere = len(names) >= _WIDESPREAD or (earlier and "op" not in earlier)
+        everywhere = everywhere or bool(earlier and "op" not in earlier)
         profile["arithmetic_in_own_dtype"] = True if everywhere else {"op": one_or_all(names)}
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from opconform._checks.modes import ulp
 from opconform._checks.symptoms import WrongElements, parameter_of
 from opconform._checks.values import show
+from opconform._model.profile.symptoms import NUMBER
 from opconform._model.severity import Severity, rank
 from opconform._model.survey import (
     FLAT,
     NAN_LOST,
     NEG_ZERO,
     SLIGHT,
+    SMALL_RESULT,
     Group,
     InputValues,
     SeenSizes,
@@ -26,7 +28,6 @@ _SEVERITIES = tuple(Severity)
 _LARGEST_TILE = 512
 _AXES = (None, -1, -2, -3)
 _FEW_STEPS, _SLIGHT_SHARE = 4, 1e-4
-_SMALL_RESULT = 1 / 4
 
 
 def groups(wrong: WrongElements, among: Array, cures: Mapping[Traits, Array]) -> Iterator[Group]:
@@ -75,9 +76,15 @@ def _measured(group: Group, wrong: WrongElements, picked: Array) -> Group:
         return _with_errors(group, wrong, picked)
     if group.symptom == NEG_ZERO:
         return group
-    where = np.zeros(wrong.mask.shape, bool)
+    is_finite = (
+        group.symptom == NUMBER and np.isfinite(wrong.estimate.value[wrong.mask][picked]).all()
+    )
+    if is_finite and is_float(dtype_name(wrong.output.dtype)):
+        group = _with_errors(group, wrong, picked)
+    where, alike = np.zeros(wrong.mask.shape, bool), np.array(wrong.mask)
     where[wrong.mask] = picked
-    inputs = [_values(label, x, where, ~wrong.mask) for label, x in wrong.operands.items()]
+    alike[wrong.mask] = wrong.returned.get(group.symptom, True)
+    inputs = [_values(label, x, where, ~alike) for label, x in wrong.operands.items()]
     return replace(group, inputs=inputs, right=int(np.count_nonzero(~wrong.mask)))
 
 
@@ -88,7 +95,7 @@ def _with_errors(group: Group, wrong: WrongElements, picked: Array) -> Group:
     # Just below a power of two, the steps are half as long.
     step = ulp(np.nextafter(got, value), dtype_name(wrong.output.dtype))
     error = np.fmax(np.abs(got - value) - step / 2, np.abs(value) * 2.0**-53)
-    relative, small = np.fmin(error / np.abs(value), 1e30), np.abs(value) < _SMALL_RESULT
+    relative, small = np.fmin(error / np.abs(value), 1e30), np.abs(value) < SMALL_RESULT
     return replace(
         group,
         relative=_short(relative.max()),
