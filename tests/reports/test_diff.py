@@ -58,10 +58,57 @@ def test_cases_may_be_removed_but_a_run_may_not_break_off(diff):
     assert diff([case("c")], [], "--allow-vanished", cases=2)[0] == 1
 
 
-def test_long_lists_are_cut_unless_all_is_asked_for(diff):
+def test_long_lists_are_grouped_unless_all_is_asked_for(diff):
     failures = [case(f"c{i}", "fail") for i in range(30)]
-    assert diff([], failures)[1].count("rerun: opconform run cases.csv --case c") == 20
+    assert diff([], failures[:20])[1].count("rerun: opconform run cases.csv --case c") == 20
+    assert diff([], failures)[1].count("rerun: opconform run cases.csv --case c") == 1
     assert diff([], failures, "--all")[1].count("rerun: ") == 30
+
+
+def test_a_long_list_buries_no_defect(diff):
+    crashes = [graded(f"a{i}", "memory", "crash") for i in range(30)]
+    known = [graded("known", "wrong", "xfail", "op0")]
+    others = [graded(f"b{i}", "wrong", op=f"op{i}") for i in range(25)]
+    _, out = diff([case("known")], [graded("z", "edge"), *known, *others, *crashes])
+    groups = re.findall(r"^  (\w+ \(\w+\)): (\d+) cases? \((\w+)", out, re.M)
+    assert groups[0] == ("crash (memory)", "30", "relu")
+    assert set(groups[1:-2]) == {("fail (wrong)", "1", f"op{i}") for i in range(25)}
+    assert groups[-2:] == [("xfail (wrong)", "1", "op0"), ("fail (edge)", "1", "relu")]
+
+
+def test_other_long_lists_give_each_operators_worst_case(diff):
+    def run(scale):
+        many = [case(f"r{i}", op="relu", max_ulp=scale * (10 + i)) for i in range(30)]
+        return [*many, case("t", op="tanh", max_ulp=scale)]
+
+    assert diff(run(0), run(1))[1].splitlines()[1:4] == [
+        "  r29: 0 -> 39 ULP (and 29 more of relu)",
+        "  t: 0 -> 1 ULP",
+        "  --all lists each case",
+    ]
+    gone = [case(f"c{i:02}", op=f"op{i}") for i in range(22)]
+    assert "  ... and 2 more, of op20, op21\n" in diff(gone, [])[1]
+
+
+def test_a_percentage_may_have_its_sign(diff):
+    old, new = [case("c", bound_used=0.1)], [case("c", bound_used=0.4)]
+    assert [diff(old, new, "--share", share)[0] for share in ("29%", "31%", "31 %")] == [1, 0, 0]
+    assert diff(old, old, "--slowdown", "10%")[0] == 0
+
+
+@pytest.mark.parametrize("value", ["ten", "", "%", "-1", "nan", "2x", "5%%"])
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("diff a b --share", "percentage"),
+        ("diff a b --slowdown", "percentage"),
+        ("diff a b --ulps", "number"),
+        ("run --timeout", "number of seconds"),
+    ],
+)
+def test_a_bad_number_is_told_what_is_wanted(capsys, words, wanted, value):
+    assert main(f"{words}={value}".split()) == 2
+    assert f"{value!r} is not a {wanted} " in capsys.readouterr().err
 
 
 def test_names_cannot_steer_the_terminal(diff):
@@ -78,7 +125,7 @@ def graded(name, severity, status="fail", op="relu"):
 def test_the_worst_come_first_and_operators_take_turns(diff):
     trivial = [graded(f"a{i}", "convention") for i in range(30)]
     wrong = [graded("b0", "wrong"), graded("b1", "wrong"), graded("c", "wrong", op="tanh")]
-    _, out = diff([], [*trivial, *wrong, graded("z", "memory")])
+    _, out = diff([], [*trivial, *wrong, graded("z", "memory")], "--all")
     assert re.findall(r"^  (\w+): absent", out, re.M)[:5] == ["z", "b0", "c", "b1", "a0"]
     assert "z: absent -> fail (memory)" in out
     assert out.splitlines()[-2].endswith("1 memory, 3 wrong, 30 convention")

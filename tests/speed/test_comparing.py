@@ -32,7 +32,13 @@ def test_the_median_and_its_quartiles_pool_the_rounds():
         (timing(100, 101, 102), timing(120, 121, 122), True),
         (timing(100, 101, 102), timing(108, 109, 110), False),
         (timing(100, 101, 102), timing(100, 300, 300, 300), False),  # one call was undisturbed
-        (timing(100, 100, 200, 200), timing(150, 150), False),
+        (timing(100, 100, 200, 200), timing(140, 140), False),
+        (timing(100, 100, 400, 400), timing(200, 200), True),  # the baseline was disturbed
+        (timing(100, 100, 400, 400), timing(200, 200, yardstick=1.5e-5), False),
+        (timing(100, 100, 400, 400), timing(200, 200, waited=1.5), False),  # threads on one CPU
+        (timing(100, 190, 190, 400, 400), timing(200, 200), False),  # one lucky call
+        (timing(535, 535, 600), timing(1600, 1600, 6400, 6400, waited=0.6), True),
+        (timing(1600), timing(1600, 1600, 6400, 6400, waited=0.6), False),
         (timing(100), timing(150, yardstick=1.5e-5), False),  # so was the machine
         (timing(100), timing(300, yardstick=1.5e-5), True),
         (timing(100), timing(100, yardstick=0.5e-5), False),
@@ -69,6 +75,34 @@ def test_diff_lists_slowdowns_worst_first(diff):
     assert (code, out) == (1, f"slower (2)\n{listed}\nregression: 2 slower, 1 faster\n")
     assert diff(old, new, "--allow-slower") == (0, out.replace("regression", "no regression"))
     assert "1 slower" in diff(old, new, "--slowdown", "60")[1]
+
+
+def test_one_round_of_competing_threads_leaves_only_the_strict_rule():
+    def rounds(*waits):
+        return Timing.of_rounds([RoundTimes([2e-4], each, 1e-5) for each in waits], 4000, "")
+
+    old = timing(100, 100, 400, 400)
+    assert rounds(0, 0, 0.9).slower_than(old)
+    assert not rounds(0, 0, 0.9).slower_than(old, margin=1.2)
+    assert not rounds(0, 0, 1.6).slower_than(old)
+
+
+def test_a_disturbed_baseline_does_not_make_a_slowdown_read_as_faster(diff):
+    disturbed = [case("c0", timing=timing(100, 100, 400, 400))]
+    assert "2.00x slower in the lower quartile" in diff(disturbed, timed(200))[1]
+    assert "2.00x faster in the lower quartile" in diff(timed(200), disturbed, "--all")[1]
+
+
+def test_a_far_longer_median_is_never_within_the_noise(diff):
+    old = timed(100, 900)
+    new = [case("c0", timing=timing(100, 300, 300, 300)), timed(0, 930)[1]]
+    found = speed.table([Run.of({"backend": "old"}, old), Run.of({}, new)])
+    changes = [row.cells[-1] for row in found.rows if row.run]
+    assert changes == ["too noisy to tell (3.00x)", "within noise (1.03x)"]
+    assert "0 slower, 0 faster, 1 too noisy to tell, 1 within the noise" in found.summary
+    listed = "too noisy to tell (1)\n  c0: 100 us -> 300 us, perhaps 3.00x slower\n"
+    assert diff(old, new) == (0, f"{listed}\nno regression: 1 too noisy to tell\n")
+    assert "perhaps 3.00x faster" in diff(new, old)[1]
 
 
 def test_diff_compares_only_what_compares(diff):
@@ -123,6 +157,7 @@ def test_a_timing_is_read_back_whole(tmp_path):
             for value in (0, -1, "1", None, float("nan"), float("inf"), 10**400, 9)
         ),
         *({name: "x"} for name in ("rounds", "calls", "bytes", "floor", "waited", "yardstick")),
+        {"most_waited": -1},
         {"baseline": [1]},
         {"baseline": {"low": 1}},
         {"bytes": -1},

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,9 +31,32 @@ def count(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    if not 0 < float(text) <= _MOST_SECONDS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time above 0, and within a week")
+    if not 0 < _number(text) <= _MOST_SECONDS:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number of seconds above 0, and within a week"
+        )
     return float(text)
+
+
+def amount(text: str) -> float:
+    if not _number(text) >= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up, such as 2 or 0.5")
+    return float(text)
+
+
+def percent(text: str) -> float:
+    if not (value := _number(text.strip().removesuffix("%"))) >= 0:
+        message = f"{text!r} is not a percentage from 0 up, such as 10 or 2.5%"
+        raise argparse.ArgumentTypeError(message)
+    return value
+
+
+def _number(text: str) -> float:
+    """NaN if it is none, which lies in no range."""
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
 def add_filters(parser: argparse.ArgumentParser, dtype_help: str = "only this dtype") -> None:

@@ -23,14 +23,14 @@ def add_to(commands: options.Commands) -> None:
     add("old", type=Path, metavar="OLD.jsonl")
     add("new", type=Path, metavar="NEW.jsonl")
     text = "let errors grow by this much of the bound (default 0)"
-    add("--share", type=_amount, default=0, metavar="PERCENT", help=text)
+    add("--share", type=options.percent, default=0, metavar="PERCENT", help=text)
     text = "let errors grow by so many ULPs (default 0)"
-    add("--ulps", type=_amount, default=0, metavar="N", help=text)
+    add("--ulps", type=options.amount, default=0, metavar="N", help=text)
     text = f"let times grow this much beyond the noise (default {100 * MARGIN:g})"
-    add("--slowdown", type=_amount, default=100 * MARGIN, metavar="PERCENT", help=text)
+    add("--slowdown", type=options.percent, default=100 * MARGIN, metavar="PERCENT", help=text)
     add("--allow-slower", action="store_true", help="slowdowns are listed, but are no regression")
     add("--allow-vanished", action="store_true", help="cases that NEW lacks are no regression")
-    add("--all", action="store_true", help=f"list every change, not {_MOST_LISTED} of each kind")
+    add("--all", action="store_true", help="list every case, and group no long list")
 
 
 @seldom_collecting()
@@ -51,7 +51,7 @@ def _report(args: argparse.Namespace) -> int:
 
 def _diff(args: argparse.Namespace) -> int:
     """List what changed between two results files. Exits with 1 on a regression."""
-    from opconform._report import diff, speed
+    from opconform._report import diff, diff_text, speed
     from opconform._report.results_file import read_results
     from opconform._report.runs import Run
 
@@ -72,13 +72,7 @@ def _diff(args: argparse.Namespace) -> int:
     regression = any(found[change] for change in diff.REGRESSIONS - excused)
     # Where results are lost, a regression may be among them.
     regression |= not new.ledger.balanced or not set(new.shortfalls) <= set(old.shortfalls)
-    for line in diff.lines(found, new, None if args.all else _MOST_LISTED):
+    for line in diff_text.lines(found, new, None if args.all else _MOST_LISTED):
         print(line)
-    print(diff.summary(found, regression=regression))
+    print(diff_text.summary(found, regression=regression))
     return int(regression)
-
-
-def _amount(text: str) -> float:
-    if not float(text) >= 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
-    return float(text)

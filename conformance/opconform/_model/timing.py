@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 # The kind of the finding that says why a case has no timing, or that it went wrong while timed.
@@ -13,6 +14,17 @@ MARGIN = 0.1
 _SHORTEST, _LONGEST = 1e-12, 1e9  # seconds, so that no ratio overflows
 # Of many calls that are shorter than this, some run without losing their CPU to another process.
 _TIME_SLICE = 5e-4
+# By how much the best calls of two runs must differ, to count whatever the others took.
+_BEST_CALLS_MARGIN = 0.5
+# Medians that differ by more than this are never said to be alike.
+_ALIKE_MARGIN = 0.3
+
+
+class Pace(StrEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    UNCLEAR = "too noisy to tell"
+    ALIKE = "within noise"
 
 
 class RoundTimes(NamedTuple):
@@ -25,7 +37,10 @@ class RoundTimes(NamedTuple):
     @property
     def floor(self) -> float:
         fastest = min(self.calls)
-        return fastest if fastest < _TIME_SLICE else fastest * max(1 - self.waited, 0)
+        if fastest < _TIME_SLICE:
+            return fastest
+        # The wait lies mostly in the slow calls, so it comes off the mean and not off the fastest.
+        return min(fastest, statistics.fmean(self.calls) * max(1 - self.waited, 0))
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,7 @@ class Timing:
         waited: The share of a typical round that its threads waited for a CPU.
         yardstick: The least seconds that a fixed piece of work took beside a round.
         baseline: The same case on the backend that `--baseline` names.
+        most_waited: As `waited`, in the worst round. Only several threads can bring it above 1.
     """
 
     median: float
@@ -55,6 +71,7 @@ class Timing:
     waited: float = 0
     yardstick: float | None = None
     baseline: "Timing | None" = None
+    most_waited: float = 0
 
     @classmethod
     def of_rounds(cls, rounds: Sequence[RoundTimes], size: int, covers: str) -> Self:
@@ -65,7 +82,9 @@ class Timing:
         floor = _rounded(min(each.floor for each in rounds))
         waited = round(statistics.median(each.waited for each in rounds), 2)
         yardstick = _rounded(min(each.yardstick for each in rounds))
-        return cls(median, low, high, medians, len(calls), size, covers, floor, waited, yardstick)
+        most_waited = round(max(each.waited for each in rounds), 2)
+        found = median, low, high, medians, len(calls), size, covers, floor, waited, yardstick
+        return cls(*found, most_waited=most_waited)
 
     @property
     def bytes_per_second(self) -> float:
@@ -75,13 +94,30 @@ class Timing:
         """False if the case has changed its size and kept its id, as an edited row may."""
         return self.bytes == other.bytes
 
+    def pace(self, other: "Timing", margin: float = MARGIN) -> Pace:
+        if self.slower_than(other, margin):
+            return Pace.SLOWER
+        if other.slower_than(self, margin):
+            return Pace.FASTER
+        shorter, longer = sorted((self.median, other.median))
+        return Pace.UNCLEAR if longer > shorter * (1 + max(margin, _ALIKE_MARGIN)) else Pace.ALIKE
+
     def slower_than(self, other: "Timing", margin: float = MARGIN) -> bool:
-        """Whether even its fastest call is slower than most of the other's, by over `margin`.
+        """Whether its fastest call is slower than most of the other's, or its best far slower.
 
         Noise only ever adds time, and a machine that was slower excuses as much.
         """
-        drift = self.yardstick / other.yardstick if self.yardstick and other.yardstick else 1
-        return (self.floor or self.low) > other.high * (1 + margin) * max(drift, 1)
+        drift = (
+            max(self.yardstick / other.yardstick, 1) if self.yardstick and other.yardstick else 1
+        )
+        floor = self.floor or self.low
+        if floor > other.high * (1 + margin) * drift:
+            return True
+        # Threads that compete for CPUs can be several times slower through a whole run.
+        if any(max(each.waited, each.most_waited) > 1 for each in (self, other)):
+            return False
+        allowed = (1 + max(margin, _BEST_CALLS_MARGIN)) * drift
+        return floor > (other.floor or other.low) * allowed and self.low > other.low * allowed
 
     def record(self) -> dict[str, Any]:
         record = {name: value for name, value in asdict(self).items() if value is not None}
@@ -100,8 +136,6 @@ class Timing:
         if not low <= median <= high:
             raise ValueError("its timing has a median outside its quartiles")
         floor, yardstick, baseline = map(record.get, ("floor", "yardstick", "baseline"))
-        if not is_duration(waited := record.get("waited", 0)):
-            raise ValueError(f"the waited of its timing is {waited!r:.40}, which is no share")
         return cls(
             median,
             low,
@@ -111,9 +145,10 @@ class Timing:
             _count("bytes", record.get("bytes", 0)),
             str(record.get("covers", "")),
             None if floor is None else _seconds("floor", floor),
-            waited,
+            _share("waited", record.get("waited", 0)),
             None if yardstick is None else _seconds("yardstick", yardstick),
             None if baseline is None else cls.of(baseline),
+            _share("most_waited", record.get("most_waited", 0)),
         )
 
 
@@ -129,6 +164,12 @@ def _rounded(seconds: float) -> float:
 def _seconds(name: str, value: Any) -> float:
     if not is_duration(value) or value < _SHORTEST:
         raise ValueError(f"the {name} of its timing is {value!r:.40}, which is no time above 0")
+    return float(value)
+
+
+def _share(name: str, value: Any) -> float:
+    if not is_duration(value):
+        raise ValueError(f"the {name} of its timing is {value!r:.40}, which is no share")
     return float(value)
 
 

@@ -2,15 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from opconform._model.probe_ids import PREFIX
 from opconform._model.result import EXCUSED, Result, Status
 from opconform._model.severity import Severity, rank
-from opconform._model.timing import MARGIN, Timing
-from opconform._report import speed, text
+from opconform._model.timing import MARGIN, Pace, Timing
+from opconform._report import speed
 from opconform._report.runs import Run
 from opconform._suite.support import is_stand_in
 
@@ -25,6 +24,7 @@ class Change(StrEnum):
     SLOWER = "slower"
     NOT_RUN = "no longer run"
     VANISHED = "vanished"
+    UNCLEAR = "too noisy to tell"
     FIXED = "fixed"
     LESS_SEVERE = "less severe"
     BETTER = "accuracy better"
@@ -32,9 +32,9 @@ class Change(StrEnum):
     ADDED = "added"
 
 
-_FAILURES = (Change.NEWLY_FAILING, Change.MORE_SEVERE)
-_ONLY_COUNTED = (Change.BETTER, Change.FASTER, Change.ADDED)
-REGRESSIONS = frozenset({*_FAILURES, Change.WORSE, Change.SLOWER, Change.NOT_RUN, Change.VANISHED})
+FAILURES = (Change.NEWLY_FAILING, Change.MORE_SEVERE)
+REGRESSIONS = frozenset({*FAILURES, Change.WORSE, Change.SLOWER, Change.NOT_RUN, Change.VANISHED})
+OF_SPEED = {Pace.SLOWER: Change.SLOWER, Pace.FASTER: Change.FASTER, Pace.UNCLEAR: Change.UNCLEAR}
 
 Pair = tuple[Result | None, Result | None]
 
@@ -64,29 +64,8 @@ def changes(old: Run, new: Run, slack: Slack) -> dict[Change, list[Pair]]:
         for change in filter(None, (_change(*pair, slack), _change_of_speed(*pair, slack))):
             found[change].append(pair)
     found = {change: _worst_first(change, pairs) for change, pairs in found.items()}
-    failures = sorted(_FAILURES, key=lambda kind: min(map(_rank, found[kind]), default=math.inf))
+    failures = sorted(FAILURES, key=lambda kind: min(map(_rank, found[kind]), default=math.inf))
     return {change: found[change] for change in (*failures, *Change)}
-
-
-def lines(found: dict[Change, list[Pair]], new: Run, most: int | None) -> Iterator[str]:
-    for change, pairs in found.items():
-        if not pairs or (change in _ONLY_COUNTED and most):
-            continue
-        yield f"{change} ({len(pairs):,})"
-        for pair in pairs[:most]:
-            yield from _described(change, *pair, new)
-        if most and len(pairs) > most:
-            yield f"  ... and {len(pairs) - most:,} more, which --all lists"
-        yield ""
-    failures = (pair for change in _FAILURES for pair in found[change])
-    if severities := Counter(filter(None, map(_severity, failures))):
-        counts = (f"{severities[each]:,} {each}" for each in Severity if severities[each])
-        yield f"severity of the new and the worse failures: {', '.join(counts)}"
-
-
-def summary(found: dict[Change, list[Pair]], *, regression: bool) -> str:
-    tally = ", ".join(f"{len(pairs):,} {change}" for change, pairs in found.items() if pairs)
-    return f"{'regression' if regression else 'no regression'}: {tally or 'nothing changed'}"
 
 
 def _spelled_out(results: dict[str, Result], others: dict[str, Result]) -> dict[str, Result]:
@@ -145,7 +124,7 @@ def _change_of_severity(old: Result, new: Result) -> Change | None:
 
 def _change_of_accuracy(old: Result, new: Result, slack: Slack) -> Change | None:
     """By the share of the bound. ULPs decide only where a result has no share."""
-    share, ulps = _growth(old, new)
+    share, ulps = growth_of(old, new)
     if slack.ulps and ulps is not None and abs(ulps) <= slack.ulps:
         return None
     growth, allowed = (ulps or 0, slack.ulps) if share is None else (share, slack.share)
@@ -154,7 +133,7 @@ def _change_of_accuracy(old: Result, new: Result, slack: Slack) -> Change | None
     return Change.WORSE if growth > 0 else Change.BETTER
 
 
-def _growth(old: Result, new: Result) -> tuple[float | None, float | None]:
+def growth_of(old: Result, new: Result) -> tuple[float | None, float | None]:
     """That of the share of the bound and that of the ULPs, as far as both results have them."""
     pairs = (old.bound_used, new.bound_used), (old.max_ulp, new.max_ulp)
     share, ulps = (None if was is None or now is None else now - was for was, now in pairs)
@@ -162,26 +141,24 @@ def _growth(old: Result, new: Result) -> tuple[float | None, float | None]:
 
 
 def _change_of_speed(old: Result | None, new: Result | None, slack: Slack) -> Change | None:
-    if not (timings := _timings(old, new)):
+    if not (timings := timings_of(old, new)):
         return None
     was, now = timings
-    if now.slower_than(was, slack.time):
-        return Change.SLOWER
-    return Change.FASTER if was.slower_than(now, slack.time) else None
+    return OF_SPEED.get(now.pace(was, slack.time))
 
 
-def _timings(old: Result | None, new: Result | None) -> tuple[Timing, Timing] | None:
+def timings_of(old: Result | None, new: Result | None) -> tuple[Timing, Timing] | None:
     was, now = speed.timing_of(old), speed.timing_of(new)
     return (was, now) if was and now and was.is_comparable(now) else None
 
 
-def _severity(pair: Pair) -> Severity | None:
+def severity_of(pair: Pair) -> Severity | None:
     """The new one, or else the old."""
     return next((result.severity for result in reversed(pair) if result and result.severity), None)
 
 
 def _rank(pair: Pair) -> int:
-    return rank(_severity(pair))
+    return rank(severity_of(pair))
 
 
 def _worst_first(change: Change, pairs: list[Pair]) -> list[Pair]:
@@ -190,42 +167,12 @@ def _worst_first(change: Change, pairs: list[Pair]) -> list[Pair]:
 
     def place(pair: Pair) -> tuple[float, ...]:
         old, new = pair
-        if change in (Change.SLOWER, Change.FASTER) and (timings := _timings(old, new)):
-            return (-abs(math.log(timings[1].median / timings[0].median)),)
+        if change in OF_SPEED.values() and (timings := timings_of(old, new)):
+            ratio = timings[1].median / timings[0].median
+            return (ratio if change is Change.FASTER else -ratio,)
         if old and new and change in (Change.WORSE, Change.BETTER):
-            return tuple(-abs(growth or 0) for growth in _growth(old, new))
+            return tuple(-abs(growth or 0) for growth in growth_of(old, new))
         seen[kind := (_rank(pair), next(result.op for result in pair if result))] += 1
         return _rank(pair), seen[kind]
 
     return sorted(pairs, key=place)
-
-
-def _described(change: Change, old: Result | None, new: Result | None, run: Run) -> Iterator[str]:
-    name = text.one_line(next(result.id for result in (new, old) if result))
-    if change in (Change.SLOWER, Change.FASTER) and (timings := _timings(old, new)):
-        before, after = (speed.duration(timing.median) for timing in timings)
-        yield f"  {name}: {before} -> {after}, {speed.factor(timings[1], timings[0])}"
-        return
-    if old and new and change in (Change.WORSE, Change.BETTER):
-        yield f"  {name}: {_errors(old, new)}"
-        return
-    gist = text.gist(new) if new and change in REGRESSIONS else ""
-    line = f"  {name}: {_state(old)} -> {_state(new)}"
-    yield f"{line}: {gist}" if gist else line
-    if new and change in _FAILURES and (rerun := run.rerun(new)):
-        yield f"    rerun: {rerun}"
-
-
-def _state(result: Result | None) -> str:
-    if result is None:
-        return "absent"
-    return f"{result.status} ({result.severity})" if result.severity else result.status
-
-
-def _errors(old: Result, new: Result) -> str:
-    ulps = f"{text.ulps(old.max_ulp)} -> {text.ulps(new.max_ulp)} ULP"
-    if old.bound_used is None or new.bound_used is None:
-        return ulps
-    shares = f"{100 * old.bound_used:.3g}% -> {100 * new.bound_used:.3g}% of the bound"
-    telling = all(text.largest_errors([result])[1] is not None for result in (old, new))
-    return f"{shares}, {ulps}" if telling else shares

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opconform._model.result import FAULTS, Result, Status
-from opconform._model.timing import TIMING, Timing
+from opconform._model.timing import MARGIN, TIMING, Pace, Timing
 from opconform._report import text
 from opconform._report.runs import Run
 from opconform._report.words import counted
@@ -31,7 +31,7 @@ class SpeedRow:
 
 @dataclass(frozen=True)
 class SpeedTable:
-    """Slowdowns come first, the worst at the top, and then the longest times."""
+    """Slowdowns come first, the worst at the top, then possible ones, then the longest times."""
 
     sentences: list[str]
     columns: list[str]
@@ -52,25 +52,26 @@ class _Timed:
     run: int
 
     @property
-    def slower(self) -> bool:
-        return self.baseline is not None and self.timing.slower_than(self.baseline)
+    def pace(self) -> Pace | None:
+        return self.timing.pace(self.baseline) if self.baseline else None
 
     @property
-    def faster(self) -> bool:
-        return self.baseline is not None and self.baseline.slower_than(self.timing)
+    def slower(self) -> bool:
+        return self.pace is Pace.SLOWER
 
     @property
     def change(self) -> str:
         if self.baseline is None:
             return ""
-        if self.slower or self.faster:
+        if self.pace in (Pace.SLOWER, Pace.FASTER):
             return factor(self.timing, self.baseline)
-        return f"within noise ({_figure(self.timing.median / self.baseline.median)}x)"
+        return f"{self.pace} ({_figure(self.timing.median / self.baseline.median)}x)"
 
     @property
     def order(self) -> tuple[float, ...]:
         ratio = self.timing.median / self.baseline.median if self.baseline else 1
-        return -ratio if self.slower else 0, -self.timing.median
+        suspect = self.slower or (self.pace is Pace.UNCLEAR and ratio > 1)
+        return not self.slower, -ratio if suspect else 0, -self.timing.median
 
 
 def timing_of(result: Result | None) -> Timing | None:
@@ -139,8 +140,12 @@ def duration(seconds: float) -> str:
 
 
 def factor(timing: Timing, baseline: Timing) -> str:
-    ratio = timing.median / baseline.median
-    return f"{_figure(ratio)}x slower" if ratio > 1 else f"{_figure(1 / ratio)}x faster"
+    """That of the medians, unless noise has brought them level or swapped them."""
+    ratio, where = timing.median / baseline.median, ""
+    low = timing.low / baseline.low
+    if ratio <= 1 + MARGIN < low or 1 / ratio <= 1 + MARGIN < 1 / low:
+        ratio, where = low, " in the lower quartile"
+    return f"{_figure(max(ratio, 1 / ratio))}x {'slower' if ratio > 1 else 'faster'}{where}"
 
 
 def caveats(old: Run, new: Run) -> Iterator[str]:
@@ -171,13 +176,15 @@ def _timed_cases(run: Run, position: int, other: Run | None) -> Iterator[_Timed]
 def _sentences(run: Run, cases: Sequence[_Timed], baseline: str) -> Iterator[str]:
     yield f"{counted(len(cases), 'case')} timed on {run.label}{_covered(c.timing for c in cases)}."
     if pairs := [(case.timing, case.baseline) for case in cases if case.baseline]:
-        slower, faster = sum(case.slower for case in cases), sum(case.faster for case in cases)
+        paces = Counter(case.pace for case in cases)
+        unclear = f"{paces[Pace.UNCLEAR]:,} {Pace.UNCLEAR}, " if paces[Pace.UNCLEAR] else ""
         mean = statistics.geometric_mean(own.median / other.median for own, other in pairs)
         differs = pairs[0][0].covers != pairs[0][1].covers
         yield (
             f"Against {baseline}{_covered(other for _, other in pairs if differs)}: "
-            f"{slower:,} slower, {faster:,} faster, {len(pairs) - slower - faster:,} within the "
-            f"noise; {_figure(mean)}x its time in the geometric mean."
+            f"{paces[Pace.SLOWER]:,} slower, {paces[Pace.FASTER]:,} faster, {unclear}"
+            f"{paces[Pace.ALIKE]:,} within the noise; "
+            f"{_figure(mean)}x its time in the geometric mean."
         )
     if busy := sum(_was_busy(case.timing) or _was_busy(case.baseline) for case in cases):
         yield f"The machine was busy during {busy:,} of them, so times may be too long."
