@@ -142,7 +142,12 @@ def test_a_row_runs_the_function_that_it_names(backend, read, monkeypatch):
         "a,aclnnSwish,\"((3,),(3,))\",fp32,bf16,{'betaOptional':1}\n"
     )
     seen = []
-    monkeypatch.setattr("opconform._backends.aclnn.invoke", lambda *given: seen.append(given))
+
+    def repeating(*given):
+        seen.append(given)
+        return contextlib.nullcontext(lambda: 0)
+
+    monkeypatch.setattr("opconform._backends.aclnn.repeating", repeating)
     judged(case, backend)
     assert (seen[0][1].name, seen[0][2][1].dtype.name) == ("aclnnSwish", "bfloat16")
     judged(case.with_origin(api=None, api_row=None), backend)

@@ -150,6 +150,8 @@ def _controls(
         number = next(numbers)
         if time.perf_counter() > last_start or number in case.options.fatal_controls:
             return None
+        if (profile := case.options.profile) and profile.rules_out(control.id, control.call, op):
+            return None
         on_control(number)
         try:
             return check_case(control, op, backend, settings)

@@ -62,6 +62,7 @@ class Profile:
         own_dtype: Where elementwise arithmetic is done in the tensors' 16-bit dtype.
         known: In a case's copy, the ways in which it is known to fail, and the tolerated ones.
         flushing_ops: Those that `flushes` is about, if not all.
+        other_lacks: In a case's copy, the rest for its operator, which its controls must avoid.
     """
 
     lacks: tuple[Lack, ...] = ()
@@ -73,6 +74,7 @@ class Profile:
     known: tuple[FailureDescription, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     flushing_ops: tuple[str, ...] = ()
+    other_lacks: tuple[Lack, ...] = ()
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
@@ -117,7 +119,19 @@ class Profile:
         dtype = call.tensors[0].dtype
         mild = (each.description for each in self.tolerations if each.scope.covers(call.op, dtype))
         flushes = self.flushes if Scope(self.flushing_ops).covers(call.op) else ()
-        return replace(self, lacks=needed, known=(*known, *mild), tolerations=(), flushes=flushes)
+        others = tuple(x for x in self.lacks if not x.messages and x.scope.covers(call.op))
+        return replace(
+            self,
+            lacks=needed,
+            other_lacks=others,
+            known=(*known, *mild),
+            tolerations=(),
+            flushes=flushes,
+        )
+
+    def rules_out(self, case_id: str, call: StatedCall, op: Operator) -> bool:
+        """In a worker: whether the backend must not be given a control's call."""
+        return any(lack.needed_by(case_id, call, op) for lack in self.other_lacks)
 
     def approximates(self, call: StatedCall) -> bool:
         dtype = call.tensors[0].dtype
