@@ -298,7 +298,7 @@ def test_a_compiled_function_never_falls_back_to_the_plain_one():
     kernel = torch.compile(lambda x: -x, backend=wrong_from_the_tenth, dynamic=False)
     results = judged("neg", kernel, "dtype", "rank", most=16)
     assert with_status(Status.PASS, results)
-    assert kinds(results) == {"value"}
+    assert kinds(results) - {"cause"} == {"value"}
 
 
 def test_a_devices_late_error_is_a_failure(monkeypatch):

@@ -98,6 +98,17 @@ def test_a_faulty_remainder_is_one_group_whichever_way_it_shows():
     assert outline(*failures) == [("wrong", "body-tail", 4)]
 
 
+def test_a_stray_cause_gives_way_to_the_majority():
+    many = [failure(f"case{i}", "wrong", cause="last-tile") for i in range(40)]
+    stray, limit = (failure(c, "wrong", cause=c, elements=1) for c in ("attr-path", "size-limit"))
+    nan = failure("nan", "wrong", cause="exp-overflow", got="nan")
+    assert outline(*many, stray, limit, nan) == [
+        ("wrong", "last-tile", 41),
+        ("wrong", "exp-overflow", 1),
+        ("wrong", "size-limit", 1),
+    ]
+
+
 def test_failures_join_no_cause_that_is_in_doubt():
     unnamed = [failure(f"u{i}", "wrong") for i in range(4)]
     tile, stride = (failure(name, "wrong", cause=name) for name in ("last-tile", "strided-in"))

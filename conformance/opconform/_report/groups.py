@@ -14,6 +14,9 @@ from opconform._suite.support import reason_of
 _MOST_NAMES = 8
 # A cause takes in at most so many times its own cases. Far more are likelier another defect.
 _MOST_POOLED = 3
+_STRAY = 20
+# Few cases of a run can show these.
+_RARELY_MET = ("size-limit", "empty", "rank-edge", "narrow-index")
 # One faulty remainder shows as either, by how many values it gets wrong.
 _OF_TAILS = ("body-tail", "last-tile")
 
@@ -119,39 +122,51 @@ class FailureSorter:
     @property
     def groups(self) -> list[FailureGroup]:
         """The worst first. Of one severity: crashes, then those with a cause, then the largest."""
-        found: dict[GroupKey, FailureGroup] = {}
-        homes = self._homes()
+        homes, found = self._homes(), {}
         for (key, looks), part in self._parts.items():
-            home = homes.get((key, looks), key)
-            group = found.setdefault(home, FailureGroup(part.example))
+            if (key, looks) not in homes:
+                found.setdefault(key, FailureGroup(part.example)).absorb(part)
+        for (key, looks), home in homes.items():
+            group, part = found[home], self._parts[key, looks]
+            example = group.example
             group.absorb(part)
-            if home != key:
-                group.unconfirmed += part.count - part.spared
+            group.example = example
+            group.unconfirmed += part.count - part.spared
         for group in found.values():
             group.results.sort(key=lambda result: result.id)
         return sorted(found.values(), key=_place)
 
     def _homes(self) -> dict[tuple[GroupKey, Hashable], GroupKey]:
-        """Pools an operator's evidence: failures without a cause join the one that they look like.
+        """Pools the evidence among an operator's failures of one severity and look."""
+        alike: dict[Hashable, Counter[GroupKey]] = defaultdict(Counter)
+        for (key, looks), part in self._parts.items():
+            # The controls of placement and memory are sure, and would have shown in the others.
+            is_sure = key.defect in (*OF_PLACEMENT, *OF_MEMORY)
+            if not is_sure and key.severity is not Severity.CONVENTION:
+                alike[looks][key] = part.count
+        return {
+            (key, looks): home
+            for looks, counts in alike.items()
+            for key, home in _pooled(counts).items()
+        }
 
-        Not a cause of placement or memory, whose checks would have shown it in them too.
-        """
-        causes = defaultdict(list)
-        for (key, looks), part in self._parts.items():
-            if key.defect and key.defect not in (*OF_PLACEMENT, *OF_MEMORY):
-                causes[looks].append((key, part.count))
-        homes = {}
-        for (key, looks), part in self._parts.items():
-            if not (found := causes[looks]) or key.severity is Severity.CONVENTION:
-                continue
-            home, confirmed = max(found, key=lambda pair: (pair[1], pair[0].defect))
-            is_one_defect = len(found) == 1 or all(each.defect in _OF_TAILS for each, _ in found)
-            joins = (
-                key.defect in _OF_TAILS if key.defect else part.count <= _MOST_POOLED * confirmed
-            )
-            if is_one_defect and joins:
-                homes[key, looks] = home
-        return homes
+
+def _pooled(counts: Counter[GroupKey]) -> dict[GroupKey, GroupKey]:
+    """Which of the groups that look alike join which other one."""
+    keys = sorted(counts, key=lambda key: (-counts[key], repr(key)))
+    first = keys[0]
+    # A cause that so few show is likelier a control that passed by luck than a second defect.
+    stray = [
+        k
+        for k in keys
+        if k.defect and k.defect not in _RARELY_MET and counts[k] * _STRAY <= counts[first]
+    ]
+    named = [key for key in keys if key.defect and key not in stray]
+    homes = {}
+    if named and (len(named) == 1 or all(key.defect in _OF_TAILS for key in named)):
+        unnamed = (k for k in keys if not k.defect and counts[k] <= _MOST_POOLED * counts[named[0]])
+        homes = dict.fromkeys([*named[1:], *unnamed], named[0])
+    return homes | dict.fromkeys(stray, homes.get(first, first))
 
 
 def _place(group: FailureGroup) -> tuple[int | str, ...]:

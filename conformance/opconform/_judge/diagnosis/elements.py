@@ -20,10 +20,12 @@ from opconform._judge.diagnosis import (
 )
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
-from opconform._judge.diagnosis.observations import observed
+from opconform._judge.diagnosis.observations import is_wrong_when_plain, observed
 from opconform._judge.diagnosis.vector_tail import body_and_tail
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
+
+_OF_LARGE_VALUES = ("variance", "mid-overflow")
 
 # The first rule that names a class wins, so a rule goes before those whose evidence it would also
 # produce. Rules that match particular values come first, and those that only weigh the size of the
@@ -91,6 +93,9 @@ def _explained(wrong: Mismatches) -> list[Cause]:
     """One class for all the elements, or one for each kind of them, or remarks."""
     remarks = []
     for found in by_rule(wrong):
+        # Another formula also overflows in other places, and that is not what to mend.
+        if found.defect in _OF_LARGE_VALUES and is_wrong_when_plain(wrong.context):
+            return []
         if found.defect:
             return [found]
         remarks.append(found)

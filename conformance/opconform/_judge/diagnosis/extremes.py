@@ -57,7 +57,9 @@ def _other_seed(wrong: Mismatches) -> Cause | None:
     if not is_float(wrong.dtype) and not np.isin(wrong.expected, as_float64(x)).all():
         return None  # an index or a sum
     beyond = (wrong.expected * np.sign(seed) > abs(seed)).all()
-    if beyond and not (as_float64(x) == seed).any() and wrong.context.fine_on_ordinary_data():
+    if not beyond or (as_float64(x) == seed).any() or wrong.context.op.family != "reduction":
+        return None
+    if wrong.gross and wrong.context.fine_on_ordinary_data():
         text = f"gives {seed:.6g} where a whole slice lies beyond that"
         return Cause("reduce-seed", f"{text}: the running extreme starts there, not at infinity")
     return None

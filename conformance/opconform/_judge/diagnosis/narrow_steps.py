@@ -168,9 +168,9 @@ def whole_sums(wrong: Mismatches) -> Cause | None:
         return None
     if not is_float(wrong.dtype) or wrong.dtype in NARROW:
         return None
-    if context.op.family != "normalisation" and context.all_pass(
-        map(context.with_inputs, (_thinned, _signed))
-    ):
+    # Thinned inputs are all equal, so the terms of a difference would vanish.
+    plain_sum = context.op.family == "matmul" or len(context.data) == 1
+    if plain_sum and context.all_pass(map(context.with_inputs, (_thinned, _signed))):
         text = "right while the sums are short and small, and too far off when they are not"
         return Cause("narrow-acc", f"{text}: {_ACCUMULATOR}")
     return None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.dimensions import Dimensions
 from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches
 from opconform._model.causes import Cause
@@ -11,7 +12,7 @@ _SAME_FACTOR = 0.05  # as a share of how far it is from 1
 
 
 def observed(wrong: Mismatches) -> list[Cause]:
-    text = _common_factor(wrong) or _wrong_when_plain(wrong) or _place(wrong)
+    text = _common_factor(wrong) or _in_plain_calls(wrong) or _place(wrong)
     return [Cause(None, text)] if text else []
 
 
@@ -25,13 +26,17 @@ def _common_factor(wrong: Mismatches) -> str | None:
     return f"each wrong result is {f'{factor:.4g} times the right one' if factor else 0}"
 
 
-def _wrong_when_plain(wrong: Mismatches) -> str | None:
-    context = wrong.context
+def is_wrong_when_plain(context: FailureContext) -> bool:
+    """Whether much of the output is grossly wrong on ordinary, dense data at round sizes."""
     plain = context.about(context.with_ordinary_data(Dimensions(context).at_round_sizes()))
     there = plain and Mismatches.of(plain)
-    if there and there.gross and there.mask.mean() > 1 / 4:
-        return "also wrong on ordinary, dense data at round sizes, so check the formula itself"
-    return None
+    return bool(there and there.gross and there.mask.mean() > 1 / 4)
+
+
+def _in_plain_calls(wrong: Mismatches) -> str | None:
+    if not is_wrong_when_plain(wrong.context):
+        return None
+    return "also wrong on ordinary, dense data at round sizes, so check the formula itself"
 
 
 def _place(wrong: Mismatches) -> str | None:

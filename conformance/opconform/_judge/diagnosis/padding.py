@@ -35,7 +35,7 @@ def inferred(trials: Trials, sizes: Sizes, d: int) -> str | None:
     """A tile that is skipped or repeated gives other errors once the inputs change places."""
     length = max(*sizes, 2) * 2
     longer = trials.case(changed(sizes, d, length))
-    if not (sizes[d] > 1 and longer and trials.dimensions.is_summed(longer, length)):
+    if not (longer and trials.dimensions.is_summed(longer, length)):
         return None
     wrong = _wrong_sums(trials, sizes)
     if wrong and wrong.dtype in NARROW:  # its rounding would blur the errors

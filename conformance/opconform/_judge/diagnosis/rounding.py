@@ -49,11 +49,14 @@ def _rounds_elsewhere(wrong: Mismatches) -> bool:
 
 def truncation(wrong: Mismatches) -> Cause | None:
     """Every error is under one step, and toward zero. Few values need a control to show a lean."""
+    context = wrong.context
     if not _falls_short(wrong):
+        return None
+    # An estimate from a table may fall short too, and then does so in float32 as well.
+    if wrong.estimate.error is not None and context.fails(context.in_dtype("float32", NARROW)):
         return None
     if _leans(wrong):
         return TRUNCATES
-    context = wrong.context
     more = context.about(context.with_ordinary_data(Dimensions(context).at_round_sizes()))
     there = more and Mismatches.of(more)
     return TRUNCATES if there and _falls_short(there) and _leans(there) else None

@@ -138,7 +138,7 @@ def _remainder(trials: Trials, sizes: Sizes, dimension: int | None, even: Sizes)
     if dimension is not None:
         text = _observed(trials, dimension, even)
         if how := padding.modelled(trials, sizes, dimension) or padding.inferred(
-            trials, sizes, dimension
+            trials, changed(sizes, dimension, max(sizes[dimension], 3)), dimension
         ):
             return Cause("padding", f"{text}: {how}")
         # Three whole tiles are no power of two. A tree that halves its input goes wrong there too.

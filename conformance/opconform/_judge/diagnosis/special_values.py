@@ -51,6 +51,9 @@ def subnormal(wrong: Mismatches) -> Cause | None:
             and wrong.only_at(_is_subnormal)
             and not context.fails(context.with_inputs(_made_normal))
         )
+    # float16's subnormals are ordinary numbers in float32, which a cancellation loses as well.
+    wide = context.in_dtype("float32", ["float16"]) if blamed else None
+    blamed = blamed and not (wide and wrong.all_wrong_in(wide))
     return Cause("subnormal", "wrong only at subnormal inputs or results") if blamed else None
 
 
