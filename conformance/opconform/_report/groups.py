@@ -122,7 +122,8 @@ class FailureSorter:
     @property
     def groups(self) -> list[FailureGroup]:
         """The worst first. Of one severity: crashes, then those with a cause, then the largest."""
-        homes, found = self._homes(), {}
+        homes = self._homes()
+        found: dict[GroupKey, FailureGroup] = {}
         for (key, looks), part in self._parts.items():
             if (key, looks) not in homes:
                 found.setdefault(key, FailureGroup(part.example)).absorb(part)
