@@ -287,3 +287,80 @@ def test_a_running_minimum_that_starts_at_the_largest_int32_is_named():
 
     result = judged("reduce_min", reduce_min, along_rows((1, 2)), "int64", data=[[2**40, 2**41]])
     assert_cause(result, "reduce-seed")
+
+
+def test_a_running_maximum_that_starts_near_its_inputs_is_no_rounding():
+    def reduce_max(x, axes, **_):
+        return x.max(-1, initial=-1e4)
+
+    for row in ([-10_001, -10_002], [-np.inf, -np.inf]):
+        result = judged("reduce_max", reduce_max, along_rows((1, 2)), data=[[row]])
+        assert_cause(result, "reduce-seed", "gives -10000")
+
+
+def test_a_load_past_the_end_that_reaches_the_result_is_no_read_of_the_output():
+    def l2_loss(x):
+        return np.square(work(np.lib.stride_tricks.as_strided(x, (x.size + 1,)))).sum() / 2
+
+    assert_cause(judged("l2_loss", l2_loss, of((5,))), "oob-read")
+
+
+def test_an_overflow_of_a_huge_factor_is_no_cancellation():
+    def softplus_grad(dy, x, **_):
+        return np.where(x > 20, dy, dy * np.exp(x) / (1 + np.exp(x)))
+
+    result = judged(
+        "softplus_v2_grad", softplus_grad, of((1,), (1,)), "float64", data=[[1e308], [1]]
+    )
+    assert_cause(result, "mid-overflow")
+
+
+def test_a_few_terms_too_many_are_found_in_float32():
+    def matmul(a, b, *_, **__):
+        return work(a) @ work(b) + (work(a[:, :30]) @ work(b[:30]) if len(b) % 32 else 0)
+
+    ones = [np.ones((2, 4098)), np.ones((4098, 2))]
+    result = judged("mat_mul_v3", matmul, product(2, 4098, 2), "bfloat16", data=ones)
+    assert_cause(result, "last-tile")
+
+
+def swi_glu_of_swapped_halves(x, dim=-1):
+    with np.errstate(all="ignore"):
+        return opref.swi_glu(np.concatenate(np.split(x, 2, dim)[::-1], dim), dim=dim)
+
+
+def mse_loss_grad_without_the_two(*inputs, **attrs):
+    return work(opref.mse_loss_grad(*inputs, **attrs)) / 2
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel", "other"),
+    [
+        ("swi_glu", swi_glu_of_swapped_halves, "probe/*/rank/*"),
+        ("mse_loss_grad", mse_loss_grad_without_the_two, "probe/*/crossed/*/predict-row,N=2,*"),
+    ],
+)
+def test_another_formula_gets_no_class_on_any_data(op, kernel, other):
+    def rounded(*inputs, **attrs):
+        return kernel(*inputs, **attrs).astype(inputs[0].dtype)
+
+    report = opconform.verify(rounded, op, dtypes=["float16"], cases=["probe/*/value/*", other])
+    assert {failure.cause for failure in report.failures} == {None}
+    assert "check the formula" in str(report)
+
+
+def test_a_few_extreme_integers_show_that_they_pass_through_a_float():
+    def kernel(x):
+        return np.abs(x.astype(np.float32)).astype(np.int64)
+
+    result = judged("abs", kernel, of((2,)), "int64", data=[[1 - 2**63, 2**63 - 1]])
+    assert_cause(result, "narrow-path", "float32")
+
+
+def test_a_float32_result_that_is_rounded_to_its_input_s_dtype_is_named():
+    def softmax(x, **_):
+        return special.softmax(work(x), -1).astype(x.dtype)
+
+    sample = of((3, 40), half_to_float=True)
+    result = judged("softmax_v2", softmax, sample, "float16", output="float32")
+    assert_cause(result, "narrow-path", "float16")

@@ -67,11 +67,11 @@ class GuardedCall:
             contents[buffer] = None
             return buffer
 
+        case, written = self._case, set(self.outputs)
         for buffer, values in contents.items():
-            buffer.reset(poison, values)
-        case = self._case
+            fixed = None if values is None else case.conditions.around_inputs
+            buffer.reset(fixed or poison, values)
         findings, refusal = _call(backend, self._invocation(workspace), toward_zero)
-        written = set(self.outputs)
         outputs = {}
         for buffer, before in contents.items():
             if buffer.tensor.format != PLAIN and not refusal:

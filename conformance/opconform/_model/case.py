@@ -87,6 +87,7 @@ class Conditions:
         unbiased: Narrow outputs may not lean toward zero or away from it.
         float_modes: Also judge what loading the backend did to the floating-point modes, and
             call it with an unusual one.
+        around_inputs: A poison that surrounds the inputs in every run, while the others change.
     """
 
     tolerances: tuple[Tolerance, ...] = ()
@@ -100,6 +101,7 @@ class Conditions:
     refusal: tuple[int, str] | None = None
     unbiased: bool = False
     float_modes: bool = False
+    around_inputs: int | None = None
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from opconform._judge.diagnosis.context import Attempt, FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.evidence import Evidence
 from opconform._model.case import Case
-from opconform._model.causes import OF_SHAPE, Cause, from_memory_checks, with_broader
+from opconform._model.causes import OF_SHAPE, Cause, with_broader
 from opconform._model.finding import Finding
 from opconform._model.result import FAULTS, Result, Status
 from opref import Operator
@@ -109,7 +109,7 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
             placed = [replace(_as_proved(found, original, context), of_place=True)]
             return Diagnosis([found.finding()], placed.copy)
     unwritten = uninitialised.cause(context)
-    seen = [unwritten] if unwritten else [*_seen_by_memory_checks(context)]
+    seen = [unwritten] if unwritten else [*uninitialised.seen_by_memory_checks(context)]
     if found := integers.of_indices(context) or shape.cause(context):
         causes = [_as_proved(found, original, context)]
     else:
@@ -127,13 +127,6 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
             lambda: _listed_or_empty(with_broader(valid_for_original(causes, context, original)))
         ),
     )
-
-
-def _seen_by_memory_checks(context: FailureContext) -> Iterator[Cause]:
-    """Without an element to read, no thread has anything to race for."""
-    idle = any(not tensor.size for tensor in context.data.values())
-    seen = from_memory_checks(context.evidence.findings)
-    return (cause for cause in seen if not (idle and cause.defect == "race"))
 
 
 def _as_proved(cause: Cause, original: FailureContext, context: FailureContext) -> Cause:

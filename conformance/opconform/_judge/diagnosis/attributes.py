@@ -17,6 +17,7 @@ from opconform._model.sources import Values
 from opref.spec import Attr
 
 _FAR_OFF, _FAR_OFF_IN_16_BITS = 1e-3, 2e-2  # next to the largest result
+_LEAST_DECAY = 0.9
 _MARKED = 0.5  # an epsilon of this size matters on any data
 
 
@@ -34,8 +35,7 @@ def _attribute(context: FailureContext, attr: Attr) -> Cause | None:
     case = context.case
     usual = next(iter(attr.samples), None) if attr.required else attr.default
     value = case.attrs.get(attr.name, usual)
-    # A factor of 0 would cure any defect of the term that it multiplies.
-    neutral = (0.0 if _is_epsilon(attr.name) else 1.0,) if isinstance(value, float) else ()
+    neutral = _neutral_values(attr) if isinstance(value, float) else ()
     for other in dict.fromkeys(x for x in (usual, *neutral) if not isinstance(x, list)):
         if (other is None and attr.required) or attr.coerce(other) == attr.coerce(value):
             continue
@@ -43,6 +43,13 @@ def _attribute(context: FailureContext, attr: Attr) -> Cause | None:
         if context.passes(control) and _is_to_blame(context, attr.name, other):
             return Cause("attr-path", f"right with {attr.name}={other}, wrong with {value}")
     return None
+
+
+def _neutral_values(attr: Attr) -> tuple[float, ...]:
+    """A factor of 0, or a rate of decay of 1, would cure any defect of the term that it drops."""
+    if isinstance(attr.default, float) and _LEAST_DECAY <= attr.default < 1:
+        return ()
+    return (0.0,) if _is_epsilon(attr.name) else (1.0,)
 
 
 def _with(case: Case, name: str, value: Any) -> Case:
@@ -91,7 +98,7 @@ def _is_far_off(wrong: Mismatches) -> bool:
 
 def _negative_axis(context: FailureContext) -> Cause | None:
     for name, control in _counted_from_the_start(context):
-        if context.passes(control) and _same_results(context, control):
+        if context.passes_with_same_results(control):
             return Cause(
                 "attr-path", f"right when {name} counts from the start, wrong when it is negative"
             )
@@ -110,13 +117,6 @@ def _counted_from_the_start(context: FailureContext) -> Iterator[tuple[str, Case
             if (numbers < 0).any():
                 source = Values(np.where(numbers < 0, numbers + rank, numbers))
                 yield part.name, case.changed({i: {"source": source}})
-
-
-def _same_results(context: FailureContext, control: Case) -> bool:
-    """Whether the control means what the case does, as it must if the number was an axis."""
-    evidence = context.attempt(control)
-    pairs = zip(context.evidence.estimates, evidence.estimates if evidence else (), strict=False)
-    return all(np.array_equal(a.value, b.value, equal_nan=True) for a, b in pairs)
 
 
 def _absent_input(context: FailureContext) -> Cause | None:

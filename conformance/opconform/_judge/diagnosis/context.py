@@ -86,6 +86,13 @@ class FailureContext:
     def passes(self, control: Case | None) -> bool:
         return control is not None and self.is_right(self.attempt(control))
 
+    def passes_with_same_results(self, control: Case | None) -> bool:
+        """For a control that must mean what the case does, and only spell it in another way."""
+        evidence = self.attempt(control) if control else None
+        pairs = zip(self.evidence.estimates, evidence.estimates if evidence else (), strict=False)
+        same = all(np.array_equal(a.value, b.value, equal_nan=True) for a, b in pairs)
+        return same and self.is_right(evidence)
+
     def fails(self, control: Case | None) -> bool:
         return control is not None and self.is_wrong(self.attempt(control))
 

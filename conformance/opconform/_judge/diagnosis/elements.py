@@ -20,12 +20,12 @@ from opconform._judge.diagnosis import (
 )
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
-from opconform._judge.diagnosis.observations import is_wrong_when_plain, observed
+from opconform._judge.diagnosis.observations import has_another_formula, observed
 from opconform._judge.diagnosis.vector_tail import body_and_tail
 from opconform._model.causes import Cause
 from opconform._model.finding import Finding
 
-_OF_LARGE_VALUES = ("variance", "mid-overflow")
+_OF_LARGE_VALUES = ("variance", "mid-overflow", "exp-overflow")
 
 # The first rule that names a class wins, so a rule goes before those whose evidence it would also
 # produce. Rules that match particular values come first, and those that only weigh the size of the
@@ -94,13 +94,16 @@ def _explained(wrong: Mismatches) -> list[Cause]:
     remarks = []
     for found in by_rule(wrong):
         # Another formula also overflows in other places, and that is not what to mend.
-        if found.defect in _OF_LARGE_VALUES and is_wrong_when_plain(wrong.context):
+        if found.defect in _OF_LARGE_VALUES and has_another_formula(wrong.context):
             return []
         if found.defect:
             return [found]
         remarks.append(found)
         if found.final:
             break
+    # Where the formula is another one, the range of one of several inputs is a matter of chance.
+    if remarks and len(wrong.operands) > 1 and has_another_formula(wrong.context):
+        remarks = []
     return _several(wrong) or remarks[:1]
 
 

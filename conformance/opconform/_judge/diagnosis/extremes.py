@@ -50,25 +50,37 @@ def seed_of_selection(wrong: Mismatches) -> Cause | None:
 
 
 def _other_seed(wrong: Mismatches) -> Cause | None:
-    """Every wrong result is one number that no input holds, and the right ones lie past it."""
+    """Every wrong result is one number, and the right ones lie past it."""
     x, seed = wrong.context.evidence.inputs[0], wrong.got[0]
     if x is None or not (np.isfinite(seed) and (wrong.got == seed).all()):
         return None
     if not is_float(wrong.dtype) and not np.isin(wrong.expected, as_float64(x)).all():
         return None  # an index or a sum
     beyond = (wrong.expected * np.sign(seed) > abs(seed)).all()
-    if not beyond or (as_float64(x) == seed).any() or wrong.context.op.family != "reduction":
+    if not beyond or wrong.context.op.family != "reduction":
         return None
-    if wrong.gross and wrong.context.fine_on_ordinary_data():
+    if _stays_at(wrong, seed) and wrong.context.fine_on_ordinary_data():
         text = f"gives {seed:.6g} where a whole slice lies beyond that"
         return Cause("reduce-seed", f"{text}: the running extreme starts there, not at infinity")
     return None
+
+
+def _stays_at(wrong: Mismatches, seed: float) -> bool:
+    """Whether inputs that all lie far beyond `seed` give it too, which no rounding would."""
+    context, record = wrong.context, DTYPES[wrong.dtype]
+    far = 2 * seed if is_float(wrong.dtype) else record.limits[int(seed > 0)]
+    evidence = context.attempt(context.with_inputs(partial(np.full_like, fill_value=far)))
+    if not (evidence and evidence.outputs):
+        return False
+    return bool((as_float64(evidence.outputs[wrong.position]) == seed).all())
 
 
 def seed_of_slices(wrong: Mismatches) -> Cause | None:
     """Only slices of one sign are wrong: others in the case are right, or they are once negated."""
     context, reduced = wrong.context, _reduced_input(wrong)
     if not reduced or not DTYPES[dtype_name(reduced[0].dtype)].has_negatives:
+        return None
+    if wrong.dtype == "bool":
         return None
     x, axes = reduced
     negative, positive = (as_float64(x) < 0).all(axes), (as_float64(x) > 0).all(axes)

@@ -70,6 +70,12 @@ class Mismatches:
         return next(iter(cls.by_severity(context)), None)
 
     @classmethod
+    def of_any_severity(cls, context: FailureContext) -> Self | None:
+        """All the wrong elements of the output that has the gravest."""
+        parts = cls.by_severity(context)
+        return replace(parts[0], mask=np.any([p.mask for p in parts], axis=0)) if parts else None
+
+    @classmethod
     def by_severity(cls, context: FailureContext) -> list[Self]:
         """Those of the first output that has the gravest, and then its milder ones."""
         evidence = context.evidence
@@ -116,10 +122,14 @@ class Mismatches:
         return traits_of(self.context.op, self.call, self.context.evidence.inputs)
 
     @property
-    def gross(self) -> bool:
-        """Whether some error is more than rounding explains."""
+    def far_off(self) -> Array:
+        """Which errors are more than rounding explains."""
         close = np.abs(self.got - self.expected) <= np.abs(self.expected) * ROUNDING_ERROR
-        return not (is_float(self.dtype) and close.all())
+        return np.asarray(~(close & is_float(self.dtype)))
+
+    @property
+    def gross(self) -> bool:
+        return bool(self.far_off.any())
 
     @property
     def error_is_small(self) -> bool:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from opconform._judge.diagnosis.mismatches import Mismatches, as_float64
+from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches, as_float64
 from opconform._judge.diagnosis.narrow_steps import NARROW
 from opconform._model.causes import Cause
 from opref.dtypes import DTYPES, Array, Kind, bits, dtype_name, finfo, is_float, round_to
@@ -69,13 +69,30 @@ def _fits(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool
         return [cut(x) if x is not None and i in positions else x for i, x in inputs]
 
     modelled = context.op.evaluate(wrong.call, narrowed(context.data))[wrong.position]
-    if _held_by(wrong, narrow, modelled.value[wrong.mask]):
+    held = _held_by(wrong, narrow, modelled.value[wrong.mask])
+    if held and (_are_varied(wrong) or _holds_other_integers(wrong, narrow)):
         return True
     alone = [[i] for i in context.data] if 1 < len(context.data) <= _MOST_CUT_ALONE else []
     each = map(narrowed, [list(context.data), *alone])
     # Many faults give zeros, and so does any narrow type that underflows.
     telling = wrong.got.any() or not is_float(wrong.dtype)
     return bool(telling) and any(map(wrong.reproduced_by, each))
+
+
+def _are_varied(wrong: Mismatches) -> bool:
+    return np.unique(np.abs(wrong.got)).size >= _FEWEST_FOR_A_PATH
+
+
+def _holds_other_integers(wrong: Mismatches, narrow: str) -> bool:
+    """Extreme integers are few, so a control has many others of about their size."""
+    if is_float(wrong.dtype) or not wrong.operands:
+        return False
+    rng = np.random.default_rng(0)
+    operands = {i: np.resize(wrong.operands[i], WIDEST_VECTOR) for i in wrong.context.data}
+    nearby = {i: x - (x * rng.random(x.size) / 4).astype(x.dtype) for i, x in operands.items()}
+    other = wrong.context.about(wrong.context.as_vector(nearby))
+    there = other and Mismatches.of(other)
+    return bool(there and _are_varied(there) and _held_by(there, narrow, there.exact))
 
 
 def _fits_ordinary_data(wrong: Mismatches, narrow: str, cut: Callable[[Array], Array]) -> bool:
@@ -93,7 +110,7 @@ def _fits_ordinary_data(wrong: Mismatches, narrow: str, cut: Callable[[Array], A
 def _narrower_types(wrong: Mismatches) -> Iterator[tuple[str, Callable[[Array], Array]]]:
     dtypes = {wrong.dtype, *(tensor.dtype for tensor in wrong.context.data.values())}
     for narrow in PATH_DTYPES:
-        if narrow not in dtypes and any(is_narrower(narrow, dtype) for dtype in dtypes):
+        if narrow != wrong.dtype and any(is_narrower(narrow, dtype) for dtype in dtypes):
             yield narrow, partial(_through, narrow=narrow)
     inputs = {tensor.dtype for tensor in wrong.context.data.values()}
     if len(inputs) == 1 and DTYPES[dtype := min(inputs)].kind in (Kind.SIGNED, Kind.UNSIGNED):
@@ -113,18 +130,18 @@ def _held_by(wrong: Mismatches, narrow: str, modelled: Array) -> bool:
     got = wrong.output[wrong.mask]
     if narrow not in DTYPES or not is_narrower(narrow, wrong.dtype) or wrong.dtype == "bool":
         return False
-    if any(tensor.dtype in NARROW for tensor in wrong.context.data.values()):
+    own = {tensor.dtype for tensor in wrong.context.data.values()}.intersection(NARROW)
+    if own and (own != {narrow} or wrong.estimate.error is None):
         return False  # the inputs' own dtype explains as much
     error = np.abs(wrong.got - wrong.exact) / np.abs(wrong.exact)
     near = (error <= _STEPS_IN_PATH * float(finfo(narrow).eps)) & (_through(got, narrow) == got)
-    if not is_float(wrong.dtype):  # a float past the largest integer converts to anything
-        near |= as_float64(round_to(wrong.exact, narrow)) >= DTYPES[wrong.dtype].limits[1] + 1
+    if not is_float(wrong.dtype):  # a float past the largest integer converts to either end
+        ends = DTYPES[wrong.dtype].limits
+        near |= (as_float64(round_to(wrong.exact, narrow)) >= ends[1] + 1) & np.isin(got, ends)
     near |= _through(round_to(modelled, wrong.dtype), narrow) == got
     # Results that are nearly round numbers are held by any type.
     loses_bits = not is_float(wrong.dtype) or np.median(error) > float(finfo(narrow).eps) / 64
-    return bool(
-        loses_bits and np.unique(np.abs(wrong.got)).size >= _FEWEST_FOR_A_PATH and near.all()
-    )
+    return bool(loses_bits and near.all())
 
 
 def _wrapped(x: Array, narrow: str) -> Array:

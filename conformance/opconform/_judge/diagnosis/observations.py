@@ -5,6 +5,7 @@ import numpy as np
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.dimensions import Dimensions
 from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches
+from opconform._judge.diagnosis.overflow import is_lost
 from opconform._model.causes import Cause
 
 _FEWEST_FOR_A_FACTOR = 8
@@ -26,17 +27,31 @@ def _common_factor(wrong: Mismatches) -> str | None:
     return f"each wrong result is {f'{factor:.4g} times the right one' if factor else 0}"
 
 
-def is_wrong_when_plain(context: FailureContext) -> bool:
-    """Whether much of the output is grossly wrong on ordinary, dense data at round sizes."""
+def has_another_formula(context: FailureContext) -> bool:
+    """Whether many results are other numbers on ordinary, dense data at round sizes.
+
+    Results that are lost do not count, since an exponential overflows float16 on such data.
+    """
+    there = _far_off_when_plain(context)
+    return there is not None and _are_many(there.among(~is_lost(there.got, there.exact)))
+
+
+def _far_off_when_plain(context: FailureContext) -> Mismatches | None:
     plain = context.about(context.with_ordinary_data(Dimensions(context).at_round_sizes()))
-    there = plain and Mismatches.of(plain)
-    return bool(there and there.gross and there.mask.mean() > 1 / 4)
+    there = Mismatches.of_any_severity(plain) if plain else None
+    return there and there.among(there.far_off)
+
+
+def _are_many(wrong: Mismatches) -> bool:
+    return bool(wrong.mask.mean() > 1 / 4)
 
 
 def _in_plain_calls(wrong: Mismatches) -> str | None:
-    if not is_wrong_when_plain(wrong.context):
+    there = _far_off_when_plain(wrong.context)
+    if not (there and _are_many(there)):
         return None
-    return "also wrong on ordinary, dense data at round sizes, so check the formula itself"
+    text = "also wrong on ordinary, dense data at round sizes, so check the formula itself"
+    return ": ".join(filter(None, (text, _common_factor(there))))
 
 
 def _place(wrong: Mismatches) -> str | None:

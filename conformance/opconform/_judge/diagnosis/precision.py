@@ -33,6 +33,8 @@ def cancellation(wrong: Mismatches) -> Cause | None:
     """Small results have an error that is tiny next to the terms, but not next to themselves."""
     if not wrong.operands or wrong.estimate.error is None or not is_float(wrong.dtype):
         return None
+    if not np.isfinite(wrong.got).all():
+        return None
     eps = float(compute_type(wrong.dtype).eps)
     error, size = np.abs(wrong.got - wrong.exact), np.abs(wrong.exact)
     error -= ulp(wrong.exact, wrong.dtype) / 2
@@ -89,7 +91,7 @@ def _terms(wrong: Mismatches) -> Array:
     sizes = [np.maximum(np.abs(as_float64(x)), 1) for x in wrong.operands.values()]
     if len(wrong.context.data) == 1:
         return np.asarray(np.minimum(np.max(sizes, axis=0), _LARGEST_TERM))
-    return np.asarray(np.max(sizes, axis=0) ** 2)
+    return np.asarray(np.sort(sizes, axis=0)[-2:].prod(axis=0))
 
 
 def _worse_nearer_zero(wrong: Mismatches, eps: float) -> bool:

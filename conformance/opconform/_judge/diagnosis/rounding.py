@@ -89,13 +89,15 @@ def double_rounding(wrong: Mismatches) -> Cause | None:
 
 def rounded_attribute(wrong: Mismatches) -> Cause | None:
     """The results are right for a float attribute as the tensors' 16-bit dtype has it."""
-    call, inputs = wrong.call, wrong.context.evidence.inputs
+    context, call, inputs = wrong.context, wrong.call, wrong.context.evidence.inputs
     floats = {name: x for name, x in call.attrs.items() if isinstance(x, float)}
-    for dtype in {tensor.dtype for tensor in wrong.context.data.values()}.intersection(NARROW):
+    for dtype in {tensor.dtype for tensor in context.data.values()}.intersection(NARROW):
         for name, value in floats.items():
             kept = float(as_float64(round_to(value, dtype)))
             rounded = replace(call, attrs={**call.attrs, name: kept})
-            if kept != value and wrong.reproduced_by(inputs, rounded):
+            fits = kept != value and wrong.reproduced_by(inputs, rounded)
+            # A rate that rounds to 1 drops a term, as another formula may do in any dtype.
+            if fits and not context.fails(context.in_dtype("float32", [dtype])):
                 text = f"the results are those for {name}={kept:.6g}, as {dtype} has it"
                 return Cause("attr-round", text)
     return None

@@ -130,7 +130,7 @@ def _broadcast(context: FailureContext) -> Cause | None:
     if not changes:
         return None
     full = context.with_inputs(lambda x: x) if context.evidence.inputs else case
-    if context.passes(context.replanned(full.changed(changes))):
+    if context.passes_with_same_results(context.replanned(full.changed(changes))):
         text = f"right when {context.label(min(changes))} is stored in full"
         return Cause("broadcast", f"{text}, wrong when it is broadcast")
     return None

@@ -7,7 +7,6 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,9 +16,10 @@ from opconform._judge.diagnosis.data import Cyclic, Rising
 from opconform._judge.diagnosis.dimensions import Dimensions, Sizes, changed
 from opconform._judge.diagnosis.extremes import tie_index
 from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches
-from opconform._judge.diagnosis.narrow_steps import lacks_only_precision
+from opconform._judge.diagnosis.narrow_steps import NARROW, lacks_only_precision
 from opconform._judge.diagnosis.trials import Trials
 from opconform._model.causes import Cause
+from opref.dtypes import round_to
 
 # The first of each that is cheap is tried: a multiple of the usual tiles, and of 3 and 5 cores.
 _ROUND_LENGTHS = ((4096, 1024, 256), (3840, 960))
@@ -44,7 +44,21 @@ def cause(context: FailureContext) -> Cause | None:
         data = {i: Rising(context.ordinary(i), falls) for i in context.data}
         if (trials := Trials(context, dimensions, data)).clearly_fails(dimensions.sizes):
             return _on_any_data(trials, own)
-    return _on_its_own_data(own) if own and context.op.accumulates else None
+    if not (own and context.op.accumulates):
+        return None
+    return _on_its_own_data(own) or _in_float32(context)
+
+
+def _in_float32(context: FailureContext) -> Cause | None:
+    """A term or two of a long sum hardly show in 16 bits, and clearly in float32."""
+    wrong = Mismatches.of(context)
+    if not (wrong and wrong.dtype in NARROW and wrong.error_is_small):
+        return None
+    wide = context.about(context.in_dtype("float32", NARROW))
+    if not (wide and wide.evidence.outputs):
+        return None
+    rounded = round_to(wide.evidence.outputs[wrong.position], wrong.dtype)
+    return cause(wide) if (rounded == wrong.output)[wrong.mask].all() else None
 
 
 def _on_any_data(trials: Trials, own: Trials | None) -> Cause | None:
@@ -83,11 +97,10 @@ def _is_a_tie(context: FailureContext) -> bool:
 
 def _is_scattered(context: FailureContext) -> bool:
     """Whether few sums are wrong, here and there. A wrong length spoils all, or a block of them."""
-    parts = Mismatches.by_severity(context)
-    if not parts or parts[0].estimate.error is None or not context.op.accumulates:
+    gravest, wrong = Mismatches.of(context), Mismatches.of_any_severity(context)
+    if not (gravest and wrong and context.op.accumulates) or wrong.estimate.error is None:
         return False
-    wrong = replace(parts[0], mask=np.any([part.mask for part in parts], axis=0))
-    return wrong.mask.mean() < _FEW_WRONG and parts[0].error_is_small and not wrong.location()
+    return wrong.mask.mean() < _FEW_WRONG and gravest.error_is_small and not wrong.location()
 
 
 def _stale_data(trials: Trials) -> Cause | None:
@@ -96,7 +109,7 @@ def _stale_data(trials: Trials) -> Cause | None:
     if not trials.passes(sizes):
         return None
     for other in (trials.redrawn(), trials.redrawn().redrawn()):
-        later = other.about(sizes)
+        later = other.about(sizes) if other.fails(sizes) else None
         wrong = later and Mismatches.of(later)
         if not (wrong and wrong.gross and wrong.mask.mean() > 1 / 2):
             return None
@@ -137,8 +150,10 @@ def _remainder(trials: Trials, sizes: Sizes, dimension: int | None, even: Sizes)
     text = "right when all sizes are round"
     if dimension is not None:
         text = _observed(trials, dimension, even)
+        # After a whole tile, so that a reordering changes what the partial one holds.
+        longer = changed(sizes, dimension, sizes[dimension] + even[dimension])
         if how := padding.modelled(trials, sizes, dimension) or padding.inferred(
-            trials, changed(sizes, dimension, max(sizes[dimension], 3)), dimension
+            trials, longer, dimension
         ):
             return Cause("padding", f"{text}: {how}")
         # Three whole tiles are no power of two. A tree that halves its input goes wrong there too.

@@ -33,6 +33,8 @@ def from_some_size_on(wrong: Mismatches) -> Cause | None:
     largest = max((largest_in(context.evidence.inputs[i]) for i in context.data), default=0)
     if wrong.operands or not (is_float(wrong.dtype) and lost.got.size) or largest < LARGE:
         return None
+    if wrong.estimate.error is None:  # it only moves or picks values, and has no intermediate
+        return None
     if _loses(lost, scaled(context, 1 / largest)) is not False:
         return None
     limit = _bisected(lambda size: bool(_loses(lost, scaled(context, size / largest))), 1, largest)

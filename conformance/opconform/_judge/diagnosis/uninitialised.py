@@ -1,4 +1,6 @@
-"""Tells memory that a kernel allocated and never wrote from a race, and from wrong arithmetic."""
+"""Finds out which memory a kernel reads that nobody gave a value, and tells that from a race."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.evidence import Evidence
 from opconform._memory.poison import HIGH, SMALL
 from opconform._model.case import Case
-from opconform._model.causes import Cause
+from opconform._model.causes import Cause, from_memory_checks
 from opref.dtypes import bits
 
 _FILLS = (HIGH, SMALL)
@@ -43,6 +45,27 @@ def cause(context: FailureContext) -> Cause | None:
     if all((got[mask].view(np.uint8) == _FILLS[1]).all() for got, mask in found):
         return Cause("unwritten", "returns memory that it allocated and never wrote")
     return Cause("dirty-read", "uses memory that it allocated and has not written")
+
+
+def seen_by_memory_checks(context: FailureContext) -> Iterator[Cause]:
+    # Without an element to read, no thread has anything to race for.
+    idle = any(not tensor.size for tensor in context.data.values())
+    seen = [*from_memory_checks(context.evidence.findings)]
+    # A kernel that adds to its output seems not to write the elements to which it adds 0.
+    if context.shows("dirty-read"):
+        seen.sort(key=lambda cause: cause.defect == "unwritten")
+    for cause in seen:
+        if cause.defect == "dirty-read" and _reads_around_inputs(context):
+            yield Cause("oob-read", "bytes outside an input reach the result", elements={})
+        elif not (idle and cause.defect == "race"):
+            yield cause
+
+
+def _reads_around_inputs(context: FailureContext) -> bool:
+    """Whether the results are steady once only the outputs' and the workspace's poison changes."""
+    steady = context.attempt(context.case.with_conditions(around_inputs=HIGH))
+    unsteady = ("dirty-read", "nondeterministic", "crash", "timeout")
+    return steady is not None and not any(f.kind in unsteady for f in steady.findings)
 
 
 def _filled(context: FailureContext, case: Case, byte: int) -> Evidence | None:
