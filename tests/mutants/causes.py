@@ -1,7 +1,8 @@
 """Scores the diagnosis on a folder of faulty kernels that were written without sight of it.
 
 The folder has `NAME.py`, a `py:` backend, for each entry of its `labels.json`: a list of objects
-with a `name`, an `op`, and the `classes` that are true of the fault.
+with a `name`, an `op`, and the `classes` that are true of the fault. `plugin` may name the file
+that declares the operator.
 """
 
 import argparse
@@ -30,6 +31,7 @@ def groups_of(fault, folder, results):
     path = results / f"{fault['name']}.jsonl"
     backend = f"py:{folder / fault['name']}.py"
     words = ["run", "--op", fault["op"], "--backend", backend, "--quick", "--jobs=1"]
+    words += ["--plugin", folder / fault["plugin"]] if "plugin" in fault else []
     command = [sys.executable, "-m", "opconform", *words, "--results", path]
     subprocess.run(command, capture_output=True, check=False)
     stored = read_results(path)

@@ -364,3 +364,15 @@ def test_a_float32_result_that_is_rounded_to_its_input_s_dtype_is_named():
     sample = of((3, 40), half_to_float=True)
     result = judged("softmax_v2", softmax, sample, "float16", output="float32")
     assert_cause(result, "narrow-path", "float16")
+
+
+def test_a_cache_of_packed_weights_gets_no_other_class_by_luck():
+    packed = {}
+
+    def matmul(a, b, *_, **__):
+        weights = packed.setdefault((b.ctypes.data, b.shape, b.strides), work(b))
+        return (work(a) @ weights).astype(a.dtype)
+
+    cases = ["probe/*/slice/*rows-of-131"]
+    report = opconform.verify(matmul, "mat_mul_v3", dtypes=["float16"], cases=cases)
+    assert {failure.cause for failure in report.failures} - {None} == {"stale-cache"}

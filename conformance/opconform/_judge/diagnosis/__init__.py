@@ -4,7 +4,7 @@ Such a rerun is a control. A rule names a class only if controls confirm it, or 
 fault reproduces the kernel's output. Otherwise it gives what it observed, or nothing. Rules do not
 exclude each other, so they are tried in a fixed order, and the first that fits wins:
 
-1. `placement`: an earlier call, a fence, huge offsets, aliasing, views.
+1. `placement`: an earlier call and its `caches`, a fence, huge offsets, aliasing, views.
 2. `uninitialised` memory, and what the memory checks saw.
 3. `shape`: no elements, a trapping division, broadcasting, the rank, the `sizes`.
 4. `elements`: the values and the errors of the gravest wrong elements, by the rules that it lists.

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from opconform._judge.diagnosis.caches import right_at_new_sizes
 from opconform._judge.diagnosis.context import FailureContext
-from opconform._judge.diagnosis.data import Cyclic
 from opconform._judge.diagnosis.dimensions import Dimensions
 from opconform._judge.diagnosis.mismatches import Mismatches
 from opconform._judge.diagnosis.shape import main_shape
-from opconform._judge.diagnosis.trials import Trials
 from opconform._model.case import Case
 from opconform._model.causes import Cause
 from opconform._model.sources import Values
@@ -61,7 +60,7 @@ def _is_to_blame(context: FailureContext, name: str, harmless: Any) -> bool:
 
     Otherwise it may only bring out an inaccuracy, or move a dimension into a faulty place.
     """
-    if _right_as_a_first_call(context):
+    if context.op.elementwise and right_at_new_sizes(context):  # a stale plan, or a size
         return False
     plain = context.with_ordinary_data(Dimensions(context).at_round_sizes())
     if not context.passes(context.replanned(_with(plain, name, harmless))):
@@ -76,17 +75,6 @@ def _is_to_blame(context: FailureContext, name: str, harmless: Any) -> bool:
 
 def _is_epsilon(name: str) -> bool:
     return "eps" in name.lower()
-
-
-def _right_as_a_first_call(context: FailureContext) -> bool:
-    """Whether the call's values are right at new sizes, as they are with a stale plan."""
-    dimensions = Dimensions(context)
-    if not (context.op.elementwise and context.evidence.inputs and all(dimensions.sizes or [0])):
-        return False
-    first = {i: Cyclic(np.asarray(context.evidence.inputs[i])) for i in context.data}
-    trials = Trials(context, dimensions, first, "/attribute")
-    sizes = (*dimensions.sizes[:-1], dimensions.sizes[-1] + trials.unused_sizes[-1])
-    return trials.passes(sizes)
 
 
 def _is_far_off(wrong: Mismatches) -> bool:

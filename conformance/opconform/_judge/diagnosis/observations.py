@@ -1,5 +1,7 @@
 """What can be said of a failure that has no class."""
 
+import math
+
 import numpy as np
 
 from opconform._judge.diagnosis.context import FailureContext
@@ -24,7 +26,10 @@ def _common_factor(wrong: Mismatches) -> str | None:
     factor = float(np.median(ratios))
     if np.abs(ratios - factor).max() >= _SAME_FACTOR * abs(factor - 1):
         return None
-    return f"each wrong result is {f'{factor:.4g} times the right one' if factor else 0}"
+    if not factor:
+        return "each wrong result is 0"
+    digits = max(4, 2 - math.floor(math.log10(abs(factor - 1))))  # two more than those of 1
+    return f"each wrong result is {factor:.{digits}g} times the right one"
 
 
 def has_another_formula(context: FailureContext) -> bool:

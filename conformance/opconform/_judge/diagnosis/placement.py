@@ -1,5 +1,6 @@
 """Causes that lie in where the tensors are, or in what ran before. They also explain crashes."""
 
+from opconform._judge.diagnosis import caches
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.narrow_steps import narrow_with_views
 from opconform._model.causes import Cause
@@ -165,4 +166,4 @@ def _needs_one_layout(context: FailureContext, i: int, view: View) -> bool:
 
 
 # In this order: each takes one complication away, and the later rules then see a plainer case.
-RULES = (_earlier_call, _earlier_values, _fence, _huge_offset, _alias, _layout)
+RULES = (_earlier_call, _earlier_values, caches.by_address, _fence, _huge_offset, _alias, _layout)

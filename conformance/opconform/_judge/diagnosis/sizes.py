@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opconform._judge.diagnosis import padding
+from opconform._judge.diagnosis import caches, padding
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.data import Cyclic, Rising
 from opconform._judge.diagnosis.dimensions import Dimensions, Sizes, changed
@@ -66,7 +66,7 @@ def _on_any_data(trials: Trials, own: Trials | None) -> Cause | None:
     failing = trials.about(trials.dimensions.sizes)
     if failing is None or _is_a_tie(failing) or lacks_only_precision(failing):
         return None
-    if stale := _stale_data(trials):
+    if stale := caches.by_shape(trials):
         return stale
     sizes, needed = trials.shrunk()
     for dimension, even in _round_sizes(sizes, needed):
@@ -101,22 +101,6 @@ def _is_scattered(context: FailureContext) -> bool:
     if not (gravest and wrong and context.op.accumulates) or wrong.estimate.error is None:
         return False
     return wrong.mask.mean() < _FEW_WRONG and gravest.error_is_small and not wrong.location()
-
-
-def _stale_data(trials: Trials) -> Cause | None:
-    """At sizes that no call has had, the first data is right, and only the first."""
-    sizes = trials.unused_sizes
-    if not trials.passes(sizes):
-        return None
-    for other in (trials.redrawn(), trials.redrawn().redrawn()):
-        later = other.about(sizes) if other.fails(sizes) else None
-        wrong = later and Mismatches.of(later)
-        if not (wrong and wrong.gross and wrong.mask.mean() > 1 / 2):
-            return None
-    if not trials.passes(sizes):
-        return None
-    text = "right for the first data that a shape gets, and wrong for any other"
-    return Cause("stale-cache", f"{text}: a cache knows a tensor by its shape alone")
 
 
 def _round_sizes(sizes: Sizes, needed: list[int]) -> Iterator[tuple[int | None, Sizes]]:
