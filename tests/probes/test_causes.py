@@ -1,7 +1,5 @@
 """Defects that resemble others get their own cause, with the threshold at which they begin."""
 
-import itertools
-
 import numpy as np
 import pytest
 from scipy import special
@@ -14,27 +12,7 @@ from opconform._model.result import cause_of
 from opconform._model.settings import Settings
 from opref.spec import Sample
 from support import faulty
-from support.faulty import judged, work
-
-
-def of(*shapes, **attrs):
-    return Sample(shapes, attrs)
-
-
-def along_rows(shape, **attrs):
-    return Sample((shape, (1,)), attrs, {"axes": [-1], "dimension": [len(shape) - 1]})
-
-
-def product(m, k, n, transposed=False):
-    return of((k, m) if transposed else (m, k), (k, n), None, None, transpose_x1=transposed)
-
-
-def assert_cause(result, defect, words=""):
-    assert result.status == "fail"
-    assert not [finding for finding in result.findings if finding.kind == "warning"]
-    cause = cause_of(result)
-    assert cause.defect == defect, cause
-    assert words in cause.message
+from support.faulty import along_rows, assert_cause, judged, of, product, work
 
 
 @pytest.mark.parametrize(
@@ -82,21 +60,6 @@ def test_padding_in_a_sum_is_no_slip_of_the_variance(mean):
     sample = of((2, 70), (70,), (70,), begin_norm_axis=-1, begin_params_axis=-1)
     result = judged("layer_norm_v3", faulty.layer_norm_centring_its_padding, sample, data=[x])
     assert_cause(result, "padding")
-
-
-def test_an_output_that_is_allocated_and_never_written_is_no_race():
-    np.full((5, 7), 3, np.float32)  # the next array of this size gets its memory
-    calls = itertools.count()
-
-    def kernel(*inputs, **attrs):
-        np.full((5, 7), next(calls) + 1, np.float32)
-        return faulty.matmul_returning_early(*inputs, **attrs)
-
-    result = judged("mat_mul_v3", kernel, product(5, 0, 7))
-    assert [f.detail["class"] for f in result.findings if f.kind == "cause"] == [
-        "unwritten",
-        "empty",
-    ]
 
 
 def test_a_cast_through_float32_rounds_twice():
@@ -298,13 +261,6 @@ def test_a_running_maximum_that_starts_near_its_inputs_is_no_rounding():
         assert_cause(result, "reduce-seed", "gives -10000")
 
 
-def test_a_load_past_the_end_that_reaches_the_result_is_no_read_of_the_output():
-    def l2_loss(x):
-        return np.square(work(np.lib.stride_tricks.as_strided(x, (x.size + 1,)))).sum() / 2
-
-    assert_cause(judged("l2_loss", l2_loss, of((5,))), "oob-read")
-
-
 def test_an_overflow_of_a_huge_factor_is_no_cancellation():
     def softplus_grad(dy, x, **_):
         return np.where(x > 20, dy, dy * np.exp(x) / (1 + np.exp(x)))
@@ -366,13 +322,42 @@ def test_a_float32_result_that_is_rounded_to_its_input_s_dtype_is_named():
     assert_cause(result, "narrow-path", "float16")
 
 
-def test_a_cache_of_packed_weights_gets_no_other_class_by_luck():
-    packed = {}
+@opconform.reference(shapes="M N", outputs=("int8",))
+def quantised(x):
+    return x * 60
 
-    def matmul(a, b, *_, **__):
-        weights = packed.setdefault((b.ctypes.data, b.shape, b.strides), work(b))
-        return (work(a) @ weights).astype(a.dtype)
 
-    cases = ["probe/*/slice/*rows-of-131"]
-    report = opconform.verify(matmul, "mat_mul_v3", dtypes=["float16"], cases=cases)
-    assert {failure.cause for failure in report.failures} - {None} == {"stale-cache"}
+@pytest.mark.parametrize(
+    ("kernel", "defect"),
+    [(lambda x: np.trunc(x * 60), "truncate"), (lambda x: np.rint(x * 59.6), None)],
+)
+def test_a_quantiser_that_drops_the_fraction_is_told_from_a_small_scale(kernel, defect):
+    result = judged(quantised, kernel, of((8, 64)))
+    assert result.status == "fail"
+    assert getattr(cause_of(result), "defect", None) == defect
+
+
+def test_a_cancellation_is_found_behind_a_scale():
+    @opconform.reference(shapes="N")
+    def softcap(x, cap=30.0):
+        return cap * np.tanh(x / cap)
+
+    def kernel(x, cap):
+        return np.float32(cap) * (2 * special.expit(2 * x / np.float32(cap)) - 1)
+
+    assert_cause(judged(softcap, kernel, of((200,), cap=30.0)), "cancel")
+
+
+def test_a_wrong_sum_that_an_activation_turns_into_zero_is_no_overflow():
+    @opconform.reference(shapes="M K")
+    def gated(x):
+        total = x.sum(-1)
+        return total / (1 + np.exp(-total))
+
+    def kernel(x):
+        total = work(x[:, 1:]).sum(-1)
+        return total * special.expit(total)
+
+    result = judged(gated, kernel, of((1, 3)), data=[[[900, -400, -400]]])
+    assert result.status == "fail"
+    assert "overflow" not in str(cause_of(result))

@@ -8,8 +8,10 @@ import opref
 from opconform._backends.base import Ability, Backend
 from opconform._data.declared_cases import sample_case
 from opconform._judge.verdict import judge_case
+from opconform._model.result import cause_of
 from opconform._model.settings import Settings
 from opconform._model.sources import Values
+from opref.spec import Sample
 
 
 class Function(Backend):
@@ -35,6 +37,26 @@ def judged(op, function, sample, dtype="float32", *, output=None, data=(), seed=
     case = sample_case(op, f"{op.name}/{dtype}", sample, next(fitting))
     case = case.changed({i: {"source": Values(values)} for i, values in enumerate(data)})
     return judge_case(case, op, Function(function), Settings(seed=seed))
+
+
+def of(*shapes, **attrs):
+    return Sample(shapes, attrs)
+
+
+def along_rows(shape, **attrs):
+    return Sample((shape, (1,)), attrs, {"axes": [-1], "dimension": [len(shape) - 1]})
+
+
+def product(m, k, n, transposed=False):
+    return of((k, m) if transposed else (m, k), (k, n), None, None, transpose_x1=transposed)
+
+
+def assert_cause(result, defect, words=""):
+    assert result.status == "fail"
+    assert not [finding for finding in result.findings if finding.kind == "warning"]
+    cause = cause_of(result)
+    assert cause.defect == defect, cause
+    assert words in cause.message
 
 
 def work(x):

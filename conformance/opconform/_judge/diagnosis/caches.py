@@ -6,13 +6,13 @@ import numpy as np
 
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.data import Cyclic
-from opconform._judge.diagnosis.dimensions import Dimensions
+from opconform._judge.diagnosis.dimensions import Dimensions, Sizes
 from opconform._judge.diagnosis.mismatches import WIDEST_VECTOR, Mismatches
 from opconform._judge.diagnosis.trials import Trials
 from opconform._model.causes import Cause
 
-_NEW_LENGTHS = 16
-_WHOLE_TILES = 256
+_NEW_LENGTHS = (128, 16)  # to choose from: fewer, if that many make a control too large
+_TURNS, _WHOLE_TILES = 7, 256
 
 
 def by_address(context: FailureContext) -> Cause | None:
@@ -24,17 +24,23 @@ def by_address(context: FailureContext) -> Cause | None:
     if not all(dimensions.sizes or [0]):
         return None
     trials = Trials(context, dimensions, {i: context.ordinary(i) for i in context.data}, "/reused")
-    *others, last = sizes = trials.unused_sizes
-    second = trials.case(sizes)
-    if not (second and context.fails(second.with_conditions(reused=True))):
-        return None
-    # On both sides of that length and with its remainders, so that no size is to blame.
-    if not all(trials.passes((*others, last + step)) for step in (-_WHOLE_TILES, _WHOLE_TILES)):
-        return None
+    *others, last = trials.unused_sizes
+    # By turns, at lengths with the same remainders, so that neither a size nor luck is to blame.
+    for turn in range(_TURNS):
+        sizes = (*others, last + turn * _WHOLE_TILES)
+        if not (trials.passes(sizes) if turn % 2 else _is_far_off_when_reused(trials, sizes)):
+            return None
     text = "wrong after a call with other values at the same addresses"
     if not right_at_new_sizes(context):
         return Cause(None, f"the kernel is {text}, so no control can show another cause")
     return Cause("stale-cache", f"right as a first call, {text}: a cache misses that they changed")
+
+
+def _is_far_off_when_reused(trials: Trials, sizes: Sizes) -> bool:
+    case = trials.case(sizes)
+    failing = trials.context.about(case and case.with_conditions(reused=True))
+    wrong = failing and Mismatches.of(failing)
+    return bool(wrong and not wrong.error_is_small)
 
 
 def right_at_new_sizes(context: FailureContext) -> bool:
@@ -44,8 +50,10 @@ def right_at_new_sizes(context: FailureContext) -> bool:
         return False
     values = {i: Cyclic(np.asarray(context.evidence.inputs[i])) for i in context.data}
     *others, last = dimensions.sizes
-    vectors = 1 + zlib.crc32(context.case.id.encode(errors="replace")) % _NEW_LENGTHS
-    return Trials(context, dimensions, values).passes((*others, last + vectors * WIDEST_VECTOR))
+    trials = Trials(context, dimensions, values)
+    number = zlib.crc32(context.case.id.encode(errors="replace"))
+    new = ((*others, last + (1 + number % n) * WIDEST_VECTOR) for n in _NEW_LENGTHS)
+    return context.passes(next(filter(None, map(trials.case, new)), None))
 
 
 def by_shape(trials: Trials) -> Cause | None:

@@ -45,6 +45,7 @@ _RULES = (
     boundaries.boundary,  # it reruns its evidence, so it outranks a subnormal in another operand
     special_values.subnormal,  # before `truncation`, since a flush also errs toward zero
     rounding.truncation,
+    rounding.truncation_to_integers,
     boundaries.division_sign,
     integers.narrow_integer,
     rounding.rounded_attribute,

@@ -63,8 +63,11 @@ def _reproduced(wrong: Mismatches, longer: Case, fill: int) -> bool:
     for i, (x, spec) in enumerate(zip(inputs, call.inputs, strict=True)):
         if x is not None and spec:  # a constant input may hold the new length
             inputs[i] = _padded(x, spec.shape, fill) if spec.value is None else spec.value
-    estimate = context.op.evaluate(call, inputs)[wrong.position]
-    return not rejected(_cropped(estimate, wrong.output.shape), wrong.output).any()
+    estimate = _cropped(context.op.evaluate(call, inputs)[wrong.position], wrong.output.shape)
+    # A longer sum also has a wider bound, which may admit the output all by itself.
+    gap = np.abs(wrong.got - as_float64(estimate.value[wrong.mask]))
+    no_nearer = np.isinf(wrong.got) | (gap > np.abs(wrong.got - wrong.exact) / 2)
+    return not (rejected(estimate, wrong.output).any() or no_nearer.mean() > 1 / 2)
 
 
 def _errs_alike(wrong: Mismatches, move: Callable[[Array], Array]) -> bool:

@@ -43,7 +43,8 @@ def cancellation(wrong: Mismatches) -> Cause | None:
         return None
     if not ((error > _STEPS_PAST_ROUNDING * eps * size).any() or _worse_nearer_zero(wrong, eps)):
         return None
-    if len(wrong.operands) == 1 and (terms > _LARGEST_NEAR_ONE).any() and not _is_a_tail(wrong):
+    is_far_out = wrong.at(lambda x: np.abs(as_float64(x)) > _LARGEST_NEAR_ONE).any()
+    if len(wrong.operands) == 1 and is_far_out and not _is_a_tail(wrong):
         return None  # such as a sine near a multiple of a pi that is too short
     # A wrong factor or a coarse polynomial errs as little here, and more where results are larger.
     usual = wrong.context.about(wrong.context.with_ordinary_data(_long(wrong)))
@@ -90,7 +91,9 @@ def _terms(wrong: Mismatches) -> Array:
     """The size of a formula's terms: at least 1, and with two inputs perhaps their product."""
     sizes = [np.maximum(np.abs(as_float64(x)), 1) for x in wrong.operands.values()]
     if len(wrong.context.data) == 1:
-        return np.asarray(np.minimum(np.max(sizes, axis=0), _LARGEST_TERM))
+        # An attribute may scale them, as in cap * tanh(x / cap).
+        factor = max((abs(x) for x in wrong.call.attrs.values() if isinstance(x, float)), default=1)
+        return np.asarray(np.minimum(np.max(sizes, axis=0, initial=factor), _LARGEST_TERM))
     return np.asarray(np.sort(sizes, axis=0)[-2:].prod(axis=0))
 
 

@@ -62,6 +62,28 @@ def truncation(wrong: Mismatches) -> Cause | None:
     return TRUNCATES if there and _falls_short(there) and _leans(there) else None
 
 
+def truncation_to_integers(wrong: Mismatches) -> Cause | None:
+    """Floats are quantised one step short, about half of the time, however small they are."""
+    context = wrong.context
+    if is_float(wrong.dtype) or not any(is_float(t.dtype) for t in context.data.values()):
+        return None
+    if not _is_one_short(wrong):
+        return None
+    more = context.about(context.with_ordinary_data(Dimensions(context).at_round_sizes()))
+    there = more and Mismatches.of_any_severity(more)
+    if not (there and there.position == wrong.position and _is_one_short(there)):
+        return None
+    # A scale that is slightly too small spares the small results.
+    sizes = np.abs(as_float64(there.estimate.value))
+    small = there.mask[(sizes >= 1) & (sizes <= sizes.max() / 4)]
+    is_half = small.size >= _FEWEST_FOR_A_LEAN and 1 / 3 < small.mean() < 2 / 3
+    return TRUNCATES if is_half else None
+
+
+def _is_one_short(wrong: Mismatches) -> bool:
+    return bool((wrong.got == wrong.expected - np.sign(wrong.expected)).all())
+
+
 def _falls_short(wrong: Mismatches) -> bool:
     if not is_float(wrong.dtype):
         return False

@@ -44,13 +44,17 @@ def _nonempty_controls(context: FailureContext, shape: Shape) -> list[Case]:
 
 
 def _empty(context: FailureContext) -> Cause | None:
-    shape = main_shape(context)
-    if all(tensor.size for tensor in context.case.tensors):
-        return None
-    controls = _resized(context, _filled) or _nonempty_controls(context, _filled(shape))[:1]
-    if context.all_pass(controls):
+    if context.passes(with_elements(context)):
         return Cause("empty", "right with elements, wrong when a dimension is 0")
     return None
+
+
+def with_elements(context: FailureContext) -> Case | None:
+    """A control without the case's dimensions of 0, if it has any."""
+    if all(tensor.size for tensor in context.case.tensors):
+        return None
+    filled = _filled(main_shape(context))
+    return next(iter(_resized(context, _filled) or _nonempty_controls(context, filled)), None)
 
 
 def _filled(shape: Shape) -> Shape:

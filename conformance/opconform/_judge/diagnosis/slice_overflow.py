@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,10 +39,20 @@ def from_some_size_on(wrong: Mismatches) -> Cause | None:
     if _loses(lost, scaled(context, 1 / largest)) is not False:
         return None
     limit = _bisected(lambda size: bool(_loses(lost, scaled(context, size / largest))), 1, largest)
-    if limit < LARGE:
+    if limit < LARGE or _is_already_far_off(lost, scaled(context, limit / largest / 2)):
         return None
     text = f"wrong once inputs reach a size of {limit:.3g}"
     return exponential(wrong, limit, text) or _intermediate(lost, limit, text) or Cause(None, text)
+
+
+def _is_already_far_off(lost: Mismatches, smaller: Case) -> bool:
+    """An overflow sets in at once. A result that is wrong anyway may also grow into 0 or inf."""
+    failing = lost.context.about(smaller)
+    if not (failing and failing.evidence.estimates):
+        return False
+    there = replace(lost, context=failing)
+    is_wrong = rejected(there.estimate, there.output)[lost.mask]
+    return bool((is_wrong & there.far_off).mean() > 1 / 2)
 
 
 def _intermediate(lost: Mismatches, limit: float, text: str) -> Cause | None:

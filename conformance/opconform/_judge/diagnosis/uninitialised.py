@@ -7,6 +7,7 @@ import numpy as np
 from opconform._backends import fresh_memory
 from opconform._judge.diagnosis.context import FailureContext
 from opconform._judge.diagnosis.mismatches import Mismatches
+from opconform._judge.diagnosis.shape import with_elements
 from opconform._judge.evidence import Evidence
 from opconform._memory.poison import HIGH, SMALL
 from opconform._model.case import Case
@@ -54,11 +55,18 @@ def seen_by_memory_checks(context: FailureContext) -> Iterator[Cause]:
     # A kernel that adds to its output seems not to write the elements to which it adds 0.
     if context.shows("dirty-read"):
         seen.sort(key=lambda cause: cause.defect == "unwritten")
+    elif context.shows("unwritten") and _adds_to_its_output(context):
+        yield Cause("dirty-read", "adds to what its output held, even a sum of no terms")
     for cause in seen:
         if cause.defect == "dirty-read" and _reads_around_inputs(context):
             yield Cause("oob-read", "bytes outside an input reach the result", elements={})
         elif not (idle and cause.defect == "race"):
             yield cause
+
+
+def _adds_to_its_output(context: FailureContext) -> bool:
+    longer = context.about(with_elements(context))
+    return bool(longer and longer.shows("dirty-read") and not _reads_around_inputs(longer))
 
 
 def _reads_around_inputs(context: FailureContext) -> bool:
