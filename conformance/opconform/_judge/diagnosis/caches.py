@@ -40,7 +40,9 @@ def _is_far_off_when_reused(trials: Trials, sizes: Sizes) -> bool:
     case = trials.case(sizes)
     failing = trials.context.about(case and case.with_conditions(reused=True))
     wrong = failing and Mismatches.of(failing)
-    return bool(wrong and not wrong.error_is_small)
+    return bool(
+        wrong and trials.context.is_wrong(wrong.context.evidence) and not wrong.error_is_small
+    )
 
 
 def right_at_new_sizes(context: FailureContext) -> bool:
