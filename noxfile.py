@@ -325,6 +325,13 @@ def mutants(session: nox.Session) -> None:
 
 
 @nox.session
+def model_defects(session: nox.Session) -> None:
+    """Reported defects of real models' kernels must be caught, and right kernels pass."""
+    install(session, native=False)
+    session.run("python", "-m", "model_defects", *session.posargs, env={"PYTHONPATH": "tests"})
+
+
+@nox.session
 def causes(session: nox.Session) -> None:
     """How often the diagnosis is right on a folder of labelled faults: `-- FOLDER`."""
     install(session)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from opconform._memory.buffers import Buffer
     from opconform._verify.call import verify
     from opconform._verify.report import FailedCase, Report
-    from opref.derived import may_round, reference, register_rule
+    from opref.derived import as_returned, may_round, reference, register_rule
 
 __all__ = [
     "Ability",
@@ -24,6 +24,7 @@ __all__ = [
     "Rejected",
     "Report",
     "Unsupported",
+    "as_returned",
     "may_round",
     "reference",
     "register_rule",
@@ -33,7 +34,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(__all__, "opconform._backends.base"),
     **dict.fromkeys(("FailedCase", "Report"), "opconform._verify.report"),
-    **dict.fromkeys(("may_round", "reference", "register_rule"), "opref.derived"),
+    **dict.fromkeys(("as_returned", "may_round", "reference", "register_rule"), "opref.derived"),
     "verify": "opconform._verify.call",
 }
 

@@ -90,6 +90,10 @@ class Operator:
         unprobed: For a group of probes that comes out empty, why it does.
         derived: It is a plain reference, whose bounds come from running it.
         arrays: The kind of arrays that its author works with, "numpy" or "torch".
+        joint: Some outputs are judged given others, which it finds in `Call.observed`.
+        looped: The dimensions that it loops over in Python, which makes it slow in their product.
+        sentinels: For an input of indices, the other values that it looks for, as padding or so.
+        quantises: It rounds to integers or to a few bits, so that ties are worth probing.
     """
 
     name: str
@@ -124,6 +128,10 @@ class Operator:
     forms: tuple[Form, ...] = ()
     derived: bool = False
     arrays: str = "numpy"
+    joint: bool = False
+    looped: frozenset[str] = frozenset()
+    sentinels: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    quantises: bool = False
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"

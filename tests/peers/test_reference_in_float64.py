@@ -95,12 +95,12 @@ def check_independently(op):
     if not op.random:  # a sample has no values to compare
         if compared_in_float64(op) >= 2:
             return
-        assert op.name not in COMPOSED, f"{op.name} in tests/peers/composed.py executed no case"
+        assert op.name not in COMPOSED, f"{op.name} in tests/peers/composed/ executed no case"
         assert f"opref.{op.name}" not in FIRST_RELEASE, f"PyTorch executed no case of {op.name}"
     assert passes_on_a_kernel(op), (
         f"no independent implementation executed a case of {op.name}. Give it one of these: a "
         "PyTorch record under conformance/opconform/_mappings/, a kernel under "
-        "native/src/kernels/, or a second implementation in tests/peers/composed.py"
+        "native/src/kernels/, or a second implementation in tests/peers/composed/"
     )
 
 

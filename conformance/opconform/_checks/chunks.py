@@ -49,7 +49,7 @@ def is_chunked(case: Case, op: Operator | None, compare: str) -> bool:
         return False
     conditions = case.conditions
     standards = any(each.standard for each in conditions.tolerances)
-    own_rule = case.origin.plugin or conditions.goldens or standards or op.derived
+    own_rule = case.origin.plugin or conditions.goldens or standards or op.derived or op.joint
     if not op.elementwise or op.random or own_rule or conditions.unbiased or conditions.float_modes:
         return False
     # The members of a list may each have a shape of their own.

@@ -21,7 +21,7 @@ def expect(
     got: Sequence[Array] | None,
 ) -> list[Estimate]:
     """What each output must be: the reference's values, or those of the row's golden file."""
-    if op.random and got is not None:
+    if (op.random or op.joint) and got is not None:
         call = replace(call, observed=tuple(got))
     estimates = op.evaluate(call, inputs)
     for position, source in case.conditions.goldens.items():

@@ -121,6 +121,8 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         findings += refusal_of_valid_call(runs)
         return Evidence(findings, refused=clean and all(run.refusal for run in runs))
     outputs = runs[0].outputs
+    if op.joint:  # whatever evaluates the call again must judge the same outputs together
+        call = replace(call, observed=tuple(outputs))
     # Poison is no result, so it is not reported a second time as a wrong value.
     unsteady, unwritten = compare_runs(guarded, backend, runs)
     findings += unsteady
@@ -134,7 +136,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         return Evidence(
             findings, outputs=outputs, accuracy=accuracy, all_unspecified=void, sharpness=sharpness
         )
-    own = case.conditions.goldens or op.random
+    own = case.conditions.goldens or op.random or op.joint
     estimates = expect(case, op, call, inputs, outputs) if own else drawn.estimates
     void = all_unspecified(case, op, estimates)
     if sharpness:

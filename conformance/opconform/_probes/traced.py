@@ -73,7 +73,7 @@ def example(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
 def magnitudes(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """All inputs small together, as an epsilon needs, or large; sparse ones; and ties."""
     op = builder.op
-    for signature in builder.cover if isinstance(op, PlainReference) else ():
+    for signature in builder.cover if op.derived or op.quantises else ():
         for draft in builder.call(signature, builder.shape):
             for scale in _SCALES:
                 sources = {x.position: _scaled(x, scale) for x in _floats(draft)}
@@ -81,14 +81,14 @@ def magnitudes(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             yield from _masked_together(draft)
             for x in _floats(draft) if op.accumulates else ():
                 yield draft.with_inputs(f"{x.name}-sparse", {x.position: Sparse(x.name)})
-            for x in _floats(draft) if isinstance(op, PlainReference) and op.quantises else ():
+            for x in _floats(draft) if op.quantises else ():
                 yield draft.with_inputs(f"{x.name}-halves", _beside_ones(draft, x, Cycle(_HALVES)))
 
 
 def sentinels(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """Indices among which some, and then all, are a value that the function looks for."""
     op = builder.op
-    if not isinstance(op, PlainReference) or not op.sentinels:
+    if not op.sentinels:
         return
     for path, signature in itertools.product(builder.paths[:1], builder.cover):
         sizes = path.sizes(dict.fromkeys(path.dimensions, 13)) or path.small

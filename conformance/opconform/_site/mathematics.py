@@ -7,6 +7,7 @@ from docutils import nodes
 from opconform._report.contract import unstated_bound
 from opconform._site import markup
 from opref import Operator
+from opref.derived import PlainReference
 
 # What a declaration may write without defining it, by the pattern that finds it.
 _NOTATION = {
@@ -29,7 +30,7 @@ _NOTATION = {
 def formula(op: Operator) -> list[nodes.Node]:
     if not op.formula:
         return []
-    if op.derived:
+    if isinstance(op, PlainReference):
         return [markup.block(op.formula, "python")]
     return [markup.block(op.formula), *_notation(op, op.formula)]
 

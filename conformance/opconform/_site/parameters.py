@@ -11,6 +11,7 @@ from opconform._site.model import OperatorEntry
 from opnative.abi import AttrInfo, TensorInfo
 from opref import Operator
 from opref.declare import Attr, Input, Output
+from opref.derived import PlainReference
 
 _TITLES = ("Input", "Attribute", "Output")
 _KINDS = {"ints": "list of int", "floats": "list of float"}
@@ -83,7 +84,7 @@ def _parameter_table(title: str, rows: Sequence[tuple[str, str, str]]) -> nodes.
 
 def _observed(op: Operator, part: Input | Attr | Output) -> str:
     """A plain reference has no words for its parameters, so it shows how they are tested."""
-    if not (op.derived and op.pattern) or isinstance(part, Output):
+    if not (isinstance(op, PlainReference) and op.pattern) or isinstance(part, Output):
         return ""
     if isinstance(part, Attr):
         return f"Also tested with {', '.join(map(repr, part.samples))}." if part.samples else ""

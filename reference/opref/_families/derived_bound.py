@@ -45,11 +45,6 @@ def derived_bound(formula: Callable[..., Any]) -> Callable[..., Any]:
     return bounded
 
 
-def may_round(x: Any, dtype: str | None) -> Any:
-    """Marks an intermediate that a kernel may keep in `dtype`. In `longdouble` it is plain."""
-    return x if dtype is None or isinstance(x, np.ndarray | np.generic) else x.marked(dtype)
-
-
 def _about(estimate: Estimate, value: Array) -> Estimate:
     """The bound about a `longdouble` value. It still admits what float64 lost to underflow."""
     moved = np.nan_to_num(np.abs(value - estimate.value), nan=0, posinf=0) / precision().u

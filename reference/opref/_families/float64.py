@@ -26,10 +26,16 @@ _BOUND_NOTE = "In a float64 call, read float64 for float32, with its own u and i
 
 
 def with_float64(op: Operator) -> Operator:
-    """`op` with an optional float64 twin of each float32 signature, unless it lists float64."""
+    """`op` with an optional float64 twin of each float32 signature, unless it lists float64
+    or quantises.
+    """
     twins = tuple(_twins(op.signatures))
     if not twins or op.name in WITHOUT_FLOAT64 or any("float64" in s.inputs for s in op.signatures):
         return op
+    if op.quantises:
+        return op
+    if op.derived:  # a trace knows float64's own precision
+        return replace(op, signatures=op.signatures + twins)
     return replace(
         op,
         signatures=op.signatures + twins,

@@ -51,6 +51,10 @@ class Details(TypedDict, total=False):
     traits: tuple[Trait, ...]
     unprobed: Mapping[str, str]
     forms: tuple[Form, ...]
+    joint: bool
+    looped: frozenset[str]
+    sentinels: Mapping[str, tuple[int, ...]]
+    quantises: bool
 
 
 def operator(

@@ -14,7 +14,7 @@ from opref._propagation.numpy_front import TracedArray, intercepting_creation, t
 from opref._propagation.rules.movement import leaves
 from opref._propagation.trace import Promise, Trace, Untraceable, tracing
 from opref.bounds import Estimate
-from opref.dtypes import Array, is_float
+from opref.dtypes import DTYPES, Array, is_float
 from opref.spec import Attrs
 
 _MOST_RUNS = 8  # of one call, to follow the branches that are too close to call
@@ -55,7 +55,7 @@ class Formula:
         A function that returns nothing has the inputs that it writes to as its results.
         """
         floats = [dtype for dtype in dtypes if dtype and is_float(dtype)]
-        own = next((dtype for dtype in floats if "float8" not in dtype), "float32")
+        own = next((dtype for dtype in floats if DTYPES[dtype].bits >= 16), "float32")
         trace = replace(Trace.of(self.promise, own), **record)
         arrays = [
             None if x is None else TracedArray.of(given(np.asarray(x)), dtype)
@@ -78,13 +78,21 @@ class Formula:
         dtypes: Sequence[str | None],
         attrs: Attrs,
         output_dtypes: Sequence[str],
+        observed: Sequence[Array] | None = None,
     ) -> list[Estimate]:
         """Of every way through the function that a right kernel may take."""
         ways: list[list[Estimate]] = []
         waiting: list[list[bool]] = [[]]
         while waiting and len(ways) < _MOST_RUNS:
             answers = waiting.pop()
-            run = self.run(inputs, dtypes, attrs, answers=answers)
+            run = self.run(
+                inputs,
+                dtypes,
+                attrs,
+                answers=answers,
+                output_dtypes=output_dtypes,
+                observed=observed,
+            )
             if len(run.results) != len(output_dtypes):
                 counts = f"{len(run.results)} results, where {len(output_dtypes)} are expected"
                 raise ValueError(f"{place_of(None, self.function)}the function gives {counts}")

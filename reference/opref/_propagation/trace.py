@@ -59,6 +59,9 @@ class Trace:
         exponential: It applies exp, or a function that kernels build from it.
         underflowed: Such a function gave 0 for a finite argument, as even float64 underflows.
         reads_integers: An integer array became a Python number, as a length or an offset does.
+        output_dtypes: Those of the call's outputs, if they are known.
+        observed: The outputs of the kernel that is being judged.
+        joint: A step starts from one of those.
         comparisons: If a list is given, each array that was compared with a number, and the number.
     """
 
@@ -76,6 +79,9 @@ class Trace:
     exponential: bool = False
     underflowed: bool = False
     reads_integers: bool = False
+    output_dtypes: Sequence[str] = ()
+    observed: Sequence[Array] | None = None
+    joint: bool = False
     comparisons: list[tuple[Array, float]] | None = None
 
     @classmethod

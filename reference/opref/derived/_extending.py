@@ -8,6 +8,7 @@ import numpy as np
 
 from opref._propagation.numpy_front import RULES, TracedArray
 from opref._propagation.numpy_front.operands import computed
+from opref._propagation.returned import settled
 from opref._propagation.rules import elementary
 from opref._propagation.rules.movement import leaves
 from opref._propagation.trace import SHORT_PRODUCTS, Untraceable, current, is_tracing, untraced
@@ -35,6 +36,21 @@ def may_round(x: _Values, dtype: Any = None) -> _Values:
         from opref._propagation.torch_front import marked
 
         return marked(x, name)  # type: ignore[no-any-return]
+    return x
+
+
+def as_returned(x: _Values, output: int) -> _Values:
+    """Let the steps that follow take `x`, which is also a result, as the kernel returned it.
+
+    So codes are judged given the kernel's scale, and weights given its indices. `output` is the
+    place of `x` among the results. On ordinary arrays and tensors it returns its argument.
+    """
+    if isinstance(x, TracedArray):
+        return settled(x, output)  # type: ignore[return-value]
+    if is_tracing() and is_tensor(x):
+        from opref._propagation.torch_front import through_arrays
+
+        return through_arrays(lambda _, given: settled(given[0], output), None, [x], {})  # type: ignore[no-any-return]
     return x
 
 

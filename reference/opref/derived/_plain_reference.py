@@ -3,8 +3,8 @@
 import dataclasses
 import inspect
 import pickle
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,18 +26,9 @@ from opref.spec import Call
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class PlainReference(Operator):
-    """An operator that `reference` has made. Called with tensors, it returns tensors.
-
-    Attributes:
-        looped: The dimensions that it loops over in Python, which makes it slow in their product.
-        sentinels: For an input of indices, the other values that it looks for, as padding or so.
-        quantises: It rounds to integers, so that ties are worth probing.
-    """
+    """An operator that `reference` has made. Called with tensors, it returns tensors."""
 
     _sketch: Sketch
-    looped: frozenset[str] = frozenset()
-    sentinels: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    quantises: bool = False
 
     @property
     def module(self) -> Any:
@@ -116,6 +107,7 @@ def declared(sketch: Sketch) -> PlainReference:
         looped=looped,
         sentinels=_observed.sentinels(sketch, sizes, run),
         quantises=run.trace.rounds_to_integers,
+        joint=run.trace.joint,
     )
     patterned = with_pattern(op, form, None, FittedRule)
     assert isinstance(patterned, PlainReference)
@@ -156,9 +148,10 @@ def _bounded(sketch: Sketch, *, is_sensitive: bool) -> Callable[..., Any]:
         dtypes = [spec.dtype if spec else None for spec in call.inputs]
         wanted = [spec.dtype for spec in call.outputs]
         as_written = _attributes.unrounded(sketch, attrs)
-        found = sketch.formula.estimates(inputs, dtypes, as_written, wanted)
+        found = sketch.formula.estimates(inputs, dtypes, as_written, wanted, call.observed)
         if is_sensitive and as_written != attrs:
-            pairs = zip(sketch.formula.estimates(inputs, dtypes, attrs, wanted), found, strict=True)
+            rounded = sketch.formula.estimates(inputs, dtypes, attrs, wanted, call.observed)
+            pairs = zip(rounded, found, strict=True)
             found = [replace(one, others=(*one.others, other)) for one, other in pairs]
         return found if len(found) > 1 else found[0]
 

@@ -12,8 +12,8 @@ from opref.spec._slots import Inputs, Outputs
 class Call:
     """A validated call. `attrs` has every attribute.
 
-    `observed` holds a backend's outputs when a random operator is judged, since what it must
-    return depends on what it drew.
+    `observed` holds a backend's outputs when a random or a joint operator is judged, since what it
+    must return depends on what it drew, or on its other outputs.
     """
 
     inputs: Inputs[Spec | None]

@@ -16,7 +16,6 @@ from opconform._model.case import Case
 from opconform._probes.space import growth
 from opconform._probes.space.sizes import LIMITS
 from opref import Operator, Refused
-from opref.derived import PlainReference
 from opref.dimensions import Form, Sizes, is_leading
 from opref.dtypes import DTYPES, widen
 from opref.spec import Attrs, Input, Sample, Signature
@@ -51,7 +50,7 @@ class CallPath:
         self._signature, self._given = op.signatures[0], form.usual_given(op.attrs)
         # The work does not grow with a table that indices pick from.
         self._powers = {} if trusted else dict.fromkeys(self._picked_from(), 0)
-        self._looped = op.looped if isinstance(op, PlainReference) else frozenset()
+        self._looped = op.looped
         self._copes: dict[frozenset[str], bool] = {}  # by the dimensions that are 0
         self._found: dict[object, Sizes | None] = {}
 

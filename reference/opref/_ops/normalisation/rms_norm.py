@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.derived_bound import DERIVED, derived_bound, may_round
+from opref._families.derived_bound import DERIVED, derived_bound
 from opref._families.elementwise import common_shape
 from opref._families.forms import folding
+from opref._families.marks import may_round
 from opref._families.reduction import reduced_shape, reshaped
 from opref.bounds._precision import precision
 from opref.bounds._sums import (
@@ -63,7 +64,8 @@ def _normalised(x: Array, gamma: Array, epsilon: float, narrow: str | None = Non
     """y and rstd. With `narrow`, x * rstd is rounded to that dtype."""
     axes = tuple(range(x.ndim - gamma.ndim, x.ndim))
     rstd = 1 / np.sqrt(_mean(x * x, axes) + epsilon)
-    return may_round(x * rstd, narrow) * gamma, rstd
+    normalised = x * rstd
+    return (may_round(normalised, narrow) if narrow else normalised) * gamma, rstd
 
 
 def _axes(x: Spec | None, gamma: Spec | None) -> Axes:

@@ -60,9 +60,11 @@ def intercepting_creation(home: str) -> Iterator[None]:
 
 def _is_reference(frame: FrameType) -> bool:
     """A module that the reference imports must not be left with traced arrays as its constants."""
-    code = frame.f_code
-    if code.co_name == "<module>" or str(frame.f_globals.get("__name__")).startswith("opref."):
+    code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+    if code.co_name == "<module>":
         return False
+    if module.startswith("opref."):
+        return is_tracing() and module.startswith("opref._ops.")
     return is_tracing() and (
         code.co_filename in _homes or not code.co_filename.startswith(_LIBRARIES)
     )

@@ -1,8 +1,4 @@
-"""Second implementations, for contracts that PyTorch lacks as one function on the CPU.
-
-Each takes the contract's inputs as float64 tensors, and its attributes as keywords. It is written
-another way than the declaration, from PyTorch's other functions or from autograd.
-"""
+"""Elementwise operators, their gradients, optimiser steps and fused norms."""
 
 import math
 

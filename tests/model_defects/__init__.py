@@ -1,0 +1,1 @@
+"""Kernels of real models' operators, written in several right ways and with reported defects."""
