@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
+import math
 import os
 import platform
 import sys
@@ -20,6 +21,8 @@ import peer
 import published
 import report
 from cases import Row, rows
+from model_call import ModelCall
+from model_rows import ModelRow, model_rows
 from opconform._backends.base import Unsupported
 from operands import Operands, memory
 from opnative.abi import NativeLibrary, bundled_path
@@ -41,8 +44,23 @@ class Bench:
             f"{torch.__version__}: {torch.backends.cpu.get_cpu_capability()}, {threads} threads."
         )
 
-    def measure(self, row: Row) -> Figure:
+    def measure(self, row: Row | ModelRow) -> Figure:
         """Raises ValueError if the two libraries do not compute the same thing."""
+        return self._of_matrix(row) if isinstance(row, Row) else self._of_model(row)
+
+    def _of_model(self, row: ModelRow) -> Figure:
+        call = ModelCall(row, self._library)
+        with call.plan() as planned:
+            ours = native_call(planned)
+            if fault := call.disagreement(ours):
+                raise ValueError(f"{row.op}, {row.label}, in {row.dtype}, beside PyTorch: {fault}")
+            native, theirs = race(ours, call.peer)
+        # The copy that moves about as many bytes lies in the same level of the cache.
+        share = call.bytes / native / _copy_rate(round(math.log2(call.bytes / 8)))
+        group, goal, share_goal = row.goal or (None, None, None)
+        return Figure(*row.key, native, theirs, share, group, goal, self.machine, share_goal)
+
+    def _of_matrix(self, row: Row) -> Figure:
         operands = Operands(row)
         with operands.plan(self._library) as planned:
             calls = [native_call(planned)]
@@ -81,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
         "--power", action="append", type=int, choices=range(8, 29), metavar="N",
         help="time 2^N elements; repeatable; the default is 24 and 16",
     )  # fmt: skip
+    parser.add_argument("--models", action="store_true", help="only the rows of real models")
     parser.add_argument("--threads", type=int, choices=range(1, 257), metavar="N")
     parser.add_argument("--save", type=Path, metavar="FILE", help="add each figure to this file")
     parser.add_argument("--resume", action="store_true", help="skip the rows that FILE has")
@@ -91,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(selected: Sequence[Row], args: argparse.Namespace) -> list[str]:
+def _run(selected: Sequence[Row | ModelRow], args: argparse.Namespace) -> list[str]:
     """Returns what went wrong."""
     figures = report.load(args.save) if args.save and args.save.exists() else {}
     bench, faults = Bench(args.threads or torch.get_num_threads()), []
@@ -118,13 +137,16 @@ def main() -> None:
     args = parser.parse_args()
     if args.resume and not args.save:
         parser.error("--resume needs --save")
-    if not (args.write or args.op or args.dtype or args.power or args.threads):
+    if not (args.write or args.op or args.dtype or args.power or args.models or args.threads):
         args.write = published.FILE
+    powers = args.power or (() if args.models else (24, 16))
+    offered: list[Row | ModelRow] = [row for power in powers for row in rows(power)]
+    if args.models or not args.power:
+        offered += model_rows()
     selected = [
         row
-        for power in args.power or (24, 16)
-        for row in rows(power)
-        if any(fnmatchcase(row.op.name, pattern) for pattern in args.op or "*")
+        for row in offered
+        if any(fnmatchcase(row.key[0], pattern) for pattern in args.op or "*")
         and row.dtype in (args.dtype or [row.dtype])
     ]
     if not selected:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import opref
+from model_rows import model_rows
 from opconform import _data
 from opconform._data.declared_cases import sample_case
 from opconform._model.case import Case
@@ -121,9 +122,11 @@ class Row:
 
 
 def rows(power: int) -> Iterator[Row]:
-    """For each contract that has a bundled kernel."""
+    """For each bundled kernel that takes a matrix, unless it has rows from real models."""
     contracts = {info.contract for info in NativeLibrary(bundled_path()).operators.values()}
-    for op in map(opref.get, sorted(contracts)):
+    for op in map(opref.get, sorted(contracts - {row.op for row in model_rows()})):
+        if not any(op.arrange((2 ** (power // 2),) * 2)):
+            continue
         for variation in (Variation(), *VARIATIONS.get(op.name, ())):
             for signature in _signatures(op, variation):
                 yield Row(op, variation, signature, power)

@@ -61,9 +61,16 @@ def _fused_adamw(tensors: Sequence[Any], attrs: Attrs) -> Timed:
     )  # fmt: skip
 
 
-def _sample(tensor: torch.Tensor) -> Array:
+def sample(tensor: torch.Tensor) -> Array:
     flat = tensor.reshape(-1)
     return flat[:: len(flat) // SAMPLED | 1].to(torch.float64, copy=True).numpy()
+
+
+def differing(mine: Array, theirs: Array, tolerance: float, step: float = 0) -> str | None:
+    """The share of two samples that differs, if it is more than outliers."""
+    typical = np.median(np.abs(np.nan_to_num(mine)))
+    close = np.isclose(theirs, mine, tolerance, tolerance * typical + step, equal_nan=True)
+    return f"{1 - close.mean():.0%}" if close.mean() < 1 - OUTLIERS else None
 
 
 def disagreement(operands: Operands, native: Timed, peer: Timed) -> str | None:
@@ -72,7 +79,7 @@ def disagreement(operands: Operands, native: Timed, peer: Timed) -> str | None:
     if in_place := bool(operands.aliases):
         operands.fill()
     native()
-    ours = [_sample(output) for output in outputs]
+    ours = [sample(output) for output in outputs]
     if in_place:
         operands.fill()
     else:  # or a peer that wrote nothing would agree
@@ -83,12 +90,10 @@ def disagreement(operands: Operands, native: Timed, peer: Timed) -> str | None:
     dtypes = [tensor.dtype for tensor in operands.case.tensors]
     tolerance = max(TOLERANCES.get(dtype, TOLERANCE) for dtype in dtypes)
     step = 2**-24 if "float16" in dtypes else 0  # between subnormals, where mse_loss_grad ends up
-    for position, (mine, theirs) in enumerate(zip(ours, map(_sample, results), strict=True)):
+    for position, (mine, theirs) in enumerate(zip(ours, map(sample, results), strict=True)):
         if operands.op.random:
             tolerance = RANDOM_TOLERANCE
             mine, theirs = (np.array([x.mean(), x.std()]) for x in (mine, theirs))
-        typical = np.median(np.abs(np.nan_to_num(mine)))
-        close = np.isclose(theirs, mine, tolerance, tolerance * typical + step, equal_nan=True)
-        if close.mean() < 1 - OUTLIERS:
-            return f"{1 - close.mean():.0%} of output {position} differs"
+        if fault := differing(mine, theirs, tolerance, step):
+            return f"{fault} of output {position} differs"
     return None

@@ -13,6 +13,8 @@ FILE = Path(__file__).parent / "results" / "kernels.csv"
 COLUMNS = ("float32", "float16", "bfloat16")
 # Speed-ups from here on weigh heavily in a mean, so the summary also gives it without them.
 LOPSIDED = 5
+# In place of a power of two, for the rows that have the shapes of real models.
+MODEL_SIZE = 0
 
 
 class Timing(NamedTuple):
@@ -94,19 +96,20 @@ def summary_table(timings: Sequence[Timing]) -> str:
 def full_tables(timings: Sequence[Timing]) -> str:
     """A section for each size, with a line for each operator and a column for each float dtype."""
     sections = []
-    for power in _powers(timings):
+    for power in sorted({t.log2_elements for t in timings}, key=lambda p: (p != MODEL_SIZE, -p)):
         cells: dict[str, dict[str, str]] = defaultdict(dict)
         for t in timings:
             if t.log2_elements == power:
                 name = f"`{t.op}`, {t.variation}" if t.variation else f"`{t.op}`"
                 cells[name][t.dtype if t.dtype in COLUMNS else COLUMNS[0]] = _cell(t)
         lines = [(name, *(row.get(dtype, "") for dtype in COLUMNS)) for name, row in cells.items()]
-        sections.append(f"### 2^{power} elements\n\n{_table(('Operator', *COLUMNS), lines)}")
+        title = "Real models' shapes" if power == MODEL_SIZE else f"2^{power} elements"
+        sections.append(f"### {title}\n\n{_table(('Operator', *COLUMNS), lines)}")
     return "\n\n".join(sections)
 
 
 def _powers(timings: Iterable[Timing]) -> list[int]:
-    return sorted({t.log2_elements for t in timings}, reverse=True)
+    return sorted({t.log2_elements for t in timings} - {MODEL_SIZE}, reverse=True)
 
 
 def _cell(t: Timing) -> str:

@@ -29,6 +29,7 @@ class Figure:
     group: str | None
     goal: float | None
     machine: str
+    share_goal: float | None = None
 
     @property
     def key(self) -> Key:
@@ -45,7 +46,21 @@ class Figure:
 
     @property
     def missed(self) -> bool:
-        return self.peer is not None and self.speedup < (self.goal or 0)
+        slow = self.peer is not None and self.speedup < (self.goal or 0)
+        return slow or round(self.copy_share, 2) < (self.share_goal or 0)
+
+    @property
+    def size(self) -> str:
+        return "model" if self.power == published.MODEL_SIZE else f"2^{self.power}"
+
+    @property
+    def wanted(self) -> str:
+        return f"{self.goal:g}x" + (f", {self.share_goal:.0%} of copy" if self.share_goal else "")
+
+    @property
+    def reached(self) -> str:
+        share = f", {self.copy_share:.0%} of copy" if self.share_goal else ""
+        return f"{self.speedup:.2f}x{share}"
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -67,9 +82,9 @@ def load(path: Path) -> dict[Key, Figure]:
 
 def line(f: Figure) -> str:
     peer = f"{f.peer * 1e3:9.4f} ms {f.speedup:6.2f}x" if f.peer else "no peer".rjust(20)
-    verdict = f"{f.goal:g}x {'MISSED' if f.missed else 'holds'}" if f.goal and f.peer else ""
+    verdict = f"{f.wanted} {'MISSED' if f.missed else 'holds'}" if f.goal and f.peer else ""
     return (
-        f"{f.name.replace('`', ''):34} {f.dtype:8} 2^{f.power:<2} {f.native * 1e3:9.4f} ms  "
+        f"{f.name.replace('`', ''):34} {f.dtype:8} {f.size:5} {f.native * 1e3:9.4f} ms  "
         f"PyTorch {peer}  {f.copy_share:4.0%} of copy  {verdict}"
     ).rstrip()
 
@@ -102,10 +117,10 @@ def _goals(paired: Sequence[Figure]) -> Iterator[str]:
             speedups = [f.speedup for f in rows]
             missed = sorted((f for f in rows if f.missed), key=lambda f: f.speedup)
             yield _cells(
-                group, f"2^{power}", f"{rows[0].goal:g}x",
+                group, rows[0].size, rows[0].wanted,
                 f"{len(rows) - len(missed)} of {len(rows)}", f"{min(speedups):.2f}x",
                 f"{geometric_mean(speedups):.2f}x",
-                "; ".join(f"{f.name} {f.dtype} {f.speedup:.2f}x" for f in missed) or "none",
+                "; ".join(f"{f.name} {f.dtype} {f.reached}" for f in missed) or "none",
             )  # fmt: skip
 
 

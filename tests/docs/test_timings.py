@@ -51,3 +51,16 @@ def test_saved_pieces_become_a_file_and_its_tables(report, tmp_path):
         "| `mat_mul_v3` |  | 27.00x · 1 · 120% |  |",
         "| `neg` | int32: **0.50x** · 1 · 120% |  |  |",
     ]
+
+
+def test_rows_of_real_models_have_a_table_and_goals_of_their_own(report, tmp_path):
+    published = report.published
+    key = "rope", "Llama", "float32", published.MODEL_SIZE
+    figure = report.Figure(*key, 0.001, 0.004, 0.6, "RoPE", 3, "A machine.", 0.7)
+    assert "| model | 3x, 70% of copy | 0 of 1 |" in report.summary([figure])
+    assert not dataclasses.replace(figure, copy_share=0.7).missed
+
+    report.publish([figure], tmp_path / "kernels.csv")
+    timings = published.read(tmp_path / "kernels.csv")
+    assert published.summary_table(timings).splitlines()[2:] == []
+    assert published.full_tables(timings).startswith("### Real models' shapes")

@@ -27,8 +27,28 @@ def test_every_kernel_has_a_row_on_which_its_peer_agrees(bench):
             calls = bench.native_call(plan), bench.peer.peer_call(operands)
             assert bench.peer.disagreement(operands, *calls) is None, row.key
             paired.add(row.op.name)
-    assert {row.op.name for row in rows} == {info.contract for info in library.operators.values()}
+    timed = {row.key[0] for row in (*rows, *bench.model_rows())}
+    assert timed == {info.contract for info in library.operators.values()}
     assert {"adamw_update", "arg_min", "mish_grad", "mse_loss", "mat_mul_v3"} <= paired
+
+
+def test_the_peer_of_a_real_models_row_agrees(bench):
+    library = NativeLibrary(bundled_path())
+    assert len({row.key for row in bench.model_rows()}) == len(bench.model_rows())
+    for row in {row.op: row for row in bench.model_rows()}.values():  # the others take too long
+        call = bench.ModelCall(row, library)
+        with call.plan() as plan:
+            assert call.disagreement(bench.native_call(plan)) is None, row.key
+
+
+def test_a_real_models_row_is_compared_with_its_peer(bench):
+    import torch
+
+    for function, fault in ((torch.sin, None), (torch.cos, "100% of output 0 differs")):
+        row = bench.ModelRow("sin", "transposed", lambda: [torch.randn(5, 3).T], function, None)
+        call = bench.ModelCall(row, NativeLibrary(bundled_path()))
+        with call.plan() as plan:
+            assert call.disagreement(bench.native_call(plan)) == fault
 
 
 def test_a_peer_that_computes_something_else_or_nothing_is_caught(bench):
