@@ -29,7 +29,7 @@ _KINDS_OF_STATUS = {
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
 _TRAITS = (
     *("lacks", "refuses_empty", "flushes_subnormals", "arithmetic_in_own_dtype"),
-    *("approximate", "variant", "tolerate"),
+    *("approximate", "variant", "tolerate", "atomic_sums"),
 )
 _BUDGETS = ("max_ulp", "max_abs")
 _LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
@@ -90,18 +90,17 @@ class Reader:
             yield lack
 
     def profile(self, soc: str | None) -> Profile:
-        empty = self._profile["refuses_empty"]
-        everywhere = Scope() if empty.value is True else None
         flushing = self._flushing()
         return Profile(
             tuple(lack for lack in self.lacks() if lack.holds_on(soc)),
-            Scope(self._ops(empty)) if _lists(empty) else everywhere,
+            self._all_or_some("refuses_empty"),
             flushing.dtypes,
             tuple(self._approximations()),
             tuple(self._choices()),
             self._own_dtype(),
             tolerations=tuple(tolerations(self._profile["tolerate"], self._operators, self._scope)),
             flushing_ops=flushing.ops,
+            atomic_sums=self._all_or_some("atomic_sums"),
         )
 
     def known(self) -> Iterator[KnownFailure]:
@@ -143,6 +142,13 @@ class Reader:
                     "a size, an example or cases without *"
                 )
             yield known
+
+    def _all_or_some(self, key: str) -> Scope | None:
+        """The operators under a key that takes true, false or their names."""
+        node = self._profile[key]
+        if _lists(node):
+            return Scope(self._ops(node)) if node.value else None
+        return Scope() if node.value is True else None
 
     def _arguments(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
         """Only an attribute with a default, or an optional input, can be done without."""

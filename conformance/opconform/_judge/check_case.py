@@ -21,6 +21,7 @@ from opconform._checks.values import excusing, wrong_values
 from opconform._data import Drawn, choose, expect, sized
 from opconform._data.steering import specified_twin
 from opconform._data.unspecified import all_unspecified, any_unspecified
+from opconform._judge.atomic_sums import among_unequal_runs
 from opconform._judge.evidence import Evidence
 from opconform._judge.guarded_call import GuardedCall
 from opconform._judge.optional_dtypes import admit_dtypes
@@ -120,12 +121,15 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         clean = not findings and not any(isinstance(run.refusal, Faulted) for run in runs)
         findings += refusal_of_valid_call(runs)
         return Evidence(findings, refused=clean and all(run.refusal for run in runs))
-    outputs = runs[0].outputs
-    if op.joint:  # whatever evaluates the call again must judge the same outputs together
-        call = replace(call, observed=tuple(outputs))
     # Poison is no result, so it is not reported a second time as a wrong value.
     unsteady, unwritten = compare_runs(guarded, backend, runs)
+    judged = runs[0]
+    if unsteady and all(mask is None for mask in unwritten):
+        judged, unsteady = among_unequal_runs(case, drawn, runs, unsteady, settings)
     findings += unsteady
+    outputs = judged.outputs
+    # Whatever evaluates the call again must judge the same outputs together.
+    call = replace(call, observed=tuple(outputs)) if op.joint else call
     accuracy = Accuracy.for_case(case, op, settings.compare)
     # What was never written is excused below, and must not count as open.
     sharpness = Sharpness() if op.derived and all(mask is None for mask in unwritten) else None

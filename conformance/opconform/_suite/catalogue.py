@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 import opref
@@ -18,6 +18,7 @@ from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
 from opconform._model.settings import Settings
 from opconform._model.user_code import UserCodeError, import_file, located
+from opconform._suite.first_release import FIRST_CONTRACTS
 from opconform._suite.plugin_scan import Scanned, plugin_files, scan
 from opconform._suite.ttk.call import GoldenPlugin
 from opconform._suite.ttk.row import PluginMember, golden_row
@@ -46,6 +47,13 @@ class Catalogue:
             used = offers or file.fault or any(file is owner for owner in owners.values())
             if not used and file.path in map(Path, paths):
                 self._notes.append(f"{file.path}: holds no declaration and no golden plug-in")
+        self._leave_to_goldens(owners.keys())
+
+    @property
+    def taken_over(self) -> set[str]:
+        """The later contracts whose names mean something else here, so that their rows do not."""
+        later = opref.operators().keys() - FIRST_CONTRACTS
+        return {name for name in later if self.operators.get(name) is not opref.get(name)}
 
     @property
     def broken(self) -> list[Scanned]:
@@ -113,6 +121,22 @@ class Catalogue:
             for file in self._files
             for name in (*file.tables.get("__spec__", ()), *_table(file, "__golden__", "kernel"))
         }
+
+    def _leave_to_goldens(self, declared: Collection[str]) -> None:
+        """A golden plug-in goes on judging its rows when their operator gets a contract."""
+        if not self._files:
+            return
+        dialects = Dialects(self.operators, None, None)
+        tables = (_table(f, "__golden__", kind) for f in self._files for kind in ("aclnn", "e2e"))
+        spelled = {*self.goldens, *(name for table in tables for name in table)}
+        named = {dialects.operator_name({"api_name": name}) for name in spelled}
+        later = self.operators.keys() - FIRST_CONTRACTS - set(declared)
+        if kept := sorted(name for name in later if name in named or self._spec(name)):
+            for name in kept:
+                del self.operators[name]
+            self._notes.append(
+                f"golden plug-ins judge {', '.join(kept[:8])}; without them, a contract would"
+            )
 
     def _broken_with(self, name: str) -> Scanned | None:
         """A file that failed to load, and whose text has this name."""

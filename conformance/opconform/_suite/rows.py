@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 import opref
@@ -13,11 +13,14 @@ from opconform._suite.bundled import bundled
 from opconform._suite.sieve import Sieve
 
 
-def bundled_files(ops: Sequence[str]) -> list[Path]:
-    """The bundled case files that may have rows of `ops`, or their folder if there are no `ops`."""
+def bundled_files(ops: Sequence[str], without: Collection[str]) -> list[Path]:
+    """The bundled case files that may have rows of `ops`, less those of the operators `without`."""
     folder = bundled("csv_cases")
+    if not (ops or without):
+        return [folder]
+    paths = (path for path in within(folder) if path.stem not in without)
     # Parsing every file takes longer than one operator's cases do.
-    return [path for path in within(folder) if _may_hold(path, ops)] if ops else [folder]
+    return [path for path in paths if not ops or _may_hold(path, ops)]
 
 
 def rows_of(

@@ -161,7 +161,7 @@ class Selection:
 
     @property
     def _paths(self) -> Sequence[Path]:
-        return self.paths or bundled_files(self.ops)
+        return self.paths or bundled_files(self.ops, catalogue(self.plugin).taken_over)
 
     def _probes(
         self, sieve: Sieve, operators: Mapping[str, Operator], note: Callable[[str], None]

@@ -55,7 +55,7 @@ class Dialects:
             return self._read_kernel_row(row, self.operators[known_as])
         if dialect == "aclnn" and name in self.apis:
             return aclnn.read(row, self.apis[name], self.operators)
-        if dialect == "e2e" and name in pytorch.functions():
+        if dialect == "e2e" and self._is_mapped(name):
             return pytorch.read(row, name, self.operators)
         row.parse(column, misreadings.check_not_replaced)
         warnings = list(row.warnings)
@@ -81,11 +81,16 @@ class Dialects:
         name = cells.get("api_name") or cells.get("op_name", "")
         if name in self.operators:
             return name
-        if name in pytorch.functions():
+        if self._is_mapped(name):
             return pytorch.functions()[name][0].op
         if name in self.apis:
             return self.apis[name][0].op
         return spelled_as(name, self.operators) or name[:200]
+
+    def _is_mapped(self, function: str) -> bool:
+        """Whether a PyTorch function runs one of these operators."""
+        records = pytorch.functions().get(function)
+        return bool(records) and all(record.op in self.operators for record in records or ())
 
     def _read_kernel_row(self, row: Row, op: Operator) -> Case:
         """Rows that differ only in name repeat a call on other data, and are read once."""

@@ -2,7 +2,7 @@
 
 Each step takes what it explains out of the failures, and leaves the rest to the next:
 
-1. `lacks`: the calls that the backend declines.
+1. `lacks`: the calls that the backend declines. Then the operators with atomic sums.
 2. `defects`, for what goes wrong by a case's layout, size or attributes, rather than by its values.
 3. `traits`: variants, flushing, 16-bit arithmetic, budgets and the signs of zeros.
 4. `defects` again, for what is still wrong at particular values.
@@ -54,6 +54,7 @@ def drafted(runs: Sequence[Stored]) -> Draft:
     ops = [OperatorResults.of(op, by_op[op]) for op in sorted(by_op)]
     profile = dict(profile_of(runs[0]))
     lacks.declare(ops, profile)
+    traits.declare_atomic_sums(ops, profile)
     shown = traits.shown(ops)
     entries = [entry for op in ops for entry in defects.gross_defects(op, shown[op.name])]
     traits.declare(ops, profile)

@@ -9,7 +9,7 @@ from opconform._expectations.drafting.entry import Witness
 from opconform._expectations.drafting.failures import OperatorResults
 from opconform._expectations.drafting.toml_text import one_or_all
 from opconform._model.dtype_names import NAMES
-from opconform._model.profile.declared import SIXTEEN_BITS
+from opconform._model.profile.declared import SIXTEEN_BITS, WITHIN_THE_BOUND
 from opconform._model.profile.failures import Budget
 from opconform._model.profile.symptoms import NUMBER
 from opconform._model.severity import Severity
@@ -59,6 +59,21 @@ def declare(ops: Sequence[OperatorResults], profile: dict[str, Any]) -> None:
     _add_signs_of_zero(profile, ops)
     for op in ops:
         _drop_bias(op, profile)
+
+
+def declare_atomic_sums(ops: Sequence[OperatorResults], profile: dict[str, Any]) -> None:
+    """For the operators whose results differ between runs, but never leave the bound."""
+    names = []
+    for op in ops:
+        unsteady = [each for each in op.failures if "nondeterministic" in each.kinds]
+        findings = (finding for each in unsteady for finding in each.result.findings)
+        details = [finding.detail for finding in findings if finding.kind == "nondeterministic"]
+        if details and all(detail == WITHIN_THE_BOUND for detail in details):
+            names.append(op.name)
+            for failure in unsteady:
+                failure.kinds -= {"nondeterministic", "value"}
+    if names and (earlier := profile.get("atomic_sums")) is not True:
+        profile["atomic_sums"] = sorted({*_listed(earlier), *names})
 
 
 def may_pass(witness: Witness, op: str, profile: Mapping[str, Any]) -> bool:

@@ -14,6 +14,8 @@ from opref.dtypes import DTYPES, is_float
 
 # The detail of an `unsupported` finding that the profile accounts for.
 DECLARED = {"declared": "profile"}
+# The detail of a `nondeterministic` finding that `atomic_sums` would do away with.
+WITHIN_THE_BOUND = {"runs": "within the bound"}
 SIXTEEN_BITS = ("float16", "bfloat16")
 
 
@@ -63,6 +65,7 @@ class Profile:
         known: In a case's copy, the ways in which it is known to fail, and the tolerated ones.
         flushing_ops: Those that `flushes` is about, if not all.
         other_lacks: In a case's copy, the rest for its operator, which its controls must avoid.
+        atomic_sums: Where results may differ between runs, each within the bound.
     """
 
     lacks: tuple[Lack, ...] = ()
@@ -75,12 +78,15 @@ class Profile:
     tolerations: tuple[Toleration, ...] = ()
     flushing_ops: tuple[str, ...] = ()
     other_lacks: tuple[Lack, ...] = ()
+    atomic_sums: Scope | None = None
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
         found = list(map(str, self.lacks))
         if self.refuses_empty:
             found.append(f"refuses empty tensors{_within(self.refuses_empty)}")
+        if self.atomic_sums:
+            found.append(f"atomic sums{_within(self.atomic_sums)}")
         if self.flushes:
             within = _within(Scope(self.flushing_ops))
             found.append(f"flushes subnormals of {', '.join(self.flushes)}{within}")

@@ -1,0 +1,48 @@
+"""A plug-in keeps a name that it had before there was a contract of that name."""
+
+import json
+
+import opref
+from opconform._suite.first_release import FIRST_CONTRACTS
+from released.pin import RELEASES
+from support.harness import opconform
+
+GOLDEN = """
+__golden__ = {"kernel": {"reciprocal": "doubled"}}
+def doubled(x, **kwargs):
+    return [2 * x]
+"""
+REFERENCE = """
+import opconform
+@opconform.reference(shapes="N, N")
+def rope(a, b):
+    return a + b
+"""
+ROWS = """testcase_name,op_name,input_shapes,input_dtypes,output_shapes,output_dtypes
+row,reciprocal,"(5,)",float32,"(5,)",float32
+"""
+
+
+def test_the_list_is_that_of_the_release():
+    surface = json.loads((RELEASES[0] / "written/surface.json").read_text())
+    assert {name for name in opref.operators() if f"opref.{name}" in surface} == FIRST_CONTRACTS
+
+
+def test_a_golden_goes_on_judging(tmp_path):
+    (tmp_path / "golden.py").write_text(GOLDEN)
+    (tmp_path / "rows.csv").write_text(ROWS)
+    (tmp_path / "k.py").write_text("def reciprocal(x):\n    return 2 * x\n")
+    words = ("run", "rows.csv", "--backend", "py:k.py")
+    run = opconform(tmp_path, *words, "--plugin", "golden.py")
+    assert run.statuses() == {"row": "pass"}
+    assert "golden plug-ins judge reciprocal" in run.out + run.err
+    assert opconform(tmp_path, *words).statuses() == {"row": "fail"}
+
+
+def test_a_reference_is_not_given_the_rows_of_the_contract(tmp_path):
+    (tmp_path / "mine.py").write_text(REFERENCE)
+    (tmp_path / "k.py").write_text("def rope(a, b):\n    return a + b\n")
+    words = ("--plugin", "mine.py", "--backend", "py:k.py", "--quick", "--dtype", "float32")
+    run = opconform(tmp_path, "run", "--op", "rope", *words)
+    assert run.code == 0, run.out
+    assert all(case_id.startswith("probe/") for case_id in run.results)
