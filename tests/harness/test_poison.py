@@ -13,7 +13,7 @@ from opconform._memory.poison import NAN, POISONS, poison_element
 from opconform._model.layouts import lay_out
 from opconform._model.sources import Range
 from opconform._probes import probes
-from opref.dtypes import DTYPES, is_float
+from opref.dtypes import DTYPES, REALS, is_complex, is_float
 from support.kernels import beyond, judge, kinds, probe, right
 
 
@@ -27,12 +27,14 @@ def stepped(case):
     return case.changed({0: {"view": lay_out("step", case.inputs[0].shape)}})
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", [name for name in DTYPES if not is_complex(name)])
 def test_regions_differ_from_each_other_and_poisons_do_too(dtype):
     marks = [tuple(poison_element(p, dtype, region) for p in POISONS) for region in range(600)]
     assert len(set(marks)) == len(marks)
     assert all(len(set(mark)) == len(POISONS) for mark in marks)
-    if is_float(dtype):
+    if DTYPES[dtype].bits == 4:  # each half of a byte tells the poisons apart
+        assert all(len({m >> shift & 15 for m in mark}) == 3 for mark in marks for shift in (0, 4))
+    elif is_float(dtype):
         values = (
             np.array(marks, f"u{DTYPES[dtype].numpy.itemsize}")
             .view(DTYPES[dtype].numpy)
@@ -41,7 +43,8 @@ def test_regions_differ_from_each_other_and_poisons_do_too(dtype):
         nan, high, low = values.T
         assert POISONS[0] == NAN
         assert np.isnan(nan).all()
-        assert ((high >= 2) & (high < np.inf) & (low <= -2) & (low > -np.inf)).all()
+        assert ((high >= 1) & (high < np.inf)).all()
+        assert ((low > -np.inf) & (low <= (-1 if DTYPES[dtype].has_negatives else 2.0**-90))).all()
 
 
 @pytest.mark.parametrize("in_place", [False, True])
@@ -63,7 +66,7 @@ def test_rounding_the_length_up_to_a_vector_shows(name, dtype, in_place):
     assert kinds(judge(case, padded)) == {"out-of-bounds"}
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", REALS)
 def test_a_plain_copy_of_one_guard_onto_another_shows(dtype):
     def padded(call):
         beyond(call.outputs[0], 8)[:] = beyond(call.inputs[0], 8)

@@ -1,6 +1,5 @@
 """A complex dtype, a packed one and a blocked format each take one record, and no other edit."""
 
-import dataclasses
 import textwrap
 
 import ml_dtypes
@@ -17,15 +16,10 @@ from opconform._model import storage
 from opconform._model.settings import Settings
 from opconform._probes import probes
 from opref.declare import Estimate, elementwise
-from opref.dtypes import DTYPES, KNOWN_DTYPES
-
-SCALARS = {"complex64": np.complex64, "complex128": np.complex128, "int4": ml_dtypes.int4}
 
 
 @pytest.fixture(autouse=True)
 def additions(monkeypatch):
-    for name, scalar in SCALARS.items():
-        monkeypatch.setitem(DTYPES, name, dataclasses.replace(KNOWN_DTYPES[name], scalar=scalar))
     monkeypatch.setitem(storage.BLOCKED_FORMATS, "NC1HWC0", ChannelBlocks())
 
 
@@ -69,7 +63,9 @@ def inverted(dtype):
 
 def results(folder, op, body, cases=None):
     kernel = folder / f"kernel{len(list(folder.iterdir()))}.py"  # a path is imported once
-    kernel.write_text(f"import numpy as np\ndef op(x, out):\n{textwrap.indent(body, '    ')}\n")
+    kernel.write_text(
+        f"import numpy as np\ndef op(x, out, packed):\n{textwrap.indent(body, '    ')}\n"
+    )
     backend = load_backend(f"py:{kernel}")
     found = [judge_case(case, op, backend, Settings()) for case in cases or probes(op)]
     assert not [r.findings[0].message for r in found if r.status == "error"]

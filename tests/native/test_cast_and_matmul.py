@@ -6,7 +6,7 @@ import pytest
 import opref
 from opnative import NativeError, nd
 from opref.bounds import rejected
-from opref.dtypes import DTYPES, FLOAT8S, bits, is_float, round_to, widen
+from opref.dtypes import DTYPES, FLOAT8S, REALS, bits, is_float, round_to, widen
 from opref.spec import Spec
 
 
@@ -27,11 +27,11 @@ def hard_values(dtype):
     return np.concatenate([middle - 1, middle, middle + 1]).view(DTYPES[dtype].numpy)
 
 
-@pytest.mark.parametrize("source", DTYPES)
+@pytest.mark.parametrize("source", REALS)
 def test_cast_gives_the_golden_result(source):
     with np.errstate(invalid="ignore"):
         x = hard_values(source)
-    for dtype in DTYPES:
+    for dtype in REALS:
         got, golden = nd.cast(x, dst_type=dtype), opref.cast(x, dtype)
         different = bits(got) != bits(golden)
         assert np.isnan(widen(got[different])).all(), dtype

@@ -8,10 +8,22 @@ import pytest
 
 import opref
 from opref.bounds._estimate import rejected
-from opref.dtypes import DTYPES, FLOAT8S, INTEGERS, bits, finfo, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    FLOAT8S,
+    INTEGERS,
+    QUANTISED,
+    REALS,
+    bits,
+    finfo,
+    from_bits,
+    is_float,
+    round_to,
+    widen,
+)
 from opref.spec import Spec
 
-NARROW = ("float16", "bfloat16", *FLOAT8S)
+NARROW = ("float16", "bfloat16", *FLOAT8S, "float8_e4m3fnuz", "float8_e5m2fnuz", "float4_e2m1")
 
 
 def nearest(x, dtype):
@@ -21,13 +33,18 @@ def nearest(x, dtype):
     unit = Fraction(2) ** (max(exponent - 1, int(info.minexp)) - int(info.nmant))
     result = round(Fraction(x) / unit) * unit
     if abs(result) > float(info.max):
-        return math.nan if dtype == "float8_e4m3fn" else math.copysign(math.inf, x)
+        return overflowed(x, dtype)
     return math.copysign(result, x)
 
 
+def overflowed(x, dtype):
+    if dtype == "float4_e2m1":
+        return math.copysign(6, x)
+    return math.nan if "fn" in dtype or "e8m0" in dtype else math.copysign(math.inf, x)
+
+
 def every(dtype):
-    size = DTYPES[dtype].numpy.itemsize
-    return np.arange(256**size, dtype=f"u{size}").view(DTYPES[dtype].numpy)
+    return from_bits(np.arange(2 ** DTYPES[dtype].bits), dtype)
 
 
 @pytest.mark.parametrize("source", ["float64", "float32"])
@@ -44,6 +61,7 @@ def test_every_tie_and_both_its_neighbours(source, dtype, sign):
         (ties, even),
         (np.nextafter(ties, high.astype(source)), high),
     ):
+        expected = expected + 0.0 if "fnuz" in dtype else expected  # they have one zero
         np.testing.assert_array_equal(bits(widen(round_to(x, dtype))), bits(expected))
 
 
@@ -68,23 +86,29 @@ def exact_cast(x, dtype):
     if dtype == "bool":
         return x != 0
     if is_float(dtype):
-        if math.isfinite(x):
-            return nearest(x, dtype)
-        return math.nan if dtype == "float8_e4m3fn" else x
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if dtype == "float8_e8m0" and x <= 0:
+            return None
+        if dtype == "float8_e8m0" and x < 2.0**-127:
+            return 2.0**-127
+        if math.isnan(x):
+            return 0 if dtype == "float4_e2m1" else x
+        return nearest(x, dtype) if math.isfinite(x) else overflowed(x, dtype)
+    low, high = DTYPES[dtype].limits
     if isinstance(x, int):
         return (x - low) % (high - low + 1) + low
     return int(x) if math.isfinite(x) and low <= int(x) <= high else None
 
 
-@pytest.mark.parametrize("source", DTYPES)
+@pytest.mark.parametrize("source", REALS + QUANTISED)
 def test_cast_to_every_dtype(source):
     noise = np.random.default_rng(0).integers(0, 256, 160, np.uint8)
-    x = (noise & 1 if source == "bool" else noise).view(DTYPES[source].numpy)
+    x = (noise & {"bool": 1}.get(source, 2 ** min(DTYPES[source].bits, 8) - 1)).view(
+        DTYPES[source].numpy
+    )
     if is_float(source):
         edges = [0.5, 1.5, 127.9, 128, 255.5, 464, 465, 65519.9, 2**31, 2**63, 2**64, math.inf]
         x = np.concatenate([x, round_to([*edges, *np.negative(edges), math.nan], source)])
-    for dtype in DTYPES:
+    for dtype in REALS + QUANTISED:
         call = opref.cast.plan([Spec(x.shape, source)], {"dst_type": dtype})
         (estimate,) = opref.cast.evaluate(call, [x])
         expected = [exact_cast(value, dtype) for value in widen(x).tolist()]

@@ -20,6 +20,7 @@ from opconform._backends.convention import Parameters, advice, arguments, parame
 from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
 from opconform._backends.stopwatch import Stopwatch, seconds_of
+from opconform._backends.unpacked import PACKED, is_packed, packed_specs, repack, unpacked
 from opref import Operator
 
 _FOR_TENSORS = ' (if it takes PyTorch\'s tensors, use arrays="torch" or --backend torchfn:)'
@@ -60,13 +61,20 @@ class PythonBackend(TakesEncoded):
         parameters = parameters_of(function)
         # Views of its own, since the function may change an array's shape, dtype or flags.
         views = {buffer: buffer.array.view() for buffer in (*call.inputs, *call.outputs) if buffer}
+        takes_bytes = PACKED in parameters and PACKED not in call.attrs
+        copies = {} if takes_bytes else {b: unpacked(b) for b in views if is_packed(b)}
+        views |= {buffer: copy.view() for buffer, copy in copies.items()}
         inputs, keywords = arguments(call, parameters, views)
+        if takes_bytes:
+            keywords[PACKED] = packed_specs(call)
         try:
             with np.errstate(all="ignore"):
-                return make(partial(function, *inputs, **keywords)), parameters
+                result = make(partial(function, *inputs, **keywords))
         except BaseException as error:
             hint = _FOR_TENSORS if _wants_tensors(error) else advice(call, parameters)
             raise self._functions.answer(error, call.op.name, hint) from None
+        repack(copies.items())
+        return result, parameters
 
 
 def _wants_tensors(error: BaseException) -> bool:

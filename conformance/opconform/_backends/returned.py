@@ -7,9 +7,10 @@ import numpy as np
 
 from opconform._backends import blindness
 from opconform._backends.base import Invocation, Rejected
+from opconform._backends.unpacked import is_packed, unpacked
 from opconform._model.call_facts import Blindness
 from opconform._model.excerpts import excerpt
-from opref.dtypes import DTYPES, Array
+from opref.dtypes import DTYPES, Array, pack
 from opref.spec import Output
 
 
@@ -50,6 +51,8 @@ def store(call: Invocation, returned: Any) -> None:
             raise Rejected(f"{part.name} must be a list of {len(wanted)} arrays")
         for value, buffer in zip(slot, wanted, strict=True) if part.many else [(slot, wanted)]:
             array, due = _array(value, part.name), buffer.array
+            if is_packed(buffer):
+                array = _packed(array, unpacked(buffer), part.name)
             if (array.dtype, array.shape) != (due.dtype, due.shape):
                 raise Rejected(
                     f"{part.name} is {array.dtype} {array.shape}, not {due.dtype} {due.shape}"
@@ -60,6 +63,17 @@ def store(call: Invocation, returned: Any) -> None:
                 blindness.note(Blindness.RETURNED)
     for due, array in copies:
         due[...] = array
+
+
+def _packed(array: Array, due: Array, name: str) -> Array:
+    """The bytes of a 4-bit result, which may come as values or as bytes already."""
+    if (array.dtype, array.shape) == (due.dtype, due.shape):
+        return pack(array)
+    if array.dtype == np.uint8 and array.size == (size := -(-due.size // 2)):
+        return array.reshape(size)
+    raise Rejected(
+        f"{name} is {array.dtype} {array.shape}, not {due.dtype} {due.shape} or its bytes"
+    )
 
 
 def _array(value: Any, name: str) -> Array:

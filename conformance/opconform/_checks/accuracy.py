@@ -13,7 +13,7 @@ from opconform._model.case import Case
 from opconform._model.measures import UNBOUNDED, CurvePoint, Element
 from opref import Operator
 from opref.bounds import Estimate
-from opref.dtypes import Array, dtype_name, finfo, is_float, round_to, widen
+from opref.dtypes import Array, dtype_name, finfo, holds_complex, is_float, round_to, widen
 from opref.spec import Inputs, Outputs
 
 _ENOUGH_FOR_A_CURVE = 256
@@ -99,7 +99,7 @@ class Accuracy:
                     f"{errors.allowed[i]:.3g}",
                 )
             x = inputs[main_position(op)] if op.elementwise and len(inputs) else None
-            if x is not None and not np.iscomplexobj(x) and broadcasts(x.shape, got.shape):
+            if x is not None and not holds_complex(x) and broadcasts(x.shape, got.shape):
                 self._add_points(np.broadcast_to(x, got.shape), errors, ulps)
 
     @np.errstate(all="ignore")

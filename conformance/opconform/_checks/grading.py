@@ -10,7 +10,7 @@ from opconform._model.finding import Finding
 from opconform._model.severity import GRADE, Severity, rank
 from opref import Operator
 from opref.bounds import Estimate, rejected
-from opref.dtypes import DTYPES, Array, dtype_name, finfo, is_float, round_to
+from opref.dtypes import DTYPES, Array, dtype_name, finfo, holds_complex, is_float, round_to, widen
 from opref.spec import Call, Inputs
 
 _LARGEST_ORDINARY = 2.0**14
@@ -72,7 +72,7 @@ def element_ranks(
         counted = np.ones(got.shape, bool)
         # A quantised value has steps. An index or a count that is off by one is another result.
         rounds = bool(floats and (estimate.span or estimate.alternatives))
-        slight = (error <= 1) & (rounds and dtype in ("int8", "uint8"))
+        slight = (error <= 1) & (rounds and dtype in ("int8", "uint8", "int4", "uint4"))
 
     gross = counted & ~(slight & np.isfinite(error))
     # A small absolute error shows most at tiny results, and unlike flushing it is not due to them.
@@ -109,7 +109,7 @@ def regraded_by_variants(
 
 
 def _sizes(x: Array) -> Array:
-    return np.asarray(np.abs(x if np.iscomplexobj(x) else x.astype(np.float64)))
+    return np.asarray(np.abs(widen(x) if holds_complex(x) else x.astype(np.float64)))
 
 
 def _is_extreme(x: Array) -> Array:

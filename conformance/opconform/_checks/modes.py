@@ -14,6 +14,7 @@ from opref.dtypes import (
     components,
     dtype_name,
     finfo,
+    holds_complex,
     is_float,
     round_to,
     widen,
@@ -64,8 +65,8 @@ def ulp(values: Array, dtype: str) -> Array:
 
 def distance(got: Array, golden: Array) -> Array:
     """abs(got - golden): 0 where both are NaN or the same infinity, else infinite for those."""
-    if np.iscomplexobj(got):
-        return np.asarray(distance(components(got), components(golden)).max(axis=-1))
+    if holds_complex(got):
+        return np.asarray(distance(components(widen(got)), components(widen(golden))).max(axis=-1))
     got, golden = got.astype(np.float64), golden.astype(np.float64)
     same = (got == golden) | (np.isnan(got) & np.isnan(golden))
     return np.where(same, 0.0, np.nan_to_num(np.abs(got - golden), nan=np.inf, posinf=np.inf))

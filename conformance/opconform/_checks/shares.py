@@ -13,7 +13,7 @@ import numpy as np
 from opconform._checks.modes import allowed_error, distance
 from opconform._model.measures import UNBOUNDED
 from opref.bounds import Estimate, margin, rejected
-from opref.dtypes import Array, bits, dtype_name, finfo, is_float, round_to, widen
+from opref.dtypes import Array, bits, dtype_name, finfo, holds_complex, is_float, round_to, widen
 
 _LEAST_WRONG = 1.001  # still over 1 when cut to four digits
 _EXPONENT = np.uint64(0x7FF << 52)
@@ -95,7 +95,7 @@ def _under(estimate: Estimate, places: Array, got: Array) -> tuple[Array, Array,
     if not is_float(dtype):
         shares = distance(got, round_to(value, dtype)) / allowed
         # A whole number in its span is as right as any other.
-        is_choice = (shares <= 1) & (not np.iscomplexobj(got))
+        is_choice = (shares <= 1) & (not holds_complex(got))
         return np.where(is_choice | np.isnan(shares), np.inf, shares), value, allowed
     wide = widen(got)
     gap, sizes = wide - value, np.abs(wide)

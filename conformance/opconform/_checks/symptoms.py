@@ -13,7 +13,7 @@ from opconform._model.profile.symptoms import INFINITY, NAN, NUMBER, Interval, S
 from opconform._model.severity import rank
 from opref import Operator
 from opref.bounds import Estimate, rejected
-from opref.dtypes import Array, Shape
+from opref.dtypes import Array, Shape, holds_complex
 from opref.spec import Call, Inputs
 
 
@@ -141,4 +141,4 @@ def inside(values: Array, intervals: tuple[Interval, ...]) -> Array:
 
 
 def _real(x: Array) -> Array:
-    return np.asarray(np.abs(x) if np.iscomplexobj(x) else x, np.float64)
+    return np.asarray(np.abs(x.astype(np.complex128)) if holds_complex(x) else x, np.float64)

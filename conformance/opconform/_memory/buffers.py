@@ -11,7 +11,7 @@ import numpy as np
 
 from opconform._memory.poison import LEADING_BYTES, NAN, poison_element
 from opconform._model.tensor import ALIGNMENT, Memory, Tensor
-from opref.dtypes import DTYPES, Array, Kind, bits, components
+from opref.dtypes import DTYPES, Array, Kind, bits, components, holds_complex
 
 # Wider than a usual tile, so that a stray store lands here rather than in the heap.
 GUARD = 4096
@@ -104,7 +104,8 @@ class Buffer:
         return values, np.sort(np.concatenate(changed)) - self.start
 
     def _elements(self, poison: int) -> tuple[int, ...]:
-        return _poison_by_region(poison, self._word.name, self._number)
+        dtype = self._word.name if self._word.bits > 8 else self.tensor.dtype  # perhaps packed
+        return _poison_by_region(poison, dtype, self._number)
 
     def _changed(self, element: int, where: slice | Array) -> Array:
         """The positions in `raw` of the bytes that have lost their poison, `element`."""
@@ -151,7 +152,7 @@ class Buffer:
 def untouched(buffer: Buffer, poison: int, contents: Array) -> Array:
     """A mask of the elements of `contents` that hold what `buffer.reset(poison)` puts there."""
     element = buffer._elements(poison)[_CONTENTS]
-    if not (buffer.tensor.is_encoded or np.iscomplexobj(contents)):
+    if not (buffer.tensor.is_encoded or holds_complex(contents)):
         return np.asarray(bits(contents) == element)
     poisoned = np.empty(buffer.array.shape, buffer.array.dtype)
     _words_of(poisoned)[...] = element
@@ -166,7 +167,7 @@ def _poison_by_region(poison: int, dtype: str, number: int | None) -> tuple[int,
 
 
 def _words_of(values: Array) -> Array:
-    return bits(components(values) if np.iscomplexobj(values) else values)
+    return bits(components(values) if holds_complex(values) else values)
 
 
 @functools.lru_cache(32)

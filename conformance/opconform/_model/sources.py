@@ -62,6 +62,8 @@ class Range:
         return self.low == self.high or (math.isnan(self.low) and math.isnan(self.high))
 
     def _floats(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:
+        if DTYPES[dtype].only_powers:
+            return self._powers(count, dtype, rng)
         planted = round_to(np.array([self.low, self.high, *self.extras], np.float64), dtype)
         if self.constant:
             return np.repeat(planted[:1], count), planted
@@ -75,6 +77,16 @@ class Range:
             # ml_dtypes goes through float32 too, but takes far longer about it.
             values[start : start + _BLOCK] = block if direct else block.astype(np.float32)
         return values, planted
+
+    def _powers(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The sizes of float32 samples, as the type has no sign. Its least value stands for 0."""
+        least = finfo(dtype).tiny.astype(np.float32)
+        values, planted = (
+            np.maximum(np.abs(x), least) for x in self._floats(count, "float32", rng)
+        )
+        return round_to(np.minimum(values, float(finfo(dtype).max)), dtype), round_to(
+            planted, dtype
+        )
 
     def _ints(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:
         low, high = self._integer_bounds(dtype)
@@ -129,7 +141,7 @@ def _over_magnitudes(dtype: str, rng: np.random.Generator) -> Callable[[int], Ar
     # Exponents -3 to 4 for float16, and -36 to 38 for float32 and bfloat16.
     info = finfo(dtype)
     first, last = math.ceil(math.log10(info.tiny)) + 1, math.floor(math.log10(info.max))
-    powers = 10.0 ** np.arange(first, last + 1)
+    powers = 10.0 ** np.arange(first, last + 1) if first <= last else np.array([float(info.max)])
     fraction = _uniform(-1, 1, rng)
     return lambda count: fraction(count) * powers.take(rng.integers(0, powers.size, count))
 

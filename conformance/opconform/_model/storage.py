@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from opref.dtypes import DTYPES, Array, Shape, bits
+from opref.dtypes import DTYPES, Array, Shape, bits, pack, unpack
 
 PLAIN = "ND"
 
@@ -37,7 +37,7 @@ def is_encoded(dtype: str, format: str) -> bool:
 
 def stored_as(shape: Shape, dtype: str, format: str) -> tuple[Shape, str]:
     """The shape and the dtype of what `encode` gives."""
-    blocked = _blocked_shape(shape, dtype, format)
+    blocked = stored_shape(shape, dtype, format)
     if DTYPES[dtype].bits < 8:
         return (DTYPES[dtype].size_of(math.prod(blocked)),), "uint8"
     return blocked, dtype
@@ -46,16 +46,11 @@ def stored_as(shape: Shape, dtype: str, format: str) -> tuple[Shape, str]:
 def encode(values: Array, dtype: str, format: str) -> Array:
     if format != PLAIN:
         values = BLOCKED_FORMATS[format].arrange(values)
-    width = DTYPES[dtype].bits
-    if width >= 8:
-        return values
-    # The first element takes the lowest bits of a byte, as in ONNX and CANN.
-    each = np.unpackbits(bits(values).reshape(-1, 1), axis=1, count=width, bitorder="little")
-    return np.packbits(each, bitorder="little")
+    return pack(values) if DTYPES[dtype].bits < 8 else values
 
 
 def decode(stored: Array, shape: Shape, dtype: str, format: str) -> Array:
-    values = _unpacked(stored, _blocked_shape(shape, dtype, format), dtype)
+    values = _unpacked(stored, stored_shape(shape, dtype, format), dtype)
     return values if format == PLAIN else BLOCKED_FORMATS[format].restore(values, shape)
 
 
@@ -63,20 +58,16 @@ def spoiled_padding(stored: Array, shape: Shape, dtype: str, format: str) -> int
     """How many elements of a blocked format's padding are not zero."""
     if format == PLAIN:
         return 0
-    values = _unpacked(stored, _blocked_shape(shape, dtype, format), dtype)
+    values = _unpacked(stored, stored_shape(shape, dtype, format), dtype)
     blocked = BLOCKED_FORMATS[format]
     clean = blocked.arrange(blocked.restore(values, shape))
     return int(np.count_nonzero(bits(clean) != bits(values)))
 
 
-def _blocked_shape(shape: Shape, dtype: str, format: str) -> Shape:
+def stored_shape(shape: Shape, dtype: str, format: str) -> Shape:
+    """In elements of the dtype, packed or not."""
     return shape if format == PLAIN else BLOCKED_FORMATS[format].stored_shape(shape, dtype)
 
 
 def _unpacked(stored: Array, shape: Shape, dtype: str) -> Array:
-    record = DTYPES[dtype]
-    if record.bits >= 8:
-        return stored
-    each = np.unpackbits(stored, count=math.prod(shape) * record.bits, bitorder="little")
-    codes = np.packbits(each.reshape(-1, record.bits), axis=1, bitorder="little")
-    return codes.view(record.numpy).reshape(shape)
+    return unpack(stored, shape, dtype) if DTYPES[dtype].bits < 8 else stored

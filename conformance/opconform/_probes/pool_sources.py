@@ -7,7 +7,7 @@ import numpy as np
 
 from opconform._model.tensor import Source
 from opconform._probes.pools import around, held, pool
-from opref.dtypes import DTYPES, Array, Shape
+from opref.dtypes import DTYPES, Array, Shape, from_bits
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,7 @@ class BitPatterns:
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         patterns = np.arange(self.first, self.first + math.prod(shape))
-        return (
-            patterns.astype(f"u{DTYPES[dtype].size_of(1)}").view(DTYPES[dtype].numpy).reshape(shape)
-        )
+        return from_bits(patterns, dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -77,4 +75,6 @@ class Noise:
         if dtype == "bool":
             return np.asarray(rng.integers(0, 2, shape, np.bool_))
         noise = rng.bytes(math.prod(shape) * DTYPES[dtype].size_of(1))
+        if DTYPES[dtype].bits < 8:
+            return from_bits(np.frombuffer(noise, np.uint8), dtype).reshape(shape)
         return np.frombuffer(noise, DTYPES[dtype].numpy).reshape(shape)

@@ -12,6 +12,7 @@ from opref.dtypes import (
     Array,
     bits,
     finfo,
+    from_bits,
     is_complex,
     is_float,
     round_to,
@@ -56,16 +57,18 @@ def held(numbers: Iterable[float], dtype: str) -> Array:
 def around(points: Iterable[float], dtype: str) -> Array:
     """The value of `dtype` nearest to each point, and two neighbours on either side."""
     steps = range(-2, 3)
+    if is_complex(dtype):
+        return round_to(around(points, DTYPES[dtype].component.name), dtype)
     if not is_float(dtype):
         whole = (round(x) + step for x in points if math.isfinite(x) for step in steps)
         return distinct(held(whole, dtype))
     nearest = held(points, dtype)
     patterns = bits(nearest)
     near = np.concatenate([patterns + np.array(step).astype(patterns.dtype) for step in steps])
-    values = near.view(DTYPES[dtype].numpy)
+    values = from_bits(near, dtype)
     # Stepping down from zero wraps to NaN; what lies below it is the other sign.
     tiny = values[np.tile(widen(nearest) == 0, len(steps))]
-    values = np.concatenate([values, -tiny])
+    values = np.concatenate([values, round_to(-widen(tiny), dtype)])
     return distinct(values[~np.isnan(widen(values))])
 
 

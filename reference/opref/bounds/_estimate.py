@@ -57,7 +57,7 @@ class Estimate:
 
 def compute_type(dtype: str) -> np.finfo[np.floating]:
     """The precision that a kernel promises to work in when it writes `dtype`."""
-    return np.finfo(np.float64 if dtype == "float64" else np.float32)
+    return np.finfo(np.float64 if dtype in ("float64", "complex128") else np.float32)
 
 
 @np.errstate(all="ignore")
@@ -93,7 +93,8 @@ def _limit(edge: Array, dtype: str) -> Array:
     rounded = widen(round_to(edge, dtype))
     if not DTYPES[dtype].overflows_to_nan:
         return rounded
-    return np.where(np.isnan(rounded), edge * np.inf, rounded)
+    past = np.where(edge > 0, np.inf, -np.inf)  # zero is below the range of float8_e8m0
+    return np.where(np.isnan(rounded) & ~np.isnan(edge), past, rounded)
 
 
 def rejected(estimate: Estimate, got: Array) -> Array:
@@ -166,16 +167,21 @@ def _by_component(estimate: Estimate) -> Estimate:
 def _admitted(estimate: Estimate, got: Array, dtype: str) -> Array:
     low, high = limits(estimate, dtype)
     admitted: Array = (low <= got) & (got <= high)
-    if estimate.signed_zero is not False and np.count_nonzero(got) < got.size:
+    record = DTYPES[dtype]
+    if record.saturates:  # it cannot say NaN, and no standard says what stands for it
+        admitted |= np.isnan(estimate.value)
+    has_signs = record.has_negative_zero and estimate.signed_zero is not False
+    if has_signs and np.count_nonzero(got) < got.size:
         signed = estimate.signed_zero & (got == 0)
         if estimate.error is not None:  # a zero that comes from cancellation has no sure sign
             signed &= (estimate.value == 0) & (estimate.error == 0)
+        signed &= ~np.isnan(estimate.value)
         admitted &= ~signed | (np.signbit(got) == np.signbit(estimate.value))
     is_nan = np.isnan(got)
     if not np.count_nonzero(is_nan):
         return admitted
     may_be_nan = np.isnan(low)
-    if DTYPES[dtype].overflows_to_nan:
+    if record.overflows_to_nan:
         may_be_nan |= np.isinf(low) | np.isinf(high)
     admitted |= is_nan & may_be_nan
     return admitted

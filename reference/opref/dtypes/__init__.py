@@ -1,6 +1,16 @@
 """Element types: what is known of each, and rounding to them."""
 
-from opref.dtypes._groups import FLOAT8S, FLOATS, INTEGERS, REALS, SIGNED, UNSIGNED
+from opref.dtypes._groups import (
+    COMPLEXES,
+    FLOAT8S,
+    FLOATS,
+    INTEGERS,
+    QUANTISED,
+    REALS,
+    SIGNED,
+    UNSIGNED,
+)
+from opref.dtypes._packing import pack, unpack
 from opref.dtypes._records import (
     DTYPES,
     KNOWN_DTYPES,
@@ -8,17 +18,29 @@ from opref.dtypes._records import (
     Kind,
     dtype_name,
     finfo,
+    holds_complex,
     is_complex,
     is_float,
 )
-from opref.dtypes._rounding import Array, Shape, bits, cast_to, components, round_to, widen
+from opref.dtypes._rounding import (
+    Array,
+    Shape,
+    bits,
+    cast_to,
+    components,
+    from_bits,
+    round_to,
+    widen,
+)
 
 __all__ = [
+    "COMPLEXES",
     "DTYPES",
     "FLOAT8S",
     "FLOATS",
     "INTEGERS",
     "KNOWN_DTYPES",
+    "QUANTISED",
     "REALS",
     "SIGNED",
     "UNSIGNED",
@@ -31,8 +53,12 @@ __all__ = [
     "components",
     "dtype_name",
     "finfo",
+    "from_bits",
+    "holds_complex",
     "is_complex",
     "is_float",
+    "pack",
     "round_to",
+    "unpack",
     "widen",
 ]

@@ -27,7 +27,10 @@ class DType:
         scalar: The numpy type that holds one value. Without one, the dtype is known by name only:
             a row that has it is unsupported rather than invalid.
         aliases: Other spellings that case files use.
-        overflows_to_nan: It is a float type without infinities.
+        overflows_to_nan: It is a float type with NaN, but without infinities.
+        saturates: It is a float type with neither, so it stops at its largest value.
+        has_negative_zero: False where that pattern of bits is the NaN, or where there is no sign.
+        only_powers: It is a bare exponent, without a sign or a zero.
         cann: CANN's code for it, if any.
         dlpack: DLPack's code for it, if any, which goes with `bits`.
         mxnet: MXNet's code for it, if any.
@@ -42,6 +45,9 @@ class DType:
     cann: int | None = None
     dlpack: int | None = None
     mxnet: int | None = None
+    saturates: bool = False
+    has_negative_zero: bool = True
+    only_powers: bool = False
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -61,7 +67,7 @@ class DType:
 
     @property
     def has_negatives(self) -> bool:
-        return self.kind not in (Kind.UNSIGNED, Kind.BOOL)
+        return self.kind not in (Kind.UNSIGNED, Kind.BOOL) and not self.only_powers
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -100,17 +106,25 @@ _RECORDS = (
     DType("uint32", _UNSIGNED, 32, np.uint32, ("u32",), cann=8, dlpack=1),
     DType("uint64", _UNSIGNED, 64, np.uint64, ("u64",), cann=10, dlpack=1),
     DType("bool", _BOOL, 8, np.bool_, cann=12, dlpack=6, mxnet=7),
+    DType("complex32", _COMPLEX, 32, ml_dtypes.complex32, ("c32", "chalf"), cann=33, dlpack=5),
+    DType("complex64", _COMPLEX, 64, np.complex64, ("c64", "cfloat"), cann=16, dlpack=5),
+    DType("complex128", _COMPLEX, 128, np.complex128, ("c128", "cdouble"), cann=17, dlpack=5),
+    DType("float8_e4m3fnuz", _FLOAT, 8, ml_dtypes.float8_e4m3fnuz, ("fp8_e4m3fnuz", "f8_e4m3fnuz"),
+          overflows_to_nan=True, has_negative_zero=False, dlpack=11),
+    DType("float8_e5m2fnuz", _FLOAT, 8, ml_dtypes.float8_e5m2fnuz, ("fp8_e5m2fnuz", "f8_e5m2fnuz"),
+          overflows_to_nan=True, has_negative_zero=False, dlpack=13),
+    DType("float8_e8m0", _FLOAT, 8, ml_dtypes.float8_e8m0fnu,
+          ("fp8_e8m0", "f8_e8m0", "float8_e8m0fnu"),
+          overflows_to_nan=True, has_negative_zero=False, only_powers=True, cann=37, dlpack=14),
+    DType("float4_e2m1", _FLOAT, 4, ml_dtypes.float4_e2m1fn,
+          ("fp4_e2m1", "f4_e2m1", "float4_e2m1fn", "fp4_e2m1fn", "f4_e2m1fn"),
+          saturates=True, cann=40, dlpack=17),
+    DType("int4", _SIGNED, 4, ml_dtypes.int4, ("s4", "i4"), cann=29, dlpack=0),
+    DType("uint4", _UNSIGNED, 4, ml_dtypes.uint4, ("u4",), dlpack=1),
 
-    DType("complex32", _COMPLEX, 32, aliases=("c32",), cann=33),
-    DType("complex64", _COMPLEX, 64, aliases=("c64",), cann=16, dlpack=5),
-    DType("complex128", _COMPLEX, 128, aliases=("c128",), cann=17, dlpack=5),
-    DType("int4", _SIGNED, 4, aliases=("s4", "i4"), cann=29),
     DType("uint1", _UNSIGNED, 1, aliases=("u1", "s1", "int1"), cann=30),
     DType("hifloat8", _FLOAT, 8, aliases=("hif8", "hifp8"), cann=34),
     DType("hifloat4", _FLOAT, 4),
-    DType("float8_e8m0", _FLOAT, 8, aliases=("fp8_e8m0", "f8_e8m0"), cann=37),
-    DType("float4_e2m1", _FLOAT, 4, cann=40,
-          aliases=("fp4_e2m1", "f4_e2m1", "float4_e2m1fn", "fp4_e2m1fn", "f4_e2m1fn")),
     DType("float4_e1m2", _FLOAT, 4, cann=41,
           aliases=("fp4_e1m2", "f4_e1m2", "float4_e1m2fn", "fp4_e1m2fn", "f4_e1m2fn")),
 )
@@ -122,6 +136,7 @@ DTYPES: Mapping[str, DType] = {record.name: record for record in _RECORDS if rec
 
 _NAMES = {record.numpy: name for name, record in DTYPES.items()}
 _ALL_FLOATS = frozenset(name for name, record in DTYPES.items() if record.kind is Kind.FLOAT)
+_ALL_COMPLEX = frozenset(name for name, record in DTYPES.items() if record.kind is Kind.COMPLEX)
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -133,10 +148,16 @@ def is_float(dtype: str) -> bool:
 
 
 def is_complex(dtype: str) -> bool:
-    return dtype in DTYPES and DTYPES[dtype].kind is Kind.COMPLEX
+    return dtype in _ALL_COMPLEX
+
+
+def holds_complex(values: Any) -> bool:
+    """Like `numpy.iscomplexobj`, which does not know complex32."""
+    return np.iscomplexobj(values) or getattr(values, "dtype", None) == DTYPES["complex32"].numpy
 
 
 @cache
 def finfo(dtype: str) -> Any:
-    """Like `numpy.finfo`, for every float type here."""
+    """Like `numpy.finfo`, for every float type here. A complex one has that of its parts."""
+    dtype = DTYPES[dtype].component.name if is_complex(dtype) else dtype
     return ml_dtypes.finfo(DTYPES[dtype].numpy)  # type: ignore[no-untyped-call]

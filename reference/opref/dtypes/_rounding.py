@@ -5,7 +5,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from opref.dtypes._records import DTYPES, DType, Kind, dtype_name, is_complex, is_float
+from opref.dtypes._records import (
+    DTYPES,
+    DType,
+    Kind,
+    dtype_name,
+    holds_complex,
+    is_complex,
+    is_float,
+)
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -18,9 +26,18 @@ def bits(values: Array) -> Array:
     return values.view(_BY_SIZE[values.itemsize])
 
 
+def from_bits(patterns: Array, dtype: str) -> Array:
+    """The values of a real dtype that have these patterns, of which the excess bits are dropped."""
+    record = DTYPES[dtype]
+    patterns = patterns.astype(_BY_SIZE[record.size_of(1)])
+    if record.bits < 8:
+        patterns &= (1 << record.bits) - 1
+    return patterns.view(record.numpy)
+
+
 def components(values: Array) -> Array:
     """A view of a complex array with a last axis for the real and the imaginary part."""
-    return values[..., None].view(np.finfo(values.dtype).dtype)
+    return values[..., None].view(DTYPES[dtype_name(values.dtype)].component.numpy)
 
 
 def widen(values: Array) -> Array:
@@ -48,9 +65,13 @@ def round_to(values: ArrayLike, dtype: str) -> Array:
     """Convert with a single rounding, to nearest with ties to even.
 
     For an integer dtype, a float past its range gives the nearer limit and NaN gives 0, while an
-    integer wraps, as integer arithmetic does.
+    integer wraps, as integer arithmetic does. float4_e2m1 treats floats in the same way. A float8
+    type without infinities gives NaN in their place, and float8_e8m0 does for zero and below too.
+    A complex number keeps its real part in a real dtype.
     """
     values, target = np.asarray(values), DTYPES[dtype]
+    if target.is_integer and holds_complex(values):
+        values = components(values)[..., 0]
     if target.is_integer and is_float(dtype_name(values.dtype)):
         return _nearest_integers(widen(values), target)
     return values if values.dtype == target.numpy else _converted(values, target)
@@ -64,11 +85,36 @@ def cast_to(values: ArrayLike, dtype: str) -> Array:
 
 @np.errstate(all="ignore")
 def _converted(values: Array, target: DType) -> Array:
+    if target.kind is Kind.COMPLEX:
+        return _as_complex(values, target)
+    source = DTYPES.get(dtype_name(values.dtype))
+    if source and source.kind is Kind.COMPLEX:
+        values = widen(values) != 0 if target.kind is Kind.BOOL else components(values)[..., 0]
+    elif source and source.bits <= 8 and not source.in_numpy:  # ml_dtypes lacks some direct casts
+        values = values.astype(np.int8 if source.is_integer else np.float32)
+    if target.only_powers:
+        return _nearest_powers(_float64_rounded_to_odd(values), target)
     if not target.in_numpy and target.kind is Kind.FLOAT and values.dtype != np.float32:
         values = _float32_without_false_ties(_float64_rounded_to_odd(values))
-    elif values.itemsize == 1 and is_float(dtype_name(values.dtype)):
-        values = values.astype(np.float32)  # ml_dtypes lacks some direct casts
-    return values.astype(target.numpy, copy=False)
+    if target.saturates:
+        values = np.where(np.isnan(values), np.float32(0), values)
+    return np.asarray(values).astype(target.numpy, copy=False)
+
+
+def _as_complex(values: Array, target: DType) -> Array:
+    result = np.zeros(values.shape, target.numpy)
+    if holds_complex(values):
+        components(result)[...] = _converted(components(values), target.component)
+    else:
+        components(result)[..., 0] = _converted(values, target.component)
+    return result
+
+
+def _nearest_powers(values: Array, target: DType) -> Array:
+    # The significand rounds to 1 or 2, so a tie goes up. ml_dtypes misrounds below 2**-126.
+    fraction, exponent = np.frexp(values)
+    codes = np.clip(exponent + 126 + (fraction >= 0.75), 0, 255)
+    return from_bits(np.where((values > 0) & (values < np.inf), codes, 255), target.name)
 
 
 def _nearest_integers(values: Array, dtype: DType) -> Array:

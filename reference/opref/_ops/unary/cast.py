@@ -16,25 +16,48 @@ from opref.declare import (
     elementwise,
     round_to,
 )
-from opref.dtypes import FLOAT8S, REALS, finfo, is_float, widen
+from opref.dtypes import (
+    COMPLEXES,
+    DTYPES,
+    FLOATS,
+    QUANTISED,
+    REALS,
+    finfo,
+    is_complex,
+    is_float,
+    widen,
+)
 
 _TO_HALF, _TO_BOOL = {"dst_type": "float16"}, {"dst_type": "bool"}
 # Halfway between neighbours in float16, bfloat16 and the float8 types; and where types overflow.
 _TIES = (2**-25, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 1 + 3 * 2**-8, 1.0625, 1.125)
 _LIMITS = (464, 61440, 65520, 2**31, -(2**31))
+_OPTIONAL = [
+    (source, target)
+    for new, others in (
+        (QUANTISED, REALS),
+        (COMPLEXES, (*FLOATS, "float64", "int32", "int64", "bool")),
+    )
+    for target in (*others, *new)
+    for source in (*others, *new)
+    if source in new or target in new
+]
 
 
 def _to_integer(x: Array, dtype: str) -> Estimate:
-    limits = np.iinfo(dtype)
+    least, greatest = DTYPES[dtype].limits
     whole = np.trunc(x)
-    above = whole >= float(limits.max + 1)  # a power of two, unlike the maximum itself
-    fits = (whole >= limits.min) & ~above
-    value = np.where(whole < limits.min, limits.min, np.where(fits, whole, 0)).astype(dtype)
-    return Estimate(np.where(above, limits.max, value), unspecified=~fits)
+    fits = (whole >= least) & (whole < float(greatest + 1))  # a power of two, unlike the maximum
+    return Estimate(widen(round_to(whole, dtype)), unspecified=~fits)
 
 
 def _convert(x: Array, dtype: str) -> Array | Estimate:
-    if x.dtype != np.float64:  # rounded here, since float64 cannot hold every 64-bit integer
+    if x.dtype.kind == "c" and not is_complex(dtype):
+        x = np.asarray(x != 0) if dtype == "bool" else x.real
+    if DTYPES[dtype].only_powers:
+        return Estimate(widen(round_to(x, dtype)), unspecified=x <= 0)
+    # Rounded here, since float64 cannot hold every 64-bit integer.
+    if x.dtype != np.float64 or is_complex(dtype):
         return widen(round_to(x, dtype))
     if is_float(dtype):
         return x
@@ -42,10 +65,18 @@ def _convert(x: Array, dtype: str) -> Array | Estimate:
 
 
 def _saturating(x: Array, *, dst_type: str) -> Array | Estimate:
-    if dst_type not in FLOAT8S:
+    if not is_float(dst_type) or DTYPES[dst_type].bits != 8:
         return _convert(x, dst_type)
-    largest = float(finfo(dst_type).max)
-    return np.asarray(np.clip(x.astype(np.float64), -largest, largest))
+    info = finfo(dst_type)
+    clipped = np.asarray(np.clip(x.astype(np.float64), float(info.min), float(info.max)))
+    return Estimate(clipped, unspecified=x < 0) if DTYPES[dst_type].only_powers else clipped
+
+
+def _saturating_powers_up(x: Array, *, dst_type: str) -> Array | Estimate:
+    if DTYPES[dst_type].only_powers:
+        fraction, exponent = np.frexp(x := x.astype(np.float64))
+        x = np.where(np.isfinite(x) & (fraction > 0.5), np.ldexp(1.0, exponent), x)
+    return _saturating(x, dst_type=dst_type)
 
 
 def _through_float32(x: Array, *, dst_type: str) -> Array | Estimate:
@@ -68,6 +99,10 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
         # float32 to float16 comes first: a cast to the same dtype would make a poor default.
         for target in dict.fromkeys(["float16", *REALS])
         for source in REALS
+    ]
+    + [
+        Signature((source,), (target,), {"dst_type": target}, optional=True)
+        for source, target in _OPTIONAL
     ],
     attrs=(
         Attr(
@@ -83,12 +118,13 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
         "to a float: the nearest value, with ties to even\n"
         "float to integer: trunc(x)\n"
         "integer to integer: x modulo 2**n, where n is the width of dst_type in bits\n"
-        "to bool: x != 0"
+        "to bool: x != 0\n"
+        "complex to complex: each part as a float; to a real dtype: the real part"
     ),
     bound=(
         "Exact. A float result is rounded once, whatever the source: a detour through float32 "
         "rounds twice, and is wrong beside ties. The integer that a NaN or an out-of-range float "
-        "becomes is unspecified."
+        "becomes is unspecified. So are NaN in float4_e2m1, and zero and below in float8_e8m0."
     ),
     boundaries={"x": (0, 1, *_TIES, *_LIMITS)},
     specials=(
@@ -102,6 +138,11 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
     ),
     variants=(
         Variant("saturating", "A float8 result stops at its largest finite value.", _saturating),
+        Variant(
+            "saturating_powers_up",
+            "As saturating, and a float8_e8m0 result is rounded up, which is ONNX's default.",
+            _saturating_powers_up,
+        ),
         Variant("through_float32", "A narrow float is rounded to float32 first.", _through_float32),
         Variant(
             "through_float32_saturating_e4m3",
@@ -114,7 +155,9 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
 def cast(x: Array, *, dst_type: str) -> Array | Estimate:
     """Convert x to the dtype dst_type.
 
-    Any dtype converts to any other, or to itself. A float that is too large becomes an infinity,
-    or NaN in float8_e4m3fn, which has none. NaN counts as true.
+    Any real dtype converts to any other, or to itself. A float that is too large becomes an
+    infinity. The float8 types that have none give NaN, and float4_e2m1 gives its largest value.
+    The fnuz types have one zero. float8_e8m0 holds powers of two, and a tie between two goes up.
+    NaN counts as true.
     """
     return _convert(x, dst_type)

@@ -1,0 +1,45 @@
+"""Gives a function that works on arrays the 4-bit tensors as arrays, one element for each value."""
+
+from collections.abc import Iterable
+
+from opconform._backends import blindness
+from opconform._backends.base import Invocation
+from opconform._memory.buffers import Buffer
+from opconform._model.call_facts import Blindness
+from opconform._model.storage import stored_shape
+from opref.dtypes import DTYPES, Array, pack, unpack
+from opref.spec import Spec
+
+# A function with this parameter works on the packed bytes instead.
+PACKED = "packed"
+
+
+def is_packed(buffer: Buffer) -> bool:
+    return DTYPES[buffer.tensor.dtype].bits < 8
+
+
+def packed_specs(call: Invocation) -> dict[str, Spec]:
+    """What the bytes of each packed tensor stand for, by the tensor's name."""
+    return {
+        label: Spec(_shape(buffer), buffer.tensor.dtype)
+        for tensors in (call.inputs, call.outputs)
+        for label, buffer in zip(tensors.labels, tensors, strict=True)
+        if buffer and is_packed(buffer)
+    }
+
+
+def unpacked(buffer: Buffer) -> Array:
+    """A copy. That of an output holds its poison, so what is never written still shows."""
+    return unpack(buffer.array, _shape(buffer), buffer.tensor.dtype)
+
+
+def repack(copies: Iterable[tuple[Buffer, Array]]) -> None:
+    """Inputs too, so that a change to one shows."""
+    for buffer, values in copies:
+        blindness.note(Blindness.RETURNED)
+        buffer.array[...] = pack(values)
+
+
+def _shape(buffer: Buffer) -> tuple[int, ...]:
+    tensor = buffer.tensor
+    return stored_shape(tensor.shape, tensor.dtype, tensor.format)
