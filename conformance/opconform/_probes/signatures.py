@@ -22,6 +22,8 @@ def labelled(op: Operator) -> list[tuple[str, Signature]]:
 def covering(op: Operator) -> list[Signature]:
     """Few signatures that between them give every tensor each of its dtypes, the optional last."""
     required = _cover(s for s in op.signatures if not s.optional)
+    if op.family == "attention":
+        required = _data_first(required)
     return required + _cover(s for s in op.signatures if s.optional)
 
 
@@ -55,3 +57,9 @@ def _cover(signatures: Iterable[Signature]) -> list[Signature]:
         chosen.append(best)
         left = [(s, new) for s, pairs in left if (new := pairs - covered)]
     return sorted(chosen, key=_preference)
+
+
+def _data_first(cover: list[Signature]) -> list[Signature]:
+    """The first few get the most probes, so those that only add a mask's dtype come after them."""
+    data = [signature.inputs[0] for signature in cover]
+    return [cover[i] for i in sorted(range(len(cover)), key=lambda i: data[i] in data[:i])]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from opref.dimensions._expressions import Condition, Expression, Sizes, equation
+from opref.dimensions._expressions import Condition, Expression, Sizes, constant, equation
 from opref.dimensions._pattern import Entry, TensorPattern, tensors_in
 from opref.dimensions._solver import Unknown, solve
 from opref.dtypes import Shape
@@ -47,6 +47,9 @@ def aligned(
             if pattern.open and leading is None:
                 leading = max(len(shape) - len(pattern.dimensions), 0)
             axes = pattern.axes(leading or 0)
+            if pattern.broadcasts and len(shape) <= len(axes):
+                last = zip(axes[len(axes) - len(shape) :], shape, strict=True)
+                axes = tuple(constant(1) if size == 1 else axis for axis, size in last)
             if len(axes) != len(shape):
                 raise Refused(f"{label} is {shape}, but `{pattern}` needs rank {len(axes)} here")
             yield label, shape, pattern, axes

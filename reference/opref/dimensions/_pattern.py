@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opref.dimensions._expressions import (
@@ -17,21 +17,28 @@ from opref.dimensions._expressions import (
 )
 from opref.dtypes import Shape
 
-_ARROW, _ELLIPSIS = "->", "..."
+_ARROW, _ELLIPSIS, _BROADCASTS = "->", "...", "~"
 _SIGNS = "+-*/%"
 _LEADING = re.compile(r"lead\d+")
 
 
 @dataclass(frozen=True)
 class TensorPattern:
-    """One tensor's shape. `open` says that ``...`` stands before its `dimensions`."""
+    """One tensor's shape.
+
+    Attributes:
+        open: ``...`` stands before its `dimensions`.
+        broadcasts: ``~`` stands before them, so that any shape will do which broadcasts to them.
+    """
 
     dimensions: tuple[Expression, ...]
     open: bool = False
+    broadcasts: bool = False
 
     def __str__(self) -> str:
         words = [dimension.text for dimension in self.dimensions]
-        return " ".join([_ELLIPSIS, *words] if self.open else words) or "()"
+        text = " ".join([_ELLIPSIS, *words] if self.open else words) or "()"
+        return f"{_BROADCASTS}{text}" if self.broadcasts else text
 
     def axes(self, leading: int) -> tuple[Expression, ...]:
         """Every axis, with ``...`` standing for so many."""
@@ -105,6 +112,8 @@ def _entries(text: str, start: int) -> tuple[Entry, ...]:
 
 
 def _tensor(text: str, start: int) -> TensorPattern:
+    if text.lstrip().startswith(_BROADCASTS):
+        return replace(_tensor(text.replace(_BROADCASTS, " ", 1), start), broadcasts=True)
     if text.strip() in ("", "()"):
         return TensorPattern(())
     is_open = text.lstrip().startswith(_ELLIPSIS)

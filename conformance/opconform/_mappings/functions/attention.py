@@ -1,0 +1,54 @@
+"""Attention, its caches and its positions."""
+
+from functools import partial
+
+from opconform._mappings.conversions import need
+from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.spellings import Spellings, Vendor
+
+_FLASH = "_scaled_dot_product_flash_attention_for_cpu"
+_IN_NEITHER = [Vendor.ACLNN, Vendor.PYTORCH]
+
+
+def _flash_mask(
+    torch: Torch, q: TorchTensor, k: TorchTensor, v: TorchTensor, mask: TorchTensor, causal: str
+) -> TorchTensor:
+    """The mask as the kernel takes it, if the call is one that PyTorch would give to the kernel."""
+    need(q.shape[-1] == v.shape[-1], "has one width for keys and values in its flash kernel")
+    need(q.numel() and k.numel(), "gives its flash kernel no empty tensor")
+    need(all(x.stride(-1) == 1 for x in (q, k, v)), "needs dense heads in its flash kernel")
+    aligned = causal != "bottom-right" or q.shape[2] == k.shape[2]
+    need(aligned, "aligns a causal mask at the top left")
+    if mask is None:
+        return None
+    if mask.dtype == torch.bool:  # as `scaled_dot_product_attention` does
+        mask = torch.where(mask, 0.0, -torch.inf).to(q.dtype)
+    return mask if mask.ndim == 2 else mask[(None,) * (4 - mask.ndim)]
+
+
+def _flash(
+    torch: Torch,
+    q: TorchTensor,
+    k: TorchTensor,
+    v: TorchTensor,
+    mask: TorchTensor,
+    sinks: TorchTensor,
+    *,
+    scale: float | None,
+    causal: str,
+) -> Prepared:
+    need(sinks is None, "has no sinks")
+    mask = _flash_mask(torch, q, k, v, mask, causal)
+    kernel = getattr(torch.ops.aten, _FLASH)
+    return partial(kernel, q, k, v, 0.0, causal != "none", attn_mask=mask, scale=scale)
+
+
+SPELLINGS = [
+    Spellings(
+        "attention",
+        TorchFunction(f"aten.{_FLASH}.default", out=None, respell=_flash),
+        not_in=[Vendor.ACLNN],
+        other_names=["scaled_dot_product_attention", "flash_attention", "sdpa"],
+    ),
+    Spellings("rope", not_in=_IN_NEITHER, other_names=["apply_rotary_pos_emb"]),
+]
