@@ -14,6 +14,7 @@ _BUILT_IN = {
     "aclnn": ("opconform._backends.aclnn:AclnnBackend", "aclnn"),
     "aclnn-cpu": ("opconform._backends.aclnn:StandInBackend", "aclnn-cpu[:FILE.so]"),
     "mxnet": ("opconform._backends.mxnet:MXNetBackend", "mxnet:FILE.so"),
+    "onnxruntime": ("opconform._backends.onnxruntime:load", "onnxruntime"),
     "py": ("opconform._backends.python:PythonBackend", "py:FILE.py"),
     "torchfn": (
         "opconform._backends.torch.functions:TorchFunctionsBackend",

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from opconform._mappings.aclnn import pascal_case
-from opconform._mappings.onnx import ONNX_NAMES
+from opconform._mappings.onnx.translation import records as onnx_records
 from opconform._mappings.registry import registry
 from opconform._mappings.spellings import Vendor
 from opconform._model.errors import nearest
@@ -17,7 +17,7 @@ _FORMS = (
     (Vendor.PYTORCH, r"(torch|F|(torch\.)?(nn|Tensor|(nn\.)?functional))\.(?P<stem>\w+)"),
     (Vendor.ACLNN, r"aclnn(?P<stem>\w+?)(GetWorkspaceSize)?"),
     (Vendor.MXNET, r"((mx|mxnet|nd|ndarray|sym|symbol|contrib|_internal)\.)+(?P<stem>\w+)"),
-    (Vendor.ONNX, r"onnx(\.|::)(?P<stem>\w+)"),
+    (Vendor.ONNX, r"onnx(\.|::)(?P<stem>[\w.]+)"),
 )
 # Who is asked about a name that shows no library, until one knows it. PyTorch comes first, so that
 # `sum` is a reduction, although aclnnSum adds a list of tensors.
@@ -106,7 +106,6 @@ def _names_in_records() -> Iterator[tuple[Vendor, str, str]]:
         yield from ((Vendor.PYTORCH, f"aten.{name}", record.op) for name in record.aten)
     for vendor, records in ((Vendor.ACLNN, known.aclnn), (Vendor.MXNET, known.mxnet)):
         yield from ((vendor, name, each.op) for each in records for name in each.names)
-    for name, ops in ONNX_NAMES.items():
-        yield from ((Vendor.ONNX, name, op) for op in ops)
+    yield from ((Vendor.ONNX, each.name, each.op) for each in onnx_records())
     for spellings in known.spellings.values():
         yield from ((Vendor.OTHER, name, spellings.op) for name in spellings.other_names)

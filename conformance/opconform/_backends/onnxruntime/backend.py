@@ -1,0 +1,120 @@
+"""Makes each call as every ONNX operator that has a record for its contract."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import onnxruntime
+
+import opref
+from opconform._backends.base import (
+    Ability,
+    Invocation,
+    ManyKernels,
+    TakesEncoded,
+    Unsupported,
+)
+from opconform._backends.onnxruntime.binding import Binding
+from opconform._backends.onnxruntime.sessions import Sessions, answer
+from opconform._backends.stopwatch import Stopwatch, seconds_of
+from opconform._mappings.conversions import Inexpressible, need
+from opconform._mappings.onnx.operands import Node
+from opconform._mappings.onnx.record import OnnxOperator
+from opconform._mappings.onnx.translation import node_of, records
+from opconform._model.case import Case
+from opconform._model.layouts import is_contiguous
+from opconform._model.storage import PLAIN
+from opref import Operator
+
+
+class OnnxRuntimeBackend(TakesEncoded, ManyKernels):
+    abilities = Ability.HOST_MEMORY
+    timed_part = "the run of a session of one node, with its tensors already bound"
+
+    def __init__(self) -> None:
+        self._sessions = Sessions()
+        self._records: dict[str, list[OnnxOperator]] = {}
+        for record in records():
+            self._records.setdefault(record.op, []).append(record)
+        self._chosen: str | None = None
+
+    def describe(self) -> str:
+        return f"ONNX Runtime {onnxruntime.__version__}, on one CPU thread"
+
+    def lacks(self, op: Operator) -> str | None:
+        if op.name not in self._records:
+            return "ONNX has no single operator for this one"
+        bundled = opref.operators()[op.name]
+        same = [part.name for part in bundled.inputs] == [part.name for part in op.inputs]
+        return None if same else "ONNX is mapped to another operator of this name"
+
+    def each_kernel(self, op: Operator) -> Iterator[str]:
+        names = dict.fromkeys(record.name for record in self._records.get(op.name, ()))
+        try:
+            for self._chosen in names if len(names) > 1 else ():
+                yield self._chosen
+        finally:
+            self._chosen = None
+
+    def admit(self, case: Case) -> None:
+        self._candidates(case.op, case.api)
+        for tensor in case.tensors:
+            if tensor.format != PLAIN:
+                raise Unsupported(f"ONNX has no format {tensor.format}")
+            # Making it dense would test numpy's strides.
+            if tensor.view and tensor.size and not is_contiguous(tensor.shape, tensor.view):
+                raise Unsupported("ONNX has no strides")
+        if any(not case.outputs.parts[position].updates for position in case.aliases):
+            raise Unsupported("ONNX has no operators that work in place")
+
+    def run(self, call: Invocation) -> None:
+        with self._prepared(call) as run:
+            run()
+
+    @contextlib.contextmanager
+    def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
+        with self._prepared(call) as run:
+            yield partial(seconds_of, run)
+
+    @contextlib.contextmanager
+    def _prepared(self, call: Invocation) -> Iterator[Callable[[], None]]:
+        binding, reasons = Binding(call), []
+        for record in self._candidates(call.op.name, call.api):
+            try:
+                node = _node(record, call, binding)
+                session = self._sessions.get(node)
+                break
+            except Inexpressible as lack:
+                reasons.append(Unsupported(f"ONNX's {record.name} {lack}"))
+            except Unsupported as lack:
+                reasons.append(lack)
+        else:
+            raise reasons[0]
+        bound = binding.bind(session, node)
+
+        def run() -> None:
+            try:
+                session.run_with_iobinding(bound)
+            except Exception as error:
+                raise answer(error, node) from None
+
+        yield run
+        binding.finish()
+
+    def _candidates(self, op: str, api: str | None) -> Sequence[OnnxOperator]:
+        """A case that was made of a node runs as that node's operator."""
+        every = self._records.get(op, [])
+        found = [each for each in every if each.name == api] or [x for x in every if x.runs]
+        found = [each for each in found if self._chosen in (None, each.name)]
+        if not found:
+            raise Unsupported("ONNX has no single operator for this one")
+        return found
+
+
+def _node(record: OnnxOperator, call: Invocation, binding: Binding) -> Node:
+    inputs, outputs = binding.inputs, binding.outputs
+    node = node_of(record, call.op, inputs, outputs, call.attrs, call.changed_attrs())
+    written = {operand.name for operand in node.outputs if operand}
+    for label in call.outputs.labels:
+        need(label in written, f"has no output {label}")
+    return node

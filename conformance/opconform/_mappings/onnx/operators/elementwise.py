@@ -1,0 +1,77 @@
+"""Arithmetic, comparisons, elementary functions and activations."""
+
+from opconform._mappings.conversions import need
+from opconform._mappings.onnx.operands import Arguments, Operand
+from opconform._mappings.onnx.record import OnnxOperator
+
+_SAME_NAME = (
+    *("Abs", "Acos", "Add", "Asin", "Atan", "Atanh", "Ceil", "Cos", "Equal", "Erf", "Exp", "Expm1"),
+    *("Floor", "Greater", "Less", "Log", "Log1p", "Mish", "Mul", "Neg", "Pow", "Relu", "Round"),
+    *("Sigmoid", "Sign", "Sin", "Softplus", "Sqrt", "Sub", "Tanh"),
+)
+
+
+def _prelu_call(x: Operand, slope: Operand, *, out: list[Operand]) -> Arguments:
+    # The contract would lay a vector along the channels, where ONNX lays it along the last axis.
+    return Arguments([x, slope.reshape(*[1] * (x.ndim - slope.ndim), *slope.shape)], out)
+
+
+def _prelu_node(x: Operand, weight: Operand, *, out: list[Operand]) -> Arguments:
+    if weight.ndim == 1 and x.ndim > 1 and weight.size == x.shape[1]:
+        weight = weight.reshape(weight.size, *[1] * (x.ndim - 2))
+    return Arguments([x, weight if x.ndim else weight.reshape()], out)
+
+
+def _threshold_node(
+    x: Operand, threshold: Operand, value: Operand | None, *, out: list[Operand]
+) -> Arguments:
+    need(value is None or value.value.flat[0] == 0, "can only replace with 0")
+    need(x.dtype != "float64", "takes its threshold in float32")
+    return Arguments([x], out, alpha=float(threshold.value.flat[0]))
+
+
+def _soft_call(x: Operand, *, out: list[Operand], lambd: float, bias: float) -> Arguments:
+    need(bias == lambd, "it needs bias=lambd")
+    return Arguments([x], out, lambd=lambd)
+
+
+def _soft_node(x: Operand, *, out: list[Operand], lambd: float) -> Arguments:
+    return Arguments([x], out, lambd=lambd, bias=lambd)
+
+
+OPERATORS = [
+    *(OnnxOperator(name, name.lower()) for name in _SAME_NAME),
+    OnnxOperator("And", "logical_and"),
+    OnnxOperator("BitwiseAnd", "bitwise_and"),
+    OnnxOperator("BitwiseNot", "invert"),
+    OnnxOperator("BitwiseOr", "bitwise_or"),
+    OnnxOperator("BitwiseXor", "bitwise_xor"),
+    OnnxOperator("Clip", "clip_by_value_v2"),
+    OnnxOperator("Div", "real_div"),
+    OnnxOperator("Elu", "elu", attrs=["alpha"]),
+    OnnxOperator("Gelu", "gelu_v2", attrs=["approximate"]),
+    OnnxOperator("GreaterOrEqual", "greater_equal"),
+    OnnxOperator("HardSigmoid", "hard_sigmoid", attrs=["alpha", "beta"]),
+    OnnxOperator("HardSwish", "hard_swish"),
+    OnnxOperator("IsInf", "is_inf"),
+    OnnxOperator("IsInf", "is_pos_inf", fixed={"detect_negative": 0}),
+    OnnxOperator("IsInf", "is_neg_inf", fixed={"detect_positive": 0}),
+    OnnxOperator("IsNaN", "is_nan"),
+    OnnxOperator("LeakyRelu", "leaky_relu", renamed={"alpha": "negative_slope"}),
+    OnnxOperator("LessOrEqual", "less_equal"),
+    OnnxOperator("Max", "maximum"),
+    OnnxOperator("Min", "minimum"),
+    OnnxOperator("Mod", "floor_mod"),
+    OnnxOperator("Mod", "mod", fixed={"fmod": 1}),
+    OnnxOperator("Not", "logical_not"),
+    OnnxOperator("Or", "logical_or"),
+    OnnxOperator("PRelu", "prelu", to_call=_prelu_call, to_node=_prelu_node),
+    OnnxOperator("Shrink", "hard_shrink", attrs=["lambd"]),
+    OnnxOperator("Shrink", "softshrink", to_call=_soft_call, to_node=_soft_node),
+    OnnxOperator("Sum", "add_n", irrelevant=["N"]),
+    OnnxOperator("Swish", "swish", renamed={"alpha": "scale"}),
+    OnnxOperator(
+        "ThresholdedRelu", "threshold_v2", renamed={"alpha": "threshold"}, to_node=_threshold_node
+    ),
+    OnnxOperator("Where", "select_v2"),
+]
