@@ -23,11 +23,18 @@ void softmax(FloatSlice s) {
   s.each([=](int64_t i) { store(y + i, load(y + i) * scale); });
 }
 
+// The largest term stays out of the sum, since its 1 would swamp a log-probability near zero.
 void log_softmax(FloatSlice s) {
-  const F32 top = s.fold(QuickMax()), log_sum = log(sum_of_exponentials(s, top));
-  s.each([=, x = s.input(0), y = s.output(0)](int64_t i) {
-    store(y + i, (load(x + i) - top) - log_sum);
+  const float* const x = s.input(0);
+  const F32 top = s.fold(QuickMax());
+  const F32 tops =
+      s.fold(Sum(), [=](int64_t i) { return select(load(x + i) == top, splat<F32>(1), 0); });
+  const F32 others = s.fold(Sum(), [=](int64_t i) {
+    const F32 z = load(x + i) - top;
+    return select(z == 0, 0, exp_nonpositive(z));
   });
+  const F32 log_sum = log1p(others + (tops - 1));
+  s.each([=, y = s.output(0)](int64_t i) { store(y + i, (load(x + i) - top) - log_sum); });
 }
 
 // It merges its own partial results too.
