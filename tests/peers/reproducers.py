@@ -36,5 +36,7 @@ if __name__ == "__main__":
     if sys.argv[1] == "mxnet":
         for name in GONE.split():
             vars(np).setdefault(name, lambda: None)
+    if sys.argv[1] == "onnxruntime":
+        __import__("onnx")
     __import__(sys.argv[1])
     print(json.dumps([outcome(block) for block in json.load(sys.stdin)]))

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import partial
@@ -146,6 +146,13 @@ class Backend(ABC):
 
 class TakesEncoded(Backend):
     """A backend that can be given packed and blocked tensors, in their stored form."""
+
+
+class OmitsOutputs(Backend):
+    """A backend that never gives some outputs, such as a norm's statistics. The rest are judged."""
+
+    @abstractmethod
+    def omitted_outputs(self, case: Case, op: Operator) -> Collection[str]: ...
 
 
 class ManyKernels(Backend):

@@ -64,7 +64,7 @@ def _plain_calls(case: Case, op: Operator, signature: Signature) -> Iterator[Cas
     for shape in _SHAPES:
         for arranged in list(op.arrange(shape))[:_MOST_CALLS_PER_SHAPE]:
             with contextlib.suppress(Refused):
-                plain = sample_case(op, op.name, arranged, signature)
+                plain = sample_case(op, op.name, arranged, signature, omit=case.outputs.omitted)
                 yield plain.with_origin(api=case.api, api_row=case.api_row)
 
 

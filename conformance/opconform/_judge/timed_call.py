@@ -10,6 +10,7 @@ from opconform._backends import float_modes
 from opconform._backends.base import Backend, Invocation, ManyKernels, Rejected, Unsupported
 from opconform._checks.profiled import under_profile
 from opconform._data import choose, sized
+from opconform._judge.adaptation import adapted
 from opconform._judge.guarded_call import GuardedCall
 from opconform._judge.machine_load import CpuWait, yardstick
 from opconform._memory.buffers import NoRoom
@@ -51,7 +52,7 @@ class RoundTimer:
     def time(self, case: Case, op: Operator, watched: Watcher) -> Result:
         """A `TimedRound`, or the result that says why there is none."""
         try:
-            return self._first_kernel(case, op, watched)
+            return self._first_kernel(*adapted(case, op, self._backend), watched)
         except (Unsupported, NoRoom) as reason:
             return result_of(case, Status.UNSUPPORTED, Finding(TIMING, str(reason)))
         except Rejected as refusal:

@@ -12,6 +12,7 @@ from opconform._checks.grading import regraded_by_variants
 from opconform._checks.profiled import under_profile
 from opconform._checks.sharpness import ALL_OPEN
 from opconform._data.unspecified import NO_EVIDENCE
+from opconform._judge.adaptation import adapted
 from opconform._judge.check_case import check_case
 from opconform._judge.diagnosis import Attempt, diagnose
 from opconform._judge.evidence import Evidence
@@ -46,8 +47,10 @@ def judge_case(
     `on_control` gets the place of each control before it runs, since one may end the process.
     """
     started, accuracy, sharpness, surveyed = time.perf_counter(), None, None, None
-    profile, declared = case.options.profile, op
     blindness.take()  # what an earlier case left
+    stated = case
+    case, op = adapted(case, op, backend)
+    profile, declared = case.options.profile, op
     try:
         op = under_profile(op, profile)
         evidence = _with_variants(check_case(case, op, backend, settings), op)
@@ -88,9 +91,8 @@ def judge_case(
     result = result.with_open_counts(sharpness.counts if sharpness else ())
     if case.options.keep_outputs and status is Status.FAIL:
         # A dump draws the case's own inputs again, which a twin's outputs do not belong to.
-        return ResultWithOutputs(
-            **vars(result), outputs=() if evidence.of_twin else evidence.outputs
-        )
+        alien = evidence.of_twin or len(case.outputs) < len(stated.outputs)
+        return ResultWithOutputs(**vars(result), outputs=() if alien else evidence.outputs)
     return result
 
 

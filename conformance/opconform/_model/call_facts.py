@@ -31,6 +31,7 @@ class Blindness(StrEnum):
     RETURNED = "returned"  # the kernel made its own output, which was copied to the guarded one
     COPIED = "copied"  # the kernel worked on copies that have no guards around them
     APPROXIMATE = "approximate"  # the profile lets the result lean to one side
+    OMITTED = "omitted"  # the backend has no such output, so the case was judged without it
 
 
 class OpenCount(NamedTuple):

@@ -1,7 +1,7 @@
 """A case: one call of one operator, with a name. Rows, probes and fuzz draws all become this."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 from opconform._model.call import StatedCall
@@ -9,6 +9,7 @@ from opconform._model.copying import copy_with
 from opconform._model.profile.declared import Profile
 from opconform._model.settings import Settings
 from opconform._model.tensor import Source, Tensor
+from opconform._model.written_node import WrittenNode
 from opref import Operator
 from opref.spec import Attrs, Inputs, Outputs
 
@@ -60,6 +61,7 @@ class Origin:
         api: The name that an aclnn or framework row called the operator by.
         warnings: What was odd about the row without making it invalid.
         plugin: Gives the operator, if it has no declaration.
+        node: The node of a model that the case was made of.
     """
 
     file: str | None = None
@@ -68,6 +70,7 @@ class Origin:
     api_row: ApiRow | None = field(default=None, compare=False)
     warnings: tuple[str, ...] = ()
     plugin: Plugin | None = None
+    node: WrittenNode | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,7 @@ class Conditions:
         float_modes: Also judge what loading the backend did to the floating-point modes, and
             call it with an unusual one.
         around_inputs: A poison that surrounds the inputs in every run, while the others change.
+        variant: The contract's variant that the case's source means, whatever the backend.
     """
 
     tolerances: tuple[Tolerance, ...] = ()
@@ -102,6 +106,11 @@ class Conditions:
     unbiased: bool = False
     float_modes: bool = False
     around_inputs: int | None = None
+    variant: str | None = field(default=None, repr=False)
+
+    def reading_of(self, op: Operator) -> Operator:
+        chosen = next((each for each in op.variants if each.name == self.variant), None)
+        return replace(op, function=chosen.function) if chosen else op
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Container
 from opconform._mappings.onnx.operands import Operand
 from opconform._mappings.onnx.translation import NodeCall
 from opconform._model.call import StatedCall, default_aliases
-from opconform._model.case import Case, Origin
+from opconform._model.case import Case, Conditions, Origin
 from opconform._model.sources import Range, Values
 from opconform._model.tensor import Tensor
 from opref.spec import Input
@@ -24,4 +24,6 @@ def case_of(case_id: str, found: NodeCall, kept: Container[str] | None = None) -
     inputs = found.inputs.like(map(tensor, found.inputs.parts, found.inputs))
     outputs = found.call.outputs.like(Tensor(y.shape, y.dtype) for y in found.call.outputs)
     call = StatedCall(found.op.name, inputs, outputs, found.call.attrs, default_aliases(found.call))
-    return Case(case_id, call, Origin(api=found.record.name))
+    return Case(
+        case_id, call, Origin(api=found.record.name), Conditions(variant=found.record.variant)
+    )

@@ -1,7 +1,7 @@
 """Makes each call as every ONNX operator that has a record for its contract."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 import onnxruntime
@@ -11,6 +11,7 @@ from opconform._backends.base import (
     Ability,
     Invocation,
     ManyKernels,
+    OmitsOutputs,
     TakesEncoded,
     Unsupported,
 )
@@ -26,9 +27,12 @@ from opconform._model.layouts import is_contiguous
 from opconform._model.storage import PLAIN
 from opref import Operator
 
+_NO_OPERATOR = "ONNX has no single operator for this one"
 
-class OnnxRuntimeBackend(TakesEncoded, ManyKernels):
+
+class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
     abilities = Ability.HOST_MEMORY
+    _case: Case  # the one last admitted, whose calls follow
     timed_part = "the run of a session of one node, with its tensors already bound"
 
     def __init__(self) -> None:
@@ -43,7 +47,7 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels):
 
     def lacks(self, op: Operator) -> str | None:
         if op.name not in self._records:
-            return "ONNX has no single operator for this one"
+            return _NO_OPERATOR
         bundled = opref.operators()[op.name]
         same = [part.name for part in bundled.inputs] == [part.name for part in op.inputs]
         return None if same else "ONNX is mapped to another operator of this name"
@@ -56,8 +60,14 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels):
         finally:
             self._chosen = None
 
+    def omitted_outputs(self, case: Case, op: Operator) -> Collection[str]:
+        given = {name for each in self._fitting(case) for name in each.output_names(op)}
+        return [part.name for part in op.outputs if given and part.name not in given]
+
     def admit(self, case: Case) -> None:
-        self._candidates(case.op, case.api)
+        self._case = case
+        if not self._candidates():
+            raise Unsupported(_NO_OPERATOR)
         for tensor in case.tensors:
             if tensor.format != PLAIN:
                 raise Unsupported(f"ONNX has no format {tensor.format}")
@@ -79,7 +89,7 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels):
     @contextlib.contextmanager
     def _prepared(self, call: Invocation) -> Iterator[Callable[[], None]]:
         binding, reasons = Binding(call), []
-        for record in self._candidates(call.op.name, call.api):
+        for record in self._candidates():
             try:
                 node = _node(record, call, binding)
                 session = self._sessions.get(node)
@@ -101,14 +111,14 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels):
         yield run
         binding.finish()
 
-    def _candidates(self, op: str, api: str | None) -> Sequence[OnnxOperator]:
+    def _candidates(self) -> Sequence[OnnxOperator]:
+        return [each for each in self._fitting(self._case) if self._chosen in (None, each.name)]
+
+    def _fitting(self, case: Case) -> Sequence[OnnxOperator]:
         """A case that was made of a node runs as that node's operator."""
-        every = self._records.get(op, [])
-        found = [each for each in every if each.name == api] or [x for x in every if x.runs]
-        found = [each for each in found if self._chosen in (None, each.name)]
-        if not found:
-            raise Unsupported("ONNX has no single operator for this one")
-        return found
+        every, wanted = self._records.get(case.op, []), (case.api, case.conditions.variant)
+        named = [each for each in every if (each.name, each.variant) == wanted]
+        return named or [each for each in every if each.runs]
 
 
 def _node(record: OnnxOperator, call: Invocation, binding: Binding) -> Node:

@@ -33,6 +33,7 @@ _BLINDED = {
     Blindness.RETURNED: (("output guards", "unwritten output", "output strides"), RETURNS),
     Blindness.COPIED: (("input guards", "output guards"), "the kernel works on copies"),
     Blindness.APPROXIMATE: (("rounding bias",), "the profile allows an approximation"),
+    Blindness.OMITTED: (("some outputs",), "the backend does not give them"),
 }
 # The checks that one group of probes makes, and what keeps a kind of backend from them.
 _OF_A_GROUP = {
