@@ -85,6 +85,7 @@ class Operator:
             and a random generator, and returns the flat inputs.
         reduces: For each input that an output accumulates over, the axes along which it does.
         ignored: Attributes that case files carry and that mean nothing.
+        spare_outputs: Likewise, outputs that rows may list after the last one.
         traits: All of its traits. By default they are found by tracing the functions that
             `function` applies, so state them only where that misleads.
         unprobed: For a group of probes that comes out empty, why it does.
@@ -123,6 +124,7 @@ class Operator:
     prepare: Callable[[Call, list[Any], "np.random.Generator"], list[Any]] | None = None
     reduces: Callable[[Call], Mapping[str, tuple[int, ...]]] | None = None
     ignored: tuple[str, ...] = ()
+    spare_outputs: tuple[str, ...] = ()
     traits: tuple[Trait, ...] | None = None
     unprobed: Mapping[str, str] = field(default_factory=dict)
     forms: tuple[Form, ...] = ()
@@ -228,6 +230,8 @@ class Operator:
         return inspect.Signature(parameters, __validate_parameters__=False)
 
     def _bind(self, args: Sequence[Any], keywords: Attrs) -> tuple[list[Any], dict[str, Any]]:
+        own = {x: a.name for a in self.attrs if a.name not in keywords for x in a.aliases}
+        keywords = {own.get(name, name): value for name, value in keywords.items()}
         given = dict(self.__signature__.bind_partial(*args, **keywords).arguments)
         slots = [given.pop(part.name, [] if part.many else None) for part in self.inputs]
         for i, part in enumerate(self.inputs):

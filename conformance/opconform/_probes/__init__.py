@@ -29,6 +29,7 @@ from opref.spec import Signature
 __all__ = ["GROUPS", "OPT_IN", "plain_probes", "probes"]
 
 _Group = Callable[[ProbeBuilder], Iterator[ProbeDraft]]
+_MATRIX = (6, 6)
 
 
 def _joined(*parts: _Group) -> _Group:
@@ -107,7 +108,8 @@ def _builders(op: Operator, only: Signature | None = None) -> list[ProbeBuilder]
     """A family takes the shapes that the groups ask for. Any other operator needs them fitted.
 
     One that has its own `arrange` first gets those that it takes as they are, so that they keep
-    their names.
+    their names. Most of those are matrices, so one with forms that takes none has them all fitted.
     """
-    fitting = [True] if op.pattern else [False] if op.forms else [False, True]
+    fitted = op.pattern or (op.forms and not any(op.arrange(_MATRIX)))
+    fitting = [True] if fitted else [False] if op.forms else [False, True]
     return [ProbeBuilder(op, fitting=each, only=only) for each in fitting]

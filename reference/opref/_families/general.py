@@ -48,6 +48,7 @@ class Details(TypedDict, total=False):
     prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]]
     reduces: Callable[[Call], Mapping[str, tuple[int, ...]]]
     ignored: tuple[str, ...]
+    spare_outputs: tuple[str, ...]
     traits: tuple[Trait, ...]
     unprobed: Mapping[str, str]
     forms: tuple[Form, ...]

@@ -34,6 +34,8 @@ def read(row: Row, op: Operator) -> Case:
     call = draft.plan(row, op, inputs, attrs, wanted, shared_dtype=shared, omit=omit)
     flat = len(slots.counts) > len(op.inputs) and not any(map(_is_group, declared))
     output_slots = _alignment(call.outputs, flat=flat)
+    if spare := len(op.spare_outputs):
+        output_slots = Alignment((*output_slots.counts, *[1] * spare), output_slots.order)
     outputs = _outputs(row, output_slots, declared)
     aliases = _aliases(row, op, call, slots, output_slots)
     tolerances = draft.tolerances(row, output_slots)
@@ -205,6 +207,8 @@ def _output_dtypes(row: Row, op: Operator, declared: Entries) -> Dtypes:
     """
     written = [members(entry or None)[0] for entry in row.parse("output_dtypes", entries.words)]
     count = len(op.outputs)
+    if len(written) <= count + len(op.spare_outputs):
+        written = written[:count]
     if len(written) > count and any(part.many for part in op.outputs):
         written = written[:count]  # flat, and so beginning with one of each list
     if len(written) > count or 1 < len(written) < min(count, len(declared) or count):
