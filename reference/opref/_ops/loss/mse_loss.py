@@ -8,11 +8,11 @@ import numpy as np
 from opref._families.elementwise import common_shape
 from opref._families.forms import folding
 from opref._families.reduction import reshaped
+from opref._ops.loss._reduction import MODES, REDUCTION
 from opref.bounds._sums import overflows, sum_overflows, vanishes
 from opref.declare import (
     FLOATS,
     Array,
-    Attr,
     Axes,
     Call,
     Estimate,
@@ -29,9 +29,6 @@ from opref.declare import (
     signatures,
     total,
 )
-
-_MODES = ("mean", "sum", "none")
-_REDUCTION = Attr("reduction", "str", "mean", "How the errors are combined.", _MODES, _MODES[1:])
 
 
 def _shapes(predict: Spec, label: Spec, *, reduction: str) -> list[Shape]:
@@ -51,10 +48,10 @@ def _reduces(call: Call) -> dict[str, Axes]:
     outputs=(Output("y"),),
     signatures=signatures("T T -> T", T=FLOATS),
     shapes=_shapes,
-    arrange=lambda shape: [Sample((shape, shape), {"reduction": mode}) for mode in _MODES],
+    arrange=lambda shape: [Sample((shape, shape), {"reduction": mode}) for mode in MODES],
     forms=(folding("... R, ... R"),),
     family="loss",
-    attrs=(_REDUCTION,),
+    attrs=(REDUCTION,),
     formula=(
         "e = (predict - label) ** 2\n"
         "y = e if reduction is 'none', sum(e) if it is 'sum', else avg(e)"
@@ -90,7 +87,7 @@ def mse_loss(predict: Array, label: Array, *, reduction: str) -> Estimate | Arra
     Input("dout", "The incoming gradient."),
     broadcast=True,
     family="loss",
-    attrs=(_REDUCTION,),
+    attrs=(REDUCTION,),
     formula="y = 2 * (predict - label) * dout, divided by the size of predict for the mean",
     bound=(
         "6 roundings, for the difference, the count, its reciprocal and the products in any "

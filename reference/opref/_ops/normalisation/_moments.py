@@ -1,6 +1,7 @@
 """Normalising by a variance, carrying the error bound along."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,17 @@ A slice is unspecified where sum(x * x) overflows float32, or where rounding dec
 square root's argument is positive. So are the mean and rstd of an empty slice."""
 
 
-def layer_norm(
-    x: Array, gamma: Array | None, beta: Array | None, axes: Axes, epsilon: float
-) -> tuple[Estimate, Estimate, Estimate]:
-    """Returns y, the mean and rstd."""
+class Moments(NamedTuple):
+    """A kernel's variance may be too small by `below`, or too large by `above`."""
+
+    mean: Estimate
+    centred: Array
+    variance: Estimate
+    below: Array
+    above: Array
+
+
+def moments(x: Array, axes: Axes) -> Moments:
     u, tiny = precision().u, precision().tiny
     k = count(x.shape, axes)
     mean = average(x, axes)
@@ -26,8 +34,24 @@ def layer_norm(
     # A running mean that is off by `drift` moves Welford's sum in the first order. The two-pass
     # sum only grows by its square.
     steps = additions(k)
-    moment_error = (steps + 6) * u * variance + 2 * np.sqrt(variance) * drift + (steps + 2) * tiny
-    rstd = _inverse_root(x, axes, variance, moment_error, moment_error + drift * drift, epsilon)
+    below = (steps + 6) * u * variance + 2 * np.sqrt(variance) * drift + (steps + 2) * tiny
+    above = below + drift * drift
+    lost = overflows(add_up(x * x, axes), steps + 16) | (k == 0)
+    return Moments(mean, centred, Estimate(variance, above / u, 0, False, lost), below, above)
+
+
+def layer_norm(
+    x: Array,
+    gamma: Array | None,
+    beta: Array | None,
+    axes: Axes,
+    epsilon: float,
+    found: Moments | None = None,
+) -> tuple[Estimate, Estimate, Estimate]:
+    """Returns y, the mean and rstd. A caller that has the moments passes them as `found`."""
+    found = found or moments(x, axes)
+    u, k, mean, centred = precision().u, count(x.shape, axes), found.mean, found.centred
+    drift, rstd = _error_of(mean), _inverse_root(found, epsilon)
     centring_error = (rstd.value + _error_of(rstd)) * (
         drift + 4 * u * (np.abs(x) + np.abs(mean.value))
     )
@@ -48,21 +72,18 @@ def _error_of(estimate: Estimate) -> Array:
     return np.asarray(precision().u * estimate.error + precision().tiny * estimate.underflow)
 
 
-def _inverse_root(
-    x: Array, axes: Axes, moment: Array, below: Array, above: Array, epsilon: float
-) -> Estimate:
-    """(moment + epsilon) ** -0.5, for a moment that may be too small or too large by so much."""
-    k = count(x.shape, axes)
+def _inverse_root(found: Moments, epsilon: float) -> Estimate:
+    """(variance + epsilon) ** -0.5"""
+    moment, below, above = found.variance.value, found.below, found.above
     low, high = np.maximum(moment - below, 0) + epsilon, moment + above + epsilon
     value = 1 / np.sqrt(moment + epsilon)
     spread = np.maximum(1 / np.sqrt(low) - value, value - 1 / np.sqrt(high))
     unsure = (low <= 0) & (high >= 0) & np.isfinite(moment)
-    lost = overflows(add_up(x * x, axes), additions(k) + 16) | overflows(high)
     return Estimate(
         value,
         np.where(value == 0, 0, spread / precision().u + 12 * value),
         underflow=0,
-        unspecified=unsure | lost | (k == 0),
+        unspecified=unsure | found.variance.unspecified | overflows(high),
     )
 
 

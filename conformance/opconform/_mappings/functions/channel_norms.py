@@ -1,0 +1,121 @@
+"""Batch, group and instance normalisation."""
+
+import math
+from functools import partial
+from typing import Any
+
+from opconform._mappings.conversions import need
+from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.spellings import Spellings, Vendor
+
+
+def channels_first(x: TorchTensor, data_format: str) -> TorchTensor:
+    """To PyTorch, channels come last only in memory."""
+    return x.movedim(-1, 1) if data_format.endswith("HWC") else x
+
+
+def in_format(x: TorchTensor, data_format: str) -> TorchTensor:
+    return x.movedim(1, -1) if data_format.endswith("HWC") else x
+
+
+def group_sizes(x: TorchTensor, num_groups: int) -> tuple[int, int, int, int]:
+    return x.shape[0], x.shape[1], math.prod(x.shape[2:]), num_groups
+
+
+def _batch_norm(
+    torch: Torch,
+    x: TorchTensor,
+    scale: TorchTensor,
+    offset: TorchTensor,
+    mean: TorchTensor,
+    variance: TorchTensor,
+    *,
+    epsilon: float,
+    data_format: str,
+    is_training: bool,
+    exponential_avg_factor: float,
+) -> Prepared:
+    need(mean is not None, "keeps no running statistics unless it is given some")
+    need(x.numel() or not is_training, "takes no statistics of an empty batch")
+    image, settings = channels_first(x, data_format), (is_training, exponential_avg_factor, epsilon)
+
+    def call() -> tuple[Any, ...]:
+        running = mean.clone(), variance.clone()  # which it updates in place
+        y, *saved = torch.native_batch_norm(image, scale, offset, *running, *settings)
+        return in_format(y, data_format), *running, *(saved if is_training else running)
+
+    return call
+
+
+def _group_norm_v2(
+    torch: Torch, x: TorchTensor, gamma: Any, beta: Any, *, num_groups: int, eps: float
+) -> Prepared:
+    # As torch.group_norm does before it calls this.
+    x = x if x.ndim == 4 and x.is_contiguous(memory_format=torch.channels_last) else x.contiguous()
+    gamma, beta = (each if each is None else each.contiguous() for each in (gamma, beta))
+    return partial(torch.native_group_norm, x, gamma, beta, *group_sizes(x, num_groups), eps)
+
+
+def _group_norm(
+    torch: Torch, x: TorchTensor, gamma: Any, beta: Any, *, num_groups: int, eps: float
+) -> Prepared:
+    """PyTorch keeps the variance to itself, so that comes from `torch.var`."""
+    normalise = _group_norm_v2(torch, x, gamma, beta, num_groups=num_groups, eps=eps)
+
+    def call() -> tuple[Any, ...]:
+        y, mean, _ = normalise()
+        slices = x.to(mean.dtype).reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
+        return y, mean, slices.var(2, correction=0) if x.numel() else mean
+
+    return call
+
+
+def _instance_norm(
+    torch: Torch,
+    x: TorchTensor,
+    gamma: Any,
+    beta: Any,
+    *,
+    out: Any,
+    data_format: str,
+    epsilon: float,
+) -> Prepared:
+    """PyTorch keeps the statistics to itself, so they come from `torch.var_mean`."""
+    need(x.ndim > 2 and x.numel(), "needs an image with elements")
+    image, axes = channels_first(x, data_format), tuple(range(2, x.ndim))
+
+    def call() -> tuple[Any, ...]:
+        y = torch.instance_norm(image, gamma, beta, None, None, True, 0.1, epsilon, False)
+        variance, mean = torch.var_mean(image.to(out[1].dtype), axes, correction=0, keepdim=True)
+        return tuple(in_format(each, data_format) for each in (y, mean, variance))
+
+    return call
+
+
+def _spellings(op: str, function: TorchFunction) -> Spellings:
+    return Spellings(op, function, not_in=[Vendor.ACLNN])
+
+
+SPELLINGS = [
+    _spellings(
+        "batch_norm",
+        TorchFunction(
+            "torch.nn.functional.batch_norm",
+            aten=["batch_norm", "native_batch_norm"],
+            rows=False,
+            respell=_batch_norm,
+        ),
+    ),
+    _spellings(
+        "group_norm",
+        TorchFunction("torch.nn.functional.group_norm", rows=False, respell=_group_norm),
+    ),
+    _spellings(
+        "group_norm_v2",
+        TorchFunction("torch.native_group_norm", rows=False, respell=_group_norm_v2),
+    ),
+    _spellings(
+        "instance_norm",
+        TorchFunction("torch.nn.functional.instance_norm", rows=False, respell=_instance_norm),
+    ),
+]
