@@ -12,7 +12,7 @@ import numpy as np
 
 from opref._validation import check_input, choose_signature, output_specs, resolve_attrs
 from opref.bounds import Estimate
-from opref.dimensions import Form
+from opref.dimensions import Form, Sliding
 from opref.dimensions._rule import ShapeRule
 from opref.dtypes import DTYPES, Array, Shape, cast_to, dtype_name, round_to, widen
 from opref.spec import (
@@ -89,6 +89,7 @@ class Operator:
         traits: All of its traits. By default they are found by tracing the functions that
             `function` applies, so state them only where that misleads.
         unprobed: For a group of probes that comes out empty, why it does.
+        sliding: For an operator on images, how the probes make its calls from a layer's sizes.
         derived: It is a plain reference, whose bounds come from running it.
         arrays: The kind of arrays that its author works with, "numpy" or "torch".
         joint: Some outputs are judged given others, which it finds in `Call.observed`.
@@ -128,6 +129,7 @@ class Operator:
     traits: tuple[Trait, ...] | None = None
     unprobed: Mapping[str, str] = field(default_factory=dict)
     forms: tuple[Form, ...] = ()
+    sliding: Sliding | None = None
     derived: bool = False
     arrays: str = "numpy"
     joint: bool = False

@@ -9,6 +9,7 @@ from opconform._probes import (
     crossing,
     dimensions,
     invalid,
+    layers,
     layouts,
     model_views,
     models,
@@ -36,6 +37,11 @@ def _joined(*parts: _Group) -> _Group:
     return lambda builder: (draft for part in parts for draft in part(builder))
 
 
+def _unless_sliding(usual: _Group, on_images: _Group) -> _Group:
+    """An operator on images has windows, where the usual group knows of rows and widths."""
+    return lambda builder: (on_images if builder.op.sliding else usual)(builder)
+
+
 GROUPS: Mapping[str, _Group] = {
     "dtype": _joined(values.every_signature, traced.example),
     "layout": layouts.views,
@@ -60,10 +66,10 @@ GROUPS: Mapping[str, _Group] = {
     "invalid": invalid.calls,
     "unspecified": unspecified.calls,
     "dimension": dimensions.each_size,
-    "model": models.shapes,
+    "model": _unless_sliding(models.shapes, layers.usual_layers),
     "view": model_views.views,
     "structure": _joined(structure.edges, traced.sentinels),
-    "crossed": crossing.combinations,
+    "crossed": _unless_sliding(crossing.combinations, layers.combinations),
     "long-axis": dimensions.long_axes,
     "huge-offset": layouts.huge_offsets,
     "all-float32": values.all_float32,

@@ -9,7 +9,7 @@ import numpy as np
 
 from opref._families.patterned import with_pattern
 from opref._operator import Operator, Trait
-from opref.dimensions import Form, Role
+from opref.dimensions import Form, Role, Sliding
 from opref.dtypes import DTYPES, Shape
 from opref.spec import (
     Attr,
@@ -52,6 +52,7 @@ class Details(TypedDict, total=False):
     traits: tuple[Trait, ...]
     unprobed: Mapping[str, str]
     forms: tuple[Form, ...]
+    sliding: Sliding
     joint: bool
     looped: frozenset[str]
     sentinels: Mapping[str, tuple[int, ...]]
@@ -74,8 +75,11 @@ def operator(
     """Declare an operator that fits no family. The function gives it its name and prose.
 
     `shapes` is a pattern such as ``"M K, K N -> M N"``, with which `where`, `roles` and `largest`
-    make a `Form`. Or it is a function, which needs `arrange` beside it.
+    make a `Form`. Or it is a function, which needs `arrange` or `sliding` beside it.
     """
+    if sliding := details.get("sliding"):
+        arrange = arrange or sliding.arrange
+        details.setdefault("forms", tuple(sliding.forms()))
     pattern = form_of(shapes, where, roles or {}, largest or {}, details.get("attrs", ()))
     if pattern is None and arrange is None:
         raise ValueError("give shapes= a pattern, or give arrange= beside the function")

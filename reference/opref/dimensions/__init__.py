@@ -2,5 +2,6 @@
 
 from opref.dimensions._form import Form, Role, Sizes
 from opref.dimensions._pattern import is_leading
+from opref.dimensions._sliding import Layer, Sliding
 
-__all__ = ["Form", "Role", "Sizes", "is_leading"]
+__all__ = ["Form", "Layer", "Role", "Sizes", "Sliding", "is_leading"]

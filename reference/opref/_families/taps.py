@@ -1,0 +1,98 @@
+"""Which elements of an axis each result reads. A pool works through one axis at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from opref._families.windows import Axis
+from opref.dtypes import Array, Shape
+
+
+@dataclass(frozen=True)
+class Taps:
+    """`at` has a column of places for each result. Those outside of `length` are gaps."""
+
+    at: Array
+    length: int
+
+    @classmethod
+    def sliding(cls, axis: Axis, length: int, count: int) -> Self:
+        starts = np.arange(count) * axis.stride - axis.before
+        return cls(starts + axis.dilation * np.arange(axis.window)[:, None], length)
+
+    @classmethod
+    def adaptive(cls, length: int, count: int) -> Self:
+        """Window i is from floor(i * length / count) up to ceil((i + 1) * length / count)."""
+        edges = np.arange(count + 1) * length
+        starts, ends = edges[:-1] // count, -(-edges[1:] // count)
+        at = starts + np.arange((ends - starts).max())[:, None]
+        return cls(np.where(at < ends, at, -1), length)
+
+    @property
+    def inside(self) -> Array:
+        return np.asarray((self.at >= 0) & (self.at < self.length))
+
+    def gathered(self, x: Array, axis: int, gap: Any) -> Array:
+        """`x` with two axes in place of one: the taps, and then the results."""
+        found, inside = np.take(x, self.at, axis, mode="clip"), self.inside
+        if not inside.all():
+            found[*[slice(None)] * axis, ~inside] = gap
+        return found
+
+    def inverted(self) -> "Taps":
+        """For each element, the results that read it."""
+        results, places = np.nonzero(self.inside)[1], self.at[self.inside]
+        order = np.argsort(places, kind="stable")
+        places = places[order]
+        turns = np.arange(places.size) - np.searchsorted(places, places)
+        at = np.full((turns.max(initial=0) + 1, self.length), -1)
+        at[turns, places] = results[order]
+        return Taps(at, self.at.shape[1])
+
+
+def window_sums(x: Array, taps: Sequence[Taps]) -> Array:
+    """Over the last axes of `x`, one for each of `taps`."""
+    for axis, each in enumerate(taps, x.ndim - len(taps)):
+        x = each.gathered(x, axis, 0).sum(axis)
+    return x
+
+
+def window_maxima(x: Array, taps: Sequence[Taps]) -> Array:
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    for axis, each in enumerate(taps, x.ndim - len(taps)):
+        x = each.gathered(x, axis, lowest).max(axis)
+    return x
+
+
+def first_maxima(x: Array, taps: Sequence[Taps]) -> Array:
+    """The first place of each window's maximum, or of its first NaN, in a flattened image."""
+    image = x.shape[-len(taps) :]
+    x = x.astype(np.promote_types(x.dtype, np.float64))
+    places = np.broadcast_to(np.arange(np.prod(image)).reshape(image), x.shape)
+    for axis, each in reversed(list(enumerate(taps, x.ndim - len(taps)))):
+        values, places = each.gathered(x, axis, -np.inf), each.gathered(places, axis, -1)
+        wins = (values == values.max(axis, keepdims=True)) | np.isnan(values)
+        first = (wins & (places >= 0)).argmax(axis, keepdims=True)
+        x, places = (np.take_along_axis(a, first, axis).squeeze(axis) for a in (values, places))
+    return places
+
+
+def holds_places(places: Array, taps: Sequence[Taps]) -> Array:
+    """Whether each result's window has that place of a flattened image."""
+    image: Shape = tuple(each.length for each in taps)
+    found = (places >= 0) & (places < np.prod(image))
+    coordinates = np.unravel_index(np.where(found, places, 0), image)
+    for axis, (each, wanted) in enumerate(zip(taps, coordinates, strict=True), -len(taps)):
+        met = np.moveaxis(wanted, axis, -1)[..., None, :] == each.at
+        found &= np.moveaxis(met.any(-2), -1, axis)
+    return np.asarray(found)
+
+
+def sizes_of(masks: Sequence[Array]) -> Array:
+    """How many taps each window has, given for each axis the mask of those that count."""
+    total = np.ones((), np.int64)
+    for mask in masks:
+        total = np.multiply.outer(total, mask.sum(0))
+    return total

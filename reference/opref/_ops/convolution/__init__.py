@@ -1,0 +1,1 @@
+"""Convolutions, their transposes, their gradients and their quantised forms."""

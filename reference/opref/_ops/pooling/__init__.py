@@ -1,0 +1,1 @@
+"""Maxima, means and norms of windows."""
