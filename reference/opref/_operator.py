@@ -95,6 +95,8 @@ class Operator:
         joint: Some outputs are judged given others, which it finds in `Call.observed`.
         looped: The dimensions that it loops over in Python, which makes it slow in their product.
         sentinels: For an input of indices, the other values that it looks for, as padding or so.
+        cann_name: CANN's name for it, if that is another contract's here. A row of that name
+            is read as this one if it has more inputs than the other takes.
         quantises: It rounds to integers or to a few bits, so that ties are worth probing.
     """
 
@@ -135,6 +137,7 @@ class Operator:
     joint: bool = False
     looped: frozenset[str] = frozenset()
     sentinels: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    cann_name: str = ""
     quantises: bool = False
 
     def __repr__(self) -> str:
@@ -185,7 +188,10 @@ class Operator:
         for part, label, spec in zip(specs.parts, specs.labels, specs, strict=True):
             check_input(part, label, spec)
         resolved = resolve_attrs(self.name, self.attrs, self.refusals, attrs)
-        signature = choose_signature(self.name, self.signatures, specs, resolved, output_dtypes)
+        signature = choose_signature(
+            self.name, self.signatures, specs, resolved, attrs, output_dtypes
+        )
+        resolved |= signature.attrs
         shapes = self.shapes(*specs.nested, **resolved)
         return Call(specs, output_specs(self.name, self.outputs, shapes, signature, omit), resolved)
 

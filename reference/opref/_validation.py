@@ -55,9 +55,13 @@ def choose_signature(
     signatures: Sequence[Signature],
     inputs: Inputs[Spec | None],
     attrs: Attrs,
+    stated: Attrs,
     output_dtypes: Sequence[str | None] | None,
 ) -> Signature:
-    """The first signature that fits the inputs, the attributes and `output_dtypes`."""
+    """The first signature that fits the inputs, the attributes and `output_dtypes`.
+
+    An attribute that is not `stated` gives up its default if the inputs' dtypes rule that out.
+    """
     given = [
         {spec.dtype for spec in (slot if part.many else [slot]) if spec is not None}
         for part, slot in zip(inputs.parameters, inputs.nested, strict=True)
@@ -66,7 +70,10 @@ def choose_signature(
     for i, dtypes in enumerate(given):
         for dtype in dtypes:
             fitting = [signature for signature in fitting if signature.inputs[i] == dtype]
-    fitting = [s for s in fitting if all(attrs[key] == value for key, value in s.attrs.items())]
+    unmet = [(s, [key for key, x in s.attrs.items() if attrs[key] != x]) for s in fitting]
+    fitting = [s for s, keys in unmet if not keys] or [
+        s for s, keys in unmet if all(stated.get(key) is None for key in keys)
+    ]
     for signature in fitting:
         if output_dtypes is None or _fit(output_dtypes, signature.outputs):
             return signature

@@ -56,6 +56,7 @@ class Details(TypedDict, total=False):
     joint: bool
     looped: frozenset[str]
     sentinels: Mapping[str, tuple[int, ...]]
+    cann_name: str
     quantises: bool
 
 

@@ -16,7 +16,7 @@ _FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC", "NC1HWC0", "FRACTAL_
 
 def canonical(name: str, column: str) -> str:
     """The canonical name of a dtype, whether or not the harness has it."""
-    found = NAMES.get(name) or NAMES.get(name.strip().lower())
+    found = NAMES.get(name) or NAMES.get(name.strip().lower().removeprefix("torch."))
     if found is None:
         raise Problem(f"unknown dtype {shown(name)}{hint(name, NAMES)}", column)
     return found

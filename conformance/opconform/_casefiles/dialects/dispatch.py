@@ -1,5 +1,6 @@
 """Decides whether a row runs and which dialect it is in, and finds its operator."""
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -7,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from opconform._casefiles.cells import misreadings
+from opconform._casefiles.cells import entries, misreadings
 from opconform._casefiles.cells.grammar import plain
 from opconform._casefiles.dialects import aclnn, kernel, pytorch
 from opconform._casefiles.dialects.outline import Dialect, Outline, outline, spelled_as
@@ -52,7 +53,7 @@ class Dialects:
         if name == "None":
             raise Problem("the row names no operator", column)
         if dialect == "kernel" and (known_as := spelled_as(name, self.operators)):
-            return self._read_kernel_row(row, self.operators[known_as])
+            return self._read_kernel_row(row, self.operators[self._meant(known_as, row.cells)])
         if dialect == "aclnn" and name in self.apis:
             return aclnn.read(row, self.apis[name], self.operators)
         if dialect == "e2e" and self._is_mapped(name):
@@ -80,12 +81,24 @@ class Dialects:
         """The contract's name if it is known, and otherwise the row's."""
         name = cells.get("api_name") or cells.get("op_name", "")
         if name in self.operators:
-            return name
+            return self._meant(name, cells)
         if self._is_mapped(name):
             return pytorch.functions()[name][0].op
         if name in self.apis:
             return self.apis[name][0].op
         return spelled_as(name, self.operators) or name[:200]
+
+    def _meant(self, name: str, cells: Mapping[str, str]) -> str:
+        """The contract that CANN calls `name`, if the row has too many inputs for ours."""
+        if other := self._by_cann_name.get(name):
+            with contextlib.suppress(Problem):  # reading the row will say what is wrong
+                shapes = entries.shapes(cells.get("input_shapes", ""))
+                return other if len(shapes) > len(self.operators[name].inputs) else name
+        return name
+
+    @functools.cached_property
+    def _by_cann_name(self) -> Mapping[str, str]:
+        return {op.cann_name: name for name, op in self.operators.items() if op.cann_name}
 
     def _is_mapped(self, function: str) -> bool:
         """Whether a PyTorch function runs one of these operators."""
