@@ -7,6 +7,7 @@ import numpy as np
 from opref._ops import _math
 from opref._ops._axes import axis_of
 from opref._ops._products import ANY_ORDER, product
+from opref._ops.activation._gating import gated
 from opref.declare import (
     FLOATS,
     Array,
@@ -69,7 +70,7 @@ def _forms(*, grad: bool) -> Iterator[Form]:
 def swi_glu(x: Array, *, dim: int) -> Estimate:
     """Multiply the swish of the first half of x by the second half."""
     a, b = np.split(x, 2, dim)
-    return product(a, b, _math.sigmoid(a), slack=_math.sigmoid_error(a))
+    return gated(a, b)
 
 
 def _grad_shapes(y_grad: Spec, x: Spec, *, dim: int) -> list[Shape]:

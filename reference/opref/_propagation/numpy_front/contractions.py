@@ -23,7 +23,19 @@ def bilinear(
     terms: int,
     axes: tuple[sums.Axes, sums.Axes] = ((), ()),
 ) -> TracedArray:
-    return computed(lambda x, y: sums.contracted(contract, x, y, terms, axes), contract, a, b)
+    rule = partial(sums.contracted, contract, terms=terms, axes=axes)
+    return computed(rule, partial(_of_integers, contract, terms), a, b)
+
+
+def _of_integers(contract: sums.Bilinear, terms: int, a: Any, b: Any) -> Any:
+    """numpy has a fast product only for floats, in which sums of small integers are exact too."""
+    dtype = np.result_type(a, b)
+    if dtype.kind in "iu" and np.ndim(a) and np.ndim(b):
+        sizes = [max(int(x.max(initial=0)), -int(x.min(initial=0))) for x in (a, b)]
+        if terms * math.prod(sizes) < 2**53:
+            found = contract(a.astype(np.float64), b.astype(np.float64))
+            return np.asarray(found).astype(np.int64).astype(dtype, copy=False)
+    return contract(a, b)
 
 
 @rule_for(np.matmul)

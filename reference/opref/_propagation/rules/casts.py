@@ -63,7 +63,10 @@ def converted(x: Enclosure, dtype: str) -> Enclosure:
         return may_round(x, dtype)
     result = stepped(lambda values: widen(round_to(values, dtype)), x, whole=False)
     # Some casts saturate, and others give NaN or an infinity.
-    return result.but(open=either(result.open, ~np.isfinite(result.value) & ~np.isnan(x.value)))
+    unsure = ~np.isfinite(result.value) & ~np.isnan(x.value)
+    if DTYPES[dtype].saturates:  # it has no NaN
+        unsure = np.isnan(x.value)
+    return result.but(open=either(result.open, unsure)) if unsure.any() else result
 
 
 def as_bool(x: Enclosure) -> Enclosure:
@@ -88,6 +91,11 @@ def as_floats(x: Enclosure) -> Enclosure:
 def as_integers(x: Enclosure, dtype: str) -> Enclosure:
     """Of whole numbers. A float outside the dtype's range, or NaN, has no defined result."""
     record = DTYPES[dtype]
+    if not record.in_numpy:  # it is held as int8, like an input of its dtype
+        whole, (least, greatest) = as_integers(x, "int8"), record.limits
+        low, high = whole.limits()
+        outside = either((low < least) | (high > greatest))
+        return whole.but(open=either(whole.open, outside)) if is_set(outside) else whole
     if x.value.dtype.kind == "b":
         x = as_floats(x)
     if not x.is_float and x.is_given:

@@ -1,0 +1,101 @@
+"""Quantisation, and the products of quantised matrices."""
+
+from functools import partial
+from typing import Any
+
+from opconform._mappings.conversions import need
+from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.respelling import number
+from opconform._mappings.spellings import Spellings, Vendor
+
+_QUANTISED = {"torch.int8": "qint8", "torch.uint8": "quint8", "torch.int32": "qint32"}
+
+
+def _parameters(
+    torch: Torch, codes: TorchTensor, values: TorchTensor, scale: TorchTensor, zero: Any, axis: int
+) -> tuple[Any, ...]:
+    """The scale, the zero point and, unless they are those of the whole tensor, the axis."""
+    need(str(codes.dtype) in _QUANTISED, "quantises to int8, uint8 and int32 alone")
+    need(values.dtype == scale.dtype == torch.float32, "quantises float32 at a float32 scale")
+    need(zero is None or zero.dtype == codes.dtype, "takes a zero point that is a code")
+    if scale.numel() == 1:
+        return number(scale), number(zero)
+    need(scale.shape == (values.shape[axis if values.ndim > 1 else 0],), "has no block scales")
+    zeros = torch.zeros(scale.shape) if zero is None else zero
+    return scale.double(), zeros.long(), axis % values.ndim
+
+
+def _quantize(
+    torch: Torch,
+    x: TorchTensor,
+    scale: TorchTensor,
+    zero: Any,
+    *,
+    out: TorchTensor,
+    dtype: str,
+    axis: int,
+) -> Prepared:
+    given = _parameters(torch, out, x, scale, zero, axis)
+    function = torch.quantize_per_tensor if len(given) == 2 else torch.quantize_per_channel
+    return lambda: function(x, *given, getattr(torch, _QUANTISED[f"torch.{dtype}"])).int_repr()
+
+
+def _dequantize(
+    torch: Torch, x: TorchTensor, scale: TorchTensor, zero: Any, *, out: TorchTensor, axis: int
+) -> Prepared:
+    given = _parameters(torch, x, out, scale, zero, axis)
+    kind = "tensor" if len(given) == 2 else "channel"
+    make = getattr(torch, f"_make_per_{kind}_quantized_tensor")
+    return lambda: torch.dequantize(make(x, *given))
+
+
+def _int_mm(torch: Torch, a: TorchTensor, b: TorchTensor, *more: Any, out: TorchTensor) -> Prepared:
+    need(all(each is None for each in more), "multiplies integers without scales or zero points")
+    need(a.ndim == b.ndim == 2, "multiplies integers only as two matrices")
+    need(b.dtype == torch.int8 and out.dtype == torch.int32, "multiplies by int8, into int32")
+    return partial(torch._int_mm, a, b)
+
+
+def _scaled_mm(
+    torch: Torch, a: TorchTensor, b: TorchTensor, *more: Any, out: TorchTensor, out_dtype: str
+) -> Prepared:
+    if not a.dtype.is_floating_point:
+        return _int_mm(torch, a, b, *more, out=out)
+    scale_a, scale_b, _, _, bias = more
+    need(scale_a is not None and scale_b is not None, "needs both scales")
+    need(scale_a.dtype == torch.float32, "takes float32 scales on the CPU")
+    need(scale_a.numel() == scale_b.numel() == 1, "takes one scale for each tensor on the CPU")
+    return partial(torch._scaled_mm, a, b, scale_a, scale_b, bias, out_dtype=out.dtype)
+
+
+def _helper(name: str, respell: Any, *aten: str) -> TorchFunction:
+    """Rows do not name these, whose parameters are unlike the contracts'."""
+    return TorchFunction(name, method=Method.NONE, aten=aten, rows=False, respell=respell)
+
+
+_ACLNN, _NEITHER = [Vendor.ACLNN], [Vendor.ACLNN, Vendor.PYTORCH]
+
+SPELLINGS = [
+    Spellings("gated_activation", not_in=_NEITHER, other_names=["silu_and_mul", "gelu_and_mul"]),
+    Spellings("gated_product", not_in=_NEITHER),
+    Spellings(
+        "quantize",
+        _helper(
+            "torch.quantize_per_tensor", _quantize, "quantize_per_tensor", "quantize_per_channel"
+        ),
+        not_in=_ACLNN,
+    ),
+    Spellings(
+        "dequantize",
+        _helper("torch.dequantize", _dequantize),
+        not_in=_ACLNN,
+    ),
+    Spellings("dynamic_quant", not_in=_NEITHER),
+    Spellings("dynamic_quant_asymmetric", not_in=_NEITHER),
+    Spellings("dynamic_quantize_linear", not_in=_NEITHER),
+    Spellings("mx_quant", not_in=_NEITHER),
+    Spellings("nvfp4_quant", not_in=_NEITHER, other_names=["scaled_fp4_quant"]),
+    Spellings("add_rms_norm_quant", not_in=_NEITHER),
+    Spellings("add_rms_norm_static_quant", not_in=_NEITHER),
+    Spellings("scaled_matmul", _helper("torch._scaled_mm", _scaled_mm), not_in=_ACLNN),
+]
