@@ -1,6 +1,6 @@
 """Grades the wrong elements of an output by their inputs, their right values and their errors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -47,10 +47,7 @@ def element_ranks(
 ) -> Array:
     """For each element that `wrong` marks, the `rank` of its severity."""
     dtype = dtype_name(got.dtype)
-    data = [
-        x for part, x in zip(inputs.parts, inputs, strict=True) if x is not None and not part.const
-    ]
-    floats = [x for x in data if x.size and is_float(dtype_name(x.dtype))]
+    floats = [x for x in _data(inputs) if x.size and is_float(dtype_name(x.dtype))]
     golden, got = round_to(estimate.value[wrong], dtype), got[wrong]
     error = distance(got, golden)
 
@@ -106,6 +103,14 @@ def regraded_by_variants(
         return list(findings)
     mildest = {GRADE: Severity.CONVENTION.value}
     return [replace(f, detail=f.detail | mildest) if GRADE in f.detail else f for f in findings]
+
+
+def _data(inputs: Inputs[Array | None]) -> Iterator[Array]:
+    """The elements that results are made of. Poison in the others excuses nothing."""
+    by_name = dict(zip(inputs.labels, inputs, strict=True))
+    for part, x in zip(inputs.parts, inputs, strict=True):
+        if x is not None and not part.const:
+            yield x[~np.broadcast_to(part.unread(by_name), x.shape)] if part.unread else x
 
 
 def _sizes(x: Array) -> Array:

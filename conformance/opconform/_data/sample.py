@@ -13,8 +13,11 @@ from opconform._model.layouts import may_overlap
 from opconform._model.tensor import Tensor, first_dtypes, spec_of
 from opref import Operator
 from opref.bounds import Estimate
-from opref.dtypes import DTYPES, Array
+from opref.dtypes import DTYPES, Array, is_float, round_to
 from opref.spec import Attrs, Call, Inputs, Spec
+
+# A maximum may pass over NaN, and a test for NaN over an infinity.
+_FLOAT_POISONS = (np.nan, np.nan, np.inf, -np.inf, 448)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,30 @@ def sample(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
             old if tensor is None or tensor.fixed else np.asarray(new, DTYPES[tensor.dtype].numpy)
             for tensor, old, new in zip(case.inputs, inputs, prepared, strict=True)
         )
-    return Drawn(op, call, inputs.like(map(as_stored, case.inputs, inputs)))
+    stored = inputs.like(map(as_stored, case.inputs, inputs))
+    return Drawn(op, call, _poisoned(case, stored, rng))
+
+
+def _poisoned(
+    case: Case, inputs: Inputs[Array | None], rng: np.random.Generator
+) -> Inputs[Array | None]:
+    """With values that spoil any result in the elements that must not matter.
+
+    A tensor keeps the values that a case dictates, and so does one whose elements share memory.
+    """
+    if not any(part.unread for part in inputs.parts):
+        return inputs
+    by_name, found = dict(zip(inputs.labels, inputs, strict=True)), list(inputs)
+    for i, (part, tensor, x) in enumerate(zip(inputs.parts, case.inputs, inputs, strict=True)):
+        if not (part.unread and tensor) or tensor.fixed or x is None:
+            continue
+        if not (tensor.view and may_overlap(tensor.shape, tensor.view)):
+            record = DTYPES[tensor.dtype]
+            poisons = _FLOAT_POISONS if is_float(tensor.dtype) else (-1, record.limits[1])
+            unread = np.broadcast_to(part.unread(by_name), x.shape)
+            found[i] = x = x.copy()
+            x[unread] = rng.choice(round_to(poisons, tensor.dtype), np.count_nonzero(unread))
+    return inputs.like(found)
 
 
 def unprepared(case: Case, rng: np.random.Generator) -> Inputs[Array | None]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from opconform._model.case import Case
 from opconform._probes import (
+    attention,
     attributes,
     crossing,
     dimensions,
@@ -66,9 +67,9 @@ GROUPS: Mapping[str, _Group] = {
     "invalid": invalid.calls,
     "unspecified": unspecified.calls,
     "dimension": dimensions.each_size,
-    "model": _unless_sliding(models.shapes, layers.usual_layers),
+    "model": _unless_sliding(_joined(models.shapes, attention.windows), layers.usual_layers),
     "view": model_views.views,
-    "structure": _joined(structure.edges, traced.sentinels),
+    "structure": _joined(structure.edges, traced.sentinels, attention.masks, attention.far_pages),
     "crossed": _unless_sliding(crossing.combinations, layers.combinations),
     "long-axis": dimensions.long_axes,
     "huge-offset": layouts.huge_offsets,

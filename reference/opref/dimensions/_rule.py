@@ -71,7 +71,9 @@ class ShapeRule:
                 if len(shape) > MAX_RANK:
                     rank = f"rank {len(shape)}; the most is {MAX_RANK}"
                     raise Refused(f"output {output.name} would have {rank}")
-        return shapes
+        absent = {part.name for part, spec in zip(self._inputs, specs, strict=True) if spec is None}
+        pairs = zip(self._outputs, shapes, strict=True)
+        return [None if output.only_with in absent else slot for output, slot in pairs]
 
     def forms(self) -> Iterator[Form]:
         """The call with every input, and then without each optional one."""

@@ -25,6 +25,8 @@ class Input:
         domain: Where generated data is drawn from, unless a case says otherwise.
         length: Lists that give the same name here have one length. By default, all of them do.
         holds: The kind of its values, if they are indices, offsets or the like.
+        unread: Gets the call's inputs by name, and gives a mask of the elements of this one that
+            must not matter, as in a cache. Drawn data has poison there.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Input:
     domain: tuple[float, float] | None = None
     length: str = "N"
     holds: Contents | None = None
+    unread: Callable[[Mapping[str, Any]], Array] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.holds, Contents | None):
@@ -54,6 +57,7 @@ class Output:
         optional: A caller may do without it. The shape rule may also give None for it.
         data_dependent: Its shape follows from the inputs' values, and the shape rule gives the
             largest that it can have.
+        only_with: An optional input without which a pattern's call has no such output.
     """
 
     name: str
@@ -62,6 +66,7 @@ class Output:
     updates: str | None = None
     optional: bool = False
     data_dependent: bool = False
+    only_with: str | None = None
 
 
 @dataclass(frozen=True)

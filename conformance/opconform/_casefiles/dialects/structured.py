@@ -32,6 +32,8 @@ def check(
     for part, tensor, placement in zip(call.inputs.parts, tensors, placements, strict=True):
         if not (part.holds and tensor and tensor.size):
             continue
+        if part.unread and tensor.fixed:  # only the reference knows which of its values count
+            continue
         kind, limit = part.holds, op.pattern.evaluate(part.holds.limit, sizes)
         start = f"input {part.name} holds {type(kind).__name__}"
         if fault := _given_fault(kind, replace(tensor, view=None), limit):

@@ -33,8 +33,16 @@ def nearest_calls(op: Operator, shape: Shape) -> tuple[Shape, list[Sample]] | No
         return None
     fitted = _main_shape(path, sizes)
     if op.pattern:
-        return fitted, [replace(f, leading=path.form.leading).sample(sizes) for f in op.forms]
+        forms = (replace(form, leading=path.form.leading) for form in op.forms)
+        return fitted, [f.sample(each) for f in forms if (each := _completed(f, sizes)) is not None]
     return fitted, list(op.arrange(fitted))
+
+
+def _completed(form: Form, sizes: Sizes) -> Sizes | None:
+    """With the dimensions that a later form has and the first lacks."""
+    if set(form.dimensions) <= sizes.keys():
+        return sizes
+    return form.solve({n: sizes[n] for n in (*form.dimensions, *form.given) if n in sizes})
 
 
 def _wanted(path: CallPath, shape: Shape) -> Sizes:

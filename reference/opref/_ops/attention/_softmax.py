@@ -39,8 +39,9 @@ REFUSALS = (
 )
 
 BOUND = """\
-The weights may be rounded to the dtype of q before they meet v, and every sum is taken in float32.
-A NaN or an infinity in a hidden key or value leaves unspecified the results that it could reach."""
+The weights may be rounded to the dtype of q, before they meet v and before they are added up for
+the lse. Every sum is taken in float32. A NaN or an infinity in a hidden key or value leaves
+unspecified the results that it could reach."""
 
 # A float32 or float64 sum of a mask this large and any score below 2**46 is the mask itself.
 _ABSORBING = 2.0**100
@@ -161,8 +162,13 @@ def _biased(s: Array, bias: Array, seen: Any) -> tuple[Array, Array | None]:
     return s * np.where(absorbs, 0.0, 1.0) + rest, np.where(absorbs, top, 0.0)
 
 
-def softmax(s: Array, sinks: Array | None = None) -> tuple[Array, Array, Array]:
-    """The weights; and for each row its log-sum-exp, and whether it has nothing to weigh."""
+def softmax(
+    s: Array, sinks: Array | None = None, *, narrow: bool = True
+) -> tuple[Array, Array, Array]:
+    """The weights; and for each row its log-sum-exp, and whether it has nothing to weigh.
+
+    With `narrow` the weights may be rounded to the tensors' dtype, also before they are added up.
+    """
     top = np.max(s, axis=-1, keepdims=True, initial=-np.inf)
     if sinks is not None:
         top = np.maximum(top, sinks[:, None, None])
@@ -173,7 +179,10 @@ def softmax(s: Array, sinks: Array | None = None) -> tuple[Array, Array, Array]:
     if sinks is not None:
         total = total + np.exp(sinks[:, None, None] - top)
     total = np.where(empty, 1.0, total)
-    return p / total, top + np.log(total), empty
+    if not narrow:
+        return p / total, top + np.log(total), empty
+    count = max(s.shape[-1], 1)  # their mean has their rounding, and unlike the sum cannot overflow
+    return may_round(p / total), top + np.log(may_round(total / count) * count), empty
 
 
 def attend(
@@ -193,9 +202,9 @@ def attend(
         s, level = s + level, None
     p, lse, empty = softmax(s, sinks)
     if reading.empty_is_mean and k.shape[2]:
-        p = np.where(empty, 1 / k.shape[2], p)
+        p = may_round(np.where(empty, 1 / k.shape[2], p))
     if level is not None:
         lse = lse + level
     if reading.log_base != math.e:
         lse = lse / math.log(reading.log_base)
-    return against(may_round(p), v), np.where(empty, reading.empty_lse, lse)[..., 0]
+    return against(p, v), np.where(empty, reading.empty_lse, lse)[..., 0]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from opref._families.plain import plain
+from opref._ops._forms import form_of
 from opref._ops.attention import _softmax
 from opref._ops.attention._softmax import CONTRACT, Reading, attend, in_window
 from opref._ops.attention._variants import variants_of
@@ -23,20 +24,12 @@ INPUTS = (
 ATTRS = (_softmax.SCALE, _softmax.CAUSAL, _softmax.LEFT, _softmax.RIGHT, _softmax.SOFTCAP)
 QKV = "B H*G Q D, B H K D, B H K E"
 ROLES: dict[str, Role] = {"B": "batch", "H": "batch", "G": "group", "K": "reduced"}
-# The shapes of the mask and the sinks in each form of call.
-_EXTRAS = {
-    "": "None, None",
-    "mask": "B H*G Q K, None",
-    "sinks": "None, H*G",
-}
+_LARGEST = {"B": 65_537, "H": 257, "G": 129, "Q": 65_537, "D": 1025, "E": 1025}
 
 
-def forms(rest: str, largest: dict[str, int]) -> tuple[Form, ...]:
-    """`rest` has the shapes of the inputs that follow the sinks."""
-    return tuple(
-        Form(f"{QKV}, {extras}{rest}", "D >= 1", ROLES, name, largest=largest)
-        for name, extras in _EXTRAS.items()
-    )
+def _form(name: str, mask: str = "None", sinks: str = "None", width: str = "D") -> Form:
+    shapes = f"B H*G Q D, B H K D, B H K {width}, {mask}, {sinks}"
+    return form_of(shapes, name, ROLES, _LARGEST, "D >= 1")
 
 
 def window_of(q: Array, k: Array, causal: str, left: int, right: int, reading: Reading) -> Any:
@@ -77,7 +70,13 @@ def as_read(
     shapes=f"{QKV}, ~B H*G Q K, H*G -> B H*G Q E, B H*G Q",
     where="D >= 1",
     roles=ROLES,
-    forms=forms("", {"H": 257, "G": 129, "D": 1025, "E": 1025, "B": 65_537, "Q": 65_537}),
+    # Most kernels take values as wide as the keys and no others, so those get the most probes.
+    forms=(
+        _form(""),
+        _form("mask", mask="B H*G Q K"),
+        _form("sinks", sinks="H*G"),
+        _form("own-width", width="E"),
+    ),
     family="attention",
     attrs=ATTRS,
     refusals=_softmax.REFUSALS,

@@ -4,23 +4,25 @@ import functools
 from typing import Any
 
 from opref._families.plain import plain
+from opref._ops._forms import form_of
 from opref._ops.attention._rotation import STYLE, rotated
 from opref.declare import (
     FLOATS,
     Array,
     Attr,
     Example,
-    Form,
     Indices,
     Input,
     Output,
     Variant,
     signatures,
 )
+from opref.dimensions import Role
 
 _TABLES = "P W, P W, T"
 _WHERE = "R * (R - 2*W) == 0"
-_LARGEST = {"H": 4099, "W": 4099}
+_ROLES: dict[str, Role] = {"T": "batch", "H": "batch"}
+_LARGEST = {"H": 4099, "W": 4099, "C": 4099}
 
 
 def _from_tables(
@@ -52,17 +54,10 @@ def _from_tables(
     ),
     shapes=f"T H 2*W+C, {_TABLES} -> T H 2*W+C",
     where=_WHERE,
-    roles={"T": "batch", "H": "batch"},
+    roles=_ROLES,
     forms=tuple(
-        Form(
-            f"T H {width}, {_TABLES}",
-            f"{_WHERE} and P >= 1",
-            {"T": "batch", "H": "batch"},
-            name,
-            given=("R",),
-            largest=_LARGEST,
-        )
-        for name, width in (("", "2*W+C"), ("whole", "2*W"))
+        form_of(f"T H {width}, {_TABLES}", name, _ROLES, _LARGEST, f"{_WHERE} and P >= 1", ("R",))
+        for name, width in (("", "2*W"), ("partial", "2*W+C"))
     ),
     family="attention",
     attrs=(

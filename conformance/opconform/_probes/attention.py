@@ -1,0 +1,164 @@
+"""Probes of attention and of caches: windows that cross tiles, masks, and pages far apart."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opconform._model.layouts import dense_strides, view_of
+from opconform._model.tensor import Memory
+from opconform._probes.attributes import named_settings, under_setting
+from opconform._probes.builder import ProbeBuilder, ProbeDraft
+from opconform._probes.space.path import CallPath
+from opref.dimensions import Sizes
+from opref.dtypes import Array, Shape, finfo, round_to
+from opref.spec import Attrs, Signature
+
+_FAMILY, _WITH_CACHES = "attention", ("attention", "recurrence")
+# Of queries and of keys: past two tiles of 64 or of 128, on either side and on both.
+_LENGTHS = ((131, 300), (300, 131), (200, 200))
+_MASKED_LENGTHS = (19, 300)
+_WIDTH = 8
+_KINDS = ("empty-rows", "one-key", "scattered", "left-padding", "right-padding")
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Keeps some keys along the last axis. A float is 0 for those, and else -inf or `lowest`."""
+
+    kind: str
+    lowest: bool = False
+
+    def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        rows, keys = int(np.prod(shape[:-1])), shape[-1] if shape else 1
+        row, key = np.indices((rows, keys), sparse=True)
+        edge = rng.integers(0, keys, (rows, 1))
+        kept = {
+            "one-key": key == edge,
+            "left-padding": key >= edge,
+            "right-padding": key <= edge,
+        }.get(self.kind, rng.random((rows, keys)) < 0.6)
+        if self.kind == "empty-rows":
+            kept &= row % 3 != 1
+        if dtype == "bool":
+            return np.asarray(kept).reshape(shape)
+        hidden = float(finfo(dtype).min) if self.lowest else -np.inf
+        return round_to(np.where(kept, 0, hidden), dtype).reshape(shape)
+
+
+def windows(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """A kernel skips the tiles that a window hides, and masks only those on its edges."""
+    for path in builder.paths[:1] if builder.op.family == _FAMILY else ():
+        for lengths in _LENGTHS:
+            sizes = _with_lengths(path, lengths)
+            for setting in _settings(builder):
+                yield from under_setting(builder, path, sizes, setting)
+
+
+def masks(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    names = [part.name for part in builder.op.inputs]
+    if builder.op.family != _FAMILY or "mask" not in names:
+        return
+    position = names.index("mask")
+    for path in builder.paths:
+        if (sample := path.sample(path.small)) and sample.shapes[position] is not None:
+            yield from _kinds_of_mask(builder, path, position)
+            yield from _broadcast_masks(builder, path, position)
+            return
+
+
+def far_pages(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """A cache is the one tensor that passes 2**31 elements in everyday use."""
+    for path in builder.paths[:1] if builder.op.family in _WITH_CACHES else ():
+        sizes = path.sizes(dict.fromkeys(_picked(path), 9)) or path.small
+        for draft in builder.along(path, sizes, builder.deep[-1]):
+            for x in draft.operands:
+                if len(shape := x.tensor.shape) > 2 and _has_pages(path, x.position):
+                    # The later half of the pages wraps, to places that are within the mapping.
+                    stride = 2**32 // shape[0]
+                    view = view_of(shape, (stride, *dense_strides(shape)[1:]), 2**31)
+                    changes = {x.position: {"view": view, "memory": Memory.SPARSE}}
+                    yield draft.changed(f"{x.name}-past-2e31", changes)
+
+
+def _settings(builder: ProbeBuilder) -> Iterator[Attrs]:
+    """Each of them, and each word such as an alignment with each whole number."""
+    each = list(named_settings(builder.op).values())
+    words, numbers = (
+        [one for one in each if [type(value) for value in one.values()] == [kind]]
+        for kind in (str, int)
+    )
+    yield from each
+    yield from ({**word, **number} for word, number in itertools.product(words, numbers))
+
+
+def _picked(path: CallPath) -> list[str]:
+    """For each input of indices, the first dimension that they pick from."""
+    kinds = (part.holds for part in path.op.inputs if part.holds and part.holds.picks)
+    return [name for kind in kinds for name in path.form.dimensions_in(kind.limit)[:1]]
+
+
+def _axes_of(path: CallPath, name: str) -> set[tuple[int, int]]:
+    """The inputs' axes that grow with a dimension, each with its position and from the end."""
+    usual, grown = path.sample(path.small), path.sample({**path.small, name: path.small[name] + 1})
+    assert usual is not None
+    assert grown is not None
+    return {
+        (position, axis)
+        for position, (old, new) in enumerate(zip(usual.shapes, grown.shapes, strict=True))
+        if old and new
+        for axis in range(-len(old), 0)
+        if old[axis] != new[axis]
+    }
+
+
+def _has_pages(path: CallPath, position: int) -> bool:
+    return any(at == position for name in _picked(path) for at, _ in _axes_of(path, name))
+
+
+def _with_lengths(path: CallPath, lengths: tuple[int, int]) -> Sizes | None:
+    """None unless two dimensions count tokens: those that are no width, and no page's number."""
+    tokens = [
+        name
+        for name in path.tiled
+        if name not in _picked(path)
+        if any(axis != -1 for _, axis in _axes_of(path, name))
+    ]
+    if len(tokens) < 2:
+        return None
+    wanted = {name: 2 if path.role(name) == "group" else 1 for name in path.dimensions}
+    wanted |= {name: _WIDTH for name in path.tiled if name not in tokens}
+    return path.sizes(wanted | dict(zip(tokens, lengths, strict=False)))
+
+
+def _kinds_of_mask(builder: ProbeBuilder, path: CallPath, position: int) -> Iterator[ProbeDraft]:
+    def masked(
+        sizes: Sizes, signature: Signature, kind: str, setting: Attrs | None = None
+    ) -> Iterator[ProbeDraft]:
+        drafts = builder.along(path, sizes, signature)
+        for draft in under_setting(builder, path, sizes, setting) if setting else drafts:
+            for lowest in (False, True)[: 1 if signature.inputs[position] == "bool" else 2]:
+                name = f"{draft.case.id},mask={kind}{'-lowest' if lowest else ''}"
+                yield draft.with_inputs(name, {position: Mask(kind, lowest)})
+
+    long = _with_lengths(path, _MASKED_LENGTHS) or path.small
+    for signature in builder.signatures:
+        yield from masked(path.small, signature, _KINDS[0])
+    for signature, kind in itertools.product(builder.required, _KINDS):
+        yield from masked(long, signature, kind)
+    for setting in named_settings(builder.op).values():
+        yield from masked(path.small, builder.main, _KINDS[0], setting)
+
+
+def _broadcast_masks(builder: ProbeBuilder, path: CallPath, position: int) -> Iterator[ProbeDraft]:
+    sample = path.sample(path.small)
+    assert sample is not None
+    whole = sample.shapes[position]
+    assert isinstance(whole, tuple)
+    shapes = [whole[first:] for first in range(1, len(whole) + 1)]
+    shapes += itertools.product(*((n, 1) for n in whole))
+    for shape, signature in itertools.product(shapes, (builder.main, builder.required[-1])):
+        given = (*sample.shapes[:position], shape, *sample.shapes[position + 1 :])
+        name = f"mask={'x'.join(map(str, shape)) or 'scalar'}"
+        yield from builder.of_sample(name, replace(sample, shapes=given), signature)
