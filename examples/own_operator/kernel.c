@@ -28,6 +28,10 @@ static const OpcOpInfo kOp = {.name = "scaled_relu",
                               .num_attrs = 1,
                               .flags = OPC_OP_ELEMENTWISE};
 
+/* With an OpcDevice in place of NULL, the tensors would lie on that device. */
+static const OpcLibraryInfo kLibrary = {sizeof kLibrary, OPC_ABI_NEWEST, NULL};
+
+const OpcLibraryInfo* opc_library_info(void) { return &kLibrary; }
 int32_t opc_abi_version(void) { return OPC_ABI_VERSION; }
 int32_t opc_op_count(void) { return 1; }
 const OpcOpInfo* opc_op_info(int32_t op) { return op == 0 ? &kOp : NULL; }
@@ -46,8 +50,12 @@ static int is_float32(const OpcTensor* t) {
   return t->dtype.code == OPC_FLOAT && t->dtype.bits == 32;
 }
 
-OpcStatus opc_plan(const OpcCall* call, uint64_t* workspace_size, OpcExecutor** executor) {
+OpcStatus opc_plan2(const OpcCall* call, const OpcContext* given, uint64_t* workspace_size,
+                    OpcExecutor** executor) {
   if (!call || !workspace_size || !executor) return fail(OPC_ERR_NULL, "a pointer is NULL");
+  OpcContext context; /* it has the stream, the formats and the lengths of lists */
+  const OpcStatus status = opc_read_struct(&context, sizeof context, given);
+  if (status) return fail(status, "the context has no size, or is newer than this library");
   if (call->num_inputs != 1 || call->num_outputs != 1 || call->num_attrs != 1) {
     return fail(OPC_ERR_INVALID, "expected one input, one output and one attribute");
   }
@@ -66,7 +74,7 @@ OpcStatus opc_plan(const OpcCall* call, uint64_t* workspace_size, OpcExecutor** 
     return fail(OPC_ERR_INVALID, "x and y differ in shape");
   }
   *workspace_size = 0;
-  *executor = NULL; /* nothing to keep, since opc_run() is given the call again */
+  *executor = NULL; /* nothing to keep, since opc_run2() is given the call again */
   return OPC_OK;
 }
 
@@ -85,9 +93,9 @@ static float* element(const OpcTensor* t, int64_t i) {
   return first;
 }
 
-OpcStatus opc_run(const OpcExecutor* executor, const OpcCall* call, void* workspace,
-                  uint64_t workspace_size) {
-  (void)executor, (void)workspace, (void)workspace_size;
+OpcStatus opc_run2(const OpcExecutor* executor, const OpcCall* call, const OpcContext* context,
+                   void* workspace, uint64_t workspace_size) {
+  (void)executor, (void)context, (void)workspace, (void)workspace_size;
   const OpcTensor *x = call->inputs[0], *y = call->outputs[0];
   const float scale = (float)call->attrs[0].as.f;
   int64_t count = 1;
@@ -97,4 +105,15 @@ OpcStatus opc_run(const OpcExecutor* executor, const OpcCall* call, void* worksp
     *element(y, i) = value <= 0 ? 0 : scale * value;
   }
   return OPC_OK;
+}
+
+/* ---- For callers of version 1 ---- */
+
+OpcStatus opc_plan(const OpcCall* call, uint64_t* workspace_size, OpcExecutor** executor) {
+  return opc_plan2(call, NULL, workspace_size, executor);
+}
+
+OpcStatus opc_run(const OpcExecutor* executor, const OpcCall* call, void* workspace,
+                  uint64_t workspace_size) {
+  return opc_run2(executor, call, NULL, workspace, workspace_size);
 }

@@ -18,29 +18,6 @@ from opconform._probes import probes
 from opref.declare import Estimate, elementwise
 
 
-@pytest.fixture(autouse=True)
-def additions(monkeypatch):
-    monkeypatch.setitem(storage.BLOCKED_FORMATS, "NC1HWC0", ChannelBlocks())
-
-
-class ChannelBlocks:
-    """NCHW as NC1HWC0, with 16 channels to a block."""
-
-    def stored_shape(self, shape, dtype):
-        n, c, h, w = shape
-        return n, -(-c // 16), h, w, 16
-
-    def arrange(self, values):
-        n, c, h, w = values.shape
-        padded = np.zeros((n, c + -c % 16, h, w), values.dtype)
-        padded[:, :c] = values
-        return padded.reshape(n, -1, 16, h, w).transpose(0, 1, 3, 4, 2)
-
-    def restore(self, stored, shape):
-        n, c, h, w = shape
-        return stored.transpose(0, 1, 4, 2, 3).reshape(n, -1, h, w)[:, :c]
-
-
 def thirds(dtype):
     @elementwise("x", dtypes=[dtype])
     def op(x):

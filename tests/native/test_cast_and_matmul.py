@@ -6,7 +6,17 @@ import pytest
 import opref
 from opnative import NativeError, nd
 from opref.bounds import rejected
-from opref.dtypes import DTYPES, FLOAT8S, REALS, bits, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    FLOAT8S,
+    QUANTISED,
+    REALS,
+    bits,
+    from_bits,
+    is_float,
+    round_to,
+    widen,
+)
 from opref.spec import Spec
 
 
@@ -14,24 +24,22 @@ def hard_values(dtype):
     """Every value of a narrow dtype; for a wide one, narrower ties and their neighbours."""
     size = DTYPES[dtype].numpy.itemsize
     if size <= 2:
-        return np.arange(2 if dtype == "bool" else 256**size, dtype=f"u{size}").view(
-            DTYPES[dtype].numpy
-        )
+        return from_bits(np.arange(2 if dtype == "bool" else 2 ** DTYPES[dtype].bits), dtype)
     ties = [2.0**top * (1 + odd * 2.0**-24) for top in range(-126, 129) for odd in (0, 1, 3)]
-    for narrow in (*FLOAT8S, "float16", "bfloat16"):
+    for narrow in (*FLOAT8S, *filter(is_float, QUANTISED), "float16", "bfloat16"):
         grid = np.unique(np.abs(widen(hard_values(narrow))))
-        ties += [*(grid[:-1] + np.diff(grid) / 2)[:: 1 if narrow in FLOAT8S else 5]]
+        ties += [*(grid[:-1] + np.diff(grid) / 2)[:: 5 if DTYPES[narrow].bits > 8 else 1]]
     ties = np.array([*ties, 464, 61440, 65520, 1e300, 1e-300, np.inf, np.nan])
     ties = np.concatenate([ties, -ties])
     middle = bits(round_to(ties, dtype) if is_float(dtype) else opref.cast(ties, dtype))
     return np.concatenate([middle - 1, middle, middle + 1]).view(DTYPES[dtype].numpy)
 
 
-@pytest.mark.parametrize("source", REALS)
+@pytest.mark.parametrize("source", REALS + QUANTISED)
 def test_cast_gives_the_golden_result(source):
     with np.errstate(invalid="ignore"):
         x = hard_values(source)
-    for dtype in REALS:
+    for dtype in REALS + QUANTISED:
         got, golden = nd.cast(x, dst_type=dtype), opref.cast(x, dtype)
         different = bits(got) != bits(golden)
         assert np.isnan(widen(got[different])).all(), dtype

@@ -50,7 +50,7 @@ def test_planning_is_not_timed(taking, monkeypatch):
     backend = load_backend("cpu")
     monkeypatch.setattr(NativeLibrary, "plan", taking(100, NativeLibrary.plan))
     dll = backend._library.dll
-    monkeypatch.setattr(dll, "opc_run", taking(2, dll.opc_run))
+    monkeypatch.setattr(dll, "opc_run2", taking(2, dll.opc_run2))
     assert set(one_round(backend).round.calls) == {2}
 
 

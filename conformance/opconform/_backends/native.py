@@ -1,21 +1,36 @@
 """Libraries that export the opconform C ABI: the bundled one, or a vendor's."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from opconform._backends.base import Ability, Invocation, ManyKernels, Rejected, Unsupported
+from opconform._backends.base import (
+    Ability,
+    Faulted,
+    Invocation,
+    ManyKernels,
+    Rejected,
+    TakesEncoded,
+    Unsupported,
+)
+from opconform._backends.native_call import arguments_of
 from opconform._backends.stopwatch import Stopwatch, seconds_of
 from opconform._memory.buffers import Buffer
 from opnative import NativeError
-from opnative.abi import ERR_NO_KERNEL, NativeLibrary, NativePlan, OpFlag, OpInfo, bundled_path
+from opnative.abi import (
+    ERR_NO_KERNEL,
+    NativeLibrary,
+    NativePlan,
+    NativeStream,
+    OpInfo,
+    bundled_path,
+)
 from opref import Operator, operators
-from opref.dtypes import Array
 
 
-class NativeBackend(ManyKernels):
+class NativeBackend(ManyKernels, TakesEncoded):
     abilities = Ability.HOST_MEMORY | Ability.STATUS_CODES
     timed_part = "opc_run and one call through ctypes, without opc_plan"
 
@@ -28,7 +43,16 @@ class NativeBackend(ManyKernels):
         self._by_contract = {contract: infos[0] for contract, infos in self._kernels.items()}
         # Describing a call in C's structures takes longer than most calls do, and a case makes its
         # call several times. So the last description is kept, with all that went into it.
-        self._described: tuple[object, Any] = None, None
+        self._described: tuple[object, Any, Any] = None, None, None
+        self._device_id = 0
+        if device := self._library.device:
+            self.abilities, self.device_count = Ability.STATUS_CODES, device.count()
+            self.timed_part = "opc_run2 and the wait for its stream, without opc_plan2 and copies"
+            if self.device_count < 1:
+                raise RuntimeError(f"{path} finds no device")
+
+    def use_device(self, device: int) -> None:
+        self._device_id = device
 
     def describe(self) -> str:
         return self._library.runtime_info() or ""
@@ -47,49 +71,80 @@ class NativeBackend(ManyKernels):
             yield info.name
 
     def run(self, call: Invocation) -> None:
-        with self._planned(call) as (plan, workspace):
-            plan.run(workspace)
+        with self._planned(call) as (work, _):
+            work()
 
     @contextlib.contextmanager
     def stopwatch(self, call: Invocation) -> Iterator[Stopwatch]:
-        with self._planned(call) as (plan, workspace):
-            yield partial(seconds_of, plan.bound(workspace))
+        with self._planned(call) as (work, stream):
+
+            def one_call() -> float:
+                if stream:
+                    for buffer in call.overwritten:
+                        stream.upload(buffer.raw)
+                return seconds_of(work)
+
+            yield one_call
 
     @contextlib.contextmanager
-    def _planned(self, call: Invocation) -> Iterator[tuple[NativePlan, Array | None]]:
-        """The plan and its workspace. The library's errors become the harness's."""
+    def _planned(
+        self, call: Invocation
+    ) -> Iterator[tuple[Callable[[], None], NativeStream | None]]:
+        """What makes the call and waits for it. The library's errors become the harness's."""
         if reason := self.lacks(call.op):
             raise Unsupported(reason)
+        info = self._by_contract[call.op.name]
         try:
-            with self._plan(self._by_contract[call.op.name], call) as plan:
-                size = plan.workspace_size
-                yield plan, call.workspace(size).array if size else None
+            with self._stream(call) as stream, self._plan(info, call, stream) as plan:
+                workspace = call.workspace(plan.workspace_size) if plan.workspace_size else None
+                if stream and workspace:
+                    stream.upload(workspace.raw)
+                work = plan.bound(workspace.array if workspace else None)
+                yield partial(_awaited, work, stream) if stream else work, stream
         except NativeError as error:
             if error.status == ERR_NO_KERNEL:
                 raise Unsupported(str(error)) from None
             raise Rejected(str(error), error.status) from None
 
-    def _plan(self, info: OpInfo, call: Invocation) -> NativePlan:
+    @contextlib.contextmanager
+    def _stream(self, call: Invocation) -> Iterator[NativeStream | None]:
+        """Guards and gaps travel too, so that a stray store on the device comes back."""
+        if not self._library.device:
+            yield None
+            return
+        with self._library.device.stream(self._device_id) as stream:
+            for buffer in dict.fromkeys([*call.inputs, *call.outputs]):
+                if buffer:
+                    stream.upload(buffer.raw)
+            try:
+                yield stream
+            except Exception:
+                with contextlib.suppress(NativeError):  # the first error is the one to tell
+                    stream.download()
+                raise
+            stream.download()
+
+    def _plan(self, info: OpInfo, call: Invocation, stream: NativeStream | None) -> NativePlan:
         """The library plans each call anew."""
         key = info.index, call.op, repr(call.attrs), _serials(call.inputs), _serials(call.outputs)
         if key == self._described[0]:
-            return NativePlan(self._library, self._described[1])
-        if OpFlag.ELEMENTWISE not in info.flags and call.op.elementwise and call.in_place:
-            raise Unsupported(f"the library's {info.name} cannot write its output over an input")
-        if omitted := call.outputs.omitted:
-            raise Unsupported(f"the C ABI cannot leave out the output {omitted[0]}")
-        if not (call.inputs.is_even and call.outputs.is_even):
-            raise Unsupported("the C ABI takes lists of one length only")
-        inputs = [buffer.array if buffer else None for buffer in call.inputs]
-        outputs = [buffer.array for buffer in call.outputs]
-        given = {name: value for name, value in call.attrs.items() if value is not None}
-        attrs = {attr.name: given[attr.name] for attr in info.attrs if attr.name in given}
-        if len(attrs) < len(given) and (missing := call.changed_attrs() - attrs.keys()):
-            raise Unsupported(f"the library's {info.name} has no attribute {min(missing)}")
-        plan = self._library.plan(info, inputs, outputs, attrs)
+            return NativePlan(self._library, self._described[1], (), self._described[2])
+        arguments = arguments_of(call, info, self._library.abi_version)
+        plan = self._library.plan(info, **arguments, stream=stream)
         if self._is_bundled:  # another library may write to the shapes, which are not const
-            self._described = key, plan.call
+            self._described = key, plan.call, plan.context
         return plan
+
+
+def _awaited(work: Callable[[], None], stream: NativeStream) -> None:
+    """Some work may be queued even if the call fails, and its memory must outlast it."""
+    try:
+        work()
+    finally:
+        try:
+            stream.synchronize()
+        except NativeError as error:
+            raise Faulted(str(error), error.status) from None
 
 
 def _serials(buffers: Sequence[Buffer | None]) -> list[int | None]:

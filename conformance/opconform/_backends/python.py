@@ -21,6 +21,7 @@ from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
 from opconform._backends.stopwatch import Stopwatch, seconds_of
 from opconform._backends.unpacked import PACKED, is_packed, packed_specs, repack, unpacked
+from opconform._model.storage import PLAIN
 from opref import Operator
 
 _FOR_TENSORS = ' (if it takes PyTorch\'s tensors, use arrays="torch" or --backend torchfn:)'
@@ -62,6 +63,8 @@ class PythonBackend(TakesEncoded):
         # Views of its own, since the function may change an array's shape, dtype or flags.
         views = {buffer: buffer.array.view() for buffer in (*call.inputs, *call.outputs) if buffer}
         takes_bytes = PACKED in parameters and PACKED not in call.attrs
+        if not takes_bytes and any(buffer.tensor.format != PLAIN for buffer in views):
+            raise Unsupported(f"a blocked tensor needs a function with the parameter {PACKED}")
         copies = {} if takes_bytes else {b: unpacked(b) for b in views if is_packed(b)}
         views |= {buffer: copy.view() for buffer, copy in copies.items()}
         inputs, keywords = arguments(call, parameters, views)

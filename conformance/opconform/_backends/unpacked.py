@@ -10,7 +10,7 @@ from opconform._model.storage import stored_shape
 from opref.dtypes import DTYPES, Array, pack, unpack
 from opref.spec import Spec
 
-# A function with this parameter works on the packed bytes instead.
+# A function with this parameter works on packed and blocked tensors as they are stored.
 PACKED = "packed"
 
 
@@ -19,12 +19,12 @@ def is_packed(buffer: Buffer) -> bool:
 
 
 def packed_specs(call: Invocation) -> dict[str, Spec]:
-    """What the bytes of each packed tensor stand for, by the tensor's name."""
+    """What each packed or blocked tensor stands for, by its name."""
     return {
-        label: Spec(_shape(buffer), buffer.tensor.dtype)
+        label: Spec(buffer.tensor.shape, buffer.tensor.dtype)
         for tensors in (call.inputs, call.outputs)
         for label, buffer in zip(tensors.labels, tensors, strict=True)
-        if buffer and is_packed(buffer)
+        if buffer and buffer.tensor.is_encoded
     }
 
 

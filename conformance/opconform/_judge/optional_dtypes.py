@@ -6,9 +6,12 @@ If it takes any, each of its cases is judged like any other.
 """
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 
-from opconform._backends.base import Backend, Faulted, Inapplicable, Unsupported
+import numpy as np
+
+from opconform._backends.base import Backend, Faulted, Inapplicable, TakesEncoded, Unsupported
 from opconform._data.declared_cases import sample_case
 from opconform._data.sample import rng_for, sample, sized
 from opconform._judge.guarded_call import GuardedCall
@@ -80,11 +83,16 @@ def _refusal_of_all(cases: Iterator[Case], op: Operator, backend: Backend) -> st
 
 def _refusal(case: Case, op: Operator, backend: Backend) -> str | None:
     """None if the call is taken. A refusal that damages memory or traps a device is not one."""
+    if not isinstance(backend, TakesEncoded) and any(t.is_encoded for t in case.tensors):
+        return "the backend takes no packed tensors"
     drawn = sample(case, op, rng_for(case.id, 0))
     guarded = GuardedCall(sized(case, drawn), op, drawn.call.attrs, drawn.inputs)
     try:
         backend.admit(case)
-        outcome = guarded.run(backend, NAN)
+        with warnings.catch_warnings():
+            # A function for real numbers that converts its input is not one for complex numbers.
+            warnings.simplefilter("error", np.exceptions.ComplexWarning)
+            outcome = guarded.run(backend, NAN)
     except (NoRoom, Faulted):
         return None
     except Unsupported as reason:

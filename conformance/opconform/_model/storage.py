@@ -5,30 +5,13 @@ format is blocked or its dtype is narrower than a byte.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Protocol
 
 import numpy as np
 
+from opconform._model.formats import BLOCKED_FORMATS
 from opref.dtypes import DTYPES, Array, Shape, bits, pack, unpack
 
 PLAIN = "ND"
-
-
-class BlockedFormat(Protocol):
-    """A rearrangement of a tensor's elements, whatever their dtype. Padding holds zeros."""
-
-    def stored_shape(self, shape: Shape, dtype: str) -> Shape:
-        """Raises ValueError for a shape that the format cannot have."""
-
-    def arrange(self, values: Array) -> Array: ...
-
-    def restore(self, stored: Array, shape: Shape) -> Array:
-        """The inverse of `arrange`, which drops the padding."""
-
-
-# By the name that rows use. A row in any other blocked format is unsupported.
-BLOCKED_FORMATS: Mapping[str, BlockedFormat] = {}
 
 
 def is_encoded(dtype: str, format: str) -> bool:

@@ -12,6 +12,7 @@ from opnative._call.flat import Flat
 from opnative._call.overlap import overlapping, overlaps_itself, reach, same_view
 from opnative.abi import _marshal
 from opnative.abi._address import address_of
+from opnative.abi._dtypes import is_packed
 from opnative.abi._info import Array, OpFlag, OpInfo, TensorSpec
 from opnative.abi._library import NativeLibrary, NativePlan, allocate_workspace
 
@@ -69,10 +70,11 @@ class Prepared:
         for tensor in (*self.outputs, *(tensor for _, tensor in self.inputs)):
             tensor.byte_offset = 0
 
+        self.packs = any(x is not None and is_packed(x.dtype) for x in (*inputs, *outputs))
         self.given = [i for i, target in enumerate(targets) if target is not None]
         self.reaches = [reach(x) for x in (*inputs, *targets) if x is not None]
         # A function object without argtypes, and arguments made once, convert nothing per call.
-        self.function = library.dll["opc_run"]
+        self.function = library.dll["opc_run2" if library.abi_version > 1 else "opc_run"]
         self.keeps_workspace = self.plan.workspace_size <= _KEPT_WORKSPACE
         self.workspace = allocate_workspace(self.plan.workspace_size if self.keeps_workspace else 0)
         self.arguments = self._arguments(self.workspace)
@@ -81,11 +83,15 @@ class Prepared:
         return (
             self.plan.executor,
             ctypes.byref(self.plan.call),
+            *([None] if self.library.abi_version > 1 else []),
             None if workspace is None else ctypes.c_void_p(address_of(workspace)),
             ctypes.c_uint64(self.plan.workspace_size),
         )
 
-    def run(self, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
+    def run(self, inputs: Sequence[Any], outputs: Sequence[Array], packed: bool = False) -> None:
+        if self.packs and not packed:
+            self._run_packed(inputs, outputs)
+            return
         for i, tensor in self.inputs:
             tensor.data = address_of(inputs[i])
         for i, tensor in enumerate(self.outputs):
@@ -97,6 +103,19 @@ class Prepared:
             status = self.function(*self._arguments(workspace))
         if status:
             raise self.library.error(status)
+
+    def _run_packed(self, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
+        """An array has a byte for each 4-bit element, so the library works on packed copies."""
+        from opref.dtypes import dtype_name, pack, unpack  # late, to keep `import opnative` light
+
+        def stored(x: Any) -> Any:
+            return pack(x) if x is not None and is_packed(x.dtype) else x
+
+        written = [stored(y) for y in outputs]
+        self.run([stored(x) for x in inputs], written, packed=True)
+        for y, result in zip(outputs, written, strict=True):
+            if result is not y:
+                y[...] = unpack(result, y.shape, dtype_name(y.dtype))
 
     def allocate(self, targets: Sequence[Array | None]) -> list[Array]:
         return [np.empty(*self.specs[i]) if t is None else t for i, t in enumerate(targets)]

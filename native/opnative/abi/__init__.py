@@ -3,6 +3,7 @@
 This layer passes on what it is given, so that a library's refusals can be probed.
 """
 
+from opnative.abi._device import NativeDevice, NativeStream
 from opnative.abi._errors import (
     ERR_INTERNAL,
     ERR_INVALID,
@@ -15,6 +16,7 @@ from opnative.abi._info import (
     AttrType,
     OpFlag,
     OpInfo,
+    StoredTensor,
     TensorFlag,
     TensorInfo,
     TensorSpec,
@@ -28,11 +30,14 @@ __all__ = [
     "ERR_NULL",
     "AttrInfo",
     "AttrType",
+    "NativeDevice",
     "NativeLibrary",
     "NativePlan",
+    "NativeStream",
     "NotInstalledError",
     "OpFlag",
     "OpInfo",
+    "StoredTensor",
     "TensorFlag",
     "TensorInfo",
     "TensorSpec",

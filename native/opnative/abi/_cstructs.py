@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ctypes import (
+    CFUNCTYPE,
     POINTER,
     Structure,
     Union,
@@ -15,14 +16,20 @@ from ctypes import (
     c_uint32,
     c_uint64,
     c_void_p,
+    sizeof,
+    string_at,
 )
-from typing import Any
+from typing import Any, TypeVar
 
-ABI_VERSION = 1
+ABI_VERSION = 1  # what opc_abi_version returns, whichever later ones a library has too
 MAX_RANK = 8
 DEVICE_CPU = 1
 INFER = -1
 WORKSPACE_ALIGNMENT = 64
+FORMATS = {
+    "ND": 2, "NCHW": 0, "NHWC": 1, "HWCN": 16, "NDHWC": 27, "NCDHW": 30,
+    "NC1HWC0": 3, "NDC1HWC0": 32, "FRACTAL_Z": 4, "FRACTAL_NZ": 29,
+}  # fmt: skip
 
 
 class CDType(Structure):
@@ -104,13 +111,70 @@ class CCall(Structure):
     )
 
 
+class CLayout(Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("format", c_int32),
+        ("storage_ndim", c_int64),
+        ("storage_shape", POINTER(c_int64)),
+    )
+
+
+class CContext(Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("device_type", c_int32),
+        ("device_id", c_int64),
+        ("stream", c_void_p),
+        ("input_lengths", POINTER(c_int32)),
+        ("output_lengths", POINTER(c_int32)),
+        ("input_layouts", POINTER(POINTER(CLayout))),
+        ("output_layouts", POINTER(POINTER(CLayout))),
+    )
+
+
+class CDevice(Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("device_type", c_int32),
+        ("count", CFUNCTYPE(c_int32)),
+        ("allocate", CFUNCTYPE(c_int32, c_int64, c_uint64, POINTER(c_void_p))),
+        ("deallocate", CFUNCTYPE(None, c_int64, c_void_p)),
+        ("upload", CFUNCTYPE(c_int32, c_int64, c_void_p, c_void_p, c_uint64)),
+        ("download", CFUNCTYPE(c_int32, c_int64, c_void_p, c_void_p, c_uint64)),
+        ("create_stream", CFUNCTYPE(c_int32, c_int64, POINTER(c_void_p))),
+        ("destroy_stream", CFUNCTYPE(None, c_int64, c_void_p)),
+        ("synchronize", CFUNCTYPE(c_int32, c_int64, c_void_p)),
+    )
+
+
+class CLibraryInfo(Structure):
+    _fields_ = (("struct_size", c_uint32), ("abi_version", c_int32), ("device", c_void_p))
+
+
+_S = TypeVar("_S", bound=Structure)
+
+
+def read_struct(kind: type[_S], address: int) -> _S:
+    """A copy of a structure that starts with its size, with zeros for the fields that it lacks."""
+    size = min(c_uint32.from_address(address).value, sizeof(kind))
+    return kind.from_buffer_copy(string_at(address, size).ljust(sizeof(kind), b"\0"))
+
+
 # The required functions: result type, then argument types.
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "opc_abi_version": (c_int32,),
     "opc_op_count": (c_int32,),
     "opc_op_info": (POINTER(COpInfo), c_int32),
-    "opc_plan": (c_int32, POINTER(CCall), POINTER(c_uint64), POINTER(c_void_p)),
-    "opc_run": (c_int32, c_void_p, POINTER(CCall), c_void_p, c_uint64),
     "opc_release": (None, c_void_p),
     "opc_last_error": (c_char_p,),
+}
+PROTOTYPES_1: dict[str, tuple[Any, ...]] = {
+    "opc_plan": (c_int32, POINTER(CCall), POINTER(c_uint64), POINTER(c_void_p)),
+    "opc_run": (c_int32, c_void_p, POINTER(CCall), c_void_p, c_uint64),
+}
+PROTOTYPES_2: dict[str, tuple[Any, ...]] = {
+    "opc_library_info": (c_void_p,),
+    "opc_plan2": (c_int32, POINTER(CCall), POINTER(CContext), POINTER(c_uint64), POINTER(c_void_p)),
+    "opc_run2": (c_int32, c_void_p, POINTER(CCall), POINTER(CContext), c_void_p, c_uint64),
 }

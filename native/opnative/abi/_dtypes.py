@@ -23,7 +23,8 @@ def as_dtype(value: Any) -> np.dtype[Any]:
     if value is None:
         raise TypeError("None is not a dtype")
     if isinstance(value, str):
-        import ml_dtypes  # noqa: F401  (registers its names with numpy)
+        record = records().get(value)  # which also registers the names of ml_dtypes with numpy
+        value = record.scalar if record and record.scalar else value
     dtype: np.dtype[Any] = np.dtype(value)
     return dtype
 
@@ -31,10 +32,16 @@ def as_dtype(value: Any) -> np.dtype[Any]:
 @functools.cache
 def to_code(dtype: np.dtype[Any]) -> tuple[int, int]:
     """The DLPack type code and the bits of `dtype`."""
-    record = records().get(dtype.name)
+    record = next((r for r in records().values() if r.scalar is dtype.type), None)
+    record = record or records().get(dtype.name)
     if record is None or record.dlpack is None or not dtype.isnative:
         raise TypeError(f"the C ABI cannot describe dtype {dtype}")
     return record.dlpack, record.bits
+
+
+def is_packed(dtype: np.dtype[Any]) -> bool:
+    """Whether the C ABI has two elements in a byte, where an array has one."""
+    return to_code(dtype)[1] < 8
 
 
 @functools.cache

@@ -15,6 +15,8 @@ class TensorFlag(enum.IntFlag):
     OPTIONAL = 1
     LIST = 2
     CONST = 4
+    OWN_LENGTH = 8
+    BLOCKED = 16
 
 
 class OpFlag(enum.IntFlag):
@@ -88,3 +90,16 @@ class TensorSpec(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+
+
+class StoredTensor(NamedTuple):
+    """A dense tensor that is packed or has a format. `data` holds its bytes as they are stored.
+
+    `shape` and `dtype` are the logical ones. Only a blocked format has a `storage_shape`.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    data: Array
+    format: str = "ND"
+    storage_shape: tuple[int, ...] = ()

@@ -13,13 +13,14 @@ import numpy as np
 from opnative.abi import _cstructs as c
 from opnative.abi._address import address_of
 from opnative.abi._attrs import complete_attrs
-from opnative.abi._dtypes import as_dtype, name_of_code, to_code
+from opnative.abi._dtypes import as_dtype, is_packed, name_of_code, to_code
 from opnative.abi._info import (
     Array,
     AttrInfo,
     AttrType,
     OpFlag,
     OpInfo,
+    StoredTensor,
     TensorFlag,
     TensorInfo,
     TensorSpec,
@@ -111,10 +112,13 @@ def _allocation(array: Array, start: int) -> int:
     return start
 
 
-def pack_tensor(value: Array | TensorSpec) -> c.CTensor:
+def pack_tensor(value: Array | TensorSpec | StoredTensor) -> c.CTensor:
+    """A 4-bit array, which is not packed, gives only its shape and dtype."""
     shape = value.shape
     tensor = c.CTensor(None, c.DEVICE_CPU, 0, len(shape), _c_dtype(value.dtype), _int64s(shape))
-    if isinstance(value, np.ndarray):
+    if isinstance(value, StoredTensor):
+        tensor.data = _address_of_stored(value)
+    elif isinstance(value, np.ndarray) and not is_packed(value.dtype):
         size, strides = value.itemsize, value.strides
         if math.gcd(size, *strides) != size:
             raise ValueError(f"strides {strides} are not whole {value.dtype} elements")
@@ -124,6 +128,14 @@ def pack_tensor(value: Array | TensorSpec) -> c.CTensor:
         tensor.byte_offset = offset = (address - _allocation(value, address)) // size * size
         tensor.data = address - offset
     return tensor
+
+
+def _address_of_stored(tensor: StoredTensor) -> int:
+    count = math.prod(tensor.storage_shape or tensor.shape)
+    size = -(-count * to_code(tensor.dtype)[1] // 8)
+    if tensor.data.nbytes != size or not tensor.data.flags.c_contiguous:
+        raise ValueError(f"{count} elements of {tensor.dtype} need a dense array of {size} bytes")
+    return address_of(tensor.data)
 
 
 @functools.cache
@@ -156,6 +168,20 @@ def _pack_value(kind: AttrType, value: Any) -> c.CValue:
     else:
         packed.payload.i = value
     return packed
+
+
+def const_slots(info: OpInfo, count: int, lengths: Sequence[int] | None) -> set[int]:
+    """Which of a call's `count` inputs are const."""
+    lists = [i for i, tensor in enumerate(info.inputs) if tensor.is_list]
+    each = (count - len(info.inputs)) // max(len(lists), 1) + 1
+    lengths = lengths or [each] * len(info.inputs)
+    flat: list[TensorInfo] = []
+    for i, tensor in enumerate(info.inputs):
+        if not tensor.is_list:
+            flat.append(tensor)
+        elif i == lists[0]:
+            flat += [info.inputs[j] for turn in range(count) for j in lists if turn < lengths[j]]
+    return {slot for slot, tensor in enumerate(flat[:count]) if tensor.const}
 
 
 def _pointers(tensors: Sequence[c.CTensor | None]) -> Any:

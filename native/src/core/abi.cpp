@@ -3,6 +3,7 @@
 #include <new>
 #include <vector>
 
+#include "core/context.h"
 #include "core/executor.h"
 #include "core/float64.h"
 #include "core/float_environment.h"
@@ -45,9 +46,11 @@ const Op& find_op(int32_t index) {
 // A refused call leaves the outputs that were to be inferred as they were, so it can be retried.
 void plan_or_restore(const Op& op, const OpcCall& call, OpcExecutor& executor) {
   Plan plan(op.info(), call, executor);
+  check_coded(op, call);
   std::vector<OpcTensor*> inferred;
   for (int slot = 0; slot < call.num_outputs; ++slot) {
-    if (call.outputs[slot]->ndim == OPC_INFER) inferred.push_back(call.outputs[slot]);
+    OpcTensor* tensor = call.outputs[slot];
+    if (tensor && tensor->ndim == OPC_INFER) inferred.push_back(tensor);
   }
   try {
     op.planner()(plan);
@@ -64,6 +67,11 @@ using namespace opc;
 
 int32_t opc_abi_version(void) { return OPC_ABI_VERSION; }
 
+const OpcLibraryInfo* opc_library_info(void) {
+  static constexpr OpcLibraryInfo kInfo = {sizeof kInfo, OPC_ABI_NEWEST, nullptr};
+  return &kInfo;
+}
+
 int32_t opc_op_count(void) {
   int32_t count = 0;
   guarded([&](const char*&) { count = runtime().ops.size(); });
@@ -77,6 +85,11 @@ const OpcOpInfo* opc_op_info(int32_t op) {
 }
 
 OpcStatus opc_plan(const OpcCall* call, uint64_t* workspace_size, OpcExecutor** executor) {
+  return opc_plan2(call, nullptr, workspace_size, executor);
+}
+
+OpcStatus opc_plan2(const OpcCall* call, const OpcContext* context, uint64_t* workspace_size,
+                    OpcExecutor** executor) {
   return guarded([&](const char*& name) {
     if (!executor) fail(OPC_ERR_NULL, "executor is NULL");
     *executor = nullptr;
@@ -87,6 +100,7 @@ OpcStatus opc_plan(const OpcCall* call, uint64_t* workspace_size, OpcExecutor** 
     const Op& op = find_op(call->op);
     name = op.info().name;
     auto result = std::make_unique<OpcExecutor>();
+    check_context(op.info(), *call, context);
     try {
       plan_or_restore(op, *call, *result);
     } catch (const Error& error) {
@@ -100,10 +114,17 @@ OpcStatus opc_plan(const OpcCall* call, uint64_t* workspace_size, OpcExecutor** 
 
 OpcStatus opc_run(const OpcExecutor* executor, const OpcCall* call, void* workspace,
                   uint64_t workspace_size) {
+  return opc_run2(executor, call, nullptr, workspace, workspace_size);
+}
+
+OpcStatus opc_run2(const OpcExecutor* executor, const OpcCall* call, const OpcContext* context,
+                   void* workspace, uint64_t workspace_size) {
   return guarded([&](const char*& name) {
     if (!executor) fail(OPC_ERR_NULL, "executor is NULL");
     if (!call) fail(OPC_ERR_NULL, "call is NULL");
-    name = find_op(executor->op).info().name;
+    const OpcOpInfo& info = find_op(executor->op).info();
+    name = info.name;
+    check_context(info, *call, context);
     executor->run(*call, workspace, workspace_size);
   });
 }

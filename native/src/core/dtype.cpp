@@ -25,21 +25,27 @@ constexpr Entry kEntries[kDTypeCount] = {
     {"bfloat16", OPC_BFLOAT},
     {"float32", OPC_FLOAT},
     {"float64", OPC_FLOAT},
+    {"float8_e4m3fnuz", OPC_FLOAT8_E4M3FNUZ},
+    {"float8_e5m2fnuz", OPC_FLOAT8_E5M2FNUZ},
+    {"float8_e8m0", OPC_FLOAT8_E8M0},
+    {"float4_e2m1", OPC_FLOAT4_E2M1},
+    {"int4", OPC_INT},
+    {"uint4", OPC_UINT},
 };
+
+constexpr uint8_t bits_of(DType dtype) { return dtype & kPacked ? 4 : size_of(dtype) * 8; }
 
 }  // namespace
 
 DType from_abi(OpcDType dtype) {
   for (int i = 0; i < kDTypeCount && dtype.lanes == 1; ++i) {
     const auto candidate = DType(1u << i);
-    if (kEntries[i].code == dtype.code && size_of(candidate) * 8 == dtype.bits) return candidate;
+    if (kEntries[i].code == dtype.code && bits_of(candidate) == dtype.bits) return candidate;
   }
   return kNoDType;
 }
 
-OpcDType to_abi(DType dtype) {
-  return {kEntries[__builtin_ctz(dtype)].code, uint8_t(size_of(dtype) * 8), 1};
-}
+OpcDType to_abi(DType dtype) { return {kEntries[__builtin_ctz(dtype)].code, bits_of(dtype), 1}; }
 
 const char* name_of(DType dtype) { return dtype ? kEntries[__builtin_ctz(dtype)].name : "unknown"; }
 

@@ -25,17 +25,28 @@ enum DType : uint32_t {
   kBFloat16 = 1 << 12,
   kFloat32 = 1 << 13,
   kFloat64 = 1 << 14,
+  kFloat8E4M3Fnuz = 1 << 15,
+  kFloat8E5M2Fnuz = 1 << 16,
+  kFloat8E8M0 = 1 << 17,
+  kFloat4E2M1 = 1 << 18,
+  kInt4 = 1 << 19,
+  kUInt4 = 1 << 20,
 };
 
 using DTypes = uint32_t;
-constexpr int kDTypeCount = 15;
+constexpr int kDTypeCount = 21;
 constexpr DTypes kFloats = kFloat16 | kBFloat16 | kFloat32;
 constexpr DTypes kFloat8s = kFloat8E4M3 | kFloat8E5M2;
 constexpr DTypes kSigned = kInt8 | kInt16 | kInt32 | kInt64;
 constexpr DTypes kUnsigned = kUInt8 | kUInt16 | kUInt32 | kUInt64;
 constexpr DTypes kIntegers = kSigned | kUnsigned;
-constexpr DTypes kAnyDType = (1u << kDTypeCount) - 1;
+constexpr DTypes kInt4s = kInt4 | kUInt4;
+constexpr DTypes kPacked = kInt4s | kFloat4E2M1;  // two to a byte, and always dense
+// Only an operator that says Op::coded() ever sees these; see coded.h.
+constexpr DTypes kCoded = kFloat8E4M3Fnuz | kFloat8E5M2Fnuz | kFloat8E8M0 | kPacked;
+constexpr DTypes kAnyDType = (1u << kDTypeCount) - 1 - kCoded;
 
+// In bytes. For kPacked, that of the byte which holds two.
 constexpr int64_t size_of(DType dtype) {
   if (dtype & (kFloat32 | kInt32 | kUInt32)) return 4;
   if (dtype & (kFloat16 | kBFloat16 | kInt16 | kUInt16)) return 2;

@@ -64,6 +64,11 @@ Op& Op::elementwise() {
   return *this;
 }
 
+Op& Op::coded() {
+  takes_coded_ = true;
+  return *this;
+}
+
 void Op::plan(Planner function) {
   planner_ = function;
   info_.inputs = inputs_.data();

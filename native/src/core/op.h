@@ -38,14 +38,17 @@ class Op {
   Op& count_attr(const char* name);  // the attribute that is 0 or the length of the lists
   Op& contract(const char* name);    // the reference operator, where its name differs
   Op& elementwise();                 // an output may be the very same view as an input
+  Op& coded();                       // its planner deals with the dtypes of kCoded
   void plan(Planner function);       // ends the declaration
 
   const OpcOpInfo& info() const { return info_; }
   Planner planner() const { return planner_; }
+  bool takes_coded() const { return takes_coded_; }
 
  private:
   OpcOpInfo info_ = {};
   Planner planner_ = nullptr;
+  bool takes_coded_ = false;
   std::vector<OpcTensorInfo> inputs_, outputs_;
   std::vector<OpcAttrInfo> attrs_;
 };

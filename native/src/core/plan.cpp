@@ -43,6 +43,10 @@ View make_view(const OpcTensor& tensor, const char* name, Place place) {
     refuse("%s is on device type %d, but this library runs on the CPU", name, tensor.device_type);
   }
   View view{name, place, from_abi(tensor.dtype), {}, {}};
+  if (tensor.dtype.code == OPC_COMPLEX) {
+    fail(OPC_ERR_NO_KERNEL, "%s is complex%d, for which there is no kernel", name,
+         tensor.dtype.bits);
+  }
   if (!view.dtype) {
     refuse("%s has an unknown dtype: code %d, %d bits, %d lanes", name, tensor.dtype.code,
            tensor.dtype.bits, tensor.dtype.lanes);
@@ -58,6 +62,9 @@ View make_view(const OpcTensor& tensor, const char* name, Place place) {
       if (view.shape[axis] > 1) view.strides[axis] = tensor.strides[axis];
     }
     check_reach(view);
+    if ((view.dtype & kPacked) && !view.is_dense()) {
+      refuse("%s is %s, so it must be dense", name, name_of(view.dtype));
+    }
   }
   return view;
 }
@@ -85,6 +92,8 @@ void check_attr(const OpcAttrInfo& info, const OpcValue& value) {
     if (info.choices && !is_choice(value.as.s, info.choices)) {
       refuse("the attribute %s must be one of %s", info.name, info.choices);
     }
+  } else if (info.type == OPC_VALUE_DTYPE && value.as.dtype.code == OPC_COMPLEX) {
+    fail(OPC_ERR_NO_KERNEL, "%s is complex, for which there is no kernel", info.name);
   } else if (info.type == OPC_VALUE_DTYPE && !from_abi(value.as.dtype)) {
     refuse("the attribute %s is an unknown dtype", info.name);
   }
@@ -104,7 +113,8 @@ Plan::Plan(const OpcOpInfo& info, const OpcCall& call, OpcExecutor& executor)
     fail(OPC_ERR_NULL, "%s is NULL", input_info(slot).name);
   }
   for (int slot = 0; slot < call.num_outputs; ++slot) {
-    if (!call.outputs[slot]) fail(OPC_ERR_NULL, "%s is NULL", output_info(slot).name);
+    if (wants(slot) || output_info(slot).flags & OPC_TENSOR_OPTIONAL) continue;
+    fail(OPC_ERR_NULL, "%s is NULL", output_info(slot).name);
   }
   for (int i = 0; i < info.num_attrs; ++i) check_attr(info.attrs[i], call.attrs[i]);
   if (info.count_attr && i64(info.count_attr) != 0 && i64(info.count_attr) != list_length_) {
@@ -181,6 +191,7 @@ std::vector<int64_t> Plan::const_ints(int slot) const {
 }
 
 View Plan::output(int slot, const Shape& shape, DType dtype) {
+  if (!wants(slot)) return scratch(shape, dtype);
   OpcTensor& tensor = *call_.outputs[slot];
   const char* name = output_info(slot).name;
   if (tensor.ndim == OPC_INFER) {
@@ -202,6 +213,7 @@ View Plan::output(int slot, const Shape& shape, DType dtype) {
 }
 
 DType Plan::given_dtype(int slot) const {
+  if (!wants(slot)) return kNoDType;
   const OpcTensor& tensor = *call_.outputs[slot];
   return tensor.ndim == OPC_INFER ? kNoDType : from_abi(tensor.dtype);
 }

@@ -47,7 +47,10 @@ class Plan {
   std::vector<View> inputs() const;                 // all that are present
   std::vector<int64_t> const_ints(int slot) const;  // the values of an OPC_TENSOR_CONST input
 
-  // Fills in an output that the caller left to be inferred, and checks any other.
+  // False for an OPC_TENSOR_OPTIONAL output that the caller does without.
+  bool wants(int slot) const { return call_.outputs[slot] != nullptr; }
+  // Fills in an output that the caller left to be inferred, and checks any other. One that is not
+  // wanted goes to the workspace.
   View output(int slot, const Shape& shape, DType dtype);
   DType given_dtype(int slot) const;  // of an output; kNoDType if it is to be inferred
 

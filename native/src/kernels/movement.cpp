@@ -1,9 +1,19 @@
 // Operators that are strided copies: the sweep does their work.
+#include "core/coded.h"
 #include "core/op.h"
 #include "isa/sweep.h"
 
 namespace opc::OPC_ISA {
 namespace {
+
+void plan_cast(Plan& p) {
+  View x = p.input(0);
+  const View y = p.output(0, x.shape, p.dtype("dst_type"));
+  if (x.dtype & kCoded) x = decoded(p, x);
+  if (!(y.dtype & kCoded)) return copy(p, x, y);
+  const DType exact = compute_type(x.dtype);
+  encode(p, dense_input(p, x, exact == kInt32 ? kInt64 : exact), y);
+}
 
 void plan_concat(Plan& p) {
   const std::vector<View> parts = p.inputs();
@@ -44,10 +54,8 @@ OPC_KERNELS(ops) {
       .output("y", "The values in dst_type.")
       .attr("dst_type", Default::required(OPC_VALUE_DTYPE), "The dtype of y.")
       .elementwise()
-      .plan([](Plan& p) {
-        const View x = p.input(0);
-        copy(p, x, p.output(0, x.shape, p.dtype("dst_type")));
-      });
+      .coded()
+      .plan(plan_cast);
 
   ops.add("concat_d", "Joins a list of tensors along an axis.")
       .input("x", "The tensors, which have one dtype and agree in every other axis.",

@@ -16,16 +16,26 @@ from opconform._data.declared_cases import must_differ
 from opconform._model.call import StatedCall
 from opconform._model.case import Case, Conditions, Origin, Tolerance
 from opconform._model.file_source import File
+from opconform._model.formats import BLOCKED_FORMATS
 from opconform._model.layouts import lay_out
 from opconform._model.result import Status
 from opconform._model.sources import Range, Values
-from opconform._model.storage import BLOCKED_FORMATS, PLAIN
+from opconform._model.storage import PLAIN
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator, Refused
 from opref.dtypes import DTYPES, Array, Shape
 from opref.spec import MAX_RANK, Call, Input, Inputs, Spec
 
 _DEFAULT_RANGE = Range()
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A blocked format, with the shape in which the row says that the tensor is stored."""
+
+    format: str
+    shape: Shape
+    column: str
 
 
 @dataclass(slots=True)
@@ -38,7 +48,7 @@ class TensorDraft:
         contents: Explicit values, as written.
         path: A file of values, which for an output are the golden ones.
         whole_storage: That file holds the storage, and not just the view.
-        format: With a blocked one, `shape` is the logical shape.
+        blocks: With these, `shape` is the logical shape.
     """
 
     shape: Shape | None = None
@@ -49,7 +59,11 @@ class TensorDraft:
     path: str | None = None
     whole_storage: bool = False
     source: Source | None = None
-    format: str = PLAIN
+    blocks: Blocks | None = None
+
+    @property
+    def format(self) -> str:
+        return self.blocks.format if self.blocks else PLAIN
 
 
 def plan(
@@ -191,7 +205,9 @@ def finish(
         results.append(Tensor(spec.shape, spec.dtype, view, format=draft.format))
         if draft.path is not None:
             goldens[i] = _file(row, "manual_golden_binaries", draft.path, spec)
-    _check_blocked([*tensors, *results])
+    for draft, tensor in zip([*inputs, *outputs], [*tensors, *results], strict=True):
+        if draft and draft.blocks and tensor:
+            _check_blocks(draft, draft.blocks, tensor)
     api, warnings = row.cells.get("api_name"), tuple(dict.fromkeys(row.warnings))
     return Case(
         row.id,
@@ -201,14 +217,19 @@ def finish(
     )
 
 
-def _check_blocked(tensors: Sequence[Tensor | None]) -> None:
-    for tensor in tensors:
-        if tensor and tensor.format != PLAIN:
-            try:
-                BLOCKED_FORMATS[tensor.format].stored_shape(tensor.shape, tensor.dtype)
-            except ValueError as error:
-                cause = f"{tensor.format} cannot hold the shape {tensor.shape}: {error}"
-                raise Problem(cause, "input_ori_shapes") from None
+def _check_blocks(draft: TensorDraft, blocks: Blocks, tensor: Tensor) -> None:
+    """Chips differ in the size of a block, and rows in the order of the original axes."""
+    try:
+        shape = BLOCKED_FORMATS[blocks.format].stored_shape(tensor.shape, tensor.dtype)
+    except ValueError as error:
+        cause = f"{blocks.format} cannot hold the shape {tensor.shape}: {error}"
+        raise Problem(cause, blocks.column, Status.UNSUPPORTED) from None
+    if shape != blocks.shape:
+        cause = f"opconform's {blocks.format} stores {tensor.shape} as {shape}, not {blocks.shape}"
+        raise Problem(cause, blocks.column, Status.UNSUPPORTED)
+    if draft.path is not None:
+        cause = f"opconform reads no file in {blocks.format}"
+        raise Problem(cause, blocks.column, Status.UNSUPPORTED)
 
 
 def _view(

@@ -9,13 +9,13 @@ from opconform._casefiles.cells import attributes, dtypes, entries
 from opconform._casefiles.cells.entries import Alignment, Entries, members
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import draft
-from opconform._casefiles.dialects.draft import TensorDraft
+from opconform._casefiles.dialects.draft import Blocks, TensorDraft
 from opconform._casefiles.dialects.signatures import Dtypes
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.call import default_aliases
 from opconform._model.case import Case
 from opconform._model.errors import hint
-from opconform._model.storage import BLOCKED_FORMATS, PLAIN
+from opconform._model.formats import BLOCKED_FORMATS
 from opref import Operator, Refused
 from opref.spec import Call, Inputs, Slots
 
@@ -99,10 +99,10 @@ def _inputs(
         if part.many:
             value = attributes.member(part.name, value, member, grouped.lengths[slot])
         dtype = names[i] and dtypes.supported(names[i], "input_dtypes")
-        format, shape = formats[i]
+        blocks, shape = formats[i]
         shape = None if shape is _BY_VALUE else shape
         drafts.append(
-            TensorDraft(shape, dtype, ranges[i], placements[i], value, paths[i], format=format)
+            TensorDraft(shape, dtype, ranges[i], placements[i], value, paths[i], blocks=blocks)
         )
     return slots, grouped.like(drafts)
 
@@ -181,9 +181,12 @@ _VIEW_COLUMNS = {
 }
 
 
-def _formats(row: Row, side: str, slots: Alignment, shapes: Sequence[Any]) -> list[tuple[str, Any]]:
-    """Each tensor's format and logical shape, which for a blocked one is its original shape."""
-    column, found = f"{side}_formats", [(PLAIN, shape) for shape in shapes]
+def _formats(
+    row: Row, side: str, slots: Alignment, shapes: Sequence[Any]
+) -> list[tuple[Blocks | None, Any]]:
+    """Each tensor's blocks and logical shape, which for a blocked one is its original shape."""
+    column = f"{side}_formats"
+    found: list[tuple[Blocks | None, Any]] = [(None, shape) for shape in shapes]
     for i, name in enumerate(slots.spread(row, column, entries.words)):
         if name and shapes[i] is not None and not dtypes.is_label(name):
             originals = [
@@ -193,8 +196,10 @@ def _formats(row: Row, side: str, slots: Alignment, shapes: Sequence[Any]) -> li
             ]
             original = originals[min(slots.order[i], len(originals) - 1)] if originals else None
             reshaped = original is not None and len(original) != len(shapes[i])
-            if reshaped and name.strip().upper() in BLOCKED_FORMATS:
-                found[i] = name.strip().upper(), original
+            # FRACTAL_Z keeps the rank.
+            upper = name.strip().upper()
+            if upper in BLOCKED_FORMATS and (reshaped or (original and upper == "FRACTAL_Z")):
+                found[i] = Blocks(upper, shapes[i], column), original
             else:
                 dtypes.check_format(name, column, reshaped=reshaped)
     return found
@@ -235,8 +240,8 @@ def _outputs(row: Row, slots: Alignment, declared: Entries) -> list[TensorDraft]
         strict=True,
     )
     return [
-        TensorDraft(shape, placement=placement, path=path, format=format)
-        for (format, shape), placement, path in columns
+        TensorDraft(shape, placement=placement, path=path, blocks=blocks)
+        for (blocks, shape), placement, path in columns
     ]
 
 

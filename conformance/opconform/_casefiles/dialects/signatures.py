@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from opconform._casefiles.row import Problem
+from opconform._model.result import Status
 from opref import Operator
-from opref.dtypes import is_float
+from opref.dtypes import COMPLEXES, QUANTISED, is_float
 from opref.spec import Signature
 
 Dtypes: TypeAlias = tuple[str | None, ...]  # one per declared parameter; None is any
@@ -20,12 +21,18 @@ def choose(
 
     `shared` says that one entry stood for all inputs. `attrs` are the given `selectors`.
     """
+    # A library may take these where the contract does not, so such a row is no mistake.
+    named = (*inputs, *outputs, *(value for _, value in attrs))
+    is_rare = any(dtype in named for dtype in (*COMPLEXES, *QUANTISED))
+    status = Status.UNSUPPORTED if is_rare else Status.INVALID
     pool = [s for s in op.signatures if all(s.attrs.get(k, v) == v for k, v in attrs)]
     fitting = _fitting(op, pool, inputs, shared)
     if not fitting:
         seen = ", ".join(dtype or "None" for dtype in inputs)
         detail = "".join(f" with {name}={value}" for name, value in attrs)
-        raise Problem(f"{op.name} does not take the dtypes ({seen}){detail}", "input_dtypes")
+        raise Problem(
+            f"{op.name} does not take the dtypes ({seen}){detail}", "input_dtypes", status
+        )
     defaults = {a.name: a.coerce(a.default) for a in op.attrs if a.default is not None}
     settings = defaults | dict(attrs)
     fitting.sort(key=lambda s: any(settings.get(k) != v for k, v in s.attrs.items()))
@@ -33,7 +40,9 @@ def choose(
         if _matches(signature.outputs, outputs):
             return signature
     right, wrong = ", ".join(fitting[0].outputs), ", ".join(filter(None, outputs))
-    raise Problem(f"{op.name} gives ({right}) for these inputs, not ({wrong})", "output_dtypes")
+    raise Problem(
+        f"{op.name} gives ({right}) for these inputs, not ({wrong})", "output_dtypes", status
+    )
 
 
 @functools.lru_cache(512)

@@ -29,6 +29,7 @@ from opconform._model.case import Case
 from opconform._model.causes import OF_SHAPE, Cause, with_broader
 from opconform._model.finding import Finding
 from opconform._model.result import FAULTS, Result, Status
+from opconform._model.storage import PLAIN
 from opref import Operator
 
 __all__ = ["Attempt", "Diagnosis", "class_of_piece", "diagnose", "diagnose_crash"]
@@ -49,7 +50,8 @@ class Diagnosis:
 
 
 def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> Diagnosis:
-    if case.conditions.refusal:
+    # A control has other shapes and views, which a blocked tensor cannot take.
+    if case.conditions.refusal or any(tensor.format != PLAIN for tensor in case.tensors):
         return Diagnosis([])
     try:
         with np.errstate(all="ignore"):
