@@ -37,6 +37,19 @@ def logical_or(x1: Array, x2: Array) -> Array:
     return np.asarray((x1 != 0) | (x2 != 0))
 
 
+@binary(
+    "logical",
+    (*FLOATS, "bool", *SIGNED, "uint8"),
+    result="bool",
+    formula="y = (x1 != 0) != (x2 != 0)",
+    specials=(Special((nan, 0), 1), Special((-0.0, 0), 0), Special((-1, 2), 0)),
+    example=_TRUTHS,
+)
+def logical_xor(x1: Array, x2: Array) -> Array:
+    """Mark where exactly one input is not zero. NaN counts as true."""
+    return np.asarray((x1 != 0) != (x2 != 0))
+
+
 @binary("logical", INTEGERS, formula="y = x1 & x2", specials=(Special((-1, 5), 5),), example=_BITS)
 def bitwise_and(x1: Array, x2: Array) -> Array:
     """Keep the bits that are set in both inputs, in two's complement."""
