@@ -1,5 +1,6 @@
 """Operators that reshape, cut, pad, mask or reorder a tensor, or make one."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -57,9 +58,11 @@ def _pieces(torch: Torch, x: TorchTensor, dim: TorchTensor, out: list[TorchTenso
 def _pad(
     torch: Torch, x: TorchTensor, paddings: Any, fill: Any, *, mode: str, paddings_contiguous: bool
 ) -> Prepared:
+    paddings = paddings.cpu()
     pairs = paddings.reshape(x.ndim, 2) if paddings_contiguous else paddings.reshape(2, x.ndim).T
     amounts = integers(pairs.flip(0))  # from the last axis on
     if mode == "constant":
+        need((pairs.clamp(max=0).sum(1) + torch.tensor(x.shape) >= 0).all(), "crops only x itself")
         return partial(torch.constant_pad_nd, x, amounts, number(fill))
     padded = max([1, x.ndim - 2, *(i // 2 + 1 for i, n in enumerate(amounts) if n)])
     need(padded <= min(x.ndim - 1, 3), "repeats elements along up to three axes, after one or two")
@@ -70,6 +73,17 @@ def _pad(
         need(mode != "reflect" or amount < size, "reflects only once")
         need(mode != "wrap" or amount <= size + min(amounts[i ^ 1], 0), "wraps only once")
     return partial(torch.nn.functional.pad, x, amounts, _PAD_MODES[mode])
+
+
+def _triangle(
+    name: str, torch: Torch, x: TorchTensor, *, out: TorchTensor, diagonal: int
+) -> Prepared:
+    """The defect that this declines corrupts the heap, and so the results of later cases."""
+    for axis in range(out.ndim - 3):
+        step = out.stride(-3) * math.prod(out.shape[axis + 1 : -2])
+        fits = out.shape[axis] == 1 or out.stride(axis) == step
+        need(fits, "writes outside an output whose matrices are not evenly spaced")
+    return partial(getattr(torch, name), x, diagonal, out=out)
 
 
 def _masked_fill(torch: Torch, x: TorchTensor, mask: TorchTensor, value: TorchTensor) -> Prepared:
@@ -167,8 +181,8 @@ SPELLINGS = [
         ),
         *("pad_v2", "pad_v3"),
     ),
-    _spellings("tril", TorchFunction("torch.tril")),
-    _spellings("triu", TorchFunction("torch.triu")),
+    _spellings("tril", TorchFunction("torch.tril", respell=partial(_triangle, "tril"))),
+    _spellings("triu", TorchFunction("torch.triu", respell=partial(_triangle, "triu"))),
     _spellings(
         "masked_fill",
         TorchFunction(

@@ -39,14 +39,14 @@ def logical_or(x1: Array, x2: Array) -> Array:
 
 @binary(
     "logical",
-    (*FLOATS, "bool", *SIGNED, "uint8"),
-    result="bool",
+    ("bool",),
+    signatures=[Signature(("float64", "float64"), ("bool",), optional=True)],
     formula="y = (x1 != 0) != (x2 != 0)",
-    specials=(Special((nan, 0), 1), Special((-0.0, 0), 0), Special((-1, 2), 0)),
+    specials=(Special((1, 0), 1), Special((1, 1), 0)),
     example=_TRUTHS,
 )
 def logical_xor(x1: Array, x2: Array) -> Array:
-    """Mark where exactly one input is not zero. NaN counts as true."""
+    """Mark where exactly one input is true. A float is true unless it is zero."""
     return np.asarray((x1 != 0) != (x2 != 0))
 
 

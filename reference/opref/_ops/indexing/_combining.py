@@ -11,10 +11,10 @@ from opref._ops.indexing._positions import Positions
 from opref._ops.reduction.extremes import reduce_max, reduce_min
 from opref._ops.reduction.sums import reduce_prod
 from opref.bounds._precision import computing_in, precision
-from opref.declare import Array, Call, Estimate, Spec, total
+from opref.declare import Array, Call, Estimate, Spec, average, total
 from opref.dtypes import DTYPES, bits, is_float, round_to, widen
 
-REDUCTIONS = ("none", "add", "mul", "max", "min")
+REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
 
 
 def scattered(
@@ -68,6 +68,17 @@ def _groups(data: Array, places: Array, terms: Array) -> Iterator[tuple[Array, A
         yield own, np.column_stack([data.take(own), ordered[starts[own, None] + np.arange(count)]])
 
 
+def _mean(rows: Array) -> Estimate:
+    """A kernel adds first, so the sum may overflow."""
+    k = rows.shape[1]
+    if holds_floats(rows):
+        outcomes = tuple(each / k for each in total(rows, (1,)).alternatives)
+        return replace(average(rows, (1,)), alternatives=outcomes)
+    sums, limits = rows.astype(object).sum(1), np.iinfo(rows.dtype)
+    wraps = (sums < limits.min) | (sums > limits.max) | (k > limits.max)
+    return Estimate((sums // k).astype(rows.dtype), unspecified=wraps)
+
+
 def _fold(rows: Array, reduction: str, roundings: int) -> Estimate:
     """With the bounds of the reductions themselves."""
     if reduction == "add":
@@ -76,6 +87,8 @@ def _fold(rows: Array, reduction: str, roundings: int) -> Estimate:
             if holds_floats(rows)
             else Estimate(rows.sum(1, rows.dtype))
         )
+    if reduction == "mean":
+        return _mean(rows)
     op = {"mul": reduce_prod, "max": reduce_max, "min": reduce_min}[reduction]
     axis = np.array(1)
     call = op.plan([Spec(rows.shape, "float32"), Spec((), "int64", axis)], {})
@@ -95,8 +108,9 @@ def _reduced(data: Array, places: Array, terms: Array, reduction: str, roundings
         return whole
 
     value = joined(data, lambda each: each.value)
+    unspecified = joined(False, lambda each: each.unspecified)
     if not holds_floats(data):
-        return Estimate(value)
+        return Estimate(value, unspecified=unspecified)
     signed_zero = joined(True, lambda each: each.signed_zero)
     if reduction in ("max", "min"):
         return Estimate(value, signed_zero=signed_zero)
@@ -107,7 +121,7 @@ def _reduced(data: Array, places: Array, terms: Array, reduction: str, roundings
         joined(exact, lambda each: each.error),
         joined(exact, lambda each: each.underflow),
         signed_zero,
-        joined(False, lambda each: each.unspecified),
+        unspecified,
         tuple(joined(data, _alternative(i)) for i in range(outcomes)),
     )
 

@@ -105,6 +105,8 @@ def drawing_indices(
     def prepare(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
         indices = inputs[position]
         high = np.clip(lengths(call, inputs), 1, np.iinfo(indices.dtype).max)
+        if indices.ndim and indices.strides[-1] == 0 < indices.size:  # one value for all the axes
+            high = high.min()
         low = -high if call.attrs.get("negative_index_support") else 0
         return [*inputs[:position], rng.integers(low, high, indices.shape), *inputs[position + 1 :]]
 

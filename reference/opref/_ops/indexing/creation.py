@@ -39,6 +39,7 @@ from opref.declare import (
 from opref.dtypes import round_to, widen
 from opref.spec import MAX_RANK
 
+_BY_VALUE = "its shape is given by values, and has no named dimension"
 _TABLE = [[1, 2, 3], [4, 5, 6]]
 
 
@@ -49,6 +50,7 @@ _TABLE = [[1, 2, 3], [4, 5, 6]]
     shapes=lambda dims, value: [result_shape(listed(dims))],
     arrange=lambda shape: [Sample(((len(shape),), ()), values={"dims": shape})],
     forms=(Form("2, ()", values={"dims": [19, 70]}),),
+    unprobed=dict.fromkeys(("axis", "model"), _BY_VALUE),
     formula="y[i] = value for every i",
     constraints=("No size is negative. An empty list gives a scalar.",),
     example=Example(([2, 3], 1.5)),
@@ -89,6 +91,7 @@ def _range_calls(shape: Shape) -> Iterator[Sample]:
     arrange=_range_calls,
     forms=(Form("(), (), ()", values={"start": 0, "limit": 70, "delta": 1}),),
     attrs=(Attr("is_closed", "bool", False, "limit itself is included, if a step lands on it."),),
+    unprobed=dict.fromkeys(("model", "view"), _BY_VALUE),
     formula="y[i] = start + i * delta for every i before limit",
     bound=(
         "Integers are exact, and so are floats if start and delta are whole and float32 holds "

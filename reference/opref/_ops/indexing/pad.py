@@ -1,6 +1,7 @@
 """Padding, and cropping by negative amounts."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,9 @@ def _shapes(
     amounts = _amounts(paddings, len(x.shape), paddings_contiguous)
     for axis, (size, (before, after)) in enumerate(zip(x.shape, amounts, strict=True)):
         kept = size + min(before, 0) + min(after, 0)
-        if kept < 0:
-            raise Refused(f"paddings crops {size - kept} of the {size} elements of axis {axis}")
-        if kept == 0 < max(before, after) and mode != "constant":
+        if size + before + after < 0:
+            raise Refused(f"paddings would leave axis {axis} {size + before + after} elements")
+        if kept <= 0 < max(before, after) and mode != "constant":
             raise Refused(f"paddings leaves axis {axis} no element for the mode {mode} to repeat")
     return [result_shape(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True))]
 
@@ -48,11 +49,17 @@ def _grown(x: Array, amounts: Sequence[tuple[int, int]], fill: Array | None, mod
     return y
 
 
-def _cropping_last(
-    x: Array, paddings: Array, fill: Array | None, *, mode: str, paddings_contiguous: bool
+def _padded(
+    crops_last: Sequence[str],
+    x: Array,
+    paddings: Array,
+    fill: Array | None,
+    *,
+    mode: str,
+    paddings_contiguous: bool,
 ) -> Array:
     amounts = _amounts(paddings, x.ndim, paddings_contiguous)
-    if mode == "reflect":
+    if mode in crops_last:
         return _cropped(_grown(x, amounts, fill, mode), amounts)
     return _grown(_cropped(x, amounts), amounts, fill, mode)
 
@@ -63,7 +70,6 @@ def _calls(shape: Shape) -> Iterator[Sample]:
         return Sample((shape, (rank, 2), fill), {"mode": mode}, {"paddings": amounts})
 
     rank = len(shape)
-    # The same amounts in either order, so that the attribute may change alone.
     yield call([(1, 2), (2, 3)], "constant", ())
     sides = {"paddings": [1] * rank + [0] * rank}
     yield Sample((shape, (2 * rank,), None), {"paddings_contiguous": False}, sides)
@@ -74,6 +80,7 @@ def _calls(shape: Shape) -> Iterator[Sample]:
             yield call([(-(n // 2), n - 1)], mode, (1,))
         yield call([(2 * n + 1, -(n // 3))], "reflect")
         yield call([(2 * n + 1, n)], "wrap")
+        yield call([(-n - 1, 3)], "constant", ())
 
 
 def _form(mode: str, shape: str, where: str, *amounts: tuple[int, int]) -> Form:
@@ -112,30 +119,23 @@ def _form(mode: str, shape: str, where: str, *amounts: tuple[int, int]) -> Form:
         'y = [2, 3, 1, 2, 3, 1, 2] if mode == "wrap"'
     ),
     constraints=(
-        "paddings holds two values for each axis, which crop no more than the axis has.",
+        "paddings holds two values for each axis, which leave it no negative size.",
         "Unless the mode is constant, an axis that grows keeps an element of x.",
     ),
     variants=(
         Variant(
             "reflects_cropped_elements",
             "A reflection also shows what is cropped from the other end, as in PyTorch.",
-            _cropping_last,
+            partial(_padded, ["constant", "reflect"]),
         ),
     ),
     example=Example(([[1, 2, 3]], [[0, 0], [2, 1]], None), {"mode": "reflect"}),
 )
-def pad(
-    x: Array,
-    paddings: Array,
-    constant_values: Array | None,
-    *,
-    mode: str,
-    paddings_contiguous: bool,
-) -> Array:
+def pad(x: Array, paddings: Array, constant_values: Array | None, **attrs: Any) -> Array:
     """Add elements at the ends of each axis of x.
 
-    A negative amount crops, and does so first: the modes then repeat only what is kept. An amount
-    may exceed the axis, and the pattern goes on. PyTorch calls edge replicate, and wrap circular.
+    A negative amount crops, and the modes repeat only what is kept. Cropping may go on into the
+    constants that the other end gets. An amount may exceed the axis, and the pattern goes on.
+    PyTorch calls edge replicate, and wrap circular.
     """
-    amounts = _amounts(paddings, x.ndim, paddings_contiguous)
-    return _grown(_cropped(x, amounts), amounts, constant_values, mode)
+    return _padded(["constant"], x, paddings, constant_values, **attrs)

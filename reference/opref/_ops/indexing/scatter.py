@@ -46,9 +46,11 @@ _SUMS = (
 )
 _BOUND = (
     "Without a reduction, each element is exactly one of the updates that reach it, whichever. "
-    f"The maximum and the minimum are exact, and a product has the bound of reduce_prod. {_SUMS}"
+    "The maximum and the minimum are exact, and a product has the bound of reduce_prod. "
+    "A mean has that of reduce_mean, but its sum may overflow. For integers it is rounded down, "
+    f"and unspecified if the sum or the count does not fit the dtype. {_SUMS}"
 )
-_COMBINED = "f is the reduction of the elements that it is given, or the second without one"
+_COMBINED = "f is the reduction, or the second of its values without one"
 
 
 def _scatter(*inputs: Input, **fields: Any) -> Declarer:
@@ -70,9 +72,15 @@ def _check_updates(name: str, updates: Spec, shape: Shape) -> None:
         raise Refused(f"{name} is {updates.shape}, but the indices need {shape}")
 
 
+def _check_reduction(data: Spec, reduction: str) -> None:
+    if reduction == "mean" and data.dtype == "bool":
+        raise Refused("the reduction mean takes no bools")
+
+
 def _elements_shapes(
-    data: Spec, indices: Spec, updates: Spec, *, axis: int, **_: Any
+    data: Spec, indices: Spec, updates: Spec, *, axis: int, reduction: str, **_: Any
 ) -> list[Shape]:
+    _check_reduction(data, reduction)
     positions.check_elementwise(data.shape, indices.shape, "axis", axis)
     _check_updates("updates", updates, indices.shape)
     return [data.shape]
@@ -129,13 +137,17 @@ def scatter_elements(
     """Copy data, and bring each update to the place that its index names along an axis.
 
     A NaN makes a maximum or a minimum NaN. For bools, add and max are OR, and mul and min are AND.
-    Where the reference must choose among updates, it takes the last.
+    A mean counts the element of data too. Where the reference must choose among updates, it takes
+    the last.
     """
     at = positions.elementwise_positions(data.shape, indices, axis, negative_index_support)
     return scattered(data, at, updates, reduction, call, narrow=narrow)
 
 
-def _update_shapes(var: Spec, indices: Spec, updates: Spec, **_: Any) -> list[Shape]:
+def _update_shapes(
+    var: Spec, indices: Spec, updates: Spec, *, reduction: str, **_: Any
+) -> list[Shape]:
+    _check_reduction(var, reduction)
     _check_updates("updates", updates, positions.nd_shape(var.shape, indices.shape))
     return [var.shape]
 

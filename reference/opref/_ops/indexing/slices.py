@@ -228,6 +228,7 @@ def _split_v_calls(shape: Shape) -> Iterator[Sample]:
     ),
     attrs=(Attr("num_split", "int", 0, "The number of pieces. Left at 0, they are counted."),),
     formula="x = y[0], y[1], ... one after another along split_dim",
+    unprobed={"attribute": "num_split must fit size_splits, and other groups vary them together"},
     constraints=("The sizes add up to that of x along split_dim. A piece may be empty.",),
     example=Example((_TABLE, [1, -1], 1)),
 )

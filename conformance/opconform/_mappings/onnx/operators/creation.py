@@ -49,15 +49,6 @@ def _one_hot_node(
     return Arguments([x, depth[(0,) * depth.ndim], values], out, axis=axis)
 
 
-def _cast_like_call(x: Operand, like: Operand, *, out: _Out, saturate: int) -> Arguments:
-    need(not (saturate and like.dtype.startswith("float8")), "it does not saturate")
-    return Arguments([x], out, dst_type=like.dtype)
-
-
-def _cast_like_node(x: Operand, *, out: _Out, dst_type: str) -> Arguments:
-    return Arguments([x, constant([1], dst_type)], out, saturate=not dst_type.startswith("float8"))
-
-
 OPERATORS = [
     OnnxOperator("ConstantOfShape", "fill", to_call=_fill_call, to_node=_fill_node),
     OnnxOperator("Range", "range", to_node=_range_node),
@@ -66,5 +57,4 @@ OPERATORS = [
     OnnxOperator("Shape", "shape", attrs=["start", "end"]),
     OnnxOperator("Size", "size"),
     OnnxOperator("BitCast", "bitcast", renamed={"to": "type"}),
-    OnnxOperator("CastLike", "cast", to_call=_cast_like_call, to_node=_cast_like_node, runs=False),
 ]
