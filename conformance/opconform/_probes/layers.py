@@ -28,6 +28,8 @@ _SIZES: Mapping[str, Sequence[Any]] = {
 _LAYOUTS = ("first", "second", "inputs", "each")
 _DATA = ("negative", "few-values", "edges")
 _MOST_COST = 1 << 20
+# For an operator whose window is its result, these go from 8 by 9 to more, to fewer and to one.
+_SHRINKING_AND_GROWING = ({"window": (2, 7, 16)}, {"window": (3, 2, 3)}, {"window": (1, 1, 1)})
 # A window, its stride and its padding, as networks have them.
 _USUAL = (
     *((side, stride, side // 2) for side in (1, 3, 5, 7) for stride in (1, 2)),
@@ -47,6 +49,9 @@ def usual_layers(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             # The 16-bit floats take turns.
             if layout and len(builder.required) > 2:
                 yield from factors.drafts({**row, "signature": 1 + turn % 2})
+    for setting in factors.sliding.others:
+        for sizes, layout in itertools.product(_SHRINKING_AND_GROWING, ({}, {"layout": "each"})):
+            yield from factors.drafts({**setting, **sizes, **layout})
     # A fast path for plain layers may forget to ask about one attribute.
     for name in factors.attrs:
         for value, side in itertools.product(factors.levels[name], (1, 2, 3)):
@@ -130,8 +135,9 @@ class _Factors:
             pairs = zip(self.op.inputs, sample.shapes, strict=True)
             sample = replace(sample, shapes=tuple(None if p.optional else x for p, x in pairs))
         shapes = ("x".join(map(str, shape)) if shape else str(shape) for shape in sample.shapes)
-        name = ",".join([*(text for text in shapes if text != "()"), *setting_words(sample.attrs)])
         signature = self.builder.cover[row.get("signature", 0)]
+        settings = setting_words({**sample.attrs, **signature.attrs})
+        name = ",".join([*(text for text in shapes if text != "()"), *settings])
         for draft in self.builder.of_sample(name, sample, signature):
             laid = _channels_last(draft, row["layout"]) if "layout" in row else draft
             if done := filled(laid, row["data"]) if row.get("data") else laid:

@@ -49,7 +49,7 @@ def empty(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
         yield from builder.calls(builder.main, shape, 2 if builder.op.elementwise else 12)
     for signature in builder.cover[1:]:
         yield from builder.line(signature, 0)
-    for path in builder.paths[:1] if builder.fitting or builder.op.sliding else ():
+    for path in builder.paths[:1] if builder.fitting else ():
         for sizes in filter(None, (path.sizes({name: 0}) for name in path.dimensions)):
             yield from builder.along(path, sizes, builder.main)
 

@@ -81,7 +81,7 @@ def _folds(
     """A call that folds rows of `length`, and one that folds columns, with the inputs folded."""
     if not builder.op.accumulates:
         return
-    if builder.fitting or builder.op.sliding:
+    if builder.fitting:
         yield from _named_folds(builder, signature, length)
         return
     for shape, axis in [((count, length), 1), ((length, count), 0)][: 1 + both]:

@@ -59,6 +59,14 @@ def window_sums(x: Array, taps: Sequence[Taps]) -> Array:
     return x
 
 
+def sums_at(x: Array, places: Array, image: Shape) -> Array:
+    """Adds each element to its place in the flattened image of its own sample and channel."""
+    planes, size = x.shape[:2], int(np.prod(image))
+    starts = np.arange(len(x) * planes[1]).reshape(*planes, *[1] * len(image)) * size
+    found = np.bincount((starts + places).ravel(), x.ravel(), starts.size * size)
+    return found.reshape(*planes, *image)
+
+
 def window_maxima(x: Array, taps: Sequence[Taps]) -> Array:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     for axis, each in enumerate(taps, x.ndim - len(taps)):

@@ -38,14 +38,14 @@ class Sliding:
 
     Attributes:
         shapes: A pattern of the inputs in N, C, M and ``groups``, in which ``{image}``,
-            ``{window}`` and ``{result}`` stand for a dimension on each axis, and ``{rank}`` for
-            the number of axes.
-        ranks: The numbers of axes that an image may have, the usual one first.
+            ``{window}`` and ``{result}`` stand for a dimension on each axis, ``{taps}`` for
+            the size of a window, and ``{rank}`` for the number of axes.
+        ranks: The numbers of axes that an image may have, first the usual one that `arrange` takes.
         fit: Makes a layer valid: it may lengthen the image, set `result`, and turn the window
             into an attribute. It raises `Refused` if the attributes do not suit the rank.
         usual: The attributes of the plainest call, whose window is 3. If an input has
             ``{result}``, they must make that the same as the image.
-        others: Those of further calls, which `arrange` gives after it.
+        others: Those of further calls that are in common use. `arrange` gives the first two.
         largest: The longest that any one dimension is probed, for a slow reference.
     """
 
@@ -68,10 +68,10 @@ class Sliding:
     def arrange(self, shape: Shape) -> Iterator[Sample]:
         """The calls on an image of this shape. One with `groups` has a group for each channel."""
         rank = len(shape) - 2
-        if rank not in self.ranks or 0 in shape[1:] or math.prod(shape) > _MOST_ARRANGED:
+        if rank != self.ranks[0] or 0 in shape[1:] or math.prod(shape) > _MOST_ARRANGED:
             return
         plain = Layer(shape[2:], (_USUAL_WINDOW,) * rank, batch=shape[0], channels=shape[1])
-        for attrs in (self.usual, *self.others):
+        for attrs in (self.usual, *self.others[:2]):
             layer = replace(plain, attrs=attrs)
             if "groups" in attrs:
                 layer = replace(layer, attrs={**attrs, "groups": shape[1]}, channels=1, filters=2)
@@ -95,4 +95,5 @@ class Sliding:
             )
 
     def _text(self, rank: int, image: str, window: str, result: str) -> str:
-        return self.shapes.format(rank=rank, image=image, window=window, result=result)
+        taps = window.replace(" ", "*")
+        return self.shapes.format(rank=rank, taps=taps, image=image, window=window, result=result)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.spellings import Spellings, Vendor
 from opconform._mappings.windows import even_padding, for_each_axis
@@ -32,6 +33,44 @@ def _spellings(name: str) -> Spellings:
     return Spellings(name, function, not_in=[Vendor.ACLNN])
 
 
+def _backward(
+    torch: Torch, grad: TorchTensor, x: TorchTensor, weight: TorchTensor, **attrs: Any
+) -> Prepared:
+    steps = {"output_padding": [0] * (x.ndim - 2), **_steps(x, attrs)}
+    return partial(
+        torch.ops.aten.convolution_backward,
+        *(grad, x, weight, [grad.shape[1]]),
+        **steps,
+        transposed="output_padding" in attrs,
+        output_mask=[True] * 3,
+    )
+
+
+def _col2im(torch: Torch, x: TorchTensor, **attrs: Any) -> Prepared:
+    need(len(attrs["output_size"]) == 2, "folds only images of two axes")
+    size, window, dilation, stride = (
+        for_each_axis(attrs[name], 2)
+        for name in ("output_size", "kernel_size", "dilation", "stride")
+    )
+    padding = even_padding(attrs["padding"], 2)
+    return partial(torch.ops.aten.col2im, x, size, window, dilation, padding, stride)
+
+
+_BACKWARD = TorchFunction("aten.convolution_backward.default", respell=_backward)
+
 SPELLINGS = [
-    _spellings(f"{kind}{rank}d") for kind in ("conv", "conv_transpose") for rank in (1, 2, 3)
+    *(_spellings(f"{kind}{rank}d") for kind in ("conv", "conv_transpose") for rank in (1, 2, 3)),
+    *(
+        Spellings(f"{forward}_grad", _BACKWARD, not_in=[Vendor.ACLNN])
+        for forward in ("conv1d", "conv2d", "conv3d", "conv_transpose2d")
+    ),
+    Spellings(
+        "col2im",
+        TorchFunction("torch.nn.functional.fold", aten=["col2im"], respell=_col2im),
+        not_in=[Vendor.ACLNN],
+    ),
+    *(
+        Spellings(op, not_in=[Vendor.ACLNN, Vendor.PYTORCH])
+        for op in ("conv_integer", "qlinear_conv", "deform_conv2d")
+    ),
 ]

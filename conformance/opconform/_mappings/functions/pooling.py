@@ -41,6 +41,7 @@ def _of_means(x: TorchTensor, attrs: dict[str, Any]) -> list[Any]:
 
 
 def _max_pool(suffix: str, torch: Torch, x: TorchTensor, **attrs: Any) -> Prepared:
+    need(attrs.get("numbering", "image") == "image", "counts indices within each image")
     function = getattr(torch.ops.aten, f"max_pool{x.ndim - 2}d{suffix}")
     return partial(function, x, *_of_maxima(x, attrs))
 
@@ -51,6 +52,40 @@ def _avg_pool(torch: Torch, x: TorchTensor, *, out: TorchTensor, **attrs: Any) -
 
 def _adaptive(name: str, torch: Torch, x: TorchTensor, *, output_size: Any) -> Prepared:
     return partial(getattr(torch.ops.aten, name), x, for_each_axis(output_size, x.ndim - 2))
+
+
+def _max_backward(
+    torch: Torch, grad: TorchTensor, x: TorchTensor, indices: TorchTensor, **attrs: Any
+) -> Prepared:
+    function = torch.ops.aten.max_pool2d_with_indices_backward
+    return partial(function, grad, x, *_of_maxima(x, attrs), indices)
+
+
+def _avg_backward(torch: Torch, grad: TorchTensor, x: TorchTensor, **attrs: Any) -> Prepared:
+    function = torch.ops.aten.avg_pool2d_backward
+    return partial(function, grad, x, *_of_means(x, attrs))
+
+
+def _adaptive_backward(
+    torch: Torch, grad: TorchTensor, *, out: TorchTensor, orig_input_shape: Any
+) -> Prepared:
+    """It takes the forward input for its shape, which the output has too."""
+    return partial(torch.ops.aten._adaptive_avg_pool2d_backward, grad, out)
+
+
+def _unpool(torch: Torch, x: TorchTensor, indices: TorchTensor, **attrs: Any) -> Prepared:
+    need(attrs["numbering"] == "image", "counts indices within each image")
+    need(x.ndim in (4, 5), "has kernels for two and three axes")
+    size = list(attrs["out"].shape[2:])
+    if x.ndim == 4:
+        return partial(torch.ops.aten.max_unpool2d, x, indices, size)
+    stride = for_each_axis(attrs["stride"] or attrs["kernel_size"], 3)
+    padding = even_padding(attrs["padding"], 3)
+    return partial(torch.ops.aten.max_unpool3d, x, indices, size, stride, padding)
+
+
+def _by_aten(op: str, name: str, **fields: Any) -> Spellings:
+    return Spellings(op, TorchFunction(f"aten.{name}", **fields), not_in=[Vendor.ACLNN])
 
 
 def _spellings(op: str, respell: Callable[..., Prepared], *, rows: bool = True) -> Spellings:
@@ -74,4 +109,16 @@ SPELLINGS = [
         ),
         not_in=[Vendor.ACLNN],
     ),
+    _by_aten("max_pool2d_grad", "max_pool2d_with_indices_backward.default", respell=_max_backward),
+    _by_aten("avg_pool2d_grad", "avg_pool2d_backward.default", respell=_avg_backward),
+    _by_aten("adaptive_max_pool2d_grad", "adaptive_max_pool2d_backward.default", out=None),
+    _by_aten(
+        "adaptive_avg_pool2d_grad",
+        "_adaptive_avg_pool2d_backward.default",
+        respell=_adaptive_backward,
+    ),
+    _by_aten(
+        "max_unpool", "max_unpool2d.default", aten=["max_unpool2d", "max_unpool3d"], respell=_unpool
+    ),
+    *(Spellings(op, not_in=[Vendor.ACLNN, Vendor.PYTORCH]) for op in ("lp_pool", "global_lp_pool")),
 ]

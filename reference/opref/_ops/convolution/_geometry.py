@@ -16,11 +16,11 @@ from opref.dimensions import Layer
 from opref.spec import Attrs
 
 GROUPS = Attr("groups", "int", 1, "How many parts the channels fall into.", samples=(2, 3, 16))
-REFUSALS = (
+STEPS = (
     *windows.STEPS,
     Refusal("an empty stride", lambda attrs: not attrs["stride"], {"stride": ()}),
-    Refusal("groups < 1", lambda attrs: attrs["groups"] < 1, {"groups": 0}),
 )
+REFUSALS = (*STEPS, Refusal("groups < 1", lambda attrs: attrs["groups"] < 1, {"groups": 0}))
 CONSTRAINTS = (
     "x is (N, groups * C, ...), weight is (groups * M, C, ...), and bias is (groups * M).",
     windows.LISTS,

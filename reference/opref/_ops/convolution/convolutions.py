@@ -13,7 +13,7 @@ from opref._ops.convolution import _geometry as geometry
 from opref.declare import FLOATS, Attr, Example, Input, Output, Variant, signatures
 from opref.dimensions import Sliding
 
-_BOUND = (
+BOUND = (
     "It covers the products in any order, as a direct or a matrix kernel has them. Winograd's and "
     "Fourier's algorithms add other terms that cancel, and are not covered."
 )
@@ -103,7 +103,7 @@ def _convolution(rank: int) -> Operator:
             "p = i * stride + k * dilation - padding\n"
             "y[i] = bias + sum of x[p] * weight[k] over every k and channel"
         ),
-        bound=_BOUND,
+        bound=BOUND,
         constraints=geometry.CONSTRAINTS,
         refusals=geometry.REFUSALS,
         variants=(Variant("rounded_before_bias", _ROUNDED, rounded),),
@@ -148,7 +148,7 @@ def _transposed(rank: int) -> Operator:
             "p = i * stride + k * dilation - padding\n"
             "y[p] = bias + sum of x[i] * weight[k] over every i, k and channel"
         ),
-        bound=_BOUND,
+        bound=BOUND,
         constraints=TRANSPOSED_CONSTRAINTS,
         refusals=TRANSPOSED_REFUSALS,
         variants=(Variant("rounded_before_bias", _ROUNDED, rounded),),

@@ -14,6 +14,7 @@ from opref._ops.pooling import _geometry as geometry
 from opref.declare import Array, Attr, Refusal, Shape
 from opref.spec import Attrs
 
+DIVISOR = "divisor = divisor_override if divisor_override > 0, else the number of those p"
 REFUSALS = (
     *geometry.REFUSALS,
     Refusal("divisor_override < 0", lambda a: a["divisor_override"] < 0, {"divisor_override": -1}),

@@ -41,11 +41,7 @@ def _avg_pool(rank: int) -> Operator:
         sliding=geometry.sliding((rank,), geometry.LARGEST[rank], count_include_pad=False),
         family="pooling",
         attrs=_means.attributes(rank),
-        formula=(
-            f"{geometry.PLACES}\n"
-            "divisor = divisor_override if divisor_override > 0, else the number of those p\n"
-            "y[i] = sum(x[p]) / divisor"
-        ),
+        formula=f"{geometry.PLACES}\n{_means.DIVISOR}\ny[i] = sum(x[p]) / divisor",
         constraints=geometry.CONSTRAINTS,
         refusals=_means.REFUSALS,
         example=_example(rank, "kernel_size", 2, ceil_mode=True),

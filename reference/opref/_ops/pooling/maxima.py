@@ -10,6 +10,7 @@ from opref._families.naming import named
 from opref._families.taps import Taps, first_maxima, holds_places, sizes_of, window_maxima
 from opref._operator import Operator
 from opref._ops.pooling import _geometry as geometry
+from opref._ops.pooling._numbering import NUMBERING, in_each_image, renumbered
 from opref.declare import (
     FLOATS,
     Array,
@@ -28,7 +29,7 @@ from opref.declare import (
 _DTYPES = (*FLOATS, "int8", "uint8")
 _X = Input("x", "The images: the batch, the channels, and then their axes.")
 _Y = Output("y", "The maxima.")
-_INDICES = Output("indices", "Where each maximum is in its own channel's image, flattened.")
+_INDICES = Output("indices", "Where each maximum is, by default in its channel's flattened image.")
 _EDGES = """A NaN in a window is its result, and a zero may have either sign. The padding never
 wins. A dilated window that misses the image altogether has an unspecified result."""
 _TIES = """Among equal maxima, and among NaNs, any index passes: kernels differ in which they
@@ -51,14 +52,15 @@ def _with_indices(
     x: Array, taps: Sequence[Taps], call: Call, *, keeps_nan: bool = True
 ) -> tuple[Estimate, Estimate]:
     y, places = _maxima(x, taps, keeps_nan=keeps_nan), first_maxima(x, taps)
+    numbering = call.attrs.get("numbering", "image")
     if call.observed and call.observed[1].shape == places.shape:
-        got = call.observed[1].astype(np.int64)
+        got = in_each_image(call.observed[1], x.shape[2:], numbering)
         inside = holds_places(got, taps)
         planes = len(x) * x.shape[1], -1
         at = np.where(inside, got, 0).reshape(planes)
         there = np.take_along_axis(x.reshape(planes), at, 1).reshape(got.shape)
         places = np.where(inside & ((there == y.value) | (there != there)), got, places)
-    return y, Estimate(places, unspecified=y.unspecified)
+    return y, Estimate(renumbered(places, x.shape[2:], numbering), unspecified=y.unspecified)
 
 
 def _example(rank: int, name: str, size: int) -> Example:
@@ -106,7 +108,7 @@ def _indices_any_at_nan(x: Array, *, call: Call, **attrs: Any) -> tuple[Estimate
     shapes=lambda x, **attrs: [geometry.result_shape(x, geometry.ANY_RANK, attrs)] * 2,
     sliding=geometry.sliding(geometry.ANY_RANK, 4099),
     family="pooling",
-    attrs=attributes(2),
+    attrs=(*attributes(2), NUMBERING),
     formula=f"{geometry.PLACES}\n{_FOUND}",
     constraints=geometry.CONSTRAINTS,
     refusals=geometry.REFUSALS,
