@@ -122,7 +122,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         findings += refusal_of_valid_call(runs)
         return Evidence(findings, refused=clean and all(run.refusal for run in runs))
     # Poison is no result, so it is not reported a second time as a wrong value.
-    unsteady, unwritten = compare_runs(guarded, backend, runs)
+    unsteady, unwritten = compare_runs(guarded, backend, runs, drawn)
     judged = runs[0]
     if unsteady and all(mask is None for mask in unwritten):
         judged, unsteady = among_unequal_runs(case, drawn, runs, unsteady, settings)

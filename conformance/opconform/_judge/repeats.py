@@ -6,6 +6,7 @@ import numpy as np
 
 from opconform._backends.base import Backend, Unsupported
 from opconform._checks import memory
+from opconform._data import Drawn
 from opconform._judge.guarded_call import CallOutcome, GuardedCall
 from opconform._memory.buffers import untouched
 from opconform._memory.poison import POISONS, SMALL
@@ -23,7 +24,7 @@ def poisoned_runs(guarded: GuardedCall, backend: Backend, count: int) -> list[Ca
 
 
 def compare_runs(
-    guarded: GuardedCall, backend: Backend, runs: Sequence[CallOutcome]
+    guarded: GuardedCall, backend: Backend, runs: Sequence[CallOutcome], drawn: Drawn
 ) -> tuple[list[Finding], list[Array | None]]:
     """The findings, and for each output a mask of what was never written, if anything."""
     findings = []
@@ -36,6 +37,9 @@ def compare_runs(
         for run in runs:
             differs |= bits(run.outputs[i]) != bits(first)
             missing &= untouched(buffer, run.poison, run.outputs[i])
+        if drawn.call.outputs.parts[i].partial:
+            is_due = np.logical_not(drawn.estimates[i].unspecified)
+            differs, missing = differs & is_due, missing & is_due
         if missing.any():
             missing &= _still_untouched(guarded, backend, i)
         if missing.any():

@@ -57,6 +57,7 @@ class Output:
         optional: A caller may do without it. The shape rule may also give None for it.
         data_dependent: Its shape follows from the inputs' values, and the shape rule gives the
             largest that it can have.
+        partial: Its unspecified elements need not be written.
         only_with: An optional input without which a pattern's call has no such output.
     """
 
@@ -67,6 +68,7 @@ class Output:
     optional: bool = False
     data_dependent: bool = False
     only_with: str | None = None
+    partial: bool = False
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ def read(row: Row, op: Operator) -> Case:
     wanted = _output_dtypes(row, op, declared)
     omit = _omitted(op, declared)
     call = draft.plan(row, op, inputs, attrs, wanted, shared_dtype=shared, omit=omit)
-    flat = len(slots.counts) > len(op.inputs) and not any(map(_is_group, declared))
+    has_lists = any(part.many for part in op.inputs)
+    flat = has_lists and len(slots.counts) > len(op.inputs) and not any(map(_is_group, declared))
     output_slots = _alignment(call.outputs, flat=flat)
     if spare := len(op.spare_outputs):
         output_slots = Alignment((*output_slots.counts, *[1] * spare), output_slots.order)
@@ -79,6 +80,8 @@ def _inputs(
     if gaps:
         slots = Alignment(slots.counts, slots.order, gaps)
     shapes = slots.flatten(per_slot)
+    if (absent := len(written) - len(per_slot)) > 0:  # inputs of CANN's that the contract lacks
+        slots = Alignment((*slots.counts, *[1] * absent), slots.order, slots.gaps)
     needed = entries.needed(per_slot[: max(len(written), 1)])
     names = slots.spread(row, "input_dtypes", entries.words, needed=needed, strict=True)
     if needed and not any(names):
