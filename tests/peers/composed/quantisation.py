@@ -162,21 +162,6 @@ def add_rms_norm_static_quant(x, residual, gamma, *more, axis, epsilon, div_mode
     return *codes, x + residual
 
 
-def values_of(codes, scale, zero, axis, block_size=0):
-    def laid(entries):
-        matrix = entries if entries.ndim == 2 else entries.reshape(-1).unsqueeze(1 - axis)
-        return of_each(matrix.double(), codes.shape, block_size)
-
-    return (codes.double() - (0 if zero is None else laid(zero))) * (
-        1 if scale is None else laid(scale)
-    )
-
-
-def scaled_matmul(a, b, scale_a, scale_b, zero_a, zero_b, bias, *, out_dtype, block_size):
-    y = values_of(a, scale_a, zero_a, 0, block_size) @ values_of(b, scale_b, zero_b, 1, block_size)
-    return y if bias is None else y + bias
-
-
 def gated_product(a, b, *, activation, alpha):
     return (
         b
@@ -209,6 +194,5 @@ COMPOSED = {
         nvfp4_quant,
         add_rms_norm_quant,
         add_rms_norm_static_quant,
-        scaled_matmul,
     )
 }

@@ -68,6 +68,34 @@ def _scaled_mm(
     return partial(torch._scaled_mm, a, b, scale_a, scale_b, bias, out_dtype=out.dtype)
 
 
+def _int8pack_mm(
+    torch: Torch, x: TorchTensor, w: TorchTensor, scale: TorchTensor, *more: Any, out: TorchTensor
+) -> Prepared:
+    need(w.dtype == torch.int8 and scale.shape == w.shape[1:], "takes int8 and a scale per column")
+    need(all(each is None for each in more), "takes no zero and no bias")
+    need(scale.is_contiguous(), "takes dense scales")
+    return partial(torch._weight_int8pack_mm, x.contiguous(), w.T.contiguous(), scale)
+
+
+def _grouped_mm(torch: Torch, a: TorchTensor, b: TorchTensor, ends: TorchTensor) -> Prepared:
+    need(ends.dtype == torch.int32, "takes the ends as int32")
+    for x in (a, b):
+        steps = zip(x.stride()[-2:], x.stride()[:-3:-1], x.shape[-2:], strict=True)
+        fits = any(
+            one == 1 and n <= other and other * x.itemsize % 16 == 0 for one, other, n in steps
+        )
+        need(fits and x.numel(), "takes matrices whose rows or columns are 16 bytes apart, or more")
+    return partial(torch._grouped_mm, a, b, ends)
+
+
+def _grouped(
+    torch: Torch, x: TorchTensor, w: TorchTensor, *more: Any, out: TorchTensor
+) -> Prepared:
+    ends, bias = more
+    need(bias is None, "adds no bias to a grouped product")
+    return _grouped_mm(torch, x, w, ends)
+
+
 def _helper(name: str, respell: Any, *aten: str) -> TorchFunction:
     """Rows do not name these, whose parameters are unlike the contracts'."""
     return TorchFunction(name, method=Method.NONE, aten=aten, rows=False, respell=respell)
@@ -98,4 +126,29 @@ SPELLINGS = [
     Spellings("add_rms_norm_quant", not_in=_NEITHER),
     Spellings("add_rms_norm_static_quant", not_in=_NEITHER),
     Spellings("scaled_matmul", _helper("torch._scaled_mm", _scaled_mm), not_in=_ACLNN),
+    Spellings("matmul_integer", _helper("torch._int_mm", _int_mm), not_in=_ACLNN),
+    Spellings("qlinear_matmul", not_in=_NEITHER),
+    Spellings(
+        "weight_only_matmul", _helper("torch._weight_int8pack_mm", _int8pack_mm), not_in=_ACLNN
+    ),
+    Spellings("matmul_nbits", not_in=_NEITHER),
+    Spellings("dequantize_packed", not_in=_NEITHER),
+    Spellings(
+        "grouped_matmul",
+        _helper("torch._grouped_mm", _grouped),
+        not_in=_ACLNN,
+        other_names=["ragged_dot"],
+    ),
+    Spellings(
+        "grouped_matmul_grad",
+        TorchFunction(
+            "torch._grouped_mm",
+            method=Method.NONE,
+            borrowed=True,
+            respell=lambda torch, x, dy, ends, *, out: _grouped_mm(torch, x.T, dy, ends),
+        ),
+        not_in=_ACLNN,
+    ),
+    Spellings("scaled_grouped_matmul", not_in=_NEITHER),
+    Spellings("indexed_matmul", not_in=_NEITHER),
 ]
