@@ -1,4 +1,4 @@
-"""What a plain formula can say of its intermediates. On ordinary arrays each does nothing."""
+"""What a plain formula can say of its intermediates. Each also takes ordinary arrays."""
 
 from typing import Any
 
@@ -21,3 +21,28 @@ def as_returned(x: Any, output: int) -> Any:
     from opref._propagation.returned import settled
 
     return settled(x, output)
+
+
+def only_where(condition: Any, x: Any) -> Any:
+    """`x` where the condition holds. Elsewhere it is NaN, and any result passes."""
+    if isinstance(condition, np.ndarray | np.generic | bool) and np.all(condition):
+        return x
+    if isinstance(x, np.ndarray | np.generic):
+        return np.where(condition, x, np.nan)
+    from opref._propagation.enclosure import Enclosure
+
+    return np.where(condition, x, x.of(Enclosure(np.float64(np.nan), open=True), x.name))
+
+
+def computed_as(exact: Any, usual: Any) -> Any:
+    """The values of `exact` with the bound of `usual`: a form that kernels use, and that cancels.
+
+    So the golden result keeps the digits that such a form would lose even in float64.
+    """
+    if isinstance(exact, np.ndarray | np.generic):
+        return exact
+    value, bounded = exact.read().value, usual.read().folded()
+    unlike = (value != bounded.value) & ~(np.isfinite(value) & np.isfinite(bounded.value))
+    unlike &= ~(np.isnan(value) & np.isnan(bounded.value))
+    opened = bounded.open | unlike if unlike.any() else bounded.open
+    return usual.of(bounded.but(value=value, open=opened), usual.name)
