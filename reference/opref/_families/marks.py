@@ -27,11 +27,10 @@ def only_where(condition: Any, x: Any) -> Any:
     """`x` where the condition holds. Elsewhere it is NaN, and any result passes."""
     if isinstance(condition, np.ndarray | np.generic | bool) and np.all(condition):
         return x
-    if isinstance(x, np.ndarray | np.generic):
-        return np.where(condition, x, np.nan)
-    from opref._propagation.enclosure import Enclosure
+    from opref._propagation.numpy_front.moving import filled
+    from opref._propagation.trace import is_tracing
 
-    return np.where(condition, x, x.of(Enclosure(np.float64(np.nan), open=True), x.name))
+    return np.where(condition, x, filled((), None, np.float64) + np.nan if is_tracing() else np.nan)
 
 
 def computed_as(exact: Any, usual: Any) -> Any:

@@ -1,6 +1,7 @@
-"""Batch, group and instance normalisation."""
+"""Batch, group and instance normalisation, and the norms without parameters."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,14 @@ def group_sizes(x: TorchTensor, num_groups: int) -> tuple[int, int, int, int]:
     return x.shape[0], x.shape[1], math.prod(x.shape[2:]), num_groups
 
 
+def dense_format(torch: Torch, x: TorchTensor) -> Any:
+    """`torch.group_norm` makes its tensors dense in this format, since its kernels assume that."""
+    last = (
+        x.ndim == 4 and not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last)
+    )
+    return torch.channels_last if last else torch.contiguous_format
+
+
 def _batch_norm(
     torch: Torch,
     x: TorchTensor,
@@ -35,7 +44,7 @@ def _batch_norm(
     is_training: bool,
     exponential_avg_factor: float,
 ) -> Prepared:
-    need(mean is not None, "keeps no running statistics unless it is given some")
+    need(mean is not None and variance is not None, "updates only running statistics that it has")
     need(x.numel() or not is_training, "takes no statistics of an empty batch")
     image, settings = channels_first(x, data_format), (is_training, exponential_avg_factor, epsilon)
 
@@ -50,8 +59,7 @@ def _batch_norm(
 def _group_norm_v2(
     torch: Torch, x: TorchTensor, gamma: Any, beta: Any, *, num_groups: int, eps: float
 ) -> Prepared:
-    # As torch.group_norm does before it calls this.
-    x = x if x.ndim == 4 and x.is_contiguous(memory_format=torch.channels_last) else x.contiguous()
+    x = x.contiguous(memory_format=dense_format(torch, x))
     gamma, beta = (each if each is None else each.contiguous() for each in (gamma, beta))
     return partial(torch.native_group_norm, x, gamma, beta, *group_sizes(x, num_groups), eps)
 
@@ -92,8 +100,22 @@ def _instance_norm(
     return call
 
 
-def _spellings(op: str, function: TorchFunction) -> Spellings:
-    return Spellings(op, function, not_in=[Vendor.ACLNN])
+def _lp_normalize(
+    torch: Torch, x: TorchTensor, *, axes: Sequence[int], p: float, epsilon: float
+) -> Prepared:
+    need(epsilon > 0, "divides by a norm of 0 unless it has an epsilon")
+    return partial(torch.nn.functional.normalize, x, p, tuple(axes or [-1]), epsilon)
+
+
+def _lrn(
+    torch: Torch, x: TorchTensor, *, size: int, alpha: float, beta: float, bias: float
+) -> Prepared:
+    need(x.ndim > 2, "needs an image")
+    return partial(torch.nn.functional.local_response_norm, x, size, alpha, beta, bias)
+
+
+def _spellings(op: str, function: TorchFunction, *other_names: str) -> Spellings:
+    return Spellings(op, function, not_in=[Vendor.ACLNN], other_names=other_names)
 
 
 SPELLINGS = [
@@ -118,4 +140,26 @@ SPELLINGS = [
         "instance_norm",
         TorchFunction("torch.nn.functional.instance_norm", rows=False, respell=_instance_norm),
     ),
+    _spellings(
+        "lp_normalize",
+        TorchFunction(
+            "torch.nn.functional.normalize",
+            aten=["linalg_vector_norm"],
+            borrowed=True,
+            respell=_lp_normalize,
+        ),
+        "normalize",
+    ),
+    _spellings(
+        "lrn",
+        TorchFunction(
+            "torch.nn.functional.local_response_norm",
+            aten=["avg_pool3d"],
+            borrowed=True,
+            respell=_lrn,
+        ),
+        "local_response_norm",
+    ),
+    Spellings("mean_variance_normalize", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings("hardmax", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
 ]

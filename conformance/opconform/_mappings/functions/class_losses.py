@@ -1,5 +1,6 @@
 """Losses over classes, and their gradients."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -46,14 +47,79 @@ def _cross_entropy_grad(
     attrs: dict[str, Any] = {"ignore_index": ignore_index, "label_smoothing": label_smoothing}
     leaf = logits.detach().requires_grad_()
     loss = _cross_entropy(torch, leaf, targets, weights, reduction=reduction, **attrs)()
-    if grad is None:
-        grad = torch.ones_like(loss)
-    elif grad.numel() == 1:
-        grad = grad.reshape(()).expand_as(loss)
+    grad = torch.ones_like(loss) if grad is None else _as_loss(grad, loss.shape)
     return partial(torch.autograd.grad, loss, leaf, grad, retain_graph=True)
 
 
+def _nll_loss(
+    torch: Torch,
+    x: TorchTensor,
+    target: TorchTensor,
+    weight: Any,
+    *,
+    reduction: str,
+    ignore_index: int,
+) -> Prepared:
+    need(target.dtype != torch.int32, "takes int64 or uint8 targets")
+    settings = weight, _REDUCTIONS.index(reduction), ignore_index
+    if x.ndim <= 2:
+        return partial(torch.ops.aten.nll_loss_forward, x, target, *settings)
+    _check_targets(torch, target)
+    forward = partial(torch.ops.aten.nll_loss2d_forward, _image(x, 2), _image(target, 1), *settings)
+
+    def call() -> tuple[Any, ...]:
+        y, total_weight = forward()
+        return y.reshape(target.shape if reduction == "none" else ()), total_weight
+
+    return call
+
+
+def _nll_loss_grad(
+    torch: Torch,
+    x: TorchTensor,
+    grad: TorchTensor,
+    target: TorchTensor,
+    weight: Any,
+    total_weight: TorchTensor,
+    *,
+    reduction: str,
+    ignore_index: int,
+) -> Prepared:
+    need(target.dtype != torch.int32, "takes int64 or uint8 targets")
+    settings = weight, _REDUCTIONS.index(reduction), ignore_index, total_weight.reshape(())
+    grad = _as_loss(grad, target.shape if reduction == "none" else ())
+    if x.ndim <= 2:
+        return partial(torch.ops.aten.nll_loss_backward, grad, x, target, *settings)
+    _check_targets(torch, target)
+    tensors = _image(grad, 1) if grad.ndim else grad, _image(x, 2), _image(target, 1)
+    return lambda: torch.ops.aten.nll_loss2d_backward(*tensors, *settings).reshape(x.shape)
+
+
+def _image(x: TorchTensor, leading: int) -> TorchTensor:
+    """With two axes after the leading ones, as `torch.nn.functional.nll_loss` makes them."""
+    return x.flatten(leading).unsqueeze(leading)
+
+
+def _as_loss(grad: TorchTensor, shape: Sequence[int]) -> TorchTensor:
+    return grad.reshape(()).expand(shape) if grad.numel() == 1 else grad
+
+
 SPELLINGS = [
+    Spellings(
+        "nll_loss",
+        TorchFunction(
+            "torch.nn.functional.nll_loss",
+            aten=["nll_loss", "nll_loss_forward", "nll_loss2d_forward"],
+            rows=False,
+            respell=_nll_loss,
+        ),
+        not_in=[Vendor.ACLNN],
+    ),
+    Spellings(
+        "nll_loss_grad",
+        TorchFunction("aten.nll_loss_backward.default", respell=_nll_loss_grad),
+        not_in=[Vendor.ACLNN],
+    ),
     Spellings(
         "cross_entropy",
         TorchFunction(

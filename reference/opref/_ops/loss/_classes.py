@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opref._families.forms import folding
+from opref._families.marks import only_where
 from opref.declare import Array, Attr, Axes, Call, Form, Indices, Input, Refused, Shape, Spec
 
 IGNORED = -100
@@ -96,9 +97,7 @@ class Targets:
         valid = (given >= 0) & (given < self.classes)
         self._index = np.where(valid, given, 0)
         own = 1.0 if weights is None else weights[self._index]
-        if (self.kept & ~valid).any():
-            own = np.where(valid, own, np.empty(()) + np.nan)  # NaN, and any result passes
-        self.weights = np.where(self.kept, own, 0.0)
+        self.weights = np.where(self.kept, only_where(valid | ~self.kept, own), 0.0)
 
     def chosen(self, scores: Any) -> Any:
         return np.take_along_axis(scores, self._index, self.axis)

@@ -49,8 +49,8 @@ def _shapes(
     is_training: bool,
     **_: Any,
 ) -> list[Shape]:
-    if (mean is None) != (variance is None) or (mean is None and not is_training):
-        raise Refused("mean and variance are both needed, except that training may have neither")
+    if not (is_training or (mean and variance)):
+        raise Refused("inference needs mean and variance")
     parameters = {"scale": scale, "offset": offset, "mean": mean, "variance": variance}
     return [x.shape, *[(channels.channel_count(x, data_format, **parameters),)] * 4]
 
@@ -149,7 +149,7 @@ def _running(old: Array | float, new: Estimate, gain: float, factor: float) -> E
     ),
     constraints=(
         "x has rank 2 or more, and the other inputs have one element for each channel.",
-        "mean and variance are both given, or in training neither.",
+        "Inference needs mean and variance.",
     ),
     reduces=_reduces,
     spare_outputs=("reserve_space_3",),

@@ -1,22 +1,20 @@
 """Sums, means and products."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from opref._families.axes import AXES_RULE, held_axes, single_axes
 from opref._families.elementwise import common_shape
-from opref._families.forms import along_axes, folding
+from opref._families.forms import folding
 from opref._families.reduction import INDEX_DTYPES, reshaped
+from opref._families.scan import running, scan, scanned_axis
 from opref._ops._math import holds_floats
 from opref.bounds._precision import is_double, precision
 from opref.bounds._sums import add_up, adds_exactly, count, foldable, headroom, overflow_outcomes
 from opref.declare import (
     FLOATS,
     Array,
-    Attr,
     Axes,
     Call,
     Estimate,
@@ -132,70 +130,33 @@ def reduce_prod(x: Array, axes: Axes) -> Estimate | Array:
     )
 
 
-def _scan_axes(x: Spec | None, axis: Spec | None) -> Axes:
-    assert x is not None
-    return held_axes(axis, len(x.shape), single=True)
-
-
-def _scan_shapes(x: Spec, axis: Spec, **_: Any) -> list[Shape]:
-    _scan_axes(x, axis)
-    return [x.shape]
-
-
-def _scans(shape: Shape) -> Iterator[Sample]:
-    axes = single_axes(len(shape))
-    for i, axis in enumerate(axes * 2 if len(axes) < 4 else axes):
-        yield Sample((shape, (1,)), {"exclusive": i % 2 == 1, "reverse": i % 4 > 1}, {"axis": axis})
-
-
-@operator(
+@scan(
     Input("x"),
-    Input("axis", "The axis to add along. A negative one counts from the end.", const=True),
-    outputs=(Output("y"),),
-    signatures=signatures(
-        "T I -> T", T=(*FLOATS, "int8", "uint8", "int32", "int64", "uint64"), I=INDEX_DTYPES
-    ),
-    shapes=_scan_shapes,
-    arrange=_scans,
-    forms=along_axes(
-        lambda x, axes: {"shapes": f"{x}, 1", "values": {"axis": axes}}, several=False
-    ),
-    family="reduction",
-    attrs=(
-        Attr("exclusive", "bool", False, "Leave each element out of its sum.", samples=(True,)),
-        Attr("reverse", "bool", False, "Add from the end of the axis.", samples=(True,)),
-    ),
+    (*FLOATS, "int8", "uint8", "int32", "int64", "uint64"),
     formula="y[i] = sum(x[j]) over j <= i; j < i if exclusive; j >= i or j > i if reverse",
     bound=f"Each element is a sum of its own terms. {_SUM_BOUND}",
-    constraints=("axis holds one element.", AXES_RULE),
-    reduces=lambda call: {"x": _scan_axes(*call.inputs)},
     example=Example((_TABLE, [1]), {"exclusive": True}),
 )
-def cumsum(x: Array, _: Array, *, exclusive: bool, reverse: bool, call: Call) -> Estimate | Array:
+def cumsum(x: Array, _: Array, *, call: Call, **__: bool) -> Estimate | Array:
     """Keep a running sum along one axis. Integers wrap, and an empty sum is 0."""
-    (axis,) = _scan_axes(*call.inputs) or (0,)
-    x = np.atleast_1d(x)
 
-    def running(terms: Array) -> Array:
-        ordered = np.flip(terms, axis) if reverse else terms
-        sums = np.cumulative_sum(ordered, axis=axis, dtype=terms.dtype, include_initial=exclusive)
-        sums = np.take(sums, range(x.shape[axis]), axis) if exclusive else sums
-        return np.flip(sums, axis) if reverse else sums
+    def sums(terms: Array) -> Array:
+        return np.asarray(running(partial(np.cumsum, dtype=terms.dtype), 0, terms, call))
 
     if not holds_floats(x):
-        return reshaped(running(x), call.outputs[0].shape)
-    value, k = running(x), running(np.ones_like(x))
-    gains, losses = running(np.maximum(x, 0)), running(np.maximum(-x, 0))
-    whole = add_up(np.abs(x), (axis,))
-    exact = adds_exactly(x, whole, (axis,)) & np.isfinite(whole)
-    estimate = Estimate(
+        return sums(x)
+    value, k = sums(x), sums(np.ones_like(x))
+    gains, losses = sums(np.maximum(x, 0)), sums(np.maximum(-x, 0))
+    axes = (scanned_axis(call),) if x.ndim else ()
+    whole = add_up(np.abs(x), axes)
+    exact = adds_exactly(x, whole, axes) & np.isfinite(whole)
+    return Estimate(
         value,
         np.where(exact, 0, (k - 1) * (gains + losses)),
         underflow=0,
         signed_zero=False,
         alternatives=overflow_outcomes(value, gains, losses, k),
     )
-    return reshaped(estimate, call.outputs[0].shape)
 
 
 def _every_axis(call: Call, *names: str) -> dict[str, Axes]:

@@ -30,8 +30,8 @@ def _reduce_node(
     return Arguments([x, listed], out, keepdims=keep_dims, noop_with_empty_axes=noop)
 
 
-def _reduction(name: str, op: str) -> OnnxOperator:
-    return OnnxOperator(name, op, to_call=_reduce_call, to_node=_reduce_node)
+def _reduction(name: str, op: str, **given: float) -> OnnxOperator:
+    return OnnxOperator(name, op, given=given, to_call=_reduce_call, to_node=_reduce_node)
 
 
 def _logical_call(
@@ -86,6 +86,11 @@ def _cumsum_node(x: Operand, axis: Operand, *, out: list[Operand], **attrs: Any)
     return Arguments([x, axis.reshape()], out, **attrs)
 
 
+def _log_scan_node(x: Operand, axis: Operand, *, out: list[Operand]) -> Arguments:
+    need(x.ndim, "gives a scalar no axis")
+    return Arguments([x], out, axis=axis)
+
+
 def _trailing(x: Operand, axis: int, parameter: Operand | None) -> Operand | None:
     """A scale or a bias in the shape of the normalised axes."""
     shape = x.shape[axis:]
@@ -129,10 +134,13 @@ def _rms_norm_node(x: Operand, gamma: Operand, *, out: list[Operand], epsilon: f
 OPERATORS = [
     OnnxOperator("ArgMax", "arg_max_v2", to_call=_arg_call, to_node=_arg_node),
     OnnxOperator("ArgMin", "arg_min", to_call=_arg_call, to_node=_arg_node),
+    OnnxOperator("CumProd", "cumprod", attrs=["exclusive", "reverse"], to_node=_cumsum_node),
     OnnxOperator("CumSum", "cumsum", attrs=["exclusive", "reverse"], to_node=_cumsum_node),
+    OnnxOperator("Hardmax", "hardmax", to_call=_softmax_call, to_node=_softmax_node),
     OnnxOperator(
         "LayerNormalization", "layer_norm_v4", to_call=_layer_norm_call, to_node=_layer_norm_node
     ),
+    OnnxOperator("LogCumSumExp", "logcumsumexp", attrs=["axis"], to_node=_log_scan_node),
     OnnxOperator("LogSoftmax", "log_softmax_v2", to_call=_softmax_call, to_node=_softmax_node),
     OnnxOperator(
         "RMSNormalization",
@@ -141,6 +149,9 @@ OPERATORS = [
         to_call=_rms_norm_call,
         to_node=_rms_norm_node,
     ),
+    _reduction("ReduceL1", "vector_norm", ord=1.0),
+    _reduction("ReduceL2", "vector_norm", ord=2.0),
+    _reduction("ReduceLogSum", "reduce_log_sum"),
     _reduction("ReduceLogSumExp", "reduce_log_sum_exp"),
     _reduction("ReduceMax", "reduce_max"),
     OnnxOperator("ReduceMax", "reduce_any", to_call=_logical_call, to_node=_logical_node),
@@ -149,5 +160,6 @@ OPERATORS = [
     OnnxOperator("ReduceMin", "reduce_all", to_call=_logical_call, to_node=_logical_node),
     _reduction("ReduceProd", "reduce_prod"),
     _reduction("ReduceSum", "reduce_sum"),
+    _reduction("ReduceSumSquare", "reduce_sum_square"),
     OnnxOperator("Softmax", "softmax_v2", to_call=_softmax_call, to_node=_softmax_node),
 ]

@@ -1,0 +1,192 @@
+"""The norms of images, losses over classes, dropout, and choosing elements."""
+
+from functools import partial
+from typing import Any
+
+from opconform._mappings.conversions import need
+from opconform._mappings.onnx.operands import DISCARDED, Arguments, Operand, constant
+from opconform._mappings.onnx.record import OnnxOperator
+
+
+def _batch_norm_call(
+    *inputs: Operand, out: list[Any], epsilon: float, momentum: float, training_mode: int
+) -> Arguments:
+    if not training_mode:
+        need(not any(out[1:]), "before version 14, its further outputs mean training")
+        return Arguments(inputs, out[:1], epsilon=epsilon)
+    attrs = {"exponential_avg_factor": 1 - momentum, "correction": 0}
+    return Arguments(inputs, out, epsilon=epsilon, is_training=True, **attrs)
+
+
+def _batch_norm_node(count: int, *inputs: Any, out: list[Any], **attrs: Any) -> Arguments:
+    """`count` says how many outputs the node shares with the call.
+
+    Inference has y alone. Training has the running mean too, and the variance if it is biased.
+    """
+    shared = 3 - attrs["correction"] if attrs["is_training"] else 1
+    need(shared == count, "has other outputs in this mode")
+    _need_image(*inputs, data_format=attrs["data_format"])
+    outputs = [*out[:count], DISCARDED] if count == 2 else out[:count]
+    mode = {"training_mode": attrs["is_training"], "momentum": 1 - attrs["exponential_avg_factor"]}
+    return Arguments(inputs, outputs, epsilon=attrs["epsilon"], **mode)
+
+
+def _need_image(*inputs: Operand | None, data_format: str = "NCHW") -> None:
+    need(all(inputs), "needs every parameter")
+    need(not data_format.endswith("HWC"), "has the channels on axis 1")
+
+
+def _instance_norm_node(
+    x: Operand, gamma: Any, beta: Any, *, out: list[Any], data_format: str, epsilon: float
+) -> Arguments:
+    _need_image(gamma, beta, data_format=data_format)
+    need(x.ndim > 2, "needs an image")
+    return Arguments([x, gamma, beta], out[:1], epsilon=epsilon)
+
+
+def _group_norm_call(
+    x: Operand,
+    scale: Any,
+    bias: Any,
+    *,
+    out: list[Any],
+    num_groups: int,
+    epsilon: float,
+    opset: int,
+) -> Arguments:
+    need(opset >= 21 or x.shape[1] == num_groups, "before version 21, it scales by group")
+    return Arguments([x, scale, bias], out, num_groups=num_groups, eps=epsilon)
+
+
+def _group_norm_node(
+    x: Operand, gamma: Any, beta: Any, *, out: list[Any], num_groups: int, eps: float
+) -> Arguments:
+    _need_image(gamma, beta)
+    stash = "float64" if x.dtype == "float64" else "float32"
+    return Arguments(
+        [x, gamma, beta], out[:1], num_groups=num_groups, epsilon=eps, stash_type=stash
+    )
+
+
+def _lp_node(
+    x: Operand, *, out: list[Any], axes: tuple[int, ...], p: float, epsilon: float
+) -> Arguments:
+    need(x.ndim and len(axes) < 2, "takes one axis")
+    need(p in (1, 2), "has the orders 1 and 2")
+    need(epsilon <= 1e-12, "has no epsilon")
+    return Arguments([x], out, axis=axes[0] if axes else -1, p=int(p))
+
+
+def _mean_variance_call(x: Operand, *, out: list[Any], **attrs: Any) -> Arguments:
+    return Arguments([x], out, axes=attrs["axes"] or range(x.ndim), epsilon=attrs.get("epsilon"))
+
+
+def _mean_variance_node(x: Operand, *, out: list[Any], axes: tuple[int, ...]) -> Arguments:
+    need(x.ndim, "gives a scalar no axis")
+    return Arguments([x], out, axes=axes or [-1])
+
+
+def _loss_call(
+    count: int, *inputs: Any, out: list[Any], reduction: str, ignore_index: int | None
+) -> Arguments:
+    need(sum(map(bool, out)) == count, "it has other outputs")
+    return Arguments(inputs, out[:count], reduction=reduction, ignore_index=ignore_index)
+
+
+def _loss_node(
+    count: int, x: Operand, *others: Any, out: list[Any], reduction: str, ignore_index: int
+) -> Arguments:
+    need(x.ndim > 1, "needs an axis of samples")
+    return Arguments([x, *others], out[:count], reduction=reduction, ignore_index=ignore_index)
+
+
+def _top_k_call(
+    x: Operand, k: Operand, *, out: list[Any], axis: int, largest: int, sorted: int
+) -> Arguments:
+    attrs = {"axis": axis, "largest": largest, "sorted": sorted}
+    return Arguments([x], out, k=k.value.item(), stable=True, **attrs)
+
+
+def _top_k_node(
+    x: Operand, *, out: list[Any], k: int, axis: int, largest: bool, sorted: bool, stable: bool
+) -> Arguments:
+    need(x.ndim, "gives a scalar no axis")
+    return Arguments([x, [k]], out, axis=axis, largest=largest, sorted=sorted)
+
+
+def _dropout_call(x: Operand, ratio: Any, training_mode: Any, *, out: list[Any]) -> Arguments:
+    training = bool(training_mode and training_mode.value.item())
+    return Arguments([x], out, p=ratio.value.item() if ratio else None, training=training)
+
+
+def _dropout_node(x: Operand, *, out: list[Any], p: float, training: bool) -> Arguments:
+    need(p < 1, "takes a ratio below 1")
+    return Arguments([x, constant(p, "float32"), constant(training, "bool")], out)
+
+
+_BATCH_OUTPUTS = ("y", "running_mean", "running_variance")
+
+OPERATORS = [
+    *(
+        OnnxOperator(
+            "BatchNormalization",
+            "batch_norm",
+            outputs=_BATCH_OUTPUTS[:count],
+            to_call=_batch_norm_call,
+            to_node=partial(_batch_norm_node, count),
+        )
+        for count in (3, 2, 1)
+    ),
+    OnnxOperator(
+        "Dropout", "dropout", irrelevant=["seed"], to_call=_dropout_call, to_node=_dropout_node
+    ),
+    OnnxOperator(
+        "GroupNormalization",
+        "group_norm",
+        outputs=["y"],
+        irrelevant=["stash_type"],
+        to_call=_group_norm_call,
+        to_node=_group_norm_node,
+    ),
+    OnnxOperator(
+        "InstanceNormalization",
+        "instance_norm",
+        outputs=["y"],
+        attrs=["epsilon"],
+        to_node=_instance_norm_node,
+    ),
+    OnnxOperator("LRN", "lrn", attrs=["size", "alpha", "beta", "bias"]),
+    OnnxOperator(
+        "LpNormalization",
+        "lp_normalize",
+        to_call=lambda x, *, out, axis, p: Arguments([x], out, axes=[axis], p=p, epsilon=0.0),
+        to_node=_lp_node,
+    ),
+    OnnxOperator(
+        "MeanVarianceNormalization",
+        "mean_variance_normalize",
+        to_call=_mean_variance_call,
+        to_node=_mean_variance_node,
+    ),
+    OnnxOperator(
+        "NegativeLogLikelihoodLoss",
+        "nll_loss",
+        outputs=["y"],
+        to_call=partial(_loss_call, 1),
+        to_node=partial(_loss_node, 1),
+    ),
+    OnnxOperator(
+        "SoftmaxCrossEntropyLoss",
+        "cross_entropy",
+        to_call=partial(_loss_call, 1),
+        to_node=partial(_loss_node, 1),
+    ),
+    OnnxOperator(
+        "SoftmaxCrossEntropyLoss",
+        "cross_entropy_with_log_prob",
+        to_call=partial(_loss_call, 2),
+        to_node=partial(_loss_node, 2),
+    ),
+    OnnxOperator("TopK", "top_k", to_call=_top_k_call, to_node=_top_k_node),
+    OnnxOperator("Unique", "unique", attrs=["axis", "sorted"]),
+]

@@ -1,0 +1,1 @@
+"""Sending tokens to the experts of a mixture, and back."""
