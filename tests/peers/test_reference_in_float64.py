@@ -33,7 +33,7 @@ from peers.composed import COMPOSED  # noqa: E402
 # All of the first release but its samplers has the float64 check, and must not lose it.
 FIRST_RELEASE = json.loads((RELEASES[0] / "written/surface.json").read_text())
 # Where PyTorch follows a variant on ordinary values.
-VARIANTS = {"hard_swish_grad": "open"}
+VARIANTS = {"hard_swish_grad": "open", "lrn": "earlier_window"}
 # The contract's alpha is 1 / 6 in float32, as every float attribute is.
 SINGLE_PRECISION = {"hard_sigmoid", "hard_sigmoid_grad"}
 
@@ -73,6 +73,8 @@ def compared_in_float64(op):
             results = by_pytorch(op, call, inputs)
         except Unsupported:
             continue
+        if op.joint and op.name not in COMPOSED:  # so that PyTorch's choice among ties counts
+            call = dataclasses.replace(call, observed=tuple(x.numpy() for x in results))
         estimates = op.evaluate(call, inputs, VARIANTS.get(op.name))
         for estimate, result in zip(estimates, results, strict=True):
             settled = ~np.broadcast_to(estimate.unspecified, estimate.value.shape)

@@ -33,7 +33,7 @@ def test_every_arrangement_evaluates_and_an_inexact_result_has_a_derivation(op):
         )
         call, inputs = draw(sample_case(op, "case", sample, signature), op, 0)
         for estimate, spec in zip(op.evaluate(call, inputs), call.outputs, strict=True):
-            assert estimate.value.shape == spec.shape
+            assert op.data_dependent or estimate.value.shape == spec.shape
             assert estimate.error is None or op.bound
 
 

@@ -7,53 +7,77 @@ import numpy as np
 import pytest
 
 import opref
+from opconform._data.declared_cases import sample_case
+from opconform._data.sample import sample as draw_sample
 from opref.declare import Gradient, Spec
 
 GRADIENTS = [op for op in opref.operators().values() if op.gradient]
 SHAPES = [(4, 6, 8), (64,)]
 STEP = 1e-7
+FLAGS = {"bool": (False, True)}
+# With these set, a gradient is by design not the derivative.
+NO_DERIVATIVE = {"padding_idx", "scale_grad_by_freq"}
 
 
 def in_float64(op, inputs, attrs):
     """The unrounded outputs. The call is planned as float32, but the values stay wide."""
-    specs = [None if x is None else Spec(x.shape, "float32") for x in inputs]
+    specs = [
+        None if x is None else Spec(x.shape, "float32" if x.dtype.kind == "f" else x.dtype.name, x)
+        for x in inputs
+    ]
     return [estimate.value for estimate in op.evaluate(op.plan(specs, attrs), inputs)]
+
+
+def varied(op):
+    return [attr for attr in op.attrs if attr.name not in NO_DERIVATIVE]
 
 
 def settings(op):
     """The defaults, each sample of each attribute, and the first samples of all at once."""
     yield {}
-    yield {attr.name: attr.samples[0] for attr in op.attrs if attr.samples}
-    for attr in op.attrs:
-        for value in dict.fromkeys((*attr.samples, *attr.choices)):
+    yield {attr.name: attr.samples[0] for attr in varied(op) if attr.samples}
+    for attr in varied(op):
+        for value in dict.fromkeys((*attr.samples, *attr.choices, *FLAGS.get(attr.kind, ()))):
             yield {attr.name: value}
 
 
 def calls(op):
-    """Input shapes by name, and complete attributes, for the valid calls worth checking."""
-    names = [part.name for part in op.inputs]
+    """The valid calls worth checking, each with drawn inputs by name."""
+    link, signature = op.gradient, op.signatures[0]
     for shape in SHAPES:
         samples = list(op.arrange(shape))
         extra = [(samples[0], attrs) for attrs in settings(op) if samples]
         for sample, attrs in [(sample, {}) for sample in samples] + extra:
-            specs = [None if s is None else Spec(s, "float32") for s in sample.shapes]
             try:
-                call = op.plan(specs, {**sample.attrs, **attrs})
+                case = sample_case(op, "case", sample, signature, attrs)
             except opref.Refused:
                 continue
-            shapes = dict(zip(names, sample.shapes, strict=True))
+            drawn = draw_sample(case, op, np.random.default_rng(0))
+            given = dict(zip(drawn.inputs.labels, drawn.inputs, strict=True))
             # With a broadcast forward input, the caller would still have to sum the result.
-            if shapes[op.gradient.x or op.gradient.y] == call.outputs[0].shape:
-                yield shapes, call.attrs
+            main = given.get(link.x or link.y)
+            if main is None or main.shape == drawn.call.outputs[0].shape:
+                yield drawn.call, given
 
 
-def forward_call(op, forward, shapes, attrs, rng):
-    spelt = {name: attrs[a.name] for a in op.attrs for name in (a.name, *a.aliases)}
+def forward_call(op, forward, call, given, rng):
+    """Floats are drawn anew. An input that the gradient lacks has the shape of its result."""
+    spelt = {name: call.attrs[a.name] for a in op.attrs for name in (a.name, *a.aliases)}
+    results = zip(forward.inputs, call.outputs, strict=False)
+    shapes = {part.name: spec.shape for part, spec in results}
+    if forward.name == "layer_norm_v3":
+        spelt |= dict.fromkeys(("begin_norm_axis", "begin_params_axis"), -given["gamma"].ndim)
+    elif forward.name == "batch_norm":
+        shapes |= dict.fromkeys(("mean", "variance"), shapes["scale"])
     main, *others = forward.inputs
-    inputs = [rng.uniform(*(main.domain or (-4, 4)), shapes[op.gradient.x or op.gradient.y])]
+    inputs = [rng.uniform(*(main.domain or (-4, 4)), shapes[main.name])]
     for part in others:
-        if part.name in shapes:
-            inputs.append(rng.uniform(-2, 2, shapes[part.name]))
+        own = given.get(part.name)
+        if part.name in given and (own is None or own.dtype.kind != "f"):
+            inputs.append(own)
+        elif part.name in given or part.name in shapes:
+            shape = shapes[part.name] if own is None else own.shape
+            inputs.append(rng.uniform(*(part.domain or (-2, 2)), shape))
         else:  # a tensor here may be an attribute there
             inputs.append(np.array([spelt[part.name]]) if part.name in spelt else None)
     return inputs, {a.name: spelt[a.name] for a in forward.attrs if a.name in spelt}
@@ -63,8 +87,9 @@ def mismatches(op):
     """For each call and output, the relative gap between the two directional derivatives."""
     link, rng = op.gradient, np.random.default_rng(0)
     forward = opref.get(link.forward)
-    for shapes, attrs in calls(op):
-        inputs, forward_attrs = forward_call(op, forward, shapes, attrs, rng)
+    for call, given in calls(op):
+        attrs = call.attrs
+        inputs, forward_attrs = forward_call(op, forward, call, given, rng)
         try:
             outputs = in_float64(forward, inputs, forward_attrs)
         except opref.Refused:  # the gradient broadcasts more freely
@@ -76,6 +101,8 @@ def mismatches(op):
         known |= {part.name: y for part, y in zip(forward.outputs, outputs, strict=True)}
         known |= {link.x: outputs[0] if attrs.get(link.y_if) else inputs[0]}
         known |= {link.y: outputs[0], link.grad: weights}
+        if "rstd" in known and "variance" in given:
+            known["variance"] = known["rstd"] ** -2 - attrs["epsilon"]
         results = in_float64(op, [known.get(part.name) for part in op.inputs], attrs)
         for i, result in enumerate(results):
             direction = rng.uniform(-1, 1, inputs[i].shape)
@@ -99,7 +126,7 @@ def test_gradient_is_the_derivative_of_its_forward(op):
     found = list(mismatches(op))
     assert len(found) >= 2
     assert [attrs for gap, attrs in found if not gap < 1e-6] == []
-    for attr in op.attrs:  # no attribute escaped through a refusal
+    for attr in varied(op):  # no attribute escaped through a refusal
         assert len({str(attrs[attr.name]) for _, attrs in found}) > 1, attr.name
 
 

@@ -8,6 +8,7 @@ from opref._families.general import Declarer
 from opref._families.reduction import reduced_shape, reshaped
 from opref._ops.normalisation import _channels as channels
 from opref.declare import (
+    FLOATS,
     Array,
     Attr,
     Axes,
@@ -23,6 +24,7 @@ from opref.declare import (
     Signature,
     Spec,
     operator,
+    signatures,
 )
 
 NUM_GROUPS = Attr("num_groups", "int", None, "It divides the channels.", samples=(2, 1, 3))
@@ -76,7 +78,7 @@ def _group_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, gamma, beta), {"num_groups": counts[0]})
 
 
-def _grouped(spread: str) -> Declarer:
+def _grouped(spread: str, *more: Signature) -> Declarer:
     return operator(
         *_INPUTS,
         outputs=(
@@ -84,7 +86,7 @@ def _grouped(spread: str) -> Declarer:
             Output("mean", "One for each sample and group.", optional=True),
             Output(spread, "Shaped like mean.", optional=True),
         ),
-        signatures=_SIGNATURES,
+        signatures=[*_SIGNATURES, *more],
         shapes=_group_shapes,
         arrange=channels.images(_group_calls),
         forms=group_forms("{x}, {gamma}, {gamma}"),
@@ -125,7 +127,8 @@ def group_norm(
     return _by_groups(x, gamma, beta, num_groups, eps)[:3]
 
 
-@_grouped("rstd")
+# CANN's rows keep the statistics in the dtype of x.
+@_grouped("rstd", *signatures("T float32 float32 -> T T T", T=FLOATS[1:]))
 def group_norm_v2(
     x: Array, gamma: Array | None, beta: Array | None, *, num_groups: int, eps: float
 ) -> tuple[Any, ...]:
