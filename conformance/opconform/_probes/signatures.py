@@ -23,7 +23,7 @@ def covering(op: Operator) -> list[Signature]:
     """Few signatures that between them give every tensor each of its dtypes, the optional last."""
     required = _cover(s for s in op.signatures if not s.optional)
     if op.family == "attention":
-        required = _data_first(required)
+        required = _data_first(required, [s for s in op.signatures if not s.optional])
     return required + _cover(s for s in op.signatures if s.optional)
 
 
@@ -59,7 +59,15 @@ def _cover(signatures: Iterable[Signature]) -> list[Signature]:
     return sorted(chosen, key=_preference)
 
 
-def _data_first(cover: list[Signature]) -> list[Signature]:
-    """The first few get the most probes, so those that only add a mask's dtype come after them."""
+def _data_first(cover: list[Signature], signatures: list[Signature]) -> list[Signature]:
+    """One for each dtype of the data, since the first few get the most probes.
+
+    The dtypes of masks and caches follow, in the last signatures that have them. Those have 16-bit
+    data, which is all that most kernels take.
+    """
     data = [signature.inputs[0] for signature in cover]
-    return [cover[i] for i in sorted(range(len(cover)), key=lambda i: data[i] in data[:i])]
+    chosen = [cover[data.index(dtype)] for dtype in dict.fromkeys(data)]
+    for signature in reversed(signatures):
+        if any(all(s.inputs[i] != x for s in chosen) for i, x in enumerate(signature.inputs)):
+            chosen.append(signature)
+    return chosen

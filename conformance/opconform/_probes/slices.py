@@ -42,6 +42,8 @@ class Slices:
     axes: tuple[int, ...]
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        if 0 in shape:  # as the state of a window of 1 is
+            return np.empty(shape, DTYPES[dtype].numpy)
         rows = _rows(self.pattern, slices_shape(shape, self.axes), dtype, rng)
         if DTYPES[dtype].kind is Kind.UNSIGNED and rows.dtype != DTYPES[dtype].numpy:
             rows = np.abs(rows)

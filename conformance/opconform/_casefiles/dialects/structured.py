@@ -36,7 +36,9 @@ def check(
             continue
         kind, limit = part.holds, op.pattern.evaluate(part.holds.limit, sizes)
         start = f"input {part.name} holds {type(kind).__name__}"
-        if fault := _given_fault(kind, replace(tensor, view=None), limit):
+        if fault := _given_fault(
+            kind, replace(tensor, view=None), limit, op.sentinels.get(part.name)
+        ):
             column = "manual_input_binaries" if isinstance(tensor.source, File) else "attributes"
             raise Problem(f"{start}, but {fault}", column)
         if placement and tensor.view and _view_breaks(kind, tensor, limit):
@@ -44,13 +46,17 @@ def check(
             raise Problem(cause, placement.strides_column)
 
 
-def _given_fault(kind: Contents, tensor: Tensor, limit: int) -> str | None:
+def _given_fault(
+    kind: Contents, tensor: Tensor, limit: int, sentinels: Sequence[int] | None = None
+) -> str | None:
     source = tensor.source
     if not isinstance(source, Values | File) or max(tensor.size, tensor.storage) > _MOST_READ:
         return None
     values = as_stored(tensor, source.draw(tensor.shape, tensor.dtype))
     assert values is not None
-    return kind.fault(np.atleast_1d(values), limit)
+    if sentinels:  # which stand for no position
+        values = values[~np.isin(values, sentinels)]
+    return kind.fault(np.atleast_1d(values), limit) if values.size else None
 
 
 def _view_breaks(kind: Contents, tensor: Tensor, limit: int) -> bool:
