@@ -171,4 +171,4 @@ def _limits(lowest: bool, shape: Shape, dtype: str) -> Array:
         rows = np.full(shape, not lowest)
         rows[1::2, -1] = lowest  # and one element that decides otherwise
         return rows
-    return np.full(shape, np.iinfo(dtype).min if lowest else np.iinfo(dtype).max, dtype)
+    return np.full(shape, DTYPES[dtype].limits[0 if lowest else 1], DTYPES[dtype].numpy)
