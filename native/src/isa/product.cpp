@@ -7,8 +7,8 @@
 namespace opc::OPC_ISA {
 namespace {
 
-// A block of B and a tile's sums stay in the L2 cache.
-constexpr int64_t kTileRows = 384, kTileCols = 256, kDepth = 256;
+// The most rows of a block of B.
+constexpr int64_t kDepth = 256;
 // Tiles start on multiples of a cache line of floats.
 constexpr int64_t kColUnit = 16;
 // Tiles are halved until there are this many, unless they would get too short or too cheap.
@@ -117,8 +117,8 @@ Tiles::Tiles(const Shape& results, int64_t depth, bool copies_a)
     : rows_(results[results.rank - 2]),
       cols_(results[results.rank - 1]),
       depth_(depth),
-      down_(ceil_div(rows_, kTileRows)),
-      across_(ceil_div(cols_, kTileCols)) {
+      down_(ceil_div(rows_, kMostRows)),
+      across_(ceil_div(cols_, kMostCols)) {
   matrices_ = results.count() / (rows_ * cols_);
   const double products = double(results.count()) * double(depth + 1);
   while (count() < kEnoughTiles && products >= 2 * kTaskProducts * double(count())) {

@@ -12,6 +12,9 @@ namespace opc::OPC_ISA {
 // Cuts a stack of results into tiles of nearly equal size, by the sizes alone.
 class Tiles {
  public:
+  // With these, a block of B and the sums of a tile stay in the L2 cache.
+  static constexpr int64_t kMostRows = 384, kMostCols = 256;
+
   // `depth` is in multiply-adds of a lane. If A is read where it lies, tiles are tall and narrow.
   Tiles(const Shape& results, int64_t depth, bool copies_a);
 
