@@ -7,6 +7,7 @@
 #include <cfenv>
 #include <cmath>
 #include <cstdlib>
+#include <deque>
 #include <random>
 #include <thread>
 
@@ -74,6 +75,40 @@ std::string zipfian_bytes(int threads, int seed) {
   Call call("_contrib_rand_zipfian", {&classes}, {&samples, &none, &counts});
   CHECK(call.set("num_sampled", 20000).set("range_max", 99).set("seed", seed).run() == OPC_OK);
   return samples.bytes() + counts.bytes();
+}
+
+// A call of a tiled kernel, with float32 outputs. Inputs of kNoDType are absent.
+struct TiledCall {
+  const char* op;
+  std::vector<std::pair<DType, Dims>> inputs;
+  std::vector<Dims> outputs;
+  int groups = 0;
+};
+
+// Also checks that the run allocates nothing. The seed picks the layouts, and 0 the dense ones.
+std::string tiled_bytes(const TiledCall& tiled, int threads, unsigned seed) {
+  const ThreadCount scope(threads);
+  std::mt19937 random(seed);
+  std::deque<Tensor> tensors;
+  const auto add = [&](DType dtype, const Dims& shape, bool input) {
+    const Dims strides = seed ? random_strides(shape, random, input) : Dims();
+    return &tensors.emplace_back(dtype, shape, strides, seed % 2 ? Guard::kBefore : Guard::kAfter);
+  };
+  std::vector<Tensor*> inputs, outputs;
+  for (const auto& [dtype, shape] : tiled.inputs) {
+    inputs.push_back(dtype ? &add(dtype, shape, true)->fill(int(inputs.size())) : nullptr);
+  }
+  for (const Dims& shape : tiled.outputs) outputs.push_back(add(kFloat32, shape, false));
+  Call call(tiled.op, inputs, outputs);
+  if (tiled.groups) call.set("groups", tiled.groups);
+  CHECK(call.run() == OPC_OK);  // which starts the threads
+  Tensor workspace(kUInt8, {int64_t(call.workspace_size)});
+  const int64_t before = allocations;
+  CHECK(opc_run(call.executor, &call.abi, workspace.abi.data, call.workspace_size) == OPC_OK);
+  CHECK(allocations == before);
+  std::string bytes;
+  for (const Tensor* output : outputs) bytes += output->bytes();
+  return bytes;
 }
 
 }  // namespace
@@ -144,6 +179,32 @@ TEST(the_thread_count_changes_no_byte) {
     CHECK(adamw_bytes(threads) == adamw && zipfian_bytes(threads, 0) == zipfian);
   }
   CHECK(zipfian_bytes(1, 1) != zipfian);
+}
+
+TEST(tiled_kernels_stay_in_their_views_and_ignore_the_thread_count) {
+  const std::pair<DType, Dims> none = {kNoDType, {}};
+  const auto f32 = [](Dims shape) { return std::pair(kFloat32, shape); };
+  const TiledCall calls[] = {
+      {"mat_mul_v3", {f32({70, 270}), f32({270, 112}), f32({112}), none}, {{70, 112}}},
+      {"attention",
+       {f32({1, 2, 70, 19}), f32({1, 1, 130, 19}), f32({1, 1, 130, 21}), none, none},
+       {{1, 2, 70, 21}, {1, 2, 70}}},
+      {"attention",
+       {f32({1, 3, 1, 32}), f32({1, 1, 1101, 32}), f32({1, 1, 1101, 16}), f32({1101}), f32({3})},
+       {{1, 3, 1, 16}, {1, 3, 1}}},
+      {"conv2d", {f32({2, 9, 21, 23}), f32({17, 9, 3, 3}), f32({17})}, {{2, 17, 19, 21}}},
+      {"conv2d", {f32({1, 17, 33, 35}), f32({17, 1, 3, 3}), f32({17})}, {{1, 17, 31, 33}}, 17},
+      {"scaled_matmul",
+       {{kInt8, {70, 301}}, {kInt8, {301, 131}}, f32({70}), f32({131}), none, none, none},
+       {{70, 131}}},
+      {"scaled_matmul",
+       {{kInt8, {2, 128}}, {kInt8, {128, 36}}, none, none, none, none, none},
+       {{2, 36}}},
+  };
+  for (const TiledCall& call : calls) {
+    for (unsigned seed = 0; seed < 8; ++seed)
+      CHECK(tiled_bytes(call, 3, seed) == tiled_bytes(call, 1, seed));
+  }
 }
 
 TEST(a_skipped_step_copies_even_when_outputs_swap_inputs) {
