@@ -29,12 +29,17 @@ def narrow_readings(
     dtype: str,
     *,
     flushes: bool,
+    sums: bool = False,
 ) -> list[list[Estimate]]:
-    """The outputs, for each way in which such a kernel may read the float attributes."""
+    """The outputs, for each way in which such a kernel may read the float attributes.
+
+    With `sums`, a plain reference's sums add in `dtype` too.
+    """
+    adds_narrowly = sums if op.derived else not op.accumulates
     calls = [call]
     if not op.derived and (rounded := _rounded_attrs(call, dtype)):  # a trace rounds them itself
         calls.append(replace(call, attrs={**call.attrs, **rounded}))
-    with computing_in(dtype, flushes=flushes, sums="float32" if op.accumulates else dtype):
+    with computing_in(dtype, flushes=flushes, sums=dtype if adds_narrowly else "float32"):
         found = [op.evaluate(each, inputs, variant) for each in calls]
     return [
         [

@@ -42,7 +42,7 @@ def under_profile(op: Operator, profile: Profile | None) -> Operator:
     if profile is None:
         return op
     entries: Sequence[Approximation | Choice] = (*profile.approximations, *profile.choices)
-    scopes = [profile.own_dtype, *(each.scope for each in entries)]
+    scopes = [profile.own_dtype, profile.own_sums, *(each.scope for each in entries)]
     if not profile.flushes and not any(scope and scope.covers(op.name) for scope in scopes):
         return op
 
@@ -104,7 +104,8 @@ def _readings(
         return [usual]
     # bfloat16 has the range of float32, whose units do its arithmetic.
     flushes = narrow in profile.flushes or (flushes and narrow == "bfloat16")
-    return [*narrow_readings(op, call, inputs, variant, narrow, flushes=flushes), usual]
+    sums = profile.sums_narrowly(op.name)
+    return [*narrow_readings(op, call, inputs, variant, narrow, flushes=flushes, sums=sums), usual]
 
 
 def _with_flushed_steps(profile: Profile, estimate: Estimate, dtype: str) -> Estimate:

@@ -29,7 +29,7 @@ _KINDS_OF_STATUS = {
 _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", "plugin"}
 _TRAITS = (
     *("lacks", "refuses_empty", "flushes_subnormals", "arithmetic_in_own_dtype"),
-    *("approximate", "variant", "tolerate", "atomic_sums"),
+    *("approximate", "variant", "tolerate", "atomic_sums", "sums_in_own_dtype"),
 )
 _BUDGETS = ("max_ulp", "max_abs")
 _LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
@@ -101,6 +101,7 @@ class Reader:
             tolerations=tuple(tolerations(self._profile["tolerate"], self._operators, self._scope)),
             flushing_ops=flushing.ops,
             atomic_sums=self._all_or_some("atomic_sums"),
+            own_sums=self._all_or_some("sums_in_own_dtype"),
         )
 
     def known(self) -> Iterator[KnownFailure]:

@@ -152,9 +152,9 @@ class Blend:
         return replace(self, wild=tuple(wild))
 
     def estimate(self, roundings: float) -> Estimate:
-        """A kernel may subtract neighbours, so their sum must fit the compute type."""
+        """A kernel may subtract neighbours, whatever their weights, so their sum must fit."""
         error = self.error + roundings * self.size
-        unsure = overflows(2 * np.maximum(self.size, error * precision().u * 2**20))
+        unsure = overflows(np.maximum(2 * self.size, self.error / linear.slack))
         if not self.wild:
             return Estimate(self.value, error, 4 * roundings, False, unsure)
         added, read, is_nan = self.wild

@@ -96,11 +96,14 @@ class Trace:
             found = precision_named(name or usual)
             return replace(found, tiny=found.normal) if profiled.flushes else found
 
-        compute = named(promise.compute)
-        if DTYPES[profiled.dtype].bits < 32 and profiled.u > compute.u:
-            compute = named(profiled.dtype)
+        compute, accumulate = named(promise.compute), named(promise.accumulate)
+        if DTYPES[profiled.dtype].bits < 32:
+            if profiled.u > compute.u:
+                compute = named(profiled.dtype)
+            if profiled.adding == 1 and profiled.u > accumulate.u:
+                accumulate = named(profiled.dtype)
         products = named(promise.products) if promise.products else None
-        return cls(compute, named(promise.accumulate), products, dtype)
+        return cls(compute, accumulate, products, dtype)
 
     @property
     def rounding(self) -> float:

@@ -66,6 +66,7 @@ class Profile:
         flushing_ops: Those that `flushes` is about, if not all.
         other_lacks: In a case's copy, the rest for its operator, which its controls must avoid.
         atomic_sums: Where results may differ between runs, each within the bound.
+        own_sums: Where sums are kept in that 16-bit dtype, and the other steps too.
     """
 
     lacks: tuple[Lack, ...] = ()
@@ -79,6 +80,7 @@ class Profile:
     flushing_ops: tuple[str, ...] = ()
     other_lacks: tuple[Lack, ...] = ()
     atomic_sums: Scope | None = None
+    own_sums: Scope | None = None
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
@@ -87,6 +89,8 @@ class Profile:
             found.append(f"refuses empty tensors{_within(self.refuses_empty)}")
         if self.atomic_sums:
             found.append(f"atomic sums{_within(self.atomic_sums)}")
+        if self.own_sums:
+            found.append(f"sums in the tensors' own 16 bits{_within(self.own_sums)}")
         if self.flushes:
             within = _within(Scope(self.flushing_ops))
             found.append(f"flushes subnormals of {', '.join(self.flushes)}{within}")
@@ -104,6 +108,9 @@ class Profile:
     def declares_operator(self, op_name: str) -> bool:
         """Whether the backend is said to lack the whole operator."""
         return any(lack.whole and lack.scope.covers(op_name) for lack in self.lacks)
+
+    def sums_narrowly(self, op_name: str) -> bool:
+        return bool(self.own_sums and self.own_sums.covers(op_name))
 
     def foresees_lack(self, op_name: str, reason: str) -> bool:
         """Whether the backend was expected to decline any call of the operator in these words."""
@@ -148,6 +155,8 @@ class Profile:
     def narrow_dtype(self, op_name: str, dtypes: Iterable[str]) -> str | None:
         """The 16-bit dtype, if any, in which a call with tensors of `dtypes` computes."""
         first = next((dtype for dtype in dtypes if is_float(dtype) and DTYPES[dtype].bits > 8), "")
+        if first in SIXTEEN_BITS and self.sums_narrowly(op_name):
+            return first
         return first if self.own_dtype and self.own_dtype.covers(op_name, first) else None
 
     def foresees(self, call: StatedCall, reason: str) -> bool:

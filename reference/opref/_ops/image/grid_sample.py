@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.blending import Blend, Weights, coordinate_roundoff, cubic, linear
+from opref._families.blending import SINGLE, Blend, Weights, cubic, linear
 from opref._families.windows import IMAGES, at_least, image_of
+from opref.bounds._precision import precision
 from opref.bounds._sums import overflows
 from opref.declare import (
     FLOATS,
@@ -35,7 +36,8 @@ _ALIGN_CORNERS = Attr(
     False,
     "Whether -1 and 1 are the centres of the outermost pixels. Otherwise they are their far edges.",
 )
-_FURTHEST = 2.0**19  # pixels; there float32 has few bits left for the weights
+_ROUNDINGS = 6
+_MOST_DOUBT = 3 / 16  # of a pixel; with more, the two ends no longer bound what lies between
 _GRAIN, _MOST_EXACT = 2.0**-10, 2.0**11  # no step rounds such multiples up to such a size
 _WAYS = [
     {"mode": mode, "padding_mode": padding, "align_corners": corners}
@@ -54,8 +56,8 @@ def _pixels(points: Array, length: int, corners: bool) -> tuple[Array, Array]:
     """Coordinates in pixels, and how far a kernel's may be from them."""
     centres = ((points + 1) * (length - corners) - (not corners)) / 2
     terms = (np.abs(points) + 1) * length / 2 + 1
-    is_exact = (points % _GRAIN == 0) & (terms < _MOST_EXACT)
-    return centres, np.where(is_exact, 0, 6 * coordinate_roundoff() * terms)
+    is_exact = (points % _GRAIN == 0) & (terms < _MOST_EXACT) & (precision().u <= SINGLE)
+    return centres, np.where(is_exact, 0, _ROUNDINGS * precision().u * terms)
 
 
 def _reflected(at: Array, length: int, corners: bool) -> Array:
@@ -82,6 +84,9 @@ def _nearest(x: Array, axes: Sequence[Any], padding: str, corners: bool) -> Esti
 def _blended(x: Array, axes: Sequence[Any], mode: str, padding: str, corners: bool) -> Estimate:
     shape, tables = linear if mode == "bilinear" else cubic(-0.75), []
     for length, (centres, doubt) in zip(x.shape[2:], axes, strict=True):
+        if shape is linear and padding != "zeros":  # the same values, from the taps that are read
+            centres = _reflected(centres, length, corners) if padding == "reflection" else centres
+            centres = np.clip(centres, 0, length - 1)
         table = Weights.around(centres, doubt, shape)
         if padding == "reflection":
             table = replace(table, at=_reflected(table.at, length, corners).astype(np.int64))
@@ -135,9 +140,11 @@ def grid_sample(
     """
     shape = *x.shape[:2], *grid.shape[1:-1]
     points = grid.reshape(len(x), -1, grid.shape[-1])[..., ::-1]
-    lost = ~(np.abs(points) * x.shape[2:] < 2 * _FURTHEST).all(-1)
+    reach = ((np.abs(points) + 1) * x.shape[2:] / 2 + 1).max(-1)
+    lost = ~(_ROUNDINGS * max(precision().u, SINGLE) * reach < _MOST_DOUBT)
     each = zip(np.moveaxis(np.where(lost[..., None], 0, points), -1, 0), x.shape[2:], strict=True)
-    axes = [_pixels(coordinates, length, align_corners) for coordinates, length in each]
+    pixels = (_pixels(coordinates, length, align_corners) for coordinates, length in each)
+    axes = [(centres, np.minimum(doubt, _MOST_DOUBT)) for centres, doubt in pixels]
     if mode == "nearest":
         found = _nearest(x, axes, padding_mode, align_corners)
     else:

@@ -98,6 +98,8 @@ def _blended(x: Array, axes: Sequence[Stretch], attrs: Attrs) -> Estimate:
         if attrs[_CONVENTION] == CROP:  # further out, the filler takes the result's place
             centres, doubt = np.clip(centres, -1, each.length), np.minimum(doubt, 1)
         stretch = max(1 / each.scale, 1) if attrs["antialias"] else 1
+        if shape is linear and stretch == 1:  # the same values, from the taps that kernels read
+            centres = np.clip(centres, 0, each.length - 1)
         weights = Weights.around(centres, doubt, shape, _wide(stretch))
         if attrs["exclude_outside"]:
             weights = weights.inside(each.length)
