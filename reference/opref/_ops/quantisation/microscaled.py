@@ -1,5 +1,6 @@
 """The formats in which a few elements share a scale of eight bits: MX and NVFP4."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -119,9 +120,10 @@ def mx_quant(x: Any, *, dst_type: str, axis: int, block_size: int, **attrs: Any)
 
 
 _BLOCK, _TILE_ROWS, _TILE_COLUMNS = 16, 128, 4
-_NV_FORMS = tuple(
-    Form("T N, 1", "N % 16 == 0", {"T": "batch", **_ROLES}, name, {"swizzled": bool(name)})
-    for name in ("", "swizzled")
+_LINEAR = Form("T N, 1", "N % 16 == 0", {"T": "batch", **_ROLES}, largest={"T": 32_769})
+_NV_FORMS = (
+    _LINEAR,
+    replace(_LINEAR, name="swizzled", attrs={"swizzled": True}, largest={"T": 4099, "N": 8192}),
 )
 
 

@@ -68,8 +68,9 @@ _LAYOUTS = {
     "q4_k": _Layout(144, 256, _q4_k),
     "q6_k": _Layout(210, 256, _q6_k),
 }
+_LARGEST = {"lead1": 4099}
 _FORMS = tuple(
-    Form("... N", f"N % {layout.size} == 0", name=name, attrs={"format": name})
+    Form("... N", f"N % {layout.size} == 0", name=name, attrs={"format": name}, largest=_LARGEST)
     for name, layout in _LAYOUTS.items()
 )
 

@@ -161,6 +161,7 @@ _BLOCKS = "(K+block_size-1)//block_size"
         f"... K, N {_BLOCKS} block_size*bits//8, N {_BLOCKS}, N ({_BLOCKS}*bits+7)//8, N -> ... N"
     ),
     where="K >= 1 and N >= 1",
+    largest={"N": 8192},  # each column is a whole block, however short K is
     attrs=(
         Attr("bits", "int", 4, "Of each code.", (2, 4, 8)),
         Attr("block_size", "int", 32, "How many codes share a scale.", samples=(16, 128, 512)),
