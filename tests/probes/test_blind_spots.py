@@ -13,7 +13,14 @@ from support.kernels import judge, kinds, right
 
 GROUPS = ("size", "layout", "rank", "axis", "alias", "huge-offset")
 # What these make of a slice of one element does not depend on it.
-BLIND_TO_ONE = ("arg_max_v2", "arg_min", "softmax_v2", "log_softmax_v2")
+BLIND_TO_ONE = (
+    "last_arg_max",
+    "last_arg_min",
+    "arg_max_v2",
+    "arg_min",
+    "softmax_v2",
+    "log_softmax_v2",
+)
 
 
 def is_constant(case, op, drawn):
@@ -21,6 +28,8 @@ def is_constant(case, op, drawn):
     x = case.inputs[0]
     if op.name in ("isnan", "isinf", "isfinite"):
         return not is_float(x.dtype)
+    if op.name == "det":  # which is 0 where rows or columns repeat
+        return bool(x.view) and 0 in x.view.strides[-2:]
     if op.name == "signbit":
         return x.dtype.startswith(("uint", "bool"))
     if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
@@ -32,6 +41,10 @@ def is_constant(case, op, drawn):
 def repeats_rows(case, op, drawn):
     """Whether the output's rows are all made from the same elements."""
     x = case.inputs[0]
+    if op.name.endswith("_window"):  # which is as good as flat at both ends
+        return True
+    if op.name.startswith("quantized_"):  # of whose few codes two rows often have the same
+        return True
     if op.name == "concat_d" and x.view and 0 in x.view.strides:
         return True
     if op.name == "gather_v2" and x.shape[drawn.inputs[2].item()] == 1:

@@ -24,6 +24,7 @@ ENGLISH = """
     from greatest half if If in infinite integer integers is it its joined least list lowest
     mean member modulo nearest not number of one or other over own row sample second share sign
     bit size skips slice slices spans step the those ties to transposed truncated uniform Unless
+    permutation
     value weight where which width with without
 """
 NAME = r"(?<![A-Za-z_'])(?<![A-Za-z_]\d)[A-Za-z]\w*"

@@ -7,7 +7,7 @@ import numpy as np
 
 from opref._families.forms import elementwise_forms
 from opref._families.general import Declarer, Details, operator, required_attrs
-from opref.dtypes import FLOATS, Shape
+from opref.dtypes import FLOATS, INTEGERS, Shape
 from opref.spec import Input, Output, Refused, Sample, Signature, Spec
 
 
@@ -75,9 +75,12 @@ def binary(
     *,
     result: str | None = None,
     signatures: Sequence[Signature] = (),
+    any_integer: bool = False,
     **details: Unpack[Details],
 ) -> Declarer:
-    """Declare an operator on x1 and x2, which broadcast."""
+    """Declare an operator on x1 and x2, which broadcast. `any_integer` adds optional dtypes."""
+    if any_integer:
+        signatures = [*signatures, *_other_integers(dtypes, result)]
     return elementwise(
         "x1",
         "x2",
@@ -88,6 +91,12 @@ def binary(
         family=family,
         **details,
     )
+
+
+def _other_integers(dtypes: Sequence[str], result: str | None) -> list[Signature]:
+    """An optional signature for each integer dtype that is not among `dtypes`, as ONNX has all."""
+    others = (dtype for dtype in INTEGERS if dtype not in dtypes)
+    return [Signature((each, each), (result or each,), optional=True) for each in others]
 
 
 def common_shape(specs: dict[str, Spec]) -> Shape:

@@ -15,7 +15,7 @@ from opconform._backends.base import (
     TakesEncoded,
     Unsupported,
 )
-from opconform._backends.onnxruntime.binding import Binding
+from opconform._backends.onnxruntime.binding import BoundBuffers
 from opconform._backends.onnxruntime.sessions import Sessions, answer
 from opconform._backends.stopwatch import Stopwatch, seconds_of
 from opconform._mappings.conversions import Inexpressible, need
@@ -88,7 +88,7 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
 
     @contextlib.contextmanager
     def _prepared(self, call: Invocation) -> Iterator[Callable[[], None]]:
-        binding, reasons = Binding(call), []
+        binding, reasons = BoundBuffers(call), []
         for record in self._candidates():
             try:
                 node = _node(record, call, binding)
@@ -121,7 +121,7 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
         return named or [each for each in every if each.runs]
 
 
-def _node(record: OnnxOperator, call: Invocation, binding: Binding) -> Node:
+def _node(record: OnnxOperator, call: Invocation, binding: BoundBuffers) -> Node:
     inputs, outputs = binding.inputs, binding.outputs
     node = node_of(record, call.op, inputs, outputs, call.attrs, call.changed_attrs())
     written = {operand.name for operand in node.outputs if operand}

@@ -17,7 +17,7 @@ from opconform._onnx.writing import input_name, output_name
 from opref.dtypes import DTYPES, Array
 
 
-class Binding:
+class BoundBuffers:
     """The operands of one call. Only those that a record rearranges are copied.
 
     Attributes:

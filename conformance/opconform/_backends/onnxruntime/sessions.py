@@ -61,6 +61,8 @@ class Sessions:
     def get(self, node: Node) -> Any:
         dtypes = [x and x.dtype for x in (*node.inputs, None, *node.outputs)]
         key = repr((node.name, node.opset, node.attrs, dtypes))
+        if "seed" in node.attrs:  # a session goes on drawing where it left off
+            self._kept.pop(key, None)
         found = self._opened(key, node, shapes=False)
         if isinstance(found, Exception):
             # An operator that is a function of others may need shapes to be expanded.

@@ -113,7 +113,7 @@ def _read(record: OnnxOperator, op: Operator, node: Node) -> Arguments:
     for name, value in record.fixed.items():
         need(node.attrs.get(name) == value, f"it needs {name}={value}")
     offered = {**node.attrs, "opset": node.opset}
-    taken = _keywords(record.to_call, offered) if record.to_call else set(record.targets)
+    taken = _keywords(record.to_call, node.attrs) if record.to_call else set(record.targets)
     for name in sorted(node.stated - taken - {*record.fixed, *record.irrelevant}):
         need(False, f"it cannot take {name}={node.attrs[name]!r:.60}")
     if not record.to_call:

@@ -6,7 +6,7 @@ import numpy as np
 
 from opref._families.elementwise import binary
 from opref._ops._math import holds_floats
-from opref.declare import FLOATS, Array, Estimate, Example, Special, Variant, signatures
+from opref.declare import FLOATS, Array, Estimate, Example, Signature, Special, Variant, signatures
 
 _INTEGERS = ("int8", "uint8", "int32", "int64")
 _HALVES = ("float16", "bfloat16")
@@ -14,6 +14,13 @@ _MIXED = (
     *signatures("H float32 -> float32", H=_HALVES),
     *signatures("float32 H -> float32", H=_HALVES),
 )
+# The base and the exponent, as ONNX has them.
+_OTHER_POWERS = (
+    *(("float32", exponent) for exponent in ("int32", "int64", "uint32", "uint64")),
+    *((base, "float32") for base in ("float16", "int32", "int64")),
+    ("int64", "int64"),
+)
+_EXACT = 2**24  # float32 holds every integer up to it
 _ROUNDED_ONCE = """\
 Correctly rounded. Working in float32 and rounding again gives the same 16-bit result, because
 float32 has more than twice the digits."""
@@ -24,6 +31,7 @@ _EXAMPLE = Example(([[1, 2, 3], [4, 5, 6]], [2, 0.5, -1]))
     "arithmetic",
     (*FLOATS, "float64", *_INTEGERS, "bool"),
     signatures=_MIXED,
+    any_integer=True,
     formula="y = x1 + x2",
     bound=_ROUNDED_ONCE,
     specials=(Special((inf, -inf), nan), Special((-0.0, -0.0), -0.0), Special((1, -1), 0)),
@@ -37,6 +45,7 @@ def add(x1: Array, x2: Array) -> Array:
 @binary(
     "arithmetic",
     (*FLOATS, "float64", *_INTEGERS, "bool"),
+    any_integer=True,
     formula="y = x1 - x2",
     bound=_ROUNDED_ONCE,
     specials=(Special((inf, inf), nan), Special((-0.0, 0), -0.0), Special((-1, -1), 0)),
@@ -56,6 +65,7 @@ def _positive_zero(x1: Array, x2: Array) -> Array:
     "arithmetic",
     (*FLOATS, "float64", *_INTEGERS, "int16", "bool"),
     signatures=_MIXED,
+    any_integer=True,
     formula="y = x1 * x2",
     bound=_ROUNDED_ONCE,
     specials=(Special((inf, 0), nan), Special((-2, 0), -0.0), Special((-inf, -2), inf)),
@@ -87,9 +97,18 @@ def squared_difference(x1: Array, x2: Array) -> Array:
     return np.asarray(np.square(x1 - x2))
 
 
+def _float_power(x1: Array, x2: Array) -> Array:
+    # Spelt out, because libm makes an exception of signalling NaNs, and numpy takes a square root
+    # for a single exponent of 0.5, which is wrong at -0 and -inf.
+    rootless = (x2 == 0.5) & ((x1 == 0) | (x1 == -inf))
+    power = np.where(rootless, np.abs(x1), np.power(x1, x2))
+    return np.where((x1 == 1) | (x2 == 0), 1.0, power)
+
+
 @binary(
     "arithmetic",
     (*FLOATS, "int8", "uint8", "int16", "int32"),
+    signatures=[Signature(pair, pair[:1], optional=True) for pair in _OTHER_POWERS],
     formula="y = x1 ** x2",
     roundings=32,
     bound=(
@@ -110,18 +129,25 @@ def squared_difference(x1: Array, x2: Array) -> Array:
     ),
     example=Example(([2, 9, -2], [3, 0.5, -1])),
 )
-def pow_(x1: Array, x2: Array) -> Array:
+def pow_(x1: Array, x2: Array) -> Array | Estimate:
     """Raise x1 to the power x2.
 
     Floats follow C's pow. Integers wrap, and a negative exponent gives 0 unless the base is 1 or
     -1. That includes the base 0.
+
+    The result has the dtype of x1. An integer to the power of a float is truncated, and is
+    unspecified unless it is below 2**24 in size. So is a float to the power of a larger
+    integer.
     """
+    if holds_floats(x1) and holds_floats(x2):
+        return _float_power(x1, x2)
     if holds_floats(x1):
-        # Spelt out, because libm makes an exception of signalling NaNs, and numpy takes a square
-        # root for a single exponent of 0.5, which is wrong at -0 and -inf.
-        rootless = (x2 == 0.5) & ((x1 == 0) | (x1 == -inf))
-        power = np.where(rootless, np.abs(x1), np.power(x1, x2))
-        return np.where((x1 == 1) | (x2 == 0), 1.0, power)
+        power = _float_power(x1, x2 := x2.astype(x1.dtype))
+        return Estimate(power, 32 * np.abs(power), 32, unspecified=np.abs(x2) > _EXACT)
+    if holds_floats(x2):
+        power = _float_power(x1.astype(x2.dtype), x2)
+        exact = (np.abs(power) < _EXACT) & (np.abs(x1.astype(x2.dtype)) <= _EXACT)
+        return Estimate(np.where(exact, power, 0).astype(x1.dtype), unspecified=~exact)
     power = np.power(x1, np.where(x2 < 0, x2 & 1, x2))
     return np.where((x2 < 0) & (np.abs(x1) != 1), 0, power)
 
@@ -136,6 +162,7 @@ def _extreme(x1: Array, x2: Array, value: Array, *, negative: bool) -> Estimate:
 @binary(
     "arithmetic",
     (*FLOATS, *_INTEGERS),
+    any_integer=True,
     formula="y = max(x1, x2)",
     specials=(Special((nan, 1), nan), Special((inf, nan), nan), Special((-1, -0.0), -0.0)),
     example=_EXAMPLE,
@@ -148,6 +175,7 @@ def maximum(x1: Array, x2: Array) -> Estimate:
 @binary(
     "arithmetic",
     (*FLOATS, *_INTEGERS),
+    any_integer=True,
     formula="y = min(x1, x2)",
     specials=(Special((nan, 1), nan), Special((-inf, nan), nan), Special((1, -0.0), -0.0)),
     example=_EXAMPLE,

@@ -19,6 +19,7 @@ def _comparison(symbol: str, answer: Callable[[float, float], bool]) -> Declarer
         "comparison",
         _DTYPES,
         result="bool",
+        any_integer=True,
         formula=f"y = x1 {symbol} x2",
         specials=tuple(Special(pair, answer(*pair)) for pair in _PAIRS),
         example=Example(([1, 2, 3, nan], [2])),

@@ -65,6 +65,7 @@ def div(x1: Array, x2: Array) -> Array | Estimate:
     "arithmetic",
     (*FLOATS, "int32"),
     signatures=signatures("T T -> float32", T=("int32", "bool")),
+    any_integer=True,
     formula="y = x1 / x2 for a float y, trunc(x1 / x2) for an integer y",
     traits=(Trait.ROUNDED_QUOTIENT,),
     roundings=5,
@@ -74,12 +75,13 @@ def div(x1: Array, x2: Array) -> Array | Estimate:
     example=_EXAMPLE,
 )
 def real_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
-    """Divide x1 by x2. An int32 output rounds toward zero.
+    """Divide x1 by x2. An integer output rounds toward zero.
 
-    int32 inputs give int32 unless a float32 output is asked for; bools give float32. With an int32
-    output, the most negative integer divided by -1 wraps, and a zero divisor may give any value.
+    int32 inputs give int32 unless a float32 output is asked for; bools give float32. With an
+    integer output, the most negative integer divided by -1 wraps, and a zero divisor may give any
+    value.
     """
-    if holds_floats(x1) or call.outputs[0].dtype == "int32":
+    if holds_floats(x1) or call.outputs[0].dtype != "float32":
         return _div_truncating(x1, x2)
     quotient = x1.astype(np.float64) / x2
     return Estimate(quotient, 7 * np.abs(quotient))
@@ -156,6 +158,7 @@ def _remainder(value: Array, x2: Array, *, signed_zero: bool) -> Estimate:
 @binary(
     "arithmetic",
     (*FLOATS, "int8", "uint8", "int32", "int64"),
+    any_integer=True,
     formula="y = x1 - trunc(x1 / x2) * x2",
     bound="Exact: the remainder of two floats is a float, however large their quotient.",
     boundaries={"x2": (0,)},
@@ -178,6 +181,7 @@ def mod(x1: Array, x2: Array) -> Estimate:
 @binary(
     "arithmetic",
     (*FLOATS, "int32", "int64"),
+    any_integer=True,
     formula="r = mod(x1, x2)\ny = r + x2 if r is not 0 and its sign differs from x2's, else r",
     bound="Correctly rounded: r is exact, and one addition follows.",
     boundaries={"x2": (0,)},

@@ -1,8 +1,11 @@
 """Arithmetic, comparisons, elementary functions and activations."""
 
+import numpy as np
+
 from opconform._mappings.conversions import need
-from opconform._mappings.onnx.operands import Arguments, Operand
+from opconform._mappings.onnx.operands import Arguments, Operand, constant
 from opconform._mappings.onnx.record import OnnxOperator
+from opref.dtypes import DTYPES, is_float
 
 _SAME_NAME = (
     *("Abs", "Acos", "Add", "Asin", "Atan", "Atanh", "Ceil", "Cos", "Equal", "Erf", "Exp", "Expm1"),
@@ -30,13 +33,20 @@ def _threshold_node(
     return Arguments([x], out, alpha=float(threshold.value.flat[0]))
 
 
-def _soft_call(x: Operand, *, out: list[Operand], lambd: float, bias: float) -> Arguments:
-    need(bias == lambd, "it needs bias=lambd")
-    return Arguments([x], out, lambd=lambd)
+def _clip_call(
+    x: Operand, low: Operand | None, high: Operand | None, *, out: list[Operand]
+) -> Arguments:
+    least, greatest = (-np.inf, np.inf) if is_float(x.dtype) else DTYPES[x.dtype].limits
+    return Arguments([x, low or constant(least, x.dtype), high or constant(greatest, x.dtype)], out)
 
 
-def _soft_node(x: Operand, *, out: list[Operand], lambd: float) -> Arguments:
-    return Arguments([x], out, lambd=lambd, bias=lambd)
+def _clip_node(x: Operand, low: Operand, high: Operand, *, out: list[Operand]) -> Arguments:
+    need(low.size == high.size == 1, "takes one value for each bound")
+    return Arguments([x, low.reshape(), high.reshape()], [out[0].reshape(*x.shape)])
+
+
+def _sum_call(*terms: Operand, out: list[Operand]) -> Arguments:
+    return Arguments([[x.broadcast_to(out[0].shape) for x in terms]], out)
 
 
 OPERATORS = [
@@ -46,7 +56,8 @@ OPERATORS = [
     OnnxOperator("BitwiseNot", "invert"),
     OnnxOperator("BitwiseOr", "bitwise_or"),
     OnnxOperator("BitwiseXor", "bitwise_xor"),
-    OnnxOperator("Clip", "clip_by_value_v2"),
+    OnnxOperator("Clip", "clip_by_value_v2", to_call=_clip_call, to_node=_clip_node),
+    OnnxOperator("Clip", "hardtanh", inputs=["x", "min_val", "max_val"]),
     OnnxOperator("Div", "real_div"),
     OnnxOperator("Elu", "elu", attrs=["alpha"]),
     OnnxOperator("Gelu", "gelu_v2", attrs=["approximate"]),
@@ -60,15 +71,17 @@ OPERATORS = [
     OnnxOperator("LeakyRelu", "leaky_relu", renamed={"alpha": "negative_slope"}),
     OnnxOperator("LessOrEqual", "less_equal"),
     OnnxOperator("Max", "maximum"),
+    OnnxOperator("Max", "maximum_n"),
+    OnnxOperator("Mean", "mean_n"),
     OnnxOperator("Min", "minimum"),
+    OnnxOperator("Min", "minimum_n"),
     OnnxOperator("Mod", "floor_mod"),
     OnnxOperator("Mod", "mod", fixed={"fmod": 1}),
     OnnxOperator("Not", "logical_not"),
     OnnxOperator("Or", "logical_or"),
     OnnxOperator("PRelu", "prelu", to_call=_prelu_call, to_node=_prelu_node),
-    OnnxOperator("Shrink", "hard_shrink", attrs=["lambd"]),
-    OnnxOperator("Shrink", "softshrink", to_call=_soft_call, to_node=_soft_node),
-    OnnxOperator("Sum", "add_n", irrelevant=["N"]),
+    OnnxOperator("Shrink", "shrink", attrs=["lambd", "bias"]),
+    OnnxOperator("Sum", "add_n", irrelevant=["N"], to_call=_sum_call),
     OnnxOperator("Swish", "swish", renamed={"alpha": "scale"}),
     OnnxOperator(
         "ThresholdedRelu", "threshold_v2", renamed={"alpha": "threshold"}, to_node=_threshold_node

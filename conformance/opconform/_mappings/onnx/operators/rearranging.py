@@ -5,13 +5,34 @@ from opconform._mappings.onnx.operands import Arguments, Operand
 from opconform._mappings.onnx.record import OnnxOperator
 
 
-def _cast_call(x: Operand, *, out: list[Operand], to: str, saturate: int) -> Arguments:
-    need(not (saturate and to.startswith("float8")), "it does not saturate")
-    return Arguments([x], out, dst_type=to)
+def _cast_variant(to: str, saturate: int, round_mode: str) -> str | None:
+    """`saturate` is for the float8 types alone, and `round_mode` for float8_e8m0."""
+    if to == "float8_e8m0" and round_mode != "nearest":
+        need(saturate and round_mode == "up", f"it cannot take round_mode={round_mode}")
+        return "saturating_powers_up"
+    return "saturating" if saturate and to.startswith("float8") else None
 
 
-def _cast_node(x: Operand, *, out: list[Operand], dst_type: str) -> Arguments:
-    return Arguments([x], out, to=dst_type, saturate=not dst_type.startswith("float8"))
+def _cast(variant: str | None) -> OnnxOperator:
+    def to_call(x: Operand, *, out: list[Operand], saturate: int, round_mode: str) -> Arguments:
+        need(_cast_variant(out[0].dtype, saturate, round_mode) == variant, "it rounds otherwise")
+        return Arguments([x], out, dst_type=out[0].dtype)
+
+    def to_node(x: Operand, *, out: list[Operand], dst_type: str) -> Arguments:
+        saturate = bool(variant) or not dst_type.startswith("float8")
+        nearest = dst_type == "float8_e8m0" and variant != "saturating_powers_up"
+        mode = "nearest" if nearest else None
+        return Arguments([x], out, to=dst_type, saturate=saturate, round_mode=mode)
+
+    return OnnxOperator(
+        "Cast",
+        "cast",
+        irrelevant=["to"],
+        variant=variant,
+        to_call=to_call,
+        to_node=to_node,
+        runs=variant is None,
+    )
 
 
 def _transpose_call(x: Operand, *, out: list[Operand], perm: tuple[int, ...] | None) -> Arguments:
@@ -22,15 +43,15 @@ def _transpose_node(x: Operand, perm: Operand, *, out: list[Operand]) -> Argumen
     return Arguments([x], out, perm=[axis % x.ndim for axis in perm.value.tolist()] or None)
 
 
-def _uniform_node(
-    data: Operand, *, out: list[Operand], low: float, high: float, seed: int
+def _uniform_call(
+    x: Operand, *, out: list[Operand], low: float, high: float, **_: object
 ) -> Arguments:
-    need(False, "keeps its generator between runs, so that no call can be repeated")
-    return Arguments([data], out, low=low, high=high, seed=seed)
+    """The output's dtype says what `dtype` does, and the case has a seed of its own."""
+    return Arguments([x.astype(out[0].dtype)], out, low=low, high=high)
 
 
 OPERATORS = [
-    OnnxOperator("Cast", "cast", to_call=_cast_call, to_node=_cast_node),
+    *map(_cast, (None, "saturating", "saturating_powers_up")),
     OnnxOperator("Concat", "concat_d", renamed={"axis": "concat_dim"}, irrelevant=["N"]),
     OnnxOperator(
         "Gather",
@@ -40,11 +61,7 @@ OPERATORS = [
         irrelevant=["negative_index_support"],
     ),
     OnnxOperator(
-        "RandomUniformLike",
-        "uniform_like",
-        attrs=["low", "high"],
-        irrelevant=["seed", "dtype"],
-        to_node=_uniform_node,
+        "RandomUniformLike", "uniform_like", attrs=["low", "high", "seed"], to_call=_uniform_call
     ),
     OnnxOperator("Transpose", "transpose", to_call=_transpose_call, to_node=_transpose_node),
 ]

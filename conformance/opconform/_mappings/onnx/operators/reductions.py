@@ -64,6 +64,20 @@ def _arg_node(x: Operand, dimension: Operand, *, out: list[Operand], dtype: str)
     return Arguments([x], out, axis=dimension, keepdims=0)
 
 
+def _last_call(x: Operand, *, out: list[Operand], axis: int, keepdims: int) -> Arguments:
+    need(-x.ndim <= axis < x.ndim, f"it has no axis {axis}")
+    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis:][1:])
+    return Arguments([x.reshape(outer, x.shape[axis], inner)], [out[0].reshape(outer, inner)])
+
+
+def _last(name: str, op: str) -> OnnxOperator:
+    def to_node(x: Operand, *, out: list[Operand]) -> Arguments:
+        return Arguments([x], out, axis=1, keepdims=0)
+
+    fixed = {"select_last_index": 1}
+    return OnnxOperator(name, op, fixed=fixed, to_call=_last_call, to_node=to_node)
+
+
 def _softmax_call(x: Operand, *, out: list[Operand], axis: int, opset: int) -> Arguments:
     need(-x.ndim <= axis < x.ndim, f"it has no axis {axis}")
     # Before version 13, it took the input for a matrix whose rows begin at the axis.
@@ -133,8 +147,10 @@ def _rms_norm_node(x: Operand, gamma: Operand, *, out: list[Operand], epsilon: f
 
 OPERATORS = [
     OnnxOperator("ArgMax", "arg_max_v2", to_call=_arg_call, to_node=_arg_node),
+    _last("ArgMax", "last_arg_max"),
     OnnxOperator("ArgMin", "arg_min", to_call=_arg_call, to_node=_arg_node),
     OnnxOperator("CumProd", "cumprod", attrs=["exclusive", "reverse"], to_node=_cumsum_node),
+    _last("ArgMin", "last_arg_min"),
     OnnxOperator("CumSum", "cumsum", attrs=["exclusive", "reverse"], to_node=_cumsum_node),
     OnnxOperator("Hardmax", "hardmax", to_call=_softmax_call, to_node=_softmax_node),
     OnnxOperator(

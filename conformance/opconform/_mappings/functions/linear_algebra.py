@@ -1,0 +1,66 @@
+"""Scaled products, Einstein summation, determinants and windows."""
+
+from functools import partial
+
+from opconform._mappings.conversions import need
+from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.respelling import number
+from opconform._mappings.spellings import Spellings, Vendor
+
+
+def _addmm(
+    torch: Torch,
+    mat1: TorchTensor,
+    mat2: TorchTensor,
+    addend: TorchTensor,
+    *,
+    out: TorchTensor,
+    beta: float,
+    alpha: float,
+    transpose_mat1: bool,
+    transpose_mat2: bool,
+) -> Prepared:
+    need(addend is not None, "needs a tensor to add")
+    a, b = mat1.T if transpose_mat1 else mat1, mat2.T if transpose_mat2 else mat2
+    return partial(torch.addmm, addend, a, b, beta=beta, alpha=alpha, out=out)
+
+
+def _einsum(torch: Torch, operands: list[TorchTensor], *, equation: str) -> Prepared:
+    return partial(torch.einsum, equation, *operands)
+
+
+def _window(name: str) -> Spellings:
+    def respell(
+        torch: Torch, size: TorchTensor, *, out: TorchTensor, dtype: str, **attrs: float
+    ) -> Prepared:
+        return partial(getattr(torch, name), number(size), *attrs.values(), dtype=out.dtype)
+
+    function = TorchFunction(f"torch.{name}", method=Method.NONE, rows=False, respell=respell)
+    return Spellings(name, function, not_in=[Vendor.ACLNN])
+
+
+# PyTorch has none of these as one function with the contract's tensors.
+_COMPOSED = (
+    *("dft", "gru_layer", "last_arg_max", "last_arg_min", "lstm_layer", "maximum_n", "mean_n"),
+    *("minimum_n", "rnn_layer", "shrink"),
+)
+
+SPELLINGS = [
+    Spellings(
+        "blas_gemm",
+        TorchFunction("torch.addmm", borrowed=True, respell=_addmm),
+        not_in=[Vendor.ACLNN],
+    ),
+    Spellings(
+        "det",
+        TorchFunction("torch.linalg.det", method=Method.NONE, aten=["linalg_det"]),
+        not_in=[Vendor.ACLNN],
+    ),
+    Spellings(
+        "einsum",
+        TorchFunction("torch.einsum", method=Method.NONE, rows=False, respell=_einsum),
+        not_in=[Vendor.ACLNN],
+    ),
+    *map(_window, ("blackman_window", "hamming_window", "hann_window")),
+    *(Spellings(name, not_in=[Vendor.ACLNN, Vendor.PYTORCH]) for name in _COMPOSED),
+]

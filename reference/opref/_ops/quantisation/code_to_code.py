@@ -1,0 +1,254 @@
+"""The steps of an int8 model that take codes and give codes, each at a scale of its own."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from opref._families.elementwise import broadcast_shape
+from opref._families.general import Declarer, Details
+from opref._families.plain import plain
+from opref._families.steps import unspecified
+from opref._ops.quantisation._calls import arranged
+from opref._ops.quantisation._codes import CODES, centred, encoded
+from opref.declare import Attr, Call, Example, Form, Input, Output, Refused, Shape, Spec, signatures
+
+_BYTES = ("uint8", "int8")
+_ONE_VALUE = "Each scale and each zero point has one element."
+_STORED = """\
+y = saturate(v / y_scale + y_zero_point)
+saturate(t) = the nearest value to t in the range of y"""
+_BOUND = f"{CODES} A tie may go either way, since kernels add the zero point before or after."
+
+
+def _scaled(name: str, scales: tuple[float, float] = (2**-6, 2**-4)) -> tuple[Input, Input]:
+    return (
+        Input(f"{name}_scale", f"The step between codes of {name}.", domain=scales),
+        Input(f"{name}_zero_point", "The code of 0.", domain=(-128, 255)),
+    )
+
+
+def _coded(name: str) -> tuple[Input, ...]:
+    return Input(name, "Codes.", domain=(-128, 255)), *_scaled(name)
+
+
+def _meaning(name: str) -> str:
+    return f"{name.upper()} = ({name} - {name}_zero_point) * {name}_scale"
+
+
+def _check_single(*specs: Spec) -> None:
+    if shapes := [spec.shape for spec in specs if spec.size != 1]:
+        raise Refused(f"a scale or a zero point is {shapes[0]}, but must have one element")
+
+
+def _values(codes: Any, scale: Any, zero: Any) -> Any:
+    """Multiplied out, as in kernels that fold the zero points into one constant."""
+    return centred(codes) * scale.reshape(()) - centred(zero).reshape(()) * scale.reshape(())
+
+
+def _codes(values: Any, scale: Any, zero: Any, call: Call) -> Any:
+    quotient = values / scale.reshape(()) + centred(zero).reshape(())
+    # A rounding that changes nothing else keeps a tie from counting as exact.
+    return encoded(quotient * 3 / 3, call.outputs[0].dtype)
+
+
+def _recentred(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
+    """Mostly moves the zero points near the middle of the codes, or most results would saturate."""
+    if rng.random() < 1 / 8:
+        return inputs
+    middle = {"uint8": 128, "int8": 0}
+    return [
+        middle[spec.dtype] - 16 + x.astype(int) % 32 if spec and "zero" in part.name else x
+        for part, spec, x in zip(call.inputs.parts, call.inputs, inputs, strict=True)
+    ]
+
+
+def _declare(
+    operands: Sequence[str],
+    shapes: Any,
+    forms: tuple[Form, ...],
+    value: str,
+    y_scales: tuple[float, float],
+    **details: Unpack[Details],
+) -> Declarer:
+    details["forms"], details["bound"], details["quantises"] = forms, _BOUND, True
+    details["prepare"] = _recentred
+    details["formula"] = "\n".join([*map(_meaning, operands), f"v = {value}", _STORED])
+    details["constraints"] = (*details.get("constraints", ()), _ONE_VALUE)
+    return plain(
+        *(part for name in operands for part in _coded(name)),
+        *_scaled("y", y_scales),
+        outputs=[Output("y", "Codes.")],
+        signatures=signatures("Q float32 Q " * len(operands) + "float32 Q -> Q", Q=_BYTES),
+        shapes=shapes,
+        arrange=arranged(forms),
+        family="quantisation",
+        **details,
+    )
+
+
+def _paired(a: Spec, *others: Any) -> list[Shape]:
+    a_scale, a_zero, b, *rest = others
+    _check_single(a_scale, a_zero, *rest)
+    return [broadcast_shape({"a": a, "b": b})]
+
+
+def _binary(value: str, y_scales: tuple[float, float]) -> Declarer:
+    forms = (
+        Form("... N, (), (), ... N, (), (), (), ()"),
+        Form("M C N, (), (), C 1, (), (), (), ()", name="channels"),
+        Form("... N, (), (), (), (), (), (), ()", name="number"),
+    )
+    return _declare(
+        "ab",
+        _paired,
+        forms,
+        value,
+        y_scales,
+        constraints=("a and b broadcast together as in numpy.",),
+        example=Example(([10, 20, 200], 0.5, 10, [4, 3, 90], 1, 0, 1, 5)),
+    )
+
+
+@_binary("A + B", (2**-4, 2**-2))
+def quantized_add(*inputs: Any, call: Call) -> Any:
+    """Add two tensors of codes, as a residual connection of an int8 model does."""
+    return _codes(_values(*inputs[:3]) + _values(*inputs[3:6]), inputs[6], inputs[7], call)
+
+
+@_binary("A * B", (2**-2, 1))
+def quantized_mul(*inputs: Any, call: Call) -> Any:
+    """Multiply two tensors of codes, as a gate of an int8 model does."""
+    return _codes(_values(*inputs[:3]) * _values(*inputs[3:6]), inputs[6], inputs[7], call)
+
+
+def _alike(x: Spec, *others: Spec, **_: Any) -> list[Shape]:
+    _check_single(*others)
+    return [x.shape]
+
+
+def _unary(value: str, y_scales: tuple[float, float], *attrs: Attr) -> Declarer:
+    forms = (Form("... N, (), (), (), ()"),)
+    example = Example(([0, 100, 130], 0.0625, 100, y_scales[1], 5))
+    return _declare("x", _alike, forms, value, y_scales, attrs=attrs, example=example)
+
+
+@_unary("sigmoid(X)", (2**-8, 2**-6))
+def quantized_sigmoid(*inputs: Any, call: Call) -> Any:
+    """Take the sigmoid of a tensor of codes."""
+    from scipy.special import expit  # which listing the operators does not need
+
+    return _codes(expit(_values(*inputs[:3])), inputs[3], inputs[4], call)
+
+
+@_unary(
+    "X if X > 0, else alpha * X",
+    (2**-6, 2**-4),
+    Attr("alpha", "float", 0.01, "The slope below zero.", samples=(0.3,)),
+)
+def quantized_leaky_relu(*inputs: Any, alpha: float, call: Call) -> Any:
+    """Scale the negative values of a tensor of codes."""
+    x = _values(*inputs[:3])
+    return _codes(np.where(x > 0, x, alpha * x), inputs[3], inputs[4], call)
+
+
+def _pooled(x: Spec, *others: Spec) -> list[Shape]:
+    _check_single(*others)
+    if len(x.shape) < 3 or not math.prod(x.shape[2:]):
+        raise Refused(f"x is {x.shape}, but must have a batch, channels and some positions")
+    return [(*x.shape[:2], *[1] * (len(x.shape) - 2))]
+
+
+@_declare(
+    "x",
+    _pooled,
+    (
+        Form("B C H W, (), (), (), ()", "H >= 1 and W >= 1", {"B": "batch", "W": "reduced"}),
+        Form("B C W, (), (), (), ()", "W >= 1", {"B": "batch", "W": "reduced"}, "line"),
+    ),
+    "avg(X) over the axes after 1",
+    (2**-5, 2**-4),
+    constraints=("x has rank 3 or more, and its axes from 2 on are not empty.",),
+    example=Example(([[[10, 20, 40]]], 0.5, 10, 1, 5)),
+)
+def quantized_global_avg_pool(x: Any, scale: Any, zero: Any, *stored: Any, call: Call) -> Any:
+    """Average each channel of a tensor of codes. The sum of the codes is exact."""
+    total = centred(x, zero.reshape(()))
+    total = total.sum(tuple(range(2, x.ndim)), keepdims=True)
+    return _codes(total * scale.reshape(()) / math.prod(x.shape[2:]), stored[0], stored[1], call)
+
+
+_GEMM_FORMS = (
+    Form("M K, (), (), K N, (), (), N, (), ()", roles={"K": "reduced"}),
+    Form("M K, (), (), N K, N, N, None, (), ()", "", {"K": "reduced"}, "NT", {"transpose_b": True}),
+)
+
+
+def _product_shape(a: Spec, *others: Any, transpose_a: bool, transpose_b: bool, **_: Any) -> Any:
+    a_scale, a_zero, b, b_scale, b_zero, bias, *stored = others
+    _check_single(a_scale, a_zero, *stored)
+    if len(a.shape) != 2 or len(b.shape) != 2:
+        raise Refused(f"a and b must have rank 2, but are {a.shape} and {b.shape}")
+    m, columns = a.shape[::-1] if transpose_a else a.shape
+    rows, n = b.shape[::-1] if transpose_b else b.shape
+    if columns != rows:
+        raise Refused(f"A has {columns} columns, but B has {rows} rows")
+    if b_scale.shape not in ((), (1,), (n,)) or b_zero.size != b_scale.size:
+        raise Refused(f"b_scale and b_zero_point must both have one element, or both {n}")
+    if bias and broadcast_shape({"bias": bias, "y": Spec((m, n), bias.dtype)}) != (m, n):
+        raise Refused(f"bias is {bias.shape}, but must broadcast to {(m, n)}")
+    return [(m, n)]
+
+
+def _fitted(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
+    """Also widens y_scale with the number of terms."""
+    inputs = _recentred(call, inputs, rng)
+    terms = inputs[0].shape[0 if call.attrs["transpose_a"] else 1]
+    with np.errstate(all="ignore"):
+        return [*inputs[:7], inputs[7] * np.float32(2 ** (terms.bit_length() // 2)), inputs[8]]
+
+
+@plain(
+    *_coded("a"),
+    Input("b", "Codes.", domain=(-128, 255)),
+    Input("b_scale", "For all of B, or for each column.", domain=(2**-6, 2**-4)),
+    Input("b_zero_point", "Likewise.", domain=(-5, 5)),
+    Input("bias", "Added to the exact sums.", optional=True, domain=(-3000, 3000)),
+    *_scaled("y", (2**-3, 2**-1)),
+    outputs=[Output("y", "Codes.")],
+    signatures=(
+        *signatures("Q float32 Q int8 float32 int8 int32 float32 Q -> Q", Q=_BYTES),
+        *signatures("Q float32 Q Q float32 Q int32 float32 Q -> Q", Q=_BYTES[:1]),
+    ),
+    shapes=_product_shape,
+    arrange=arranged(_GEMM_FORMS),
+    forms=_GEMM_FORMS,
+    prepare=_fitted,
+    attrs=(
+        Attr("alpha", "float", 1.0, "A further factor.", samples=(0.7,)),
+        Attr("transpose_a", "bool", False, "A is made of the transpose of a."),
+        Attr("transpose_b", "bool", False, "B is made of the transpose of b."),
+    ),
+    family="quantisation",
+    quantises=True,
+    formula=(
+        "A = a - a_zero_point, transposed if transpose_a\n"
+        "B = b - b_zero_point, transposed if transpose_b\n"
+        f"v = alpha * a_scale * b_scale * (A @ B + bias)\n{_STORED}"
+    ),
+    bound=f"{_BOUND} The sums are exact, and the result is unspecified where one is past int32.",
+    constraints=(
+        "A has as many columns as B has rows, and bias broadcasts to their product.",
+        "The scales and zero points of a and y have one element.",
+    ),
+    example=Example(([[11, 12]], 0.5, 10, [[3], [4]], 0.25, 0, [5], 0.5, 100)),
+)
+def quantized_gemm(*inputs: Any, alpha: float, call: Call, **flips: bool) -> Any:
+    """Multiply two matrices of codes and add a bias, as a dense layer of an int8 model does."""
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = inputs
+    a = centred(a.T if flips["transpose_a"] else a, a_zero.reshape(()))
+    b = centred(b.T if flips["transpose_b"] else b, b_zero.reshape(-1))
+    total = a @ b if bias is None else a @ b + centred(bias)
+    codes = _codes(total * (alpha * a_scale.reshape(()) * b_scale), y_scale, y_zero, call)
+    return unspecified(codes, np.abs(total) >= 2**31)
