@@ -58,7 +58,8 @@ def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
 
 
 @plain(
-    Input("x", "The values.", domain=(-7, 7)),
+    # Half of the blocks then have a maximum past 4, so that neighbours differ in their scales.
+    Input("x", "The values.", domain=(-4.09, 4.09)),
     outputs=[
         Output("y", "The codes, with the shape of x."),
         Output("scale", "For each block 2**e, stored as e + 127, or NaN, stored as 255."),
