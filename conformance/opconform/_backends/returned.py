@@ -9,6 +9,7 @@ from opconform._backends import blindness
 from opconform._backends.base import Invocation, Rejected
 from opconform._backends.unpacked import is_packed, unpacked
 from opconform._model.call_facts import Blindness
+from opconform._model.dtype_names import NAMES
 from opconform._model.excerpts import excerpt
 from opref.dtypes import DTYPES, Array, pack
 from opref.spec import Output
@@ -91,7 +92,9 @@ def _array(value: Any, name: str) -> Array:
 def _from_torch(tensor: Any, torch: Any) -> Array:
     """A tensor as an array, even if it requires grad, lies on a device or is bfloat16."""
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
-    dtype = DTYPES.get(str(tensor.dtype).removeprefix("torch."))
-    if dtype is None or dtype.bits > 16:
+    if tensor.dtype == getattr(torch, "float4_e2m1fn_x2", None):
+        return np.asarray(tensor.view(torch.uint8))
+    dtype = DTYPES.get(NAMES.get(str(tensor.dtype).removeprefix("torch."), ""))
+    if dtype is None or dtype.in_numpy:
         return np.asarray(tensor)
     return np.asarray(tensor.view(getattr(torch, f"int{dtype.bits}"))).view(dtype.numpy)

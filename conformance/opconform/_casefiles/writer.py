@@ -20,6 +20,7 @@ from opref import Operator
 from opref.dtypes import (
     Array,
     bits,
+    is_complex,
     is_float,
     widen,
 )
@@ -150,12 +151,15 @@ def _values(tensor: Tensor | None) -> Any:
     if tensor is None or not isinstance(tensor.source, Values):
         return None
     array = tensor.source.draw(tensor.source.array.shape, tensor.dtype)
-    if not is_float(tensor.dtype) or array.size == 0:
+    if not (is_float(tensor.dtype) or is_complex(tensor.dtype)) or array.size == 0:
         return array if array.size else ()
     for written in (_shortest(array), widen(array)):
+        if is_complex(tensor.dtype) and not np.isfinite(written).all():  # it has no literal
+            break
         if array.size > limits.ITEMS // 2 or len(text := _text(written)) > limits.CELL_CHARS:
             break
-        again = attributes.as_values("", evaluate(text), tensor.dtype).array
+        read = evaluate(text, signed_zero=True, complex_numbers=True)
+        again = attributes.as_values("", read, tensor.dtype).array
         if np.array_equal(bits(again), bits(array)):
             return written
     return "hex:" + tensor.source.draw(tensor.shape, tensor.dtype).tobytes().hex()

@@ -10,7 +10,17 @@ from opconform._model.finding import Finding
 from opconform._model.severity import GRADE, Severity, rank
 from opref import Operator
 from opref.bounds import Estimate, rejected
-from opref.dtypes import DTYPES, Array, dtype_name, finfo, holds_complex, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    dtype_name,
+    finfo,
+    holds_complex,
+    is_complex,
+    is_float,
+    round_to,
+    widen,
+)
 from opref.spec import Call, Inputs
 
 _LARGEST_ORDINARY = 2.0**14
@@ -47,7 +57,7 @@ def element_ranks(
 ) -> Array:
     """For each element that `wrong` marks, the `rank` of its severity."""
     dtype = dtype_name(got.dtype)
-    floats = [x for x in _data(inputs) if x.size and is_float(dtype_name(x.dtype))]
+    floats = [x for x in _data(inputs) if x.size and _is_inexact(dtype_name(x.dtype))]
     golden, got = round_to(estimate.value[wrong], dtype), got[wrong]
     error = distance(got, golden)
 
@@ -58,12 +68,12 @@ def element_ranks(
     for x in operands or ():
         extreme |= _is_extreme(x[wrong])
         tiny |= _is_subnormal(x[wrong])
-    if is_float(dtype):
+    if _is_inexact(dtype):
         sizes, info = _sizes(estimate.value[wrong]), finfo(dtype)
         extreme |= ~(sizes <= _NEAR_OVERFLOW * float(info.max))
         # A result that underflows explains an answer that is tiny too, and not a NaN.
         tiny |= (sizes < float(info.tiny)) & (_sizes(got) <= float(info.tiny))
-        counted = ~((got == 0) & (golden == 0))
+        counted = error != 0 if is_complex(dtype) else ~((got == 0) & (golden == 0))
         slight = error <= _slight_error(floats, estimate, wrong, dtype, operands is not None)
     else:
         counted = np.ones(got.shape, bool)
@@ -113,6 +123,10 @@ def _data(inputs: Inputs[Array | None]) -> Iterator[Array]:
             yield x[~np.broadcast_to(part.unread(by_name), x.shape)] if part.unread else x
 
 
+def _is_inexact(dtype: str) -> bool:
+    return is_float(dtype) or is_complex(dtype)
+
+
 def _sizes(x: Array) -> Array:
     return np.asarray(np.abs(widen(x) if holds_complex(x) else x.astype(np.float64)))
 
@@ -124,7 +138,9 @@ def _is_extreme(x: Array) -> Array:
 
 def _is_subnormal(x: Array) -> Array:
     dtype, sizes = dtype_name(x.dtype), _sizes(x)
-    return np.asarray((sizes > 0) & (sizes < (float(finfo(dtype).tiny) if is_float(dtype) else 0)))
+    return np.asarray(
+        (sizes > 0) & (sizes < (float(finfo(dtype).tiny) if _is_inexact(dtype) else 0))
+    )
 
 
 def _largest(x: Array) -> float:

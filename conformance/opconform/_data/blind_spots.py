@@ -64,7 +64,7 @@ def hides_last_term(op: Operator, drawn: Drawn, position: int) -> bool:
     flat = x.reshape(-1)
     # The least change of those that drop it from a maximum, a sum and a product.
     stand_ins = [flat[-2]] if drawn.call.outputs[0].dtype == "bool" else [flat[-2], 0, 1]
-    flat[-1] = min(stand_ins, key=lambda other: abs(float(other) - float(flat[-1])))
+    flat[-1] = min(stand_ins, key=lambda other: abs(complex(other) - complex(flat[-1])))
     without = Drawn(op, drawn.call, drawn.inputs.like(inputs)).estimates
     if any(e.value.shape != w.value.shape for e, w in zip(drawn.estimates, without, strict=True)):
         return False

@@ -13,7 +13,7 @@ from opconform._model.sources import Range, Values
 from opconform._model.tensor import Source, Tensor
 from opconform._probes.pool_sources import Noise, Sprinkle, ValuePool
 from opconform._probes.pools import ALL_KINDS, around
-from opref.dtypes import DTYPES, Array, finfo, is_float, round_to, widen
+from opref.dtypes import DTYPES, Array, finfo, is_complex, is_float, round_to, widen
 from opref.spec import Attr, Input
 
 # A row spells out the values of a tensor up to this size, and gives a range for a larger one.
@@ -60,7 +60,9 @@ def source(draw: st.DrawFn, tensor: Tensor, part: Input, boundaries: Sequence[fl
     }.get(background, domain)
     rng = np.random.default_rng(seed)
     if tensor.size > MOST_EXPLICIT:
-        edges = rng.choice(_edges(dtype), _EDGES_IN_A_RANGE if background == "edges" else 0)
+        edges = rng.choice(
+            _edges(_of_a_part(dtype)), _EDGES_IN_A_RANGE if background == "edges" else 0
+        )
         return Range(span.low, span.high, (*planted.values(), *_plain(edges)))
     recipes: dict[str, Source] = {"edges": Sprinkle(ValuePool(ALL_KINDS), domain), "noise": Noise()}
     values = np.array(recipes.get(background, span).draw((tensor.size,), dtype, rng))
@@ -73,6 +75,7 @@ def source(draw: st.DrawFn, tensor: Tensor, part: Input, boundaries: Sequence[fl
 def _numbers(dtype: str, boundaries: tuple[float, ...]) -> st.SearchStrategy[Any]:
     if dtype == "bool":
         return st.integers(0, 1)
+    dtype = _of_a_part(dtype)
     options = [st.sampled_from(_plain(_edges(dtype)))]
     if boundaries and (near := _plain(around(boundaries, dtype))):
         options.append(st.sampled_from(near))
@@ -86,6 +89,10 @@ def _numbers(dtype: str, boundaries: tuple[float, ...]) -> st.SearchStrategy[Any
 def _edges(dtype: str) -> Array:
     """The dtype's special values. 1 comes first, since values shrink to the first."""
     return np.concatenate([np.ones(1, DTYPES[dtype].numpy), ValuePool(ALL_KINDS).values(dtype)])
+
+
+def _of_a_part(dtype: str) -> str:
+    return DTYPES[dtype].component.name if is_complex(dtype) else dtype
 
 
 def _plain(values: Array) -> list[Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from opconform._model import storage
+from opconform._model.dtype_names import NAMES
 from opconform._model.tensor import View
 from opref.dtypes import (
     DTYPES,
@@ -14,6 +15,7 @@ from opref.dtypes import (
     Shape,
     bits,
     cast_to,
+    is_complex,
 )
 
 
@@ -47,6 +49,8 @@ class File:
             values = load(path, dtype)
         except OSError as error:
             raise ValueError(error.strerror or str(error)) from None
+        if DTYPES[dtype].bits < 8 and load is _load_bin and values.size == count + count % 2:
+            return values[:count]  # without the spare half of the last byte
         if values.size != count:
             raise ValueError(f"it holds {values.size} elements, but the tensor needs {count}")
         return values
@@ -69,7 +73,10 @@ def _load_npy(path: Path, dtype: str) -> Array:
         raise
     except Exception as error:  # a damaged header raises all sorts
         raise ValueError(f"it is not a .npy file of numbers ({error})") from None
-    if values.dtype.kind in "biuf" or values.dtype == DTYPES[dtype].numpy:
+    if (
+        values.dtype.kind in ("biufc" if is_complex(dtype) else "biuf")
+        or values.dtype == DTYPES[dtype].numpy
+    ):
         return values
     if values.dtype.kind == "V" and values.itemsize == DTYPES[dtype].size_of(1):
         return values.view(DTYPES[dtype].numpy)  # how numpy saves bfloat16 and float8
@@ -83,8 +90,10 @@ def _load_pt(path: Path, dtype: str) -> Array:
         raise ValueError("reading a .pt file needs PyTorch, which is not installed") from None
     try:
         tensor = torch.load(path, map_location="cpu", weights_only=True, mmap=True).detach()
-        kind = DTYPES[str(tensor.dtype).removeprefix("torch.")].numpy
-        values: Array = tensor.contiguous().reshape(-1).view(torch.uint8).numpy().view(kind)
+        kind = DTYPES[NAMES[str(tensor.dtype).removeprefix("torch.")]].numpy
+        values: Array = (
+            tensor.resolve_conj().contiguous().reshape(-1).view(torch.uint8).numpy().view(kind)
+        )
     except Exception:
         raise ValueError("it is not one real tensor that PyTorch can load safely") from None
     return values

@@ -1,9 +1,9 @@
 """Which of an operator's combinations of dtypes the probes use, and what their ids call them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from opref import Operator
-from opref.dtypes import FLOATS
+from opref.dtypes import COMPLEXES, FLOATS, QUANTISED
 from opref.spec import Signature
 
 _PREFERRED = (*FLOATS, "int32")
@@ -20,11 +20,34 @@ def labelled(op: Operator) -> list[tuple[str, Signature]]:
 
 
 def covering(op: Operator) -> list[Signature]:
-    """Few signatures that between them give every tensor each of its dtypes, the optional last."""
+    """Few signatures that between them give every tensor each of its dtypes, the optional last.
+
+    Those of `rare` are left out: few kernels take them, and a cover gets most of the probes.
+    """
     required = _cover(s for s in op.signatures if not s.optional)
     if op.family == "attention":
         required = _data_first(required, [s for s in op.signatures if not s.optional])
-    return required + _cover(s for s in op.signatures if s.optional)
+    return required + _cover(s for s in op.signatures if s.optional and not _rare_dtypes(s))
+
+
+def rare(op: Operator) -> list[Signature]:
+    """Of the optional signatures with a complex or a quantised dtype, the first with each."""
+    firsts: dict[tuple[int, str], Signature] = {}
+    for signature in (s for s in op.signatures if s.optional):
+        for place in _rare_dtypes(signature):
+            firsts.setdefault(place, signature)
+    return list({id(signature): signature for signature in firsts.values()}.values())
+
+
+def rare_labels(op: Operator, dtypes: Collection[str]) -> list[str]:
+    """Of those of `rare` that have one of these dtypes."""
+    asked = [s for s in rare(op) if any(dtype in dtypes for _, dtype in _rare_dtypes(s))]
+    return [label for label, signature in labelled(op) if signature in asked] if asked else []
+
+
+def _rare_dtypes(signature: Signature) -> list[tuple[int, str]]:
+    places = enumerate((*signature.inputs, *signature.outputs))
+    return [(i, dtype) for i, dtype in places if dtype in COMPLEXES or dtype in QUANTISED]
 
 
 def covering_labels(op: Operator) -> list[str]:

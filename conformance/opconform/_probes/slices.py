@@ -16,6 +16,7 @@ from opref.dtypes import (
     Kind,
     Shape,
     finfo,
+    is_complex,
     is_float,
 )
 from opref.spec import Signature
@@ -165,7 +166,7 @@ def _level(pattern: str, noise: Array, dtype: str) -> Array:
 
 def _limits(lowest: bool, shape: Shape, dtype: str) -> Array:
     """Slices of nothing but the value that a maximum or a minimum should start from."""
-    if is_float(dtype):
+    if is_float(dtype) or is_complex(dtype):
         return np.full(shape, -math.inf if lowest else math.inf)
     if dtype == "bool":
         rows = np.full(shape, not lowest)

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from math import inf, nan
 
 from opconform._data.declared_cases import domain_of
+from opconform._model.layouts import lay_out
 from opconform._model.sources import Range
 from opconform._model.tensor import Source
 from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
 from opconform._probes.pool_sources import BitPatterns, Cycle, Noise, Sprinkle, ValuePool
 from opconform._probes.pools import ALL_KINDS, kinds_of, pool
+from opconform._probes.signatures import rare
 from opref.dtypes import DTYPES, is_float
 from opref.spec import Signature
 
@@ -39,6 +41,19 @@ def every_signature(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
                 yield sprinkled(draft, "edges", ValuePool(ALL_KINDS), 0.8)
             if scalars := _inexact_scalars(draft):
                 yield draft.with_inputs("inexact-scalars", scalars)
+    for signature in rare(builder.op):
+        if signature in builder.signatures and signature not in builder.cover:
+            yield from _few_more(builder, signature)
+
+
+def _few_more(builder: ProbeBuilder, signature: Signature) -> Iterator[ProbeDraft]:
+    """For a dtype that has kernels of its own. `--dtype` gives it all the probes."""
+    for draft in builder.call(signature, builder.shape):
+        yield draft.named("ordinary")
+        if not any(x.tensor.is_encoded for x in draft.operands):
+            yield draft.viewed("step", lambda x: lay_out("step", x.tensor.shape))
+    for draft in builder.line(signature, _BODY_AND_TAIL):  # an odd count ends in half a byte
+        yield draft.with_inputs("random-bits", {x.position: Noise() for x in draft.data})
 
 
 def crossed(builder: ProbeBuilder) -> Iterator[ProbeDraft]:

@@ -150,8 +150,7 @@ def _source(slot: Any, *, plain: bool) -> str:
         return f"[{', '.join(_source(member, plain=plain) for member in slot)}]"
     if slot is None or plain:
         return _literal(slot)
-    dtype = dtype_name(slot.dtype)
-    return f'np.array({_literal(slot)}, "{dtype}")'
+    return f'np.array({_literal(slot)}, "{slot.dtype.name}")'
 
 
 def _literal(value: Any) -> str:

@@ -12,7 +12,18 @@ from opconform._site import markup
 from opconform._site.calls import ExampleCall, evaluate, settings, shortest, spelled
 from opref import Refused
 from opref.declare import Estimate
-from opref.dtypes import DTYPES, Array, Kind, dtype_name, finfo, is_float, round_to
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    Kind,
+    components,
+    dtype_name,
+    finfo,
+    holds_complex,
+    is_complex,
+    is_float,
+    round_to,
+)
 from opref.spec import Attrs
 
 _MOST_COLUMNS = 4  # of inputs
@@ -37,7 +48,7 @@ def value_tables(call: ExampleCall) -> list[nodes.Node]:
     if _shows_changes(call):
         points.insert(0, Point(tuple(_typical(call)), "", call.required_attrs))
     if len(op.inputs) == 1:
-        points.sort(key=lambda point: (np.isnan(float(point.inputs[0])), float(point.inputs[0])))
+        points.sort(key=lambda point: _place(point.inputs[0]))
     dtypes = " and ".join(dict.fromkeys(call.signature.inputs))
     attrs = spelled(settings(op, call.required_attrs))
     return [
@@ -46,6 +57,12 @@ def value_tables(call: ExampleCall) -> list[nodes.Node]:
         *([_grid(call)] if crossed else []),
         *([_listing(call, points)] if points else []),
     ]
+
+
+def _place(value: Any) -> tuple[bool, float]:
+    """Where a value stands in a table: NaN last, and a complex one by its real part."""
+    real = complex(value).real
+    return bool(np.isnan(real)), real
 
 
 def _typical(call: ExampleCall) -> list[Any]:
@@ -89,6 +106,9 @@ def _changes(call: ExampleCall, values: Sequence[str]) -> str:
 def number(value: Any) -> str:
     """The shortest text that tells a value from its neighbours."""
     array = np.asarray(value)
+    if holds_complex(array):
+        real, imag = map(number, components(array))
+        return f"{real}{'' if imag.startswith('-') else '+'}{imag}i"
     if not is_float(dtype_name(array.dtype)):
         return str(array.item())
     return shortest(array).removesuffix(".0").replace("nan", "NaN")
@@ -97,6 +117,8 @@ def number(value: Any) -> str:
 def _specials(dtype: str) -> list[Any]:
     if is_float(dtype):
         return [-inf, -1, -0.0, 0.0, 1, inf, nan]
+    if is_complex(dtype):
+        return [complex(-1, -0.0), -1 + 0j, 0j, 1j, complex(inf, 1), complex(nan, 1)]
     if DTYPES[dtype].kind is Kind.BOOL:
         return [False, True]
     least, greatest = DTYPES[dtype].limits

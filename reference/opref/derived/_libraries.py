@@ -30,6 +30,7 @@ def named_dtype(dtype: Any) -> str:
     name = str(dtype).removeprefix("torch.")
     if isinstance(dtype, type):
         name = dtype_name(np.dtype(dtype))
+    name = next((r.name for r in DTYPES.values() if r.numpy.name == name), name)
     if name not in DTYPES:
         raise ValueError(f"{dtype!r:.60} is not a dtype's name; there are {', '.join(DTYPES)}")
     return name

@@ -12,6 +12,7 @@ from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch.clocks import clock_for
 from opconform._memory.buffers import Buffer
 from opconform._model.case import Case
+from opref.dtypes import DTYPES
 
 _DEVICES = ("cpu", "cuda", "mps", "npu")
 
@@ -102,10 +103,10 @@ class OnTorchDevice(Backend):
 def inexpressible(case: Case, device: torch.device) -> str | None:
     """Why PyTorch cannot hold the case's tensors as they are, if so."""
     for tensor in case.tensors:
-        if not hasattr(torch, tensor.dtype):
+        if not hasattr(torch, DTYPES[tensor.stored.dtype].numpy.name):
             return f"PyTorch has no {tensor.dtype}"
-        if device.type == "mps" and tensor.dtype == "float64":
-            return "PyTorch has no float64 on mps"
+        if device.type == "mps" and tensor.dtype in ("float64", "complex128"):
+            return f"PyTorch has no {tensor.dtype} on mps"
         if tensor.size and tensor.view and min(tensor.view.strides, default=0) < 0:
             return "PyTorch has no negative strides"
     return None
@@ -129,4 +130,4 @@ def _view(buffer: Buffer, whole: torch.Tensor) -> torch.Tensor:
     array = buffer.array
     strides = [stride // array.itemsize for stride in array.strides]
     offset = buffer.start // array.itemsize + buffer.offset
-    return whole.view(getattr(torch, buffer.tensor.dtype)).as_strided(array.shape, strides, offset)
+    return whole.view(getattr(torch, array.dtype.name)).as_strided(array.shape, strides, offset)

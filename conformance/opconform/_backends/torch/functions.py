@@ -16,6 +16,7 @@ from opconform._backends.base import (
     Invocation,
     ManyKernels,
     Rejected,
+    TakesEncoded,
     Unsupported,
 )
 from opconform._backends.convention import advice
@@ -38,7 +39,7 @@ from opref import Operator
 _NO_KERNEL = re.compile(r"not implemented for|Could not run '")
 
 
-class TorchFunctionsBackend(OnTorchDevice, ManyKernels):
+class TorchFunctionsBackend(OnTorchDevice, ManyKernels, TakesEncoded):
     def __init__(self, source: str | UserFunctions, device: str = "cpu") -> None:
         if isinstance(source, str):
             _, source, named = backend_parts(f"torchfn:{source}")

@@ -15,6 +15,7 @@ from opconform._backends.torch.aten import OUTS, AtenCall, AtenSpelling
 from opconform._backends.torch.binding import bound, passed
 from opconform._backends.torch.callables import TorchCallable, operator_name
 from opconform._backends.torch.device import first_sentence
+from opconform._backends.unpacked import PACKED, packed_specs
 from opconform._memory.buffers import Buffer
 
 
@@ -49,7 +50,7 @@ class KernelCall:
         if len(results) != len(outputs):
             return f"{name} has {len(results)} outputs, where the contract has {len(outputs)}"
         for result, output in zip(results, outputs, strict=True):
-            if result.dtype != (dtype := getattr(torch, output.tensor.dtype)):
+            if result.dtype != (dtype := getattr(torch, output.array.dtype.name)):
                 return f"{name} gives {result.dtype} where {dtype} is asked for"
             if result.shape != output.array.shape:
                 return f"{name} gives a result of another shape than the contract's"
@@ -71,8 +72,15 @@ class TorchKernel:
     ) -> KernelCall:
         """`function` is the callable as it runs on this case. Raises `Unsupported`."""
         parameters = self.callable.parameters
+        takes_bytes = PACKED in parameters and PACKED not in call.attrs and not self.spellings
+        if not takes_bytes and packed_specs(call):
+            raise Unsupported(
+                f"a packed or blocked tensor needs a function with a parameter {PACKED}"
+            )
         if not self.spellings:
             values, keywords = arguments(call, parameters, views)
+            if takes_bytes:
+                keywords[PACKED] = packed_specs(call)
             return KernelCall(partial(function, *values, **keywords), "out" in parameters)
         reasons = []
         for spelling in self.spellings:

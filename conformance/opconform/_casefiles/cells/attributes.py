@@ -14,7 +14,7 @@ from opconform._model.dtype_names import NUMBERED
 from opconform._model.errors import nearest
 from opconform._model.sources import Values
 from opref import Operator, Refused
-from opref.dtypes import DTYPES, round_to
+from opref.dtypes import DTYPES, bits, from_bits, is_complex, round_to
 from opref.spec import Attr
 
 _COLUMNS = frozenset(ATTRIBUTES)
@@ -87,19 +87,24 @@ def member(name: str, value: Any, index: int, length: int) -> Any:
 
 
 def as_values(name: str, value: Any, dtype: str) -> Values:
-    """Contents in the tensor's dtype. The string 'hex:...' gives little-endian bytes."""
+    """Contents in the tensor's dtype. The string 'hex:...' gives little-endian bytes, unpacked."""
     try:
         if isinstance(value, str) and value.startswith("hex:"):
-            return Values(np.frombuffer(bytes.fromhex(value[4:]), DTYPES[dtype].numpy))
+            values = np.frombuffer(bytes.fromhex(value[4:]), DTYPES[dtype].numpy)
+            return Values(from_bits(bits(values), dtype) if DTYPES[dtype].bits < 8 else values)
         items = np.array(value, object)
         numbers = items.ravel().tolist()
-        if not all(isinstance(number, int | float) for number in numbers):
+        kinds = int | float | complex if is_complex(dtype) else int | float
+        if not all(isinstance(number, kinds) for number in numbers):
             raise ValueError
+        if is_complex(dtype):
+            return Values(round_to(items.astype(np.complex128), dtype))
         if not DTYPES[dtype].is_integer:
             return Values(round_to(items.astype(np.float64), dtype))
-        return Values(
-            np.array(list(map(math.trunc, numbers)), DTYPES[dtype].numpy).reshape(items.shape)
-        )
+        whole, (least, greatest) = list(map(math.trunc, numbers)), DTYPES[dtype].limits
+        if not all(least <= number <= greatest for number in whole):
+            raise OverflowError
+        return Values(np.array(whole, DTYPES[dtype].numpy).reshape(items.shape))
     except (ValueError, OverflowError):
         cause = f"input {name} needs {dtype} numbers in rows of one length, not {shown(value)}"
         raise Problem(cause, "attributes") from None

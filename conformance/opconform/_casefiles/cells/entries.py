@@ -172,7 +172,9 @@ def tolerances(text: str) -> Entries:
 @_cached
 def attributes(text: str) -> Mapping[str, Any]:
     keywords = re.match(r"\w+ *[=:]", text)  # axis=1 is no expression, and would say only that
-    value = keywords or evaluate(text, lambda word: word.lower() in NAMES, signed_zero=True)
+    value = keywords or evaluate(
+        text, lambda word: word.lower() in NAMES, signed_zero=True, complex_numbers=True
+    )
     if value in (None, ()):
         return {}
     if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):

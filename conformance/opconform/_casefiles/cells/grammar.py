@@ -64,6 +64,7 @@ def evaluate(
     word: Callable[[str], bool] = lambda _: False,
     *,
     signed_zero: bool = False,
+    complex_numbers: bool = False,
     check: Callable[[str], None] = lambda _: None,
 ) -> Any:
     """The value of a cell, with every list as a tuple; None if it is empty.
@@ -79,7 +80,7 @@ def evaluate(
     check(bare)
     misreadings.check_expression(bare)
     try:
-        return _Evaluator(word, signed_zero).value(_parse(text), 0)
+        return _Evaluator(word, signed_zero, complex_numbers).value(_parse(text), 0)
     except (TypeError, ValueError, ArithmeticError) as error:
         cause = "the result is too large" if isinstance(error, OverflowError) else str(error)[:80]
         raise Problem(f"cannot work out {shown(text)}: {cause}") from None
@@ -116,15 +117,17 @@ def _explain(text: str, cause: str) -> str:
 
 
 class _Evaluator:
-    def __init__(self, word: Callable[[str], bool], signed_zero: bool) -> None:
-        self.word, self.signed_zero = word, signed_zero
+    def __init__(
+        self, word: Callable[[str], bool], signed_zero: bool, complex_numbers: bool
+    ) -> None:
+        self.word, self.signed_zero, self.complex_numbers = word, signed_zero, complex_numbers
         self.items = 0
 
     def value(self, node: ast.expr | None, depth: int) -> Any:
         if depth > limits.DEPTH:
             raise Problem(_TOO_DEEP)
         if isinstance(node, ast.Constant):
-            return _checked(node.value)
+            return self.checked(node.value)
         if isinstance(node, ast.Tuple | ast.List):
             self.spend(len(node.elts))
             return tuple([self.value(item, depth + 1) for item in node.elts])
@@ -146,6 +149,9 @@ class _Evaluator:
             f"of {', '.join(_CALLS)}"
         )
 
+    def checked(self, value: Any) -> Any:
+        return value if self.complex_numbers and isinstance(value, complex) else _checked(value)
+
     def spend(self, items: int) -> None:
         self.items += items
         if self.items > limits.ITEMS:
@@ -166,7 +172,11 @@ class _Evaluator:
     def signed(self, sign: ast.unaryop, value: Any) -> Any:
         if isinstance(sign, ast.UAdd):
             return +value
-        return -float(value) if self.signed_zero and value == 0 else -value
+        return (
+            -float(value)
+            if self.signed_zero and value == 0 and not isinstance(value, complex)
+            else -value
+        )
 
     def call(self, name: str, argument: Any) -> Any:
         if name in ("str", "tuple", "list"):
@@ -188,7 +198,10 @@ class _Evaluator:
             items, times = (right, left) if isinstance(left, int) else (left, right)
             if isinstance(items, tuple | str) and isinstance(times, int):
                 self.spend(_weight(items) * max(times - 1, 0))
-        return _checked(_OPERATORS[type(op)](left, right))
+        result = _OPERATORS[type(op)](left, right)
+        # A root of a negative number is a slip, unless the cell has written an imaginary one.
+        is_meant = isinstance(left, complex) or isinstance(right, complex)
+        return result if is_meant else _checked(result)
 
 
 def _weight(value: Any) -> int:

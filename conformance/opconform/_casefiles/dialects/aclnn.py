@@ -27,7 +27,7 @@ from opconform._model.dtype_names import NUMBERED
 from opconform._model.result import Status
 from opconform._model.sources import Range
 from opref import Operator, Refused
-from opref.dtypes import Shape, widen
+from opref.dtypes import Shape, is_complex, widen
 from opref.spec import Inputs, Slots
 
 # Shared code names the kernel dialect's columns.
@@ -225,6 +225,8 @@ def _scalars(
     values = {}
     for i, (param, name, span) in enumerate(zip(params, names, ranges, strict=True)):
         dtype = dtypes.supported(name or "float32", "scalar_dtypes")
+        if is_complex(dtype):
+            raise Problem("no contract takes a complex scalar", "scalar_dtypes", Status.UNSUPPORTED)
         if param.name not in given and (name or not param.optional):
             seed = zlib.crc32(row.id.encode(errors="replace"))
             array = (span or Range()).draw((), dtype, np.random.default_rng([seed, i, attempt]))

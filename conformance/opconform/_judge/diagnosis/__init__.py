@@ -31,6 +31,7 @@ from opconform._model.finding import Finding
 from opconform._model.result import FAULTS, Result, Status
 from opconform._model.storage import PLAIN
 from opref import Operator
+from opref.dtypes import is_complex
 
 __all__ = ["Attempt", "Diagnosis", "class_of_piece", "diagnose", "diagnose_crash"]
 
@@ -115,7 +116,9 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
     if found := integers.of_indices(context) or shape.cause(context):
         causes = [_as_proved(found, original, context)]
     else:
-        causes = [] if unwritten else [*elements.causes(context)]
+        # The rules for elements reason about real numbers.
+        is_real = not any(is_complex(tensor.dtype) for tensor in context.case.tensors)
+        causes = [*elements.causes(context)] if is_real and not unwritten else []
     causes = _with_memory_checks(causes, seen)
     # Milder elements often have the same cause, which is said once.
     told: dict[str, Cause] = {}

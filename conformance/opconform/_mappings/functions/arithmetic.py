@@ -46,7 +46,7 @@ def _bias_add(
 def _divide(
     integer_rounding: str, torch: Torch, x1: TorchTensor, x2: TorchTensor, *, out: TorchTensor
 ) -> Prepared:
-    mode = None if out.is_floating_point() else integer_rounding
+    mode = None if out.is_floating_point() or out.is_complex() else integer_rounding
     return partial(torch.div, x1, x2, rounding_mode=mode, out=out)
 
 

@@ -123,8 +123,8 @@ def _golden(estimate: Estimate, dtype: str, mode: str) -> dict[str, Array]:
         if estimate.span:
             low, high = _spanning(low, high, estimate.span, dtype)
         if DTYPES[dtype].overflows_to_nan:
-            largest = float(finfo(dtype).max)
-            low, high = np.maximum(low, -largest), np.minimum(high, largest)
+            info = finfo(dtype)
+            low, high = np.maximum(low, float(info.min)), np.minimum(high, float(info.max))
         arrays |= {"low": round_to(low, dtype), "high": round_to(high, dtype)}
     return arrays
 
@@ -144,8 +144,8 @@ def _spanning(low: Array, high: Array, span: tuple[Array, Array], dtype: str) ->
 
 def _integer_range(dtype: str) -> tuple[int, int]:
     """As far as float64 holds it exactly."""
-    info = np.iinfo(DTYPES[dtype].numpy)
-    return max(info.min, -(2**53)), min(info.max, 2**53)
+    least, greatest = DTYPES[dtype].limits
+    return max(least, -(2**53)), min(greatest, 2**53)
 
 
 def _entry(name: str, tensor: Tensor | None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
     python show.py [HOW_MANY_ELEMENTS]
 
 case.json describes the call. Each .npy file holds one tensor, dense and in its own dtype, but for
-those that numpy lacks, which are saved as their bits. `load` gives those as float32.
+those that numpy lacks, which are saved as their bits. `load` gives those as float32 or complex64.
 """
 
 import json
@@ -22,6 +22,8 @@ def load(tensor: dict[str, Any], role: str) -> Any:
         return values
     if tensor["dtype"] == "bfloat16":
         return np.asarray(values.astype(np.uint32) << np.uint32(16), np.uint32).view(np.float32)
+    if tensor["dtype"] == "complex32":
+        return values[..., None].view(np.float16).astype(np.float32).view(np.complex64)[..., 0]
     table = HERE / f"{tensor['dtype']}.npy"  # the value of each bit pattern
     return np.load(table)[values] if table.exists() else values
 

@@ -4,7 +4,9 @@ from math import inf, nan
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.elementwise import binary
+from opref._ops import _complex
 from opref._ops._math import holds_floats
 from opref.declare import FLOATS, Array, Estimate, Example, Signature, Special, Variant, signatures
 
@@ -27,6 +29,7 @@ float32 has more than twice the digits."""
 _EXAMPLE = Example(([[1, 2, 3], [4, 5, 6]], [2, 0.5, -1]))
 
 
+@also_complex()
 @binary(
     "arithmetic",
     (*FLOATS, "float64", *_INTEGERS, "bool"),
@@ -42,6 +45,7 @@ def add(x1: Array, x2: Array) -> Array:
     return np.asarray(x1 + x2)
 
 
+@also_complex()
 @binary(
     "arithmetic",
     (*FLOATS, "float64", *_INTEGERS, "bool"),
@@ -61,6 +65,7 @@ def _positive_zero(x1: Array, x2: Array) -> Array:
     return np.where(((x1 == 0) | (x2 == 0)) & (product == 0), np.zeros_like(product), product)
 
 
+@also_complex(_complex.PRODUCT_BOUND)
 @binary(
     "arithmetic",
     (*FLOATS, "float64", *_INTEGERS, "int16", "bool"),
@@ -78,9 +83,9 @@ def _positive_zero(x1: Array, x2: Array) -> Array:
     ),
     example=_EXAMPLE,
 )
-def mul(x1: Array, x2: Array) -> Array:
+def mul(x1: Array, x2: Array) -> Array | Estimate:
     """Multiply two tensors. Integers wrap, and bools combine by AND."""
-    return np.asarray(x1 * x2)
+    return _complex.product(x1, x2) if _complex.holds_complex_numbers(x1) else np.asarray(x1 * x2)
 
 
 @binary(

@@ -6,6 +6,7 @@ from math import inf, nan
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.elementwise import binary
 from opref._families.general import Declarer
 from opref.declare import FLOATS, Array, Example, Special
@@ -27,12 +28,14 @@ def _comparison(symbol: str, answer: Callable[[float, float], bool]) -> Declarer
     )
 
 
+@also_complex()
 @_comparison("==", operator.eq)
 def equal(x1: Array, x2: Array) -> Array:
     """Mark the elements that are exactly equal. NaN equals nothing, and -0 equals +0."""
     return np.asarray(x1 == x2)
 
 
+@also_complex()
 @_comparison("!=", operator.ne)
 def not_equal(x1: Array, x2: Array) -> Array:
     """Mark the elements that differ. NaN differs from everything, and -0 equals +0."""

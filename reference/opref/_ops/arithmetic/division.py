@@ -4,7 +4,9 @@ from math import inf, nan
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.elementwise import binary
+from opref._ops import _complex
 from opref._ops._math import holds_floats
 from opref.bounds import compute_type
 from opref.declare import (
@@ -61,6 +63,7 @@ def div(x1: Array, x2: Array) -> Array | Estimate:
     return x1 / x2 if holds_floats(x1) else _floored(x1, x2)
 
 
+@also_complex(_complex.QUOTIENT_BOUND)
 @binary(
     "arithmetic",
     (*FLOATS, "int32"),
@@ -81,6 +84,8 @@ def real_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
     integer output, the most negative integer divided by -1 wraps, and a zero divisor may give any
     value.
     """
+    if _complex.holds_complex_numbers(x1):
+        return _complex.quotient(x1, x2)
     if holds_floats(x1) or call.outputs[0].dtype != "float32":
         return _div_truncating(x1, x2)
     quotient = x1.astype(np.float64) / x2

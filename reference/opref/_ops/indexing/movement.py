@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._ops._axes import axis_of, check_count
 from opref.declare import (
     Array,
@@ -62,6 +63,7 @@ def _concat_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape,), {"concat_dim": 0})
 
 
+@also_complex()
 @operator(
     Input("x", "The tensors to join.", many=True),
     outputs=(Output("y"),),
@@ -106,6 +108,7 @@ def _transpose_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, (rank,)), values={"perm": list(perm)})
 
 
+@also_complex()
 @operator(
     Input("x"),
     Input("perm", "For each axis of y, the axis of x that it is.", const=True, holds=Permutation()),

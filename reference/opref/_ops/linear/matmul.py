@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.general import Declarer
+from opref._ops import _complex
 from opref.bounds._precision import is_double
 from opref.bounds._sums import headroom, overflow_outcomes
 from opref.declare import (
@@ -91,7 +93,8 @@ def _product(
     a, b = x1.mT if flip1 else x1, x2.mT if flip2 else x2
     if hf32 and call.inputs[0] is not None and call.inputs[0].dtype == "float32":
         a, b = _hf32(a), _hf32(b)
-    return _estimate(a, b, np.zeros(()) if bias is None else bias)
+    estimate = _complex.matrix_product if _complex.holds_complex_numbers(a) else _estimate
+    return estimate(a, b, np.zeros(()) if bias is None else bias)
 
 
 def _flipped(shape: Shape, flip: bool) -> Shape:
@@ -221,6 +224,7 @@ def _reading(flags: tuple[str, str], hf32: Callable[[Any], bool]) -> Callable[..
 _TRANSPOSE, _ADJ = ("transpose_x1", "transpose_x2"), ("adj_x1", "adj_x2")
 
 
+@also_complex(_complex.MATRIX_BOUND)
 @_declare(
     _TRANSPOSE,
     Attr("opImplMode", "int", 1, "64 selects HF32; other modes change nothing.", samples=(32, 64)),
@@ -238,6 +242,7 @@ def mat_mul_v3(x1: Array, x2: Array, bias: Any, _: Any, *, call: Call, **attrs: 
     return _product(x1, x2, bias, attrs["transpose_x1"], attrs["transpose_x2"], hf32, call)
 
 
+@also_complex(_complex.MATRIX_BOUND)
 @_declare(
     _ADJ,
     Attr("enable_hf32", "bool", False, "Only the variant hf32 heeds it.", samples=(True,)),

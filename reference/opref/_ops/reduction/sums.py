@@ -5,10 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.elementwise import common_shape
 from opref._families.forms import folding
 from opref._families.reduction import INDEX_DTYPES, reshaped
 from opref._families.scan import running, scan, scanned_axis
+from opref._ops import _complex
 from opref._ops._math import holds_floats
 from opref.bounds._precision import is_double, precision
 from opref.bounds._sums import add_up, adds_exactly, count, foldable, headroom, overflow_outcomes
@@ -41,6 +43,7 @@ positive or the negative terms alone overflow float32, that infinity passes too,
 both do. A zero may have either sign."""
 
 
+@also_complex(_complex.SUM_BOUND)
 @reduction(
     dtypes=(*FLOATS, "int32", "int64"),
     signatures=signatures("bool I -> int64", I=INDEX_DTYPES),
@@ -54,6 +57,8 @@ def reduce_sum(x: Array, axes: Axes) -> Estimate | Array:
     Floats are accumulated in float32 or better. Integers keep their dtype and wrap, and bools are
     counted. No elements give 0.
     """
+    if _complex.holds_complex_numbers(x):
+        return _complex.summed(x, axes)
     if holds_floats(x):
         return total(x, axes)
     return np.asarray(np.sum(x, axes, np.int64 if x.dtype == bool else x.dtype))

@@ -80,6 +80,8 @@ def _saturating_powers_up(x: Array, *, dst_type: str) -> Array | Estimate:
 
 
 def _through_float32(x: Array, *, dst_type: str) -> Array | Estimate:
+    if dst_type == "complex32":
+        return _convert(widen(round_to(x, "complex64")), dst_type)
     narrow = is_float(dst_type) and dst_type != "float64"
     return _convert(widen(round_to(x, "float32")) if narrow else x, dst_type)
 

@@ -4,7 +4,9 @@ from math import inf, nan
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.unary import unary
+from opref._ops import _complex
 from opref._ops._math import as_computed, multiply_add
 from opref.bounds._precision import precision
 from opref.declare import Array, Attr, Estimate, Refusal
@@ -23,6 +25,7 @@ def _ln(base: float, x: Array) -> Array:
     return np.asarray(1 if base == -1 else np.log(x.dtype.type(base)), x.dtype)
 
 
+@also_complex(_complex.EXP_BOUND)
 @unary(
     "b ** (scale * x + shift), with b = e if base == -1, else base",
     {0: 1, -inf: 0, inf: inf},
@@ -49,6 +52,8 @@ def exp(x: Array, *, base: float, scale: float, shift: float) -> Estimate:
     The result is unspecified for base 1 with an exponent that is not finite, and where forming
     the exponent gives NaN in float32 alone, which takes an infinite attribute.
     """
+    if _complex.holds_complex_numbers(x):
+        return _complex.exponential(x, base, scale, shift)
     t, ln_base = scale * x + shift, _ln(base, x)
     value = np.exp(t * ln_base)
     roundings = (scale != 1) + (shift != 0) + 4 * (base != -1)

@@ -1,22 +1,26 @@
-"""Operators on the sign or the bits of a number. All are exact."""
+"""Operators on the sign or the bits of a number. All are exact on real numbers."""
 
 from math import inf, nan
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.unary import unary
-from opref.declare import FLOATS, INTEGERS, SIGNED, Array, Signature, Variant
+from opref._ops import _complex
+from opref.declare import FLOATS, INTEGERS, SIGNED, Array, Estimate, Signature, Variant
 
 
+@also_complex(_complex.MODULUS_BOUND, real_result=True)
 @unary("abs(x)", {-0.0: 0.0, -inf: inf}, dtypes=(*FLOATS, *SIGNED))
-def abs_(x: Array) -> Array:
+def abs_(x: Array) -> Array | Estimate:
     """Take the magnitude of x.
 
     The most negative integer maps to itself.
     """
-    return np.asarray(np.abs(x))
+    return _complex.modulus(x) if _complex.holds_complex_numbers(x) else np.asarray(np.abs(x))
 
 
+@also_complex()
 @unary("-x", {0.0: -0.0, inf: -inf}, dtypes=(*FLOATS, "int8", "int32", "int64"))
 def neg(x: Array) -> Array:
     """Negate x.

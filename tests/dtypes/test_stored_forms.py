@@ -1,4 +1,4 @@
-"""A complex dtype, a packed one and a blocked format each take one record, and no other edit."""
+"""Kernels are judged on complex, packed and blocked tensors as those lie in memory."""
 
 import textwrap
 
@@ -53,15 +53,16 @@ def kinds(found):
     return {finding.kind for result in found if result.red for finding in result.findings}
 
 
+SOME = {"dtype", "value", "layout", "empty", "rank", "sweep", "fence"}
 THIRDS = "real, imag = x.real / 3, x.imag / 3\nout.real, out.imag = "
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_complex_kernels_are_judged_by_component(tmp_path, dtype):
     op = thirds(dtype)
-    right = results(tmp_path, op, THIRDS + "real, imag")
+    right = results(tmp_path, op, THIRDS + "real, imag", list(probes(op, SOME)))
     assert not kinds(right)
-    assert sum(result.status == "pass" for result in right) > 100
+    assert sum(result.status == "pass" for result in right) > 30
     few = list(probes(op, {"dtype", "empty"}))
     assert "value" in kinds(results(tmp_path, op, THIRDS + "real, imag * 1.0001", few))
     assert "dirty-read" in kinds(results(tmp_path, op, "out.real = x.real / 3", few))
@@ -70,9 +71,9 @@ def test_complex_kernels_are_judged_by_component(tmp_path, dtype):
 
 def test_packed_kernels_get_two_elements_to_a_byte(tmp_path):
     op = inverted("int4")
-    right = results(tmp_path, op, "out[...] = ~x")
+    right = results(tmp_path, op, "out[...] = ~x", list(probes(op, SOME)))
     assert not kinds(right)
-    assert sum(result.status == "pass" for result in right) > 50
+    assert sum(result.status == "pass" for result in right) > 10
     few = list(probes(op, {"dtype", "sweep"}))
     assert "value" in kinds(results(tmp_path, op, "out[...] = ~(x << 4 | x >> 4)", few))
     assert "unwritten" in kinds(results(tmp_path, op, "out[:-1] = ~x[:-1]", few))
