@@ -1,5 +1,6 @@
 """Quantisation, and the products of quantised matrices."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,12 @@ def _parameters(
     return scale.double(), zeros.long(), axis % values.ndim
 
 
+def _quietly(call: Prepared) -> Any:
+    """PyTorch warns that its quantised tensors are deprecated."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return call()
+
+
 def _quantize(
     torch: Torch,
     x: TorchTensor,
@@ -37,7 +44,8 @@ def _quantize(
 ) -> Prepared:
     given = _parameters(torch, out, x, scale, zero, axis)
     function = torch.quantize_per_tensor if len(given) == 2 else torch.quantize_per_channel
-    return lambda: function(x, *given, getattr(torch, _QUANTISED[f"torch.{dtype}"])).int_repr()
+    target = getattr(torch, _QUANTISED[f"torch.{dtype}"])
+    return partial(_quietly, lambda: function(x, *given, target).int_repr())
 
 
 def _dequantize(
@@ -46,7 +54,7 @@ def _dequantize(
     given = _parameters(torch, x, out, scale, zero, axis)
     kind = "tensor" if len(given) == 2 else "channel"
     make = getattr(torch, f"_make_per_{kind}_quantized_tensor")
-    return lambda: torch.dequantize(make(x, *given))
+    return partial(_quietly, lambda: torch.dequantize(make(x, *given)))
 
 
 def _int_mm(torch: Torch, a: TorchTensor, b: TorchTensor, *more: Any, out: TorchTensor) -> Prepared:
@@ -64,7 +72,10 @@ def _scaled_mm(
     scale_a, scale_b, _, _, bias = more
     need(scale_a is not None and scale_b is not None, "needs both scales")
     need(scale_a.dtype == torch.float32, "takes float32 scales on the CPU")
-    need(scale_a.numel() == scale_b.numel() == 1, "takes one scale for each tensor on the CPU")
+    by_lines = scale_a.shape == (len(a), 1) and scale_b.shape == (1, b.shape[1])
+    fits = scale_a.numel() == scale_b.numel() == 1 or by_lines
+    need(fits, "takes scales for each tensor, or each row and column, on the CPU")
+    need(scale_a.is_contiguous() and scale_b.is_contiguous(), "takes dense scales")
     return partial(torch._scaled_mm, a, b, scale_a, scale_b, bias, out_dtype=out.dtype)
 
 
@@ -77,15 +88,15 @@ def _int8pack_mm(
     return partial(torch._weight_int8pack_mm, x.contiguous(), w.T.contiguous(), scale)
 
 
+def _pitched(x: TorchTensor) -> TorchTensor:
+    """A copy whose rows begin 16 bytes apart, or a multiple of that, as grouped products ask."""
+    width = x.shape[-1]
+    return x.new_zeros(*x.shape[:-1], width + 8 - width % 8)[..., :width].copy_(x)
+
+
 def _grouped_mm(torch: Torch, a: TorchTensor, b: TorchTensor, ends: TorchTensor) -> Prepared:
-    need(ends.dtype == torch.int32, "takes the ends as int32")
-    for x in (a, b):
-        steps = zip(x.stride()[-2:], x.stride()[:-3:-1], x.shape[-2:], strict=True)
-        fits = any(
-            one == 1 and n <= other and other * x.itemsize % 16 == 0 for one, other, n in steps
-        )
-        need(fits and x.numel(), "takes matrices whose rows or columns are 16 bytes apart, or more")
-    return partial(torch._grouped_mm, a, b, ends)
+    need(a.dtype != torch.float64, "has no grouped product in float64")
+    return partial(torch._grouped_mm, _pitched(a), _pitched(b), ends.int())
 
 
 def _grouped(

@@ -57,6 +57,10 @@ def _affine(x: Any, w: Any, bias: Any, ends: Array | None) -> Any:
     outputs=[_ROWS],
     signatures=signatures("T T I T -> T", I=_INDICES, T=FLOATS),
     shapes="T K, E K N, E, E N -> T N",
+    forms=tuple(
+        Form(f"T K, E K N, E, {bias} -> T N", "E >= 1", {"E": "group"}, name, largest=_MOST_EXPERTS)
+        for name, bias in (("", "None"), ("bias", "E N"))
+    ),
     roles={"E": "group"},
     largest=_MOST_EXPERTS,
     attrs=(LIST_TYPE,),
