@@ -75,7 +75,8 @@ def _scaled_mm(
     by_lines = scale_a.shape == (len(a), 1) and scale_b.shape == (1, b.shape[1])
     fits = scale_a.numel() == scale_b.numel() == 1 or by_lines
     need(fits, "takes scales for each tensor, or each row and column, on the CPU")
-    need(scale_a.is_contiguous() and scale_b.is_contiguous(), "takes dense scales")
+    steps = scale_a.stride(), scale_b.stride()
+    need(not by_lines or steps == ((1, 1), (b.shape[1], 1)), "takes dense scales")
     return partial(torch._scaled_mm, a, b, scale_a, scale_b, bias, out_dtype=out.dtype)
 
 
@@ -85,7 +86,10 @@ def _int8pack_mm(
     need(w.dtype == torch.int8 and scale.shape == w.shape[1:], "takes int8 and a scale per column")
     need(all(each is None for each in more), "takes no zero and no bias")
     need(scale.is_contiguous(), "takes dense scales")
-    return partial(torch._weight_int8pack_mm, x.contiguous(), w.T.contiguous(), scale)
+    need(x.dtype != torch.bfloat16 or len(w) % 8 == 0, "dies in bfloat16 unless 8 divides K")
+    # In fresh memory, since it loads whole aligned vectors.
+    x, rows = (each.clone(memory_format=torch.contiguous_format) for each in (x, w.T))
+    return partial(torch._weight_int8pack_mm, x, rows, scale)
 
 
 def _pitched(x: TorchTensor) -> TorchTensor:

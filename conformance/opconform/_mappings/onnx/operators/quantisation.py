@@ -125,7 +125,13 @@ def _indexed_call(x: Operand, w: Operand, *more: Any, out: _Outputs, transB: int
 
 
 OPERATORS = [
-    OnnxOperator("QuantizeLinear", "quantize", to_call=_quantize_call, to_node=_quantize_node),
+    OnnxOperator(
+        "QuantizeLinear",
+        "quantize",
+        to_call=_quantize_call,
+        to_node=_quantize_node,
+        variant="narrow_quotient",
+    ),
     OnnxOperator(
         "DequantizeLinear", "dequantize", to_call=_dequantize_call, to_node=_dequantize_node
     ),
