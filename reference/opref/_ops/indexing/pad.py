@@ -91,7 +91,7 @@ def _form(mode: str, shape: str, where: str, *amounts: tuple[int, int]) -> Form:
 @moving(
     Input("x"),
     Input("paddings", "How much is added before and after each axis.", const=True),
-    Input("constant_values", "The constant; 0 by default.", optional=True, scalar=True),
+    Input("constant_values", "The constant; 0 if absent.", optional=True, scalar=True),
     dtypes="T I T -> T",
     shapes=_shapes,
     arrange=_calls,

@@ -44,6 +44,7 @@ def _one_hot_node(
     negative_index_support: bool,
 ) -> Arguments:
     need(negative_index_support or (x.value >= 0).all(), "counts a negative class from the end")
+    need(x.ndim, "takes no scalar")
     need(depth.value.all(), "needs one class or more")
     values = constant([off_value.value.flat[0], on_value.value.flat[0]], on_value.dtype)
     return Arguments([x, depth[(0,) * depth.ndim], values], out, axis=axis)
