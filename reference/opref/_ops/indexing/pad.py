@@ -14,7 +14,7 @@ _MODES = ("constant", "reflect", "edge", "wrap")
 
 def _amounts(paddings: Spec | Array, rank: int, contiguous: bool) -> list[tuple[int, int]]:
     """What is added before and after each axis."""
-    values = listed(paddings)
+    values = listed(paddings, most_rank=2)
     if len(values) != 2 * rank:
         raise Refused(f"paddings must hold {2 * rank} values, two an axis, but holds {len(values)}")
     sides = (values[::2], values[1::2]) if contiguous else (values[:rank], values[rank:])
