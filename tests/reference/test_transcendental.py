@@ -1,4 +1,4 @@
-"""Tangents, hyperbolic functions and their kin: values against mpmath, and bounds from both sides."""
+"""Tangents, hyperbolic functions and their kin: values against mpmath, and their bounds."""
 
 import itertools
 
