@@ -23,8 +23,7 @@ def own_text(op):
 def arguments(case):
     """The attributes, and the inputs that stand for such, as lists."""
     pairs = zip(case.inputs.parts, case.inputs, strict=True)
-    given = ((p, t) for p, t in pairs if p.const and t)
-    const = {p.name: t.source.array for p, t in given if isinstance(t.source, Values)}
+    const = {p.name: t.source.array for p, t in pairs if p.const and isinstance(t.source, Values)}
     return {name: np.ravel(value).tolist() for name, value in (case.attrs | const).items()}
 
 

@@ -12,6 +12,7 @@ from opconform._casefiles.cells import matrix
 from opconform._casefiles.cells.grammar import alternatives
 from opconform._casefiles.columns import Header, read_header
 from opconform._casefiles.dialects.dispatch import Dialects, Fallback
+from opconform._casefiles.onnx_model import read_nodes
 from opconform._casefiles.row import Problem, Row, Unusable, shown
 from opconform._casefiles.tables import files
 from opconform._casefiles.tables.delimited import Record
@@ -19,6 +20,7 @@ from opconform._casefiles.tables.files import NotACaseFile
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
+from opconform._onnx.model import is_model
 from opref import Operator
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # which nobody can type after --case
@@ -33,6 +35,7 @@ def read_cases(
     note: Callable[[str], None],
     only: Collection[str] = (),
     fallback: Fallback | None = None,
+    dims: Sequence[str] = (),
 ) -> Iterator[Case | Result]:
     """Every case of these files and folders, and a `Result` for each row that yields none.
 
@@ -42,8 +45,9 @@ def read_cases(
         only: Yield just the cases with these ids. Pass the ids of `--case` here: filtering the
             output instead misses a case whose id was marked because another file had its name.
         fallback: Asked for an operator when a row names none of `operators`.
+        dims: The values of `--dim`, for models. One is read if it is named, and not in a folder.
     """
-    reader = _Reader(Dialects(operators, soc, fallback), matrix.Ids(only), note)
+    reader = _Reader(Dialects(operators, soc, fallback), matrix.Ids(only), note, operators, dims)
     seen = set()
     for given in map(Path, paths):
         folder = os.path.isdir(given)  # noqa: PTH112 (Path.is_dir can raise)
@@ -88,10 +92,15 @@ class _Reader:
     dialects: Dialects
     ids: matrix.Ids
     note: Callable[[str], None]
+    operators: Mapping[str, Operator]
+    dims: Sequence[str]
 
     def file(self, path: Path, *, named: bool) -> Iterator[Case | Result]:
         try:
-            yield from self.tables(path, named=named)
+            if is_model(path):
+                yield from read_nodes(path, self.operators, self.dims, self.ids, self.note)
+            else:
+                yield from self.tables(path, named=named)
         except OSError as error:
             yield self.refusal(path, None, Problem(f"cannot read the file: {error.strerror}"))
         except Problem as problem:

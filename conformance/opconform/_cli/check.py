@@ -8,7 +8,9 @@ from opconform._cli import options
 
 def add_to(commands: options.Commands) -> None:
     parser = options.new_command(commands, "check", _check)
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="case files or folders")
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="case files, folders or models"
+    )
     options.add_filters(parser)
     options.add_plugins(parser)
     options.add_results(parser)

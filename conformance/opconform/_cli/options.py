@@ -67,6 +67,8 @@ def add_filters(parser: argparse.ArgumentParser, dtype_help: str = "only this dt
     add("--dtype", action="append", default=[], metavar="NAME", help=f"{dtype_help}; repeatable")
     add("--quick", action="store_true", help="only a few cases of each probe group and case file")
     add("--soc", metavar="CHIP", help="the chip, for soc_series and for --expect")
+    text = "the size of a dimension that an .onnx file leaves open; repeatable"
+    add("--dim", action="append", metavar="NAME=SIZE", help=text)
 
 
 def add_probes(parser: argparse.ArgumentParser) -> None:
@@ -133,16 +135,22 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
 
 
 def selection(args: argparse.Namespace) -> "Selection":
+    from opconform._onnx.model import is_model
+    from opconform._suite.onnx_names import contracts_for
     from opconform._suite.selection import Selection
 
+    dims = args.dim or ()
+    # Elsewhere PyTorch's and CANN's names come first, and some of those mean other contracts.
+    for_onnx = vars(args).get("backend") == "onnxruntime" or any(map(is_model, args.paths))
     selection = Selection(
         args.paths,
-        args.op,
+        contracts_for(args.op, args.paths, dims) if for_onnx else args.op,
         args.case,
         args.soc,
         plugin=tuple(args.plugin),
         dtypes=args.dtype,
         quick=args.quick,
+        dims=dims,
     )
     return (
         replace(selection, probes=args.probes, opt_in=args.opt_in or (), thorough=args.thorough)

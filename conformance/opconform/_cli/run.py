@@ -23,13 +23,13 @@ def add_to(commands: options.Commands) -> None:
         nargs="*",
         type=Path,
         metavar="PATH",
-        help="case files or folders (default: bundled)",
+        help="case files, folders or .onnx models (default: bundled)",
     )
     add(
         "--backend",
         metavar="NAME",
         help="cpu (default), aclnn, aclnn-cpu, lib:FILE.so, py:FILE.py, torch[:DEVICE], "
-        "torchfn:FILE.py[:DEVICE], mxnet:FILE.so, or one that is installed",
+        "torchfn:FILE.py[:DEVICE], mxnet:FILE.so, onnxruntime, or one that is installed",
     )
     options.add_filters(parser)
     options.add_probes(parser)
@@ -86,7 +86,7 @@ def _run(args: argparse.Namespace) -> int:
     settings = Settings.of((earlier.header if earlier else {}) | given)
     inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]
     given["reports"] = targets.requested(given, inputs)
-    args.plugin, args.soc = settings.plugin, settings.soc
+    args.plugin, args.soc, args.dim = settings.plugin, settings.soc, settings.dim
     selection = dataclasses.replace(options.selection(args), diagnose_all=args.diagnose_all)
     if earlier:
         narrowed = Selection(**typed, plugin=settings.plugin)

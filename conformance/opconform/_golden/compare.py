@@ -52,6 +52,7 @@ def judge(
     op = operators[name]
     try:
         case = _case(entry, op, folder)
+        op = case.conditions.reading_of(op)
         drawn = choose(case, op, 0)
         call, inputs = drawn.call, drawn.inputs
         paths = [_path(folder, output["file"]) for output in entry["outputs"]]
@@ -91,6 +92,7 @@ def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:
         manifest.decode_attrs(op, entry["attrs"]),
     )
     conditions = Conditions(
+        variant=entry.get("variant"),
         tolerances=tuple(Tolerance(**stored["tolerance"]) for stored in outputs),
         goldens={
             i: _Loaded(_read(_path(folder, stored["golden"]), _tensor(stored)))

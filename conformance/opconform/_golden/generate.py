@@ -39,7 +39,9 @@ def generate(
     try:
         for case in cases:
             prefix = f"{_folder_name(case.id)}/" if len(cases) > 1 else ""
-            entry, files = _entry(case, operators[case.op], seed, names, prefix)
+            entry, files = _entry(
+                case, case.conditions.reading_of(operators[case.op]), seed, names, prefix
+            )
             (folder / prefix).mkdir(parents=True, exist_ok=True)
             for name, values in files.items():
                 (folder / name).write_bytes(values.tobytes())
@@ -87,6 +89,8 @@ def _entry(
         "inputs": [None] * len(inputs),
         "outputs": [],
     }
+    if case.conditions.variant:
+        entry["variant"] = case.conditions.variant
     for i, label in enumerate(inputs.labels):
         if (tensor := case.inputs[i]) and (values := inputs[i]) is not None:
             name = file(names.input, i, label, tensor)

@@ -88,6 +88,8 @@ def _stems() -> Mapping[Vendor, Mapping[str, set[str]]]:
     stems: dict[Vendor, dict[str, set[str]]] = {vendor: defaultdict(set) for vendor in Vendor}
     for vendor, name, contract in _every_name():
         stems[vendor][_split(name)[1]].add(contract)
+        if vendor is Vendor.ONNX:  # also without its domain
+            stems[vendor][name.rpartition(".")[2]].add(contract)
     return stems
 
 

@@ -61,7 +61,8 @@ class Origin:
         api: The name that an aclnn or framework row called the operator by.
         warnings: What was odd about the row without making it invalid.
         plugin: Gives the operator, if it has no declaration.
-        node: The node of a model that the case was made of.
+        nodes: The names of the nodes of a model that the case stands for.
+        node: The first of them.
     """
 
     file: str | None = None
@@ -70,6 +71,7 @@ class Origin:
     api_row: ApiRow | None = field(default=None, compare=False)
     warnings: tuple[str, ...] = ()
     plugin: Plugin | None = None
+    nodes: tuple[str, ...] = ()
     node: WrittenNode | None = field(default=None, compare=False, repr=False)
 
 

@@ -44,6 +44,7 @@ ACCOUNTING = "accounting"  # its result is missing, repeated or was not due
 GONE = "gone"  # it was red, and `--rerun-failed` cannot find it
 UNDECLARED = "undeclared"  # it is unsupported, which `--require-supported` forbids
 NO_PROBES = "no-probes"  # it stands for the probes of an operator that has none
+NO_WORK = "no-work"  # it stands for nodes of a model that compute nothing
 
 # The kind of the finding that takes the place of a diagnosis, once enough like it have been made.
 UNDIAGNOSED = "undiagnosed"
@@ -66,6 +67,7 @@ class Result:
             is wrong. None if no values were compared with the bound.
         worst: That element, unless the share is 0.
         curve: For an elementwise operator, the largest share for each sign and size of its input.
+        nodes: The names of the nodes of a model that it stands for.
     """
 
     id: str
@@ -84,6 +86,7 @@ class Result:
     bound_used: float | None = None
     worst: Element | None = None
     curve: tuple[CurvePoint, ...] = ()
+    nodes: tuple[str, ...] = ()
 
     @property
     def red(self) -> bool:
@@ -135,6 +138,7 @@ def result_of(case: Case, status: Status, *findings: Finding, **measured: Any) -
         tensors[0].dtype,
         max(tensor.size for tensor in tensors),
         call=facts_of(case),
+        nodes=case.origin.nodes,
         **measured,
     )
 

@@ -28,6 +28,7 @@ class Settings:
     derive_bounds: bool = False
     time: bool = False
     baseline: str | None = None
+    dim: tuple[str, ...] = ()
 
     @property
     def files(self) -> list[str]:

@@ -7,17 +7,27 @@ from opconform._model.tensor import Tensor
 
 
 @dataclass(frozen=True)
-class WrittenNode:
-    """Each of its tensors is one of the call's, reshaped, or a constant, or an unjudged output.
+class WrittenTensor:
+    """It is the call's tensor of that `label` in another shape, or else has a source of its own."""
 
-    Attributes:
-        model: Serialised, with this node alone.
-        call: The call that it stands for. A diagnosis makes others, for which it does not.
-        inputs: Each tensor with its position in the call, or with None if the call lacks it.
-        outputs: Likewise.
-    """
+    tensor: Tensor
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class WrittenNode:
+    """`model` is serialised, and has this node alone. `call` is what the node stands for."""
 
     model: bytes
     call: StatedCall
-    inputs: tuple[tuple[Tensor, int | None] | None, ...]
-    outputs: tuple[tuple[Tensor, int | None] | None, ...]
+    inputs: tuple[WrittenTensor | None, ...]
+    outputs: tuple[WrittenTensor | None, ...]
+
+    def makes(self, call: StatedCall) -> bool:
+        """Not if a diagnosis has changed more than the data that is drawn."""
+        return _essence(call) == _essence(self.call)
+
+
+def _essence(call: StatedCall) -> object:
+    inputs = [x and (x.shape, x.dtype, x.fixed and x.source) for x in call.inputs]
+    return inputs, repr(call.attrs)

@@ -43,8 +43,10 @@ def _named(
     extra = range(len(parameters), len(tensors))
     names = [*parameters, *(f"{parameters[-1] if parameters else 'tensor'}[{i}]" for i in extra)]
     padded = [*tensors, *[""] * (len(names) - len(tensors))]
-    pairs = zip(padded, names, strict=True)
-    return [replace(operands[tensor], name=name) if tensor else None for tensor, name in pairs]
+    return [
+        replace(operands[tensor], name=name, place=place) if tensor else None
+        for place, (tensor, name) in enumerate(zip(padded, names, strict=True))
+    ]
 
 
 def _as_newest(

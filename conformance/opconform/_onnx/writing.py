@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, ValueInfoProto, helper, numpy_helper
+from onnx import AttributeProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from opconform._mappings.conversions import need
 from opconform._mappings.onnx.operands import DISCARDED, Node, Operand
@@ -31,25 +31,44 @@ def models_of(node: Node, *, shapes: bool) -> Iterator[bytes]:
     domain, _, op_type = node.name.rpartition(".")
     need(versions(node.name), "does not know it")
     inputs, outputs = _trimmed(node.inputs), _trimmed(node.outputs)
-    proto = helper.make_node(
-        op_type,
-        [input_name(i) if x else "" for i, x in enumerate(inputs)],
-        [output_name(i) if x else "" for i, x in enumerate(outputs)],
-        domain=domain,
-    )
-    given = [_info(input_name(i), x, shapes) for i, x in enumerate(inputs) if x]
-    made = [_info(output_name(i), x, False) for i, x in enumerate(outputs) if x]
     for opset, schema in _opsets(node):
         defaults = {**versions(node.name)[0].defaults, **schema.defaults}
         attrs = {k: v for k, v in node.attrs.items() if not _is_default(v, defaults.get(k))}
         if attrs.keys() <= schema.kinds.keys():
-            del proto.attribute[:]
+            proto = NodeProto(op_type=op_type, domain=domain)
             proto.attribute.extend(_attribute(k, v, schema.kinds[k]) for k, v in attrs.items())
-            opsets = {"": _STABLE_OPSET, domain: opset}
-            imports = [helper.make_opsetid(*each) for each in opsets.items()]
-            graph = helper.make_graph([proto], op_type, given, made)
-            model = helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
-            yield model.SerializeToString()
+            yield _model(proto, opset, inputs, outputs, shapes)
+
+
+def model_of(
+    proto: NodeProto,
+    opset: int,
+    version: int,
+    inputs: Sequence[Operand | None],
+    outputs: Sequence[Operand | None],
+) -> bytes:
+    """A node of a model, without its names. A runtime may know its `version` and not its opset."""
+    domain = "" if proto.domain == "ai.onnx" else proto.domain
+    bare = NodeProto(op_type=proto.op_type, domain=domain, attribute=proto.attribute)
+    return _model(bare, max(version, min(opset, _STABLE_OPSET)), inputs, outputs, shapes=True)
+
+
+def _model(
+    proto: NodeProto,
+    opset: int,
+    inputs: Sequence[Operand | None],
+    outputs: Sequence[Operand | None],
+    shapes: bool,
+) -> bytes:
+    proto.input.extend(input_name(i) if x else "" for i, x in enumerate(inputs))
+    proto.output.extend(output_name(i) if y else "" for i, y in enumerate(outputs))
+    given = [_info(input_name(i), x, shapes) for i, x in enumerate(inputs) if x]
+    made = [_info(output_name(i), y, False) for i, y in enumerate(outputs) if y]
+    graph = helper.make_graph([proto], proto.op_type, given, made)
+    opsets = {"": _STABLE_OPSET, proto.domain: opset}
+    imports = [helper.make_opsetid(*each) for each in opsets.items()]
+    model = helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
+    return bytes(model.SerializeToString())
 
 
 def _opsets(node: Node) -> Iterator[tuple[int, Schema]]:

@@ -40,7 +40,7 @@ _TYPES: Mapping[str, Any] = {
     "bound_used": float | int | None,
 }
 _HEADER_TYPES: Mapping[str, Any] = {
-    **dict.fromkeys(("paths", "plugin", "lacking"), list),
+    **dict.fromkeys(("paths", "plugin", "lacking", "dim"), list),
     **dict.fromkeys(("filters", "asked", "environment", "contents", "in_full"), dict),
     **dict.fromkeys(("cases", "suite_cases", "seed"), int),
     **dict.fromkeys(("backend", "compare", "level"), str),
@@ -99,6 +99,8 @@ class ResultsFile:
             record["worst"] = worst.record()
         if curve := record.pop("curve"):
             record["curve"] = [point.record() for point in curve]
+        if not result.nodes:
+            del record["nodes"]
         if coverage:
             record["coverage"] = dataclasses.asdict(coverage)
         self._line(record)
@@ -203,7 +205,7 @@ def _header(path: Path, line: bytes) -> dict[str, Any]:
     filters, asked = header.get("filters", {}), header.get("asked", {})
     lists = (filters.get("op"), filters.get("case"), asked.get("ops"), asked.get("ids"))
     narrowing = (filters.get("pattern"), filters.get("dtype"))
-    for names in (*lists, *narrowing, header.get("paths"), header.get("plugin")):
+    for names in (*lists, *narrowing, *map(header.get, ("paths", "plugin", "dim"))):
         if names and not (isinstance(names, list) and all(isinstance(n, str) for n in names)):
             raise UsageError(f"{path}:1: not a results file: {names!r:.40} is no list of names")
     try:
@@ -234,6 +236,7 @@ def _result(place: str, line: bytes) -> Result:
         record["timing"] = Timing.of(record["timing"]) if record.get("timing") else None
         record["worst"] = Element.of(record["worst"]) if record.get("worst") else None
         record["curve"] = tuple(map(CurvePoint.of, record.get("curve", ())))
+        record["nodes"] = tuple(map(str, record.get("nodes", ())))
         return Result(**record)
     except json.JSONDecodeError as error:
         raise UsageError(f"{place}:{error.colno}: {error.msg}") from None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 from opconform._model.result import Result, Status, cause_of
 from opconform._report import priorities
 from opconform._report.groups import FailureGroup, FailureSorter, listed
+from opconform._report.nodes import NodeTally
 from opconform._report.rerun import can_rerun
 from opconform._report.words import (
     COVERAGE_INDENT,
@@ -75,7 +76,7 @@ class Terminal:
         self._total, self._rerun, self._coverage = total, rerun, coverage
         self._not_run: Counter[str] = Counter()
         self._failures, self._tolerated = FailureSorter(keeps=False), FailureSorter(keeps=False)
-        self._undeclared = 0
+        self._undeclared, self._nodes = 0, NodeTally()
         self._warned: set[tuple[str | None, str]] = set()
         self._started = self._last_line = time.monotonic()
         self._bar = _progress_bar(total) if self.live and sys.stdout.isatty() else None
@@ -104,7 +105,7 @@ class Terminal:
             )
         for line in self._coverage():
             self.say(self._wrapped(line))
-        for line in priorities.lines(groups, self._rerun):
+        for line in (*self._nodes.lines(), *priorities.lines(groups, self._rerun)):
             self.say(line)
         seconds = time.monotonic() - self._started
         self.say(f"{self._tally() or 'no cases'} in {seconds:.1f} s", "bold")
@@ -136,6 +137,7 @@ class Terminal:
 
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
+        self._nodes.add(result)
         for finding in result.findings:
             if (
                 finding.kind == "warning"

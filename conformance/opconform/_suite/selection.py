@@ -22,6 +22,7 @@ from opconform._probes.quick import quick_subset
 from opconform._probes.signatures import covering_labels, rare_labels
 from opconform._suite.advice import advice_among, advice_on_probes
 from opconform._suite.catalogue import Catalogue, catalogue
+from opconform._suite.onnx_names import check_dims
 from opconform._suite.rows import bundled_files, rows_of
 from opconform._suite.sieve import Sieve, dtypes_named
 from opconform._suite.support import stand_in_id
@@ -52,6 +53,7 @@ class Selection:
         left_out: Told the id of each case that is met and then dropped by a filter.
         shared_sieve: The sieve of `ids` and `dtypes`, where several selections make up one run.
             Its owner calls `check_matches`.
+        dims: The sizes of models' open dimensions, each as NAME=SIZE.
     """
 
     paths: Sequence[Path] = ()
@@ -69,6 +71,7 @@ class Selection:
     diagnose_all: bool = False
     left_out: Callable[[str], None] = _quiet
     shared_sieve: Sieve | None = None
+    dims: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtypes", dtypes_named(self.dtypes))
@@ -134,6 +137,7 @@ class Selection:
             if not path.exists():
                 advice = f"; did you mean --op {path}?" if known.named(str(path)) else ""
                 raise UsageError(f"{path}: no such file or folder{advice}")
+        check_dims(self.paths, self.dims)
         for name in self.ops:
             if name not in known.operators and not (self.plugin and self.paths):
                 if name in known.goldens:
@@ -155,6 +159,7 @@ class Selection:
             read_cases,
             operators=known.operators,
             soc=self.soc,
+            dims=self.dims,
             fallback=known.fallback if goldens else None,
         )
         return rows_of(self.ops, self._paths, read, sieve, note)
@@ -245,7 +250,7 @@ class Selection:
         """What to add when `name` matches nothing."""
         known = catalogue(self.plugin)
         if not name.startswith(PREFIX):
-            rows = read_cases(self._paths, known.operators, note=_quiet)
+            rows = read_cases(self._paths, known.operators, note=_quiet, dims=self.dims)
             return advice_among(name, (item.id for item in rows))
         if self.probes == "none":
             return "; it names probes, and this command selects none"

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import onnxruntime
 
@@ -25,6 +26,7 @@ from opconform._mappings.onnx.translation import node_of, records
 from opconform._model.case import Case
 from opconform._model.layouts import is_contiguous
 from opconform._model.storage import PLAIN
+from opconform._model.written_node import WrittenNode
 from opref import Operator
 
 _NO_OPERATOR = "ONNX has no single operator for this one"
@@ -62,6 +64,8 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
 
     def omitted_outputs(self, case: Case, op: Operator) -> Collection[str]:
         given = {name for each in self._fitting(case) for name in each.output_names(op)}
+        if written := _written(case, op):
+            given = {y.label.partition("[")[0] for y in written.outputs if y and y.label}
         return [part.name for part in op.outputs if given and part.name not in given]
 
     def admit(self, case: Case) -> None:
@@ -88,18 +92,12 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
 
     @contextlib.contextmanager
     def _prepared(self, call: Invocation) -> Iterator[Callable[[], None]]:
-        binding, reasons = BoundBuffers(call), []
-        for record in self._candidates():
-            try:
-                node = _node(record, call, binding)
-                session = self._sessions.get(node)
-                break
-            except Inexpressible as lack:
-                reasons.append(Unsupported(f"ONNX's {record.name} {lack}"))
-            except Unsupported as lack:
-                reasons.append(lack)
+        binding = BoundBuffers(call)
+        if written := _written(self._case, call.op):
+            node = binding.node_as_written(str(call.api), written)
+            session = self._sessions.get(node, written.model)
         else:
-            raise reasons[0]
+            node, session = self._respelled(call, binding)
         bound = binding.bind(session, node)
 
         def run() -> None:
@@ -111,6 +109,18 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
         yield run
         binding.finish()
 
+    def _respelled(self, call: Invocation, binding: BoundBuffers) -> tuple[Node, Any]:
+        reasons = []
+        for record in self._candidates():
+            try:
+                node = _node(record, call, binding)
+                return node, self._sessions.get(node)
+            except Inexpressible as lack:
+                reasons.append(Unsupported(f"ONNX's {record.name} {lack}"))
+            except Unsupported as lack:
+                reasons.append(lack)
+        raise reasons[0]
+
     def _candidates(self) -> Sequence[OnnxOperator]:
         return [each for each in self._fitting(self._case) if self._chosen in (None, each.name)]
 
@@ -119,6 +129,12 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
         every, wanted = self._records.get(case.op, []), (case.api, case.conditions.variant)
         named = [each for each in every if (each.name, each.variant) == wanted]
         return named or [each for each in every if each.runs]
+
+
+def _written(case: Case, op: Operator) -> WrittenNode | None:
+    """A session of a random node would not draw from the case's seed."""
+    node = case.origin.node
+    return node if node and node.makes(case.call) and not op.random else None
 
 
 def _node(record: OnnxOperator, call: Invocation, binding: BoundBuffers) -> Node:

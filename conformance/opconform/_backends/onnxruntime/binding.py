@@ -1,6 +1,6 @@
 """Gives ONNX Runtime the guarded buffers themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from opconform._mappings.onnx.operands import DISCARDED, Node, Operand
 from opconform._memory.buffers import Buffer
 from opconform._model.call_facts import Blindness
 from opconform._model.storage import PLAIN, encode
+from opconform._model.written_node import WrittenNode, WrittenTensor
 from opconform._onnx.dtypes import code_of
 from opconform._onnx.writing import input_name, output_name
 from opref.dtypes import DTYPES, Array
@@ -30,12 +31,13 @@ class BoundBuffers:
         self._packed: dict[int, Buffer] = {}
         self._copies: list[Array] = []
         self._afterwards: list[Callable[[], object]] = []
-        inputs = (
+        inputs = call.inputs.like(
             buffer and self._operand(buffer, label, copy=buffer in call.outputs)
             for buffer, label in zip(call.inputs, call.inputs.labels, strict=True)
         )
         self._results = call.outputs.like(map(self._operand, call.outputs, call.outputs.labels))
-        self.inputs, self.outputs = call.inputs.like(inputs).nested, self._results.nested
+        self._given = inputs
+        self.inputs, self.outputs = inputs.nested, self._results.nested
 
     def _operand(self, buffer: Buffer, label: str, copy: bool = False) -> Operand:
         """ONNX has no operator that works in place, so it reads state from a `copy`."""
@@ -46,6 +48,19 @@ class BoundBuffers:
         if not copy:
             self._packed[values.ctypes.data] = buffer
         return Operand(values, name=label)
+
+    def node_as_written(self, name: str, written: WrittenNode) -> Node:
+        def operand(each: WrittenTensor, side: Sequence[Operand | None]) -> Operand:
+            own = each.tensor
+            if found := next((x for x in side if x and x.name == each.label), None):
+                # An output whose shape follows from the data has another one than in the model.
+                return found.reshape(*own.shape) if found.size == own.size else found
+            if own.source is None:
+                return DISCARDED
+            return Operand(own.source.draw(own.shape, own.dtype, np.random.default_rng(0)))
+
+        inputs = [x and operand(x, self._given) for x in written.inputs]
+        return Node(name, inputs, [y and operand(y, self._results) for y in written.outputs])
 
     def bind(self, session: Any, node: Node) -> Any:
         bound = session.io_binding()

@@ -1,16 +1,17 @@
 """ONNX Runtime's sessions, and what its errors mean."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-import onnxruntime
+import numpy as np
 
 from opconform._backends.base import Rejected, Unsupported
 from opconform._mappings.onnx.operands import Node
+from opconform._onnx.runtime import message_of, session_for
 from opconform._onnx.writing import models_of
 
 _MOST_KEPT = 256
-_FATAL = 4  # the level of logging: errors come back as exceptions anyway
 # How it says that it lacks a dtype, a rank or a value of an attribute.
 _LACKS = re.compile(
     r"NOT_IMPLEMENTED|Type Error: Type|not (yet |currently )?(supported|implemented)|unsupported"
@@ -19,27 +20,6 @@ _LACKS = re.compile(
     re.IGNORECASE,
 )
 _NO_KERNEL = re.compile(r"Could not find an implementation|Type Error: Type|Kernel not found")
-_NOISE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Error in execution: |Non-zero status code .*?Message: "
-    r"|/?(\w[\w.-]*/)*\w+\.(cc|h|cpp):\d+ (.*?\)( const)?( \[with .*?\])? (?=[^\s:]))?"
-)
-
-
-def session_for(model: bytes | str) -> Any:
-    """It runs on the caller's thread, and runs the nodes as they are written."""
-    onnxruntime.disable_telemetry_events()
-    onnxruntime.set_default_logger_severity(_FATAL)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-    options.log_severity_level = _FATAL
-    providers = ["CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
-
-
-def message_of(error: Exception) -> str:
-    return _NOISE.sub("", " ".join(str(error).split()))[:300]
 
 
 def answer(error: Exception, node: Node) -> Unsupported | Rejected:
@@ -58,36 +38,41 @@ class Sessions:
     def __init__(self) -> None:
         self._kept: dict[str, Any] = {}
 
-    def get(self, node: Node) -> Any:
+    def get(self, node: Node, written: bytes | None = None) -> Any:
+        """`written` is the node's model, if it has one already."""
         dtypes = [x and x.dtype for x in (*node.inputs, None, *node.outputs)]
-        key = repr((node.name, node.opset, node.attrs, dtypes))
+        key = repr(written or (node.name, node.opset, _exactly(node), dtypes))
         if "seed" in node.attrs:  # a session goes on drawing where it left off
             self._kept.pop(key, None)
-        found = self._opened(key, node, shapes=False)
-        if isinstance(found, Exception):
+        found = self._opened(key, node, [written] if written else models_of(node, shapes=False))
+        if isinstance(found, Exception) and not (written or "Type Error: Type" in str(found)):
             # An operator that is a function of others may need shapes to be expanded.
             key += repr([x and x.shape for x in node.inputs])
-            found = found if _is_final(found) else self._opened(key, node, shapes=True)
+            found = self._opened(key, node, models_of(node, shapes=True))
         if isinstance(found, Exception):
             raise answer(found, node)
         return found
 
-    def _opened(self, key: str, node: Node, *, shapes: bool) -> Any:
+    def _opened(self, key: str, node: Node, models: Iterable[bytes]) -> Any:
         """The session, or why there is none."""
         if key not in self._kept:
             if len(self._kept) >= _MOST_KEPT:
                 del self._kept[next(iter(self._kept))]
-            self._kept[key] = _open(node, shapes)
+            self._kept[key] = _first_to_open(node, models)
         return self._kept[key]
 
 
-def _is_final(error: Exception) -> bool:
-    return "Type Error: Type" in str(error)
+def _exactly(node: Node) -> dict[str, Any]:
+    """Its attributes, without the arrays whose `repr` leaves out digits."""
+    return {
+        name: (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+        for name, value in node.attrs.items()
+    }
 
 
-def _open(node: Node, shapes: bool) -> Any:
+def _first_to_open(node: Node, models: Iterable[bytes]) -> Any:
     errors: list[Exception] = []
-    for model in models_of(node, shapes=shapes):
+    for model in models:
         try:
             return session_for(model)
         except Exception as error:

@@ -97,6 +97,10 @@ class Ids:
         for case_id in dict.fromkeys(wanted):
             self._wanted.setdefault(re.sub(r"(@\w{6})\.\d+$", r"\1", case_id), []).append(case_id)
 
+    @property
+    def picks(self) -> bool:
+        return bool(self._wanted)
+
     def claim(self, plain: str, cells: Mapping[str, str]) -> str | None:
         """The id for a case, or None if it is not wanted."""
         if not self._wanted and plain not in self._uses:

@@ -18,11 +18,15 @@ class Operand:
     Attributes:
         array: It has the shape and the dtype, and if `known` the values.
         name: What a message calls it.
+        place: Its position among the inputs or the outputs of a node that was read.
+        rearranged: It is more than that tensor in another shape.
     """
 
     array: Array
     known: bool = True
     name: str = ""
+    place: int | None = None
+    rearranged: bool = False
 
     @classmethod
     def unknown(cls, shape: Shape, dtype: str, name: str = "") -> Self:
@@ -57,11 +61,11 @@ class Operand:
             raise Inexpressible(f"{self.name} of {self.shape} is not {shape}") from None
 
     def transpose(self, *axes: int) -> Self:
-        return replace(self, array=self.array.transpose(*axes))
+        return replace(self, array=self.array.transpose(*axes), rearranged=True)
 
     def broadcast_to(self, shape: Sequence[int]) -> Self:
         try:
-            return replace(self, array=np.broadcast_to(self.array, tuple(shape)))
+            return self._resized(np.broadcast_to(self.array, tuple(shape)))
         except ValueError:
             raise Inexpressible(f"{self.name} does not broadcast to {tuple(shape)}") from None
 
@@ -69,13 +73,17 @@ class Operand:
         """For indices and the like, where the other side takes one dtype alone."""
         if dtype == self.dtype:
             return self
-        if not self.known:
-            return self.unknown(self.shape, dtype, self.name)
-        return replace(self, array=cast_to(self.array, dtype))
+        array = cast_to(self.array, dtype) if self.known else self.unknown(self.shape, dtype).array
+        return replace(self, array=array, rearranged=True)
 
     def __getitem__(self, index: Any) -> Self:
         parts = index if isinstance(index, tuple) else (index,)
-        return replace(self, array=self.array[parts if ... in parts else (*parts, ...)])
+        view = self._resized(self.array[parts if ... in parts else (*parts, ...)])
+        stepped = any(isinstance(part, slice) and part.step for part in parts)
+        return replace(view, rearranged=True) if stepped else view
+
+    def _resized(self, array: Array) -> Self:
+        return replace(self, array=array, rearranged=self.rearranged or array.size != self.size)
 
 
 def constant(values: ArrayLike, dtype: str = "int64") -> Operand:
