@@ -125,6 +125,8 @@ COMPOSED = {
     "hardmax": hardmax,
     "kl_div_grad": kl_div_grad,
     "l1_loss_grad": l1_loss_grad,
+    "lp_normalize": lambda x, axes, p, epsilon: F.normalize(x, p, axes or -1, epsilon),
+    "lrn": lambda x, size, alpha, beta, bias: F.local_response_norm(x, size, alpha, beta, bias),
     "mean_variance_normalize": mean_variance_normalize,
     "moe_gate": moe_gate,
     "moe_permute": moe_permute,

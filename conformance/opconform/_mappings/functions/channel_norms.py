@@ -1,13 +1,14 @@
 """Batch, group and instance normalisation, and the norms without parameters."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.spellings import Spellings, Vendor
+
+_NEITHER = (Vendor.ACLNN, Vendor.PYTORCH)
 
 
 def channels_first(x: TorchTensor, data_format: str) -> TorchTensor:
@@ -100,22 +101,8 @@ def _instance_norm(
     return call
 
 
-def _lp_normalize(
-    torch: Torch, x: TorchTensor, *, axes: Sequence[int], p: float, epsilon: float
-) -> Prepared:
-    need(epsilon > 0, "divides by a norm of 0 unless it has an epsilon")
-    return partial(torch.nn.functional.normalize, x, p, tuple(axes or [-1]), epsilon)
-
-
-def _lrn(
-    torch: Torch, x: TorchTensor, *, size: int, alpha: float, beta: float, bias: float
-) -> Prepared:
-    need(x.ndim > 2, "needs an image")
-    return partial(torch.nn.functional.local_response_norm, x, size, alpha, beta, bias)
-
-
-def _spellings(op: str, function: TorchFunction, *other_names: str) -> Spellings:
-    return Spellings(op, function, not_in=[Vendor.ACLNN], other_names=other_names)
+def _spellings(op: str, function: TorchFunction) -> Spellings:
+    return Spellings(op, function, not_in=[Vendor.ACLNN])
 
 
 SPELLINGS = [
@@ -140,26 +127,9 @@ SPELLINGS = [
         "instance_norm",
         TorchFunction("torch.nn.functional.instance_norm", rows=False, respell=_instance_norm),
     ),
-    _spellings(
-        "lp_normalize",
-        TorchFunction(
-            "torch.nn.functional.normalize",
-            aten=["linalg_vector_norm"],
-            borrowed=True,
-            respell=_lp_normalize,
-        ),
-        "normalize",
-    ),
-    _spellings(
-        "lrn",
-        TorchFunction(
-            "torch.nn.functional.local_response_norm",
-            aten=["avg_pool3d"],
-            borrowed=True,
-            respell=_lrn,
-        ),
-        "local_response_norm",
-    ),
-    Spellings("mean_variance_normalize", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
-    Spellings("hardmax", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    # PyTorch composes the first two of other operators, in Python.
+    Spellings("lp_normalize", not_in=_NEITHER, other_names=["normalize"]),
+    Spellings("lrn", not_in=_NEITHER, other_names=["local_response_norm"]),
+    Spellings("mean_variance_normalize", not_in=_NEITHER),
+    Spellings("hardmax", not_in=_NEITHER),
 ]

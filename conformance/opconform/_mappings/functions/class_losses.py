@@ -96,8 +96,8 @@ def _nll_loss_grad(
 
 
 def _image(x: TorchTensor, leading: int) -> TorchTensor:
-    """With two axes after the leading ones, as `torch.nn.functional.nll_loss` makes them."""
-    return x.flatten(leading).unsqueeze(leading)
+    """Dense, and with two axes after the leading ones, as `nll_loss` itself makes them."""
+    return x.contiguous().flatten(leading).unsqueeze(leading)
 
 
 def _as_loss(grad: TorchTensor, shape: Sequence[int]) -> TorchTensor:

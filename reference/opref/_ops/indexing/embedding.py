@@ -57,8 +57,8 @@ def embedding(table: Array, ids: Array) -> Estimate:
         Attr("scale_grad_by_freq", "bool", False, "Divide each row by how often its id occurs."),
     ),
     formula=(
-        "s[j] = sum(grad[i]) over i with ids[i] == j, or 0 if j == padding_idx\n"
-        "dtable[j] = s[j] / max(number of those i, 1) if scale_grad_by_freq, else s[j]"
+        "For each j: s = sum(grad[i]) over i with ids[i] == j, or 0 if j == padding_idx\n"
+        "dtable[j] = s / max(number of those i, 1) if scale_grad_by_freq, else s"
     ),
     bound="With an id out of range, other than padding_idx, all are unspecified.",
     gradient=Gradient("embedding", grad="grad"),

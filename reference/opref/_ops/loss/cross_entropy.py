@@ -54,7 +54,7 @@ _REFUSAL = Refusal(
 _PAIRS = [(dtype, dtype) for dtype in FLOATS] + [(dtype, "float32") for dtype in FLOATS[1:]]
 _SYMBOLS = """\
 For each row: t = targets, s = label_smoothing, V = number of elements in the row
-q[i] = weights[i] * ((1 - s if i == t, else 0) + s / V), or 0 if t == ignore_index
+For each i: q = weights[i] * ((1 - s if i == t, else 0) + s / V), or 0 if t == ignore_index
 L = ln(sum(exp(logits))) over the row
 W = sum(weights[t]) over those with t != ignore_index if reduction is 'mean', else 1"""
 _LOSS = "loss = sum(q * (L - logits)) / W, over each row if reduction is 'none', else over all"

@@ -114,7 +114,7 @@ def _responses(x: Any, before: int, *, size: int, alpha: float, beta: float, bia
         ),
     ),
     formula=(
-        "s[i] = sum(x[j] ** 2) over each channel j with -floor((size - 1) / 2) <= j - i <= size / 2"
+        "For channel i: s = sum(x[j] ** 2) over j with -floor((size - 1) / 2) <= j - i <= size / 2"
         "\ny = x / (bias + alpha * s / size) ** beta"
     ),
     constraints=("x has rank 2 or more, with its channels on axis 1.",),
