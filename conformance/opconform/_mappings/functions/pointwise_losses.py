@@ -28,6 +28,7 @@ def _kl_div(torch: Torch, x: Any, target: Any, *, reduction: str, log_target: bo
 def _backward(name: str, attr: str) -> Callable[..., Prepared]:
     def respell(torch: Torch, x: Any, label: Any, dout: Any, **attrs: Any) -> Prepared:
         need(dout is not None, "needs an incoming gradient")
+        need(attrs[attr], "turns to the gradient of l1_loss where the parabola has no width")
         function, mode = getattr(torch.ops.aten, name), _REDUCTIONS.index(attrs["reduction"])
         return partial(function, dout, x, label, mode, attrs[attr])
 

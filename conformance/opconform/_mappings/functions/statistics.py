@@ -17,7 +17,8 @@ def _spread(name: str) -> Callable[..., Prepared]:
     ) -> Prepared:
         listed = reduced(x, axes, False)
         # It would warn, and write NaN.
-        need(math.prod(x.shape[i] for i in listed if x.ndim) > correction, "needs more elements")
+        enough = math.prod(x.shape[i] for i in listed if x.ndim) > correction
+        need(x.numel() and enough, "needs more elements")
         function = getattr(torch, name)
         return partial(function, x, listed, correction=correction, keepdim=keep_dims, out=out)
 

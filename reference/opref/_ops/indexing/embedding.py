@@ -40,7 +40,7 @@ def embedding(table: Array, ids: Array) -> Estimate:
     PyTorch raises for an id out of range. JAX counts -1 from the end, and gives NaN past the end.
     """
     outside = (ids < 0) | (ids >= len(table))
-    return Estimate(table.take(ids, 0, mode="wrap"), unspecified=outside[..., None])
+    return Estimate(table[ids % np.int64(len(table))], unspecified=outside[..., None])
 
 
 @plain(

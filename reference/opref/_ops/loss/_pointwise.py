@@ -97,7 +97,8 @@ def _declarer(
     reduction = dataclasses.replace(REDUCTION, choices=tuple(modes), samples=tuple(modes[1:]))
     rule = f"{' and '.join(part.name for part in pair)} "
     rule += "have one shape" if is_loss else "broadcast to one shape"
-    usual = ("... R" if part in pair else "None" if part.optional else "()" for part in inputs)
+    grad = None if is_loss else details["gradient"].grad
+    usual = ("... R" if part in pair else "()" if part.name == grad else "None" for part in inputs)
     details["attrs"] = (reduction, *details.get("attrs", ()))
     details["forms"] = (folding(", ".join(usual)),)
     details["constraints"] = (f"{rule}, to which the others broadcast." if others else f"{rule}.",)

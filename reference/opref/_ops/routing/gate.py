@@ -120,7 +120,7 @@ def _form(name: str, bias: str, **attrs: Any) -> Form:
     where=_WHERE,
     roles={"T": "batch", "E": "reduced"},
     forms=(
-        _form("", "E"),
+        _form("", "E", k=8),  # as most models have it, for which kernels have paths of their own
         _form("no-bias", "None", renormalise=True),
         _form("groups", "E", k=4, groups=4, groups_kept=2, scoring="sigmoid", group_score="top2"),
     ),
