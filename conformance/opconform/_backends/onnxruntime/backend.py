@@ -63,7 +63,10 @@ class OnnxRuntimeBackend(TakesEncoded, ManyKernels, OmitsOutputs):
             self._chosen = None
 
     def omitted_outputs(self, case: Case, op: Operator) -> Collection[str]:
-        given = {name for each in self._fitting(case) for name in each.output_names(op)}
+        attrs = {attr.name: case.attrs.get(attr.name, attr.default) for attr in op.attrs}
+        # A node's outputs may turn on a mode, for each of which there is a record.
+        usable = [each for each in self._fitting(case) if each.given.items() <= attrs.items()]
+        given = {name for each in usable for name in each.output_names(op)}
         if written := _written(case, op):
             given = {y.label.partition("[")[0] for y in written.outputs if y and y.label}
         return [part.name for part in op.outputs if given and part.name not in given]

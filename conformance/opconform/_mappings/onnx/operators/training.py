@@ -11,24 +11,23 @@ from opconform._mappings.onnx.record import OnnxOperator
 def _batch_norm_call(
     *inputs: Operand, out: list[Any], epsilon: float, momentum: float, training_mode: int
 ) -> Arguments:
-    if not training_mode:
-        need(not any(out[1:]), "before version 14, its further outputs mean training")
-        return Arguments(inputs, out[:1], epsilon=epsilon)
-    attrs = {"exponential_avg_factor": 1 - momentum, "correction": 0}
-    return Arguments(inputs, out, epsilon=epsilon, is_training=True, **attrs)
+    need(training_mode or not any(out[1:]), "before version 14, its further outputs mean training")
+    attrs = {"exponential_avg_factor": 1 - momentum, "correction": 0} if training_mode else {}
+    return Arguments(inputs, out, epsilon=epsilon, is_training=training_mode, **attrs)
 
 
 def _batch_norm_node(count: int, *inputs: Any, out: list[Any], **attrs: Any) -> Arguments:
-    """`count` says how many outputs the node shares with the call.
-
-    Inference has y alone. Training has the running mean too, and the variance if it is biased.
-    """
-    shared = 3 - attrs["correction"] if attrs["is_training"] else 1
-    need(shared == count, "has other outputs in this mode")
+    """`count` says how many outputs the node shares with the call."""
     _need_image(*inputs, data_format=attrs["data_format"])
     outputs = [*out[:count], DISCARDED] if count == 2 else out[:count]
     mode = {"training_mode": attrs["is_training"], "momentum": 1 - attrs["exponential_avg_factor"]}
     return Arguments(inputs, outputs, epsilon=attrs["epsilon"], **mode)
+
+
+def _batch_norm(*outputs: str, **given: Any) -> OnnxOperator:
+    to_node = partial(_batch_norm_node, len(outputs))
+    fields: dict[str, Any] = {"to_call": _batch_norm_call, "to_node": to_node}
+    return OnnxOperator("BatchNormalization", "batch_norm", outputs=outputs, given=given, **fields)
 
 
 def _need_image(*inputs: Operand | None, data_format: str = "NCHW") -> None:
@@ -124,19 +123,10 @@ def _dropout_node(x: Operand, *, out: list[Any], p: float, training: bool) -> Ar
     return Arguments([x, constant(p, "float32"), constant(training, "bool")], out)
 
 
-_BATCH_OUTPUTS = ("y", "running_mean", "running_variance")
-
 OPERATORS = [
-    *(
-        OnnxOperator(
-            "BatchNormalization",
-            "batch_norm",
-            outputs=_BATCH_OUTPUTS[:count],
-            to_call=_batch_norm_call,
-            to_node=partial(_batch_norm_node, count),
-        )
-        for count in (3, 2, 1)
-    ),
+    _batch_norm("y", is_training=False),
+    _batch_norm("y", "running_mean", "running_variance", is_training=True, correction=0),
+    _batch_norm("y", "running_mean", is_training=True, correction=1),  # its variance is biased
     OnnxOperator(
         "Dropout", "dropout", irrelevant=["seed"], to_call=_dropout_call, to_node=_dropout_node
     ),
