@@ -134,6 +134,8 @@ Tiles::Tiles(const Shape& results, int64_t depth, bool copies_a)
       break;
     }
   }
+  // An odd tile would keep one thread busy while the others wait.
+  if (int64_t& parts = down_ > across_ ? down_ : across_; count() % 2 && parts > 1) ++parts;
 }
 
 int Tiles::threads(const Plan& p) const {

@@ -45,7 +45,11 @@ class FewQueries {
       const int64_t keys = std::min(kKeys, tile.end_key - key);
       const Window values = {tile.key_head, key, 0, keys, value_width};
       const auto k = block_of(run, x_.k, {tile.key_head, key, 0, keys, width}, buffer, true);
+      const Strided all_k = x_.k.at(run, {tile.key_head, key, 0, keys, width}),
+                    all_v = x_.v.at(run, values);
       for (int64_t j = 0; j < keys; j += kLanes<float>) {
+        prefetch_rows(all_v, j, value_width);
+        prefetch_rows(all_k, j + kKeysAhead, width);
         for (int64_t row = 0; row < rows; ++row) {
           store(scores[row] + j, products<kLanes<float>>(q[row], k, j, keys - 1));
         }
@@ -68,9 +72,16 @@ class FewQueries {
   }
 
  private:
-  static constexpr int64_t kKeys = 64;
+  static constexpr int64_t kKeys = 64, kKeysAhead = 16;
 
   int64_t pitch() const { return pitch_of(std::max(x_.width, x_.value_width)); }
+
+  // Decoding is bound by memory, and reads it in an order that the CPU does not foresee.
+  static void prefetch_rows(Strided m, int64_t first, int64_t cols) {
+    if (m.col_step <= 0 || m.col_step > int64_t{sizeof(float)}) return;
+    for (int i = 0; i < kLanes<float>; ++i)
+      prefetch(m.data + (first + i) * m.row_step, cols * m.col_step);
+  }
 
   // The products of a query with kCount keys, each spread over kLanes / kCount neighbouring lanes.
   // The last key stands in for those past it.

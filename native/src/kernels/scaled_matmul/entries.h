@@ -42,7 +42,10 @@ class Entries {
   template <class T>
   void read(const Run& run, int64_t first, int64_t count, int64_t k, T* to) const {
     std::fill(to + count, to + round_up(count, kLanes<T>), 0);
-    if (!view_) return std::fill_n(to, count, T(absent_)), void();
+    if (!view_) {
+      std::fill_n(to, count, T(absent_));
+      return;
+    }
     dispatch<kFloat32 | kInt8 | kUInt8>(view_->dtype, [&](auto element) {
       const int64_t* strides = view_->strides;
       const auto* entries = run.data<decltype(element)>(*view_) + k / depth_ * strides[1];
