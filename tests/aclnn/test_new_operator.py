@@ -29,7 +29,7 @@ def test_without_a_kernel_cpu_says_so_and_passes(copy):
     folder, env = copy
     run = opconform(folder, "run", *ROWS, *STRICT, env=env)
     assert run.code == 0, run.out + run.err
-    assert "15 unsupported: no kernel is bundled for bent" in run.out
+    assert "5 unsupported: no kernel is bundled for bent" in run.out
 
 
 def test_its_probes_are_accounted_for_too(copy):
@@ -50,10 +50,10 @@ def test_the_kernel_and_the_generated_function_compile(copy):
     folder, env = copy
     tool = [sys.executable, ROOT / "native/tools/aclnn_stand_in.py", folder / "generated"]
     subprocess.run(tool, env=os.environ | env, check=True)
-    assert "aclnnCelu(" in (folder / "generated/aclnnop/aclnn_celu.h").read_text()
+    assert "aclnnLogit(" in (folder / "generated/aclnnop/aclnn_logit.h").read_text()
     places = ("include", "src", "src/aclnn", "src/aclnn/include")
     flags = ["-std=c++17", "-fsyntax-only", "-Wall", "-Wextra", "-Werror"]
     flags += ["-DOPC_ISA=portable", "-DOPC_VECTOR_BYTES=16", "-DOPC_DEFINE_KERNELS=define"]
     flags += [f"-I{ROOT / 'native' / place}" for place in places]
-    sources = [folder / "generated/opapi_nn.cpp", folder / "native/src/kernels/unary/celu.cpp"]
+    sources = [folder / "generated/opapi_nn.cpp", folder / "native/src/kernels/unary/logit.cpp"]
     subprocess.run([os.environ.get("CXX", "c++"), *flags, *sources], check=True)

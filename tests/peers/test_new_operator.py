@@ -20,17 +20,17 @@ def copy(tmp_path_factory):
 
 def test_pytorch_passes_its_rows_and_probes(copy):
     folder, env = copy
-    run = opconform(folder, "run", "--op", "celu", "--backend", "torch", "--jobs", 1, env=env)
+    run = opconform(folder, "run", "--op", "logit", "--backend", "torch", "--jobs", 1, env=env)
     assert run.code == 0, run.out + run.err
     passed = {name for name, status in run.statuses().items() if status == "pass"}
-    assert {name.partition("/")[0] for name in passed} == {"celu_shapes", "celu_alpha", "probe"}
+    assert {name.partition("/")[0] for name in passed} == {"logit_shapes", "logit_eps", "probe"}
 
 
 def test_it_gets_the_checks_of_every_operator(copy):
     files = ["tests/reference/test_declarations.py", "tests/peers/test_reference_in_float64.py"]
-    command = [sys.executable, "-m", "pytest", "-v", "-m", "", "-k", "celu", *files]
+    command = [sys.executable, "-m", "pytest", "-v", "-m", "", "-k", "[logit]", *files]
     done = subprocess.run(
         command, cwd=ROOT, env=os.environ | copy[1], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "test_reference[celu] PASSED" in done.stdout
+    assert "test_reference[logit] PASSED" in done.stdout

@@ -38,7 +38,7 @@ def follow_the_page(folder):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
         if name.startswith(("reference/", "csv_cases/")):
-            (folder / name.replace("celu", "bent")).write_text(text.replace("celu", "bent"))
+            (folder / name.replace("logit", "bent")).write_text(text.replace("logit", "bent"))
     (folder / "reference/sitecustomize.py").write_text(_SITECUSTOMIZE)
     paths = [folder / "reference", folder / "conformance", os.environ.get("PYTHONPATH")]
     return {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}

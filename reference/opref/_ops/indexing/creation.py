@@ -45,7 +45,7 @@ _TABLE = [[1, 2, 3], [4, 5, 6]]
 
 @moving(
     Input("dims", "The shape of y.", const=True),
-    Input("value", "Every element of y.", scalar=True),
+    Input("value", "Every element of y.", scalar=True, domain=(1, 9)),
     dtypes="I T -> T",
     shapes=lambda dims, value: [result_shape(listed(dims))],
     arrange=lambda shape: [Sample(((len(shape),), ()), values={"dims": shape})],
@@ -75,7 +75,7 @@ def _range_call(start: float, limit: float, delta: float, **attrs: bool) -> Samp
 
 def _range_calls(shape: Shape) -> Iterator[Sample]:
     half = min(math.prod(shape) / 2, 60_000)  # float16 must hold the ends
-    yield _range_call(-math.floor(half), math.ceil(half), 1)
+    yield _range_call(*((1, 1 + 2 * half) if half < 30_000 else (-half, half)), 1)
     yield _range_call(7, 7 - half, -3)
     yield _range_call(-2.5, half, 1.1)
     yield _range_call(1, 0, 1)
