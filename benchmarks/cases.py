@@ -52,7 +52,8 @@ TRANSCENDENTAL = {
     *("log1p", "pow", "sigmoid", "log_sigmoid", "log_sigmoid_grad", "elu", "elu_grad_v2", "mish"),
     *("mish_grad", "gelu", "gelu_v2", "gelu_grad", "gelu_grad_v2", "fast_gelu", "fast_gelu_grad"),
     *("softplus", "softplus_v2", "softplus_v2_grad", "swish", "swish_grad", "silu_grad"),
-    *("swi_glu", "swi_glu_grad"),
+    *("swi_glu", "swi_glu_grad", "tan", "sinh", "cosh", "asinh", "acosh", "atan2", "exp2", "log2"),
+    *("log10", "celu", "selu"),
 }
 LARGE = 24
 

@@ -242,10 +242,12 @@ class Operator:
         keywords = {own.get(name, name): value for name, value in keywords.items()}
         given = dict(self.__signature__.bind_partial(*args, **keywords).arguments)
         slots = [given.pop(part.name, [] if part.many else None) for part in self.inputs]
+        if all(part.scalar for part in self.inputs) and float in map(type, slots):
+            slots = [float(x) if type(x) is int else x for x in slots]  # as in range(0, 1, 0.25)
         for i, part in enumerate(self.inputs):
             if part.scalar and type(slots[i]) in (int, float):
                 slots[i] = cast_to([slots[i]], self._dtype_beside(slots, i))
-            elif part.const and not isinstance(slots[i], np.ndarray | None):
+            elif part.const and not (part.scalar or isinstance(slots[i], np.ndarray | None)):
                 slots[i] = np.asarray(slots[i], np.int64)
         return slots, given
 

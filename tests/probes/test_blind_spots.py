@@ -21,6 +21,8 @@ BLIND_TO_ONE = (
     "softmax_v2",
     "log_softmax_v2",
 )
+# Their rows are copies of each other, or hold constants, whatever the data.
+REPEATING = ("expand", "fill", "tile", "pad", "tril", "triu", "scatter_nd", "shape")
 
 
 def is_constant(case, op, drawn):
@@ -30,6 +32,8 @@ def is_constant(case, op, drawn):
         return not is_float(x.dtype)
     if op.name == "det":  # which is 0 where rows or columns repeat
         return bool(x.view) and 0 in x.view.strides[-2:]
+    if op.name in ("non_zero", "compress"):  # which may find nothing, or the first place alone
+        return drawn.estimates[0].value.size <= len(x.shape)
     if op.name == "signbit":
         return x.dtype.startswith(("uint", "bool"))
     if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
@@ -45,7 +49,11 @@ def repeats_rows(case, op, drawn):
         return True
     if op.name.startswith("quantized_"):  # of whose few codes two rows often have the same
         return True
-    if op.name == "concat_d" and x.view and 0 in x.view.strides:
+    if op.name in REPEATING:
+        return True
+    if op.name in ("concat_d", "compress") and x.view and 0 in x.view.strides:
+        return True
+    if op.name == "gather_elements" and x.shape[drawn.call.attrs["dim"]] == 1:
         return True
     if op.name == "gather_v2" and x.shape[drawn.inputs[2].item()] == 1:
         return True

@@ -23,7 +23,8 @@ def own_text(op):
 def arguments(case):
     """The attributes, and the inputs that stand for such, as lists."""
     pairs = zip(case.inputs.parts, case.inputs, strict=True)
-    const = {p.name: t.source.array for p, t in pairs if p.const and isinstance(t.source, Values)}
+    given = ((p, t) for p, t in pairs if p.const and t)
+    const = {p.name: t.source.array for p, t in given if isinstance(t.source, Values)}
     return {name: np.ravel(value).tolist() for name, value in (case.attrs | const).items()}
 
 

@@ -14,7 +14,7 @@ namespace {
 
 // The dtype in whose place the contract takes float64. The tests compare this with the contracts.
 DType twin_of_float64(std::string_view op) {
-  if (op == "logical_and" || op == "logical_not") return kBool;
+  if (op == "logical_and" || op == "logical_not" || op == "logical_xor") return kBool;
   if (op == "scaled_matmul") return kNoDType;  // whose contract takes no float64
   // These kernels take float64 already, in every place where their contracts do.
   const bool complete = op == "cast" || op.find("adamw_update") != op.npos;

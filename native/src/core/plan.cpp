@@ -177,13 +177,18 @@ std::vector<View> Plan::inputs() const {
 std::vector<int64_t> Plan::const_ints(int slot) const {
   const View view = input(slot);
   require_dtype(view, kInt32 | kInt64);
-  if (view.rank() > 1) refuse("%s has rank %d, but must have rank 0 or 1", view.name, view.rank());
+  // The amounts of a pad alone may come as a table, with a row for each axis.
+  const int most = std::strcmp(view.name, "paddings") == 0 ? 2 : 1;
+  if (view.rank() > most)
+    refuse("%s has rank %d, but the most is %d", view.name, view.rank(), most);
+  const int64_t width = view.rank() == 2 ? view.shape[1] : 1;
   const char* data = Run(call_, nullptr, nullptr).data(view);
   if (!data && view.count() > 0) fail(OPC_ERR_NULL, "the data of %s is NULL", view.name);
   std::vector<int64_t> values(view.count());
   dispatch<kInt32 | kInt64>(view.dtype, [&](auto value) {
     for (int64_t i = 0; i < view.count(); ++i) {
-      std::memcpy(&value, data + i * view.strides[0] * size_of(view.dtype), sizeof value);
+      const int64_t at = i / width * view.strides[0] + i % width * view.strides[1];
+      std::memcpy(&value, data + at * size_of(view.dtype), sizeof value);
       values[i] = value;
     }
   });

@@ -67,6 +67,10 @@ OPC_KERNELS(ops) {
              answers)
       .plan([](Plan& p) { map_bools<0, 1>(p, [](auto a, auto b) { return a & b; }); });
 
+  add_binary(ops, "logical_xor", "Marks where exactly one input is true.",
+             "The first operand: bool.", answers)
+      .plan([](Plan& p) { map_bools<0, 1>(p, [](auto a, auto b) { return a ^ b; }); });
+
   unary(ops, "logical_not", "Negates each truth value.", "The values: bool.").plan([](Plan& p) {
     map_bools<0>(p, [](auto x) { return ~x; });
   });

@@ -44,8 +44,10 @@ def moving(
     )
 
 
-def listed(const: Spec | Array) -> list[int]:
+def listed(const: Spec | Array, most_rank: int = 1) -> list[int]:
     """The values of a const input, whether a shape rule or the function asks."""
+    if len(const.shape) > most_rank:
+        raise Refused(f"a list of integers cannot have the shape {const.shape}")
     values = const.value if isinstance(const, Spec) else const
     return [int(value) for value in np.ravel(np.asarray(values))]
 

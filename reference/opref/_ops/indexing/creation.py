@@ -18,6 +18,7 @@ from opref._ops.indexing._moving import (
     result_shape,
 )
 from opref._ops.indexing.masks import diagonals
+from opref.bounds._precision import precision
 from opref.bounds._sums import overflows
 from opref.declare import (
     FLOATS,
@@ -34,6 +35,7 @@ from opref.declare import (
     Shape,
     Signature,
     Spec,
+    Variant,
     operator,
 )
 from opref.dtypes import round_to, widen
@@ -73,6 +75,21 @@ def _range_call(start: float, limit: float, delta: float, **attrs: bool) -> Samp
     return Sample(((), (), ()), attrs, {"start": start, "limit": limit, "delta": delta})
 
 
+def _counted(start: Array, delta: Array, call: Call, roundings: Array | int) -> Array | Estimate:
+    start, delta = first(start), first(delta)
+    moved = np.arange(call.outputs[0].size).astype(start.dtype) * delta
+    if not holds_floats(start):
+        return np.asarray(start + moved)
+    size = np.abs(start) + np.abs(moved)
+    exact = (start % 1 == 0) & (delta % 1 == 0) & (size <= 1 / precision().u)
+    error = np.where(exact, 0, roundings * size)
+    return Estimate(start + moved, error, 0, signed_zero=False, unspecified=overflows(moved))
+
+
+def _running_sum(start: Array, _: Array, delta: Array, *, call: Call, **__: bool) -> Any:
+    return _counted(start, delta, call, np.maximum(np.arange(call.outputs[0].size), 4))
+
+
 def _range_calls(shape: Shape) -> Iterator[Sample]:
     half = min(math.prod(shape) / 2, 60_000)  # float16 must hold the ends
     yield _range_call(*((1, 1 + 2 * half) if half < 30_000 else (-half, half)), 1)
@@ -100,6 +117,13 @@ def _range_calls(shape: Shape) -> Iterator[Sample]:
         "drifts, and fails. Where i * delta overflows float32, the result is unspecified."
     ),
     constraints=("The three values are finite, and delta is not 0.",),
+    variants=(
+        Variant(
+            "running_sum",
+            "Each element is the one before plus delta, as in ONNX Runtime. So it has i roundings.",
+            _running_sum,
+        ),
+    ),
     example=Example((1, 10, 4)),
 )
 def range_(start: Array, limit: Array, delta: Array, *, call: Call, **_: bool) -> Array | Estimate:
@@ -108,14 +132,7 @@ def range_(start: Array, limit: Array, delta: Array, *, call: Call, **_: bool) -
     The length is (limit - start) / delta, rounded up, and 0 if delta leads away from limit. For
     floats that quotient is taken in float64, as ONNX Runtime and PyTorch do.
     """
-    start, delta = first(start), first(delta)
-    moved = np.arange(call.outputs[0].size).astype(start.dtype) * delta
-    if not holds_floats(start):
-        return np.asarray(start + moved)
-    size = np.abs(start) + np.abs(moved)
-    exact = (start % 1 == 0) & (delta % 1 == 0) & (size <= 2**24)
-    error = np.where(exact, 0, 4 * size)
-    return Estimate(start + moved, error, 0, signed_zero=False, unspecified=overflows(moved))
+    return _counted(start, delta, call, 4)
 
 
 def _eye_shapes(x: Spec, **_: Any) -> list[Shape]:

@@ -102,7 +102,7 @@ def _nd_lengths(call: Any, given: list[Any]) -> Any:
     ),
     formula=(
         "y[p, j] = x[p, indices[p, j, 0], indices[p, j, 1], ...]\n"
-        "p spans the first batch_dims axes, and j spans the other axes of indices before its last"
+        "p spans the first batch_dims axes, and j spans the other axes of indices"
     ),
     bound=_BOUND,
     constraints=("After the batch axes, x has an axis for each of one or more coordinates.",),
@@ -134,7 +134,7 @@ def _with_zeros(_: Any, inputs: list[Any], rng: np.random.Generator) -> list[Any
     arrange=lambda shape: [Sample((shape,))] if shape else [],
     forms=(Form("M N"),),
     attrs=(Attr("transpose", "bool", False, "y has a column for each element, as in ONNX."),),
-    formula="y[i] = the coordinates of element i of those with x != 0",
+    formula="y[i] = the place of element i of those with x != 0",
     bound="Exact.",
     prepare=_with_zeros,
     example=Example(([[0, 2, 0], [4, 0, 6]],)),
@@ -173,7 +173,9 @@ def _compress_calls(shape: Shape) -> Iterator[Sample]:
     shapes=_compress_shapes,
     arrange=_compress_calls,
     forms=(Form("M N, M", name="rows", attrs={"axis": 0}), Form("M N, M*N", name="flat")),
-    attrs=(Attr("axis", "int", None, "Left out, x is read as one long row.", optional=True),),
+    attrs=(
+        Attr("axis", "int", None, "-1 is the last. Left out, x is one long row.", optional=True),
+    ),
     formula="y = those slices x[i] along axis with condition[i], one after another",
     constraints=("condition is a vector, no longer than the axis.",),
     example=Example((_TABLE, [1, 0, 1]), {"axis": 1}),

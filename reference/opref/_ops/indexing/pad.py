@@ -14,7 +14,7 @@ _MODES = ("constant", "reflect", "edge", "wrap")
 
 def _amounts(paddings: Spec | Array, rank: int, contiguous: bool) -> list[tuple[int, int]]:
     """What is added before and after each axis."""
-    values = listed(paddings)
+    values = listed(paddings, most_rank=2)
     if len(values) != 2 * rank:
         raise Refused(f"paddings must hold {2 * rank} values, two an axis, but holds {len(values)}")
     sides = (values[::2], values[1::2]) if contiguous else (values[:rank], values[rank:])
@@ -91,7 +91,7 @@ def _form(mode: str, shape: str, where: str, *amounts: tuple[int, int]) -> Form:
 @moving(
     Input("x"),
     Input("paddings", "How much is added before and after each axis.", const=True),
-    Input("constant_values", "The constant; 0 by default.", optional=True, scalar=True),
+    Input("constant_values", "The constant; 0 if absent.", optional=True, scalar=True),
     dtypes="T I T -> T",
     shapes=_shapes,
     arrange=_calls,

@@ -49,7 +49,7 @@ def _flip_calls(shape: Shape) -> Iterator[Sample]:
         Form("M N, 1", name="last", values={"dims": [-1]}),
         Form("B M N, 2", name="outer", values={"dims": [0, 1]}),
     ),
-    formula="y[i] = x[n - 1 - i] along each of dims, where n is the size of that axis",
+    formula="y[i] = x[n - 1 - i] along each of dims, where n is the size of the axis",
     constraints=("dims names no axis twice.",),
     example=Example((_TABLE, [1])),
 )
@@ -87,7 +87,7 @@ def _roll_calls(shape: Shape) -> Iterator[Sample]:
         Attr("shifts", "ints", None, "How far elements move along each of dims.", samples=((1,),)),
         Attr("dims", "ints", (), "The axes. With none, x is rolled as one long row."),
     ),
-    formula="y[(i + shifts) modulo n] = x[i] along each of dims, where n is the size of that axis",
+    formula="y[(i + shifts) modulo n] = x[i] along each of dims, where n is the size of the axis",
     constraints=("shifts has one value for each of dims, or just one if there are none.",),
     example=Example((_TABLE,), {"shifts": (1,), "dims": (1,)}),
 )
@@ -129,7 +129,13 @@ def _valid_lengths(call: Call, inputs: list[Any], rng: np.random.Generator) -> l
         Form("T B, B", name="time-first", attrs={"seq_dim": 0, "batch_dim": 1}),
     ),
     attrs=(
-        Attr("seq_dim", "int", None, "The axis along which a sequence runs.", samples=(1,)),
+        Attr(
+            "seq_dim",
+            "int",
+            None,
+            "The axis along which a sequence runs; -1 is the last.",
+            samples=(1,),
+        ),
         Attr("batch_dim", "int", 0, "The axis that counts the sequences."),
     ),
     formula="n = seq_lengths[j]\ny[j, i] = x[j, n - 1 - i] if i < n, else x[j, i]",
@@ -214,8 +220,8 @@ def _blocks(*, to_space: bool) -> Declarer:
         attrs=(block, order, layout) if to_space else (block, layout, order),
         refusals=(Refusal("block_size < 1", lambda a: a["block_size"] < 1, {"block_size": 0}),),
         formula=(
-            f"b = block_size, and C is the number of channels of {wide}\n"
-            "c spans those, h spans the rows, and w spans the columns\n"
+            f"b = block_size, and C is the size of the channel axis of {wide}\n"
+            "h is the row, w is the column, and c is the channel\n"
             'k = (i * b + j) * C + c if mode == "DCR", else (c * b + i) * b + j\n'
             f"{wide}[..., h * b + i, w * b + j, c] = {deep}[..., h, w, k]"
         ),

@@ -50,7 +50,7 @@ def _reshape_calls(shape: Shape) -> Iterator[Sample]:
         Form("M H 4*N, 3", "M >= 1 and H >= 1", name="split", values={"shape": [0, 4, -1]}),
     ),
     attrs=(
-        Attr("axis", "int", 0, "The first axis that is replaced. -1 is the place after the last."),
+        Attr("axis", "int", 0, "The first axis that is replaced; if negative, rank + 1 is added."),
         Attr("num_axes", "int", -1, "How many axes are replaced; -1 for all from axis on."),
         Attr("allowzero", "bool", False, "A size of 0 is 0, and does not copy that of x."),
     ),
@@ -99,7 +99,7 @@ def _expand_calls(shape: Shape) -> Iterator[Sample]:
         Form("M 1 N, 3", name="middle", values={"shape": [1, 3, 1]}),
         Form("M 1, 2", name="last", values={"shape": [-1, 5]}),
     ),
-    formula="y = x, with each axis of size 1 stretched to its size in shape",
+    formula="y[i] = x[0] along each axis of x with size 1, else x[i]",
     constraints=("The shape of x and shape broadcast together as in numpy.",),
     example=Example(([[1], [2]], [2, 3])),
 )

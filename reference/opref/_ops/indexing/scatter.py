@@ -50,7 +50,7 @@ _BOUND = (
     "A mean has that of reduce_mean, but its sum may overflow. For integers it is rounded down, "
     f"and unspecified if the sum or the count does not fit the dtype. {_SUMS}"
 )
-_COMBINED = "f is the reduction, or the second of its values without one"
+_COMBINED = "f is the reduction, or without one the second value"
 
 
 def _scatter(*inputs: Input, **fields: Any) -> Declarer:

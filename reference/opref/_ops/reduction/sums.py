@@ -33,6 +33,7 @@ from opref.declare import (
     signatures,
     total,
 )
+from opref.dtypes import finfo
 
 _TABLE = [[1, 2, 3], [4, 5, 6]]
 _SUM_BOUND = """\
@@ -120,7 +121,7 @@ def reduce_prod(x: Array, axes: Axes) -> Estimate | Array:
     # The sign, and the zero, infinity or NaN that the other factors cannot change.
     unit = np.prod(foldable(np.where(ordinary, np.sign(x), x), axes), axes)
     by_logs = np.where(np.abs(unit) == 1, unit * np.exp2(up + down), unit)
-    reach, compute = np.finfo(x.dtype).maxexp - 24, np.finfo(precision().dtype)
+    reach, compute = np.finfo(x.dtype).maxexp - 24, finfo(precision().dtype)
     value = np.where((up < reach) & (down > -reach), np.prod(foldable(x, axes), axes), by_logs)
     over, under = np.exp2(up) > headroom(k), down < compute.minexp + 1
     return Estimate(

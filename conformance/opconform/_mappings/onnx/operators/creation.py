@@ -1,9 +1,12 @@
 """Operators that make a tensor from a few numbers, or from the shape or the bits of another."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from opconform._mappings.conversions import need
 from opconform._mappings.onnx.operands import Arguments, Operand, constant
+from opconform._mappings.onnx.operators import rearranging
 from opconform._mappings.onnx.record import OnnxOperator
 from opref.dtypes import Array
 
@@ -44,9 +47,27 @@ def _one_hot_node(
     negative_index_support: bool,
 ) -> Arguments:
     need(negative_index_support or (x.value >= 0).all(), "counts a negative class from the end")
+    need(x.ndim, "takes no scalar")
     need(depth.value.all(), "needs one class or more")
     values = constant([off_value.value.flat[0], on_value.value.flat[0]], on_value.dtype)
     return Arguments([x, depth[(0,) * depth.ndim], values], out, axis=axis)
+
+
+def _cast_like(cast: OnnxOperator) -> OnnxOperator:
+    """As a record of Cast, with a second input in the place of `to`."""
+
+    def to_call(x: Operand, _: Operand, *, out: _Out, saturate: int, round_mode: str) -> Arguments:
+        assert cast.to_call
+        return cast.to_call(x, out=out, saturate=saturate, round_mode=round_mode)
+
+    def to_node(x: Operand, *, out: _Out, dst_type: str) -> Arguments:
+        assert cast.to_node
+        attrs = cast.to_node(x, out=out, dst_type=dst_type).attrs
+        return Arguments([x, constant([1], attrs.pop("to"))], out, **attrs)
+
+    return replace(
+        cast, name="CastLike", irrelevant=(), to_call=to_call, to_node=to_node, runs=False
+    )
 
 
 OPERATORS = [
@@ -57,4 +78,5 @@ OPERATORS = [
     OnnxOperator("Shape", "shape", attrs=["start", "end"]),
     OnnxOperator("Size", "size"),
     OnnxOperator("BitCast", "bitcast", renamed={"to": "type"}),
+    *(_cast_like(record) for record in rearranging.OPERATORS if record.name == "Cast"),
 ]
