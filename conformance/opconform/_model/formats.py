@@ -53,7 +53,7 @@ class BlockedFormat:
         spare = len(shape) - len(self.axes)
         if spare < 0 or (spare and not self.batched):
             raise ValueError(f"it needs the axes {'..., ' * self.batched}{', '.join(self.axes)}")
-        sizes = {}
+        sizes: dict[str, int] = {}
         for axis, size in zip(self.axes, shape[spare:], strict=True):
             if f"{axis}0" in self.stored:
                 is_last = self.stored.endswith(f"{axis}0")

@@ -32,7 +32,7 @@ def _lengths(lengths: Sequence[int] | None) -> Any:
 
 
 def _layouts(tensors: Sequence[object]) -> Any:
-    layouts = [_layout(x) if isinstance(x, StoredTensor) else None for x in tensors]
+    layouts: list[Any] = [_layout(x) if isinstance(x, StoredTensor) else None for x in tensors]
     return (ctypes.POINTER(c.CLayout) * len(layouts))(*layouts) if any(layouts) else None
 
 
