@@ -18,11 +18,12 @@ WIDENED = [op for op in opref.operators().values() if op.signatures[-1].optional
 FEW_DIGITS = {"ceil", "floor", "trunc", "sign"}
 
 
-def test_optional_signatures_come_last_and_are_float64():
+def test_optional_signatures_come_last_and_repeat_none():
     for op in opref.operators().values():
         flags = [signature.optional for signature in op.signatures]
         assert flags == sorted(flags)
-        assert all("float64" in s.inputs for s in op.signatures if s.optional)
+        kinds = [(s.inputs, s.outputs, repr(s.attrs)) for s in op.signatures]
+        assert all(kinds.count(kind) == 1 for kind, flag in zip(kinds, flags, strict=True) if flag)
 
 
 def test_hardtanh_grad_keeps_its_three_dtypes():

@@ -15,7 +15,7 @@ OPERATORS = opref.operators()
 # What a reader knows: the usual functions and constants, and the indices i, j and k.
 KNOWN = """
     abs all any arccos arcsin arctan cos erf exp floor gcd ln log max min product range sin sqrt sum
-    tan tanh trunc e inf pi NaN None i j k
+    tan tanh trunc e inf pi NaN None atan2 i j k
 """
 # The words of the formulas that are sentences.
 ENGLISH = """
@@ -25,6 +25,7 @@ ENGLISH = """
     mean member modulo nearest not number of one or other over own row sample second share sign
     bit size skips slice slices spans step the those ties to transposed truncated uniform Unless
     permutation
+    imaginary part real unit
     constant DCR edge place reflect wrap
     value weight where which width with without
 """

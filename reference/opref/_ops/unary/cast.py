@@ -120,8 +120,7 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
         "to a float: the nearest value, with ties to even\n"
         "float to integer: trunc(x)\n"
         "integer to integer: x modulo 2**n, where n is the width of dst_type in bits\n"
-        "to bool: x != 0\n"
-        "complex to complex: each part as a float; to a real dtype: the real part"
+        "to bool: x != 0"
     ),
     bound=(
         "Exact. A float result is rounded once, whatever the source: a detour through float32 "
@@ -160,6 +159,7 @@ def cast(x: Array, *, dst_type: str) -> Array | Estimate:
     Any real dtype converts to any other, or to itself. A float that is too large becomes an
     infinity. The float8 types that have none give NaN, and float4_e2m1 gives its largest value.
     The fnuz types have one zero. float8_e8m0 holds powers of two, and a tie between two goes up.
-    NaN counts as true.
+    NaN counts as true. The parts of a complex number convert as floats do. In a real dtype it keeps
+    its real part, but it is true if either part is.
     """
     return _convert(x, dst_type)

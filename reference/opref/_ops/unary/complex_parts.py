@@ -13,6 +13,7 @@ from opref.declare import Array, Call, Estimate, Example, Input, Signature
 from opref.dtypes import COMPLEXES, DTYPES
 
 _PARTS = {dtype: DTYPES[dtype].component.name for dtype in COMPLEXES}
+_WHERE = "where p is the real part of x and q is the imaginary part"
 _TO_PARTS = [Signature((dtype,), (part,)) for dtype, part in _PARTS.items()]
 
 
@@ -30,7 +31,7 @@ def _of_complex(formula: str, signatures: Sequence[Signature], bound: str = "") 
 
 
 @_of_complex(
-    "y = a, where x = a + i * b",
+    "y = the real part of x",
     [*_TO_PARTS, *(Signature((dtype,), (dtype,)) for dtype in ("float32", "float16"))],
 )
 def real(x: Array) -> Array:
@@ -38,29 +39,27 @@ def real(x: Array) -> Array:
     return x.real
 
 
-@_of_complex("y = b, where x = a + i * b", _TO_PARTS)
+@_of_complex("y = the imaginary part of x", _TO_PARTS)
 def imag(x: Array) -> Array:
     """Take the imaginary part of x."""
     return x.imag
 
 
-@_of_complex(
-    "y = a - i * b, where x = a + i * b", [Signature((dtype,), (dtype,)) for dtype in COMPLEXES]
-)
+@_of_complex(f"y = p - i * q, {_WHERE}", [Signature((dtype,), (dtype,)) for dtype in COMPLEXES])
 def conj(x: Array) -> Array:
     """Negate the imaginary part of x, even if it is zero."""
     return np.asarray(np.conj(x))
 
 
 @_of_complex(
-    "y = atan2(b, a), where x = a + i * b",
+    f"y = atan2(q, p), {_WHERE}",
     _TO_PARTS,
     "12u relatively: OpenCL allows atan2 6 ULP in float32, and one ULP is up to 2u.",
 )
 def angle(x: Array, *, call: Call) -> Estimate:
     """Give the argument of x, in radians from -pi to pi.
 
-    It follows C's atan2, so on the negative real axis the sign of a zero chooses between the ends.
+    On the negative real axis the sign of a zero chooses between the ends.
     """
     with double_precision() if call.outputs[0].dtype == "float64" else contextlib.nullcontext():
         return _complex.argument(x)
@@ -73,7 +72,7 @@ def angle(x: Array, *, call: Call) -> Estimate:
     signatures=[Signature((part, part), (dtype,)) for dtype, part in _PARTS.items()],
     broadcast=True,
     family="arithmetic",
-    formula="y = real + i * imag",
+    formula="y = real + i * imag, where i is the imaginary unit",
     ignored=("Tout",),
     example=Example(([3, -1, 1], [4, 0, -1])),
 )
