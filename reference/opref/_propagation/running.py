@@ -11,6 +11,7 @@ import numpy as np
 from opref._propagation.enclosure import given
 from opref._propagation.estimates import estimate_of
 from opref._propagation.numpy_front import TracedArray, intercepting_creation, traced
+from opref._propagation.returned import check_claims
 from opref._propagation.rules.movement import leaves
 from opref._propagation.trace import Promise, Trace, Untraceable, tracing
 from opref.bounds import Estimate
@@ -67,9 +68,10 @@ class Formula:
                 if isinstance(returned, dict):
                     raise Untraceable("a reference returns its results as a tuple, not as a dict")
                 results = [traced(x) for x in leaves(returned) if x is not None]
+                written = [x for x in arrays if x is not None and x.storage.version]
+                check_claims(trace, results or written)
         except Untraceable as error:
             raise Untraceable(f"{place_of(error, self.function)}{error}") from None
-        written = [x for x in arrays if x is not None and x.storage.version]
         return TracedRun(trace, arrays, results or written)
 
     def estimates(

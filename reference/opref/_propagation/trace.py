@@ -62,6 +62,8 @@ class Trace:
         output_dtypes: Those of the call's outputs, if they are known.
         observed: The outputs of the kernel that is being judged.
         joint: A step starts from one of those.
+        returned: What a user's reference says that some of its results are, by their places. None
+            where those are not the call's outputs, as in a backward pass.
         comparisons: If a list is given, each array that was compared with a number, and the number.
     """
 
@@ -82,6 +84,7 @@ class Trace:
     output_dtypes: Sequence[str] = ()
     observed: Sequence[Array] | None = None
     joint: bool = False
+    returned: list[tuple[int, Array, Array]] | None = field(default_factory=list)
     comparisons: list[tuple[Array, float]] | None = None
 
     @classmethod

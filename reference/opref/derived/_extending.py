@@ -8,7 +8,7 @@ import numpy as np
 
 from opref._propagation.numpy_front import RULES, TracedArray
 from opref._propagation.numpy_front.operands import computed
-from opref._propagation.returned import settled
+from opref._propagation.returned import claimed
 from opref._propagation.rules import elementary
 from opref._propagation.rules.movement import leaves
 from opref._propagation.trace import SHORT_PRODUCTS, Untraceable, current, is_tracing, untraced
@@ -46,11 +46,11 @@ def as_returned(x: _Values, output: int) -> _Values:
     place of `x` among the results. On ordinary arrays and tensors it returns its argument.
     """
     if isinstance(x, TracedArray):
-        return settled(x, output)  # type: ignore[return-value]
-    if is_tracing() and is_tensor(x):
+        return claimed(x, output)  # type: ignore[return-value]
+    if is_tracing() and is_tensor(x) and current().returned is not None:
         from opref._propagation.torch_front import through_arrays
 
-        return through_arrays(lambda _, given: settled(given[0], output), None, [x], {})  # type: ignore[no-any-return]
+        return through_arrays(lambda _, given: claimed(given[0], output), None, [x], {})  # type: ignore[no-any-return]
     return x
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from opref._operator import Operator
 from opref._propagation.rules.movement import leaves
-from opref._propagation.trace import OWN
+from opref._propagation.trace import OWN, current
 from opref.derived._extending import may_round
 from opref.derived._libraries import ModuleFunction
 from opref.derived._output_shapes import fit
@@ -91,6 +91,7 @@ def _backward(
     def gradients(*tensors: Any, **attrs: Any) -> list[Any]:
         import torch
 
+        current().returned = None  # the kernel returns gradients, and none of the forward results
         inputs, grads = list(tensors[:count]), tensors[count:]
         callee: Any = function.beside(tensors) if isinstance(function, ModuleFunction) else function
         wanted = [inputs[i].detach().requires_grad_() for i in sources]

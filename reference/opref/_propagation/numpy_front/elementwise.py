@@ -147,8 +147,11 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         if not (low <= codes.extent[0] and codes.extent[1] <= high):
             codes = decisions.extreme(lambda x: np.clip(x, low, high), codes)
         return TracedArray.of(codes, float_name(a))
-    a = traced(a) if low is None else _extreme(np.maximum, a, low)
-    return a.copy() if high is None else _extreme(np.minimum, a, high)
+    raised = traced(a) if low is None else _extreme(np.maximum, a, low)
+    result = raised.copy() if high is None else _extreme(np.minimum, raised, high)
+    if isinstance(low, TracedArray) or isinstance(high, TracedArray):
+        return result
+    return TracedArray.of(casts.still_exact(traced(a).read(), result.read()), result.name)
 
 
 @rule_for(np.round, np.around)

@@ -69,6 +69,13 @@ def converted(x: Enclosure, dtype: str) -> Enclosure:
     return result.but(open=either(result.open, unsure)) if unsure.any() else result
 
 
+def still_exact(x: Enclosure, clamped: Enclosure) -> Enclosure:
+    """What a clamp leaves alone stays exact if it was, so that the cast after it keeps its ties."""
+    if x.once is False or x.is_given or x.grain or x.is_skewed or not x.is_float:
+        return clamped
+    return clamped.but(once=(x.radius == 0) & (clamped.value == x.value))
+
+
 def as_bool(x: Enclosure) -> Enclosure:
     if x.value.dtype.kind == "b":
         return x
