@@ -10,7 +10,7 @@ from opconform._backends.base import Unsupported
 from opconform._data import draw
 from opconform._probes.builder import ProbeBuilder
 from opref._families.float64 import WITHOUT_FLOAT64
-from opref.dtypes import is_float
+from opref.dtypes import REALS, is_complex, is_float
 from released.pin import RELEASES
 
 pytestmark = pytest.mark.peers
@@ -47,6 +47,8 @@ def pytorch_results(op, draft):
 def test_a_contract_takes_float64_where_pytorch_does(name):
     op = opref.get(name)
     builder = ProbeBuilder(op)
+    if is_complex(builder.main.inputs[0]):
+        pytest.skip("it is for complex numbers")
     # arg_max_v2 and its kin choose their output by an attribute.
     alike = [s for s in op.signatures if s.inputs == builder.main.inputs]
     found = (pytorch_results(op, d) for s in alike for d in builder.calls(s, builder.shape))
@@ -55,7 +57,7 @@ def test_a_contract_takes_float64_where_pytorch_does(name):
     if results is None and f"opref.{name}" not in FIRST_RELEASE:
         pytest.skip("PyTorch runs no float64 call of it")
     assert bool(doubles) == (results is not None and name not in WITHOUT_FLOAT64)
-    if optional := [s for s in doubles if s.optional]:
+    if optional := [s for s in doubles if s.optional and set(s.outputs) <= set(REALS)]:
         results = results if isinstance(results, tuple) else (results,)
         dtypes = tuple(str(each.dtype).removeprefix("torch.") for each in results)
         assert dtypes in {signature.outputs for signature in optional}

@@ -21,7 +21,7 @@ from opconform._model.settings import Settings
 from opconform._probes import probes
 from opconform._probes.attributes import named_settings
 from opconform._probes.builder import ProbeBuilder
-from opref.dtypes import is_float, widen
+from opref.dtypes import is_complex, is_float, widen
 from opref.spec import Slots
 from released.pin import RELEASES
 
@@ -51,15 +51,16 @@ def drafts(op):
                 )
 
 
+def widest(dtype):
+    return "float64" if is_float(dtype) else "complex128" if is_complex(dtype) else dtype
+
+
 def by_pytorch(op, call, inputs):
     tensors = [None if x is None else torch.from_numpy(np.array(widen(x))) for x in inputs]
     if op.name in COMPOSED:
         found = COMPOSED[op.name](*call.inputs.like(tensors).nested, **call.attrs)
         return Slots(op.outputs, found if len(op.outputs) > 1 else [found])
-    outputs = [
-        torch.empty(x.shape, dtype=getattr(torch, "float64" if is_float(x.dtype) else x.dtype))
-        for x in call.outputs
-    ]
+    outputs = [torch.empty(x.shape, dtype=getattr(torch, widest(x.dtype))) for x in call.outputs]
     found = prepare(op, tensors, outputs, call.attrs)()
     return list(found) if isinstance(found, tuple) else [found]
 
@@ -78,8 +79,9 @@ def compared_in_float64(op):
         estimates = op.evaluate(call, inputs, VARIANTS.get(op.name))
         for estimate, result in zip(estimates, results, strict=True):
             settled = ~np.broadcast_to(estimate.unspecified, estimate.value.shape)
-            ours = estimate.value[settled].astype(np.float64)
-            theirs = result.numpy().reshape(settled.shape)[settled].astype(np.float64)
+            wide = np.complex128 if result.is_complex() else np.float64
+            ours = estimate.value[settled].astype(wide)
+            theirs = result.numpy().reshape(settled.shape)[settled].astype(wide)
             where = f"{draft.case.id} {call.attrs}"
             np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=where)
             compared += np.count_nonzero(np.isfinite(ours))
