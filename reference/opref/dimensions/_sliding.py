@@ -13,6 +13,7 @@ from opref.spec import Attrs, Refused, Sample
 _IMAGE, _WINDOW = "DHW", "TRS"
 _USUAL_WINDOW = 3
 _LONGEST_WINDOW = 13  # as a dimension that is probed on its own
+_LONGEST_ASIDE = 65  # in a volume, which is dear, or beside the usual rank
 _MOST_ARRANGED = 1 << 14  # elements; the forms take each dimension further, at less cost
 
 
@@ -47,6 +48,7 @@ class Sliding:
             ``{result}``, they must make that the same as the image.
         others: Those of further calls that are in common use. `arrange` gives the first two.
         largest: The longest that any one dimension is probed, for a slow reference.
+            Volumes, and the ranks after the first, stop at 65.
     """
 
     shapes: str
@@ -89,7 +91,8 @@ class Sliding:
             form = Form(text, name=name, attrs=self.usual, given=given)
             windows = [n for n in form.dimensions if n in _WINDOW]
             roles: dict[str, Role] = {"N": "batch", **dict.fromkeys(windows, "window")}
-            largest = dict.fromkeys(form.dimensions, self.largest) if self.largest else {}
+            most = self.largest if rank == self.ranks[0] and rank < 3 else _LONGEST_ASIDE
+            largest = dict.fromkeys(form.dimensions, most) if most else {}
             yield replace(
                 form, roles=roles, largest=largest | dict.fromkeys(windows, _LONGEST_WINDOW)
             )

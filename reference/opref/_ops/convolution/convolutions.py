@@ -37,8 +37,7 @@ and `output_padding` chooses among the lengths that a stride makes alike.
 
 {_PADDING} The gaps that a stride leaves count as padding."""
 _AXES = {1: "one axis", 2: "two axes", 3: "three axes"}
-# The 2-d forms, which share their kernels with the others, take each dimension furthest.
-_LARGEST = {1: 4099, 2: None, 3: 257}
+_LARGEST = 4099  # conv2d alone, whose kernels the others tend to share, goes past the limits
 
 
 def output_padding(rank: int) -> Attr:
@@ -95,7 +94,7 @@ def _convolution(rank: int) -> Operator:
             geometry.fit,
             geometry.USUAL,
             geometry.OTHERS,
-            _LARGEST[rank],
+            None if rank == 2 else _LARGEST,
         ),
         family="convolution",
         attrs=geometry.attributes(rank),
@@ -140,7 +139,7 @@ def _transposed(rank: int) -> Operator:
             geometry.fit_transposed,
             {"stride": (2,)},
             TRANSPOSED_OTHERS,
-            _LARGEST[rank] or 4099,
+            _LARGEST,
         ),
         family="convolution",
         attrs=transposed_attributes(rank),

@@ -11,6 +11,7 @@ from opref._ops.convolution import convolutions
 from opref.declare import FLOATS, Example, Gradient, Input, Output, Shape, Spec, signatures
 from opref.dimensions import Sliding
 
+_LARGEST = 129
 _DOC = """Give the gradients of `{forward}` by its input, its weight and its bias.
 
 A caller may ask for any of the three. The attributes are those of the forward call. A kernel may
@@ -71,8 +72,7 @@ def _gradient(forward: Operator, sliding: Sliding, sums: tuple[str, str]) -> Ope
 
 def _of_convolution(forward: Operator, rank: int) -> Operator:
     shapes = "N groups*M {result}, N groups*C {image}, groups*M C {window}"
-    largest = 1025 if rank == 2 else 129
-    sliding = Sliding(shapes, (rank,), geometry.fit, geometry.USUAL, geometry.OTHERS, largest)
+    sliding = Sliding(shapes, (rank,), geometry.fit, geometry.USUAL, geometry.OTHERS, _LARGEST)
     sums = (
         "x_grad[p] = sum of grad[i] * weight[k] over every i, k and channel",
         "weight_grad[k] = sum of grad[i] * x[p] over every i and sample",
@@ -91,7 +91,7 @@ conv_transpose2d_grad = _gradient(
         geometry.fit_transposed,
         geometry.USUAL,
         convolutions.TRANSPOSED_OTHERS,
-        129,
+        _LARGEST,
     ),
     (
         "x_grad[i] = sum of grad[p] * weight[k] over every k and channel",

@@ -44,6 +44,14 @@ _WAYS = [
     for corners, padding, mode in itertools.product((True, False), _PADDINGS[::-1], _MODES[::-1])
 ]
 
+_SLIDING = Sliding(
+    "N C {image}, N {result} {rank}",
+    _RANKS,
+    lambda layer: replace(layer, result=tuple(2 * n - 1 for n in layer.window)),
+    others=_WAYS,
+    largest=129,
+)
+
 
 def _shapes(x: Spec, grid: Spec, **_: Any) -> list[Shape]:
     rank = len(image_of("x", x, _RANKS))
@@ -100,13 +108,8 @@ def _blended(x: Array, axes: Sequence[Any], mode: str, padding: str, corners: bo
     outputs=[Output("y", "For each channel, its value at each point.")],
     signatures=signatures("T T -> T", T=FLOATS),
     shapes=_shapes,
-    sliding=Sliding(
-        "N C {image}, N {result} {rank}",
-        _RANKS,
-        lambda layer: replace(layer, result=tuple(2 * n - 1 for n in layer.window)),
-        others=_WAYS,
-        largest=257,
-    ),
+    sliding=_SLIDING,
+    forms=(next(_SLIDING.forms()),),
     family="image",
     attrs=(
         Attr("mode", "str", "bilinear", "The filter, for any number of axes.", choices=_MODES),

@@ -79,6 +79,7 @@ def _select(boxes: Array, scores: Array, attrs: Attrs) -> tuple[Array, Array]:
     return np.stack([images, classes, order[kept]], -1), doubtful
 
 
+@np.errstate(all="ignore")
 def _decided(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
     """Finite boxes whose every overlap is clear, since one in doubt would change the shape.
 

@@ -128,6 +128,7 @@ def _shapes(x: Spec, rois: Spec, batch_indices: Spec, **attrs: Any) -> list[Shap
     return [(rois.shape[0], x.shape[1], *per_axis("output_size", attrs["output_size"], 2))]
 
 
+@np.errstate(all="ignore")
 def _on_the_image(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
     """The numbers that were drawn for a region are taken as shares of the image."""
     x, rois, indices = inputs

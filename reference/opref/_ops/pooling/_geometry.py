@@ -12,7 +12,7 @@ from opref.spec import Attrs
 
 AXES = {1: "one axis", 2: "two axes", 3: "three axes"}
 # The 2-d forms, which share their kernels with the others, take each dimension furthest.
-LARGEST = {1: 4099, 2: None, 3: 257}
+LARGEST = {1: 4099, 2: None, 3: None}
 ANY_RANK = (2, 1, 3)
 
 KERNEL_SIZE = Attr("kernel_size", "ints", None, "The window's lengths.", samples=((2,), (5,)))
@@ -83,12 +83,12 @@ def sliding(ranks: Shape, largest: int | None, **other: object) -> Sliding:
     return Sliding("N C {image}", ranks, fit, usual, [uneven], largest)
 
 
-def adaptive_sliding(rank: int) -> Sliding:
+def adaptive_sliding(rank: int, largest: int | None) -> Sliding:
     def fit_adaptive(layer: Layer) -> Layer:
         return replace(layer, attrs={"output_size": layer.window, **layer.attrs})
 
     usual, whole = {"output_size": (2, 3, 4)[-rank:]}, {"output_size": (1,)}
-    return Sliding("N C {image}", (rank,), fit_adaptive, usual, [whole], LARGEST[rank])
+    return Sliding("N C {image}", (rank,), fit_adaptive, usual, [whole], largest)
 
 
 def over_the_image(call: Call) -> Mapping[str, tuple[int, ...]]:

@@ -67,7 +67,7 @@ def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
         outputs=[_Y],
         signatures=signatures("T -> T", T=FLOATS),
         shapes=shapes,
-        sliding=geometry.adaptive_sliding(rank),
+        sliding=geometry.adaptive_sliding(rank, geometry.LARGEST[rank]),
         family="pooling",
         attrs=(geometry.OUTPUT_SIZE, *more),
         formula=f"{geometry.ADAPTIVE_PLACES}\ny[i] = mean of x[p]",

@@ -55,6 +55,7 @@ def _routed(grad: Any, indices: Any, taps: Sequence[Taps]) -> Any:
 
 
 def _with_maxima(taps_of: Callable[[Call, Shape], Sequence[Taps]]) -> Callable[..., list[Any]]:
+    @np.errstate(all="ignore")
     def prepare(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
         grad, x, _ = inputs
         places = first_maxima(x.astype(np.float64), taps_of(call, x.shape[2:]))

@@ -131,7 +131,7 @@ def _adaptive(rank: int) -> Operator:
         outputs=[_Y, _INDICES],
         signatures=signatures("T -> T I", I=("int64", "int32"), T=FLOATS),
         shapes=lambda x, *, output_size: [geometry.adaptive_shape(x, rank, output_size)] * 2,
-        sliding=geometry.adaptive_sliding(rank),
+        sliding=geometry.adaptive_sliding(rank, 4099),
         family="pooling",
         attrs=(geometry.OUTPUT_SIZE,),
         ignored=("indices_dtype",),
