@@ -10,6 +10,7 @@ from opref.dtypes import round_to, widen
 
 OPERATORS = list(opref.operators().values())
 SHAPES = [(), (6,), (4, 6), (2, 4, 6), (0, 4), (2, 1, 2, 1, 2, 1, 2, 2)]
+IMAGES = [(2, 3, 5), (2, 3, 4, 5), (1, 2, 1, 1), (0, 2, 3, 3), (2, 3, 2, 4, 5)]
 
 
 def each(operators):
@@ -25,7 +26,9 @@ def test_it_is_documented(op):
 
 @each(OPERATORS)
 def test_every_arrangement_evaluates_and_an_inexact_result_has_a_derivation(op):
-    samples = [sample for shape in SHAPES for sample in op.arrange(shape)]
+    samples = [
+        sample for shape in (IMAGES if op.sliding else SHAPES) for sample in op.arrange(shape)
+    ]
     assert samples
     for sample in samples:
         signature = next(
@@ -49,7 +52,7 @@ def test_special_values(op):
 
 @each([op for op in OPERATORS if op.refusals])
 def test_each_refusal_refuses_its_example(op):
-    sample = next(sample for shape in SHAPES[2:] for sample in op.arrange(shape))
+    sample = next(sample for shape in (*SHAPES[2:], *IMAGES) for sample in op.arrange(shape))
     for refusal in op.refusals:
         with pytest.raises(opref.Refused, match=op.name):
             sample_case(op, "case", sample, op.signatures[0], refusal.example)

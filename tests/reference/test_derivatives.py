@@ -13,6 +13,7 @@ from opref.declare import Gradient, Spec
 
 GRADIENTS = [op for op in opref.operators().values() if op.gradient]
 SHAPES = [(4, 6, 8), (64,)]
+IMAGES = [(2, 3, 8), (2, 3, 5, 8), (2, 3, 4, 5, 6)]
 STEP = 1e-7
 FLAGS = {"bool": (False, True)}
 # With these set, a gradient is by design not the derivative.
@@ -44,7 +45,7 @@ def settings(op):
 def calls(op):
     """The valid calls worth checking, each with drawn inputs by name."""
     link, signature = op.gradient, op.signatures[0]
-    for shape in SHAPES:
+    for shape in IMAGES if op.sliding else SHAPES:
         samples = list(op.arrange(shape))
         extra = [(samples[0], attrs) for attrs in settings(op) if samples]
         for sample, attrs in [(sample, {}) for sample in samples] + extra:
@@ -69,6 +70,8 @@ def forward_call(op, forward, call, given, rng):
         spelt |= dict.fromkeys(("begin_norm_axis", "begin_params_axis"), -given["gamma"].ndim)
     elif forward.name == "batch_norm":
         shapes |= dict.fromkeys(("mean", "variance"), shapes["scale"])
+    elif forward.name.startswith("adaptive_"):
+        spelt["output_size"] = given[op.gradient.grad].shape[2:]
     main, *others = forward.inputs
     inputs = [rng.uniform(*(main.domain or (-4, 4)), shapes[main.name])]
     for part in others:
