@@ -27,7 +27,7 @@ from opref.declare import (
     operator,
     signatures,
 )
-from opref.dimensions import Sliding
+from opref.dimensions import Layer, Sliding
 from opref.spec import Attrs
 
 _MOST_IMAGES = 4  # a region may reach so many times the image's length, and a little more
@@ -137,6 +137,12 @@ def _on_the_image(call: Call, inputs: list[Any], rng: "np.random.Generator") -> 
     return [x, corners.reshape(-1, 4), rng.integers(max(len(x), 1), size=indices.shape)]
 
 
+def _fit(layer: Layer) -> Layer:
+    """The filters count the regions, and the window their bins."""
+    regions = layer.filters if layer.batch else 0
+    return replace(layer, filters=regions, attrs={"output_size": layer.window, **layer.attrs})
+
+
 def _largest_term(*inputs: Array, **attrs: Any) -> Estimate:
     return _each_region(_largest_terms, *inputs, **attrs)
 
@@ -151,7 +157,7 @@ def _largest_term(*inputs: Array, **attrs: Any) -> Estimate:
     sliding=Sliding(
         "N C {image}, M 4, M",
         (2,),
-        lambda layer: replace(layer, attrs={"output_size": layer.window, **layer.attrs}),
+        _fit,
         {"output_size": (2, 3)},
         [{"aligned": True, "sampling_ratio": 2, "spatial_scale": 0.25}],
         129,
