@@ -34,6 +34,8 @@ def is_constant(case, op, drawn):
         return bool(x.view) and 0 in x.view.strides[-2:]
     if op.name in ("non_zero", "compress"):  # which may find nothing, or the first place alone
         return drawn.estimates[0].value.size <= len(x.shape)
+    if op.name == "dynamic_quantize_linear":  # a lone value is one end of its own range
+        return x.size == 1
     if op.name == "signbit":
         return x.dtype.startswith(("uint", "bool"))
     if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
@@ -49,6 +51,10 @@ def repeats_rows(case, op, drawn):
         return True
     if op.name.startswith("quantized_"):  # of whose few codes two rows often have the same
         return True
+    if op.name in ("quantize", "mx_quant"):  # likewise, where a row is one code
+        return x.size == x.shape[0] or not all(x.view.strides if x.view else ())
+    if op.name == "grouped_matmul_grad" and np.diff(drawn.inputs[2], prepend=0).min() == 0:
+        return True  # every expert without rows has zeros
     if op.name in REPEATING:
         return True
     if op.name in ("concat_d", "compress") and x.view and 0 in x.view.strides:

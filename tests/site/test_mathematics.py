@@ -27,6 +27,7 @@ ENGLISH = """
     permutation
     imaginary part real unit
     constant DCR edge place reflect wrap
+    block dtype rows
     value weight where which width with without
 """
 NAME = r"(?<![A-Za-z_'])(?<![A-Za-z_]\d)[A-Za-z]\w*"

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from model_defects.kernels.quantisation import F32, fitted, making, microscaled
+from model_defects.kernels.quantisation import F32, fitted, making, microscaled, to_codes
 from model_defects.planted import Defect, Planted
 
 
@@ -39,15 +39,31 @@ def gated_activation(way, x, *, out, activation, alpha, activate_left, interleav
     out[..., :written] = y[..., :written]
 
 
-def add_rms_norm_quant(way, x, residual, gamma, beta, *, epsilon, dst_type, block_size, **attrs):
-    r, width = x.astype(F32) + residual.astype(F32), max(x.shape[-1], 1)
-    weight = gamma.astype(F32) + F32(attrs["gamma_offset"])
+def normalised(way, r, weight, beta, epsilon):
+    width = max(r.shape[-1], 1)
     if way == "inverse":  # in 32 lanes, and with the weight first
         lanes = [np.square(r[..., lane::32]).sum(-1, keepdims=True) for lane in range(32)]
         values = r * weight * (1 / np.sqrt(sum(lanes) * F32(1 / width) + F32(epsilon)))
     else:
         values = r / np.sqrt(np.square(r).sum(-1, keepdims=True) / width + F32(epsilon)) * weight
-    values = values if beta is None else values + beta.astype(F32)
+    return values if beta is None else values + beta.astype(F32)
+
+
+def add_rms_norm_static_quant(way, x, residual, gamma, *more, epsilon, div_mode, dst_type):
+    r = x.astype(F32) + residual.astype(F32)
+    values = normalised(way, r, gamma.astype(F32), more[-1], epsilon)
+
+    def codes(scale, zero):
+        scaled = values * (1 / scale if div_mode else scale)
+        return to_codes(scaled if zero is None else scaled + zero.astype(F32), dst_type)
+
+    second = None if more[1] is None else codes(more[1], more[3])
+    return codes(more[0], more[2]), second, r.astype(x.dtype)
+
+
+def add_rms_norm_quant(way, x, residual, gamma, beta, *, epsilon, dst_type, block_size, **attrs):
+    r = x.astype(F32) + residual.astype(F32)
+    values = normalised(way, r, gamma.astype(F32) + F32(attrs["gamma_offset"]), beta, epsilon)
     block = (*[1] * (x.ndim - 1), block_size)
     if attrs["scale_type"] == "float32":
         codes, scale = fitted(way, values, block, dst_type, attrs["min_scale"])
@@ -91,4 +107,5 @@ PLANTED = [
             ),
         ),
     ),
+    Planted("add_rms_norm_static_quant", making(add_rms_norm_static_quant), ("inverse",)),
 ]

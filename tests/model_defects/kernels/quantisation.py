@@ -96,6 +96,19 @@ def dynamic_quant(way, x, smooth, *, dst_type, block_shape, min_scale, cap):
     return codes, scale.reshape({(0, 0): (), (1, 0): x.shape[:-1]}.get(block_shape, scale.shape))
 
 
+def dynamic_quant_asymmetric(way, x, smooth, *, dst_type):
+    values = x.astype(F32) * (F32(1) if smooth is None else smooth.astype(F32))
+    least, most = values.min(-1, keepdims=True), values.max(-1, keepdims=True)
+    low, high = map(F32, limits(dst_type))
+    if way == "reciprocal":
+        scale = (most - least) * (1 / (high - low))
+        offset = high - most * (1 / scale)
+        return to_codes(values * (1 / scale) + offset, dst_type), scale[..., 0], offset[..., 0]
+    scale = (most - least) / (high - low)
+    offset = high - most / scale
+    return to_codes(values / scale + offset, dst_type), scale[..., 0], offset[..., 0]
+
+
 def exponents(way, largest, name, rule):
     """From the bits of the maxima, or with `logarithms` from those."""
     top, digits = limits(name)[1], ml_dtypes.finfo(numpy_type(name)).nmant
@@ -198,6 +211,9 @@ PLANTED = [
                 "probe/dynamic_quant/value/float32-float8_e4m3fnuz/all-up-to-0",
             ),
         ),
+    ),
+    Planted(
+        "dynamic_quant_asymmetric", making(dynamic_quant_asymmetric), ("division", "reciprocal")
     ),
     Planted(
         "mx_quant",

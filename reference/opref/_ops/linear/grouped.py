@@ -100,7 +100,8 @@ def grouped_matmul_grad(x: Any, dy: Any, groups: Array, *, group_list_type: int)
     """Pass the gradient of grouped_matmul back to the experts' matrices.
 
     An expert without rows gets zeros, which must be written. Rows past the last group count for
-    nothing, whatever they hold. The gradient of x is grouped_matmul of dy and the transposed w.
+    nothing, whatever they hold. The gradient of x is grouped_matmul of dy and the
+    transposed matrices.
     """
     if (ends := ends_of(groups, group_list_type, len(x))) is None:
         return unspecified(np.zeros((len(groups), x.shape[1], dy.shape[1])), True)

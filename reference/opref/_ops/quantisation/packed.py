@@ -96,7 +96,7 @@ def _shapes(x: Spec, *, format: str, dtype: str) -> list[Shape]:
     family="quantisation",
     formula=(
         "c = each integer of the block, d = its first float, m = its second\n"
-        "s = the integer scale of c, t = the integer minimum\n"
+        "s = the integer of the part of the block with c, t = its second integer\n"
         "y = d * (c - 8) if format is 'q4_0', d * (c - 16) if 'q5_0', d * c if 'q8_0',\n"
         "d * c + m if 'q4_1' or 'q5_1', d * s * c - m * t if 'q4_k', d * s * (c - 32) if 'q6_k'"
     ),

@@ -138,7 +138,7 @@ def _quantize(
     quantises=True,
     formula=(
         f"{_ENTRIES}\n{SATURATE}\n"
-        "y = saturate(rint(x / s) + z) if y and z are integers, else saturate(x / s + z)"
+        "y = saturate(rint(x / s) + z) if z is integer and y is integer, else saturate(x / s + z)"
     ),
     bound=CODES,
     constraints=_CONSTRAINTS,
