@@ -52,6 +52,7 @@ def test_right_kernels_pass_and_wrong_ones_leave_readable_dumps(tmp_path):
     done = run(tmp_path, WRONG, "rows.csv", "--dump-on-fail=dumps")
     assert set(done.statuses().values()) == {"fail"}
     assert "diagnosing" not in done.out
+    assert "Warning" not in done.err
     assert "expected (3+6j), got (-6+3j)" in done.out
     for name, shown in (("half", "j)"), ("nibbles", "x=1.0, got=7.0")):
         (script,) = (tmp_path / "dumps").glob(f"{name}*/show.py")
@@ -62,9 +63,11 @@ def test_right_kernels_pass_and_wrong_ones_leave_readable_dumps(tmp_path):
 
 def test_a_kernel_for_real_numbers_is_not_asked_for_complex_ones(tmp_path):
     kernels = "def neg(x):\n    return (-x.astype('f8')).astype(x.dtype)\n"
-    done = run(tmp_path, kernels, "--op=neg", "--case=*/dtype/*/ordinary")
+    kernels += "def equal(x1, x2):\n    return x1.astype('f8') == x2.astype('f8')\n"
+    done = run(tmp_path, kernels, "--op=neg", "--op=equal", "--case=*/dtype/*/ordinary")
     assert done.code == 0, done.out
     assert done.statuses()["probe/neg/dtype/complex64/ordinary"] == "unsupported"
+    assert done.statuses()["probe/equal/dtype/complex32-bool/ordinary"] == "unsupported"
 
 
 def test_asking_for_such_a_dtype_gives_it_every_probe(tmp_path):

@@ -9,11 +9,9 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 
-import numpy as np
-
 from opconform._backends.base import Backend, Faulted, Inapplicable, TakesEncoded, Unsupported
 from opconform._data.declared_cases import sample_case
-from opconform._data.sample import rng_for, sample, sized
+from opconform._data.sample import Drawn, rng_for, sample, sized
 from opconform._judge.guarded_call import GuardedCall
 from opconform._memory.buffers import NoRoom
 from opconform._memory.poison import NAN
@@ -21,6 +19,7 @@ from opconform._model.case import Case
 from opconform._model.excerpts import excerpt
 from opconform._model.tensor import first_dtypes
 from opref import Operator, Refused
+from opref.dtypes import Array, components, holds_complex
 from opref.spec import Signature
 
 _SHAPES = ((16, 32), (64,), (2, 16, 32), (2, 3, 16, 32))
@@ -90,9 +89,10 @@ def _refusal(case: Case, op: Operator, backend: Backend) -> str | None:
     try:
         backend.admit(case)
         with warnings.catch_warnings():
-            # A function for real numbers that converts its input is not one for complex numbers.
-            warnings.simplefilter("error", np.exceptions.ComplexWarning)
+            warnings.filterwarnings("ignore", "Casting complex values to real")
             outcome = guarded.run(backend, NAN)
+            if not (outcome.refusal or outcome.findings) and _is_real(guarded, drawn, backend):
+                return "it discards the imaginary parts"
     except (NoRoom, Faulted):
         return None
     except Unsupported as reason:
@@ -102,3 +102,26 @@ def _refusal(case: Case, op: Operator, backend: Backend) -> str | None:
     if outcome.refusal is None or outcome.findings or isinstance(outcome.refusal, Faulted):
         return None
     return excerpt(outcome.refusal)
+
+
+def _is_real(guarded: GuardedCall, drawn: Drawn, backend: Backend) -> bool:
+    """Whether the imaginary parts matter to the contract alone, as when a kernel casts to float."""
+    if not any(map(holds_complex, drawn.inputs)):
+        return False
+
+    def changed(x: Array | None, imaginary: bool) -> Array | None:
+        if x is None or not holds_complex(x):
+            return x
+        parts = components(x := x.copy())
+        parts[..., 0] = 1  # equal, so that a comparison turns on the others
+        if not imaginary:
+            parts[..., 1] = 0
+        return x
+
+    got, due = set(), set()
+    for imaginary in (True, False):
+        inputs = drawn.inputs.like(changed(x, imaginary) for x in drawn.inputs)
+        guarded.load(drawn.call.attrs, inputs)
+        got.add(b"".join(y.tobytes() for y in guarded.run(backend, NAN).outputs))
+        due.add(b"".join(each.value.tobytes() for each in drawn.op.evaluate(drawn.call, inputs)))
+    return len(got) < len(due)

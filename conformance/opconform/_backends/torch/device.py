@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 
 import torch
@@ -26,6 +27,8 @@ class OnTorchDevice(Backend):
             raise ValueError(f"the device must be one of {', '.join(_DEVICES)}, as in cuda:1")
         if kind == "npu":
             importlib.import_module("torch_npu")  # which registers the device
+        # The probes of complex dtypes would print these in every worker.
+        warnings.filterwarnings("ignore", "ComplexHalf support|Casting complex values", UserWarning)
         self.device, self._runtime = torch.device(device), getattr(torch, kind)
         index = self.device.index
         if not self._runtime.is_available() or (index or 0) >= self._runtime.device_count():

@@ -113,12 +113,12 @@ def _diagnosis(context: FailureContext) -> Diagnosis:
             return Diagnosis([found.finding()], placed.copy)
     unwritten = uninitialised.cause(context)
     seen = [unwritten] if unwritten else [*uninitialised.seen_by_memory_checks(context)]
-    if found := integers.of_indices(context) or shape.cause(context):
+    if any(is_complex(tensor.dtype) for tensor in context.case.tensors):
+        causes = []  # the other rules reason about real numbers
+    elif found := integers.of_indices(context) or shape.cause(context):
         causes = [_as_proved(found, original, context)]
     else:
-        # The rules for elements reason about real numbers.
-        is_real = not any(is_complex(tensor.dtype) for tensor in context.case.tensors)
-        causes = [*elements.causes(context)] if is_real and not unwritten else []
+        causes = [] if unwritten else [*elements.causes(context)]
     causes = _with_memory_checks(causes, seen)
     # Milder elements often have the same cause, which is said once.
     told: dict[str, Cause] = {}

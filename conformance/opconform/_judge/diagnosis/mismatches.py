@@ -16,7 +16,7 @@ from opconform._model.severity import Severity, rank
 from opref import Operator, Refused
 from opref.bounds import Estimate, rejected
 from opref.declare import Trait
-from opref.dtypes import Array, dtype_name, is_float, round_to
+from opref.dtypes import Array, dtype_name, holds_complex, is_float, round_to
 from opref.spec import Call
 
 # In elements: 512 bits of bytes. A position says something only in a longer run than this.
@@ -80,6 +80,8 @@ class Mismatches:
         """Those of the first output that has the gravest, and then its milder ones."""
         evidence = context.evidence
         if evidence.call is None or not evidence.outputs:
+            return []
+        if any(map(holds_complex, evidence.outputs)):  # all that reads these takes them for reals
             return []
         each = [ranks_in(context.op, evidence, i) for i in range(len(evidence.outputs))]
         position = int(np.argmin([ranks.min(initial=rank(None)) for ranks in each]))
