@@ -13,6 +13,7 @@ def form_of(
     largest: Mapping[str, int],
     where: str = "",
     given: tuple[str, ...] = (),
+    most_work: int | None = None,
 ) -> Form:
     """A form that takes from `roles` and `largest` the dimensions that it has."""
     own = set(re.findall(r"\w+", shapes))
@@ -23,4 +24,5 @@ def form_of(
         name,
         given=given,
         largest={key: most for key, most in largest.items() if key in own},
+        most_work=most_work,
     )

@@ -50,6 +50,8 @@ class Form:
         largest: The largest size worth probing, for a dimension that makes the reference slow.
         leading: How many dimensions ``...`` stands for in what `solve` finds. They are called
             ``lead1``, ``lead2`` and so on.
+        most_work: The largest product of all dimensions that is worth probing, for a reference
+            that holds an array of that size.
     """
 
     shapes: str
@@ -61,6 +63,7 @@ class Form:
     given: tuple[str, ...] = ()
     largest: Sizes = field(default_factory=dict)
     leading: int = 1
+    most_work: int | None = None
 
     def __post_init__(self) -> None:
         outputs = list(tensors_in(self._pattern.outputs or ()))

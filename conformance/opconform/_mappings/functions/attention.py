@@ -1,4 +1,4 @@
-"""Attention, its caches and its positions."""
+"""Attention, its caches and its positions, and the recurrences that stand in for it."""
 
 from functools import partial
 
@@ -8,6 +8,22 @@ from opconform._mappings.spellings import Spellings, Vendor
 
 _FLASH = "_scaled_dot_product_flash_attention_for_cpu"
 _IN_NEITHER = [Vendor.ACLNN, Vendor.PYTORCH]
+# The contracts that PyTorch lacks on the CPU, with what other libraries call them.
+_ELSEWHERE = {
+    "attention_varlen": ["flash_attn_varlen_func"],
+    "attention_with_past": [],
+    "paged_attention": ["flash_attn_with_kvcache"],
+    "merge_attention_states": ["merge_attn_states"],
+    "kv_cache_write": ["reshape_and_cache"],
+    "tensor_scatter": [],
+    "rope": ["apply_rotary_pos_emb"],
+    "rope_qk": [],
+    "causal_conv1d": ["causal_conv1d_fn"],
+    "causal_conv1d_update": [],
+    "selective_scan": ["selective_scan_fn"],
+    "gated_delta_rule": ["chunk_gated_delta_rule"],
+    "linear_attention": [],
+}
 
 
 def _flash_mask(
@@ -43,6 +59,28 @@ def _flash(
     return partial(kernel, q, k, v, 0.0, causal != "none", attn_mask=mask, scale=scale)
 
 
+def _flash_backward(
+    torch: Torch,
+    q: TorchTensor,
+    k: TorchTensor,
+    v: TorchTensor,
+    mask: TorchTensor,
+    sinks: TorchTensor,
+    o: TorchTensor,
+    lse: TorchTensor,
+    do: TorchTensor,
+    *,
+    scale: float | None,
+    causal: str,
+) -> Prepared:
+    need(sinks is None, "has no sinks")
+    need(o.stride(-1) == 1, "needs dense heads in its flash kernel")
+    mask = _flash_mask(torch, q, k, v, mask, causal)
+    lse = lse.masked_fill(lse == -torch.inf, 0)  # which its forward kernel saves for an empty row
+    kernel = getattr(torch.ops.aten, f"{_FLASH}_backward")
+    return partial(kernel, do, q, k, v, o, lse, 0.0, causal != "none", attn_mask=mask, scale=scale)
+
+
 SPELLINGS = [
     Spellings(
         "attention",
@@ -50,5 +88,10 @@ SPELLINGS = [
         not_in=[Vendor.ACLNN],
         other_names=["scaled_dot_product_attention", "flash_attention", "sdpa"],
     ),
-    Spellings("rope", not_in=_IN_NEITHER, other_names=["apply_rotary_pos_emb"]),
+    Spellings(
+        "attention_grad",
+        TorchFunction(f"aten.{_FLASH}_backward.default", out=None, respell=_flash_backward),
+        not_in=[Vendor.ACLNN],
+    ),
+    *(Spellings(op, not_in=_IN_NEITHER, other_names=names) for op, names in _ELSEWHERE.items()),
 ]

@@ -50,7 +50,7 @@ class CallPath:
         self._signature, self._given = op.signatures[0], form.usual_given(op.attrs)
         # The work does not grow with a table that indices pick from.
         self._powers = {} if trusted else dict.fromkeys(self._picked_from(), 0)
-        self._looped = op.looped
+        self._looped, self._most_cost = op.looped, form.most_work or MOST_COST
         self._copes: dict[frozenset[str], bool] = {}  # by the dimensions that are 0
         self._found: dict[object, Sizes | None] = {}
 
@@ -177,12 +177,12 @@ class CallPath:
             found = self._solve(fixed, loose, self.small)
             if found and self.cost(found) <= CHEAP:
                 return found
-        if self.cost({**self.least, **wanted}) > MOST_COST:
+        if self.cost({**self.least, **wanted}) > self._most_cost:
             return None
         least = self._solve(fixed, loose, self.least)
         if least is None or bare:
             return least
-        budget = max(CHEAP, min(_SLACK * self.cost(least), ROOMY))
+        budget = max(CHEAP, min(_SLACK * self.cost(least), ROOMY, self._most_cost))
         for near in itertools.islice(self._shrinking(), int(self.cost(least) > CHEAP // 4), None):
             if self.cost({**near, **wanted}) <= budget:
                 found = self._solve(fixed, loose, near)
@@ -215,7 +215,7 @@ class CallPath:
             return False
         if self._looped and self._turns(sizes) > self._most_turns:
             return False
-        case = self.case(sizes, self._signature) if self.cost(sizes) <= MOST_COST else None
+        case = self.case(sizes, self._signature) if self.cost(sizes) <= self._most_cost else None
         empty = frozenset(name for name in self.dimensions if not sizes[name])
         if case and empty not in self._copes:
             self._copes[empty] = _reference_copes(case, self.op)
