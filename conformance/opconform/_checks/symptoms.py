@@ -56,11 +56,11 @@ class WrongElements:
         Unless the operator is elementwise, an input stands as its value of the largest size.
         """
         if self.op.elementwise:
-            return {label: _real(x) for label, x in self.lined_up_inputs.items()}
+            return {label: as_reals(x) for label, x in self.lined_up_inputs.items()}
         found = {}
         for part, label, x in zip(self.inputs.parts, self.inputs.labels, self.inputs, strict=True):
             if x is not None and x.size and not part.const:
-                values = _real(x)
+                values = as_reals(x)
                 largest = values.flat[np.argmax(np.abs(values))]  # NaN counts as the largest
                 found[label] = np.broadcast_to(largest, self.mask.shape)
         return found
@@ -68,7 +68,7 @@ class WrongElements:
     @cached_property
     def shares(self) -> Array:
         """Each error as a share of the size of the terms. Infinite for a wrong NaN or infinity."""
-        sizes = np.abs(_real(self.estimate.value))
+        sizes = np.abs(as_reals(self.estimate.value))
         # The bound is the terms' size times a count of roundings, so it only limits that size.
         bound = 0 if self.estimate.error is None else self.estimate.error
         bound = np.broadcast_to(bound, self.mask.shape)[self.mask]
@@ -140,5 +140,6 @@ def inside(values: Array, intervals: tuple[Interval, ...]) -> Array:
     return found
 
 
-def _real(x: Array) -> Array:
+def as_reals(x: Array) -> Array:
+    """In float64, where a complex number stands as its modulus."""
     return np.asarray(np.abs(x.astype(np.complex128)) if holds_complex(x) else x, np.float64)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from opconform._checks.grading import element_ranks
+from opconform._checks.symptoms import as_reals
 from opconform._judge.diagnosis.context import ROUNDING_ERROR, FailureContext
 from opconform._judge.diagnosis.traits import traits_of
 from opconform._judge.evidence import Evidence
@@ -81,7 +82,7 @@ class Mismatches:
         evidence = context.evidence
         if evidence.call is None or not evidence.outputs:
             return []
-        if any(map(holds_complex, evidence.outputs)):  # all that reads these takes them for reals
+        if any(map(holds_complex, evidence.outputs)):  # the rules reason about real numbers
             return []
         each = [ranks_in(context.op, evidence, i) for i in range(len(evidence.outputs))]
         position = int(np.argmin([ranks.min(initial=rank(None)) for ranks in each]))
@@ -108,15 +109,15 @@ class Mismatches:
 
     @cached_property
     def got(self) -> Array:
-        return self.output[self.mask].astype(np.float64)
+        return as_reals(self.output[self.mask])
 
     @cached_property
     def exact(self) -> Array:
-        return self.estimate.value[self.mask].astype(np.float64)
+        return as_reals(self.estimate.value[self.mask])
 
     @cached_property
     def expected(self) -> Array:
-        return round_to(self.estimate.value[self.mask], self.dtype).astype(np.float64)
+        return as_reals(round_to(self.estimate.value[self.mask], self.dtype))
 
     @cached_property
     def traits(self) -> frozenset[Trait]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from opconform._checks.modes import ulp
-from opconform._checks.symptoms import WrongElements, parameter_of
+from opconform._checks.symptoms import WrongElements, as_reals, parameter_of
 from opconform._checks.values import show
 from opconform._model.profile.symptoms import NUMBER
 from opconform._model.severity import Severity, rank
@@ -90,8 +90,8 @@ def _measured(group: Group, wrong: WrongElements, picked: Array) -> Group:
 
 def _with_errors(group: Group, wrong: WrongElements, picked: Array) -> Group:
     """A budget applies before the result is rounded, so half a step is not part of the error."""
-    got = wrong.output[wrong.mask][picked].astype(np.float64)
-    value = wrong.estimate.value[wrong.mask][picked].astype(np.float64)
+    got = as_reals(wrong.output[wrong.mask][picked])
+    value = as_reals(wrong.estimate.value[wrong.mask][picked])
     # Just below a power of two, the steps are half as long.
     step = ulp(np.nextafter(got, value), dtype_name(wrong.output.dtype))
     error = np.fmax(np.abs(got - value) - step / 2, np.abs(value) * 2.0**-53)
