@@ -28,6 +28,11 @@ _SIZES: Mapping[str, Sequence[Any]] = {
 _LAYOUTS = ("first", "second", "inputs", "each")
 _DATA = ("negative", "few-values", "edges")
 _MOST_COST = 1 << 20
+_LONG_SIDES = (31, 128)  # as in RepLKNet, and in the position embedding of wav2vec 2.0
+_UNIT_AXES: Sequence[Levels] = (
+    *({"channels": 1}, {"filters": 1}, {"window": (1, 1, 1)}),
+    {"window": (1, 1, 1), "image": (1, 1, 1)},
+)
 # For an operator whose window is its result, these go from 8 by 9 to more, to fewer and to one.
 _SHRINKING_AND_GROWING = ({"window": (2, 7, 16)}, {"window": (3, 2, 3)}, {"window": (1, 1, 1)})
 # A window, its stride and its padding, as networks have them.
@@ -49,6 +54,11 @@ def usual_layers(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             # The 16-bit floats take turns.
             if layout and len(builder.required) > 2:
                 yield from factors.drafts({**row, "signature": 1 + turn % 2})
+    for side, kind in itertools.product(_LONG_SIDES, (*kinds, {"channels": 8, "groups": 2})):
+        yield from factors.drafts({"window": (1, 1, side), "image": (1, 2, side + 8), **kind})
+    # With an axis of 1, the same memory is both layouts, and kernels may disagree on which.
+    for sizes, layout in itertools.product(_UNIT_AXES, factors.levels["layout"]):
+        yield from factors.drafts({**sizes, "layout": layout})
     for setting in factors.sliding.others:
         for sizes, layout in itertools.product(_SHRINKING_AND_GROWING, ({}, {"layout": "each"})):
             yield from factors.drafts({**setting, **sizes, **layout})

@@ -37,7 +37,6 @@ and `output_padding` chooses among the lengths that a stride makes alike.
 
 {_PADDING} The gaps that a stride leaves count as padding."""
 _AXES = {1: "one axis", 2: "two axes", 3: "three axes"}
-_LARGEST = 4099  # conv2d alone, whose kernels the others tend to share, goes past the limits
 
 
 def output_padding(rank: int) -> Attr:
@@ -94,7 +93,6 @@ def _convolution(rank: int) -> Operator:
             geometry.fit,
             geometry.USUAL,
             geometry.OTHERS,
-            None if rank == 2 else _LARGEST,
         ),
         family="convolution",
         attrs=geometry.attributes(rank),
@@ -139,7 +137,7 @@ def _transposed(rank: int) -> Operator:
             geometry.fit_transposed,
             {"stride": (2,)},
             TRANSPOSED_OTHERS,
-            _LARGEST,
+            largest=4099,
         ),
         family="convolution",
         attrs=transposed_attributes(rank),

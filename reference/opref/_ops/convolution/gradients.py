@@ -47,7 +47,7 @@ def _gradient(forward: Operator, sliding: Sliding, sums: tuple[str, str]) -> Ope
         attrs=forward.attrs,
         formula=(
             f"p = i * stride + k * dilation - padding\n{sums[0]}\n{sums[1]}\n"
-            "bias_grad = sum of grad over every axis other than the channel"
+            "bias_grad = sum of grad for each channel"
         ),
         bound=convolutions.BOUND,
         constraints=("grad has the shape of the forward result.", *forward.constraints),

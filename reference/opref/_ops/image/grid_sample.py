@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from opref.declare import (
     Refused,
     Shape,
     Spec,
+    Variant,
     operator,
     signatures,
 )
@@ -171,6 +173,19 @@ def _grid_shapes(theta: Spec, *, size: Shape, align_corners: bool) -> list[Shape
     return [(batch, *size[-rank:], rank)]
 
 
+def _mapped(theta: Array, *, size: Shape, align_corners: bool, lone: float) -> Estimate:
+    lengths = size[-theta.shape[1] :]
+    lines = [
+        (2 * np.arange(n, dtype=theta.dtype) + 1 - n) / max(n - align_corners, 1) for n in lengths
+    ]
+    lines = [line + lone * (align_corners and len(line) == 1) for line in lines]
+    points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(lengths)], -1)
+    grid = points.reshape(math.prod(lengths), -1) @ theta.mT
+    reach = np.abs(theta).sum(-1).reshape(len(theta), *[1] * len(lengths), -1)
+    unsure = ~np.isfinite(reach) | overflows(reach)
+    return Estimate(grid.reshape(len(theta), *lengths, -1), 10 * reach, 8, False, unsure)
+
+
 def _with_size(layer: Layer) -> Layer:
     return replace(layer, attrs={**layer.attrs, "size": layer.image})
 
@@ -199,6 +214,13 @@ _GRIDS = Sliding(
     ),
     bound="10u times the sum of a row's magnitudes, since a kernel steps to each place from -1.",
     refusals=(at_least("size", 1),),
+    variants=(
+        Variant(
+            "lone_pixel_first",
+            "With aligned corners, the one pixel of an axis of length 1 lies at -1, as in ONNX.",
+            partial(_mapped, lone=-1),
+        ),
+    ),
     example=Example(([[[1, 0, 0], [0, 2, 0.5]]],), {"size": (2, 2)}),
 )
 def affine_grid(theta: Array, *, size: Shape, align_corners: bool) -> Estimate:
@@ -207,12 +229,4 @@ def affine_grid(theta: Array, *, size: Shape, align_corners: bool) -> Estimate:
     The one pixel of an axis of length 1 lies at 0. A row that is not finite gives unspecified
     results.
     """
-    lengths = size[-theta.shape[1] :]
-    lines = [
-        (2 * np.arange(n, dtype=theta.dtype) + 1 - n) / max(n - align_corners, 1) for n in lengths
-    ]
-    points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(lengths)], -1)
-    grid = points.reshape(math.prod(lengths), -1) @ theta.mT
-    reach = np.abs(theta).sum(-1).reshape(len(theta), *[1] * len(lengths), -1)
-    unsure = ~np.isfinite(reach) | overflows(reach)
-    return Estimate(grid.reshape(len(theta), *lengths, -1), 10 * reach, 8, False, unsure)
+    return _mapped(theta, size=size, align_corners=align_corners, lone=0)

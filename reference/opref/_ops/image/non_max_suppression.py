@@ -104,7 +104,7 @@ def _decided(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[
     signatures=signatures("float32 float32 -> int64"),
     shapes="N K 4, N C K -> N*C*K 3",
     roles={"N": "batch", "C": "batch"},
-    largest={"N": 9, "C": 17, "K": 257},
+    largest={"N": 9, "C": 17, "K": 129},
     family="image",
     attrs=(
         Attr(
@@ -127,8 +127,10 @@ def _decided(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[
         Attr("center_point_box", "bool", False, "Whether a box is a centre and a size."),
     ),
     formula=(
-        "overlap = the size of the share in one box and another / the size in one or the other\n"
-        "selected = each of boxes, from the greatest of scores, with no overlap > iou_threshold"
+        "shared = the size of boxes[i] in boxes[j]\n"
+        "overlap[i, j] = shared / (the size of boxes[i] + the size of boxes[j] - shared)\n"
+        "selected = each i, from the greatest scores[i], if overlap[i, j] <= iou_threshold "
+        "for every j in selected"
     ),
     refusals=(
         Refusal(

@@ -48,8 +48,12 @@ class _Samples:
         return np.asarray((self.centres >= -1) & (self.centres <= self.length)).ravel()
 
     @property
+    def clamped(self) -> Array:
+        return np.asarray(np.clip(self.centres.ravel(), 0, self.length - 1))
+
+    @property
     def weights(self) -> Weights:
-        return Weights.around(self.centres.ravel(), self.doubt, linear).only(self.kept)
+        return Weights.around(self.clamped, self.doubt, linear).only(self.kept)
 
 
 def _samples(start: Any, end: Any, bins: int, length: int, attrs: Attrs) -> _Samples:
@@ -73,6 +77,9 @@ def _pooled(image: Array, rows: _Samples, columns: _Samples, mode: str) -> Estim
     count = rows.centres.shape[1] * columns.centres.shape[1]
     each = Blend.of(image).along(1, rows.weights).along(2, columns.weights).estimate(12 + count)
     unsure = each.unspecified | (np.isnan(each.value) & (mode == "max"))
+    # For a sample that is dropped, a kernel may read some pixel and give it a weight of 0.
+    is_wild = ~np.isfinite(image).all((1, 2), keepdims=True)
+    unsure = unsure | (is_wild & ~(rows.kept[:, None] & columns.kept))
     shape, bins = (len(image), *rows.centres.shape, *columns.centres.shape), (2, 4)
     value, error, unsure = (np.reshape(x, shape) for x in (each.value, each.error, unsure))
     if mode == "max":
@@ -88,7 +95,7 @@ def _largest_terms(image: Array, rows: _Samples, columns: _Samples, mode: str) -
         return bound
     near, weights = image, []
     for axis, each in ((2, columns), (1, rows)):
-        centres = np.clip(each.centres.ravel(), 0, each.length - 1)
+        centres = each.clamped
         low = np.floor(centres).astype(np.int64)
         near = np.take(near, [low, low + 1], axis, mode="clip")
         weights.append(np.stack([1 - (centres - low), centres - low]) * each.kept)
@@ -214,5 +221,6 @@ def roi_align(x: Array, rois: Array, batch_indices: Array, **attrs: Any) -> Esti
     A sample up to a pixel outside of the image reads its edge, and one further out is 0. A bin is
     unspecified if rounding may decide that, or the number of its samples. So is a region of no
     image, an aligned one whose corners are swapped, and one that is far larger than the image.
+    Pixels that are not finite count as in `grid_sample`, and anywhere for a sample that is 0.
     """
     return _each_region(_pooled, x, rois, batch_indices, **attrs)

@@ -48,6 +48,8 @@ def _resize_node(
     attrs["axes"] = attrs["axes"] or list(range(x.ndim - count, x.ndim))
     attrs["antialias"] &= attrs["mode"] != "nearest"
     attrs["exclude_outside"] &= attrs["mode"] == "cubic" or attrs["antialias"]
+    if scales:  # beside which the policy means nothing
+        del attrs["keep_aspect_ratio_policy"]
     crop = constant(ends, "float32") if attrs[_CONVENTION] == _CROP else None
     factors = constant(scales, "float32") if scales else None
     return Arguments([x, crop, factors, list(sizes) or None], out, **attrs)
@@ -126,6 +128,7 @@ OPERATORS = [
         inputs=["theta", "size"],
         attrs=["align_corners"],
         to_node=_grid_node,
+        variant="lone_pixel_first",
     ),
     OnnxOperator(
         "RoiAlign", "roi_align", to_call=_roi_call, to_node=_roi_node, variant="largest_term"

@@ -86,12 +86,19 @@ OPERATORS = [
         OnnxOperator(
             "MaxPool",
             f"max_pool{n}d",
+            variant="any_at_nan",
             to_call=_max_call,
             to_node=lambda x, *, out, **attrs: _node(x, out, attrs),
         )
         for n in _RANKS
     ),
-    OnnxOperator("MaxPool", "max_pool_with_indices", to_call=_indices_call, to_node=_indices_node),
+    OnnxOperator(
+        "MaxPool",
+        "max_pool_with_indices",
+        to_call=_indices_call,
+        to_node=_indices_node,
+        variant="any_at_nan",
+    ),
     *(
         OnnxOperator("AveragePool", f"avg_pool{n}d", to_call=_mean_call, to_node=_mean_node)
         for n in _RANKS
