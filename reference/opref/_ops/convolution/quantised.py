@@ -81,7 +81,7 @@ def _sliding(shapes: str) -> Sliding:
     _zero_point("x", optional=True),
     _zero_point("weight", optional=True),
     outputs=[Output("y", "The sums.")],
-    signatures=signatures("X W X W -> int32", X=_CODES, W=_CODES),
+    signatures=signatures("X W X W -> int32", X=_CODES[::-1], W=_CODES),
     shapes=_integer_shapes,
     sliding=_sliding("N groups*C {image}, groups*M C {window}, (), ()"),
     family="convolution",
@@ -134,7 +134,7 @@ def _calibrated(call: Call, inputs: list[Any], rng: "np.random.Generator") -> li
     outputs=[Output("y", "The codes of the result.")],
     signatures=[
         each
-        for codes, weights in (("int8", "int8"), ("uint8", "int8"), ("uint8", "uint8"))
+        for codes, weights in (("uint8", "int8"), ("int8", "int8"), ("uint8", "uint8"))
         for each in signatures(
             "X float32 X W float32 W float32 X int32 -> X", X=[codes], W=[weights]
         )
