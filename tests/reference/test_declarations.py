@@ -10,6 +10,7 @@ from opref.dtypes import round_to, widen
 
 OPERATORS = list(opref.operators().values())
 SHAPES = [(), (6,), (4, 6), (2, 4, 6), (0, 4), (2, 1, 2, 1, 2, 1, 2, 2)]
+HIGH_RANKS = ("image", "attention", "recurrence")
 IMAGES = [(2, 3, 4), (2, 3, 4, 5), (1, 2, 1, 1), (0, 2, 3, 3), (2, 3, 2, 4, 5)]
 
 
@@ -28,7 +29,7 @@ def test_it_is_documented(op):
 def test_every_arrangement_evaluates_and_an_inexact_result_has_a_derivation(op):
     samples = [
         sample
-        for shape in (IMAGES if op.sliding or op.family == "image" else SHAPES)
+        for shape in (IMAGES if op.sliding or op.family in HIGH_RANKS else SHAPES)
         for sample in op.arrange(shape)
     ]
     assert samples

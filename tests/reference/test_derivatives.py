@@ -14,6 +14,7 @@ from opref.declare import Gradient, Spec
 GRADIENTS = [op for op in opref.operators().values() if op.gradient]
 SHAPES = [(4, 6, 8), (64,)]
 IMAGES = [(2, 3, 8), (2, 3, 5, 8), (2, 3, 4, 5, 6)]
+HEADS = [(2, 4, 5, 3)]
 STEP = 1e-7
 FLAGS = {"bool": (False, True)}
 # With these set, a gradient is by design not the derivative.
@@ -45,7 +46,7 @@ def settings(op):
 def calls(op):
     """The valid calls worth checking, each with drawn inputs by name."""
     link, signature = op.gradient, op.signatures[0]
-    for shape in IMAGES if op.sliding else SHAPES:
+    for shape in IMAGES if op.sliding else HEADS if op.family == "attention" else SHAPES:
         samples = list(op.arrange(shape))
         extra = [(samples[0], attrs) for attrs in settings(op) if samples]
         for sample, attrs in [(sample, {}) for sample in samples] + extra:
@@ -108,6 +109,8 @@ def mismatches(op):
             known["variance"] = known["rstd"] ** -2 - attrs["epsilon"]
         results = in_float64(op, [known.get(part.name) for part in op.inputs], attrs)
         for i, result in enumerate(results):
+            if op.outputs[i].only_with:  # the gradient by that input, which follows the mask
+                i = [part.name for part in forward.inputs].index(op.outputs[i].only_with)
             direction = rng.uniform(-1, 1, inputs[i].shape)
             moved = (
                 [*inputs[:i], inputs[i] + h * direction, *inputs[i + 1 :]] for h in (STEP, -STEP)

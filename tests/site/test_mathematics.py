@@ -28,6 +28,8 @@ ENGLISH = """
     imaginary part real unit
     constant DCR edge place reflect wrap
     block dtype rows
+    attention bottom causal_conv1d False interleaved keys last page past position queries query rope
+    scores sequence silu token True values
     value weight where which width with without
 """
 NAME = r"(?<![A-Za-z_'])(?<![A-Za-z_]\d)[A-Za-z]\w*"

@@ -10,6 +10,7 @@ from opconform._probes.space.covering import Levels
 from opconform._probes.space.path import ROOMY, CallPath
 from opconform._probes.space.paths import MAIN_PATHS
 from opconform._probes.space.sizes import CLASSES, LIMITS, LONG
+from opref import Operator
 from opref.dimensions import is_leading
 from opref.dtypes import DTYPES, is_float
 
@@ -64,6 +65,11 @@ def _pairs(factors: Factors) -> Iterator[tuple[_Condition, ...]]:
                 yield a, b
 
 
+def _is_dear(op: Operator) -> bool:
+    """Attention has so many dimensions and attributes that it would get thousands of rows."""
+    return op.family == "attention" and op.accumulates
+
+
 def _classes_against(aspect: Aspect, path: CallPath, name: str) -> tuple[int, ...]:
     """A dimension that a launch may give an axis of its grid meets the dearer of two limits.
 
@@ -77,6 +83,8 @@ def _classes_against(aspect: Aspect, path: CallPath, name: str) -> tuple[int, ..
         limit = LIMITS[1]
     if aspect is Aspect.PATH and not elementwise:
         return ()  # the group `dimension` takes each path through every class
+    if _is_dear(path.op):
+        return tuple(ordinary)
     # A tensor with no elements has no layout and no data.
     return (
         (*ordinary, limit) if aspect in (Aspect.LAYOUT, Aspect.DATA) else (empty, *ordinary, limit)
@@ -90,7 +98,7 @@ def _triples(factors: Factors) -> Iterator[tuple[_Condition, ...]]:
         for number, signature in enumerate(factors.builder.cover[:3])
         if is_float(dtype := signature.inputs[0]) and DTYPES[dtype].bits < 32
     ]
-    for number, path in enumerate(factors.paths[:MAIN_PATHS]):
+    for number, path in enumerate(factors.paths[: 1 if _is_dear(factors.op) else MAIN_PATHS]):
         this: _Condition = PATH, number
         operands = list(factors.layouts[number].items())[:_MOST_IN_TRIPLES]
         laid = [((Aspect.LAYOUT, n), x) for n, listed in operands for x in listed if x in _STRIDED]

@@ -39,8 +39,8 @@ REFUSALS = (
 )
 
 BOUND = """\
-The weights may be rounded to the dtype of q, before they meet v and before they are added up for
-the lse. Every sum is taken in float32. A NaN or an infinity in a hidden key or value leaves
+The weights may be rounded to the dtype of q, before they meet the values and before they are added
+up for the lse. Every sum is taken in float32. A NaN or an infinity in a hidden key or value leaves
 unspecified the results that it could reach."""
 
 # A float32 or float64 sum of a mask this large and any score below 2**46 is the mask itself.

@@ -71,7 +71,7 @@ def _after_forward(call: Call, inputs: list[Any], _: "np.random.Generator") -> l
     formula="""\
 s = the scores of attention
 p = exp(s - lse), or 0 where lse is -inf
-delta[i] = sum(do[i] * o[i])
+delta = sum(do * o) over each row
 ds[i, j] = p[i, j] * (sum(do[i] * v[j]) - delta[i])
 ds = ds * (1 - tanh(scale * sum(q[i] * k[j]) / softcap)**2) if softcap > 0
 dq[i] = scale * sum over j of ds[i, j] * k[j]
