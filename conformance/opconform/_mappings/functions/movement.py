@@ -63,7 +63,9 @@ def _pad(
     amounts = integers(pairs.flip(0))  # from the last axis on
     if mode == "constant":
         need((pairs.clamp(max=0).sum(1) + torch.tensor(x.shape) >= 0).all(), "crops only x itself")
-        return partial(torch.constant_pad_nd, x, amounts, number(fill))
+        if x.is_floating_point():
+            return partial(torch.nn.functional.pad, x, amounts, mode, number(fill))
+        return partial(torch.constant_pad_nd, x, amounts, number(fill))  # which keeps 64 bits
     padded = max([1, x.ndim - 2, *(i // 2 + 1 for i, n in enumerate(amounts) if n)])
     need(padded <= min(x.ndim - 1, 3), "repeats elements along up to three axes, after one or two")
     need(x.numel(), "repeats the elements of no empty tensor")

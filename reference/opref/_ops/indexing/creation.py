@@ -92,7 +92,8 @@ def _running_sum(start: Array, _: Array, delta: Array, *, call: Call, **__: bool
 
 def _range_calls(shape: Shape) -> Iterator[Sample]:
     half = min(math.prod(shape) / 2, 60_000)  # float16 must hold the ends
-    yield _range_call(*((1, 1 + 2 * half) if half < 30_000 else (-half, half)), 1)
+    start = 1 if half < 30_000 else -half
+    yield _range_call(start, start + 2 * half, 1)
     yield _range_call(7, 7 - half, -3)
     yield _range_call(-2.5, half, 1.1)
     yield _range_call(1, 0, 1)

@@ -9,6 +9,7 @@ import numpy as np
 from opconform._mappings.conversions import need
 from opconform._mappings.onnx.operands import Arguments, Operand
 from opconform._mappings.onnx.record import OnnxOperator
+from opref.dtypes import Shape
 
 _Out = list[Operand]
 
@@ -35,7 +36,9 @@ def _reshape_node(
 
 
 def _flatten_node(x: Operand, _: Operand, *, out: _Out, **__: Any) -> Arguments:
-    halves = [(math.prod(x.shape[:i]), math.prod(x.shape[i:])) for i in range(x.ndim + 1)]
+    halves: list[Shape] = [
+        (math.prod(x.shape[:i]), math.prod(x.shape[i:])) for i in range(x.ndim + 1)
+    ]
     need(out[0].shape in halves, "joins the axes into two runs")
     return Arguments([x], out, axis=halves.index(out[0].shape))
 
