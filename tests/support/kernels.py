@@ -29,7 +29,7 @@ def right(call):
     """Store the reference's result."""
     inputs = [buffer and buffer.array.copy() for buffer in call.inputs]
     results = call.op(*inputs, **call.attrs)
-    results = results if isinstance(results, tuple) else (results,)
+    results = results if isinstance(results, tuple | list) else (results,)
     for buffer, result in zip(call.outputs, results, strict=True):
         buffer.array[...] = result
 

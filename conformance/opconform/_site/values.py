@@ -248,7 +248,7 @@ def _with_extreme_input(call: ExampleCall) -> list[nodes.Node]:
     op, dtype = call.op, call.signature.inputs[0]
     part = op.inputs[0]
     first = call.slots[0][0] if part.many else call.slots[0]
-    if first is None or not first.size:
+    if first is None or not first.size or part.const:  # a shape or an axis has no extremes
         return []
     changes: list[tuple[str, Any, Any]] = [("The example", slice(0), 0)]
     if is_float(dtype):

@@ -45,12 +45,17 @@ _BY_VALUE = "its shape is given by values, and has no named dimension"
 _TABLE = [[1, 2, 3], [4, 5, 6]]
 
 
+def _fill_calls(shape: Shape) -> Iterator[Sample]:
+    if max(shape, default=0) < 2**31:  # dims may be int32
+        yield Sample(((len(shape),), ()), values={"dims": shape})
+
+
 @moving(
     Input("dims", "The shape of y.", const=True),
     Input("value", "Every element of y.", scalar=True, domain=(1, 9)),
     dtypes="I T -> T",
     shapes=lambda dims, value: [result_shape(listed(dims))],
-    arrange=lambda shape: [Sample(((len(shape),), ()), values={"dims": shape})],
+    arrange=_fill_calls,
     forms=(Form("2, ()", values={"dims": [19, 70]}),),
     unprobed=dict.fromkeys(("axis", "model"), _BY_VALUE),
     formula="y[i] = value for every i",
