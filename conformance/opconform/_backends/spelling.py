@@ -83,13 +83,16 @@ def spell(
     if taken is not None and (missing := changed_attrs(op, attrs) - taken):
         raise Unsupported(f"{library} cannot set {min(missing)}")
     written: Outputs[Any] = Slots.of(op.outputs, outputs)
-    if written.omitted:
-        raise Unsupported(f"{library} cannot do without the output {written.omitted[0]}")
+    slots = Slots.of(op.inputs, inputs).nested
+    absent = {part.name for part, slot in zip(op.inputs, slots, strict=True) if slot is None}
+    for part in op.outputs:
+        if part.name in written.omitted and part.only_with not in absent:
+            raise Unsupported(f"{library} cannot do without the output {part.name}")
     out = written.nested
     given = {**attrs, "out": out if len(out) > 1 else out[0]}
     keywords = {name: value for name, value in given.items() if taken is None or name in taken}
     try:
-        return entry(*Slots.of(op.inputs, inputs).nested, **keywords)
+        return entry(*slots, **keywords)
     except LibraryLacks as lack:
         raise Unsupported(f"{library} {lack}") from None
 

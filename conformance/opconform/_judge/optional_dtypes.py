@@ -63,11 +63,15 @@ def optional_signature(case: Case, op: Operator) -> Signature | None:
 
 def _plain_calls(case: Case, op: Operator, signature: Signature) -> Iterator[Case]:
     """Small dense calls. There are several, since a backend may refuse one for another reason."""
-    for shape in _SHAPES:
-        for arranged in list(op.arrange(shape))[:_MOST_CALLS_PER_SHAPE]:
-            with contextlib.suppress(Refused):
-                plain = sample_case(op, op.name, arranged, signature, omit=case.outputs.omitted)
-                yield plain.with_origin(api=case.api, api_row=case.api_row)
+    samples = [x for shape in _SHAPES for x in list(op.arrange(shape))[:_MOST_CALLS_PER_SHAPE]]
+    # A pattern's own calls have nearly all of its optional inputs, and its first form may not.
+    for form in op.forms[:1] if op.pattern else ():
+        if (sizes := form.solve(form.usual_given(op.attrs))) is not None:
+            samples.append(form.sample(sizes))
+    for arranged in samples:
+        with contextlib.suppress(Refused):
+            plain = sample_case(op, op.name, arranged, signature, omit=case.outputs.omitted)
+            yield plain.with_origin(api=case.api, api_row=case.api_row)
 
 
 def _refusal_of_all(cases: Iterator[Case], op: Operator, backend: Backend) -> str | None:
