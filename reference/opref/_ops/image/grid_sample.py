@@ -216,9 +216,9 @@ _GRIDS = Sliding(
     refusals=(at_least("size", 1),),
     variants=(
         Variant(
-            "lone_pixel_first",
-            "With aligned corners, the one pixel of an axis of length 1 lies at -1, as in ONNX.",
-            partial(_mapped, lone=-1),
+            "lone_pixel_last",
+            "With aligned corners, the only pixel of an axis lies at 1, as in ONNX Runtime.",
+            partial(_mapped, lone=1),
         ),
     ),
     example=Example(([[[1, 0, 0], [0, 2, 0.5]]],), {"size": (2, 2)}),

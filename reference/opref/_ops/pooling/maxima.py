@@ -53,7 +53,7 @@ def _with_indices(
 ) -> tuple[Estimate, Estimate]:
     y, places = _maxima(x, taps, keeps_nan=keeps_nan), first_maxima(x, taps)
     numbering = call.attrs.get("numbering", "image")
-    if call.observed and call.observed[1].shape == places.shape:
+    if call.observed and [got.shape for got in call.observed[1:]] == [places.shape]:
         got = in_each_image(call.observed[1], x.shape[2:], numbering)
         inside = holds_places(got, taps)
         planes = len(x) * x.shape[1], -1

@@ -128,7 +128,7 @@ OPERATORS = [
         inputs=["theta", "size"],
         attrs=["align_corners"],
         to_node=_grid_node,
-        variant="lone_pixel_first",
+        variant="lone_pixel_last",
     ),
     OnnxOperator(
         "RoiAlign", "roi_align", to_call=_roi_call, to_node=_roi_node, variant="largest_term"

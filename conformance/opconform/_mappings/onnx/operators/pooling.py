@@ -19,9 +19,10 @@ def _windows(x: Operand, attrs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _node(x: Operand, out: Any, attrs: dict[str, Any], **more: Any) -> Arguments:
-    return Arguments(
-        [x], out, **node_steps(x.ndim - 2, attrs), ceil_mode=attrs["ceil_mode"], **more
-    )
+    steps = node_steps(x.ndim - 2, attrs)
+    ends = zip(steps["pads"], steps["kernel_shape"] * 2, strict=True)
+    need(all(pad < side for pad, side in ends), "pads by less than a window, however it is dilated")
+    return Arguments([x], out, **steps, ceil_mode=attrs["ceil_mode"], **more)
 
 
 def _max_call(x: Operand, *, out: Any, **attrs: Any) -> Arguments:
