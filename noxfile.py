@@ -20,6 +20,8 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 NATIVE = "build/native"
 OLDEST_PYTHON = PROJECT["project"]["requires-python"].removeprefix(">=")
 NEWEST_PYTHON = "3.15"
+# The last is for PyTorch's exporter.
+ONNX = ("onnx==1.24.0", "onnxruntime==1.32.0", "onnxscript==0.7.2")
 # Which elements a peer gets wrong depends on where its vectors and its threads' shares end.
 PEER_SETTINGS = {
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -244,7 +246,7 @@ def package(session: nox.Session) -> None:
 
 def install_peers(session: nox.Session) -> dict[str, list[str]]:
     """Returns the `--backend` of each, with its options."""
-    session.install("torch==2.13.0")
+    session.install("torch==2.13.0", *ONNX)
     install(session, "tests", extras="docs")
     # It asks for numpy 1, but only its library is used.
     session.install("--no-deps", "mxnet==1.9.1")
@@ -254,6 +256,7 @@ def install_peers(session: nox.Session) -> dict[str, list[str]]:
     return {
         "torch": ["--expect=expectations/torch-cpu.toml"],
         f"mxnet:{mxnet}": ["--expect=expectations/mxnet.toml"],
+        "onnxruntime": ["--expect=expectations/onnxruntime.toml"],
     }
 
 
@@ -270,7 +273,7 @@ def run_each(session: nox.Session, options: dict[str, list[str]]) -> None:
 
 @nox.session
 def peers(session: nox.Session) -> None:
-    """PyTorch and MXNet must fail as expectations/ says, on the quick subset.
+    """PyTorch, MXNet and ONNX Runtime must fail as expectations/ says, on the quick subset.
 
     Arguments go to `opconform run`, in place of `--quick`.
     """
@@ -284,8 +287,17 @@ def peers(session: nox.Session) -> None:
 
 @nox.session
 def exhaustive(session: nox.Session) -> None:
-    """Every case on PyTorch, MXNet and the aclnn stand-in. Arguments go to `opconform run`."""
+    """Every case on the peers and the aclnn stand-in. Arguments go to `opconform run`."""
     run_each(session, install_peers(session) | {"aclnn-cpu": strict("aclnn-cpu")})
+
+
+@nox.session
+def models(session: nox.Session) -> None:
+    """Every node of a ResNet-50, a MobileNetV3 and a Llama layer, in int8 too, on ONNX Runtime."""
+    session.install("torch==2.13.0", *ONNX)
+    install(session, "tests", native=False)
+    words = ["-q", "-rP", "-m", "peers", "tests/peers/test_onnx_models.py", "-k", "real_model"]
+    session.run("pytest", *words, *session.posargs, env={"OPCONFORM_IN_FULL": "1"})
 
 
 @nox.session

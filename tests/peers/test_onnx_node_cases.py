@@ -141,3 +141,12 @@ def test_onnx_runtime_passes_as_the_backend_calls_it(name):
         if not listed("onnxruntime", case)
     ]
     assert not faults, "\n".join(faults)
+
+
+def test_most_node_cases_map_and_no_exception_is_stale():
+    every = [case.name for name in NAMES for case, _ in translated(name)]
+    count = sum(len(mapped(name)) for name in NAMES)
+    print(f"{count} of {len(every)} node cases map")
+    assert count >= 1400
+    patterns = (pattern for file in FILES for table in file.values() for pattern in table)
+    assert [p for p in patterns if not any(fnmatchcase(name, p) for name in every)] == []

@@ -39,7 +39,7 @@ def read_model(path: Path, sizes: Mapping[str, int]) -> ModelContents:
     return _read(path, path.stat().st_mtime_ns, tuple(sizes.items()))
 
 
-@functools.lru_cache(16)  # a run goes through its cases more than once
+@functools.lru_cache(256)  # a run goes through its cases more than once
 def _read(path: Path, _: int, sizes: tuple[tuple[str, int], ...]) -> ModelContents:
     """If running the model kills the process, the shapes that need no run are still known."""
     found = _in_a_process(path, sizes, may_run=True)

@@ -43,13 +43,13 @@ def _logical_call(
     noop_with_empty_axes: int,
 ) -> Arguments:
     need(x.dtype == "bool", "it is for bool")
-    every = [] if noop_with_empty_axes else list(range(x.ndim))
-    return Arguments([x, axes if axes and axes.size else every], out, keep_dims=keepdims)
+    need(not noop_with_empty_axes or (axes and axes.size), "it cannot reduce over no axes")
+    return Arguments([x, axes or []], out, keep_dims=keepdims)
 
 
 def _logical_node(x: Operand, axes: Operand, *, out: list[Operand], keep_dims: bool) -> Arguments:
     need(x.dtype == "bool", "is this operator for bool alone")
-    return _reduce_node(x, axes, out=out, keep_dims=keep_dims, noop_with_empty_axes=True)
+    return _reduce_node(x, axes, out=out, keep_dims=keep_dims, noop_with_empty_axes=False)
 
 
 def _arg_call(x: Operand, *, out: list[Operand], axis: int, keepdims: int) -> Arguments:
