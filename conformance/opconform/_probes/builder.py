@@ -26,7 +26,7 @@ _USUAL_SHAPES = ((19, 70), (3, 6, 70), (2, 3, 5, 38), (1330,), (2, 3, 2, 5, 18),
 
 
 @dataclass(frozen=True)
-class Operand:
+class ProbeOperand:
     """A tensor that holds data, as opposed to a list of axes.
 
     `position` counts through the inputs and then the outputs.
@@ -63,30 +63,30 @@ class ProbeDraft:
         return ProbeDraft(self.op, self.signature, self.case.with_conditions(**conditions))
 
     @property
-    def operands(self) -> list[Operand]:
+    def operands(self) -> list[ProbeOperand]:
         """Inputs, then the outputs that have memory of their own."""
         case, shared = self.case, self.case.aliases.values()
         inputs = zip(case.inputs.parts, case.inputs.labels, case.inputs, strict=True)
         found = [
-            Operand(i, _plain(label), tensor, part, i in shared)
+            ProbeOperand(i, _plain(label), tensor, part, i in shared)
             for i, (part, label, tensor) in enumerate(inputs)
             if tensor and not tensor.fixed
         ]
         for i, label in enumerate(case.outputs.labels):
             if i not in case.aliases:
                 name = "out" if len(case.outputs) == 1 else f"out.{_plain(label)}"
-                found.append(Operand(len(case.inputs) + i, name, case.outputs[i], None, True))
+                found.append(ProbeOperand(len(case.inputs) + i, name, case.outputs[i], None, True))
         return found
 
     @property
-    def data(self) -> list[Operand]:
+    def data(self) -> list[ProbeOperand]:
         """The inputs of which every element counts."""
         return [each for each in self.operands if each.part and not each.part.scalar]
 
     def with_inputs(self, name: str, sources: Mapping[int, Source]) -> "ProbeDraft":
         return self.changed(name, {i: {"source": source} for i, source in sources.items()})
 
-    def viewed(self, name: str, view: Callable[[Operand], View | None]) -> "ProbeDraft":
+    def viewed(self, name: str, view: Callable[[ProbeOperand], View | None]) -> "ProbeDraft":
         return self.changed(name, {each.position: {"view": view(each)} for each in self.operands})
 
     def changed(self, name: str, changes: Mapping[int, Mapping[str, Any]]) -> "ProbeDraft":

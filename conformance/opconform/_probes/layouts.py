@@ -5,7 +5,7 @@ from functools import partial
 
 from opconform._model.layouts import dense_strides, lay_out, view_of
 from opconform._model.tensor import ALIGNMENT, Memory, View
-from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
+from opconform._probes.builder import ProbeBuilder, ProbeDraft, ProbeOperand
 from opref.dtypes import Shape
 
 _LAYOUTS = ("transposed", "step", "pitched", "offset", "misaligned", "broadcast", "reversed")
@@ -69,7 +69,7 @@ def huge_offsets(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
                         yield draft.changed(f"{x.name}-past-2e{power}", changes)
 
 
-def some_operands(draft: ProbeDraft, most: int = _MOST_OPERANDS) -> list[Operand]:
+def some_operands(draft: ProbeDraft, most: int = _MOST_OPERANDS) -> list[ProbeOperand]:
     """The first operands and the last, which is an output. Scalars have no strides to vary."""
     operands = [x for x in draft.operands if not (x.part and x.part.scalar)]
     return operands if len(operands) <= most else [*operands[: most - 1], operands[-1]]
@@ -82,7 +82,7 @@ def _one_at_a_time(draft: ProbeDraft, most: int) -> Iterator[ProbeDraft]:
                 yield draft.changed(f"{x.name}-{layout}", {x.position: {"view": view}})
 
 
-def operand_view(layout: str, x: Operand) -> View | None:
+def operand_view(layout: str, x: ProbeOperand) -> View | None:
     """The view for a layout, or None where the layout makes no difference to such a tensor."""
     shape, dense = x.tensor.shape, dense_strides(x.tensor.shape)
     view: View | None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from opconform._model.tensor import View
-from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
+from opconform._probes.builder import ProbeBuilder, ProbeDraft, ProbeOperand
 from opconform._probes.layouts import (
     MODEL_ORDERS,
     flipped,
@@ -23,7 +23,7 @@ _AMBIGUOUS = ((2, 2, 2), (3, 1, 18), (2, 1, 5, 18), (1, 5, 3, 1), (4, 4, 4, 4))
 _USUAL_ORDERS = {3: ((1, 0, 2), (0, 2, 1)), 4: tuple(MODEL_ORDERS.values())}
 _MOST_CALLS = 6
 
-_Viewer = Callable[[Operand], View | None]
+_Viewer = Callable[[ProbeOperand], View | None]
 
 
 def views(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
@@ -102,19 +102,19 @@ def _on(draft: ProbeDraft, who: str, name: str, viewer: _Viewer) -> Iterator[Pro
         yield draft.changed(f"{draft.case.id},{who}={name}", changes)
 
 
-def _packed(axis: int, x: Operand) -> View | None:
+def _packed(axis: int, x: ProbeOperand) -> View | None:
     return packed(x.tensor.shape, axis)
 
 
-def _flipped(axis: int, x: Operand) -> View | None:
+def _flipped(axis: int, x: ProbeOperand) -> View | None:
     return flipped(x.tensor.shape, axis)
 
 
-def _permuted(order: Sequence[int], x: Operand) -> View | None:
+def _permuted(order: Sequence[int], x: ProbeOperand) -> View | None:
     return permuted(x.tensor.shape, order)
 
 
-def _in_turn(orders: Sequence[Sequence[int]], turn: int, x: Operand) -> View | None:
+def _in_turn(orders: Sequence[Sequence[int]], turn: int, x: ProbeOperand) -> View | None:
     return _permuted(orders[(turn + 5 * x.position) % len(orders)], x)
 
 

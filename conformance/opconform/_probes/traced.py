@@ -9,7 +9,7 @@ import numpy as np
 
 from opconform._model.sources import Range, Values, from_slices, slices_shape
 from opconform._model.tensor import Source
-from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
+from opconform._probes.builder import ProbeBuilder, ProbeDraft, ProbeOperand
 from opconform._probes.pool_sources import Cycle, Sprinkle, ValuePool
 from opconform._probes.slices import folded_inputs
 from opconform._probes.space.path import CallPath
@@ -142,15 +142,15 @@ def _long_folds(path: CallPath) -> Iterator[Sizes]:
                 yield sizes
 
 
-def _floats(draft: ProbeDraft) -> list[Operand]:
+def _floats(draft: ProbeDraft) -> list[ProbeOperand]:
     return [x for x in draft.data if is_float(x.tensor.dtype)]
 
 
-def _scaled(x: Operand, scale: float) -> Range:
+def _scaled(x: ProbeOperand, scale: float) -> Range:
     is_positive = x.part and x.part.domain and x.part.domain[0] >= 0
     return Range(0 if is_positive else -scale, scale)
 
 
-def _beside_ones(draft: ProbeDraft, x: Operand, source: Source) -> dict[int, Source]:
+def _beside_ones(draft: ProbeDraft, x: ProbeOperand, source: Source) -> dict[int, Source]:
     ones: dict[int, Source] = {other.position: Range(1, 1) for other in _floats(draft)}
     return ones | {x.position: source}

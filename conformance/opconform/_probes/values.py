@@ -9,7 +9,7 @@ from opconform._data.declared_cases import domain_of
 from opconform._model.layouts import lay_out
 from opconform._model.sources import Range
 from opconform._model.tensor import Source
-from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
+from opconform._probes.builder import ProbeBuilder, ProbeDraft, ProbeOperand
 from opconform._probes.pool_sources import BitPatterns, Cycle, Noise, Sprinkle, ValuePool
 from opconform._probes.pools import ALL_KINDS, kinds_of, pool
 from opconform._probes.signatures import rare
@@ -128,7 +128,7 @@ def _narrows(signature: Signature) -> bool:
     return any(is_float(dtype) and DTYPES[dtype].bits < 32 for dtype in signature.outputs)
 
 
-def _ordinary(operand: Operand) -> Source:
+def _ordinary(operand: ProbeOperand) -> Source:
     assert operand.part
     return domain_of(operand.part)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from opconform._model.layouts import is_contiguous
 from opconform._probes.attributes import setting_words
-from opconform._probes.builder import Operand, ProbeBuilder, ProbeDraft
+from opconform._probes.builder import ProbeBuilder, ProbeDraft, ProbeOperand
 from opconform._probes.crossing.data import filled
 from opconform._probes.layouts import MODEL_ORDERS, operand_view, some_operands
 from opconform._probes.space.covering import Levels
@@ -142,7 +142,7 @@ class Factors:
         }
 
     def _layouts(self, path: CallPath) -> dict[str, list[str]]:
-        operands: list[Operand] = []
+        operands: list[ProbeOperand] = []
         for draft in self.builder.along(path, path.small, self.builder.main):
             operands = some_operands(draft)
         every = (*LAYOUTS, *MODEL_ORDERS, *FLIPS)
@@ -150,7 +150,7 @@ class Factors:
         return {name: layouts for name, layouts in found.items() if layouts}
 
 
-def _acts_on(layout: str, x: Operand) -> bool:
+def _acts_on(layout: str, x: ProbeOperand) -> bool:
     view = operand_view(layout, x)
     if view is None:
         return False
