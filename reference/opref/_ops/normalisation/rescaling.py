@@ -33,7 +33,7 @@ from opref.declare import (
     "x",
     attrs=(
         order_attr("p"),
-        Attr("epsilon", "float", 1e-12, "The least divisor.", samples=(0.0, 3.0), aliases=("eps",)),
+        Attr("epsilon", "float", 0.0, "The least divisor.", samples=(1e-12, 3.0), aliases=("eps",)),
     ),
     formula=(
         "d = max(sum(abs(x) ** p) ** (1 / p), epsilon) over axes\ny = 0 if d == 0, else x / d"
@@ -46,9 +46,14 @@ from opref.declare import (
 )
 @derived_bound
 def lp_normalize(x: Any, axes: Axes, *, p: float, epsilon: float) -> Any:
-    """Divide each slice by its vector_norm. The default of epsilon is PyTorch's; ONNX's is 0."""
+    """Divide each slice by its vector_norm. The default of epsilon is ONNX's; PyTorch's is 1e-12."""
     divisor = np.maximum(p_norm(x, axes, p), epsilon)
     return x / divisor if epsilon > 0 else np.where(divisor == 0, 0.0, x / divisor)
+
+
+@derived_bound
+def _standardised(x: Any, axes: Axes, epsilon: float) -> Any:
+    return (x - x.mean(axes, keepdims=True)) / (x.std(axes, keepdims=True) + epsilon)
 
 
 @normalisation(
@@ -56,14 +61,20 @@ def lp_normalize(x: Any, axes: Axes, *, p: float, epsilon: float) -> Any:
     attrs=(Attr("epsilon", "float", 1e-9, "Added after the square root.", samples=(0.1,)),),
     formula="d = x - avg(x)\ny = d / (sqrt(avg(d * d)) + epsilon) over axes",
     bound=DERIVED,
+    variants=(
+        Variant(
+            "without_epsilon",
+            "Nothing is added, so that a constant slice gives NaN, as in ONNX Runtime.",
+            lambda x, axes, epsilon: _standardised(x, axes, 0.0),
+        ),
+    ),
     example=Example(([[1, 3], [40000, 40004]],)),
     sums_apart=True,
     traits=(),
 )
-@derived_bound
 def mean_variance_normalize(x: Any, axes: Axes, *, epsilon: float) -> Any:
     """Take each slice's mean from it, and divide it by its standard deviation."""
-    return (x - x.mean(axes, keepdims=True)) / (x.std(axes, keepdims=True) + epsilon)
+    return _standardised(x, axes, epsilon)
 
 
 @normalisation(

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from opconform._mappings.conversions import need
 from opconform._mappings.onnx.operands import DISCARDED, Arguments, Operand, constant
 from opconform._mappings.onnx.record import OnnxOperator
@@ -19,9 +21,13 @@ def _batch_norm_call(
 def _batch_norm_node(count: int, *inputs: Any, out: list[Any], **attrs: Any) -> Arguments:
     """`count` says how many outputs the node shares with the call."""
     _need_image(*inputs, data_format=attrs["data_format"])
-    outputs = [*out[:count], DISCARDED] if count == 2 else out[:count]
-    mode = {"training_mode": attrs["is_training"], "momentum": 1 - attrs["exponential_avg_factor"]}
-    return Arguments(inputs, outputs, epsilon=attrs["epsilon"], **mode)
+    if not attrs["is_training"]:
+        return Arguments(inputs, out[:1], epsilon=attrs["epsilon"])
+    momentum = 1 - attrs["exponential_avg_factor"]
+    fits = inputs[0].dtype != "float64" or float(np.float32(momentum)) == momentum
+    need(fits, "would round 1 less the factor to float32")
+    outputs = [each if each and i < count else DISCARDED for i, each in enumerate(out[:3])]
+    return Arguments(inputs, outputs, epsilon=attrs["epsilon"], momentum=momentum, training_mode=1)
 
 
 def _batch_norm(*outputs: str, **given: Any) -> OnnxOperator:
@@ -67,12 +73,9 @@ def _group_norm_node(
     )
 
 
-def _lp_node(
-    x: Operand, *, out: list[Any], axes: tuple[int, ...], p: float, epsilon: float
-) -> Arguments:
+def _lp_node(x: Operand, *, out: list[Any], axes: tuple[int, ...], p: float) -> Arguments:
     need(x.ndim and len(axes) < 2, "takes one axis")
     need(p in (1, 2), "has the orders 1 and 2")
-    need(epsilon <= 1e-12, "has no epsilon")
     return Arguments([x], out, axis=axes[0] if axes else -1, p=int(p))
 
 
@@ -149,7 +152,7 @@ OPERATORS = [
     OnnxOperator(
         "LpNormalization",
         "lp_normalize",
-        to_call=lambda x, *, out, axis, p: Arguments([x], out, axes=[axis], p=p, epsilon=0.0),
+        to_call=lambda x, *, out, axis, p: Arguments([x], out, axes=[axis], p=p),
         to_node=_lp_node,
     ),
     OnnxOperator(
