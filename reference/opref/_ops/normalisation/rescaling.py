@@ -46,7 +46,7 @@ from opref.declare import (
 )
 @derived_bound
 def lp_normalize(x: Any, axes: Axes, *, p: float, epsilon: float) -> Any:
-    """Divide each slice by its vector_norm. The default of epsilon is ONNX's; PyTorch's is 1e-12."""
+    """Divide each slice by its vector_norm. PyTorch's default of epsilon is 1e-12."""
     divisor = np.maximum(p_norm(x, axes, p), epsilon)
     return x / divisor if epsilon > 0 else np.where(divisor == 0, 0.0, x / divisor)
 
