@@ -24,12 +24,12 @@ def group_sizes(x: TorchTensor, num_groups: int) -> tuple[int, int, int, int]:
     return x.shape[0], x.shape[1], math.prod(x.shape[2:]), num_groups
 
 
-def dense_format(torch: Torch, x: TorchTensor) -> Any:
-    """`torch.group_norm` makes its tensors dense in this format, since its kernels assume that."""
-    last = (
-        x.ndim == 4 and not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last)
-    )
-    return torch.channels_last if last else torch.contiguous_format
+def dense_like(x: TorchTensor, image: TorchTensor) -> TorchTensor:
+    """The group norms assume dense tensors, and tell by every stride if the channels are last."""
+    is_last = image.ndim == 4 and not image.is_contiguous() and image.movedim(1, -1).is_contiguous()
+    stored = x.movedim(1, -1) if is_last else x
+    stored = stored.contiguous().flatten().view(stored.shape)
+    return stored.movedim(-1, 1) if is_last else stored
 
 
 def _batch_norm(
@@ -60,7 +60,7 @@ def _batch_norm(
 def _group_norm_v2(
     torch: Torch, x: TorchTensor, gamma: Any, beta: Any, *, num_groups: int, eps: float
 ) -> Prepared:
-    x = x.contiguous(memory_format=dense_format(torch, x))
+    x = dense_like(x, x)
     gamma, beta = (each if each is None else each.contiguous() for each in (gamma, beta))
     return partial(torch.native_group_norm, x, gamma, beta, *group_sizes(x, num_groups), eps)
 

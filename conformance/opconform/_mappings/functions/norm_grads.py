@@ -6,7 +6,7 @@ from typing import Any
 from opconform._mappings.conversions import need
 from opconform._mappings.functions.channel_norms import (
     channels_first,
-    dense_format,
+    dense_like,
     group_sizes,
     in_format,
 )
@@ -64,7 +64,7 @@ def _batch(
 def _group(
     torch: Torch, dy: Any, mean: Any, rstd: Any, x: Any, gamma: Any, *, num_groups: int
 ) -> Prepared:
-    images = (each.contiguous(memory_format=dense_format(torch, x)) for each in (dy, x))
+    images = (dense_like(each, x) for each in (dy, x))
     others = (each.contiguous() for each in (mean, rstd, gamma))
     function = torch.ops.aten.native_group_norm_backward
     return partial(function, *images, *others, *group_sizes(x, num_groups), _ALL)
