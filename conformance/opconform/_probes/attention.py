@@ -83,11 +83,11 @@ def far_pages(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
 
 
 def _settings(builder: ProbeBuilder) -> Iterator[Attrs]:
-    """Each of them, and each word such as an alignment with each whole number."""
+    """Each of them, and each word such as an alignment with each number."""
     each = list(named_settings(builder.op).values())
     words, numbers = (
-        [one for one in each if [type(value) for value in one.values()] == [kind]]
-        for kind in (str, int)
+        [one for one in each if len(one) == 1 and type(*one.values()) in kinds]
+        for kinds in ((str,), (int, float))
     )
     yield from each
     yield from ({**word, **number} for word, number in itertools.product(words, numbers))

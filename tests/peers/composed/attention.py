@@ -95,7 +95,7 @@ def attention_with_past(q, k, v, past_k, past_v, mask, lengths, *, is_causal, st
     if lengths is None:
         s = scores(q, k, mask, past_k.shape[2], **attrs)
     else:
-        ends = lengths.tolist()
+        ends = (lengths + past_k.shape[2]).tolist()
         s = torch.stack(
             [scores(q, k, mask, n - q.shape[2], **attrs)[b] for b, n in enumerate(ends)]
         )

@@ -8,7 +8,7 @@ from opref._families.marks import may_round
 from opref._families.plain import plain
 from opref._ops._forms import form_of
 from opref._ops.attention import _softmax, dense
-from opref._ops.attention._softmax import CONTRACT, against, by_group, hidden, parted, scale_of
+from opref._ops.attention._softmax import CONTRACT, against, hidden, parted, scale_of
 from opref.declare import (
     FLOATS,
     Array,
@@ -32,6 +32,12 @@ def _form(name: str, mask: str = "None", sinks: str = "None", width: str = "D") 
     o = f"B H*G Q {width}"
     shapes = f"B H*G Q D, B H K D, B H K {width}, {mask}, {sinks}, {o}, B H*G Q, {o}"
     return form_of(shapes, name, _ROLES, _LARGEST, "D >= 1")
+
+
+def _over_group(x: Array, heads: int) -> Array:
+    """The sum over the query heads of each key head, which a kernel may store one by one."""
+    group = x.shape[1] // max(heads, 1)
+    return np.asarray(may_round(x).reshape(len(x), heads, group, *x.shape[2:]).sum(axis=2))
 
 
 def _after_forward(call: Call, inputs: list[Any], _: "np.random.Generator") -> list[Any]:
@@ -79,8 +85,9 @@ dk[j] = scale * sum over i of ds[i, j] * q[i]
 dv[j] = sum over i of p[i, j] * do[i]
 dsinks = -sum over i of exp(sinks - lse[i]) * delta[i]""",
     bound="""\
-The weights, their gradients and the terms of delta may each be rounded to the dtype of q. Since
-delta cancels, the bound follows the size of the terms and not that of the result.""",
+The weights, their gradients, the terms of delta and each query head's share of dk and dv may be
+rounded to the dtype of q. Since delta cancels, the bound follows the size of the terms and not that
+of the result.""",
     example=Example(
         (
             *([[[[1, 0]]]], [[[[0, 2], [0, -2]]]], [[[[1, 2], [3, 4]]]], None, None),
@@ -119,8 +126,7 @@ def attention_grad(
     delta = may_round(do * o).sum(axis=-1, keepdims=True)
     ds = p * (against(do, v.mT) - delta)
     ds = may_round(ds * (1 - np.square(s / softcap)) if softcap else ds)
-    dk = by_group(ds, heads).mT @ by_group(q, heads) * factor
-    dv = by_group(p, heads).mT @ by_group(do, heads)
+    dk, dv = _over_group(ds.mT @ q * factor, heads), _over_group(p.mT @ do, heads)
     if sinks is None:
         return against(ds, k) * factor, dk, dv, None
     dsinks = -(np.exp(sinks[:, None, None] - lse) * delta).sum(axis=(0, 2, 3))

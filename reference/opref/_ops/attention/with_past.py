@@ -38,7 +38,7 @@ def _padded(mask: Array | None, keys: int) -> Array | None:
         "As for attention, over all keys. Those past the end of its last axis are hidden.",
         optional=True,
     ),
-    Input("lengths", "How many keys are no padding.", optional=True, holds=Lengths(most="P+K")),
+    Input("lengths", "How many of k are no padding.", optional=True, holds=Lengths(most="K")),
     outputs=[
         Output("o", "[B, Hq, Lq, Dv]."),
         Output("present_k", "All keys.", optional=True),
@@ -78,7 +78,7 @@ def _padded(mask: Array | None, keys: int) -> Array | None:
 present_k = past_k and k, joined
 present_v = past_v and v, joined
 P = the number of past keys, Lq = the number of queries
-t = i + P if lengths is None, else i + lengths - Lq
+t = i + P if lengths is None, else i + P + lengths - Lq
 o = attention(q, present_k, present_v, mask), with query i at position t""",
     bound=_softmax.BOUND,
     example=Example(([[[[1]]]], [[[[0]]]], [[[[4]]]], [[[[0]]]], [[[[2]]]]), {"is_causal": True}),
@@ -100,12 +100,12 @@ def attention_with_past(
 ) -> tuple[Array, Array, Array, Array]:
     """Append keys and values to those of earlier calls, and apply attention to them all.
 
-    The first query follows the past keys, however many new keys there are. With lengths, the keys
-    from a sequence's length on are hidden, and its last query is at the last key that is not.
+    The first query follows the past keys, however many new keys there are. With lengths, the new
+    keys from a sequence's length on are hidden, and its last query is at the last key that is not.
     """
     k, v = np.concatenate([past_k, k], axis=2), np.concatenate([past_v, v], axis=2)
     queries, keys = q.shape[2], k.shape[2]
-    ends = None if lengths is None else lengths[:, None, None, None]
+    ends = None if lengths is None else past_k.shape[2] + lengths[:, None, None, None]
     first = past_k.shape[2] if ends is None else ends - queries
     real = None if ends is None else np.indices((keys,))[0] < ends
     seen = both(in_window(queries, keys, first, is_causal, left, right), real)
