@@ -63,7 +63,8 @@ def check_claims(trace: Trace, results: Sequence[TracedArray]) -> None:
 def _agree(one: Array, other: Array, dtype: str | None) -> bool:
     if dtype is None:
         return True
-    return np.array_equal(*(widen(round_to(x, dtype)) for x in (one, other)), equal_nan=True)
+    one, other = (widen(round_to(x, dtype)) for x in (one, other))
+    return np.array_equal(one, other, equal_nan=True)
 
 
 def _no_such_output(output: int, count: int) -> Untraceable:

@@ -122,7 +122,9 @@ def _broadcast(context: FailureContext) -> Cause | None:
     changes = {}
     for i, tensor in context.data.items():
         shape = (*leading, *tensor.shape[len(tensor.shape) - kept :])
-        if shape != tensor.shape and len(tensor.shape) >= kept:
+        pairs = zip(tensor.shape[::-1], shape[::-1], strict=False)
+        spreads = kept <= len(tensor.shape) <= len(shape) and all(n in (1, m) for n, m in pairs)
+        if shape != tensor.shape and spreads:
             changes[i] = {"shape": shape, "source": for_any_shape(tensor), "fixed": False}
             if context.evidence.inputs:
                 changes[i] |= {

@@ -60,7 +60,10 @@ def _variants(function: Callable[..., Any]) -> tuple[Variant, ...]:
 
 def _normalised(r: Any, gamma: Any, beta: Any, epsilon: float, rounds: str, output: int) -> Any:
     """`output` is the place of r among the outputs."""
-    narrowed = may_round if rounds in ("rounded_norm", "rounded_steps") else lambda x: x
+
+    def narrowed(x: Any) -> Any:
+        return may_round(x) if rounds in ("rounded_norm", "rounded_steps") else x
+
     r = as_returned(r, output) if rounds in ("rounded_sum", "rounded_steps") else r
     squares = np.square(r).sum(-1, keepdims=True) / max(r.shape[-1], 1)
     values = narrowed(narrowed(r / np.sqrt(squares + epsilon)) * gamma)

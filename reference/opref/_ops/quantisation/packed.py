@@ -36,7 +36,7 @@ def _planes(packed: Array, bits: int, run: int) -> Array:
 
 
 def _five_bits(block: Array) -> Array:
-    return _planes(block[:, 4:], 4, 16) | _planes(block[:, :4], 1, 1) << 4
+    return np.asarray(_planes(block[:, 4:], 4, 16) | _planes(block[:, :4], 1, 1) << 4)
 
 
 def _q4_k(block: Array) -> Array:
@@ -45,12 +45,14 @@ def _q4_k(block: Array) -> Array:
     first, second = low & 63, rest | low >> 6 << 4
     scales, minima = (np.hstack([first[:, at], second[:, at]]) for at in np.s_[:4, 4:])
     codes = _planes(block[:, 16:], 4, 32)
-    return _half(block, 0) * scales.repeat(32, 1) * codes - _half(block, 2) * minima.repeat(32, 1)
+    steps, offsets = _half(block, 0) * scales, _half(block, 2) * minima
+    return np.asarray(steps.repeat(32, 1) * codes - offsets.repeat(32, 1))
 
 
 def _q6_k(block: Array) -> Array:
     codes = _planes(block[:, :128], 4, 64) | _planes(block[:, 128:192], 2, 32) << 4
-    return _half(block, 208) * block[:, 192:208].astype(np.int8).repeat(16, 1) * (codes - 32)
+    steps = _half(block, 208) * block[:, 192:208].astype(np.int8)
+    return np.asarray(steps.repeat(16, 1) * (codes - 32))
 
 
 class _Layout(NamedTuple):
