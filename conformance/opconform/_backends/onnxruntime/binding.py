@@ -32,7 +32,7 @@ class BoundBuffers:
         self._copies: list[Array] = []
         self._afterwards: list[Callable[[], object]] = []
         inputs = call.inputs.like(
-            buffer and self._operand(buffer, label, copy=buffer in call.outputs)
+            self._operand(buffer, label, copy=buffer in call.outputs) if buffer else None
             for buffer, label in zip(call.inputs, call.inputs.labels, strict=True)
         )
         self._results = call.outputs.like(map(self._operand, call.outputs, call.outputs.labels))
@@ -59,8 +59,9 @@ class BoundBuffers:
                 return DISCARDED
             return Operand(own.source.draw(own.shape, own.dtype, np.random.default_rng(0)))
 
-        inputs = [x and operand(x, self._given) for x in written.inputs]
-        return Node(name, inputs, [y and operand(y, self._results) for y in written.outputs])
+        inputs = [operand(x, self._given) if x else None for x in written.inputs]
+        outputs = [operand(y, self._results) if y else None for y in written.outputs]
+        return Node(name, inputs, outputs)
 
     def bind(self, session: Any, node: Node) -> Any:
         bound = session.io_binding()

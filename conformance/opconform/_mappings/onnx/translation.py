@@ -51,7 +51,7 @@ def records() -> Sequence[OnnxOperator]:
 
 def call_of(node: Node) -> NodeCall:
     """By the first record that takes the node. Raises `Inexpressible` with each one's reason."""
-    reasons = {}
+    reasons: dict[str, None] = {}
     for record in records():
         if record.name == node.name:
             try:

@@ -24,10 +24,11 @@ def as_written(
     inputs = {x.place: x for x in node.inputs if x}
     ordered = [inputs.get(place) for place in range(len(proto.input))]
     outputs = node.outputs[: len(proto.output)]
+    labels = case.inputs.labels
     drawn = [x and not x.fixed for x in case.inputs]
     try:
-        given = [x and _input(x, found.inputs, case.inputs.labels, drawn) for x in ordered]
-        made = [y and _output(y, found.outputs, case.outputs.labels) for y in outputs]
+        given = [_input(x, found.inputs, labels, drawn) if x else None for x in ordered]
+        made = [_output(y, found.outputs, case.outputs.labels) if y else None for y in outputs]
     except _Rearranged:
         return None
     model = model_of(proto, opset, node.opset or opset, ordered, outputs)

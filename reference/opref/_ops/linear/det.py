@@ -52,7 +52,7 @@ def _calls(shape: Shape) -> Iterator[Sample]:
 def det(x: Array) -> Estimate:
     """Take the determinant of each matrix in the last two axes. That of an empty one is 1."""
     n, limits = x.shape[-1], precision()
-    finite = np.isfinite(x).all((-2, -1))
+    finite = np.asarray(np.isfinite(x).all((-2, -1)))
     x = np.where(finite[..., None, None], x, 0).astype(np.float64)
     singular = np.linalg.svd(x, compute_uv=False)
     reach = 4 * n * np.hypot.reduce(singular, axis=-1, keepdims=True, initial=0)

@@ -67,12 +67,12 @@ def _recentred(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[
 def _declare(
     operands: Sequence[str],
     shapes: Any,
-    forms: tuple[Form, ...],
+    calls: tuple[Form, ...],
     value: str,
     y_scales: tuple[float, float],
     **details: Unpack[Details],
 ) -> Declarer:
-    details["forms"], details["bound"], details["quantises"] = forms, _BOUND, True
+    details["forms"], details["bound"], details["quantises"] = calls, _BOUND, True
     details["prepare"] = _recentred
     details["formula"] = "\n".join([*map(_meaning, operands), f"v = {value}", _STORED])
     details["constraints"] = (*details.get("constraints", ()), _ONE_VALUE)
@@ -82,7 +82,7 @@ def _declare(
         outputs=[Output("y", "Codes.")],
         signatures=signatures("Q float32 Q " * len(operands) + "float32 Q -> Q", Q=_BYTES),
         shapes=shapes,
-        arrange=arranged(forms),
+        arrange=arranged(calls),
         family="quantisation",
         **details,
     )

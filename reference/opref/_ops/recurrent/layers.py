@@ -109,7 +109,7 @@ def _limited(x: Array, clip: float) -> Array:
 def _sigmoid(x: Array) -> Array:
     from scipy.special import expit  # which listing the operators does not need
 
-    return expit(x)  # type: ignore[no-any-return]
+    return expit(x)
 
 
 def _unrolled(

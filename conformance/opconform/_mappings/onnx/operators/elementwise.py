@@ -28,7 +28,7 @@ def _prelu_node(x: Operand, weight: Operand, *, out: list[Operand]) -> Arguments
 def _threshold_node(
     x: Operand, threshold: Operand, value: Operand | None, *, out: list[Operand]
 ) -> Arguments:
-    need(value is None or value.value.flat[0] == 0, "can only replace with 0")
+    need(value is None or not any(value[(0,) * value.ndim].value.tobytes()), "replaces with +0")
     need(x.dtype != "float64", "takes its threshold in float32")
     return Arguments([x], out, alpha=float(threshold.value.flat[0]))
 
