@@ -120,7 +120,7 @@ class _Factors:
 
     def start(self, levels: Levels) -> Levels | None:
         """A level may need another beside it, as a large padding needs a large window."""
-        helps = ({}, {"window": _SIZES["window"][2]}, {"stride": (3,)})
+        helps: Sequence[Levels] = ({}, {"window": _SIZES["window"][2]}, {"stride": (3,)})
         rows = ({**help, **levels} for help in helps if help.keys() <= self.levels.keys())
         return next((row for row in rows if self.may_join(row, {})), None)
 

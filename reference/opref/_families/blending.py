@@ -115,7 +115,9 @@ class Blend:
         return cls(value, np.abs(value), error, (np.where(finite, 0, x), ~finite, np.isnan(x)))
 
     def moved(self, move: Callable[[Array], Array]) -> "Blend":
-        return Blend(*map(move, (self.value, self.size, self.error)), tuple(map(move, self.wild)))
+        return Blend(
+            move(self.value), move(self.size), move(self.error), tuple(map(move, self.wild))
+        )
 
     def along(self, axis: int, weights: Weights) -> "Blend":
         """All lines along the axis have the same taps. One past an end reads that end."""
@@ -176,5 +178,6 @@ class Blend:
             added, read, is_nan = self.wild
             is_firm = np.minimum(*map(np.abs, ends)) > _FIRM
             added = total(centre, np.where(centre == 0, 0, added))
-            wild = added, (read & (slack > 0)).any(axis), (is_nan & is_firm).any(axis)
+            masks = read & (slack > 0), is_nan & is_firm
+            wild = added, *(np.asarray(mask.any(axis)) for mask in masks)
         return Blend(total(centre, self.value), total(most, self.size), error, wild)

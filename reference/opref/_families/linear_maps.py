@@ -28,12 +28,3 @@ def values_of(x: Any) -> Array:
     """Without their bounds."""
     values: Array = x.read().value
     return values
-
-
-def left_open(x: Any, where: Array) -> Any:
-    """`x`, except that any result passes where the mask is set."""
-    from opref._propagation.enclosure import either
-    from opref._propagation.numpy_front import TracedArray
-
-    held = x.read()
-    return TracedArray.of(held.but(open=either(held.open, where)), x.name)

@@ -38,7 +38,7 @@ class Taps:
         """`x` with two axes in place of one: the taps, and then the results."""
         found, inside = np.take(x, self.at, axis, mode="clip"), self.inside
         if not inside.all():
-            found[*[slice(None)] * axis, ~inside] = gap
+            np.moveaxis(found, (axis, axis + 1), (-2, -1))[..., ~inside] = gap
         return found
 
     def inverted(self) -> "Taps":
@@ -87,11 +87,16 @@ def first_maxima(x: Array, taps: Sequence[Taps]) -> Array:
     return places
 
 
+def coordinates_of(places: Array, image: Shape) -> list[Array]:
+    """numpy 2.4 unravels a large array wrongly if its last axis is 1, so it gets a flat one."""
+    return [each.reshape(places.shape) for each in np.unravel_index(places.ravel(), image)]
+
+
 def holds_places(places: Array, taps: Sequence[Taps]) -> Array:
     """Whether each result's window has that place of a flattened image."""
     image: Shape = tuple(each.length for each in taps)
     found = (places >= 0) & (places < np.prod(image))
-    coordinates = np.unravel_index(np.where(found, places, 0), image)
+    coordinates = coordinates_of(np.where(found, places, 0), image)
     for axis, (each, wanted) in enumerate(zip(taps, coordinates, strict=True), -len(taps)):
         met = np.moveaxis(wanted, axis, -1)[..., None, :] == each.at
         found &= np.moveaxis(met.any(-2), -1, axis)

@@ -9,7 +9,8 @@ import numpy as np
 
 from opref._families import windows
 from opref._families.columns import Columns
-from opref._families.linear_maps import left_open, sums_of_products, values_of
+from opref._families.linear_maps import sums_of_products, values_of
+from opref._families.steps import unspecified
 from opref._families.windows import axes_of, check_shape, counts, image_of, per_axis
 from opref.declare import Array, Attr, Refusal, Refused, Shape, Spec
 from opref.dimensions import Layer
@@ -133,4 +134,4 @@ def _padded(
     if not wild.any():
         return result
     ones = np.broadcast_to(1.0, image.shape)
-    return left_open(result, contract(ones, wild * 1.0) < in_all(wild))
+    return unspecified(result, contract(ones, wild * 1.0) < in_all(wild))

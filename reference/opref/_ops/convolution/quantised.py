@@ -8,6 +8,7 @@ import numpy as np
 from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._ops.convolution import _geometry as geometry
+from opref._ops.quantisation._codes import encoded
 from opref.declare import (
     Array,
     Call,
@@ -21,7 +22,6 @@ from opref.declare import (
     signatures,
 )
 from opref.dimensions import Sliding
-from opref.dtypes import DTYPES
 from opref.spec import Attrs
 
 _CODES = ("int8", "uint8")
@@ -168,10 +168,9 @@ def qlinear_conv(*inputs: Any, call: Call, **attrs: Any) -> Any:
     The sums are those of `conv_integer`. The result saturates.
     """
     x, x_scale, x_zero, weight, weight_scale, weight_zero, y_scale, y_zero, bias = inputs
-    total = _sums(*map(values_of, (x, weight, x_zero, weight_zero)), attrs)
+    total = _sums(values_of(x), values_of(weight), values_of(x_zero), values_of(weight_zero), attrs)
     per_filter = -1, *[1] * (x.ndim - 2)
     if bias is not None:
         total = total + values_of(bias).reshape(per_filter)
     factor = x_scale.reshape(()) * weight_scale.reshape(per_filter) / y_scale.reshape(())
-    codes = np.rint(factor * total.astype(np.int32)) + y_zero.reshape(())
-    return np.clip(codes, *DTYPES[call.outputs[0].dtype].limits)
+    return encoded(factor * total.astype(np.int32), call.outputs[0].dtype, y_zero.reshape(()))

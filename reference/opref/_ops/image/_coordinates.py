@@ -31,8 +31,8 @@ class Stretch:
 
     def coordinates(self, convention: str, roundoff: float) -> tuple[Array, Array]:
         """That of each result, and how far a kernel's may be from it."""
-        i, last = np.arange(self.count, dtype=np.longdouble), self.length - 1
-        steps = max(self.count - 1, 1)
+        i: Array = np.arange(self.count, dtype=np.longdouble)
+        last, steps = self.length - 1, max(self.count - 1, 1)
         if convention == CROP:
             start, end = map(np.longdouble, self.roi)
             share = i / steps if self.count > 1 else i + 0.5

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +30,7 @@ from opref.dimensions import Layer, Sliding
 from opref.spec import Attrs
 
 _CONVENTION = "coordinate_transformation_mode"
-_PICKS = {
+_PICKS: Mapping[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda c: np.ceil(c - 0.5),
     "round_prefer_ceil": lambda c: np.floor(c + 0.5),
     "floor": np.floor,

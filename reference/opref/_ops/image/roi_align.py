@@ -81,10 +81,11 @@ def _pooled(image: Array, rows: _Samples, columns: _Samples, mode: str) -> Estim
     is_wild = ~np.isfinite(image).all((1, 2), keepdims=True)
     unsure = unsure | (is_wild & ~(rows.kept[:, None] & columns.kept))
     shape, bins = (len(image), *rows.centres.shape, *columns.centres.shape), (2, 4)
-    value, error, unsure = (np.reshape(x, shape) for x in (each.value, each.error, unsure))
+    value, error = (np.asarray(x).reshape(shape) for x in (each.value, each.error))
+    unsure = np.asarray(unsure.reshape(shape).any(bins))
     if mode == "max":
-        return Estimate(value.max(bins), error.max(bins), unspecified=unsure.any(bins))
-    unsure = unsure.any(bins) | (np.abs(value).sum(bins) > precision().largest / 2)
+        return Estimate(value.max(bins), error.max(bins), unspecified=unsure)
+    unsure = unsure | (np.abs(value).sum(bins) > precision().largest / 2)
     return Estimate(value.mean(bins), error.mean(bins), unspecified=unsure)
 
 

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from opref._families import windows
-from opref._families.linear_maps import left_open, sums
+from opref._families.linear_maps import sums
+from opref._families.steps import unspecified
 from opref._families.taps import Taps, sizes_of, window_sums
 from opref._ops.pooling import _geometry as geometry
 from opref.declare import Array, Attr, Refusal, Shape
@@ -40,7 +41,7 @@ class Means:
     def sliding(cls, image: Shape, attrs: Attrs) -> Self:
         taps = geometry.taps_of(image, attrs)
         if attrs["divisor_override"]:
-            return cls(taps, np.int64(attrs["divisor_override"])[None])
+            return cls(taps, np.array([attrs["divisor_override"]]))
         pairs = zip(taps, geometry.pool_axes(len(image), attrs), strict=True)
         padded = [each.at < each.length + axis.after for each, axis in pairs]
         counted = padded if attrs["count_include_pad"] else [each.inside for each in taps]
@@ -54,7 +55,7 @@ class Means:
     def of(self, x: Any) -> Any:
         divisors = np.maximum(self.divisors, 1)
         y = sums(lambda a: window_sums(a, self.taps) / divisors, x, _most(self.taps), weighted=True)
-        return left_open(y, np.broadcast_to(self.divisors == 0, y.shape))
+        return unspecified(y, self.divisors == 0)
 
     def gradient(self, grad: Any) -> Any:
         readers, divisors = [each.inverted() for each in self.taps], np.maximum(self.divisors, 1)

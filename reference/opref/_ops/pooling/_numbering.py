@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from opref._families.taps import coordinates_of
 from opref.declare import Array, Attr, Shape
 
 NUMBERING = Attr(
@@ -19,7 +20,7 @@ NUMBERING = Attr(
 def renumbered(places: Array, image: Shape, numbering: str) -> Array:
     """From places in each channel's own image."""
     if numbering == "tensor_by_columns":
-        coordinates = np.unravel_index(np.maximum(places, 0), image)
+        coordinates = coordinates_of(np.maximum(places, 0), image)
         places = np.asarray(np.ravel_multi_index(coordinates, image, order="F"))
     return places + _starts(places.shape, image, numbering)
 
@@ -29,7 +30,7 @@ def in_each_image(indices: Array, image: Shape, numbering: str) -> Array:
     places = indices.astype(np.int64) - _starts(indices.shape, image, numbering)
     inside = (places >= 0) & (places < math.prod(image))
     if numbering == "tensor_by_columns":
-        coordinates = np.unravel_index(places * inside, image, order="F")
+        coordinates = coordinates_of(places * inside, image[::-1])[::-1]
         places = np.asarray(np.ravel_multi_index(coordinates, image))
     return np.where(inside, places, -1)
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.linear_maps import left_open, sums, values_of
+from opref._families.linear_maps import sums, values_of
 from opref._families.plain import plain
+from opref._families.steps import unspecified
 from opref._families.taps import Taps, first_maxima, holds_places, sums_at
 from opref._families.windows import IMAGES, at_least, check_shape, image_of
 from opref._ops.pooling import _geometry as geometry
@@ -51,7 +52,7 @@ def _routed(grad: Any, indices: Any, taps: Sequence[Taps]) -> Any:
     valid = holds_places(places, taps)
     terms = math.prod(len(each.inverted().at) for each in taps)
     found = sums(lambda g: sums_at(g, np.where(valid, places, 0), image), grad, terms)
-    return left_open(found, np.broadcast_to(~valid.all((2, 3), keepdims=True), found.shape))
+    return unspecified(found, ~valid.all((2, 3), keepdims=True))
 
 
 def _with_maxima(taps_of: Callable[[Call, Shape], Sequence[Taps]]) -> Callable[..., list[Any]]:
