@@ -117,7 +117,7 @@ def _patience(case: Case, drawn: Drawn, *, uniform: bool) -> int:
         return _MOST_DRAWS
     results = drawn.estimates[0].value
     sizes = [t.size for t in (*case.inputs, case.outputs[0]) if t and not t.fixed]
-    if min(sizes) >= _BEYOND_LUCK and (results == results.flat[:1]).all():
+    if min(sizes) >= _BEYOND_LUCK and (results.ravel() == results.flat[:1]).all():
         return 1
     repeats = any(t and t.view and 0 in t.view.strides for t in case.inputs)  # rows may be equal
     return 2 if uniform or repeats else 6
