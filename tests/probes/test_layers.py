@@ -38,7 +38,7 @@ def test_ceil_mode_meets_a_window_that_hangs_over_and_one_that_is_dropped():
         attrs, length = case.attrs, case.inputs[0].shape[3]
         if attrs.get("ceil_mode"):
             padding = attrs.get("padding", (0,)) * 4
-            span = (attrs["kernel_size"][1] - 1) * attrs.get("dilation", (1,))[-1] + 1
+            span = (attrs["kernel_size"][-1] - 1) * attrs.get("dilation", (1,))[-1] + 1
             stride = attrs.get("stride", attrs["kernel_size"])[-1]
             whole, rest = divmod(length + padding[1] + padding[3] - span, stride)
             if rest:

@@ -35,13 +35,13 @@ def attributes(rank: int) -> tuple[Attr, ...]:
 @dataclass(frozen=True)
 class Means:
     taps: Sequence[Taps]
-    divisors: Array
+    divisors: Array | int
 
     @classmethod
     def sliding(cls, image: Shape, attrs: Attrs) -> Self:
         taps = geometry.taps_of(image, attrs)
         if attrs["divisor_override"]:
-            return cls(taps, np.array([attrs["divisor_override"]]))
+            return cls(taps, attrs["divisor_override"])
         pairs = zip(taps, geometry.pool_axes(len(image), attrs), strict=True)
         padded = [each.at < each.length + axis.after for each, axis in pairs]
         counted = padded if attrs["count_include_pad"] else [each.inside for each in taps]
