@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opref._families.marks import may_round
+from opref._families.steps import unspecified
 from opref.declare import Array, Attr, Refusal
 
 SCALE = Attr(
@@ -41,7 +42,8 @@ REFUSALS = (
 BOUND = """\
 The weights may be rounded to the dtype of q, before they meet the values and before they are added
 up for the lse. Every sum is taken in float32. A NaN or an infinity in a hidden key or value leaves
-unspecified the results that it could reach."""
+unspecified the results that it could reach. So is a row in which infinite inputs make every
+score -inf."""
 
 # A float32 or float64 sum of a mask this large and any score below 2**46 is the mask itself.
 _ABSORBING = 2.0**100
@@ -59,6 +61,7 @@ class Reading:
         bias_before_scale: An additive mask is scaled with the scores.
         cap_after_mask: The cap is applied to the masked scores.
         rough_tanh: The cap's tanh has eleven bits.
+        narrow_scores: The scores are rounded to the tensors' dtype, before the cap and the softmax.
         window_at_end: A window is aligned at the bottom right without `causal` too.
     """
 
@@ -69,6 +72,7 @@ class Reading:
     bias_before_scale: bool = False
     cap_after_mask: bool = False
     rough_tanh: bool = False
+    narrow_scores: bool = False
     window_at_end: bool = False
 
 
@@ -137,7 +141,8 @@ def scores(
 ) -> tuple[Array, Array | None]:
     """The masked scores, and for each row a level that was taken out of them, if any was."""
     bias, seen = parted(mask, seen, reading)
-    s = against(q, k.mT) * scale_of(q, scale)
+    kept = may_round if reading.narrow_scores else np.asarray
+    s = kept(against(q, k.mT) * scale_of(q, scale))
     if not reading.cap_after_mask:
         s = capped(s, softcap, reading)
     level = None
@@ -145,7 +150,7 @@ def scores(
         s = s + bias * scale_of(q, scale)
     elif bias is not None:
         s, level = _biased(s, np.broadcast_to(bias, s.shape), seen)
-    s = hidden(s, seen)
+    s = hidden(kept(s), seen)
     return (capped(s, softcap, reading) if reading.cap_after_mask else s), level
 
 
@@ -207,4 +212,14 @@ def attend(
         lse = lse + level
     if reading.log_base != math.e:
         lse = lse / math.log(reading.log_base)
-    return against(p, v), np.where(empty, reading.empty_lse, lse)[..., 0]
+    o, lse = against(p, v), np.where(empty, reading.empty_lse, lse)
+    if k.shape[2] and empty.any():
+        o, lse = (unspecified(x, empty & _sees_a_key(mask, seen, reading)) for x in (o, lse))
+    return o, lse[..., 0]
+
+
+def _sees_a_key(mask: Array | None, seen: Any, reading: Reading) -> Any:
+    """A row that does is not empty, even if infinite inputs give all its keys a score of -inf."""
+    bias, seen = parted(mask, seen, reading)
+    kept = both(seen, None if bias is None else bias != -np.inf)
+    return True if kept is None else np.atleast_1d(kept).any(axis=-1, keepdims=True)

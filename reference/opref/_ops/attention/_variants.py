@@ -29,7 +29,12 @@ _OF_WINDOWS = {
         Reading(window_at_end=True),
     ),
 }
+ROUNDED_SCORES = (
+    "The scores are rounded to the dtype of q, as in ONNX Runtime and in eager PyTorch.",
+    Reading(narrow_scores=True),
+)
 _OF_MASKS = {
+    "rounded_scores": ROUNDED_SCORES,
     "empty_is_mean": (
         "A row that sees no key gives the mean of all values, as in JAX.",
         Reading(empty_is_mean=True),

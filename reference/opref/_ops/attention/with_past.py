@@ -1,5 +1,6 @@
 """Attention that keeps its own cache and can show its scores, as ONNX's does."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,28 @@ import numpy as np
 from opref._families.plain import plain
 from opref._ops._forms import form_of
 from opref._ops.attention import _softmax, dense
-from opref._ops.attention._softmax import attend, both, in_window, scores, softmax
-from opref.declare import FLOATS, Array, Attr, Example, Form, Input, Lengths, Output, signatures
+from opref._ops.attention._softmax import (
+    CONTRACT,
+    Reading,
+    attend,
+    both,
+    in_window,
+    scores,
+    softmax,
+)
+from opref._ops.attention._variants import ROUNDED_SCORES
+from opref.declare import (
+    FLOATS,
+    Array,
+    Attr,
+    Example,
+    Form,
+    Input,
+    Lengths,
+    Output,
+    Variant,
+    signatures,
+)
 from opref.dimensions import Role
 
 _ROLES: dict[str, Role] = {"B": "batch", "H": "batch", "G": "group", "K": "reduced"}
@@ -27,6 +48,39 @@ def _padded(mask: Array | None, keys: int) -> Array | None:
         return mask
     widths = [(0, 0)] * (mask.ndim - 1) + [(0, keys - mask.shape[-1])]
     return np.pad(mask, widths, constant_values=False if mask.dtype == bool else -np.inf)
+
+
+def _as_read(
+    reading: Reading,
+    q: Array,
+    k: Array,
+    v: Array,
+    past_k: Array,
+    past_v: Array,
+    mask: Array | None,
+    lengths: Array | None,
+    *,
+    is_causal: bool,
+    left: int,
+    right: int,
+    stage: str,
+    **attrs: Any,
+) -> tuple[Array, Array, Array, Array]:
+    k, v = np.concatenate([past_k, k], axis=2), np.concatenate([past_v, v], axis=2)
+    queries, keys = q.shape[2], k.shape[2]
+    ends = None if lengths is None else past_k.shape[2] + lengths[:, None, None, None]
+    first = past_k.shape[2] if ends is None else ends - queries
+    real = None if ends is None else np.indices((keys,))[0] < ends
+    seen = both(in_window(queries, keys, first, is_causal, left, right), real)
+    mask = _padded(mask, keys)
+    o, _ = attend(q, k, v, mask, None, seen, reading=reading, **attrs)
+    if stage in ("scaled", "capped"):
+        softcap = attrs["softcap"] if stage == "capped" else 0
+        return o, k, v, scores(q, k, None, None, attrs["scale"], softcap, reading)[0]
+    s, level = scores(q, k, mask, seen, reading=reading, **attrs)
+    if stage == "softmax":
+        return o, k, v, softmax(s)[0]
+    return o, k, v, s if level is None else s + level
 
 
 @plain(
@@ -74,6 +128,7 @@ def _padded(mask: Array | None, keys: int) -> Array | None:
         ),
     ),
     refusals=_softmax.REFUSALS,
+    variants=(Variant("rounded_scores", ROUNDED_SCORES[0], partial(_as_read, ROUNDED_SCORES[1])),),
     formula="""\
 present_k = past_k and k, joined
 present_v = past_v and v, joined
@@ -83,38 +138,10 @@ o = attention(q, present_k, present_v, mask), with query i at position t""",
     bound=_softmax.BOUND,
     example=Example(([[[[1]]]], [[[[0]]]], [[[[4]]]], [[[[0]]]], [[[[2]]]]), {"is_causal": True}),
 )
-def attention_with_past(
-    q: Array,
-    k: Array,
-    v: Array,
-    past_k: Array,
-    past_v: Array,
-    mask: Array | None,
-    lengths: Array | None,
-    *,
-    is_causal: bool,
-    left: int,
-    right: int,
-    stage: str,
-    **attrs: Any,
-) -> tuple[Array, Array, Array, Array]:
+def attention_with_past(*inputs: Any, **attrs: Any) -> tuple[Array, Array, Array, Array]:
     """Append keys and values to those of earlier calls, and apply attention to them all.
 
     The first query follows the past keys, however many new keys there are. With lengths, the new
     keys from a sequence's length on are hidden, and its last query is at the last key that is not.
     """
-    k, v = np.concatenate([past_k, k], axis=2), np.concatenate([past_v, v], axis=2)
-    queries, keys = q.shape[2], k.shape[2]
-    ends = None if lengths is None else past_k.shape[2] + lengths[:, None, None, None]
-    first = past_k.shape[2] if ends is None else ends - queries
-    real = None if ends is None else np.indices((keys,))[0] < ends
-    seen = both(in_window(queries, keys, first, is_causal, left, right), real)
-    mask = _padded(mask, keys)
-    o, _ = attend(q, k, v, mask, None, seen, **attrs)
-    if stage in ("scaled", "capped"):
-        softcap = attrs["softcap"] if stage == "capped" else 0
-        return o, k, v, scores(q, k, None, None, attrs["scale"], softcap)[0]
-    s, level = scores(q, k, mask, seen, **attrs)
-    if stage == "softmax":
-        return o, k, v, softmax(s)[0]
-    return o, k, v, s if level is None else s + level
+    return _as_read(CONTRACT, *inputs, **attrs)

@@ -103,6 +103,7 @@ def _past_node(
     **attrs: Any,
 ) -> Arguments:
     need(lengths is None or not past_k.shape[2], "takes either a past or lengths")
+    need(lengths is None or not any(out[1:3]), "gives no present beside lengths")
     need(not past_k.shape[2] or all(out[1:3]), "gives the present wherever it takes a past")
     past = [past_k, past_v] if past_k.shape[2] else [None, None]
     mode = _STAGES.index(stage)
