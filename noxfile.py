@@ -296,7 +296,16 @@ def models(session: nox.Session) -> None:
     """Every node of a ResNet-50, a MobileNetV3 and a Llama layer, in int8 too, on ONNX Runtime."""
     session.install("torch==2.13.0", *ONNX)
     install(session, "tests", native=False)
-    words = ["-q", "-rP", "-m", "peers", "tests/peers/test_onnx_models.py", "-k", "real_model"]
+    words = [
+        "-q",
+        "-rP",
+        "--show-capture=stdout",
+        "-m",
+        "peers",
+        "tests/peers/test_onnx_models.py",
+        "-k",
+        "real_model",
+    ]
     session.run("pytest", *words, *session.posargs, env={"OPCONFORM_IN_FULL": "1"})
 
 

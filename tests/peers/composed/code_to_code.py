@@ -30,7 +30,14 @@ def gemm(a, a_scale, a_zero, b, b_scale, b_zero, bias, *y, alpha, transpose_a, t
     return stored(alpha * (left @ right + offset), *y, a)
 
 
+def concat(x, scales, zeros, *y, axis):
+    return torch.cat(
+        [stored(real(*each), *y, x[0]) for each in zip(x, scales, zeros, strict=True)], axis
+    )
+
+
 COMPOSED = {
+    "quantized_concat": concat,
     "quantized_add": around(torch.add),
     "quantized_gemm": gemm,
     "quantized_global_avg_pool": around(lambda x: x.mean(list(range(2, x.ndim)), keepdim=True)),

@@ -1,6 +1,26 @@
 """ONNX Runtime's own operators, which its quantiser puts between those of the standard."""
 
+from opconform._mappings.onnx.operands import Arguments, Operand
 from opconform._mappings.onnx.record import OnnxOperator
+
+
+def _concat_call(
+    scale: Operand, zero: Operand, *triples: Operand, out: list[Operand], axis: int
+) -> Arguments:
+    return Arguments([*(list(triples[i::3]) for i in range(3)), scale, zero], out, axis=axis)
+
+
+def _concat_node(
+    x: list[Operand],
+    scales: list[Operand],
+    zeros: list[Operand],
+    *stored: Operand,
+    out: list[Operand],
+    axis: int,
+) -> Arguments:
+    triples = [each for triple in zip(x, scales, zeros, strict=True) for each in triple]
+    return Arguments([*stored, *triples], out, axis=axis)
+
 
 OPERATORS = [
     OnnxOperator(
@@ -10,6 +30,12 @@ OPERATORS = [
         renamed={"transA": "transpose_a", "transB": "transpose_b"},
     ),
     OnnxOperator("com.microsoft.QLinearAdd", "quantized_add"),
+    OnnxOperator(
+        "com.microsoft.QLinearConcat",
+        "quantized_concat",
+        to_call=_concat_call,
+        to_node=_concat_node,
+    ),
     OnnxOperator("com.microsoft.QLinearGlobalAveragePool", "quantized_global_avg_pool"),
     OnnxOperator("com.microsoft.QLinearLeakyRelu", "quantized_leaky_relu", attrs=["alpha"]),
     OnnxOperator("com.microsoft.QLinearMul", "quantized_mul"),
