@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "isa/product.h"
+#include "kernels/quantisation/blocks.h"
 
 namespace opc::OPC_ISA::scaled_matmul {
 
@@ -16,21 +17,12 @@ class Entries {
 
   // `axis` is the one of `factor` that counts its lines, along which a view of rank 1 runs.
   Entries(View view, const View& factor, int axis, int64_t block_size) {
-    const std::string given = view.shape.text();
+    const View given = view;
     if (view.rank() > 2) refuse("%s has rank %d, but the most is 2", view.name, view.rank());
     if (view.rank() == 0) view = view.insert_axis(0);
     view = view.rank() == 1 ? view.insert_axis(1) : swap_last_axes(view, axis == 1);
-    const auto block = [&](int64_t count, int64_t length) -> int64_t {
-      if (count == 1) return kEndless;
-      if (count == length) return 1;
-      if (block_size && length && count == (length - 1) / block_size + 1) return block_size;
-      if (!block_size && count && count < length && length % count == 0) return length / count;
-      refuse("%s has shape %s, which does not cut %s of shape %s into %s", view.name, given.c_str(),
-             factor.name, factor.shape.text().c_str(),
-             block_size ? "blocks of block_size" : "equal blocks");
-    };
-    lines_ = block(view.shape[0], factor.shape[axis]);
-    depth_ = block(view.shape[1], factor.shape[1 - axis]);
+    lines_ = block_length(given, view.shape[0], factor, axis, block_size);
+    depth_ = block_length(given, view.shape[1], factor, 1 - axis, block_size);
     view_ = view;
   }
 
@@ -58,8 +50,6 @@ class Entries {
   }
 
  private:
-  static constexpr int64_t kEndless = int64_t{1} << 60;
-
   std::optional<View> view_;
   float absent_ = 0;
   int64_t lines_ = kEndless, depth_ = kEndless;  // of a block

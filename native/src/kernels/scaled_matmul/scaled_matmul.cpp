@@ -122,9 +122,7 @@ void plan_scaled_matmul(Plan& p) {
     refuse("a has shape %s and b has shape %s, but they must be (M, K) and (K, N)",
            a.shape.text().c_str(), b.shape.text().c_str());
   }
-  const int64_t block_size = p.i64("block_size");
-  if (block_size < 0)
-    refuse("block_size is %lld, but must be at least 0", static_cast<long long>(block_size));
+  const int64_t block_size = block_size_of(p);
   const auto entries = [&](Slot slot, int axis, float absent) {
     return p.has(slot) ? Entries(readable(p, slot), axis ? b : a, axis, block_size)
                        : Entries(absent);
