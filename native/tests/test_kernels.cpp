@@ -83,6 +83,7 @@ struct TiledCall {
   std::vector<std::pair<DType, Dims>> inputs;
   std::vector<Dims> outputs;
   int groups = 0;
+  DType first_output = kFloat32;
 };
 
 // Also checks that the run allocates nothing. The seed picks the layouts, and 0 the dense ones.
@@ -98,7 +99,9 @@ std::string tiled_bytes(const TiledCall& tiled, int threads, unsigned seed) {
   for (const auto& [dtype, shape] : tiled.inputs) {
     inputs.push_back(dtype ? &add(dtype, shape, true)->fill(int(inputs.size())) : nullptr);
   }
-  for (const Dims& shape : tiled.outputs) outputs.push_back(add(kFloat32, shape, false));
+  for (const Dims& shape : tiled.outputs) {
+    outputs.push_back(add(outputs.empty() ? tiled.first_output : kFloat32, shape, false));
+  }
   Call call(tiled.op, inputs, outputs);
   if (tiled.groups) call.set("groups", tiled.groups);
   CHECK(call.run() == OPC_OK);  // which starts the threads
@@ -200,6 +203,14 @@ TEST(tiled_kernels_stay_in_their_views_and_ignore_the_thread_count) {
       {"scaled_matmul",
        {{kInt8, {2, 128}}, {kInt8, {128, 36}}, none, none, none, none, none},
        {{2, 36}}},
+      {"rope", {f32({90, 19, 83}), f32({2, 37}), f32({2, 37}), {kInt32, {90}}}, {{90, 19, 83}}},
+      {"quantize", {f32({2, 70007}), f32({2, 73}), {kInt8, {2, 73}}}, {{2, 70007}}, 0, kInt8},
+      {"dynamic_quant", {f32({150, 901}), f32({901})}, {{150, 901}, {150}}, 0, kInt8},
+      {"add_rms_norm_quant",
+       {f32({150, 901}), f32({150, 901}), f32({901}), f32({901})},
+       {{150, 901}, {150}, {150, 901}},
+       0,
+       kInt8},
   };
   for (const TiledCall& call : calls) {
     for (unsigned seed = 0; seed < 8; ++seed)

@@ -15,7 +15,8 @@ namespace {
 // The dtype in whose place the contract takes float64. The tests compare this with the contracts.
 DType twin_of_float64(std::string_view op) {
   if (op == "logical_and" || op == "logical_not" || op == "logical_xor") return kBool;
-  if (op == "scaled_matmul") return kNoDType;  // whose contract takes no float64
+  // The contracts of these take no float64.
+  if (op == "scaled_matmul" || op.find("quant") != op.npos) return kNoDType;
   // These kernels take float64 already, in every place where their contracts do.
   const bool complete = op == "cast" || op.find("adamw_update") != op.npos;
   return complete || op == "hardtanh_grad" ? kNoDType : kFloat32;
