@@ -76,6 +76,8 @@ def drawn_targets(call: Call, inputs: list[Any], rng: np.random.Generator) -> li
     limits = np.iinfo(old.dtype)
     classes = min(scores.shape[class_axis(scores.ndim)], limits.max)
     targets = rng.integers(0, classes, old.size)
+    if classes > 1 and old.size > 1:  # or rows that a kernel mixes up might look alike
+        targets[[1, -1]] = (targets[0] + rng.integers(1, classes, 2)) % classes
     if limits.min <= ignored <= limits.max:
         targets[1:][rng.random(targets[1:].size) < _SHARE_IGNORED] = ignored
     return [*inputs[:place], targets.reshape(old.shape), *inputs[place + 1 :]]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.marks import only_where
 from opref._families.plain import plain
 from opref._ops.loss import _classes as classes
 from opref._ops.loss._classes import Targets
@@ -56,7 +55,11 @@ def _rows(call: Call) -> dict[str, Axes]:
     _WEIGHT,
     outputs=(
         Output("y", "A scalar, or shaped like target if reduction is 'none'."),
-        Output("total_weight", "A scalar; unspecified if reduction is 'none'.", optional=True),
+        Output(
+            "total_weight",
+            "A scalar. As in PyTorch, a batch that is not reduced has 0.",
+            optional=True,
+        ),
     ),
     signatures=signatures("T I T -> T T", T=FLOATS, I=_INDEX),
     shapes=_shapes,
@@ -67,7 +70,7 @@ def _rows(call: Call) -> dict[str, Axes]:
     formula=(
         "For each row: w = 0 if target == ignore_index, else weight[target]\n"
         "e = 0 if target == ignore_index, else -w * x[target]\n"
-        "total_weight = sum(w)\n"
+        "total_weight = 0 if reduction is 'none' and target is not one number, else sum(w)\n"
         "y = e if reduction is 'none', sum(e) if it is 'sum', else sum(e) / total_weight"
     ),
     constraints=(classes.SHAPE_RULE,),
@@ -81,7 +84,7 @@ def nll_loss(x: Any, target: Any, weight: Any, *, reduction: str, ignore_index: 
     """Negate each row's element at its target class. If all rows are ignored, the mean is NaN."""
     rows = Targets(x, target, weight, ignore_index)
     loss = rows.combined(-rows.chosen(x) * rows.weights, reduction)
-    return loss, only_where(reduction != "none", np.sum(rows.weights))
+    return loss, 0.0 if reduction == "none" and x.ndim > 1 else np.sum(rows.weights)
 
 
 def _grad_shapes(
