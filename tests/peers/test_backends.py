@@ -112,6 +112,7 @@ KEYWORDS = {
     "other": 0.5, "min": -0.5, "max": 0.25, "threshold": 0.5, "value": 3.0, "dim": 1, "eps": 0.25,
     "dims": (1, 0), "normalized_shape": (4,),
 }  # fmt: skip
+VECTORS = ("gamma", "beta", "indices", "targets", "weights")
 # Tensors that follow a parameter that is none, and so go by keyword.
 LATER = {"layer_norm_v4": ("weight", "bias"), "rms_norm": ("weight",), "gather_v2": ("index",)}
 
@@ -144,7 +145,7 @@ def test_an_e2e_row_means_what_the_function_does(tmp_path, name, function):
     dtype_of = dict(zip((part.name for part in op.inputs), signature.inputs, strict=True))
     names = [param.target for param in function.params if param.is_tensor]
     main = (2, 4, 4) if name.endswith("bmm") else (4, 4)
-    shapes = [(4,) if each in ("gamma", "beta", "indices") else main for each in names]
+    shapes = [(4,) if each in VECTORS else main for each in names]
     shapes = [shapes[0], (4,)] if op.name == "prelu" else shapes
     needed = [p for p in function.params if not p.is_tensor and p.default is None]
     keywords = {p.name: KEYWORDS[p.name] if p.fixed is None else p.fixed for p in needed}

@@ -20,9 +20,15 @@ BLIND_TO_ONE = (
     "arg_min",
     "softmax_v2",
     "log_softmax_v2",
+    *("cross_entropy", "cross_entropy_grad", "cross_entropy_with_log_prob", "hardmax"),
+    *("instance_norm", "mean_variance_normalize", "std", "variance"),
+    *("batch_norm_grad", "instance_norm_grad", "layer_norm_grad", "layer_norm_grad_v3"),
 )
 # Their rows are copies of each other, or hold constants, whatever the data.
 REPEATING = ("expand", "fill", "tile", "pad", "tril", "triu", "scatter_nd", "shape")
+
+# Most of their results are zeros, or copies of a neighbour.
+REPEATING += ("hardmax", "nll_loss_grad", "embedding_grad", "cummax", "cummin", "moe_permute")
 
 
 def is_constant(case, op, drawn):
@@ -39,7 +45,7 @@ def is_constant(case, op, drawn):
     if op.name == "signbit":
         return x.dtype.startswith(("uint", "bool"))
     if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
-        (axes,) = op.reduces(drawn.call).values()
+        axes = next(iter(op.reduces(drawn.call).values()))
         return all(x.shape[axis] == 1 or (x.view and not x.view.strides[axis]) for axis in axes)
     return False
 
@@ -58,6 +64,8 @@ def repeats_rows(case, op, drawn):
     if op.name in REPEATING:
         return True
     if op.name in ("concat_d", "compress") and x.view and 0 in x.view.strides:
+        return True
+    if op.name == "embedding" and x.shape[0] == 1:
         return True
     if op.name == "gather_elements" and x.shape[drawn.call.attrs["dim"]] == 1:
         return True
@@ -83,7 +91,8 @@ def test_zeros_and_swapped_rows_fail(op):
                 judged += 1
                 hidden += [] if judge(case, writes_zeros).status == "fail" else [case.id]
             continue
-        assert not any_unspecified(drawn), case.id
+        # In a slice of equal elements, that one divides a rounding error by another.
+        assert op.name == "mean_variance_normalize" or not any_unspecified(drawn), case.id
         if not case.outputs[0].size or is_constant(case, op, drawn):
             continue
         judged += 1
