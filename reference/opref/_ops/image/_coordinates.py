@@ -20,7 +20,7 @@ _MOST_EXACT = 2**21  # pixels, whose halves and quarters float32 holds
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ResizedAxis:
     """One axis, which goes from `length` to `count` pixels. `roi` is the part that a crop keeps."""
 
     axis: int
@@ -52,7 +52,7 @@ class Stretch:
         return centres, (0 if is_exact else _ROUNDINGS * roundoff) * (terms + half)
 
 
-def stretches(shape: Shape, attrs: Attrs) -> list[Stretch]:
+def resized_axes(shape: Shape, attrs: Attrs) -> list[ResizedAxis]:
     sizes, scales, roi = attrs["sizes"], attrs["scales"], attrs["roi"] or (0.0, 1.0)
     if bool(sizes) == bool(scales):
         raise Refused("resize needs either sizes or scales")
@@ -77,7 +77,7 @@ def stretches(shape: Shape, attrs: Attrs) -> list[Stretch]:
         raise Refused(f"the lengths {tuple(lengths)} would become {tuple(counts)}, which is empty")
     ends = zip(roi[: len(roi) // 2], roi[len(roi) // 2 :], strict=True)
     parts = list(ends) * (2 * len(axes) // len(roi))
-    return list(map(Stretch, axes, lengths, counts, ratios, parts))
+    return list(map(ResizedAxis, axes, lengths, counts, ratios, parts))
 
 
 def _axes(rank: int, count: int, listed: Shape) -> list[int]:

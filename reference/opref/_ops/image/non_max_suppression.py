@@ -128,8 +128,8 @@ def _decided(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[
     ),
     formula=(
         "shared = the size of boxes[i] in boxes[j]\n"
-        "overlap[i, j] = shared / (the size of boxes[i] + the size of boxes[j] - shared)\n"
-        "selected = each i, from the greatest scores[i], if overlap[i, j] <= iou_threshold "
+        "overlap = shared / (the size of boxes[i] + the size of boxes[j] - shared)\n"
+        "selected = each i, from the greatest scores[i], if overlap <= iou_threshold "
         "for every j in selected"
     ),
     refusals=(

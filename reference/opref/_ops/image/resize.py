@@ -10,7 +10,7 @@ import numpy as np
 
 from opref._families.blending import SINGLE, Blend, Weights, coordinate_roundoff, cubic, linear
 from opref._families.windows import at_least
-from opref._ops.image._coordinates import CONVENTIONS, CROP, Stretch, stretches
+from opref._ops.image._coordinates import CONVENTIONS, CROP, ResizedAxis, resized_axes
 from opref.declare import (
     FLOATS,
     Array,
@@ -55,7 +55,7 @@ _IN_USE: tuple[Attrs, ...] = (
 
 
 def _shapes(x: Spec, **attrs: Any) -> list[Shape]:
-    counts = {each.axis: each.count for each in stretches(x.shape, attrs)}
+    counts = {each.axis: each.count for each in resized_axes(x.shape, attrs)}
     return [tuple(counts.get(axis, length) for axis, length in enumerate(x.shape))]
 
 
@@ -74,7 +74,7 @@ _SLIDING = Sliding(
 )
 
 
-def _nearest(x: Array, axes: Sequence[Stretch], attrs: Attrs) -> Estimate:
+def _nearest(x: Array, axes: Sequence[ResizedAxis], attrs: Attrs) -> Estimate:
     choices = []
     for each in axes:
         # Libraries count in float32 here, whatever the pixels are.
@@ -90,7 +90,7 @@ def _nearest(x: Array, axes: Sequence[Stretch], attrs: Attrs) -> Estimate:
     return Estimate(found[0], alternatives=tuple(found[1:]))
 
 
-def _blended(x: Array, axes: Sequence[Stretch], attrs: Attrs) -> Estimate:
+def _blended(x: Array, axes: Sequence[ResizedAxis], attrs: Attrs) -> Estimate:
     shape = linear if attrs["mode"] == "linear" else cubic(attrs["cubic_coeff_a"])
     blend, taps = Blend.of(x), []
     for each in sorted(axes, key=lambda each: each.scale):  # so that it grows last
@@ -116,7 +116,7 @@ def _wide(ratio: Any) -> Any:
     return np.longdouble(ratio.numerator) / ratio.denominator
 
 
-def _cropped(inner: Estimate, axes: Sequence[Stretch], filler: float) -> Estimate:
+def _cropped(inner: Estimate, axes: Sequence[ResizedAxis], filler: float) -> Estimate:
     """A result on the image's very edge may be inside it or outside."""
     outside = doubtful = np.zeros((), bool)
     for each in axes:
@@ -228,7 +228,7 @@ def resize(x: Array, **attrs: Any) -> Estimate:
     A blend of a NaN is NaN. Any other result is unspecified if a pixel within the filter's reach
     is not finite, since kernels differ in whether they multiply it by a weight of 0.
     """
-    axes = stretches(x.shape, attrs)
+    axes = resized_axes(x.shape, attrs)
     found = (_nearest if attrs["mode"] == "nearest" else _blended)(x, axes, attrs)
     if attrs[_CONVENTION] == CROP:
         return _cropped(found, axes, attrs["extrapolation_value"])
