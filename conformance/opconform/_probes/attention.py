@@ -86,7 +86,7 @@ def _settings(builder: ProbeBuilder) -> Iterator[Attrs]:
     """Each of them, and each word such as an alignment with each number."""
     each = list(named_settings(builder.op).values())
     words, numbers = (
-        [one for one in each if len(one) == 1 and type(*one.values()) in kinds]
+        [one for one in each if len(one) == 1 and all(type(x) in kinds for x in one.values())]
         for kinds in ((str,), (int, float))
     )
     yield from each

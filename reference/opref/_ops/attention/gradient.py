@@ -42,7 +42,7 @@ def _over_group(x: Array, heads: int) -> Array:
 
 def _after_forward(call: Call, inputs: list[Any], _: "np.random.Generator") -> list[Any]:
     """With the o and the lse that belong to the other inputs."""
-    forward = (None if x is None else widen(x) for x in inputs[:5])
+    forward: list[Any] = [None if x is None else widen(x) for x in inputs[:5]]
     with np.errstate(all="ignore"):
         saved = dense.as_read(CONTRACT, *forward, **call.attrs)
     dtypes = (spec.dtype for spec in call.inputs[5:7] if spec)

@@ -105,6 +105,8 @@ def _past_node(
     need(lengths is None or not past_k.shape[2], "takes either a past or lengths")
     need(lengths is None or not any(out[1:3]), "gives no present beside lengths")
     need(not past_k.shape[2] or all(out[1:3]), "gives the present wherever it takes a past")
+    if mask is not None and not mask.ndim:  # it has no last axis to pad
+        mask = mask.broadcast_to((q.shape[2], past_k.shape[2] + k.shape[2]))
     past = [past_k, past_v] if past_k.shape[2] else [None, None]
     mode = _STAGES.index(stage)
     return _node([q, k, v, mask, *past, lengths], out, qk_matmul_output_mode=mode, **attrs)
