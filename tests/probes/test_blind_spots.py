@@ -42,6 +42,11 @@ def is_constant(case, op, drawn):
         return drawn.estimates[0].value.size <= len(x.shape)
     if op.name == "dynamic_quantize_linear":  # a lone value is one end of its own range
         return x.size == 1
+    if op.name in ("attention", "attention_grad"):  # where one value stands for all keys
+        return bool(case.inputs[2].view) and not case.inputs[2].view.strides[2]
+    if op.name == "attention_varlen":  # likewise, or where a sequence has one key or none
+        repeats = case.inputs[2].view and not case.inputs[2].view.strides[0]
+        return repeats or np.diff(drawn.inputs[4]).min() < 2
     if op.name == "signbit":
         return x.dtype.startswith(("uint", "bool"))
     if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):

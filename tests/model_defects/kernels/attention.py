@@ -31,6 +31,20 @@ def attention(way):
     return kernel
 
 
+def attention_varlen(way):
+    def kernel(q, k, v, q_offsets, k_offsets, sinks, **attrs):
+        _in_floats(q)
+        o, lse = np.empty((*q.shape[:2], v.shape[2]), q.dtype), np.empty(q.shape[1::-1], F32)
+        for b in range(len(q_offsets) - 1):
+            rows, keys = (slice(*offsets[b : b + 2]) for offsets in (q_offsets, k_offsets))
+            one = (x.swapaxes(0, 1)[None] for x in (q[rows], k[keys], v[keys]))
+            out, lse[:, rows] = attention(way)(*one, None, sinks, **attrs)
+            o[rows] = out[0].swapaxes(0, 1)
+        return o, lse
+
+    return kernel
+
+
 def attention_grad(way):
     """By tiles of keys with P and dS in the tensors' dtype, or by whole rows in float32."""
 
@@ -164,6 +178,7 @@ PLANTED = [
             ),
         ),
     ),
+    Planted("attention_varlen", attention_varlen, ("online", "whole-rows")),
     Planted(
         "attention_grad",
         attention_grad,

@@ -16,9 +16,9 @@ _WHERE = "D >= 1 and B >= 1"
 _LARGEST = {"B": 257, "H": 65, "G": 65, "Q": 4099, "K": 4099, "D": 257, "E": 257}
 
 
-def _form(name: str, sinks: str, width: str) -> Form:
+def _form(name: str, sinks: str, width: str, where: str = _WHERE) -> Form:
     shapes = f"Q H*G D, K H D, K H {width}, B+1, B+1, {sinks}"
-    return form_of(shapes, name, dense.ROLES, _LARGEST, _WHERE)
+    return form_of(shapes, name, dense.ROLES, _LARGEST, where)
 
 
 def _padded(packed: Array, offsets: Array) -> Array:
@@ -55,7 +55,8 @@ def _as_read(
     shapes="Q H*G D, K H D, K H E, B+1, B+1, H*G -> Q H*G E, H*G Q",
     where="D >= 1",
     roles=dense.ROLES,
-    forms=(_form("", "None", "D"), _form("sinks", "H*G", "E")),
+    # With one key or none, a sequence shows nothing of its queries.
+    forms=(_form("", "None", "D", f"{_WHERE} and K >= 6*B"), _form("sinks", "H*G", "E")),
     family="attention",
     attrs=dense.ATTRS,
     refusals=_softmax.REFUSALS,
