@@ -36,7 +36,7 @@ class ResizedAxis:
         if convention == CROP:
             start, end = map(np.longdouble, self.roi)
             share = i / steps if self.count > 1 else i + 0.5
-            terms = abs(start) * last + 2 * share * (abs(start) + abs(end)) * last
+            terms: Array = abs(start) * last + 2 * share * (abs(start) + abs(end)) * last
             return (start + share * (end - start)) * last, _ROUNDINGS * roundoff * terms
         if convention == "pytorch_half_pixel" and self.count == 1:
             return i, i
@@ -44,7 +44,8 @@ class ResizedAxis:
         half = 0.5 * ("half_pixel" in convention)
         # Multiplied first, so that a coordinate which is a whole or a half comes out as one.
         terms = (i + half) * step.numerator / step.denominator
-        centres, is_exact = terms - half, _is_power_of_two(step)
+        centres: Array = terms - half
+        is_exact = _is_power_of_two(step)
         if convention == "half_pixel_symmetric" and (rest := self.length - self.count * step):
             centres = centres + np.longdouble(rest.numerator) / rest.denominator / 2
             terms, is_exact = terms + self.length, False
