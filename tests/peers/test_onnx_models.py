@@ -100,7 +100,15 @@ def test_old_opsets_keep_their_meaning(tmp_path):
     assert found["ReduceSum"].inputs[1].source.array.tolist() == [1]
     written = onnx.load_from_string(found["Softmax"].origin.node.model)
     assert written.opset_import[0].version == 9
-    assert set(opconform(tmp_path, "run", path, *ON_THE_RUNTIME).statuses().values()) == {"pass"}
+    run = opconform(tmp_path, "run", path, *ON_THE_RUNTIME)
+    assert set(run.statuses().values()) == {"pass"}
+
+
+def test_a_node_is_timed(tmp_path):
+    text = "g (float[4, 8] x, float[8] s) => (float[4, 8] y) { y = RMSNormalization(x, s) }"
+    path = saved(tmp_path, text, 23)
+    (result,) = opconform(tmp_path, "run", path, *ON_THE_RUNTIME, "--time").results.values()
+    assert (result["status"], "timing" in result) == ("pass", True)
 
 
 def test_values_that_follow_from_shapes_are_kept(tmp_path):

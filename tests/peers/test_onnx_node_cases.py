@@ -126,8 +126,10 @@ def test_the_bundled_kernels_reproduce(name):
         faults += [f"{case.name}: {finding.message}" for finding in evidence.findings]
         if evidence.findings or listed("wrong", case) or found.op.random:
             continue
-        for got, recorded in zip(evidence.outputs, found.outputs, strict=True):
-            if recorded and not close(case, got, recorded.value):
+        # Some cases record what ONNX leaves undefined too, such as a cast out of range.
+        each = zip(evidence.outputs, found.outputs, evidence.estimates, strict=True)
+        for got, recorded, estimate in each:
+            if recorded and not close(case, got, recorded.value, estimate.unspecified):
                 faults.append(f"{case.name}: {recorded.name} is outside ONNX's tolerance")
     assert not faults, "\n".join(faults)
 

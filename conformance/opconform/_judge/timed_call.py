@@ -75,6 +75,7 @@ class RoundTimer:
         return self._round(case, op, watched, backend.timed_part)
 
     def _round(self, case: Case, op: Operator, watched: Watcher, covers: str) -> Result:
+        self._backend.admit(case)
         case, op, attrs, values = self._inputs(case, op)
         call, restore = GuardedCall(case, op, attrs, values).repeatable()
         rounds = []
