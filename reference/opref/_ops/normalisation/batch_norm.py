@@ -29,7 +29,7 @@ from opref.declare import (
 )
 
 _TRAINING = {"is_training": True}
-_FORMS = (
+_FORMS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ("training", "S C R", _TRAINING),
     ("inference", "S C R", {}),
     ("training-channels-last", "S R C", _TRAINING | channels.CHANNELS_LAST),
@@ -129,6 +129,7 @@ def _running(old: Array | float, new: Estimate, gain: float, factor: float) -> E
             0.1,
             "The batch's share in the running statistics: PyTorch's momentum, or 1 less ONNX's.",
             samples=(0.7, 1.0),
+            aliases=("momentum",),
         ),
         Attr("correction", "int", 1, "0 keeps the running variance biased, as ONNX does.", (1, 0)),
     ),

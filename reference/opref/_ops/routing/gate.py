@@ -86,7 +86,7 @@ class _Ranking:
         low, high = self._of_groups(self._low), self._of_groups(self._high)
         # Try each group's highest score as the line between the groups kept and the others.
         line = high[:, :, None]
-        needed = chosen.any(-1)[:, None] | (low[:, None] > line)
+        needed = np.asarray(chosen.any(-1))[:, None] | (low[:, None] > line)
         allowed = harmless[:, None] & (high[:, None] >= line)
         counts = (needed.sum(-1) <= self._kept) & (self._kept <= allowed.sum(-1))
         fits = (counts & (allowed | ~needed).all(-1)).any(-1, keepdims=True)

@@ -25,7 +25,7 @@ from opref.dtypes import widen
 def _with_ties(ranked: Array, count: Array) -> Array:
     """How many of each row are no smaller than the last of its first `count`."""
     last = np.take_along_axis(ranked, count - 1, -1)
-    return np.maximum((ranked >= last).sum(-1, keepdims=True), count)
+    return np.asarray(np.maximum((ranked >= last).sum(-1, keepdims=True), count))
 
 
 def _nucleus(ranked: Array, count: Array, p: Array, renormalise: bool) -> tuple[Array, ...]:
