@@ -19,7 +19,7 @@ _OF_ANY_FORM = {
     ),
     "lse_base2": ("The lse is a logarithm to the base 2, as in FlashInfer.", Reading(log_base=2)),
     "approximate_tanh": (
-        "The tanh of the cap has the precision of float16, as a GPU's own instruction does.",
+        "The tanh of the cap has the precision of float16. FlashAttention's is approximate.",
         Reading(rough_tanh=True),
     ),
 }

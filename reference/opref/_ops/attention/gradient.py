@@ -115,8 +115,9 @@ def attention_grad(
     """Give the gradients of attention by the queries, the keys, the values and the sinks.
 
     The sums for dk and dv run over all query heads that share the key head, and that for dsinks
-    over the batch. A row that sees no key adds nothing, whether its lse is -inf, 0 or +inf. Drawn
-    cases take o and lse from the forward contract.
+    over the batch. A row that sees no key adds nothing, whether its lse is -inf, 0 or +inf. With no
+    queries, dk, dv and dsinks are empty sums, which are 0. Drawn cases take o and lse from the
+    forward contract.
     """
     factor, heads = scale_of(q, scale), k.shape[1]
     bias, seen = parted(mask, dense.window_of(q, k, causal, left, right, CONTRACT))

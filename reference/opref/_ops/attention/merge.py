@@ -50,7 +50,7 @@ merged = sum over i of base**(lse[i] - merged_lse) * o[i]""",
 def merge_attention_states(o: Array, lse: Array, *, base: float) -> tuple[Array, Array]:
     """Merge attention over disjoint sets of keys into attention over them all.
 
-    A part with no keys has an lse of -inf, and no weight. If all parts are empty, the result is
-    zeros and an lse of -inf. FlashInfer's lse has the base 2.
+    A part with no keys has an lse of -inf, and no weight. If all parts are empty or there are
+    none, the result is an empty sum: zeros, and an lse of -inf. FlashInfer's lse has the base 2.
     """
     return _merged(o, lse, base)

@@ -56,7 +56,7 @@ def _as_read(
     where="D >= 1",
     roles=dense.ROLES,
     # With one key or none, a sequence shows nothing of its queries.
-    forms=(_form("", "None", "D", f"{_WHERE} and K >= 6*B"), _form("sinks", "H*G", "E")),
+    forms=(_form("", "None", "D", f"{_WHERE} and K >= 12"), _form("sinks", "H*G", "E")),
     family="attention",
     attrs=dense.ATTRS,
     refusals=_softmax.REFUSALS,

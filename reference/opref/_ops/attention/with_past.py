@@ -143,5 +143,6 @@ def attention_with_past(*inputs: Any, **attrs: Any) -> tuple[Array, Array, Array
 
     The first query follows the past keys, however many new keys there are. With lengths, the new
     keys from a sequence's length on are hidden, and its last query is at the last key that is not.
+    With no keys at all, o is an empty sum, which is 0.
     """
     return _as_read(CONTRACT, *inputs, **attrs)

@@ -59,7 +59,8 @@ def causal_conv1d(
     """Convolve each channel over time, so that an output depends on no later input.
 
     The new state holds the last inputs, and so keeps part of the old one after a short call. One
-    call gives what two do if the state is carried from the first to the second.
+    call gives what two do if the state is carried from the first to the second. No elements
+    along time leave the state as it was.
     """
     return _convolved(x, w, bias, state, **attrs)
 
@@ -101,7 +102,7 @@ def causal_conv1d_update(
     """Apply causal_conv1d to sequences whose states lie in the slots of a cache, in place.
 
     With two slots a sequence, the first is left as it was, which is how a server resumes from a
-    cached prefix. No slot occurs twice.
+    cached prefix. No slot occurs twice. No elements along time make the call a copy of the state.
     """
     y, new = _convolved(x, w, bias, states[slots[:, 0]], activation)
     states = states.copy()

@@ -124,7 +124,7 @@ def gated_delta_rule(
 
     This is the recurrence of Gated DeltaNet and of Qwen3-Next, which has two value heads for each
     head of queries and keys. It does not normalise the keys. One call gives what two do if the
-    state is carried from the first to the second.
+    state is carried from the first to the second. No elements along time leave it as it was.
     """
     return recur(q, k, v, g[..., None], beta, state, scale)[:2]
 
@@ -178,5 +178,6 @@ def linear_attention(
     Each row of the state may have a decay of its own. Without beta, a token's value is added
     whatever the state holds. Either several query heads read one state, or several states share a
     head of queries and keys. The state is kept in float32 between tokens, whatever its dtype.
+    No elements along time leave it as it was.
     """
     return recur(q, k, v, g, beta, state, scale)

@@ -126,6 +126,7 @@ def selective_scan(*inputs: Any, softplus: bool) -> tuple[Array, Array]:
 
     Without z there is no gate. Mamba-2 has one rate for all of a head's state, which is an A of one
     column. Mamba's own function applies the softplus only when asked to, and its models ask. One
-    call gives what two do if the state is carried from the first to the second.
+    call gives what two do if the state is carried from the first to the second. No elements
+    along time leave the state as it was.
     """
     return _scan(*inputs, softplus=softplus)
