@@ -61,6 +61,8 @@ def in_blocks(x: Any, axis: int, size: int) -> Any:
 def largest_sizes(x: Any, block: tuple[int | None, ...]) -> Any:
     """The greatest absolute value of each block. None stands for a whole axis."""
     sizes = np.abs(x)
+    if block and not any(block):  # at once, since an empty tensor may have a huge axis
+        return sizes.max(tuple(range(x.ndim)), keepdims=True, initial=0)
     for axis, size in reversed(list(enumerate(block))):
         if size is None or size > x.shape[axis] > 0:
             sizes = sizes.max(axis, keepdims=True, initial=0)
