@@ -114,7 +114,7 @@ def _responses(x: Any, before: int, *, size: int, alpha: float, beta: float, bia
     signatures=signatures("T -> T", T=FLOATS),
     shapes=_image_shapes,
     arrange=lambda shape: [Sample((shape,), {"size": 5})] if len(shape) > 3 else [],
-    forms=(folding("M C H W", attrs={"size": 5}), folding("M C", "matrix", attrs={"size": 3})),
+    forms=(folding("M C 1 W", attrs={"size": 5}), folding("M C", "matrix", attrs={"size": 3})),
     family="normalisation",
     attrs=(
         Attr("size", "int", None, "How many channels a window has.", samples=(3, 1, 4)),

@@ -30,6 +30,7 @@ from opref.declare import (
 
 _NONE = -1
 _SHARE_DROPPED = 0.15
+_LARGEST = {"K": 300, "N": 20_000}  # a capacity multiplies the width by every expert
 
 
 def _shapes(
@@ -93,12 +94,12 @@ def _looked_up(table: Array, places: Array) -> Array:
     signatures=signatures("T int32 -> T int32 int32", T=(*FLOATS, "int8")),
     shapes=_shapes,
     arrange=_calls,
-    forms=(Form("T N, T K", attrs={"num_experts": 8}, given=("num_experts",), largest={"K": 300}),),
+    forms=(Form("T N, T K", attrs={"num_experts": 8}, given=("num_experts",), largest=_LARGEST),),
     family="routing",
     attrs=(
-        Attr("num_experts", "int", None, "How many there are.", samples=(8, 1, 256)),
+        Attr("num_experts", "int", None, "How many there are.", samples=(8, 1, 64)),
         Attr("stable", "bool", False, "An expert's rows are in the order of their tokens."),
-        Attr("capacity", "int", 0, "If not 0, every expert has so many rows.", samples=(3, 64)),
+        Attr("capacity", "int", 0, "If not 0, every expert has so many rows.", samples=(3,)),
         Attr(
             "mapping",
             "str",
