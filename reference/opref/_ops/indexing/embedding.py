@@ -70,7 +70,7 @@ def embedding_grad(
 ) -> Any:
     """Carry a gradient back through embedding: add up the rows that have one id, in any order.
 
-    A row whose id does not occur is zero. The attributes are those of PyTorch's
+    A row whose id does not occur is an empty sum, 0. The attributes are those of PyTorch's
     embedding_dense_backward and of CANN's embedding_dense_grad.
     """
     inside = (ids >= 0) & (ids < num_weights)

@@ -12,7 +12,7 @@ from opref._families.elementwise import broadcast_shape, common_shape
 from opref._families.forms import folding
 from opref._families.general import Declarer, Details
 from opref._families.plain import plain
-from opref._ops.loss._reduction import MODES, REDUCTION
+from opref._ops.loss._reduction import MODES, NO_ELEMENTS, REDUCTION
 from opref.declare import FLOATS, Axes, Call, Input, Output, Refused, Sample, Shape, Signature, Spec
 
 _COMBINED = "loss = e if reduction is 'none', sum(e) if it is 'sum', else avg(e)"
@@ -38,6 +38,7 @@ def loss(*inputs: Input, modes: Sequence[str] = MODES, **details: Unpack[Details
         return {} if call.attrs["reduction"] == "none" else {p.name: axes for p in inputs[:2]}
 
     details["formula"] = f"{details['formula']}\n{_COMBINED}"
+    details["bound"] = f"{details.get('bound', '')} {NO_ELEMENTS}".strip()
     details["reduces"] = reduces
     return _declarer(inputs, Output("loss"), inputs[:2], modes, combine, details)
 

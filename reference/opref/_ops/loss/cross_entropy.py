@@ -11,7 +11,7 @@ from opref._families.plain import plain
 from opref._families.reduction import INDEX_DTYPES
 from opref._ops.loss import _classes as classes
 from opref._ops.loss._classes import Targets
-from opref._ops.loss._reduction import MODES, REDUCTION
+from opref._ops.loss._reduction import MODES, NO_ELEMENTS, REDUCTION
 from opref.declare import (
     FLOATS,
     Attr,
@@ -87,6 +87,7 @@ def _loss(outputs: Sequence[Output], formula: str) -> Declarer:
         family="loss",
         attrs=_ATTRS,
         formula=f"{_SYMBOLS}\n{formula}",
+        bound=NO_ELEMENTS,
         constraints=(classes.SHAPE_RULE,),
         refusals=(_REFUSAL,),
         prepare=classes.drawn_targets,

@@ -26,7 +26,7 @@ def _sign(predict: Any, label: Any) -> Any:
 
 @loss(*_PAIR, formula="e = abs(predict - label)", example=_EXAMPLE)
 def l1_loss(predict: Any, label: Any) -> Any:
-    """Take the distances, and return them, their sum or their mean. No elements give 0 and NaN."""
+    """Take the distances, and return them, their sum or their mean."""
     return np.abs(predict - label)
 
 

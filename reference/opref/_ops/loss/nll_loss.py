@@ -8,7 +8,7 @@ import numpy as np
 from opref._families.plain import plain
 from opref._ops.loss import _classes as classes
 from opref._ops.loss._classes import Targets
-from opref._ops.loss._reduction import MODES, REDUCTION
+from opref._ops.loss._reduction import MODES, NO_ELEMENTS, REDUCTION
 from opref.declare import (
     FLOATS,
     Axes,
@@ -74,6 +74,7 @@ def _rows(call: Call) -> dict[str, Axes]:
         "y = e if reduction is 'none', sum(e) if it is 'sum', else sum(e) / total_weight"
     ),
     constraints=(classes.SHAPE_RULE,),
+    bound=NO_ELEMENTS,
     prepare=classes.drawn_targets,
     reduces=_rows,
     sentinels={"target": (classes.IGNORED,)},

@@ -48,6 +48,7 @@ _FORMULA = """\
 h = (x - mean) * rstd, t = dy * gamma
 dx = rstd * (t - avg(t) - h * avg(t * h)) over each slice
 dgamma = sum(dy * h), dbeta = sum(dy) over the elements of one gamma"""
+_EMPTY = "No elements give the parameters a gradient of 0."
 _FROM_VARIANCE = f"rstd = (variance + epsilon) ** -0.5\n{_FORMULA}"
 _ROW = [1, 0, 0, 0], [-1, -1, 1, 1]  # dy, and an x of mean 0 and variance 1
 
@@ -140,6 +141,7 @@ def _of_layer(spread: Input, formula: str, *attrs: Attr) -> Declarer:
         reduces=lambda call: dict.fromkeys(("dy", "x"), _layer_axes(call.inputs)),
         ignored=("output_mask",),
         example=Example((*_ROW, [1], [0], [1, 1, 1, 1])),
+        bound=_EMPTY,
         traits=(),
     )
 
@@ -219,6 +221,7 @@ def _batch_axes(call: Call) -> Axes:
     ignored=("output_mask",),
     spare_outputs=("reserve_space_4", "reserve_space_5"),
     example=Example(([[_ROW[0]]], [[_ROW[1]]], [1], [0], [1], None)),
+    bound=_EMPTY,
     traits=(),
 )
 def batch_norm_grad(
@@ -274,6 +277,7 @@ def _group_calls(shape: Shape) -> Iterator[Sample]:
     reduces=lambda call: dict.fromkeys(("dy", "x"), tuple(range(1, len(call.outputs[0].shape)))),
     ignored=("data_format", "dx_is_require", "dgamma_is_require", "dbeta_is_require"),
     example=Example(([[_ROW[0]]], [[0]], [[1]], [[_ROW[1]]], [1]), {"num_groups": 1}),
+    bound=_EMPTY,
     traits=(),
 )
 def group_norm_grad(dy: Any, mean: Any, rstd: Any, x: Any, gamma: Any, *, num_groups: int) -> Any:
@@ -334,6 +338,7 @@ def _instance_axes(call: Call) -> Axes:
     prepare=_forward_statistics(lambda call, x: (x, _instance_axes(call))),
     reduces=lambda call: dict.fromkeys(("dy", "x"), _instance_axes(call)),
     example=Example(([[_ROW[0]]], [[_ROW[1]]], [[[1]]], [[[0]]], [1])),
+    bound=_EMPTY,
     traits=(),
 )
 def instance_norm_grad(

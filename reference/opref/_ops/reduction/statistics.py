@@ -55,7 +55,10 @@ def variance(x: Array, axes: Axes, *, correction: int) -> Estimate:
 
 @_spread("y = sqrt(v)", "y is the root of any such v, with 6 more roundings. ")
 def std(x: Array, axes: Axes, *, correction: int) -> Estimate:
-    """Take the standard deviation along the given axes: the square root of variance."""
+    """Take the standard deviation along the given axes: the square root of variance.
+
+    An empty list of axes reduces everything. No elements give NaN.
+    """
     found, u = _variance(x, axes, correction), precision().u
     assert found.error is not None
     slack, value = found.error * u + 2 * precision().tiny, np.sqrt(found.value)

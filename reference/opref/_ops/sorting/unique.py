@@ -82,7 +82,7 @@ def _with_repeats(call: Call, inputs: list[Any], rng: np.random.Generator) -> li
 def unique(x: Array, *, axis: int | None, sorted: bool) -> tuple[Estimate, ...]:
     """Find the distinct elements of a tensor, or its distinct slices along an axis.
 
-    Slices are ordered by their first elements that differ.
+    Slices are ordered by their first elements that differ. A negative axis counts from the end.
     """
     slices = _slices(x, axis)
     rows = slices.reshape(len(slices), math.prod(slices.shape[1:]))
