@@ -3,13 +3,19 @@
 import json
 import os
 import subprocess
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from support import command_server
 
 ROOT = Path(__file__).parents[2]
-IN_FULL = bool(os.environ.get("OPCONFORM_IN_FULL"))  # `nox -s derived` sets it
+IN_FULL = bool(os.environ.get("OPCONFORM_IN_FULL"))  # the sessions outside CI set it
+
+
+def sampled(items, one_in, key=str):
+    """All of them under `nox -s catalogue`, and otherwise a share that a new item does not move."""
+    return [x for x in items if IN_FULL or zlib.crc32(key(x).encode()) % one_in == 0]
 
 
 @dataclass
