@@ -32,6 +32,7 @@ TRANSPOSED = Variation("transposed", transposed=True)
 FIRST_AXIS = Variation("first axis", axes=(0,))
 TALL = Variation("first axis, 64 columns", columns=64, axes=(0,))
 WHOLE = Variation("both axes", axes=(0, 1))
+ONE_SLICE = Variation("one slice", columns=2**62, axes=(1,))
 
 # One operator or two stand for each path through the schedulers.
 VARIATIONS = {
@@ -41,7 +42,9 @@ VARIATIONS = {
     "reduce_sum": [FIRST_AXIS, TALL, WHOLE],
     "reduce_max": [FIRST_AXIS],
     "reduce_prod": [FIRST_AXIS],
-    "softmax_v2": [FIRST_AXIS],
+    "softmax_v2": [FIRST_AXIS, ONE_SLICE],
+    **{name: [ONE_SLICE] for name in ("log_softmax_v2", "layer_norm_v4", "rms_norm")},
+    **{name: [ONE_SLICE] for name in ("cumsum", "arg_max_v2", "arg_min")},
     "softmax_grad": [FIRST_AXIS],
     "mat_mul_v3": [Variation("matrix by vector", vector=True)],
 }
@@ -56,6 +59,8 @@ TRANSCENDENTAL = {
     *("log10", "celu", "selu"),
 }
 LARGE = 24
+# PyTorch rounds the sum of the exponentials to float16, and so gives -inf for a long slice.
+PEER_OVERFLOWS = ("log_softmax_v2", ONE_SLICE.label, "float16")
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,8 @@ class Row:
         name, family, large = self.op.name, self.op.family, self.power == LARGE
         if self.variation.transposed:
             return "A transposed operand", 4
+        if self.variation == ONE_SLICE:
+            return "Reductions of one long slice", 1
         if name == "is_finite":
             return "`is_finite`", 8
         if name == "adamw_update":
@@ -129,8 +136,8 @@ def rows(power: int) -> Iterator[Row]:
         if not any(op.arrange((2 ** (power // 2),) * 2)):
             continue
         for variation in (Variation(), *VARIATIONS.get(op.name, ())):
-            for signature in _signatures(op, variation):
-                yield Row(op, variation, signature, power)
+            offered = (Row(op, variation, each, power) for each in _signatures(op, variation))
+            yield from (row for row in offered if row.key[:3] != PEER_OVERFLOWS)
 
 
 def _main_dtype(signature: Signature) -> str:

@@ -82,7 +82,8 @@ struct TiledCall {
   const char* op;
   std::vector<std::pair<DType, Dims>> inputs;
   std::vector<Dims> outputs;
-  int groups = 0;
+  const char* attr = nullptr;
+  int value = 0;
   DType first_output = kFloat32;
 };
 
@@ -103,7 +104,7 @@ std::string tiled_bytes(const TiledCall& tiled, int threads, unsigned seed) {
     outputs.push_back(add(outputs.empty() ? tiled.first_output : kFloat32, shape, false));
   }
   Call call(tiled.op, inputs, outputs);
-  if (tiled.groups) call.set("groups", tiled.groups);
+  if (tiled.attr) call.set(tiled.attr, tiled.value);
   CHECK(call.run() == OPC_OK);  // which starts the threads
   Tensor workspace(kUInt8, {int64_t(call.workspace_size)});
   const int64_t before = allocations;
@@ -196,7 +197,11 @@ TEST(tiled_kernels_stay_in_their_views_and_ignore_the_thread_count) {
        {f32({1, 3, 1, 32}), f32({1, 1, 1101, 32}), f32({1, 1, 1101, 16}), f32({1101}), f32({3})},
        {{1, 3, 1, 16}, {1, 3, 1}}},
       {"conv2d", {f32({2, 9, 21, 23}), f32({17, 9, 3, 3}), f32({17})}, {{2, 17, 19, 21}}},
-      {"conv2d", {f32({1, 17, 33, 35}), f32({17, 1, 3, 3}), f32({17})}, {{1, 17, 31, 33}}, 17},
+      {"conv2d",
+       {f32({1, 17, 33, 35}), f32({17, 1, 3, 3}), f32({17})},
+       {{1, 17, 31, 33}},
+       "groups",
+       17},
       {"scaled_matmul",
        {{kInt8, {70, 301}}, {kInt8, {301, 131}}, f32({70}), f32({131}), none, none, none},
        {{70, 131}}},
@@ -204,13 +209,31 @@ TEST(tiled_kernels_stay_in_their_views_and_ignore_the_thread_count) {
        {{kInt8, {2, 128}}, {kInt8, {128, 36}}, none, none, none, none, none},
        {{2, 36}}},
       {"rope", {f32({90, 19, 83}), f32({2, 37}), f32({2, 37}), {kInt32, {90}}}, {{90, 19, 83}}},
-      {"quantize", {f32({2, 70007}), f32({2, 73}), {kInt8, {2, 73}}}, {{2, 70007}}, 0, kInt8},
-      {"dynamic_quant", {f32({150, 901}), f32({901})}, {{150, 901}, {150}}, 0, kInt8},
+      {"quantize",
+       {f32({2, 70007}), f32({2, 73}), {kInt8, {2, 73}}},
+       {{2, 70007}},
+       nullptr,
+       0,
+       kInt8},
+      {"dynamic_quant", {f32({150, 901}), f32({901})}, {{150, 901}, {150}}, nullptr, 0, kInt8},
       {"add_rms_norm_quant",
        {f32({150, 901}), f32({150, 901}), f32({901}), f32({901})},
        {{150, 901}, {150}, {150, 901}},
+       nullptr,
        0,
        kInt8},
+      {"batch_norm",
+       {f32({9, 19, 15, 7}), f32({19}), none, none, none},
+       {{9, 19, 15, 7}, {19}, {19}, {19}, {19}},
+       "is_training",
+       1},
+      {"group_norm",
+       {f32({2, 34, 601}), none, none},
+       {{2, 34, 601}, {2, 2}, {2, 2}},
+       "num_groups",
+       2},
+      {"cross_entropy", {f32({37, 1001}), {kInt64, {37}}, none}, {Dims()}},
+      {"softmax_v2", {f32({33001})}, {{33001}}},
   };
   for (const TiledCall& call : calls) {
     for (unsigned seed = 0; seed < 8; ++seed)

@@ -68,7 +68,7 @@ def repeats_rows(case, op, drawn):
         return True  # every expert without rows has zeros
     if op.name in REPEATING:
         return True
-    if op.name in ("concat_d", "compress") and x.view and 0 in x.view.strides:
+    if op.name in ("avg_pool2d_grad", "concat_d", "compress") and x.view and 0 in x.view.strides:
         return True
     if op.name == "embedding" and x.shape[0] == 1:
         return True

@@ -52,7 +52,7 @@ def domain_of(part: Input) -> Range:
 def must_differ(part: Input) -> bool:
     """Whether an input may be invalid if a view repeats its elements."""
     repeatable = isinstance(part.holds, Indices) and not part.holds.distinct
-    return part.holds is not None and not repeatable
+    return part.distinct or (part.holds is not None and not repeatable)
 
 
 def attribute_settings(op: Operator) -> Iterator[Attrs]:

@@ -23,6 +23,7 @@ from opref.dtypes import Array, components, holds_complex
 from opref.spec import Signature
 
 _SHAPES = ((16, 32), (64,), (2, 16, 32), (2, 3, 16, 32))
+_VOLUME = (2, 3, 4, 8, 16)  # for an operator that takes none of those
 _MOST_CALLS_PER_SHAPE = 12
 # The attribute of a backend that keeps its answers, for as long as it lives.
 _ANSWERS = "_optional_dtype_answers"
@@ -64,6 +65,7 @@ def optional_signature(case: Case, op: Operator) -> Signature | None:
 def _plain_calls(case: Case, op: Operator, signature: Signature) -> Iterator[Case]:
     """Small dense calls. There are several, since a backend may refuse one for another reason."""
     samples = [x for shape in _SHAPES for x in list(op.arrange(shape))[:_MOST_CALLS_PER_SHAPE]]
+    samples = samples or list(op.arrange(_VOLUME))[:_MOST_CALLS_PER_SHAPE]
     # A pattern's own calls have nearly all of its optional inputs, and its first form may not.
     for form in op.forms[:1] if op.pattern else ():
         if (sizes := form.solve(form.usual_given(op.attrs))) is not None:

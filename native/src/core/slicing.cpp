@@ -1,7 +1,6 @@
 #include "core/slicing.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "core/error.h"
 
@@ -45,14 +44,17 @@ void require_elements(const View& view, Axes axes) {
 
 Nest::Nest(Span<View> views, Axes axes) : rank(0), count(slice_length(views[0].shape, axes)) {
   const View& first = views[0];
-  std::vector<int> order;
+  // Sorted by insertion, since std::stable_sort allocates, which shows in a small call.
+  int order[kMaxRank], used = 0;
   for (int axis = first.rank() - 1; axis >= 0; --axis) {
-    if (axes >> axis & 1 && first.shape[axis] > 1) order.push_back(axis);
+    if (!(axes >> axis & 1) || first.shape[axis] <= 1) continue;
+    int at = used++;
+    for (; at > 0 && distance(first.strides[axis]) < distance(first.strides[order[at - 1]]); --at) {
+      order[at] = order[at - 1];
+    }
+    order[at] = axis;
   }
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
-    return distance(first.strides[a]) < distance(first.strides[b]);
-  });
-  for (int axis : order) {
+  for (int axis : Span<int>(order, used)) {
     bool merges = rank > 0;
     for (int i = 0; i < views.size; ++i) {
       const View& view = views[i];

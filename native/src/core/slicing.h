@@ -23,7 +23,7 @@ int64_t slice_length(const Shape& shape, Axes axes);
 // Refuses empty slices, unless there are no slices either.
 void require_elements(const View& view, Axes axes);
 
-constexpr int kMaxSliceOperands = 6;
+constexpr int kMaxSliceOperands = 7;
 
 // Some axes of several views, as one flat index. The axes are put in the first view's memory order,
 // innermost first, and merged wherever all views allow.

@@ -97,8 +97,8 @@ OPC_INLINE To convert_one(From value) {
   }
 }
 
-// The same for a vector of floats and an integer type that int32 holds. On AVX2, bytes are
-// left for `convert_four` to saturate as it packs them.
+// The same for a vector of floats and an integer type that int32 holds. On AVX2 and AVX-512, bytes
+// are left for `convert_four` to saturate as it packs them.
 template <class To>
 OPC_INLINE I32 saturate(F32 v) {
 #if OPC_VECTOR_BYTES == 32
@@ -106,6 +106,16 @@ OPC_INLINE I32 saturate(F32 v) {
   const auto truncate = [](F32 x) { return (I32)_mm256_cvttps_epi32(x); };
   if constexpr (sizeof(To) == 4) return (truncate(v) ^ (v >= 0x1p31f)) & (v == v);
   if constexpr (sizeof(To) == 1) return truncate(min(255, v)) & (v == v);
+#elif defined(__AVX512F__)
+  const __mmask16 ordered = _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q);
+  if constexpr (sizeof(To) == 4) {
+    return (I32)_mm512_mask_mov_epi32(_mm512_maskz_cvttps_epi32(ordered, v),
+                                      _mm512_cmp_ps_mask(v, splat<F32>(0x1p31f), _CMP_GE_OQ),
+                                      _mm512_set1_epi32(INT32_MAX));
+  }
+  if constexpr (sizeof(To) == 1) {
+    return (I32)_mm512_maskz_cvttps_epi32(ordered, _mm512_min_ps(v, splat<F32>(255)));
+  }
 #endif
   const F32 low = max(float(std::numeric_limits<To>::min()), v);
   if constexpr (sizeof(To) == 4) {
@@ -129,6 +139,16 @@ OPC_INLINE void convert_four(const From* from, To* to) {
                                                : _mm256_packus_epi16(words(0), words(2));
     return store_bytes(to,
                        _mm256_permutevar8x32_epi32(bytes, (__m256i)I32{0, 4, 1, 5, 2, 6, 3, 7}));
+  }
+#elif defined(__AVX512F__)
+  if constexpr (sizeof(To) == 1) {
+    const auto words = [&](int i) {
+      return _mm512_packs_epi32((__m512i)saturate<To>(v[i]), (__m512i)saturate<To>(v[i + 1]));
+    };
+    const __m512i bytes = std::is_signed_v<To> ? _mm512_packs_epi16(words(0), words(2))
+                                               : _mm512_packus_epi16(words(0), words(2));
+    const I32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return store_bytes(to, _mm512_permutexvar_epi32((__m512i)order, bytes));
   }
 #endif
 #pragma GCC unroll 4

@@ -45,4 +45,40 @@ void add_slice_pass(Plan& plan, const SliceOperands& operands, const SliceLoop& 
 void add_reduction(Plan& plan, Axes axes, Span<View> inputs, const View& total,
                    const SliceLoop& first, const SliceLoop& merge);
 
+// Whether slices are so few or so long that they should be worked on in Pieces.
+bool worth_cutting(const Shape& shape, Axes axes);
+
+// Slices that are cut into pieces of kLength positions, so that threads can share one. Each piece
+// has a few totals in the workspace. `measure` writes them, a step of the kernel's merges them, and
+// `finish` may read what that step left there. The slices must not be empty.
+class Pieces {
+ public:
+  static constexpr int64_t kLength = 8192;
+
+  Pieces(Plan& plan, const Shape& shape, Axes axes, int totals, DType dtype);
+
+  int64_t slices() const { return totals_.shape[1]; }
+  int64_t count() const { return totals_.shape[2]; }  // in a slice
+  int64_t length(int64_t piece) const {
+    return piece + 1 < count() ? kLength : length_ - piece * kLength;
+  }
+
+  // One total of every piece. It is shaped like the tensor, with the pieces as a slice's elements.
+  View total(int index) const;
+  // The same for one slice. Slices count in the row-major order of their other axes.
+  template <class T>
+  T* total(const Run& run, int index, int64_t slice) const {
+    return run.data<T>(totals_) + (index * slices() + slice) * count();
+  }
+
+  void measure(Plan& plan, Span<View> inputs, const SliceLoop& loop) const;
+  void finish(Plan& plan, Span<View> inputs, Span<View> outputs, const SliceLoop& loop) const;
+
+ private:
+  Axes axes_;
+  Shape across_;
+  int64_t length_;
+  View totals_;  // by total, slice and piece
+};
+
 }  // namespace opc::OPC_ISA

@@ -64,6 +64,10 @@ class Slice {
     *total(i) = v[0];
   }
 
+  OPC_INLINE V given_total(int i) const {  // in Pieces::finish
+    return abreast() ? load(total(i)) : splat<V>(*total(i));
+  }
+
   int64_t length() const { return batch_.length; }
   bool abreast() const { return batch_.abreast; }
   bool partial() const { return batch_.partial; }  // its total is yet to be merged with others

@@ -139,9 +139,7 @@ void Sweep::run_tile(const Job& job, int64_t tile, char* stage) const {
 }
 
 void Sweep::run_row(const Job& job, char* const* data, int64_t count) const {
-  // A loop that reads less at each step would spend more on prefetching than the bursts do.
-  const bool wide = loop_.lanes * sizes_[0] * loop_.inputs >= 32;
-  const bool far = uncached_ && loop_.far_body && wide && !short_rows_ && count >= kAlignedRow &&
+  const bool far = uncached_ && loop_.far_body && !short_rows_ && count >= kAlignedRow &&
                    (loop_.outputs == 1 || !job.streamed);
   if (repeated_ || converted_ || (uncached_ && !far)) return run_blocks(job, data, 0, count);
   // Arrays tend to share their offset within a cache line, so aligning one aligns them all.

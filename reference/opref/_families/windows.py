@@ -8,7 +8,6 @@ from opref.dtypes import Shape
 from opref.spec import Attr, Attrs, Refusal, Refused, Spec
 
 LISTS = "A list has one value for all axes, or one for each. `padding` may have two for each."
-TIED = {"attribute": "its attributes must fit the tensors, and other groups vary them together"}
 IMAGES = "Only the batch may be empty."
 
 

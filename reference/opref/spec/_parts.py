@@ -27,6 +27,7 @@ class Input:
         holds: The kind of its values, if they are indices, offsets or the like.
         unread: Gets the call's inputs by name, and gives a mask of the elements of this one that
             must not matter, as in a cache. Drawn data has poison there.
+        distinct: `prepare` gives each element a value of its own, so no view may repeat one.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Input:
     length: str = "N"
     holds: Contents | None = None
     unread: Callable[[Mapping[str, Any]], Array] | None = None
+    distinct: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.holds, Contents | None):

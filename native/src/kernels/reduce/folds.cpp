@@ -1,4 +1,5 @@
 #include "kernels/reduce/over_axes.h"
+#include "kernels/reduce/shared.h"
 
 namespace opc::OPC_ISA {
 namespace {
@@ -37,6 +38,17 @@ void plan_search(Plan& p) {
 
 }  // namespace
 
+void add_sum(Plan& plan, Axes axes, const View& x, const View& y) {
+  const Fold<Sum> functor;
+  add_reduction(plan, axes, {x}, y, slice_loop<kNumbers>(x.dtype, functor),
+                slice_loop<kNumbers>(kFloat32, functor));
+}
+
+void add_mean(Plan& plan, Axes axes, const View& x, const View& y) {
+  reduce_terms(plan, axes, {x}, y, slice_length(x.shape, axes),
+               [](auto s) { return [x = s.input(0)](int64_t i) { return load(x + i); }; });
+}
+
 OPC_KERNELS(ops) {
   const char* const numbers =
       "The values: float16, bfloat16, float32, int8, uint8, int32 or int64.";
@@ -57,8 +69,7 @@ OPC_KERNELS(ops) {
                 "The values: float16, bfloat16 or float32.", "The means, with the dtype of x.")
       .plan([](Plan& p) {
         const OverAxes call(p, kFloats);
-        reduce_terms(p, call.axes, {call.x}, call.y, slice_length(call.x.shape, call.axes),
-                     [](auto s) { return [x = s.input(0)](int64_t i) { return load(x + i); }; });
+        add_mean(p, call.axes, call.x, call.y);
       });
 
   add_over_axes(ops, "reduce_prod",

@@ -1,12 +1,18 @@
+#include <algorithm>
+#include <cmath>
+
 #include "isa/slices.h"
 #include "isa/sweep.h"
 
 namespace opc::OPC_ISA {
 namespace {
 
+constexpr float kShrink = 0x1p-80f;
+
 // x normalises to (x * shrink - centre) * factor.
 struct Moments {
   F32 shrink, centre, factor, rstd;
+  F32 squares;  // the sum of (x * shrink - centre)^2
 
   F32 mean() const { return centre / shrink; }
   F32 normalise(F32 x) const { return mul_add(x, shrink, -centre) * factor; }
@@ -16,8 +22,8 @@ struct Moments {
 template <bool kCentred, class S, class Load>
 Moments measure(S s, float epsilon, Load x) {
   const float count = float(s.length());
-  Moments m{splat<F32>(1), {}, {}, {}};
-  F32 moment;
+  Moments m{splat<F32>(1), {}, {}, {}, {}};
+  F32& moment = m.squares;
   for (bool shrunk = false;; shrunk = true) {
     if constexpr (kCentred)
       m.centre = s.fold(Sum(), [=](int64_t i) { return x(i) * m.shrink; }) / count;
@@ -26,13 +32,84 @@ Moments measure(S s, float epsilon, Load x) {
       return offset * offset;
     });
     if (shrunk || all(moment < kInfinity)) break;
-    m.shrink = select(moment < kInfinity, m.shrink, 0x1p-80f);
+    m.shrink = select(moment < kInfinity, m.shrink, kShrink);
   }
   // A shrunk epsilon underflows, which matters only beside a moment of 0, where x needs no factor.
   const F32 shrink = select(moment == 0, 1, m.shrink);
   m.factor = 1 / sqrt(moment / count + epsilon * shrink * shrink);
   m.rstd = m.factor * shrink;
   return m;
+}
+
+template <class S>
+void write_normalised(S s, const Moments& m, bool scaled, bool shifted) {
+  const auto *x = s.input(0), *gamma = s.input(1), *beta = s.input(1 + scaled);
+  s.each([=, y = s.output(0)](int64_t i) {
+    F32 v = m.normalise(load(x + i));
+    if (scaled) v *= load(gamma + i);
+    store(y + i, shifted ? v + load(beta + i) : v);
+  });
+}
+
+// The totals of a piece. Merging leaves the slice's own in each, with its factor for the squares.
+enum PieceTotal { kPieceShrink, kPieceCentre, kPieceSquares, kPieceTotals };
+
+// Merges one slice's pieces in float64, where nothing overflows. Returns its mean and rstd.
+std::pair<float, float> merge_moments(const Run& r, const Pieces& pieces, int64_t slice,
+                                      float epsilon) {
+  float* const shrinks = pieces.total<float>(r, kPieceShrink, slice);
+  float* const centres = pieces.total<float>(r, kPieceCentre, slice);
+  float* const squares = pieces.total<float>(r, kPieceSquares, slice);
+  double count = 0, sum = 0, moment = 0;
+  for (int64_t i = 0; i < pieces.count(); ++i) {
+    count += double(pieces.length(i));
+    sum += double(pieces.length(i)) * centres[i] / shrinks[i];
+  }
+  const double mean = sum / count;
+  for (int64_t i = 0; i < pieces.count(); ++i) {
+    const double scale = 1.0 / shrinks[i], gap = centres[i] * scale - mean;
+    moment += squares[i] * scale * scale + double(pieces.length(i)) * gap * gap;
+  }
+  const double rstd = 1 / std::sqrt(moment / count + epsilon);
+  const double shrink = moment > std::numeric_limits<float>::max() ? kShrink : 1;
+  std::fill_n(shrinks, pieces.count(), float(shrink));
+  std::fill_n(centres, pieces.count(), float(mean * shrink));
+  std::fill_n(squares, pieces.count(), float(rstd / shrink));
+  return {float(mean), float(rstd)};
+}
+
+// For slices that threads share. The inputs are x, then gamma if `scaled`, then any beta. Without a
+// `mean` the slices are not centred.
+void normalise_in_pieces(Plan& p, Axes axes, Span<View> inputs, bool scaled, float epsilon,
+                         const View& y, const View* mean, const View& rstd) {
+  const Pieces pieces(p, y.shape, axes, kPieceTotals, kFloat32);
+  const auto first = [centred = mean != nullptr](FloatSlice s) {
+    const auto x = [x = s.input(0)](int64_t i) { return load(x + i); };
+    const Moments m = centred ? measure<true>(s, 0, x) : measure<false>(s, 0, x);
+    s.set_total(kPieceShrink, m.shrink);
+    s.set_total(kPieceCentre, m.centre);
+    s.set_total(kPieceSquares, m.squares);
+  };
+  pieces.measure(p, {inputs[0]}, slice_loop<kFloat32>(y.dtype, first));
+  const View means = p.scratch(rstd.shape, kFloat32), rstds = p.scratch(rstd.shape, kFloat32);
+  p.step([=](const Run& r) {
+    for (int64_t slice = 0; slice < pieces.slices(); ++slice) {
+      const auto found = merge_moments(r, pieces, slice, epsilon);
+      r.data<float>(means)[slice] = found.first, r.data<float>(rstds)[slice] = found.second;
+    }
+  });
+  if (mean) copy(p, means, *mean);
+  copy(p, rstds, rstd);
+  const auto last = [=, shifted = inputs.size > 1 + scaled](auto s) {
+    const Moments m{s.given_total(kPieceShrink),
+                    s.given_total(kPieceCentre),
+                    s.given_total(kPieceSquares),
+                    {},
+                    {}};
+    write_normalised(s, m, scaled, shifted);
+  };
+  const DType loop_dtype = inputs[inputs.size - 1].dtype;  // float32 if the parameters are
+  pieces.finish(p, inputs, {y}, slice_loop<kFloats>(loop_dtype, last));
 }
 
 // Checks a gamma or a beta that spans the axes of x from `first` on.
@@ -57,14 +134,13 @@ void layer_norm(Plan& p, int slot, int norm_axis, int params_axis, DType stats_d
   const View y = p.output(0, x.shape, x.dtype);
   const View mean = p.output(1, stats, stats_dtype), rstd = p.output(2, stats, stats_dtype);
   const float epsilon = p.f32("epsilon");
+  if (worth_cutting(x.shape, axes)) {
+    return normalise_in_pieces(p, axes, inputs, scaled, epsilon, y, &mean, rstd);
+  }
   map_slices<kFloats>(p, {axes, inputs, {y}, {mean, rstd}}, [=](auto s) {
-    const auto *x = s.input(0), *gamma = s.input(1), *beta = s.input(1 + scaled);
+    const auto* const x = s.input(0);
     const Moments m = measure<true>(s, epsilon, [=](int64_t i) { return load(x + i); });
-    s.each([=, y = s.output(0)](int64_t i) {
-      F32 v = m.normalise(load(x + i));
-      if (scaled) v *= load(gamma + i);
-      store(y + i, shifted ? v + load(beta + i) : v);
-    });
+    write_normalised(s, m, scaled, shifted);
     s.set_total(0, m.mean());
     s.set_total(1, m.rstd);
   });
@@ -116,8 +192,12 @@ void plan_rms_norm(Plan& p) {
   require_dtype(x, kFloats);
   const RmsCall call(p, x, p.input(1));
   const View y = p.output(0, x.shape, x.dtype), rstd = p.output(1, call.stats, kFloat32);
-  map_slices<kFloats>(p, {call.axes, {x, call.gamma}, {y}, {rstd}}, [e = p.f32("epsilon")](auto s) {
-    return rms_norm(s, e, s.input(1), [x = s.input(0)](int64_t i) { return load(x + i); });
+  const float epsilon = p.f32("epsilon");
+  if (worth_cutting(x.shape, call.axes)) {
+    return normalise_in_pieces(p, call.axes, {x, call.gamma}, true, epsilon, y, nullptr, rstd);
+  }
+  map_slices<kFloats>(p, {call.axes, {x, call.gamma}, {y}, {rstd}}, [=](auto s) {
+    return rms_norm(s, epsilon, s.input(1), [x = s.input(0)](int64_t i) { return load(x + i); });
   });
 }
 

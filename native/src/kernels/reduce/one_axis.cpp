@@ -11,10 +11,9 @@ Axes one_axis(Plan& p, const View& x) {
   return axes_of(listed, x.rank());
 }
 
-// Finds the extreme, then its first occurrence, which by then is in the cache.
-template <class Op, class T, class V = Vec<T>>
-void locate(Slice<T> s) {
-  const V best = s.fold(Op());
+// Finds the first occurrence of the extreme, which by then is in the cache.
+template <class T, class V = Vec<T>>
+void locate(Slice<T> s, V best) {
   const auto* const x = s.input(0);
   int64_t* const found = s.template total<int64_t>(0);
   const auto hits = [&](int64_t i) {
@@ -40,6 +39,38 @@ void locate(Slice<T> s) {
   *found = i * kLanesOf<V> + lane;
 }
 
+// An integer that orders pieces as their extremes do. A NaN wins, and the two zeros tie.
+template <class Op, class T>
+int64_t rank_of(T best) {
+  if constexpr (std::is_integral_v<T>) {
+    return best;
+  } else {
+    if (best != best) return std::is_same_v<Op, Max> ? INT64_MAX : INT64_MIN;
+    const int32_t size = bit_cast<int32_t>(best) & INT32_MAX;
+    return best < 0 ? -size : size;
+  }
+}
+
+// Each piece gives its own position and the rank of its extreme. The first of the best wins.
+template <class Op>
+void locate_in_pieces(Plan& p, Axes axes, const View& x, const View& y, const SliceLoop& loop) {
+  const Pieces pieces(p, x.shape, axes, 2, kInt64);
+  pieces.measure(p, {x}, loop);
+  const View found = p.scratch(y.shape, kInt64);
+  p.step([=](const Run& r) {
+    for (int64_t slice = 0; slice < pieces.slices(); ++slice) {
+      const int64_t* const ranks = pieces.total<int64_t>(r, 1, slice);
+      int64_t best = 0;
+      for (int64_t i = 1; i < pieces.count(); ++i) {
+        if (Op()(ranks[i], ranks[best]) != ranks[best]) best = i;
+      }
+      r.data<int64_t>(found)[slice] =
+          best * Pieces::kLength + pieces.total<int64_t>(r, 0, slice)[best];
+    }
+  });
+  copy(p, found, y);
+}
+
 template <class Op>
 void plan_position(Plan& p) {
   constexpr DTypes kAllowed = kFloats | kInt32 | kInt64;
@@ -54,9 +85,16 @@ void plan_position(Plan& p) {
   }
   require_elements(x, axes);
   const View y = p.output(0, reduced_shape(x.shape, axes, false), dtype);
-  const auto functor = [](auto s) { locate<Op>(s); };
+  const auto functor = [](auto s) {
+    const auto best = s.fold(Op());
+    locate(s, best);
+    for (int lane = 0; s.partial() && lane < (s.abreast() ? s.kWidth : 1); ++lane) {
+      s.template total<int64_t>(1)[lane] = rank_of<Op>(best[lane]);
+    }
+  };
   SliceLoop loop = slice_loop<compute_types(kAllowed)>(x.dtype, functor);
   loop.total_dtype = kInt64;
+  if (worth_cutting(x.shape, axes)) return locate_in_pieces<Op>(p, axes, x, y, loop);
   add_slice_pass(p, {axes, {x}, {}, {with_reduced_axes(y, axes)}}, loop);
 }
 
@@ -73,8 +111,9 @@ template <class T, class V = Vec<T>>
 void accumulate(Slice<T> s, bool exclusive) {
   const T* const x = s.input(0);
   T* const y = s.output(0);
+  const V start = s.partial() ? s.given_total(0) : V{};
   if (s.abreast()) {
-    V sum = {};
+    V sum = start;
     return s.each([&](int64_t at) {
       const V before = sum;
       sum += load(x + at);
@@ -82,9 +121,9 @@ void accumulate(Slice<T> s, bool exclusive) {
     });
   }
   const int64_t count = s.length() - exclusive;
-  if (exclusive && count >= 0) y[0] = 0;
+  if (exclusive && count >= 0) y[0] = start[0];
   // Summing each group of four by itself leaves one addition in four on the critical path.
-  T sum = 0;
+  T sum = start[0];
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
     const T one = x[i], two = one + x[i + 1], three = two + x[i + 2], four = three + x[i + 3];
@@ -92,6 +131,24 @@ void accumulate(Slice<T> s, bool exclusive) {
     to[0] = sum + one, to[1] = sum + two, to[2] = sum + three, to[3] = sum += four;
   }
   for (; i < count; ++i) y[exclusive + i] = sum += x[i];
+}
+
+constexpr DTypes kSummed = kFloat32 | kInt32 | kInt64;
+
+// Gives each piece the sum of those before it to start from.
+void accumulate_in_pieces(Plan& p, Axes axes, const View& x, const View& y, const SliceLoop& loop) {
+  const Pieces pieces(p, x.shape, axes, 1, loop.dtype);
+  pieces.measure(p, {x}, slice_loop<kSummed>(loop.dtype, Fold<Sum>()));
+  dispatch<kSummed>(loop.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    p.step([pieces](const Run& r) {
+      for (int64_t slice = 0; slice < pieces.slices(); ++slice) {
+        T *const sums = pieces.total<T>(r, 0, slice), before = 0;
+        for (int64_t i = 0; i < pieces.count(); ++i) before += std::exchange(sums[i], before);
+      }
+    });
+  });
+  pieces.finish(p, {x}, {y}, loop);
 }
 
 void plan_cumsum(Plan& p) {
@@ -102,8 +159,9 @@ void plan_cumsum(Plan& p) {
   if (axes && p.flag("reverse")) x = x.flip(__builtin_ctz(axes)), y = y.flip(__builtin_ctz(axes));
   const auto functor = [exclusive = p.flag("exclusive")](auto s) { accumulate(s, exclusive); };
   const DType wrapping = x.dtype == kUInt64 ? kInt64 : x.dtype;
-  add_slice_pass(p, {axes, {x}, {y}, {}},
-                 slice_loop<kFloat32 | kInt32 | kInt64>(wrapping, functor));
+  const SliceLoop loop = slice_loop<kSummed>(wrapping, functor);
+  if (worth_cutting(x.shape, axes)) return accumulate_in_pieces(p, axes, x, y, loop);
+  add_slice_pass(p, {axes, {x}, {y}, {}}, loop);
 }
 
 }  // namespace

@@ -69,7 +69,6 @@ def _fit(layer: Layer) -> Layer:
     constraints=(windows.LISTS, "x has a column for each window.", windows.IMAGES),
     refusals=(windows.at_least("output_size", 1), windows.at_least("kernel_size", 1), *STEPS),
     example=Example(([[[1, 2, 3], [10, 20, 30]]],), {"output_size": (1, 4), "kernel_size": (1, 2)}),
-    unprobed=windows.TIED,
 )
 def col2im(x: Any, **attrs: Any) -> Any:
     """Add each element of each window to its place in an image, as PyTorch's `fold` does.

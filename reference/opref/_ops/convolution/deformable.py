@@ -7,7 +7,7 @@ import numpy as np
 
 from opref._families.blending import Blend, Weights, coordinate_roundoff, linear
 from opref._families.columns import Columns
-from opref._families.windows import TIED, check_shape
+from opref._families.windows import check_shape
 from opref._ops.convolution import _geometry as geometry
 from opref.bounds._sums import overflows
 from opref.declare import (
@@ -92,7 +92,6 @@ def _read(x: Array, offset: Array, columns: Columns) -> Blend:
     constraints=(*geometry.CONSTRAINTS, "offset and mask have the batch and the axes of y."),
     refusals=geometry.REFUSALS,
     example=Example(([[[[1, 2, 4]]]], [[[[10]]]], [[[[0, 0, 0]], [[0.5, 0.5, 0.5]]]])),
-    unprobed=TIED,
 )
 def deform_conv2d(
     x: Array, weight: Array, offset: Array, bias: Array | None, mask: Array | None, **attrs: Any

@@ -4,7 +4,7 @@ from typing import Any
 
 from opref._families.naming import named
 from opref._families.plain import plain
-from opref._families.windows import TIED, check_shape
+from opref._families.windows import check_shape
 from opref._operator import Operator
 from opref._ops.convolution import _geometry as geometry
 from opref._ops.convolution import convolutions
@@ -55,7 +55,6 @@ def _gradient(forward: Operator, sliding: Sliding, sums: tuple[str, str]) -> Ope
         gradient=Gradient(forward.name, grad="grad", x="x"),
         example=Example((ones, *example), forward.example.attrs),
         reduces=lambda _: {"grad": (0, 1)},
-        unprobed=TIED,
     )
     @named(f"{forward.name}_grad", _DOC.format(forward=forward.name))
     def gradient(grad: Any, x: Any, weight: Any, **attrs: Any) -> tuple[Any, Any, Any]:

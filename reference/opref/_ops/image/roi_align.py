@@ -73,6 +73,12 @@ def _samples(start: Any, end: Any, bins: int, length: int, attrs: Attrs) -> _Sam
     return _Samples(centres, doubt, length, unsure)
 
 
+def _both_axes(roi: Array, shape: Shape, attrs: Attrs) -> list[_Samples]:
+    """Down, and then across."""
+    bins = per_axis("output_size", attrs["output_size"], 2)
+    return [_samples(roi[1 - i], roi[3 - i], bins[i], shape[2 + i], attrs) for i in (0, 1)]
+
+
 def _pooled(image: Array, rows: _Samples, columns: _Samples, mode: str) -> Estimate:
     count = rows.centres.shape[1] * columns.centres.shape[1]
     each = Blend.of(image).along(1, rows.weights).along(2, columns.weights).estimate(12 + count)
@@ -118,8 +124,7 @@ def _each_region(pool: Callable[..., Estimate], *inputs: Array, **attrs: Any) ->
         is_turned = attrs["aligned"] and (roi[:2] > roi[2:]).any()
         if is_turned or not (0 <= image < len(x) and (np.abs(roi) <= furthest).all()):
             continue
-        rows = _samples(roi[1], roi[3], bins[0], x.shape[2], attrs)
-        columns = _samples(roi[0], roi[2], bins[1], x.shape[3], attrs)
+        rows, columns = _both_axes(roi, x.shape, attrs)
         unsure[i] = rows.unsure[:, None] | columns.unsure
         if rows.centres.size and columns.centres.size:
             found = pool(x[image], rows, columns, attrs["mode"])
@@ -138,11 +143,20 @@ def _shapes(x: Spec, rois: Spec, batch_indices: Spec, **attrs: Any) -> list[Shap
 
 @np.errstate(all="ignore")
 def _on_the_image(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
-    """The numbers that were drawn for a region are taken as shares of the image."""
+    """The numbers that were drawn for a region are taken as shares of the image.
+
+    A region that would leave a bin unspecified gives way to half of the first pixel.
+    """
     x, rois, indices = inputs
     shares = np.clip(np.nan_to_num(rois.astype(np.float64)), -0.5, 1.5).reshape(-1, 2, 2)
-    corners = np.sort(shares, 1) * x.shape[:1:-1] / call.attrs["spatial_scale"]
-    return [x, corners.reshape(-1, 4), rng.integers(max(len(x), 1), size=indices.shape)]
+    scale = call.attrs["spatial_scale"]
+    rois = (np.sort(shares, 1) * x.shape[:1:-1] / scale).reshape(-1, 4).astype(rois.dtype)
+    for roi in rois:
+        is_finite = np.isfinite(roi).all()
+        axes = _both_axes(roi.astype(np.float64), x.shape, call.attrs) if is_finite else []
+        if not axes or any(each.unsure.any() for each in axes):
+            roi[:] = 0, 0, 0.5 / scale, 0.5 / scale
+    return [x, rois, rng.integers(max(len(x), 1), size=indices.shape)]
 
 
 def _fit(layer: Layer) -> Layer:

@@ -32,7 +32,7 @@ from opref.dimensions import Layer, Sliding
 
 _GRAD = Input("grad", "The gradient by the forward result.")
 _X = Input("x", "The forward input. Only its shape is used.")
-_INDICES = Input("indices", "Where the forward pass found each maximum, in its channel's image.")
+_INDICES = Input("indices", "Where each maximum was, in its channel's image.", distinct=True)
 _X_GRAD = Output("x_grad", "The gradient by x.")
 _LIKE_THE_RESULT = "grad has the shape of the forward result."
 _ROUTED = "x_grad[j] = sum of grad[i] over every i with indices[i] == j"

@@ -55,7 +55,7 @@ def _fit(layer: Layer) -> Layer:
 
 @operator(
     Input("x", "The maxima: the batch, the channels, and then their axes."),
-    Input("indices", "The place of each."),
+    Input("indices", "The place of each.", distinct=True),
     outputs=[Output("y", "The larger images.")],
     signatures=signatures("T int64 -> T", T=FLOATS),
     shapes=_shapes,
