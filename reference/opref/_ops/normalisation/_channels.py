@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from opref._ops.normalisation._moments import SQUARES_RULE, layer_norm, moments
+from opref._ops._moments import SQUARES_RULE, layer_norm, moments
 from opref.bounds._sums import overflows
 from opref.declare import FLOATS, Array, Attr, Axes, Estimate, Refused, Sample, Shape, Spec
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from opref._families.forms import folding
 from opref._families.reduction import INDEX_DTYPES, reduced_shape
-from opref._ops.normalisation._moments import SQUARES_RULE, layer_norm
+from opref._ops._moments import SQUARES_RULE, layer_norm
 from opref.declare import (
     FLOATS,
     Array,

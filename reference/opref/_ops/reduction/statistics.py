@@ -7,7 +7,7 @@ import numpy as np
 
 from opref._families.derived_bound import DERIVED, derived_bound
 from opref._families.general import Declarer
-from opref._ops.normalisation._moments import moments
+from opref._ops._moments import moments
 from opref.bounds._precision import precision
 from opref.bounds._sums import count, overflows
 from opref.declare import Array, Attr, Axes, Estimate, Example, Input, Refusal, reduction, total
