@@ -33,6 +33,8 @@ PEER_SETTINGS = {
 # The probes that vary what a binding has to pass on. One worker runs them while the bundled
 # library's are still being made.
 BINDING_GROUPS = ("dtype", "layout", "empty", "axis", "attribute", "cache")
+# What shows in CI that each contract means what its peer does. `exhaustive` runs all the rest.
+OF_A_MEANING = ["--quick", *(f"--case=probe/*/{group}/*" for group in ("dtype", "attribute"))]
 OF_A_BINDING = ["--quick", "--jobs=1", *(f"--case=probe/*/{group}/*" for group in BINDING_GROUPS)]
 
 
@@ -63,7 +65,7 @@ def build(session: nox.Session, folder: str, *options: str) -> None:
     configure = ("-S", "native", "-B", folder, "-GNinja", ninja, python, *options)
     session.run("cmake", *configure, silent=True)
     session.log("compiling the native library: a few minutes the first time")
-    session.run("cmake", "--build", folder, silent=True)
+    session.run("cmake", "--build", folder)  # which counts its files off
 
 
 def given(words: list[str], option: str) -> str | None:
@@ -104,9 +106,11 @@ def strict(backend: str) -> list[str]:
 def conformance(session: nox.Session) -> None:
     """Judge the bundled kernels against the reference. Arguments go to one `opconform run`.
 
-    The aclnn stand-in calls the same kernels, so it gets only what tests a binding.
+    The aclnn stand-in calls the same kernels, so it gets only what tests a binding. With `--brief`
+    alone, the kernels get the quick subset.
     """
-    words = session.posargs
+    quick = ["--quick"] if session.posargs == ["--brief"] else []
+    words = [] if quick else session.posargs
     install(session, "programs")
     backends = [given(words, "--backend") or "cpu"] if words else ["cpu", "aclnn-cpu"]
     runs, files = {}, []
@@ -115,7 +119,7 @@ def conformance(session: nox.Session) -> None:
         files.append(given(words, "--results") or f"build/results/{name}.jsonl")
         if "--resume" not in words and not given(words, "--results"):
             Path(files[-1]).unlink(missing_ok=True)  # or a run that cannot start would report it
-        usual = strict(name) if name == "cpu" else [*strict(name), *OF_A_BINDING]
+        usual = [*strict(name), *(quick if name == "cpu" else OF_A_BINDING)]
         options = ["--backend", backend, "--results", files[-1], *(words or usual)]
         runs[backend] = ["opconform", "run", *options]
     # There is a worker on each core already, and the reference's idle BLAS threads would spin.
@@ -148,6 +152,14 @@ def tests(session: nox.Session) -> None:
     if not session.posargs:
         native_tests(session, NATIVE)
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def catalogue(session: nox.Session) -> None:
+    """The Python tests, with every operator where CI takes a sample. Arguments go to pytest."""
+    install(session, "tests", extras="docs")
+    words = ["-q", "-n", "auto", "--ignore=tests/derived", *session.posargs]  # which has `derived`
+    session.run("pytest", *words, env={"OPCONFORM_IN_FULL": "1"})
 
 
 def requirements(*extras: str) -> list[str]:
@@ -273,15 +285,15 @@ def run_each(session: nox.Session, options: dict[str, list[str]]) -> None:
 
 @nox.session
 def peers(session: nox.Session) -> None:
-    """PyTorch, MXNet and ONNX Runtime must fail as expectations/ says, on the quick subset.
+    """PyTorch, MXNet and ONNX Runtime must fail as expectations/ says, in each dtype and attribute.
 
-    Arguments go to `opconform run`, in place of `--quick`.
+    Arguments go to `opconform run`, in place of that choice.
     """
     peers = install_peers(session)
     if not session.posargs:
         session.install("triton==3.9.0")  # PyTorch's CPU builds come without it
         session.run("pytest", "-q", "-n", "auto", "-m", "peers", "tests/peers")
-        peers = {backend: [*words, "--quick"] for backend, words in peers.items()}
+        peers = {backend: [*words, *OF_A_MEANING] for backend, words in peers.items()}
     run_each(session, peers)
 
 
@@ -296,17 +308,9 @@ def models(session: nox.Session) -> None:
     """Every node of a ResNet-50, a MobileNetV3 and a Llama layer, in int8 too, on ONNX Runtime."""
     session.install("torch==2.13.0", *ONNX)
     install(session, "tests", native=False)
-    words = [
-        "-q",
-        "-rP",
-        "--show-capture=stdout",
-        "-m",
-        "peers",
-        "tests/peers/test_onnx_models.py",
-        "-k",
-        "real_model",
-    ]
-    session.run("pytest", *words, *session.posargs, env={"OPCONFORM_IN_FULL": "1"})
+    shown = ["-q", "-rP", "--show-capture=stdout"]
+    chosen = ["-m", "peers", "-k", "real_model", "tests/peers/test_onnx_models.py"]
+    session.run("pytest", *shown, *chosen, *session.posargs, env={"OPCONFORM_IN_FULL": "1"})
 
 
 @nox.session

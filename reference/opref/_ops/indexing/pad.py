@@ -37,7 +37,7 @@ def _shapes(
 def _cropped(x: Array, amounts: Sequence[tuple[int, int]]) -> Array:
     kept = (slice(-min(a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, amounts, strict=True))
     index: tuple[Any, ...] = (*kept, ...)
-    return x[index]
+    return np.asarray(x[index])
 
 
 def _grown(x: Array, amounts: Sequence[tuple[int, int]], fill: Array | None, mode: Any) -> Array:
