@@ -5,8 +5,8 @@
 
 #include "core/context.h"
 #include "core/executor.h"
-#include "core/float64.h"
 #include "core/float_environment.h"
+#include "core/optional_dtypes.h"
 #include "core/runtime.h"
 
 namespace opc {
@@ -104,8 +104,8 @@ OpcStatus opc_plan2(const OpcCall* call, const OpcContext* context, uint64_t* wo
     try {
       plan_or_restore(op, *call, *result);
     } catch (const Error& error) {
-      if (error.status != OPC_ERR_INVALID || !only_lacks_float64(op, *call)) throw;
-      fail(OPC_ERR_NO_KERNEL, "there is no float64 kernel");
+      if (error.status == OPC_ERR_INVALID) fail_if_only_the_kernel_lacks(op, *call);
+      throw;
     }
     *workspace_size = result->workspace_size();
     *executor = result.release();

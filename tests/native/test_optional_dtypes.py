@@ -1,6 +1,7 @@
-"""The bundled library tells a float64 call that it has no kernel for from an invalid one."""
+"""The bundled library tells a valid call that it has no kernel for from an invalid one."""
 
 import functools
+import itertools
 
 import pytest
 
@@ -49,3 +50,20 @@ def test_the_status_follows_the_contract(op):
             case = draft.case.changed({i: {"dtype": "float64"} for i in positions})
             if not is_valid(case, op):
                 assert not isinstance(refusal(case, op), Unsupported), case.tensors
+
+
+@pytest.mark.parametrize("name", ["add", "less", "real_div", "pow", "clip_by_value"])
+def test_each_mixture_of_integers_and_floats_gets_the_status_of_its_contract(name):
+    op = opref.get(name)
+    builder = ProbeBuilder(op)
+    (draft,) = builder.call(builder.main, builder.shape)
+    dtypes = ("int8", "uint16", "int32", "int64", "uint64", "float16", "float32", "float64")
+    for x, y in itertools.product(dtypes, repeat=2):
+        for out in {x, y, "bool"}:
+            each = (x, *[y] * (len(op.inputs) - 1), out)
+            case = draft.case.changed({i: {"dtype": dtype} for i, dtype in enumerate(each)})
+            answer = refusal(case, op)
+            if is_valid(case, op):
+                assert answer is None or isinstance(answer, Unsupported), each
+            else:
+                assert not isinstance(answer, Unsupported), each
