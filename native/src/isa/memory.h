@@ -39,9 +39,11 @@ OPC_INLINE void stream_bytes(char* to, const char* from) {
 
 using PackedHalves = Vec<uint16_t, kLanes<float>>;
 
-// GCC makes slow code of these two conversions for AVX2.
+// GCC makes slow code of these two conversions for AVX2, and of the first for AVX-512.
 OPC_INLINE U32 widen_halves(PackedHalves v) {
-#if OPC_VECTOR_BYTES == 32
+#if OPC_VECTOR_BYTES == 64
+  return (U32)_mm512_cvtepu16_epi32((__m256i)v);
+#elif OPC_VECTOR_BYTES == 32
   return (U32)_mm256_cvtepu16_epi32((__m128i)v);
 #else
   return convert_lanes<uint32_t>(v);
