@@ -25,6 +25,8 @@ _Place: TypeAlias = tuple[int, int]
 Sizes: TypeAlias = tuple[int, ...]
 
 _MOST_TIES_TRIED = 64
+# Only the axes of so many inputs are varied, the largest ones, since each axis costs some controls.
+_MOST_INPUTS = 16
 _ROUND, _MOST_AT_ROUND_SIZES = 64, 2**15
 # A control may have this many elements in a tensor, and this product of all its dimensions. Or a
 # few times what the case has.
@@ -153,8 +155,9 @@ class Dimensions:
     def _tied_axes(self) -> Iterator[tuple[_Place, ...]]:
         free = {(i, axis): n for i, shape in self._shapes.items() for axis, n in enumerate(shape)}
         values = {(i, k): n for i, x in self._constants.items() for k, n in enumerate(x.flat)}
-        while free:
-            first, size = next(iter(free.items()))
+        varied = sorted(self._shapes, key=lambda i: -math.prod(self._shapes[i]))[:_MOST_INPUTS]
+        while first := next((place for place in free if place[0] in varied), None):
+            size = free[first]
             others = [p for p, n in (free | values).items() if n == size and p[0] != first[0]]
             tie = next((t for t in self._candidates(first, others) if self._is_valid(t, size)), ())
             for place in tie or [first]:
