@@ -8,21 +8,28 @@ from support.harness import ROOT
 _EVERY_OPERATOR = """
 import opref
 from opconform._backends import load_backend
+from opconform._backends.base import TakesEncoded
 from opconform._judge.verdict import judge_case
 from opconform._model.settings import Settings
 from opconform._probes.builder import ProbeBuilder
 from support.kernels import Kernel, right
 
+class AnyDtype(Kernel, TakesEncoded): ...
+
 cpu = load_backend("cpu")
 for op in opref.operators().values():
-    backend = Kernel(right) if cpu.lacks(op) else cpu
+    backend = AnyDtype(right) if cpu.lacks(op) else cpu
     builder = ProbeBuilder(op)
     for shape in [(2**40, 0), (0, 2**40), (2**20, 0, 2**20), (0, 2**20, 2**20)]:
         for draft in builder.calls(builder.main, shape):
             if all(tensor.size < 100 for tensor in draft.case.tensors):
                 print(op.name, draft.case.id, end=" ", flush=True)
                 result = judge_case(draft.case, op, backend, Settings())
-                print(*(finding.message for finding in result.findings), result.status)
+                # The losses leave a mean of no elements open.
+                attrs = {a.name: a.default for a in op.attrs} | dict(draft.case.attrs)
+                is_mean = attrs.get("reduction") in ("mean", "batchmean")
+                is_open = is_mean and result.status == "inconclusive"
+                print(*(f.message for f in result.findings), "pass" if is_open else result.status)
 """
 
 

@@ -27,11 +27,12 @@ class Kernel(Backend):
 
 def right(call):
     """Store the reference's result."""
-    inputs = [buffer and buffer.array.copy() for buffer in call.inputs]
-    results = call.op(*inputs, **call.attrs)
-    results = results if isinstance(results, tuple | list) else (results,)
-    for buffer, result in zip(call.outputs, results, strict=True):
-        buffer.array[...] = result
+    inputs = call.inputs.like(buffer and buffer.array.copy() for buffer in call.inputs)
+    results = call.op(*inputs.nested, **call.attrs)
+    results = results if len(call.op.outputs) > 1 else (results,)
+    wanted = [x if n else None for x, n in zip(results, call.outputs.lengths, strict=True)]
+    for buffer, result in zip(call.outputs, Slots(call.op.outputs, wanted), strict=True):
+        buffer.array[...] = buffer.tensor.encode(result) if buffer.tensor.is_encoded else result
 
 
 def beyond(buffer, count):

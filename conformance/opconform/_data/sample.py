@@ -65,7 +65,7 @@ def _poisoned(
         return inputs
     by_name, found = dict(zip(inputs.labels, inputs, strict=True)), list(inputs)
     for i, (part, tensor, x) in enumerate(zip(inputs.parts, case.inputs, inputs, strict=True)):
-        if not (part.unread and tensor) or tensor.fixed or x is None:
+        if not (part.unread and tensor) or tensor.fixed or x is None or not x.size:
             continue
         if not (tensor.view and may_overlap(tensor.shape, tensor.view)):
             record = DTYPES[tensor.dtype]

@@ -145,8 +145,8 @@ def moe_permute(x: Array, experts: Array, *, call: Call, **attrs: Any) -> tuple[
         mine, due = (_looked_up(valid.ravel(), each) for each in (own, sources))
         if np.array_equal(mine, due) and np.bincount(own[own >= 0], minlength=1).max() <= 1:
             sources = own
-    tokens = np.where(sources >= 0, sources // max(experts.shape[1], 1), _NONE)
-    rows = np.concatenate([x, np.zeros((1, x.shape[1]), x.dtype)])[tokens]
+    rows, filled = np.zeros((len(sources), x.shape[1]), x.dtype), sources >= 0
+    rows[filled] = x[sources[filled] // max(experts.shape[1], 1)]
     index = _looked_up(numbers, sources)
     index = _inverse(index, experts.size).reshape(call.outputs[1].shape) if scatters else index
     results = (rows, index.astype(np.int32), counts.astype(np.int32))
