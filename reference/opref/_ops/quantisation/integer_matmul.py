@@ -123,6 +123,12 @@ def _values(a: Any, a_scale: Any, a_zero: Any, b: Any, b_scale: Any, b_zero: Any
     return _sums(a, b, a_zero, b_zero) * _laid(a_scale, -2) * _laid(b_scale, -1)
 
 
+def _faded(b: Any, zero: Any) -> Any:
+    """Each column a little nearer to its zero point than the one before."""
+    zero = _laid(widen(zero), -1)
+    return np.rint(zero + (widen(b) - zero) * np.linspace(1, 0.25, b.shape[-1])).astype(b.dtype)
+
+
 def _calibrated(call: Call, inputs: list[Any], _: np.random.Generator) -> list[Any]:
     """y_scale is drawn relative to the scale at which few results would saturate."""
     dtype = call.outputs[0].dtype
@@ -130,10 +136,18 @@ def _calibrated(call: Call, inputs: list[Any], _: np.random.Generator) -> list[A
         inputs = [np.zeros_like(x) if i in (2, 5, 7) else x for i, x in enumerate(inputs)]
     with np.errstate(all="ignore"):
         values = _values(*map(widen, inputs[:6]))
+        # Long sums of codes that lie off their zero points would all get the same few codes.
+        crowded = values.size and 0 < np.ptp(values) < np.abs(values).max() / 8
+        if crowded and inputs[3].ndim > 1 and not is_float(dtype):
+            inputs = [*inputs[:3], _faded(inputs[3], inputs[5]), *inputs[4:]]
+            values = _values(*map(widen, inputs[:6]))
         usual = np.abs(values).max(initial=0, where=np.isfinite(values))
         low, high = code_limits(dtype)
         fitted = widen(inputs[6]) * (usual or 1) / ((high - low) / 2)
-        return [*inputs[:6], fitted.astype(inputs[6].dtype), inputs[7]]
+        zero = inputs[7]
+        if dtype == "uint8" and 2 * np.count_nonzero(values < 0) > values.size:
+            zero = zero | 128  # or most results would saturate at 0
+        return [*inputs[:6], fitted.astype(inputs[6].dtype), zero]
 
 
 _LINEAR_FORMS = _forms("{a}, {r}, {r}, {b}, {c}, {c}, (), ()")
