@@ -124,7 +124,9 @@ def test_every_dimension_takes_every_size(name):
 
 def test_every_form_of_the_catalogue_is_a_valid_call():
     for op in opref.operators().values():
-        assert len(paths_of(op)) >= len(op.forms) > 0
+        # A window has no tensor whose axes a form could name.
+        assert op.forms or all(part.const for part in op.inputs), op
+        assert len(paths_of(op)) >= len(op.forms)
         for path in paths_of(op):
             assert path.case(path.small, op.signatures[0]), (op, path.form)
 

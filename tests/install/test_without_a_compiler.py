@@ -101,5 +101,6 @@ def test_the_bundled_backends_say_how_to_get_them(run, backend):
 
 def test_so_does_nd(python, tmp_path):
     command = [python, "-c", "from opnative import nd"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    env = os.environ | {"PYTHONPATH": ""}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert "run `pip install .`" in done.stderr.splitlines()[-1]

@@ -176,8 +176,8 @@ def test_evaluation_checks_its_arguments(S):
         node.eval(x=np.ones(3))
     with pytest.raises(RuntimeError, match=r"float64 vector.*\n.*graph node 'here'"):
         node.eval(x=np.ones(2, "f4"))
-    with pytest.raises(LookupError, match="the reference has no operator 'flip'"):
-        S.flip(S.var("x")).eval_reference(x=np.ones(2))
+    with pytest.raises(LookupError, match="the reference has no operator 'spread'"):
+        S.spread(S.var("x")).eval_reference(x=np.ones(2))
 
 
 def test_a_long_chain_needs_no_recursion(S):

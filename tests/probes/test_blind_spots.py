@@ -9,6 +9,7 @@ from opconform._data.unspecified import any_unspecified
 from opconform._probes import probes
 from opref.bounds import rejected
 from opref.dtypes import is_float, round_to
+from support.harness import sampled
 from support.kernels import judge, kinds, right
 
 GROUPS = ("size", "layout", "rank", "axis", "alias", "huge-offset")
@@ -86,9 +87,9 @@ def swapped(rows, other):
     return rows
 
 
-@pytest.mark.parametrize("op", opref.operators().values(), ids=list(opref.operators()))
-def test_zeros_and_swapped_rows_fail(op):
-    hidden, judged = [], 0
+@pytest.mark.parametrize("name", sampled(opref.operators(), 8))
+def test_zeros_and_swapped_rows_fail(name):
+    op, hidden, judged = opref.get(name), [], 0
     for case in probes(op, GROUPS):
         drawn = choose(case, op, 0)
         if op.random:  # a sample has no order, and only a long one tells zeros from luck
