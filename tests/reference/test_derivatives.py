@@ -124,7 +124,18 @@ def mismatches(op):
 def test_every_operator_named_like_a_gradient_declares_its_forward():
     named = [op for op in opref.operators().values() if re.search(r"_grad(_|$)", op.name)]
     assert named
-    assert [op.name for op in named if op.gradient is None] == []
+    # A `Gradient` cannot say that its only output is the derivative by the second input.
+    assert [op.name for op in named if op.gradient is None] == ["grouped_matmul_grad"]
+
+
+@pytest.mark.parametrize(("kind", "groups"), [(0, [2, 2, 7]), (1, [2, 0, 5])])
+def test_grouped_matmul_grad_is_the_derivative_by_the_matrices(kind, groups):
+    """The forward is linear in w, so no step is needed."""
+    rng, groups, attrs = np.random.default_rng(0), np.array(groups), {"group_list_type": kind}
+    x, w, dy = (rng.uniform(-2, 2, shape) for shape in ((7, 4), (3, 4, 5), (7, 5)))
+    (y,) = in_float64(opref.grouped_matmul, [x, w, groups, None], attrs)
+    (dw,) = in_float64(opref.grouped_matmul_grad, [x, dy, groups], attrs)
+    assert np.sum(dw * w) == pytest.approx(np.sum(dy * y), rel=1e-12)
 
 
 @pytest.mark.parametrize("op", GRADIENTS, ids=lambda op: op.name)
