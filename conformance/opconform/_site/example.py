@@ -148,7 +148,8 @@ def _shown(
 def _source(slot: Any, *, plain: bool) -> str:
     if isinstance(slot, list):
         return f"[{', '.join(_source(member, plain=plain) for member in slot)}]"
-    if slot is None or plain:
+    # A plain float would be written as 1, and read back as an integer.
+    if slot is None or (plain and not is_float(dtype_name(slot.dtype))):
         return _literal(slot)
     return f'np.array({_literal(slot)}, "{slot.dtype.name}")'
 

@@ -51,7 +51,7 @@ def index(site: Site) -> nodes.section:
     rows: markup.Rows = [
         [
             markup.page_link(f"{FOLDER}/families/{slug}", members[0].family),
-            markup.joined(map(_link, members), " "),
+            markup.joined((_marked(site, entry) for entry in members), " "),
         ]
         for slug, members in site.families.items()
     ]
@@ -59,7 +59,7 @@ def index(site: Site) -> nodes.section:
         "Operators",
         markup.para(
             counted(len(site.entries), "operator"),
-            *((", for ", markup.code(site.subject)) if site.subject else ()),
+            *_subject(site),
             f". Contracts, which say what a kernel must return, cover {contracts} of them. ",
             markup.page_link(f"{FOLDER}/measured", "Measured results"),
             " shows what each backend passed, and ",
@@ -68,6 +68,21 @@ def index(site: Site) -> nodes.section:
         ),
         markup.table(["Family", "Operators"], rows, "opc-index"),
     )
+
+
+def _lacks_kernel(site: Site, entry: OperatorEntry) -> bool:
+    return bool(site.library and not entry.description)
+
+
+def _subject(site: Site) -> list[markup.Inline]:
+    if lacking := sum(_lacks_kernel(site, entry) for entry in site.entries.values()):
+        return [f". A * marks the {lacking} without a kernel in ", markup.code(site.subject)]
+    return [", for ", markup.code(site.subject)] if site.subject else []
+
+
+def _marked(site: Site, entry: OperatorEntry) -> nodes.Node:
+    link = _link(entry)
+    return markup.page_link(entry.page, f"{entry.name}*") if _lacks_kernel(site, entry) else link
 
 
 def family(members: Sequence[OperatorEntry]) -> nodes.section:

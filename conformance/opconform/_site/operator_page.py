@@ -125,7 +125,8 @@ def _functions(site: Site, description: OpDescription) -> Iterator[nodes.Node]:
 def _optional_dtypes(op: Operator) -> list[nodes.Node]:
     required = {dtype for s in op.signatures if not s.optional for dtype in s.inputs}
     dtypes = dict.fromkeys(t for s in op.signatures for t in s.inputs if t not in required)
-    text = f"A backend may do without {', '.join(dtypes)}: refusing it altogether is no failure."
+    it = "it" if len(dtypes) == 1 else "one"
+    text = f"A backend may do without {', '.join(dtypes)}: refusing {it} altogether is no failure."
     return [nodes.paragraph(text=text)] if dtypes else []
 
 

@@ -1,7 +1,7 @@
 """The table of boundary and special values, computed by the reference."""
 
 from collections.abc import Iterator, Sequence
-from math import inf, nan
+from math import inf, isclose, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -181,9 +181,14 @@ def _texts(output: Array, estimate: Estimate) -> list[str]:
         if estimate.span:
             low, high = (np.broadcast_to(end, output.shape).flat[i] for end in estimate.span)
             ends = [number(round_to(end, dtype_name(output.dtype))) for end in (low, high)]
-            words += [" to ".join(ends)] if low < high and ends[0] != ends[1] else []
+            words += [" to ".join(ends)] if _is_wide(low, high) and ends[0] != ends[1] else []
         texts.append("unspecified" if free[i] else " or ".join(dict.fromkeys(words)))
-    return texts
+    return ["unspecified"] if set(texts) == {"unspecified"} else texts
+
+
+def _is_wide(low: float, high: float) -> bool:
+    """A span of a few roundings is an error bound, and the table shows none of those."""
+    return bool(low < high and (high - low >= 1 or not isclose(low, high, rel_tol=1e-4)))
 
 
 def _results(
