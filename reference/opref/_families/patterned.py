@@ -30,7 +30,7 @@ def with_pattern(
         valid = rule.prepare(call, inputs, rng)
         return own(call, valid, rng) if own else valid
 
-    rules = [f"Shapes: {stated.shapes}"]
+    rules = [f"Shapes: {_by_name(stated.shapes, op)}"]
     if form.where:
         rules.append(f"Where: {form.where}")
     return dataclasses.replace(
@@ -42,3 +42,20 @@ def with_pattern(
         prepare=prepare if any(part.holds for part in op.inputs) else own,
         constraints=(*rules, *op.constraints),
     )
+
+
+def _by_name(pattern: str, op: Operator) -> str:
+    """As ``x [M, K], w [K, N] -> y [M, N]``, since few readers would count the commas."""
+    sides = zip(pattern.split("->"), (op.inputs, op.outputs), strict=False)
+    return " -> ".join(
+        ", ".join(map(_term, (part.name for part in parts), side.split(",")))
+        for side, parts in sides
+    )
+
+
+def _term(name: str, term: str) -> str:
+    term = term.strip()
+    if term == "None":
+        return f"{name} absent"
+    sizes = ", ".join(size for size in term.removeprefix("~").split() if size != "()")
+    return f"{name} broadcast to [{sizes}]" if term.startswith("~") else f"{name} [{sizes}]"

@@ -7,7 +7,7 @@ from opref.dimensions import Layer
 from opref.dtypes import Shape
 from opref.spec import Attr, Attrs, Refusal, Refused, Spec
 
-LISTS = "A list has one value for all axes, or one for each. `padding` may have two for each."
+LISTS = "A list has one value for all axes, or one for each. padding may have two for each."
 IMAGES = "Only the batch may be empty."
 
 
@@ -90,7 +90,7 @@ def holding(layer: Layer, axes: Sequence[Axis]) -> Layer:
 def stride(rank: int, default: Shape = (1,)) -> Attr:
     doc = "The step from one window to the next."
     if not default:
-        doc += " By default it is `kernel_size`."
+        doc += " By default it is kernel_size."
     samples = ((2,), (1,), (3,), (2, 3, 1)[-rank:])
     return Attr("stride", "ints", default, doc, samples=samples)
 

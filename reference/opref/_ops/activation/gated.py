@@ -34,7 +34,8 @@ _ACTIVATE = (
 )
 _BOUND = (
     "That of the activation, as in swish and gelu_v2, and 3u relatively for the product. A kernel "
-    f"may first round the activation to the tensors' dtype, as vLLM's does. {ANY_ORDER}"
+    f"may first round the activation to the tensors' dtype, as vLLM's does. {ANY_ORDER} "
+    "Such an infinity leaves the result unspecified where the activation is within its bound of 0."
 )
 
 

@@ -87,7 +87,7 @@ t = i + Lk - Lq if causal is bottom-right, else i
 s[i, j] = scale * sum(q[i] * k[j])
 s = softcap * tanh(s / softcap) if softcap > 0
 s = s + mask, with 0 for True and -inf for False
-s[i, j] = -inf if j < t - left, or j > t + right, or causal and j > t
+s[i, j] = -inf if t - j > left >= 0, or j - t > right >= 0, or causal and j > t
 lse[i] = ln(exp(sinks) + sum over j of exp(s[i, j]))
 o[i] = sum over j of exp(s[i, j] - lse[i]) * v[j]""",
     bound=_softmax.BOUND,

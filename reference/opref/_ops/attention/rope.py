@@ -98,6 +98,6 @@ def rope(x: Array, cos: Array, sin: Array, positions: Array, **attrs: Any) -> Ar
     """Rotate pairs of columns in each head, by angles that tables give for the token's position.
 
     The columns from R on are copied. The rotation is linear in x, so its gradient is the same call
-    on the incoming gradient, with `inverse` set.
+    on the incoming gradient, with inverse set.
     """
     return _from_tables(x, cos, sin, positions, **attrs)

@@ -71,7 +71,7 @@ def _fit(layer: Layer) -> Layer:
     example=Example(([[[1, 2, 3], [10, 20, 30]]],), {"output_size": (1, 4), "kernel_size": (1, 2)}),
 )
 def col2im(x: Any, **attrs: Any) -> Any:
-    """Add each element of each window to its place in an image, as PyTorch's `fold` does.
+    """Add each element of each window to its place in an image, as PyTorch's fold does.
 
     What falls in the padding is dropped, and a place that no window covers gets 0.
     """

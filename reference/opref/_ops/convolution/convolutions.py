@@ -32,8 +32,8 @@ strides.
 {_PADDING}"""
 _TRANSPOSED = f"""Spread each element of an image of {{axes}} through a bank of filters.
 
-It is the gradient of a convolution by its input, with a bias. So `padding` is cut off the result,
-and `output_padding` chooses among the lengths that a stride makes alike.
+It is the gradient of a convolution by its input, with a bias. So padding is cut off the result,
+and output_padding chooses among the lengths that a stride makes alike.
 
 {_PADDING} The gaps that a stride leaves count as padding."""
 _AXES = {1: "one axis", 2: "two axes", 3: "three axes"}

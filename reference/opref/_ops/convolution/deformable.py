@@ -86,7 +86,7 @@ def _read(x: Array, offset: Array, columns: Columns) -> Blend:
         "y[i] = bias + sum of mask[k, i] * x[p] * weight[k] over every k and channel"
     ),
     bound=(
-        "That of `grid_sample` for each value that is read, and (K + 4) * u times the size of the "
+        "That of grid_sample for each value that is read, and (K + 4) * u times the size of the "
         "terms, where K is the number of them."
     ),
     constraints=(*geometry.CONSTRAINTS, "offset and mask have the batch and the axes of y."),

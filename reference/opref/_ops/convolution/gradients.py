@@ -12,11 +12,11 @@ from opref.declare import FLOATS, Example, Gradient, Input, Output, Shape, Spec,
 from opref.dimensions import Sliding
 
 _LARGEST = 129
-_DOC = """Give the gradients of `{forward}` by its input, its weight and its bias.
+_DOC = """Give the gradients of {forward} by its input, its weight and its bias.
 
 A caller may ask for any of the three. The attributes are those of the forward call. A kernel may
 multiply zeros that stand for padding or skip them, so a result is unspecified if such a zero may
-meet a factor that is infinite or NaN."""
+meet a factor that is infinite or NaN. For an empty batch the last two are empty sums: zeros."""
 
 
 def _gradient(forward: Operator, sliding: Sliding, sums: tuple[str, str]) -> Operator:

@@ -197,7 +197,7 @@ _GRIDS = Sliding(
 
 @operator(
     Input("theta", "For each image, a matrix with the shift as its last column."),
-    outputs=[Output("grid", "The points, as `grid_sample` takes them.")],
+    outputs=[Output("grid", "The points, as grid_sample takes them.")],
     signatures=signatures("T -> T", T=FLOATS),
     shapes=_grid_shapes,
     sliding=_GRIDS,

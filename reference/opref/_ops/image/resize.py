@@ -149,7 +149,7 @@ def _cropped(inner: Estimate, axes: Sequence[ResizedAxis], filler: float) -> Est
     forms=(next(_SLIDING.forms()),),
     family="image",
     attrs=(
-        Attr("sizes", "ints", (), "The new lengths. Give these or `scales`."),
+        Attr("sizes", "ints", (), "The new lengths. Give these or scales."),
         Attr(
             "scales",
             "floats",
@@ -179,7 +179,7 @@ def _cropped(inner: Estimate, axes: Sequence[ResizedAxis], filler: float) -> Est
             "keep_aspect_ratio_policy",
             "str",
             "stretch",
-            "The other two give all axes the least or the greatest of the scales in `sizes`.",
+            "The other two give all axes the least or the greatest of the scales in sizes.",
             choices=("stretch", "not_larger", "not_smaller"),
         ),
         Attr("roi", "floats", (), "What a crop keeps, as shares: all starts, then all ends."),
@@ -220,10 +220,10 @@ def _cropped(inner: Estimate, axes: Sequence[ResizedAxis], filler: float) -> Est
 def resize(x: Array, **attrs: Any) -> Estimate:
     """Resize some axes, by the nearest pixel or by a linear or cubic blend.
 
-    The attributes are ONNX's. PyTorch's `nearest` is `asymmetric` with `floor`, and its
-    `nearest-exact` is `half_pixel` with `round_prefer_ceil`. Its blends are `half_pixel` or
-    `align_corners`. Its antialiasing, like Pillow's, has `exclude_outside` and a `cubic_coeff_a`
-    of -0.5. Its `area` is `adaptive_avg_pool2d`.
+    The attributes are ONNX's. PyTorch's 'nearest' is 'asymmetric' with 'floor', and its
+    'nearest-exact' is 'half_pixel' with 'round_prefer_ceil'. Its blends are 'half_pixel' or
+    'align_corners'. Its antialiasing, like Pillow's, has exclude_outside and a cubic_coeff_a
+    of -0.5. Its 'area' is adaptive_avg_pool2d.
 
     A blend of a NaN is NaN. Any other result is unspecified if a pixel within the filter's reach
     is not finite, since kernels differ in whether they multiply it by a weight of 0.

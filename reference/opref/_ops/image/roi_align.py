@@ -187,7 +187,7 @@ def _largest_term(*inputs: Array, **attrs: Any) -> Estimate:
     family="image",
     attrs=(
         Attr("output_size", "ints", None, "How many bins each axis has.", samples=((7,),)),
-        Attr("spatial_scale", "float", 1.0, "Pixels for each unit of `rois`.", samples=(0.0625,)),
+        Attr("spatial_scale", "float", 1.0, "Pixels for each unit of rois.", samples=(0.0625,)),
         Attr(
             "sampling_ratio",
             "int",
@@ -209,7 +209,7 @@ def _largest_term(*inputs: Array, **attrs: Any) -> Estimate:
         "p = start + (i + (k + 0.5) / sampling_ratio) * step\n"
         "y[i] = mean or max of x[p] over every k"
     ),
-    bound="That of `grid_sample` for each sample, and one more rounding for each in a bin.",
+    bound="That of grid_sample for each sample, and one more rounding for each in a bin.",
     constraints=("rois has a row of 4 for each of batch_indices.", IMAGES),
     refusals=(
         at_least("output_size", 1),
@@ -236,6 +236,6 @@ def roi_align(x: Array, rois: Array, batch_indices: Array, **attrs: Any) -> Esti
     A sample up to a pixel outside of the image reads its edge, and one further out is 0. A bin is
     unspecified if rounding may decide that, or the number of its samples. So is a region of no
     image, an aligned one whose corners are swapped, and one that is far larger than the image.
-    Pixels that are not finite count as in `grid_sample`, and anywhere for a sample that is 0.
+    Pixels that are not finite count as in grid_sample, and anywhere for a sample that is 0.
     """
     return _each_region(_pooled, x, rois, batch_indices, **attrs)

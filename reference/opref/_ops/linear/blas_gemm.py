@@ -87,7 +87,8 @@ def blas_gemm(
 ) -> Array:
     """Multiply two matrices, scale the product, and add a scaled tensor.
 
-    With beta = 0, addend is not read, so its NaNs do not spread.
+    With beta = 0, addend is not read, so its NaNs do not spread. An empty sum is 0, which
+    leaves beta * addend.
     """
     y: Array = (mat1.T if flips[_FIRST] else mat1) @ (mat2.T if flips[_SECOND] else mat2) * alpha
     return y if addend is None or beta == 0 else y + beta * addend

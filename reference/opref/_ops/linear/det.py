@@ -50,7 +50,7 @@ def _calls(shape: Shape) -> Iterator[Sample]:
     traits=(),
 )
 def det(x: Array) -> Estimate:
-    """Take the determinant of each matrix in the last two axes. That of an empty one is 1."""
+    """Take the determinant of each matrix in the last two axes. No elements give 1."""
     n, limits = x.shape[-1], precision()
     finite = np.asarray(np.isfinite(x).all((-2, -1)))
     x = np.where(finite[..., None, None], x, 0).astype(np.float64)

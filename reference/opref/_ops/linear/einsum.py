@@ -125,6 +125,6 @@ def einsum(operands: list[Array], *, equation: str) -> Array:
     """Multiply tensors along axes that share a letter, and sum over those that the result lacks.
 
     Without an arrow, the result has the axes under the ellipsis, and then each letter that occurs
-    once, in the order of ASCII. A letter that a term repeats takes a diagonal.
+    once, in the order of ASCII. A letter that a term repeats takes a diagonal. An empty sum is 0.
     """
     return np.einsum(equation.replace(" ", ""), *operands)  # type: ignore[no-any-return]

@@ -76,7 +76,7 @@ def grouped_matmul(x: Any, w: Any, groups: Array, bias: Any, *, group_list_type:
     """Multiply each run of rows by its expert's matrix.
 
     A run may be empty. CANN takes ends or counts, by the same attribute. For quantised operands,
-    see scaled_grouped_matmul.
+    see scaled_grouped_matmul. An empty sum is 0, which leaves the bias.
     """
     return _affine(x, w, bias, ends_of(groups, group_list_type, len(x)))
 
@@ -99,8 +99,8 @@ def grouped_matmul(x: Any, w: Any, groups: Array, bias: Any, *, group_list_type:
 def grouped_matmul_grad(x: Any, dy: Any, groups: Array, *, group_list_type: int) -> Any:
     """Pass the gradient of grouped_matmul back to the experts' matrices.
 
-    An expert without rows gets zeros, which must be written. Rows past the last group count for
-    nothing, whatever they hold. The gradient of x is grouped_matmul of dy and the
+    An expert without rows has an empty sum: zeros, which must be written. Rows past the last group
+    count for nothing, whatever they hold. The gradient of x is grouped_matmul of dy and the
     transposed matrices.
     """
     if (ends := ends_of(groups, group_list_type, len(x))) is None:
@@ -177,7 +177,7 @@ def _scaled_shapes(x: Spec, w: Spec, groups: Spec, *more: Any, **attrs: Any) -> 
 def scaled_grouped_matmul(x: Any, w: Any, groups: Array, *more: Any, **attrs: Any) -> Any:
     """Multiply each run of quantised rows by its expert's quantised matrix.
 
-    It is grouped_matmul, with scaled_matmul for each product.
+    It is grouped_matmul, with scaled_matmul for each product. An empty sum is 0.
     """
     scale_x, scale_w, bias = more
     by_row = scale_x.shape[:1] == (len(x),)
@@ -210,7 +210,7 @@ def scaled_grouped_matmul(x: Any, w: Any, groups: Array, *more: Any, **attrs: An
 def indexed_matmul(x: Any, w: Any, experts: Array, bias: Any) -> Any:
     """Multiply each token by the matrices of the experts that it names.
 
-    It is grouped_matmul without the sorting, as ONNX's GroupedMatMul is.
+    It is grouped_matmul without the sorting, as ONNX's GroupedMatMul is. An empty sum is 0.
     """
     order = np.argsort(experts, axis=None, kind="stable")
     ends = np.bincount(experts.ravel(), minlength=len(w)).cumsum()

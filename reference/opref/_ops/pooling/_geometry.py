@@ -30,7 +30,7 @@ CONSTRAINTS = (
     windows.IMAGES,
 )
 ADAPTIVE_REFUSALS = (windows.at_least("output_size", 1),)
-ADAPTIVE_CONSTRAINTS = ("`output_size` has one length, or one for each axis.", windows.IMAGES)
+ADAPTIVE_CONSTRAINTS = ("output_size has one length, or one for each axis.", windows.IMAGES)
 PLACES = "p = i * stride + k * dilation - padding, for k in range(kernel_size)"
 ADAPTIVE_PLACES = (
     "n = the size of an axis of x\n"

@@ -12,7 +12,7 @@ NUMBERING = Attr(
     "str",
     "image",
     "What an index counts through: its own channel's image, as in PyTorch; the whole tensor, as in "
-    "ONNX; or that with each image's axes reversed, as under ONNX's `storage_order`.",
+    "ONNX; or that with each image's axes reversed, as under ONNX's storage_order.",
     choices=("image", "tensor", "tensor_by_columns"),
 )
 

@@ -16,7 +16,7 @@ from opref.declare import FLOATS, Attr, Example, Input, Output, Shape, Spec, sig
 _X = Input("x", "The images: the batch, the channels, and then their axes.")
 _Y = Output("y", "The means.")
 _DIVISOR = """The divisor counts the elements of a window that lie in the image, and with
-`count_include_pad` those in the padding. What `ceil_mode` lets hang past the padding never counts.
+count_include_pad those in the padding. What ceil_mode lets hang past the padding never counts.
 A result whose divisor is 0 is unspecified. ONNX leaves the padding out by default."""
 _DATA_FORMAT = Attr(
     "data_format",
@@ -79,7 +79,7 @@ def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
     @named(
         f"adaptive_avg_pool{rank}d",
         f"Average a given number of windows on {geometry.AXES[rank]}.\n\n"
-        "Windows overlap where their number does not divide the length. With an `output_size` of "
+        "Windows overlap where their number does not divide the length. With an output_size of "
         "1, it is the global average.",
     )
     def adaptive(x: Any, *, output_size: Shape, data_format: str = "") -> Any:

@@ -126,7 +126,7 @@ def max_pool2d_grad(grad: Any, x: Any, indices: Any, **attrs: Any) -> Any:
     example=Example(([[[[2, 20]]]], [[[[0, 0, 0]]]]), {"kernel_size": (1, 2), "stride": (1,)}),
 )
 def avg_pool2d_grad(grad: Any, x: Any, **attrs: Any) -> Any:
-    """Share the gradient of each window among its elements, by the divisor of `avg_pool2d`."""
+    """Share the gradient of each window among its elements, by the divisor of avg_pool2d."""
     return Means.sliding(x.shape[2:], attrs).gradient(grad)
 
 

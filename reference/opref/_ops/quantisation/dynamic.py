@@ -41,7 +41,7 @@ NEGATIVE_FLOOR = Refusal(
 )
 DEGENERATE = (
     "Without min_scale, a block of zeros may have any scale from 0 to 1, and must dequantise to "
-    "zeros. A block with a NaN or an infinity is unspecified."
+    "zeros. No elements count as zeros. A block with a NaN or an infinity is unspecified."
 )
 
 _X = Input("x", "The values. Each row along the last axis is a token.")
@@ -232,6 +232,7 @@ def dynamic_quantize_linear(x: Any) -> Any:
     """Quantise a tensor to uint8, at the scale and zero point that fit its range and hold 0.
 
     This is ONNX's form, which ONNX Runtime's dynamic quantisation puts before each product.
+    No elements give the scale 1 and the zero point 0.
     """
     least = x.min(initial=0)
     span = x.max(initial=0) - least

@@ -141,7 +141,8 @@ def weight_only_matmul(x: Any, w: Any, *more: Any, group_size: int, packing: str
     Weights of 4 bits are a tensor of int4 or uint4, or bytes in one of two packings along a column.
     With neighbours, as in ONNX Runtime, byte i holds the codes 2 * i and 2 * i + 1. With halves, as
     in ggml's Q4_0, byte i of each 16 holds the codes i and i + 16. The first takes the low nibble.
-    Packed codes run from 0 to 15, and their zero is 8 unless it is given.
+    Packed codes run from 0 to 15, and their zero is 8 unless it is given. An empty sum is 0, which
+    leaves the bias.
     """
     return _weight_only(x, w, *more, group_size=group_size, packing=packing)
 
