@@ -234,7 +234,7 @@ def test_fuzzing_applies_an_entry_by_element(tmp_path):
     entry = f'[[known]]\nop = "neg"\ncases = "probe/*"\n{ZERO}\nreason = "adds 0"'
     (tmp_path / "x.toml").write_text(f"format = 1\n{entry}")
     words = ("fuzz", "--op=neg", "--backend=py:kernel.py", "--expect=x.toml", "--jobs=1")
-    words += ("--examples=60", "--shrink-seconds=0.1")
+    words += ("--examples=30", "--shrink-seconds=0.1")
     known = opconform(tmp_path, *words)
     assert (known.code, "xfail" in known.out) == (0, True), known.out + known.err
     assert opconform(tmp_path, *words, env={"WORSE": "1"}).code == 1

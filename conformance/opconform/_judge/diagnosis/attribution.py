@@ -24,7 +24,7 @@ def _from_input(wrong: Mismatches, feature: Callable[[Array], Array]) -> Array:
 
 # The classes that a single element shows, with no control.
 _EVIDENT: Mapping[str, Callable[[Mismatches], Array]] = {
-    "neg-zero": lambda wrong: (wrong.got == 0) & (wrong.expected == 0),
+    "neg-zero": lambda wrong: wrong.only_in_zero_signs,
     "nan-lost": lambda wrong: ~np.isnan(wrong.got) & _from_input(wrong, np.isnan),
     "inf-to-nan": lambda wrong: np.isnan(wrong.got) & _from_input(wrong, np.isinf),
     "subnormal": special_values.flushed_results,

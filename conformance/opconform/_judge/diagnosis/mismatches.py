@@ -17,7 +17,7 @@ from opconform._model.severity import Severity, rank
 from opref import Operator, Refused
 from opref.bounds import Estimate, rejected
 from opref.declare import Trait
-from opref.dtypes import Array, dtype_name, holds_complex, is_float, round_to
+from opref.dtypes import Array, dtype_name, holds_complex, is_float, round_to, widen
 from opref.spec import Call
 
 # In elements: 512 bits of bytes. A position says something only in a longer run than this.
@@ -118,6 +118,14 @@ class Mismatches:
     @cached_property
     def expected(self) -> Array:
         return as_reals(round_to(self.estimate.value[self.mask], self.dtype))
+
+    @property
+    def only_in_zero_signs(self) -> Array:
+        """Which of them differ in nothing else. In a complex number, one zero part is enough."""
+        if not holds_complex(self.output):
+            return np.asarray((self.got == 0) & (self.expected == 0))
+        expected = round_to(self.estimate.value[self.mask], self.dtype)
+        return np.asarray(widen(self.output[self.mask]) == widen(expected))
 
     @cached_property
     def traits(self) -> frozenset[Trait]:

@@ -28,7 +28,7 @@ def nonfinite(wrong: Mismatches) -> Cause | None:
 
 
 def signed_zero(wrong: Mismatches) -> Cause | None:
-    if ((wrong.got == 0) & (wrong.expected == 0)).all():
+    if wrong.only_in_zero_signs.all():
         return Cause("neg-zero", "wrong only in the sign of zero")
     context = wrong.context
     if wrong.only_at(_is_minus_zero) and context.passes(context.with_inputs(_with_plus_zeros)):
