@@ -109,7 +109,7 @@ def regraded_by_variants(
             return False
 
     graded = any(GRADE in finding.detail for finding in findings)
-    if not (graded and any(admits(variant.name) for variant in op.variants)):
+    if not (graded and any(admits(each.name) for each in op.variants if not each.defect)):
         return list(findings)
     mildest = {GRADE: Severity.CONVENTION.value}
     return [replace(f, detail=f.detail | mildest) if GRADE in f.detail else f for f in findings]

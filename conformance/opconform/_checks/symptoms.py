@@ -96,9 +96,9 @@ class WrongElements:
         if symptoms.severities or symptoms.variants:
             fits = np.isin(self.ranks, [rank(each) for each in symptoms.severities])
             for variant in self.op.variants:
-                if not fits.all() and (
-                    symptoms.variants is None or variant.name in symptoms.variants
-                ):
+                named = symptoms.variants
+                meant = not variant.defect if named is None else variant.name in named
+                if meant and not fits.all():
                     fits |= self._admitted_by(variant.name)
         if symptoms.got:
             fits &= np.any([self.returned[kind] for kind in symptoms.got], axis=0)

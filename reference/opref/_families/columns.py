@@ -28,8 +28,12 @@ class Columns:
         return tuple(axis.window for axis in self.axes)
 
     def forward(self, x: Array, weight: Array) -> Array:
-        y = self._rows(weight) @ self._unfolded(x)
+        y = np.matmul(*self.factors(x, weight))
         return np.asarray(y.reshape(len(x), len(weight), *self.counts))
+
+    def factors(self, x: Array, weight: Array) -> tuple[Array, Array]:
+        """The filters as rows and the windows as columns, in a matrix for each group."""
+        return self._rows(weight), self._unfolded(x)
 
     def to_image(self, y: Array, weight: Array) -> Array:
         columns = self._rows(weight).mT @ self._grouped(y)

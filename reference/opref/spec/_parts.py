@@ -135,11 +135,15 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Variant:
-    """A named reading on which real kernels legitimately differ from the contract."""
+    """A named reading on which real kernels legitimately differ from the contract.
+
+    With `defect` it states a well-known fault, so that matching it makes no failure milder.
+    """
 
     name: str
     doc: str
     function: Callable[..., Any]
+    defect: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Convolutions of 8-bit codes, with an integer result or one that is quantised again."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._ops.convolution import _geometry as geometry
 from opref._ops.quantisation._codes import encoded
+from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
 from opref.declare import (
     Array,
     Call,
@@ -65,6 +67,27 @@ def _sums(x: Array, weight: Array, x_zero: Any, weight_zero: Any, attrs: Attrs) 
     return geometry.columns_of(x.shape, weight.shape, attrs).forward(x, weight).astype(np.int64)
 
 
+def _pair_errors(x: Array, weight: Array, x_zero: Any, call: Call, *, channels_last: bool) -> Any:
+    """What saturating pairs add to `_sums`. The padding takes part, as the zero point."""
+    zero = 0 if x_zero is None else int(x_zero.item())
+    columns = geometry.columns_of(x.shape, weight.shape, call.attrs)
+    filters, windows = columns.factors(x.astype(np.int16) - zero, weight)
+    windows = windows.mT + zero
+    if channels_last:
+        terms = weight.shape[1], math.prod(weight.shape[2:])
+        filters, windows = (
+            each.reshape(*each.shape[:-1], *terms).mT.reshape(each.shape)
+            for each in (filters, windows)
+        )
+    errors = pair_errors(windows, filters.mT, call, ("x", "weight"))
+    return 0 if errors is None else errors.mT.reshape(call.outputs[0].shape)
+
+
+def _paired_sums(x: Array, weight: Array, *zeros: Any, call: Call, **attrs: Any) -> Array:
+    errors = _pair_errors(x, weight, zeros[0], call, channels_last=False)
+    return np.asarray(_sums(x, weight, zeros[0], zeros[1], attrs) + errors).astype(np.int32)
+
+
 def _integer_shapes(x: Spec, weight: Spec, *zeros: Spec | None, **attrs: Any) -> list[Shape]:
     shape = geometry.result_shape(x, weight, None, _RANKS, attrs)
     _check_sizes(shape[1], x_zero_point=zeros[0], weight_zero_point=zeros[1])
@@ -87,6 +110,7 @@ def _sliding(shapes: str) -> Sliding:
     family="convolution",
     attrs=geometry.attributes(2),
     formula=_SUM.format("y"),
+    variants=(saturating_pairs(_paired_sums, "The terms are in the order of the weight."),),
     constraints=_CONSTRAINTS,
     refusals=geometry.REFUSALS,
     example=Example((*_EXAMPLE, 1, 0)),
@@ -119,6 +143,19 @@ def _calibrated(call: Call, inputs: list[Any], rng: "np.random.Generator") -> li
     if 1 < steps < 2**30:
         y_scale = y_scale * 2.0 ** math.floor(math.log2(steps))
     return [x, x_scale, x_zero, weight, weight_scale, weight_zero, y_scale, *rest]
+
+
+def _requantised(*inputs: Any, call: Call, paired: bool = False, **attrs: Any) -> Any:
+    x, x_scale, x_zero, weight, weight_scale, weight_zero, y_scale, y_zero, bias = inputs
+    codes = values_of(x), values_of(weight), values_of(x_zero)
+    total = _sums(*codes, values_of(weight_zero), attrs)
+    if paired:
+        total = total + _pair_errors(*codes, call, channels_last=True)
+    per_filter = -1, *[1] * (x.ndim - 2)
+    if bias is not None:
+        total = total + values_of(bias).reshape(per_filter)
+    factor = x_scale.reshape(()) * weight_scale.reshape(per_filter) / y_scale.reshape(())
+    return encoded(factor * total.astype(np.int32), call.outputs[0].dtype, y_zero.reshape(()))
 
 
 @plain(
@@ -158,6 +195,9 @@ def _calibrated(call: Call, inputs: list[Any], rng: "np.random.Generator") -> li
     refusals=geometry.REFUSALS,
     example=Example((_EXAMPLE[0], 0.5, 1, _EXAMPLE[1], 0.25, 0, 0.5, 3)),
     reduces=lambda _: {"x": (1,), "weight": (1,)},
+    variants=(
+        saturating_pairs(partial(_requantised, paired=True), "The channels are the last axis."),
+    ),
     prepare=_calibrated,
     quantises=True,
     unprobed={"accumulate": "its sums are of integers, and so exact in every other group"},
@@ -167,10 +207,4 @@ def qlinear_conv(*inputs: Any, call: Call, **attrs: Any) -> Any:
 
     The sums are those of `conv_integer`. The result saturates.
     """
-    x, x_scale, x_zero, weight, weight_scale, weight_zero, y_scale, y_zero, bias = inputs
-    total = _sums(values_of(x), values_of(weight), values_of(x_zero), values_of(weight_zero), attrs)
-    per_filter = -1, *[1] * (x.ndim - 2)
-    if bias is not None:
-        total = total + values_of(bias).reshape(per_filter)
-    factor = x_scale.reshape(()) * weight_scale.reshape(per_filter) / y_scale.reshape(())
-    return encoded(factor * total.astype(np.int32), call.outputs[0].dtype, y_zero.reshape(()))
+    return _requantised(*inputs, call=call, **attrs)

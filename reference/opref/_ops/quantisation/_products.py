@@ -9,16 +9,16 @@ from opref._families.steps import short_sums, unspecified
 from opref._ops._math import holds_floats
 from opref._ops.quantisation._blocks import block_lengths, covering, in_blocks
 from opref._ops.quantisation._codes import centred
-from opref.declare import Refused, Shape, Spec
+from opref.declare import Array, Refused, Shape, Spec
 
 EXACT_SUMS = "A sum of integer products is exact, and unspecified if int32 cannot hold it."
 
 _SHORT_BITS = 13
 
 
-def summed(a: Any, b: Any) -> Any:
-    """The product of centred codes, by `EXACT_SUMS` if they are integers."""
-    sums = a @ b
+def summed(a: Any, b: Any, errors: Array | None = None) -> Any:
+    """The product of centred codes plus a variant's `errors`, by `EXACT_SUMS` for integers."""
+    sums = a @ b if errors is None else a @ b + errors
     return sums if holds_floats(sums) else unspecified(sums, (sums < -(2**31)) | (sums >= 2**31))
 
 
@@ -63,10 +63,12 @@ def scaled_product(
     bias: Any,
     block_size: int,
     short: int | None = None,
+    errors: Array | None = None,
 ) -> Any:
     """Of centred codes. An integer bias joins the sum, and a float one the result.
 
     With `short`, runs of so many float products are added in a short accumulator; 0 is all.
+    `errors` are added to sums that have one block.
     """
     depth = a.shape[1]
     left, right = (
@@ -84,7 +86,7 @@ def scaled_product(
     if length:
         a, b = in_blocks(a, 1, length).swapaxes(0, 1), in_blocks(b, 0, length)
     with short_sums(_SHORT_BITS) if is_short else contextlib.nullcontext():
-        y = summed(a, b)
+        y = summed(a, b, None if length else errors)
     if bias is not None and not holds_floats(bias):
         y, bias = y + bias, None
     if left is not None:

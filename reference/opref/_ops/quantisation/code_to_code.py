@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from opref._families.elementwise import broadcast_shape
 from opref._families.general import Declarer, Details
+from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._families.steps import unspecified
 from opref._ops.quantisation._calls import arranged
 from opref._ops.quantisation._codes import CODES, centred, encoded
+from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
 from opref.declare import Attr, Call, Example, Form, Input, Output, Refused, Shape, Spec, signatures
 
 _BYTES = ("uint8", "int8")
@@ -209,6 +212,17 @@ def _fitted(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any
         return [*inputs[:7], inputs[7] * np.float32(2 ** (terms.bit_length() // 2)), inputs[8]]
 
 
+def _gemm(*inputs: Any, alpha: float, call: Call, paired: bool = False, **flips: bool) -> Any:
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = inputs
+    a, b = a.T if flips["transpose_a"] else a, b.T if flips["transpose_b"] else b
+    total = centred(a, a_zero.reshape(())) @ centred(b, b_zero.reshape(-1))
+    errors = pair_errors(values_of(a), values_of(b), call, ("a", "b")) if paired else None
+    total = total if errors is None else total + errors
+    total = total if bias is None else total + centred(bias)
+    codes = _codes(total * (alpha * a_scale.reshape(()) * b_scale), y_scale, y_zero, call)
+    return unspecified(codes, np.abs(total) >= 2**31)
+
+
 @plain(
     *_coded("a"),
     Input("b", "Codes.", domain=(-128, 255)),
@@ -225,6 +239,7 @@ def _fitted(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any
     arrange=arranged(_GEMM_FORMS),
     forms=_GEMM_FORMS,
     prepare=_fitted,
+    variants=(saturating_pairs(partial(_gemm, paired=True)),),
     attrs=(
         Attr("alpha", "float", 1.0, "A further factor.", samples=(0.7,)),
         Attr("transpose_a", "bool", False, "A is made of the transpose of a."),
@@ -246,9 +261,4 @@ def _fitted(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any
 )
 def quantized_gemm(*inputs: Any, alpha: float, call: Call, **flips: bool) -> Any:
     """Multiply two matrices of codes and add a bias, as a dense layer of an int8 model does."""
-    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = inputs
-    a = centred(a.T if flips["transpose_a"] else a, a_zero.reshape(()))
-    b = centred(b.T if flips["transpose_b"] else b, b_zero.reshape(-1))
-    total = a @ b if bias is None else a @ b + centred(bias)
-    codes = _codes(total * (alpha * a_scale.reshape(()) * b_scale), y_scale, y_zero, call)
-    return unspecified(codes, np.abs(total) >= 2**31)
+    return _gemm(*inputs, alpha=alpha, call=call, **flips)

@@ -1,13 +1,16 @@
 """ONNX's two products of quantised tensors, which broadcast as numpy's does."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._ops.quantisation._calls import arranged
 from opref._ops.quantisation._codes import CODES, SATURATE, centred, code_limits, encoded
+from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
 from opref._ops.quantisation._products import EXACT_SUMS, summed
 from opref.declare import Call, Example, Form, Input, Output, Refused, Shape, Spec, signatures
 from opref.dtypes import is_float, widen
@@ -69,10 +72,21 @@ def _laid(entries: Any, axis: int) -> Any:
     return None if entries is None else entries.reshape(_entries(entries.shape, axis))
 
 
-def _sums(a: Any, b: Any, zero_a: Any, zero_b: Any) -> Any:
+def _matrices(a: Any, b: Any) -> tuple[Any, Any]:
     """With an axis for the rows and one for the columns, even of a vector."""
-    a, b = centred(a, _laid(zero_a, -2)), centred(b, _laid(zero_b, -1))
-    return summed(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
+    return a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+
+
+def _sums(a: Any, b: Any, zero_a: Any, zero_b: Any, errors: Any = None) -> Any:
+    return summed(*_matrices(centred(a, _laid(zero_a, -2)), centred(b, _laid(zero_b, -1))), errors)
+
+
+def _pair_errors(a: Any, b: Any, call: Call) -> Any:
+    return pair_errors(*_matrices(values_of(a), values_of(b)), call, ("a", "b"))
+
+
+def _paired_sums(a: Any, b: Any, zero_a: Any, zero_b: Any, *, call: Call) -> Any:
+    return _sums(a, b, zero_a, zero_b, _pair_errors(a, b, call)).reshape(call.outputs[0].shape)
 
 
 def _folds(call: Call) -> dict[str, tuple[int, ...]]:
@@ -100,6 +114,7 @@ _INTEGER_FORMS = (
     family="matmul",
     formula="y = (a - a_zero_point) @ (b - b_zero_point)",
     bound=EXACT_SUMS,
+    variants=(saturating_pairs(_paired_sums),),
     constraints=_SHAPES,
     example=Example(([[255, 255], [1, 2]], [[127, 1], [127, -1]], None, None)),
 )
@@ -119,8 +134,17 @@ def _linear_shapes(a: Spec, *more: Spec) -> list[Shape]:
     return [_product_shape(a, b, rows, {"b_scale": b_scale, "b_zero_point": b_zero_point})]
 
 
-def _values(a: Any, a_scale: Any, a_zero: Any, b: Any, b_scale: Any, b_zero: Any) -> Any:
-    return _sums(a, b, a_zero, b_zero) * _laid(a_scale, -2) * _laid(b_scale, -1)
+def _values(*operands: Any, errors: Any = None) -> Any:
+    a, a_scale, a_zero, b, b_scale, b_zero = operands
+    return _sums(a, b, a_zero, b_zero, errors) * _laid(a_scale, -2) * _laid(b_scale, -1)
+
+
+def _requantised(*inputs: Any, call: Call, paired: bool = False) -> Any:
+    *operands, y_scale, y_zero_point = inputs
+    errors = _pair_errors(operands[0], operands[3], call) if paired else None
+    quotient = _values(*operands, errors=errors) / y_scale.reshape(())
+    codes = encoded(quotient, call.outputs[0].dtype, y_zero_point.reshape(()))
+    return codes.reshape(call.outputs[0].shape)
 
 
 def _faded(b: Any, zero: Any) -> Any:
@@ -173,6 +197,7 @@ _LINEAR_FORMS = _forms("{a}, {r}, {r}, {b}, {c}, {c}, (), ()")
     forms=_LINEAR_FORMS,
     reduces=_folds,
     prepare=_calibrated,
+    variants=(saturating_pairs(partial(_requantised, paired=True)),),
     family="matmul",
     quantises=True,
     formula=(
@@ -186,7 +211,4 @@ _LINEAR_FORMS = _forms("{a}, {r}, {r}, {b}, {c}, {c}, (), ()")
 )
 def qlinear_matmul(a: Any, *more: Any, call: Call) -> Any:
     """Multiply two stacks of quantised matrices, and quantise the product."""
-    *operands, y_scale, y_zero_point = more
-    quotient = _values(a, *operands) / y_scale.reshape(())
-    codes = encoded(quotient, call.outputs[0].dtype, y_zero_point.reshape(()))
-    return codes.reshape(call.outputs[0].shape)
+    return _requantised(a, *more, call=call)

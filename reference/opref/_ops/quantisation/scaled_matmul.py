@@ -3,9 +3,11 @@
 from functools import partial
 from typing import Any
 
+from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._ops.quantisation._blocks import BLOCK_RULE
 from opref._ops.quantisation._calls import NEGATIVE_BLOCK, arranged, typed
+from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
 from opref._ops.quantisation._products import (
     EXACT_SUMS,
     as_matrix,
@@ -14,7 +16,19 @@ from opref._ops.quantisation._products import (
     scaled_product,
     shape_of,
 )
-from opref.declare import FLOATS, Attr, Example, Form, Input, Output, Refused, Shape, Spec, Variant
+from opref.declare import (
+    FLOATS,
+    Attr,
+    Call,
+    Example,
+    Form,
+    Input,
+    Output,
+    Refused,
+    Shape,
+    Spec,
+    Variant,
+)
 from opref.dtypes import is_float
 
 _CODES, _SCALES, _ZEROS = (-240, 240), (2**-8, 2**-5), (-130, 130)
@@ -75,11 +89,22 @@ def _shapes(a: Spec, b: Spec, *more: Spec | None, block_size: int, **_: Any) -> 
 
 
 def _product(
-    a: Any, b: Any, *more: Any, block_size: int, short: int | None = None, **_: Any
+    a: Any,
+    b: Any,
+    *more: Any,
+    block_size: int,
+    short: int | None = None,
+    errors: Any = None,
+    **_: Any,
 ) -> Any:
     scale_a, scale_b, zero_a, zero_b, bias = more
     a, b = less_zero(a, zero_a, 0, block_size), less_zero(b, zero_b, 1, block_size)
-    return scaled_product(a, b, scale_a, scale_b, bias, block_size, short)
+    return scaled_product(a, b, scale_a, scale_b, bias, block_size, short, errors)
+
+
+def _paired(a: Any, b: Any, *more: Any, call: Call, **attrs: Any) -> Any:
+    errors = pair_errors(values_of(a), values_of(b), call, ("a", "b"))
+    return _product(a, b, *more, errors=errors, **attrs)
 
 
 @plain(
@@ -126,6 +151,7 @@ def _product(
             "Likewise, but each 128 products are then added to a float32 sum.",
             partial(_product, short=128),
         ),
+        saturating_pairs(_paired, "Nor do sums that are cut into blocks."),
     ),
     example=Example(([[1, 2], [3, 4]], [[5, 6], [7, 8]], [0.5, 0.25], [1, 2], None, None, [0, 1])),
 )
