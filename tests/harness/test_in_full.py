@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import opref
+from opconform import Unsupported, verify
 from opconform._probes import probes
 from support.harness import opconform
 from support.processes import cluster
@@ -115,3 +116,20 @@ def test_the_usual_probes_keep_their_meaning(name, label):
     full = {case.id: repr(case) for case in probes(op, in_full=[label])}
     assert full.items() > usual.items()
     assert {case_id.split("/")[3] for case_id in full.keys() - usual.keys()} == {label}
+
+
+@pytest.mark.parametrize("codes", ["int8", "float8_e4m3fn"])
+def test_a_quantiser_with_one_dtype_of_codes_gets_every_probe_in_it(codes):
+    def kernel(x, smooth, **attrs):
+        if attrs["dst_type"] != codes:
+            raise Unsupported("it has one dtype of codes")
+        return opref.dynamic_quant(x, smooth, **attrs)
+
+    chosen = {
+        "dtypes": ["bfloat16"],
+        "cases": [f"probe/*/size/bfloat16-{codes}-*/33*"],
+        "isolate": False,
+    }
+    report = verify(kernel, "dynamic_quant", **chosen)
+    assert report.ok
+    assert report.coverage.judged == report.coverage.cases > 0

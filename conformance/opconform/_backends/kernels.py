@@ -50,7 +50,7 @@ class UserFunctions:
 
     def answer(self, error: BaseException, op: str, advice: str = "") -> Rejected | Unsupported:
         """What the harness is told of an exception from the function for `op`."""
-        if isinstance(error, NotImplementedError) or is_skip(error):
+        if isinstance(error, NotImplementedError | Unsupported) or is_skip(error):
             return Unsupported(excerpt(error) or f"{op} does not implement this")
         message = located(error, self.path) if self.path else _located_anywhere(error)
         return Rejected(message + advice, status_of(error))

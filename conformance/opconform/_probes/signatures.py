@@ -50,9 +50,14 @@ def _rare_dtypes(signature: Signature) -> list[tuple[int, str]]:
     return [(i, dtype) for i, dtype in places if dtype in COMPLEXES or dtype in QUANTISED]
 
 
-def covering_labels(op: Operator) -> list[str]:
-    labels = {id(signature): label for label, signature in labelled(op)}
-    return [labels[id(signature)] for signature in covering(op)]
+def thorough_labels(op: Operator) -> list[str]:
+    """Of the cover, and of the first signature for each float dtype of the data.
+
+    A cover may pair bfloat16 with the rarest of a quantiser's codes, and not with int8.
+    """
+    firsts = {s.inputs[0]: s for s in reversed(op.signatures) if s.inputs[0] in FLOATS}
+    chosen = [*covering(op), *firsts.values()]
+    return [label for label, signature in labelled(op) if signature in chosen]
 
 
 def preferred_first(op: Operator) -> list[tuple[str, Signature]]:

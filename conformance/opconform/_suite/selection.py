@@ -19,7 +19,7 @@ from opconform._model.result import NO_PROBES, Result, Status
 from opconform._model.wildcards import is_pattern
 from opconform._probes import GROUPS, OPT_IN, plain_probes, probes
 from opconform._probes.quick import quick_subset
-from opconform._probes.signatures import covering_labels, rare_labels
+from opconform._probes.signatures import rare_labels, thorough_labels
 from opconform._suite.advice import advice_among, advice_on_probes
 from opconform._suite.catalogue import Catalogue, catalogue
 from opconform._suite.onnx_names import check_dims
@@ -194,10 +194,12 @@ class Selection:
 
     def _in_full(self, op: Operator, sieve: Sieve) -> set[str]:
         """The labels of the signatures that get every probe. An id reaches its own."""
-        labels = {*sieve.named_labels[op.name], *(covering_labels(op) if self.thorough else ())}
+        labels = {*sieve.named_labels[op.name], *(thorough_labels(op) if self.thorough else ())}
         labels.update(rare_labels(op, sieve.dtypes))
         if self.trials and (sieve.patterns.texts or not sieve.names):
-            taken = self.trials(op, lambda case: sieve.admits_dtypes(case, op))
+            # A quantiser has several dtypes of codes for each of data, and a kernel often one.
+            selected = functools.partial(sieve.admits_dtypes, op=op)
+            taken = self.trials(op, selected, without_main=self.thorough and op.quantises)
             labels.update(filter(None, [taken]))
         return labels
 

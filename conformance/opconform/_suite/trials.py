@@ -35,18 +35,26 @@ class DtypeTrials:
         self._outcome, self._lacking, self._before = outcome, lacking, before
         self.found: dict[str, str] = {}
 
-    def __call__(self, op: Operator, selected: Callable[[Case], bool]) -> str | None:
-        """The label, if it is not the main one. Only `selected` calls reach the backend."""
-        label = self._tried(op, selected) if self._before is None else self._before.get(op.name)
+    def __call__(
+        self, op: Operator, selected: Callable[[Case], bool], *, without_main: bool = False
+    ) -> str | None:
+        """The label, if it is not the main one. Only `selected` calls reach the backend.
+
+        If those leave out the main signature, there are trials only `without_main`.
+        """
+        before = self._before
+        label = self._tried(op, selected, without_main) if before is None else before.get(op.name)
         if label:
             self.found[op.name] = label
         return label
 
-    def _tried(self, op: Operator, selected: Callable[[Case], bool]) -> str | None:
+    def _tried(
+        self, op: Operator, selected: Callable[[Case], bool], without_main: bool
+    ) -> str | None:
         if len(op.signatures) < 2 or op.name in self._lacking():
             return None
         for turn, (label, cases) in enumerate(plain_probes(op)):
-            if not (turn or all(map(selected, cases))):
+            if not (turn or without_main or all(map(selected, cases))):
                 return None
             trials = (case.with_options(diagnosed=False) for case in filter(selected, cases))
             if not all(_is_declined(self._outcome(trial)) for trial in trials):
