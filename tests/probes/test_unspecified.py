@@ -134,7 +134,7 @@ def test_a_probe_of_nothing_else_is_no_evidence(name):
     assert set(statuses) == {"pass", "skipped"}
     for case in (case for case, status in zip(cases, statuses, strict=True) if status == "skipped"):
         assert judge(case, garbage_in_the_main_output).status == "skipped"
-        assert "unwritten" in kinds(judge(case, lambda call: None)) or case.aliases
+        assert case.aliases or "unwritten" in kinds(judge(case, lambda call: None))
 
 
 @pytest.mark.parametrize(("first", "status"), [("7f800000", "skipped"), ("3f800000", "fail")])

@@ -40,6 +40,8 @@ def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) 
 
     Only an elementwise operator says which elements are to blame.
     """
+    if op.elementwise and not any(tensor.size for tensor in case.outputs):
+        return _without_integer_zeros(case, drawn)
     for _ in range(_ROUNDS if op.elementwise else 0):
         if not any_unspecified(drawn) or all_unspecified(case, op, drawn.estimates):
             break
@@ -50,6 +52,16 @@ def specified(case: Case, op: Operator, drawn: Drawn, rng: np.random.Generator) 
                 inputs[i] = as_stored(case.inputs[i], _replaced(x, _blamed(x.shape, masks), rng))
         drawn = Drawn(op, drawn.call, case.inputs.like(inputs))
     return drawn
+
+
+def _without_integer_zeros(case: Case, drawn: Drawn) -> Drawn:
+    """No result shows a zero divisor that is broadcast over nothing, yet a kernel may refuse it."""
+    inputs = list(drawn.inputs)
+    for i, (part, tensor) in enumerate(zip(case.inputs.parts, case.inputs, strict=True)):
+        free = tensor and not (tensor.fixed or part.scalar or part.const)
+        if free and (x := inputs[i]) is not None and x.size and x.dtype.kind in "iu":
+            inputs[i] = np.where(x == 0, 1, x)
+    return Drawn(drawn.op, drawn.call, case.inputs.like(inputs))
 
 
 def _blamed(shape: Shape, masks: list[Array]) -> Array:
