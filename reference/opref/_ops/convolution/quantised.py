@@ -205,6 +205,6 @@ def _requantised(*inputs: Any, call: Call, paired: bool = False, **attrs: Any) -
 def qlinear_conv(*inputs: Any, call: Call, **attrs: Any) -> Any:
     """Convolve 8-bit codes, and quantise the result to a scale and a zero point of its own.
 
-    The sums are those of `conv_integer`. The result saturates.
+    The sums are those of conv_integer. The result saturates.
     """
     return _requantised(*inputs, call=call, **attrs)

@@ -122,6 +122,7 @@ def matmul_integer(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any, *, call
     """Multiply two stacks of 8-bit matrices exactly.
 
     A kernel that adds pairs of products in 16 bits, as one instruction of x86 does, fails.
+    An empty sum is 0.
     """
     return _sums(a, b, a_zero_point, b_zero_point).reshape(call.outputs[0].shape)
 
@@ -210,5 +211,8 @@ _LINEAR_FORMS = _forms("{a}, {r}, {r}, {b}, {c}, {c}, (), ()")
     example=Example(([[10, 20]], 0.5, 10, [[1, 2], [3, 200]], 0.25, 0, 0.5, 100)),
 )
 def qlinear_matmul(a: Any, *more: Any, call: Call) -> Any:
-    """Multiply two stacks of quantised matrices, and quantise the product."""
+    """Multiply two stacks of quantised matrices, and quantise the product.
+
+    An empty sum gives y_zero_point.
+    """
     return _requantised(a, *more, call=call)

@@ -160,6 +160,6 @@ def scaled_matmul(a: Any, b: Any, *more: Any, **attrs: Any) -> Any:
 
     An absent scale is 1, so with the out_dtype int32 this is the plain product of integers. As in
     CANN, an int32 bias is added before the scales, and a float bias after them. The block scales of
-    MX and NVFP4 are taken in their linear layout.
+    MX and NVFP4 are taken in their linear layout. An empty sum is 0, which leaves the bias.
     """
     return _product(a, b, *more, **attrs)
