@@ -1,6 +1,7 @@
 """`--time` as its users meet it. The kernels move a false clock, so no real time counts."""
 
 import json
+import os
 
 import pytest
 
@@ -133,7 +134,8 @@ class Toy(Backend):
         call.outputs[0].array[...] = -call.inputs[0].array
 """)
     words = "run", "rows.csv", "--backend", "toy", "--jobs", 1, "--time"
-    done = opconform(tmp_path, *words, env={"PYTHONPATH": str(tmp_path)})
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    done = opconform(tmp_path, *words, env={"PYTHONPATH": path})
     assert done.statuses() == {"small": "crash", "large": "pass"}
     assert "the call left the device unusable (an illegal address)" in done.out
     # It has no stopwatch of its own.
