@@ -120,14 +120,15 @@ def test_the_search_page_lists_the_operator_first_and_once(site, page, query, fi
 def first_pages(site, page):
     """Gives the first page for each query, on the site of all the bundled operators."""
     data = search_data(Site(Options()))
-    script = """([queries, data]) => {
+    script = """([queries, data, place]) => {
         const find = OperatorSearch.finder(JSON.parse(data));
-        return queries.map((query) => find(query)[0]?.page.title);
+        return queries.map((query) => find(query)[place]?.page.title);
     }"""
 
-    def search(queries):
+    def search(queries, place=0):
         page.goto((site / "search.html").as_uri())
-        return dict(zip(queries, page.evaluate(script, [list(queries), data]), strict=True))
+        found = page.evaluate(script, [list(queries), data, place])
+        return dict(zip(queries, found, strict=True))
 
     return search
 
@@ -137,7 +138,8 @@ SPELLINGS = {
     "layer_norm_v4": "LayerNorm layernorm layer_norm nn.LayerNorm LayerNormalization",
     "rms_norm": "RMSNorm RMSNormalization aclnnRmsNorm F.rms_norm()",
     "arg_max_v2": "argmax ArgMax arg_max ArgMaxD np.argmax aclnnArgMaxGetWorkspaceSize",
-    "mat_mul_v3": "matmul MatMul MatMulV2 gemm",
+    "mat_mul_v3": "matmul MatMul MatMulV2",
+    "blas_gemm": "gemm",
     "batch_mat_mul_v3": "bmm BatchMatMul",
     "softmax_grad": "softmax_backward SoftmaxBackward",
     "swish": "SiLU torch.nn.SiLU",
@@ -167,7 +169,11 @@ def test_every_name_finds_an_operator_that_bears_it(first_pages):
             bearers.setdefault(name, set()).add(op)
     strays = {n: op for n, op in first_pages(bearers).items() if op not in bearers[n]}
     # These are MXNet's words for hardtanh and select, but PyTorch's meaning comes first.
-    assert strays == {"clip": "clip_by_value_v2", "where": "select_v2"}
+    pytorchs = {"clip": "clip_by_value_v2", "where": "select_v2"}
+    # These are ONNX's, and spell another operator's own name. The bearer comes next.
+    own = {"SwiGLU": "swi_glu", "GroupedMatMul": "grouped_matmul", "ScatterND": "scatter_nd"}
+    assert strays == pytorchs | own
+    assert all(op in bearers[name] for name, op in first_pages(own, place=1).items())
 
 
 @pytest.mark.parametrize("name", ["apply_adam_w", "softmax_v2", "nan_to_num", "names", "measured"])
