@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import opref
 from mutants import kinds
+from mutants import plugin as own_operators
 from mutants.reported import REPORTED
 
 # Picks one mutant of the test library by name.
@@ -68,7 +68,7 @@ def _faults_in_kinds():
         for op, function in vars(module).items():
             if inspect.isfunction(function) and hasattr(function, "planted"):
                 name, classes = function.planted
-                plugin = () if op in opref.operators() else (_PLUGIN,)
+                plugin = (_PLUGIN,) if op in vars(own_operators) else ()
                 yield PythonFault(kind, name, op, function.__doc__, backend, plugin, classes)
 
 

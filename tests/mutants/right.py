@@ -7,11 +7,13 @@ import math
 
 import numpy as np
 
-from opref.dtypes import dtype_name, is_float, round_to
+from opref.dtypes import dtype_name, is_complex, is_float, round_to
 
 
 def wide(x):
     """Floats as float64. Integers stay as they are, so that they wrap."""
+    if is_complex(dtype_name(x.dtype)):
+        return x.astype(np.complex128)
     return x.astype(np.float64) if is_float(dtype_name(x.dtype)) else x
 
 
