@@ -46,11 +46,9 @@ def with_pattern(
 
 def _by_name(pattern: str, op: Operator) -> str:
     """As ``x [M, K], w [K, N] -> y [M, N]``, since few readers would count the commas."""
-    sides = zip(pattern.split("->"), (op.inputs, op.outputs), strict=False)
-    return " -> ".join(
-        ", ".join(map(_term, (part.name for part in parts), side.split(",")))
-        for side, parts in sides
-    )
+    names = [part.name for part in op.inputs], [part.name for part in op.outputs]
+    sides = zip(names, pattern.split("->"), strict=False)
+    return " -> ".join(", ".join(map(_term, own, side.split(","))) for own, side in sides)
 
 
 def _term(name: str, term: str) -> str:
