@@ -73,18 +73,20 @@ def zeros_fail(case, op, output):
 
 
 def excused(path, name):
-    """The dtypes and outputs for which zeros fail, but no longer do under the file."""
+    """Where zeros fail, but not under the file: the dtypes of x and y, and the output."""
     op, groups = opref.get(name), defaultdict(list)
     for case in probes(op, ["dtype", "value"]):  # ordinary data is first, and nearly always decides
         if isinstance(admitted := expectations(path).admit(case), Case):
             for part in case.outputs.parts:
-                groups[case.tensors[0].dtype, part.name].append((case, admitted))
+                groups[case.tensors[0].dtype, case.outputs[0].dtype, part.name].append(
+                    (case, admitted)
+                )
     assert groups
     # Or a kernel of zeros would count as one that lacks the complex dtypes.
     op = replace(op, signatures=tuple(replace(each, optional=False) for each in op.signatures))
     return [
-        (dtype, output)
-        for (dtype, output), cases in groups.items()
+        (*dtypes, output)
+        for (*dtypes, output), cases in groups.items()
         if not any(zeros_fail(admitted, op, output) for _, admitted in cases)
         # Zeros may be right, as for isinf of an integer.
         and any(zeros_fail(case, op, output) for case, _ in cases)
@@ -121,4 +123,6 @@ def test_an_output_of_zeros_fails_in_every_dtype(name, op):
 def test_an_entry_that_excuses_zeros_is_noticed(tmp_path, op, dtype, output):
     entry = f'op = "{op}"\ndtype = "{dtype}"\nmessage = "* of {output} *"\nreason = "any value"'
     (tmp_path / "x.toml").write_text(f"format = 1\n[[known]]\n{entry}")
-    assert excused(tmp_path / "x.toml", op) == [(dtype, output)]
+    assert {(given, name) for given, _, name in excused(tmp_path / "x.toml", op)} == {
+        (dtype, output)
+    }
