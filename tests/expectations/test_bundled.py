@@ -20,7 +20,7 @@ from opconform._model.settings import Settings
 from opconform._model.tensor import first_dtypes, spec_of
 from opconform._probes import probes
 from opref.dtypes import round_to
-from support.harness import ROOT
+from support.harness import ROOT, sampled
 
 FILES = sorted(path.name for path in (ROOT / "expectations").glob("*.toml"))
 
@@ -84,9 +84,10 @@ def excused(path, name):
     assert groups
     # Or a kernel of zeros would count as one that lacks the complex dtypes.
     op = replace(op, signatures=tuple(replace(each, optional=False) for each in op.signatures))
+    one_in = 1 + len(groups) // 60  # cast has hundreds
     return [
         (*dtypes, output)
-        for (*dtypes, output), cases in groups.items()
+        for (*dtypes, output), cases in sampled(groups.items(), one_in, lambda item: str(item[0]))
         if not any(zeros_fail(admitted, op, output) for _, admitted in cases)
         # Zeros may be right, as for isinf of an integer.
         and any(zeros_fail(case, op, output) for case, _ in cases)
