@@ -32,7 +32,8 @@ def with_pattern(
 
     rules = [f"Shapes: {_by_name(stated.shapes, op)}"]
     if form.where:
-        rules.append(f"Where: {form.where}")
+        conditions = dict.fromkeys(form.where.split(" and "))  # two inputs may need the same
+        rules.append(f"Where: {' and '.join(conditions)}")
     return dataclasses.replace(
         op,
         shapes=rule,
