@@ -23,6 +23,27 @@ def test_each_of_a_librarys_kernels_for_one_contract(tmp_path, wrong, statuses):
     assert (f"this is {wrong}" in run.out) == (wrong != "none")
 
 
+def test_a_known_failure_does_not_name_its_kernel(tmp_path):
+    library = compile_library(Path(__file__).with_name("twins.c"), tmp_path)
+    (tmp_path / "rows.csv").write_text(ROWS)
+    (tmp_path / "known.toml").write_text(
+        'format = 1\n[[known]]\nop = "neg"\nkind = "value"\nreason = "slow"\n'
+    )
+    words = (
+        "run",
+        "rows.csv",
+        "--backend",
+        f"lib:{library}",
+        "--expect",
+        "known.toml",
+        "--jobs",
+        1,
+    )
+    run = opconform(tmp_path, *words, "--probes", "none", env={"WRONG": "slow"})
+    assert run.statuses() == {"n7": "xfail"}
+    assert "this is slow" not in run.out
+
+
 @pytest.mark.parametrize("edited", ["kernel.py", "helper.py"])
 def test_an_edit_that_keeps_a_files_size_and_time(tmp_path, edited):
     (tmp_path / "rows.csv").write_text(ROWS)

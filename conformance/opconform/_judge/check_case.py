@@ -29,7 +29,7 @@ from opconform._judge.refusals import invalid_call, refusal_of_valid_call
 from opconform._judge.repeats import compare_runs, poisoned_runs, same_draws
 from opconform._memory.poison import NAN, POISONS
 from opconform._model.case import Case
-from opconform._model.finding import Finding
+from opconform._model.finding import KERNEL, Finding
 from opconform._model.settings import Settings
 from opconform._model.tensor import Memory
 from opref import Operator
@@ -49,7 +49,8 @@ def check_case(case: Case, op: Operator, backend: Backend, settings: Settings) -
             declined = reason
             continue
         if passed.findings:
-            which = Finding("warning", f"of the kernels for {op.name}, this is {name}")
+            text = f"of the kernels for {op.name}, this is {name}"
+            which = Finding("warning", text, {KERNEL: name})
             return replace(passed, findings=[*passed.findings, which])
     if declined and not passed:
         raise declined

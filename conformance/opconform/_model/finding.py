@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+# In the detail of a warning that only says which of an operator's kernels failed.
+KERNEL = "kernel"
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from opconform._model.finding import KERNEL
 from opconform._model.result import Result, Status, cause_of
 from opconform._report import priorities
 from opconform._report.groups import FailureGroup, FailureSorter, listed
@@ -141,6 +142,7 @@ class Terminal:
         for finding in result.findings:
             if (
                 finding.kind == "warning"
+                and KERNEL not in finding.detail  # which is shown with its failure
                 and (key := (result.file, finding.message)) not in self._warned
             ):
                 self._warned.add(key)
@@ -172,7 +174,7 @@ class Terminal:
         lines = [
             f"{title(finding)}: {finding.message}".replace("\n", "\n  ")
             for finding in result.findings
-            if finding.kind != "warning"
+            if finding.kind != "warning" or KERNEL in finding.detail
         ]
         lines += severity_line(result)
         if can_rerun(result) and self._rerun and (command := self._rerun(result)):
