@@ -1,18 +1,20 @@
 """`torchfn:`: right kernels pass whatever their form, and faults in memory are seen."""
 
 import collections
+import math
 
 import pytest
 
 import opref
 from opconform._backends import load_backend
 from opconform._backends.base import Ability
+from opconform._casefiles import read_cases
 from opconform._judge.verdict import judge_case
 from opconform._model.errors import UsageError
 from opconform._model.result import Status
 from opconform._model.settings import Settings
 from opconform._probes import probes
-from support.harness import opconform
+from support.harness import ROOT, opconform
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")
@@ -22,7 +24,7 @@ from opconform._backends.torch.functions import TorchFunctionsBackend  # noqa: E
 F, aten = torch.nn.functional, torch.ops.aten
 
 
-def judged(op, functions, *groups, by_copies=False, most=40, dtype=None):
+def judged(op, functions, *groups, by_copies=False, most=40, dtype=None, real=False):
     """By copies, the CPU takes the path of a device: each allocation goes up and down whole."""
     backend = TorchFunctionsBackend.of(
         functions if isinstance(functions, dict) else {op: functions}
@@ -31,6 +33,8 @@ def judged(op, functions, *groups, by_copies=False, most=40, dtype=None):
         backend.abilities = Ability(0)
     cases = list(probes(opref.get(op), groups or ["dtype"]))
     cases = [case for case in cases if dtype is None or _floats(case) == {dtype}]
+    if real:  # PyTorch's complex sums and products have defects of their own
+        cases = [case for case in cases if "complex" not in case.id]
     some = cases[:: -(-len(cases) // most)]
     return [judge_case(case, opref.get(op), backend, Settings()) for case in some]
 
@@ -190,25 +194,48 @@ def test_a_right_kernel_passes_in_any_form(op, kernel):
     assert_right(judged(op, kernel, "dtype", "attribute", "axis", most=12, dtype="float32"))
 
 
-# These have no overload with the contract's outputs, no seed, and no kernel for a CPU.
+# The names that no call reaches, and how the reason goes.
 UNUSABLE = {
-    "layer_norm",
-    "rms_norm",
-    "log_sigmoid_forward",
-    "rand_like",
-    "_fused_rms_norm_backward",
+    **dict.fromkeys(("layer_norm", "rms_norm", "log_sigmoid_forward"), "does not return"),
+    "native_batch_norm": "; batch_norm does",
+    "rand_like": "not aten.rand_like",
+    "_fused_rms_norm_backward": "Could not run",
+    **dict.fromkeys(("quantize_per_tensor", "quantize_per_channel", "dequantize"), "plain codes"),
 }
+# ATen has an operator for each rank or mode of these, and their rows reach every one.
+BY_ROWS = {"grid_sample", "max_pool_with_indices", "max_unpool", "resize"}
 
 
-@pytest.mark.parametrize("op", [op for op in opref.operators().values() if aten_spellings(op)])
-def test_every_name_in_the_records_gets_its_own_arguments(op):
+def cases_of(op):
+    if op.name in BY_ROWS:
+        rows = read_cases([ROOT / f"csv_cases/{op.name}.csv"], opref.operators(), note=print)
+        return sorted(rows, key=lambda case: math.prod(case.inputs[0].shape))
+    return probes(op, ["dtype", "attribute", "axis", "rank"])
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in opref.operators().values() if aten_spellings(op)], ids=lambda op: op.name
+)
+def test_every_name_in_the_records_gets_its_own_arguments(op, monkeypatch):
     """ATen's own operator passes under each name, so the arguments mean what the contract does."""
-    cases = [*probes(op, ["dtype", "attribute", "axis", "rank"])]
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # whose integer products saturate
     for name, operator in {each.name: each.operator for each in aten_spellings(op)}.items():
         backend = TorchFunctionsBackend.of({name: getattr(aten, operator)})
-        results = (judge_case(case, op, backend, Settings()) for case in cases)
-        first = next((r for r in results if r.status is not Status.UNSUPPORTED), None)
-        assert (first and first.status) is (None if name in UNUSABLE else Status.PASS), name
+        results = (judge_case(case, op, backend, Settings()) for case in cases_of(op))
+        if name in UNUSABLE:
+            assert UNUSABLE[name] in messages(Status.UNSUPPORTED, [next(results)]), name
+        else:
+            first = next((r for r in results if r.status is not Status.UNSUPPORTED), None)
+            assert (first and first.status) is Status.PASS, (name, first and first.findings)
+
+
+def test_a_function_without_the_optional_outputs_is_judged_on_the_rest():
+    assert_right(judged("group_norm", F.group_norm, most=3, dtype="float32"))
+
+    def group_norm(input, num_groups, weight, bias, eps):
+        return F.group_norm(input, num_groups, weight, None, eps)
+
+    assert "value" in kinds(judged("group_norm", group_norm, most=3, dtype="float32"))
 
 
 @pytest.mark.parametrize(
@@ -246,7 +273,7 @@ def test_a_function_for_two_tensors_is_not_given_a_number():
     def add(x, other, alpha=1):
         return x + other.contiguous()
 
-    assert_right(judged("add", add))
+    assert_right(judged("add", add, real=True))
     reasons = messages(Status.UNSUPPORTED, judged("adds", {"add": add}))
     assert "takes other as a tensor, not as a number" in reasons
     assert_right(judged("adds", {"add": lambda x, other, alpha=1: x + other}))
@@ -282,7 +309,7 @@ def test_a_module_is_copied_for_each_dtype_and_keeps_its_mode():
             return x * self.factor if x.is_floating_point() else -x
 
     module = Negating()
-    assert_right(judged("neg", module))
+    assert_right(judged("neg", module, real=True))
     assert {dtype for _, dtype, _ in seen} >= {torch.float32, torch.float16, torch.bfloat16}
     assert all(training and copy != id(module) for copy, _, training in seen)
     assert len(seen) <= 5  # one for each float, and one for all integers

@@ -6,7 +6,7 @@ A backend has a table with one entry for each operator. An entry is called as th
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from opconform._backends.base import Unsupported, changed_attrs
@@ -76,8 +76,12 @@ def spell(
     inputs: Sequence[Any],
     outputs: Sequence[Any],
     attrs: Attrs,
+    lacking: Collection[str] = (),
 ) -> T:
-    """Call the table's entry for `op`, given its tensors and every attribute."""
+    """Call the table's entry for `op`, given its tensors and every attribute.
+
+    `lacking` are the outputs that the entry never gives.
+    """
     entry = entry_for(library, table, op.name)
     taken = _keywords(entry)
     if taken is not None and (missing := changed_attrs(op, attrs) - taken):
@@ -86,7 +90,7 @@ def spell(
     slots = Slots.of(op.inputs, inputs).nested
     absent = {part.name for part, slot in zip(op.inputs, slots, strict=True) if slot is None}
     for part in op.outputs:
-        if part.name in written.omitted and part.only_with not in absent:
+        if part.name in written.omitted and not (part.only_with in absent or part.name in lacking):
             raise Unsupported(f"{library} cannot do without the output {part.name}")
     out = written.nested
     given = {**attrs, "out": out if len(out) > 1 else out[0]}

@@ -1,7 +1,7 @@
 """A contract's call as a call of an ATen operator, by the records of `_mappings`."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,11 +33,16 @@ class AtenArgument:
 
 @dataclass(frozen=True)
 class AtenCall:
-    """Every argument of one overload, in its order. `out` is the view that could be written to."""
+    """Every argument of one overload, in its order. `out` is what could be written to."""
 
     overload: Any
     arguments: Sequence[AtenArgument]
     out: Any
+
+    def outs_among(self, parameters: Collection[str]) -> list[str]:
+        """Those to write to. The gradient of attention has an input called `out`."""
+        inputs = {argument.name for argument in self.arguments}
+        return [name for name in OUTS if name in parameters and name not in inputs]
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,17 @@ class AtenSpelling:
 
     def returns_all(self, op: Operator) -> bool:
         """`layer_norm` does not, since it keeps its mean and its deviation to itself."""
-        counts = {len(overload._schema.returns) for overload in _overloads(self.operator)}
-        return len(op.outputs) in counts
+        return len(op.outputs) - len(self.omits(op)) in self._result_counts
+
+    def omits(self, op: Operator) -> set[str]:
+        """The optional outputs, if it returns only the others, as `group_norm` does."""
+        optional = {part.name for part in op.outputs if part.optional}
+        counts, count = self._result_counts, len(op.outputs)
+        return optional if count not in counts and count - len(optional) in counts else set()
+
+    @property
+    def _result_counts(self) -> set[int]:
+        return {len(overload._schema.returns) for overload in _overloads(self.operator)}
 
     def call(self, call: Invocation, views: Mapping[Buffer, torch.Tensor]) -> AtenCall:
         """Raises `Unsupported` if the operator cannot express the call."""
@@ -71,10 +85,15 @@ class AtenSpelling:
             raise Unsupported(
                 f"{self.name} does not return the contract's outputs ({names}){advice}"
             )
+        omitted = self.omits(call.op)
+        if wanted := omitted.difference(call.outputs.omitted):
+            raise Unsupported(f"{self.name} does not return {min(wanted)}")
         inputs = call.inputs.like(views[buffer] if buffer else None for buffer in call.inputs)
         outputs = call.outputs.like(views[buffer] for buffer in call.outputs)
         table = {call.op.name: self.entry}
-        made = spell(f"aten.{self.operator}", table, call.op, inputs, outputs, call.attrs)
+        made = spell(f"aten.{self.operator}", table, call.op, inputs, outputs, call.attrs, omitted)
+        if not isinstance(made, partial):
+            raise Unsupported(f"this call takes more than aten.{self.operator}")
         if (needed := operator_name(made.func)) not in (self.operator, self.name):
             raise Unsupported(f"this call is aten.{needed}, not aten.{self.operator}")
         keywords = {name: value for name, value in made.keywords.items() if name not in OUTS}

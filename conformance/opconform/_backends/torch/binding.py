@@ -80,7 +80,7 @@ def bound(call: AtenCall, parameters: Parameters) -> tuple[list[Any], dict[str, 
         # In Python's API a loss's reduction is a word, and in ATen a number.
         if isinstance(parameters[name].default, str) and isinstance(value, int):
             raise Unsupported(f"the function's {name} is a word, and that of ATen a number")
-    keywords |= {name: call.out for name in OUTS if name in parameters}
+    keywords |= dict.fromkeys(call.outs_among(parameters), call.out)
     values = []
     for name in _positional(parameters):
         if name not in keywords:

@@ -59,7 +59,8 @@ def _unwrapped(function: Any) -> Any:
     if isinstance(function, torch.nn.Module):
         return getattr(function, "_orig_mod", function).forward  # under torch.compile
     if isinstance(function, torch._ops.OpOverloadPacket):
-        return function.default if len(function.overloads()) == 1 else function
+        first, *others = function.overloads()
+        return function if others else getattr(function, first)
     inner = inspect.unwrap(function)
     return getattr(inner, "_opoverload", function)  # of torch.library.custom_op
 

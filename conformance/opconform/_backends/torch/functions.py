@@ -15,6 +15,7 @@ from opconform._backends.base import (
     Inapplicable,
     Invocation,
     ManyKernels,
+    OmitsOutputs,
     Rejected,
     TakesEncoded,
     Unsupported,
@@ -39,7 +40,7 @@ from opref import Operator
 _NO_KERNEL = re.compile(r"not implemented for|Could not run '")
 
 
-class TorchFunctionsBackend(OnTorchDevice, ManyKernels, TakesEncoded):
+class TorchFunctionsBackend(OnTorchDevice, ManyKernels, OmitsOutputs, TakesEncoded):
     def __init__(self, source: str | UserFunctions, device: str = "cpu") -> None:
         if isinstance(source, str):
             _, source, named = backend_parts(f"torchfn:{source}")
@@ -71,6 +72,11 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels, TakesEncoded):
         if reason := inexpressible(case, self.device):
             raise Inapplicable(reason)
 
+    def omitted_outputs(self, case: Case, op: Operator) -> set[str]:
+        """Those that none of the operator's functions returns."""
+        omitted = [kernel.omits(op) for kernel in self._kernels_for(op)]
+        return set.intersection(*omitted) if omitted else set()
+
     def each_kernel(self, op: Operator) -> Iterator[str]:
         kernels = self._kernels_for(op)
         self._turn = 0
@@ -83,7 +89,11 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels, TakesEncoded):
         if prepared.writes:
             return
         try:
-            store(call, self._checked(returned, views))
+            results = self._checked(returned, views)
+            if results is not None and (omitted := kernel.omits(call.op)):  # which come last
+                given = results if isinstance(results, list | tuple) else [results]
+                results = (*given, *[None] * len(omitted))
+            store(call, results)
         except Rejected as error:
             _excuse(prepared, call)
             raise Rejected(f"{error}{advice(call, kernel.callable.parameters)}") from None

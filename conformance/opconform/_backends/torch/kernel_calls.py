@@ -11,12 +11,13 @@ from opconform._backends.base import Invocation, Unsupported
 from opconform._backends.convention import arguments
 from opconform._backends.kernels import UserFunction
 from opconform._backends.torch import numbers
-from opconform._backends.torch.aten import OUTS, AtenCall, AtenSpelling
+from opconform._backends.torch.aten import AtenCall, AtenSpelling
 from opconform._backends.torch.binding import bound, passed
 from opconform._backends.torch.callables import TorchCallable, operator_name
 from opconform._backends.torch.device import first_sentence
 from opconform._backends.unpacked import PACKED, packed_specs
 from opconform._memory.buffers import Buffer
+from opref import Operator
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class TorchKernel:
     # By the first tensor's dtype, since a function may lack the dtype of an earlier case.
     _wants_numbers: dict[torch.dtype, bool | None] = field(default_factory=dict)
 
+    def omits(self, op: Operator) -> set[str]:
+        """The optional outputs that the function does not return."""
+        return self.spellings[0].omits(op) if self.spellings else set()
+
     def prepare(
         self, function: UserFunction, call: Invocation, views: Mapping[Buffer, torch.Tensor]
     ) -> KernelCall:
@@ -109,8 +114,9 @@ class TorchKernel:
             replace(each, value=_mapped(torch.Tensor.detach, each.value))
             for each in passed(aten, parameters)
         ]
-        writes = any(name in parameters for name in OUTS)
-        return KernelCall(run, writes, AtenCall(aten.overload, kept, aten.out.detach()), by_numbers)
+        writes = bool(aten.outs_among(parameters))
+        out = _mapped(torch.Tensor.detach, aten.out)
+        return KernelCall(run, writes, AtenCall(aten.overload, kept, out), by_numbers)
 
 
 def _on_cpu(aten: AtenCall, by_numbers: bool) -> Any:
@@ -125,7 +131,7 @@ def _on_cpu(aten: AtenCall, by_numbers: bool) -> Any:
 
 def _mapped(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
     """A generator is dropped, since it belongs to a device."""
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_mapped(change, each) for each in value]
     if isinstance(value, torch.Generator):
         return None

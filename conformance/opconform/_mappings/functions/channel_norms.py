@@ -57,6 +57,28 @@ def _batch_norm(
     return call
 
 
+def _aten_batch_norm(
+    torch: Torch,
+    x: TorchTensor,
+    scale: TorchTensor,
+    offset: TorchTensor,
+    mean: TorchTensor,
+    variance: TorchTensor,
+    *,
+    epsilon: float,
+    data_format: str,
+    is_training: bool,
+    exponential_avg_factor: float,
+) -> Prepared:
+    need(not data_format.endswith("HWC"), "takes the channels first")
+    need(x.numel() or not is_training, "takes no statistics of an empty batch")
+    running = [mean, variance]
+    if is_training:  # it updates them in place
+        running = [each if each is None else each.clone() for each in running]
+    settings = is_training, exponential_avg_factor, epsilon, False
+    return partial(torch.batch_norm, x, scale, offset, *running, *settings)
+
+
 def _group_norm_v2(
     torch: Torch, x: TorchTensor, gamma: Any, beta: Any, *, num_groups: int, eps: float
 ) -> Prepared:
@@ -77,6 +99,12 @@ def _group_norm(
         return y, mean, slices.var(2, correction=0) if x.numel() else mean
 
     return call
+
+
+def _aten_group_norm(
+    torch: Torch, x: TorchTensor, gamma: Any, beta: Any, *, num_groups: int, eps: float
+) -> Prepared:
+    return partial(torch.group_norm, x, num_groups, gamma, beta, eps)
 
 
 def _instance_norm(
@@ -101,6 +129,14 @@ def _instance_norm(
     return call
 
 
+def _aten_instance_norm(
+    torch: Torch, x: TorchTensor, gamma: Any, beta: Any, *, data_format: str, epsilon: float
+) -> Prepared:
+    need(x.ndim > 2 and x.numel(), "needs an image with elements")
+    need(not data_format.endswith("HWC"), "takes the channels first")
+    return partial(torch.instance_norm, x, gamma, beta, None, None, True, 0.1, epsilon, False)
+
+
 def _spellings(op: str, function: TorchFunction) -> Spellings:
     return Spellings(op, function, not_in=[Vendor.ACLNN])
 
@@ -113,11 +149,17 @@ SPELLINGS = [
             aten=["batch_norm", "native_batch_norm"],
             rows=False,
             respell=_batch_norm,
+            respell_as={"batch_norm": _aten_batch_norm},
         ),
     ),
     _spellings(
         "group_norm",
-        TorchFunction("torch.nn.functional.group_norm", rows=False, respell=_group_norm),
+        TorchFunction(
+            "torch.nn.functional.group_norm",
+            rows=False,
+            respell=_group_norm,
+            respell_as={"group_norm": _aten_group_norm},
+        ),
     ),
     _spellings(
         "group_norm_v2",
@@ -125,7 +167,12 @@ SPELLINGS = [
     ),
     _spellings(
         "instance_norm",
-        TorchFunction("torch.nn.functional.instance_norm", rows=False, respell=_instance_norm),
+        TorchFunction(
+            "torch.nn.functional.instance_norm",
+            rows=False,
+            respell=_instance_norm,
+            respell_as={"instance_norm": _aten_instance_norm},
+        ),
     ),
     # PyTorch composes the first two of other operators, in Python.
     Spellings("lp_normalize", not_in=_NEITHER, other_names=["normalize"]),

@@ -74,6 +74,26 @@ def _nll_loss(
     return call
 
 
+def _aten_nll_loss(
+    name: str,
+    torch: Torch,
+    x: TorchTensor,
+    target: TorchTensor,
+    weight: Any,
+    *,
+    reduction: str,
+    ignore_index: int,
+) -> Prepared:
+    if name == "nll_loss":
+        need(x.ndim <= 2, "takes one or two axes")
+        need(target.dtype != torch.int32, "takes int64 or uint8 targets")
+    else:
+        need(x.ndim == 4, "takes four axes")
+        _check_targets(torch, target)
+    settings = weight, _REDUCTIONS.index(reduction), ignore_index
+    return partial(getattr(torch.ops.aten, name), x, target, *settings)
+
+
 def _nll_loss_grad(
     torch: Torch,
     x: TorchTensor,
@@ -112,6 +132,9 @@ SPELLINGS = [
             aten=["nll_loss", "nll_loss_forward", "nll_loss2d_forward"],
             rows=False,
             respell=_nll_loss,
+            respell_as={
+                name: partial(_aten_nll_loss, name) for name in ("nll_loss", "nll_loss2d_forward")
+            },
         ),
         not_in=[Vendor.ACLNN],
     ),

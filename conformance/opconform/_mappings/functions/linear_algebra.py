@@ -26,7 +26,7 @@ def _addmm(
 
 
 def _einsum(torch: Torch, operands: list[TorchTensor], *, equation: str) -> Prepared:
-    return partial(torch.einsum, equation, *operands)
+    return partial(torch.einsum, equation, list(operands))
 
 
 def _window(name: str) -> Spellings:

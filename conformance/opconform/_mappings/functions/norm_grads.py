@@ -53,9 +53,12 @@ def _batch(
     images = [channels_first(each, data_format) for each in (dy, x)]
     statistics = (None, None, mean, rstd) if is_training else (mean, rstd, None, None)
     function = torch.ops.aten.native_batch_norm_backward
+    backward = partial(function, *images, scale, *statistics, is_training, epsilon, _ALL)
+    if images[1] is x:
+        return backward
 
     def call() -> tuple[Any, ...]:
-        dx, *rest = function(*images, scale, *statistics, is_training, epsilon, _ALL)
+        dx, *rest = backward()
         return in_format(dx, data_format), *rest
 
     return call

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from opconform._mappings.conversions import need
+from opconform._mappings import py_params as py
+from opconform._mappings.conversions import need, numbered
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction
+from opconform._mappings.records import Param
 from opconform._mappings.spellings import Spellings, Vendor
 
 _REDUCTIONS = ("none", "mean", "sum")
+_PAIR = py.tensor("predict"), py.tensor("label")
 
 
 def _with_logits(
@@ -48,13 +51,26 @@ def _loss(op: str, **fields: Any) -> Spellings:
     return Spellings(op, function, not_in=[Vendor.ACLNN])
 
 
+def _in_both(op: str, *params: Param) -> Spellings:
+    """The reduction is a number in ATen, and a word in Python's function."""
+    reduction = py.keyword("reduction", conversion=numbered(*_REDUCTIONS))
+    in_aten = TorchFunction(f"aten.{op}.default", [*params, reduction], out=None)
+    in_python = TorchFunction(f"torch.nn.functional.{op}", out=None)
+    return Spellings(op, in_aten, in_python, not_in=[Vendor.ACLNN])
+
+
 def _gradient(op: str, respell: Callable[..., Prepared]) -> Spellings:
     function = TorchFunction(f"aten.{op}_backward.default", respell=respell)
     return Spellings(f"{op}_grad", function, not_in=[Vendor.ACLNN])
 
 
 SPELLINGS = [
-    *map(_loss, ("l1_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy")),
+    _in_both("l1_loss", *_PAIR),
+    _in_both("smooth_l1_loss", *_PAIR, py.keyword("beta")),
+    _in_both("huber_loss", *_PAIR, py.keyword("delta")),
+    _in_both(
+        "binary_cross_entropy", py.tensor("x"), py.tensor("y"), py.tensor("weight", optional=True)
+    ),
     _loss("binary_cross_entropy_with_logits", rows=False, respell=_with_logits),
     _loss("kl_div", rows=False, respell=_kl_div),
     _gradient("smooth_l1_loss", _backward("smooth_l1_loss_backward", "beta")),

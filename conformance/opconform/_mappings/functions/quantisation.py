@@ -4,7 +4,7 @@ import warnings
 from functools import partial
 from typing import Any
 
-from opconform._mappings.conversions import need
+from opconform._mappings.conversions import LibraryLacks, need
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import number
 from opconform._mappings.spellings import Spellings, Vendor
@@ -111,9 +111,18 @@ def _grouped(
     return _grouped_mm(torch, x, w, ends)
 
 
-def _helper(name: str, respell: Any, *aten: str) -> TorchFunction:
+def _helper(name: str, respell: Any, **fields: Any) -> TorchFunction:
     """Rows do not name these, whose parameters are unlike the contracts'."""
-    return TorchFunction(name, method=Method.NONE, aten=aten, rows=False, respell=respell)
+    return TorchFunction(name, method=Method.NONE, rows=False, respell=respell, **fields)
+
+
+def _no_plain_codes(*_: Any, **__: Any) -> Prepared:
+    raise LibraryLacks("works with PyTorch's quantised tensors, and the contract with plain codes")
+
+
+def _on_quantised(respell: Any, *aten: str) -> TorchFunction:
+    declining = dict.fromkeys(aten, _no_plain_codes)
+    return _helper(f"torch.{aten[0]}", respell, aten=aten, respell_as=declining)
 
 
 _ACLNN, _NEITHER = [Vendor.ACLNN], [Vendor.ACLNN, Vendor.PYTORCH]
@@ -123,14 +132,12 @@ SPELLINGS = [
     Spellings("gated_product", not_in=_NEITHER),
     Spellings(
         "quantize",
-        _helper(
-            "torch.quantize_per_tensor", _quantize, "quantize_per_tensor", "quantize_per_channel"
-        ),
+        _on_quantised(_quantize, "quantize_per_tensor", "quantize_per_channel"),
         not_in=_ACLNN,
     ),
     Spellings(
         "dequantize",
-        _helper("torch.dequantize", _dequantize),
+        _on_quantised(_dequantize, "dequantize"),
         not_in=_ACLNN,
     ),
     Spellings("dynamic_quant", not_in=_NEITHER),

@@ -41,8 +41,12 @@ def _dropout(torch: Torch, x: TorchTensor, *, p: float, training: bool) -> Prepa
     return partial(torch.native_dropout, x, p, training)
 
 
-def _spellings(op: str, name: str, respell: Callable[..., Prepared], *aten: str) -> Spellings:
-    function = TorchFunction(name, aten=aten, rows=False, respell=respell)
+def _aten_dropout(torch: Torch, x: TorchTensor, *, p: float, training: bool) -> Prepared:
+    return partial(torch.dropout, x, p, training)
+
+
+def _spellings(op: str, name: str, respell: Callable[..., Prepared], **fields: Any) -> Spellings:
+    function = TorchFunction(name, rows=False, respell=respell, **fields)
     return Spellings(op, function, not_in=[Vendor.ACLNN])
 
 
@@ -55,7 +59,13 @@ SPELLINGS = [
     _spellings("top_k", "torch.topk", _top_k),
     _spellings("embedding", "torch.nn.functional.embedding", _embedding),
     _spellings("embedding_grad", "aten.embedding_dense_backward.default", _embedding_grad),
-    _spellings("dropout", "torch.nn.functional.dropout", _dropout, "dropout", "native_dropout"),
+    _spellings(
+        "dropout",
+        "torch.nn.functional.dropout",
+        _dropout,
+        aten=["dropout", "native_dropout"],
+        respell_as={"dropout": _aten_dropout},
+    ),
     _elsewhere("unique"),  # PyTorch's gives no first occurrences
     _elsewhere("top_k_top_p_filter", "apply_top_k_top_p"),
     _elsewhere("moe_gate", "moe_gating_top_k", "topk_softmax", "grouped_topk"),
