@@ -1,6 +1,7 @@
 """The PyTorch and MXNet adapters themselves. `nox -s peers` runs the whole catalogue on them."""
 
 import pkgutil
+import re
 
 import numpy as np
 import pytest
@@ -46,7 +47,9 @@ def pytorch(request):
 def test_views_and_aliases_pass(pytorch):
     results = verdicts(pytorch, "add", "layout", "alias", "empty")
     others = {r.findings[0].message for r in results if r.status is not Status.PASS}
-    assert others == {"PyTorch has no negative strides"}
+    unsigned = {text for text in others if text.startswith(("uint16 ", "uint32 ", "uint64 "))}
+    assert all("is optional for add" in text for text in unsigned)
+    assert others - unsigned == {"PyTorch has no negative strides"}
     assert sum(result.status is Status.PASS for result in results) > 30
 
 
@@ -110,8 +113,16 @@ def test_mxnet_runs_dense_tensors_only():
 
 KEYWORDS = {
     "other": 0.5, "min": -0.5, "max": 0.25, "threshold": 0.5, "value": 3.0, "dim": 1, "eps": 0.25,
-    "dims": (1, 0), "normalized_shape": (4,),
+    "dims": (1, 0), "normalized_shape": (4,), "kernel_size": 3, "output_size": 3, "size": (2, 4, 4),
+    "shifts": 3,
 }  # fmt: skip
+# By contract: the tensors' shapes and further keywords, where two matrices will not do.
+CALLS = {
+    "affine_grid": ([(2, 2, 3)], {"size": (2, 1, 4, 5), "align_corners": False}),
+    "col2im": ([(2, 18, 6)], {"output_size": (4, 5), "kernel_size": 3}),
+    "grid_sample": ([(2, 3, 4, 5), (2, 6, 7, 2)], {"align_corners": False}),
+    "prelu": ([(4, 4), (4,)], {}),
+}
 VECTORS = ("gamma", "beta", "indices", "targets", "weights")
 # Tensors that follow a parameter that is none, and so go by keyword.
 LATER = {"layer_norm_v4": ("weight", "bias"), "rms_norm": ("weight",), "gather_v2": ("index",)}
@@ -130,6 +141,19 @@ def is_checkable(name, function):
     return exists and op.elementwise and all(attr.default is not None for attr in op.attrs)
 
 
+def shapes_and_keywords(name, op, tensors):
+    if found := re.search(r"(conv|conv_transpose|pool)(\d)d", name):
+        kind, rank = found[1], int(found[2])
+        image = (2, 4, *(5, 6, 7)[:rank])
+        steps = {} if "adaptive" in name else {"stride": 2, "padding": (1, 0, 1)[:rank]}
+        if kind == "pool":
+            return [image], steps
+        weight = (6, 2) if kind == "conv" else (4, 3)
+        return [image, (*weight, *(3, 2, 2)[:rank]), (6,)], steps | {"groups": 2}
+    main = (2, 4, 4) if name.endswith("bmm") else (4, 4)
+    return CALLS.get(op.name, ([(4,) if each in VECTORS else main for each in tensors], {}))
+
+
 E2E = [
     pytest.param(name, function, id=f"{name}-{function.op}")
     for name, functions in pytorch_rows.functions().items()
@@ -144,11 +168,10 @@ def test_an_e2e_row_means_what_the_function_does(tmp_path, name, function):
     signature = next((s for s in op.signatures if "float32" in s.inputs[:2]), op.signatures[0])
     dtype_of = dict(zip((part.name for part in op.inputs), signature.inputs, strict=True))
     names = [param.target for param in function.params if param.is_tensor]
-    main = (2, 4, 4) if name.endswith("bmm") else (4, 4)
-    shapes = [(4,) if each in VECTORS else main for each in names]
-    shapes = [shapes[0], (4,)] if op.name == "prelu" else shapes
+    shapes, further = shapes_and_keywords(name, op, names)
     needed = [p for p in function.params if not p.is_tensor and p.default is None]
     keywords = {p.name: KEYWORDS[p.name] if p.fixed is None else p.fixed for p in needed}
+    keywords |= further
     written = (tuple(shapes * 2),) if op.name == "concat_d" else tuple(shapes)
     cells = [name, written, tuple(dtype_of[each] for each in names), keywords]
     path = tmp_path / "rows.csv"
@@ -167,6 +190,10 @@ def test_an_e2e_row_means_what_the_function_does(tmp_path, name, function):
     keywords |= dict(zip(LATER.get(op.name, ()), tensors[1:], strict=False))
     target = pkgutil.resolve_name(name)
     result = target(*tensors[: 1 if op.name in LATER else None], **keywords)
-    assert result.dtype == getattr(torch, call.outputs[0].dtype)
-    expected = op.evaluate(call, inputs)[0].value
-    np.testing.assert_allclose(widen(result.numpy()), expected, rtol=1e-5, atol=1e-5)
+    results = result if isinstance(result, tuple) else (result,)
+    # Python's norms keep their statistics to themselves.
+    for found, output, expected in zip(
+        results, call.outputs, op.evaluate(call, inputs), strict=False
+    ):
+        assert (found.dtype, found.shape) == (getattr(torch, output.dtype), output.shape)
+        np.testing.assert_allclose(widen(found.numpy()), expected.value, rtol=1e-5, atol=1e-5)

@@ -55,12 +55,14 @@ def test_a_contract_takes_float64_where_pytorch_does(name):
     alike = [s for s in op.signatures if s.inputs == builder.main.inputs]
     found = (pytorch_results(op, d) for s in alike for d in builder.calls(s, builder.shape))
     results = next((each for each in found if each is not None), None)
-    doubles = [s for s in op.signatures if "float64" in s.inputs]
+    # A window has only its length as an input.
+    makes_floats = name.endswith("_window")
+    doubles = [s for s in op.signatures if "float64" in (s.outputs if makes_floats else s.inputs)]
     if results is None and f"opref.{name}" not in FIRST_RELEASE:
         pytest.skip("PyTorch runs no float64 call of it")
     assert bool(doubles) == (results is not None and name not in WITHOUT_FLOAT64)
     if optional := [s for s in doubles if s.optional and set(s.outputs) <= set(REALS)]:
-        results = results if isinstance(results, tuple) else (results,)
+        results = results if isinstance(results, tuple | list) else (results,)
         dtypes = tuple(str(each.dtype).removeprefix("torch.") for each in results)
         assert dtypes in {signature.outputs for signature in optional}
 

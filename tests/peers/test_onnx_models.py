@@ -177,21 +177,22 @@ def test_a_node_that_breaks_its_schema_is_listed(tmp_path):
 @pytest.mark.parametrize(
     ("name", "forms"),
     [
-        ("resnet50", ("QDQ", "QOperator", "dynamic")),
-        ("mobilenet_v3", ("QDQ", "QOperator", "dynamic") if IN_FULL else ("QOperator",)),
-        ("llama_layer", ("QDQ", "dynamic") if IN_FULL else ()),
+        ("resnet50", ("dynamo", "QDQ", "QOperator", "dynamic") if IN_FULL else ("dynamic",)),
+        ("mobilenet_v3", ("dynamo", "QDQ", "QOperator", "dynamic") if IN_FULL else ("QOperator",)),
+        ("llama_layer", ("dynamo", "QDQ", "dynamic") if IN_FULL else ("dynamo", "QDQ")),
     ],
 )
 def test_every_node_of_a_real_model_is_judged(tmp_path, name, forms):
-    """`nox -s models` gives them their true sizes."""
+    """`nox -s models` gives them their true sizes and every form. Here each form has one model."""
     from support import onnx_models
 
-    paths = [tmp_path / f"{each}.onnx" for each in ("traced", "dynamo", *forms)]
-    for path in paths[:2]:
-        make = getattr(onnx_models, name)
-        x = onnx_models.export(make, path, dynamo=path.stem == "dynamo", small=not IN_FULL)
-    for path in paths[2:]:
-        onnx_models.quantise(paths[0], path, path.stem, x)
+    paths = [tmp_path / f"{each}.onnx" for each in ("traced", *forms)]
+    make = getattr(onnx_models, name)
+    for path in paths:
+        if path.stem in ("traced", "dynamo"):
+            x = onnx_models.export(make, path, dynamo=path.stem == "dynamo", small=not IN_FULL)
+        else:
+            onnx_models.quantise(paths[0], path, path.stem, x)
     run = opconform(tmp_path, "run", *paths, *ON_THE_RUNTIME)
     assert run.code == 0, run.out
     for path in paths:
