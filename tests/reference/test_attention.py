@@ -181,3 +181,14 @@ def test_products_in_16_bits_are_a_variant_of_rope():
     for variant, passes in ((None, False), ("rounded_products", True)):
         (y,) = estimates(opref.rope, *inputs, np.int64([0]), variant=variant)
         assert rejected(y, eager).any() != passes
+
+
+def test_scores_that_cancel_exactly_may_come_from_scaled_factors():
+    q = np.float32([3, 4, -7, 0]).reshape(1, 1, 1, 4)
+    k, none = np.ones_like(q), q[:, :, :0]
+    inputs = [q, k, k, none, none, None, None]
+    op = opref.attention_with_past
+    call = op.plan([x if x is None else Spec(x.shape, "float32") for x in inputs], {})
+    scores = op.evaluate(call, inputs)[3]
+    assert not rejected(scores, np.full((1, 1, 1, 1), 2e-7, np.float32)).any()
+    assert rejected(scores, np.full((1, 1, 1, 1), 1e-4, np.float32)).all()

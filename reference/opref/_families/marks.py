@@ -23,6 +23,18 @@ def as_returned(x: Any, output: int) -> Any:
     return settled(x, output)
 
 
+def may_scale(x: Any) -> Any:
+    """Marks a factor that a kernel may multiply by a constant first, which rounds each element.
+
+    Sums of its products are then inexact, even where those of `x` itself could not round.
+    """
+    if isinstance(x, np.ndarray | np.generic):
+        return x
+    from opref._propagation.rules import casts
+
+    return x.of(casts.rescaled(x.read()), x.name)
+
+
 def only_where(condition: Any, x: Any) -> Any:
     """`x` where the condition holds. Elsewhere it is NaN, and any result passes."""
     if isinstance(condition, np.ndarray | np.generic | bool) and np.all(condition):

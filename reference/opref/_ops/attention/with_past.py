@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.marks import may_scale
 from opref._families.plain import plain
 from opref._ops._forms import form_of
 from opref._ops.attention import _softmax, dense
@@ -74,6 +75,7 @@ def _as_read(
     seen = both(in_window(queries, keys, first, is_causal, left, right), real)
     mask = _padded(mask, keys)
     o, _ = attend(q, k, v, mask, None, seen, reading=reading, **attrs)
+    q = may_scale(q)  # ONNX defines the scores with the root of the scale on both q and k
     if stage in ("scaled", "capped"):
         softcap = attrs["softcap"] if stage == "capped" else 0
         return o, k, v, scores(q, k, None, None, attrs["scale"], softcap, reading)[0]

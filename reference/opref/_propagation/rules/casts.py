@@ -43,6 +43,12 @@ def may_round(x: Enclosure, dtype: str) -> Enclosure:
     return narrowed(x, precision_named(dtype), MARK)
 
 
+def rescaled(x: Enclosure) -> Enclosure:
+    """After a product with a constant that a later step takes out again."""
+    size = np.where(np.isfinite(x.value), x.magnitude, 0)
+    return x.but(error=plus(x.error, size * current().rounding), once=False, grain=0.0)
+
+
 def from_rounded_terms(x: Enclosure, dtype: str) -> Enclosure:
     """As a mark, but each term may be rounded, as when a kernel takes them from its own output."""
     precision = precision_named(dtype)
