@@ -39,6 +39,12 @@ def held_axes(spec: Spec | None, rank: int, *, single: bool = False) -> Axes:
     return resolve_axes(spec.value, rank)
 
 
+def held_axis(x: Spec | None, axis: Spec | None) -> Axes:
+    """The one axis of `x` that a const input holds. A scalar has none."""
+    assert x is not None
+    return held_axes(axis, len(x.shape), single=True)
+
+
 def single_axes(rank: int) -> list[int]:
     """Every axis in both spellings, the last one first."""
     span = max(rank, 1)

@@ -19,7 +19,7 @@ from opref.bounds._sums import overflows
 from opref.dtypes import Array
 
 SINGLE = 2.0**-24
-_FIRM = 2.0**-10  # no kernel takes a weight above this for 0, and skips its pixel
+_SURELY_READ = 2.0**-10  # no kernel takes a weight above this for 0, and skips its pixel
 
 
 def coordinate_roundoff() -> float:
@@ -97,14 +97,14 @@ class Blend:
         value: With 0 in place of each pixel that is not finite.
         size: That of the terms before they cancel.
         error: What the coordinates and the weights add, in units of u.
-        wild: If some pixels are not finite, three arrays: what they add to the value, where a
+        nonfinite: If some pixels are not finite, three arrays: what they add to the value, where a
             kernel may have read one, and where it must have read a NaN.
     """
 
     value: Array
     size: Array
     error: Array
-    wild: tuple[Array, ...] = ()
+    nonfinite: tuple[Array, ...] = ()
 
     @classmethod
     def of(cls, x: Array) -> Self:
@@ -116,7 +116,7 @@ class Blend:
 
     def moved(self, move: Callable[[Array], Array]) -> "Blend":
         return Blend(
-            move(self.value), move(self.size), move(self.error), tuple(map(move, self.wild))
+            move(self.value), move(self.size), move(self.error), tuple(map(move, self.nonfinite))
         )
 
     def along(self, axis: int, weights: Weights) -> "Blend":
@@ -149,17 +149,17 @@ class Blend:
     def left_open(self, where: Array) -> "Blend":
         if not where.any():
             return self
-        added, read, is_nan = self.wild or (np.zeros(self.value.shape), where, False)
-        wild = np.broadcast_arrays(added, read | where, is_nan & ~where)
-        return replace(self, wild=tuple(wild))
+        added, read, is_nan = self.nonfinite or (np.zeros(self.value.shape), where, False)
+        nonfinite = np.broadcast_arrays(added, read | where, is_nan & ~where)
+        return replace(self, nonfinite=tuple(nonfinite))
 
     def estimate(self, roundings: float) -> Estimate:
         """A kernel may subtract neighbours, whatever their weights, so their sum must fit."""
         error = self.error + roundings * self.size
         unsure = overflows(np.maximum(2 * self.size, self.error / linear.slack))
-        if not self.wild:
+        if not self.nonfinite:
             return Estimate(self.value, error, 4 * roundings, False, unsure)
-        added, read, is_nan = self.wild
+        added, read, is_nan = self.nonfinite
         return Estimate(self.value + added, error, 4 * roundings, False, (unsure | read) & ~is_nan)
 
     def _summed(self, axis: int, weights: Weights) -> "Blend":
@@ -173,11 +173,11 @@ class Blend:
         drift = np.maximum(*(np.abs(total(shift, self.value)) for shift in shifts))
         most = np.maximum(*map(np.abs, ends))
         error = total(most, self.error) + total(slack, self.size) + drift / precision().u
-        wild: tuple[Array, ...] = ()
-        if self.wild:
-            added, read, is_nan = self.wild
-            is_firm = np.minimum(*map(np.abs, ends)) > _FIRM
+        nonfinite: tuple[Array, ...] = ()
+        if self.nonfinite:
+            added, read, is_nan = self.nonfinite
+            is_surely_read = np.minimum(*map(np.abs, ends)) > _SURELY_READ
             added = total(centre, np.where(centre == 0, 0, added))
-            masks = read & (slack > 0), is_nan & is_firm
-            wild = added, *(np.asarray(mask.any(axis)) for mask in masks)
-        return Blend(total(centre, self.value), total(most, self.size), error, wild)
+            masks = read & (slack > 0), is_nan & is_surely_read
+            nonfinite = added, *(np.asarray(mask.any(axis)) for mask in masks)
+        return Blend(total(centre, self.value), total(most, self.size), error, nonfinite)

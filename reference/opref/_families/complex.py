@@ -1,12 +1,12 @@
 """Gives an operator on real numbers its optional complex signatures."""
 
 import contextlib
-import functools
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from opref._families.general import wraps_with_call
 from opref._operator import Operator
 from opref.bounds._precision import double_precision
 from opref.dtypes import COMPLEXES, DTYPES, is_complex, is_float
@@ -49,13 +49,11 @@ def _twins(op: Operator, real_result: bool) -> Iterator[Signature]:
 def _either(on_reals: Callable[..., Any], on_complex: Callable[..., Any]) -> Callable[..., Any]:
     takes_call = {f: "call" in inspect.signature(f).parameters for f in (on_reals, on_complex)}
 
-    @functools.wraps(on_reals)
+    @wraps_with_call(on_reals)
     def evaluate(*inputs: Any, call: Call | None = None, **attrs: Any) -> Any:
         dtype = call.inputs[0].dtype if call and call.inputs[0] else ""
         function = on_complex if is_complex(dtype) else on_reals
         with double_precision() if dtype == "complex128" else contextlib.nullcontext():
             return function(*inputs, **attrs, **({"call": call} if takes_call[function] else {}))
 
-    # `Operator` looks for the keyword `call`, and `wraps` would show it the inner parameters.
-    vars(evaluate)["__signature__"] = inspect.signature(evaluate, follow_wrapped=False)
     return evaluate

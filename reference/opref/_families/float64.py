@@ -4,7 +4,6 @@ A declaration relies on computing with more digits and more range than the kerne
 float64 result has an error bound, the function is run on `numpy.longdouble` arrays.
 """
 
-import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.general import wraps_with_call
 from opref._operator import Operator
 from opref.bounds import Estimate, margin
 from opref.bounds._precision import double_precision
@@ -26,8 +26,9 @@ _BOUND_NOTE = "In a float64 call, read float64 for float32, with its own u and i
 
 
 def with_float64(op: Operator) -> Operator:
-    """`op` with an optional float64 twin of each float32 signature, unless it lists float64
-    or quantises.
+    """`op` with an optional float64 twin of each float32 signature.
+
+    One that lists float64 itself, or that quantises, stays as it is.
     """
     twins = tuple(_twins(op.signatures))
     if not twins or op.name in WITHOUT_FLOAT64 or any("float64" in s.inputs for s in op.signatures):
@@ -60,7 +61,7 @@ def _in_either_precision(op: Operator, function: Callable[..., Any]) -> Callable
     signature = inspect.signature(function)
     takes_call = "call" in signature.parameters
 
-    @functools.wraps(function)
+    @wraps_with_call(function)
     def evaluate(*inputs: Any, call: Call | None = None, **attrs: Any) -> Any:
         keywords = {**attrs, "call": call} if takes_call else attrs
         if call is None or not any(spec and spec.dtype == "float64" for spec in call.inputs):
@@ -69,8 +70,6 @@ def _in_either_precision(op: Operator, function: Callable[..., Any]) -> Callable
             results = _in_float64(op, function, inputs, keywords)
         return tuple(results) if len(results) > 1 else results[0]
 
-    # `Operator` looks for the keyword `call`, and `wraps` would show it the inner parameters.
-    vars(evaluate)["__signature__"] = inspect.signature(evaluate, follow_wrapped=False)
     return evaluate
 
 

@@ -1,5 +1,6 @@
 """The forms that the families share, stated once for all their members."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -61,3 +62,25 @@ def elementwise_forms(inputs: Sequence[Input], attrs: Attrs, *, broadcast: bool)
         yield form("outer", "N", **{spread[0]: "... 1"})
         yield form("middle", "... M N", **{spread[-1]: "... 1 N"})
         yield form("channel", "... M N", **{spread[-1]: "M 1"})
+
+
+def trimmed_form(
+    shapes: str,
+    name: str,
+    roles: Mapping[str, Role],
+    largest: Mapping[str, int],
+    where: str = "",
+    given: tuple[str, ...] = (),
+    most_work: int | None = None,
+) -> Form:
+    """A form that takes from `roles` and `largest` the dimensions that it has."""
+    own = set(re.findall(r"\w+", shapes))
+    return Form(
+        shapes,
+        where,
+        {key: role for key, role in roles.items() if key in own},
+        name,
+        given=given,
+        largest={key: most for key, most in largest.items() if key in own},
+        most_work=most_work,
+    )

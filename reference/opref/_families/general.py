@@ -1,5 +1,6 @@
 """The decorator that every family builds on."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -150,3 +151,17 @@ def _unset(*_: Any, **__: Any) -> list[Any]:
 def required_attrs(attrs: Iterable[Attr]) -> dict[str, Any]:
     """A valid value for each attribute that has no default."""
     return {attr.name: attr.samples[0] for attr in attrs if attr.required and attr.samples}
+
+
+def wraps_with_call(
+    inner: Callable[..., Any],
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Like `functools.wraps`, but `Operator` still sees the wrapper's own keyword `call`."""
+
+    def wrap(wrapper: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(wrapper)
+        functools.update_wrapper(wrapper, inner)
+        vars(wrapper)["__signature__"] = signature
+        return wrapper
+
+    return wrap

@@ -1,4 +1,7 @@
-"""What a plain formula can say of its intermediates. Each also takes ordinary arrays."""
+"""What a plain formula can say of its intermediates. Each also takes ordinary arrays.
+
+The imports are late, since listing the operators does not need them.
+"""
 
 from typing import Any
 
@@ -9,7 +12,7 @@ def may_round(x: Any, dtype: str | None = None) -> Any:
     """Marks an intermediate that a kernel may keep in the tensors' dtype, or in a named one."""
     if isinstance(x, np.ndarray | np.generic):
         return x
-    from opref._propagation.trace import current  # which listing the operators does not need
+    from opref._propagation.trace import current
 
     return x.marked(dtype or current().dtype)
 
@@ -43,6 +46,15 @@ def only_where(condition: Any, x: Any) -> Any:
     from opref._propagation.trace import is_tracing
 
     return np.where(condition, x, filled((), None, np.float64) + np.nan if is_tracing() else np.nan)
+
+
+def unspecified(x: Any, where: Any) -> Any:
+    """Any result passes where the mask is set. Unlike `only_where`, it keeps the values."""
+    if isinstance(x, np.ndarray | np.generic):
+        return x
+    from opref._propagation import quantising
+
+    return quantising.unspecified(x, where)
 
 
 def computed_as(exact: Any, usual: Any) -> Any:

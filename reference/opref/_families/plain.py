@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from opref._families.derived_bound import DERIVED
-from opref._families.general import Declarer, Details, operator
+from opref._families.general import Declarer, Details, operator, wraps_with_call
 from opref._operator import Operator
 from opref.dimensions import Role
 from opref.spec import Call, Input, Output, Outputs, Signature, Slots, Spec
@@ -55,7 +55,7 @@ def plain(
 def _bounded(op: Operator, formula: Callable[..., Any]) -> Callable[..., Any]:
     takes_call = "call" in inspect.signature(formula).parameters
 
-    @functools.wraps(formula)
+    @wraps_with_call(formula)
     def evaluate(*nested: Any, call: Call, **attrs: Any) -> Any:
         from opref._propagation.running import Formula  # which listing the operators does not need
 
@@ -81,6 +81,4 @@ def _bounded(op: Operator, formula: Callable[..., Any]) -> Callable[..., Any]:
         results = outputs.like(found).nested
         return tuple(results) if len(results) > 1 else results[0]
 
-    # `Operator` looks for the keyword `call`, and `wraps` would show it the inner parameters.
-    vars(evaluate)["__signature__"] = inspect.signature(evaluate, follow_wrapped=False)
     return evaluate

@@ -5,11 +5,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from opref._families.axes import AXES_RULE, held_axes, single_axes
+from opref._families.axes import AXES_RULE, held_axis, single_axes
 from opref._families.forms import along_axes
 from opref._families.general import Declarer, Details, operator
 from opref._families.reduction import INDEX_DTYPES
-from opref.bounds._sums import Axes
 from opref.dtypes import Shape
 from opref.spec import Attr, Call, Input, Output, Sample, Spec, signatures
 
@@ -24,7 +23,7 @@ def scan(x: Input, dtypes: Sequence[str], **details: Unpack[Details]) -> Declare
         lambda shape, axes: {"shapes": f"{shape}, 1", "values": {"axis": axes}}, several=False
     )
     details["constraints"] = ("axis holds one element.", AXES_RULE)
-    details["reduces"] = lambda call: {"x": _axes(*call.inputs)}
+    details["reduces"] = lambda call: {"x": held_axis(*call.inputs)}
     return operator(
         x,
         Input("axis", "The axis to run along. A negative one counts from the end.", const=True),
@@ -39,7 +38,7 @@ def scan(x: Input, dtypes: Sequence[str], **details: Unpack[Details]) -> Declare
 
 def scanned_axis(call: Call) -> int:
     """A scalar counts as a vector of one element."""
-    return next(iter(_axes(*call.inputs)), 0)
+    return next(iter(held_axis(*call.inputs)), 0)
 
 
 def running(accumulate: Callable[..., Any], neutral: float, x: Any, call: Call) -> Any:
@@ -54,13 +53,8 @@ def running(accumulate: Callable[..., Any], neutral: float, x: Any, call: Call) 
     return np.moveaxis(results, 0, axis).reshape(x.shape)
 
 
-def _axes(x: Spec | None, axis: Spec | None) -> Axes:
-    assert x is not None
-    return held_axes(axis, len(x.shape), single=True)
-
-
 def _shapes(x: Spec, axis: Spec, **_: Any) -> list[Shape]:
-    _axes(x, axis)
+    held_axis(x, axis)
     return [x.shape]
 
 

@@ -33,15 +33,6 @@ def exact(x: Any) -> Any:
     return quantising.exact(x)
 
 
-def unspecified(x: Any, where: Any) -> Any:
-    """Any result passes where the mask is set."""
-    if isinstance(x, np.ndarray | np.generic):
-        return x
-    from opref._propagation import quantising
-
-    return quantising.unspecified(x, where)
-
-
 def or_between(x: Any, low: float, high: float, where: Any) -> Any:
     """Where the mask is set, a kernel may also have any value from `low` to `high`."""
     if isinstance(x, np.ndarray | np.generic):

@@ -1,5 +1,6 @@
 """Which elements of an axis each result reads. A pool works through one axis at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -50,6 +51,11 @@ class Taps:
         at = np.full((turns.max(initial=0) + 1, self.length), -1)
         at[turns, places] = results[order]
         return Taps(at, self.at.shape[1])
+
+
+def most_terms(taps: Sequence[Taps]) -> int:
+    """The most elements that any window reads."""
+    return math.prod(len(each.at) for each in taps)
 
 
 def window_sums(x: Array, taps: Sequence[Taps]) -> Array:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from opref.dimensions import Layer
 from opref.dtypes import Shape
-from opref.spec import Attr, Attrs, Refusal, Refused, Spec
+from opref.spec import Attr, Attrs, Input, Refusal, Refused, Spec
 
 LISTS = "A list has one value for all axes, or one for each. padding may have two for each."
 IMAGES = "Only the batch may be empty."
+AXES = {1: "one axis", 2: "two axes", 3: "three axes"}
+X = Input("x", "The images: the batch, the channels, and then their axes.")
 
 
 @dataclass(frozen=True)

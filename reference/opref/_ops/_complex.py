@@ -34,10 +34,6 @@ Each part of a complex result is a sum of 2K products, and may err by (2K + 2) *
 overflows."""
 
 
-def holds_complex_numbers(x: Array) -> bool:
-    return x.dtype.kind == "c"
-
-
 def product(x1: Array, x2: Array) -> Estimate:
     x1, x2 = _wide(x1), _wide(x2)
     size = np.abs(x1) * np.abs(x2)

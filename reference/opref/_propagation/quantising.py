@@ -1,4 +1,4 @@
-"""The rules behind `opref._families.steps`, for numpy's traced arrays."""
+"""The rules behind `opref._families.steps` and `marks.unspecified`, for numpy's traced arrays."""
 
 import contextlib
 from collections.abc import Callable, Iterator

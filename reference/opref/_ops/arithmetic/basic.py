@@ -9,6 +9,7 @@ from opref._families.elementwise import binary
 from opref._ops import _complex
 from opref._ops._math import holds_floats
 from opref.declare import FLOATS, Array, Estimate, Example, Signature, Special, Variant, signatures
+from opref.dtypes import holds_complex
 
 _INTEGERS = ("int8", "uint8", "int32", "int64")
 _HALVES = ("float16", "bfloat16")
@@ -85,7 +86,7 @@ def _positive_zero(x1: Array, x2: Array) -> Array:
 )
 def mul(x1: Array, x2: Array) -> Array | Estimate:
     """Multiply two tensors. Integers wrap, and bools combine by AND."""
-    return _complex.product(x1, x2) if _complex.holds_complex_numbers(x1) else np.asarray(x1 * x2)
+    return _complex.product(x1, x2) if holds_complex(x1) else np.asarray(x1 * x2)
 
 
 @binary(

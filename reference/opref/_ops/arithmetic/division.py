@@ -20,7 +20,7 @@ from opref.declare import (
     Variant,
     signatures,
 )
-from opref.dtypes import widen
+from opref.dtypes import holds_complex, widen
 
 _BOUND = """\
 5u relatively, which is the 2.5 ULP that OpenCL allows. It admits multiplying by a rounded
@@ -84,7 +84,7 @@ def real_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
     integer output, the most negative integer divided by -1 wraps, and a zero divisor may give any
     value.
     """
-    if _complex.holds_complex_numbers(x1):
+    if holds_complex(x1):
         return _complex.quotient(x1, x2)
     if holds_floats(x1) or call.outputs[0].dtype != "float32":
         return _div_truncating(x1, x2)

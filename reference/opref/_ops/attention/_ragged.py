@@ -35,7 +35,7 @@ def attend_ragged(
     right: int = -1,
 ) -> tuple[Array, Array]:
     """`queries` and `keys` count those of each sequence."""
-    at_end = causal == "bottom-right" or (causal == "none" and reading.window_at_end)
+    at_end = reading.aligns_at_end(causal)
     first = (keys - queries)[:, None, None, None] if at_end else 0
     window = in_window(q.shape[2], k.shape[2], first, causal != "none", left, right)
     _, used = slots_of(keys)

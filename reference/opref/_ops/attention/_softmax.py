@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.marks import may_round
-from opref._families.steps import unspecified
+from opref._families.marks import may_round, unspecified
 from opref.declare import Array, Attr, Refusal
 
 SCALE = Attr(
@@ -75,6 +74,10 @@ class Reading:
     narrow_scores: bool = False
     window_at_end: bool = False
 
+    def aligns_at_end(self, causal: str) -> bool:
+        """Whether the last query is at the last key, and not the first at the first."""
+        return causal == "bottom-right" or (causal == "none" and self.window_at_end)
+
 
 CONTRACT = Reading()
 
@@ -103,7 +106,7 @@ def by_group(x: Array, heads: int) -> Array:
     return x.reshape(batch, heads, own // max(heads, 1) * rows, width)
 
 
-def against(x: Array, shared: Array) -> Array:
+def shared_product(x: Array, shared: Array) -> Array:
     """Each query head's matrix times that of its key head."""
     return (by_group(x, shared.shape[1]) @ shared).reshape(*x.shape[:-1], shared.shape[-1])
 
@@ -119,7 +122,9 @@ def capped(s: Array, softcap: float, reading: Reading = CONTRACT) -> Array:
     return np.asarray(softcap * (may_round(bent, "float16") if reading.rough_tanh else bent))
 
 
-def parted(mask: Array | None, seen: Any, reading: Reading = CONTRACT) -> tuple[Array | None, Any]:
+def split_mask(
+    mask: Array | None, seen: Any, reading: Reading = CONTRACT
+) -> tuple[Array | None, Any]:
     """What is added to the scores, and which keys are seen. Either may be None."""
     if mask is None or mask.dtype != bool:
         return mask, seen
@@ -140,9 +145,9 @@ def scores(
     reading: Reading = CONTRACT,
 ) -> tuple[Array, Array | None]:
     """The masked scores, and for each row a level that was taken out of them, if any was."""
-    bias, seen = parted(mask, seen, reading)
+    bias, seen = split_mask(mask, seen, reading)
     kept = may_round if reading.narrow_scores else np.asarray
-    s = kept(against(q, k.mT) * scale_of(q, scale))
+    s = kept(shared_product(q, k.mT) * scale_of(q, scale))
     if not reading.cap_after_mask:
         s = capped(s, softcap, reading)
     level = None
@@ -212,7 +217,7 @@ def attend(
         lse = lse + level
     if reading.log_base != math.e:
         lse = lse / math.log(reading.log_base)
-    o, lse = against(p, v), np.where(empty, reading.empty_lse, lse)
+    o, lse = shared_product(p, v), np.where(empty, reading.empty_lse, lse)
     if k.shape[2] and empty.any():
         o, lse = (unspecified(x, empty & _sees_a_key(mask, seen, reading)) for x in (o, lse))
     return o, lse[..., 0]
@@ -220,6 +225,6 @@ def attend(
 
 def _sees_a_key(mask: Array | None, seen: Any, reading: Reading) -> Any:
     """A row that does is not empty, even if infinite inputs give all its keys a score of -inf."""
-    bias, seen = parted(mask, seen, reading)
+    bias, seen = split_mask(mask, seen, reading)
     kept = both(seen, None if bias is None else bias != -np.inf)
     return True if kept is None else np.atleast_1d(kept).any(axis=-1, keepdims=True)

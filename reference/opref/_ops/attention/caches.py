@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opref._ops._forms import form_of
+from opref._families.forms import trimmed_form
 from opref.bounds._precision import precision
 from opref.declare import (
     FLOATS,
@@ -74,7 +74,7 @@ def _written(
     shapes="T H D, T H E, N P H D, N P H E, T, ~H, ~H -> N P H D, N P H E",
     roles=_ROLES,
     forms=tuple(
-        form_of(
+        trimmed_form(
             f"T H D, T H {e}, N P H D, N P H {e}, T, {rest}", name, _ROLES, _LARGEST, "N*P >= 1"
         )
         for name, e, rest in (("", "D", "(), ()"), ("heads", "E", "H, None"))

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from opref._families.forms import trimmed_form
 from opref._families.plain import plain
-from opref._ops._forms import form_of
 from opref._ops.attention import _softmax
 from opref._ops.attention._softmax import CONTRACT, Reading, attend, in_window
 from opref._ops.attention._variants import variants_of
 from opref.declare import FLOATS, Array, Example, Form, Input, Output, signatures
 from opref.dimensions import Role
 
+SINKS = Input("sinks", "For each query head, the score of a key that has no value.", optional=True)
 INPUTS = (
     Input("q", "The queries, [B, Hq, Lq, D]."),
     Input("k", "The keys, [B, Hk, Lk, D]. Hk divides Hq."),
@@ -19,7 +20,7 @@ INPUTS = (
         "It broadcasts to [B, Hq, Lq, Lk]. True keeps a key, and a float is added to its score.",
         optional=True,
     ),
-    Input("sinks", "For each query head, the score of a key that has no value.", optional=True),
+    SINKS,
 )
 ATTRS = (_softmax.SCALE, _softmax.CAUSAL, _softmax.LEFT, _softmax.RIGHT, _softmax.SOFTCAP)
 QKV = "B H*G Q D, B H K D, B H K E"
@@ -29,12 +30,12 @@ _LARGEST = {"B": 65_537, "H": 257, "G": 129, "Q": 65_537, "D": 1025, "E": 1025}
 
 def _form(name: str, mask: str = "None", sinks: str = "None", width: str = "D") -> Form:
     shapes = f"B H*G Q D, B H K D, B H K {width}, {mask}, {sinks}"
-    return form_of(shapes, name, ROLES, _LARGEST, "D >= 1")
+    return trimmed_form(shapes, name, ROLES, _LARGEST, "D >= 1")
 
 
 def window_of(q: Array, k: Array, causal: str, left: int, right: int, reading: Reading) -> Any:
     queries, keys = q.shape[2], k.shape[2]
-    at_end = causal == "bottom-right" or (causal == "none" and reading.window_at_end)
+    at_end = reading.aligns_at_end(causal)
     return in_window(queries, keys, keys - queries if at_end else 0, causal != "none", left, right)
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.forms import trimmed_form
 from opref._families.marks import may_round
 from opref._families.plain import plain
-from opref._ops._forms import form_of
 from opref._ops.attention import _softmax, dense
-from opref._ops.attention._softmax import CONTRACT, against, hidden, parted, scale_of
+from opref._ops.attention._softmax import CONTRACT, hidden, scale_of, shared_product, split_mask
 from opref.declare import (
     FLOATS,
     Array,
@@ -31,7 +31,7 @@ _LARGEST = {"B": 4099, "H": 65, "G": 65, "Q": 4099, "K": 4099, "D": 257, "E": 25
 def _form(name: str, mask: str = "None", sinks: str = "None", width: str = "D") -> Form:
     o = f"B H*G Q {width}"
     shapes = f"B H*G Q D, B H K D, B H K {width}, {mask}, {sinks}, {o}, B H*G Q, {o}"
-    return form_of(shapes, name, _ROLES, _LARGEST, "D >= 1")
+    return trimmed_form(shapes, name, _ROLES, _LARGEST, "D >= 1")
 
 
 def _over_group(x: Array, heads: int) -> Array:
@@ -120,15 +120,15 @@ def attention_grad(
     forward contract.
     """
     factor, heads = scale_of(q, scale), k.shape[1]
-    bias, seen = parted(mask, dense.window_of(q, k, causal, left, right, CONTRACT))
-    s = _softmax.capped(against(q, k.mT) * factor, softcap)
+    bias, seen = split_mask(mask, dense.window_of(q, k, causal, left, right, CONTRACT))
+    s = _softmax.capped(shared_product(q, k.mT) * factor, softcap)
     lse = np.where(lse == -np.inf, np.inf, lse)[..., None]
     p = may_round(np.exp(hidden(s if bias is None else s + bias, seen) - lse))
     delta = may_round(do * o).sum(axis=-1, keepdims=True)
-    ds = p * (against(do, v.mT) - delta)
+    ds = p * (shared_product(do, v.mT) - delta)
     ds = may_round(ds * (1 - np.square(s / softcap)) if softcap else ds)
     dk, dv = _over_group(ds.mT @ q * factor, heads), _over_group(p.mT @ do, heads)
     if sinks is None:
-        return against(ds, k) * factor, dk, dv, None
+        return shared_product(ds, k) * factor, dk, dv, None
     dsinks = -(np.exp(sinks[:, None, None] - lse) * delta).sum(axis=(0, 2, 3))
-    return against(ds, k) * factor, dk, dv, dsinks
+    return shared_product(ds, k) * factor, dk, dv, dsinks

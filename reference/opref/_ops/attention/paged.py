@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.forms import trimmed_form
 from opref._families.marks import may_round
 from opref._families.plain import plain
-from opref._ops._forms import form_of
 from opref._ops.attention import _softmax, dense
 from opref._ops.attention._ragged import attend_ragged, by_head, slots_of
 from opref._ops.attention._softmax import CONTRACT, Reading
@@ -38,7 +38,7 @@ _WHERE = "D >= 1 and P >= 1"
 
 def _form(name: str, width: str, rest: str) -> Form:
     shapes = f"B Q H*G D, N P H D, N P H {width}, B M, B, {rest}"
-    return form_of(shapes, name, _ROLES, _LARGEST, f"{_WHERE} and N >= M", most_work=1 << 19)
+    return trimmed_form(shapes, name, _ROLES, _LARGEST, f"{_WHERE} and N >= M", most_work=1 << 19)
 
 
 def _places(cache: Array, table: Array, lengths: Array) -> tuple[Array, Array, Array]:
@@ -101,7 +101,7 @@ def _as_read(
     Input("lengths", "How many keys each sequence has.", holds=Lengths(most="M*P")),
     Input("k_scale", "The keys' factor: one, or one a head.", optional=True, domain=(0.25, 2)),
     Input("v_scale", "The values' factor, likewise.", optional=True, domain=(0.25, 2)),
-    dense.INPUTS[-1],
+    dense.SINKS,
     outputs=[Output("o", "[B, Lq, Hq, Dv]."), Output("lse", "[B, Hq, Lq].", optional=True)],
     signatures=(
         *signatures("T T T int32 int32 float32 float32 float32 -> T float32", T=FLOATS),

@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
+from opref._families.forms import trimmed_form
 from opref._families.plain import plain
-from opref._ops._forms import form_of
 from opref._ops.attention._rotation import STYLE, rotated
 from opref.declare import (
     FLOATS,
@@ -56,7 +56,9 @@ def _from_tables(
     where=_WHERE,
     roles=_ROLES,
     forms=tuple(
-        form_of(f"T H {width}, {_TABLES}", name, _ROLES, _LARGEST, f"{_WHERE} and P >= 1", ("R",))
+        trimmed_form(
+            f"T H {width}, {_TABLES}", name, _ROLES, _LARGEST, f"{_WHERE} and P >= 1", ("R",)
+        )
         for name, width in (("", "2*W"), ("partial", "2*W+C"))
     ),
     family="attention",

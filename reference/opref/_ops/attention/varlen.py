@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.forms import trimmed_form
 from opref._families.plain import plain
-from opref._ops._forms import form_of
 from opref._ops.attention import _softmax, dense
 from opref._ops.attention._ragged import attend_ragged, by_head, slots_of
 from opref._ops.attention._softmax import CONTRACT, Reading
@@ -18,7 +18,7 @@ _LARGEST = {"B": 257, "H": 65, "G": 65, "Q": 4099, "K": 4099, "D": 257, "E": 257
 
 def _form(name: str, sinks: str, width: str, where: str = _WHERE) -> Form:
     shapes = f"Q H*G D, K H D, K H {width}, B+1, B+1, {sinks}"
-    return form_of(shapes, name, dense.ROLES, _LARGEST, where)
+    return trimmed_form(shapes, name, dense.ROLES, _LARGEST, where)
 
 
 def _padded(packed: Array, offsets: Array) -> Array:
@@ -49,7 +49,7 @@ def _as_read(
     Input("v", "Their values, [Tk, Hk, Dv]."),
     Input("q_offsets", "Where each sequence's queries start, and then Tq.", holds=Offsets("Q")),
     Input("k_offsets", "Where its keys start, and then Tk.", holds=Offsets("K")),
-    dense.INPUTS[-1],
+    dense.SINKS,
     outputs=[Output("o", "[Tq, Hq, Dv]."), Output("lse", "[Hq, Tq].", optional=True)],
     signatures=signatures("T T T int32 int32 float32 -> T float32", T=FLOATS),
     shapes="Q H*G D, K H D, K H E, B+1, B+1, H*G -> Q H*G E, H*G Q",

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.forms import trimmed_form
 from opref._families.marks import may_scale
 from opref._families.plain import plain
-from opref._ops._forms import form_of
 from opref._ops.attention import _softmax, dense
 from opref._ops.attention._softmax import (
     CONTRACT,
@@ -31,9 +31,7 @@ from opref.declare import (
     Variant,
     signatures,
 )
-from opref.dimensions import Role
 
-_ROLES: dict[str, Role] = {"B": "batch", "H": "batch", "G": "group", "K": "reduced"}
 # The probes of `attention` take the sizes further, through the same kernels.
 _LARGEST = {"B": 13, "H": 13, "G": 13, "Q": 300, "K": 300, "P": 300, "D": 129, "E": 129}
 
@@ -41,7 +39,7 @@ _LARGEST = {"B": 13, "H": 13, "G": 13, "Q": 300, "K": 300, "P": 300, "D": 129, "
 def _form(name: str, mask: str, past: str, lengths: str, width: str = "D") -> Form:
     own = f"B H*G Q D, B H K D, B H K {width}"
     shapes = f"{own}, B H {past} D, B H {past} {width}, {mask}, {lengths}"
-    return form_of(shapes, name, _ROLES, _LARGEST, "D >= 1")
+    return trimmed_form(shapes, name, dense.ROLES, _LARGEST, "D >= 1")
 
 
 def _padded(mask: Array | None, keys: int) -> Array | None:
@@ -108,7 +106,7 @@ def _as_read(
     shapes=f"{dense.QKV}, B H P D, B H P E, ~B H*G Q M, B"
     " -> B H*G Q E, B H P+K D, B H P+K E, B H*G Q P+K",
     where="D >= 1 and M <= P+K",
-    roles=_ROLES,
+    roles=dense.ROLES,
     forms=(
         _form("", "None", "P", "None"),
         _form("mask", "B H*G Q P+K", "P", "None", "E"),

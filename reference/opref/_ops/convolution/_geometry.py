@@ -10,7 +10,7 @@ import numpy as np
 from opref._families import windows
 from opref._families.columns import Columns
 from opref._families.linear_maps import sums_of_products, values_of
-from opref._families.steps import unspecified
+from opref._families.marks import unspecified
 from opref._families.windows import axes_of, check_shape, counts, image_of, per_axis
 from opref.declare import Array, Attr, Refusal, Refused, Shape, Spec
 from opref.dimensions import Layer
@@ -95,12 +95,12 @@ def columns_of(image: Shape, weight: Shape, attrs: Attrs, *, transposed: bool = 
 
 def forward(columns: Columns, x: Any, weight: Any) -> Any:
     terms = math.prod(weight.shape[1:])
-    return _padded(columns.forward, x, weight, terms, lambda wild: _per(wild, 0, x.ndim - 2))
+    return _padded(columns.forward, x, weight, terms, lambda mask: _per(mask, 0, x.ndim - 2))
 
 
 def to_image(columns: Columns, y: Any, weight: Any) -> Any:
-    def per_channel(wild: Array) -> Array:
-        grouped = wild.reshape(columns.groups, len(wild) // columns.groups, wild.shape[1], -1)
+    def per_channel(mask: Array) -> Array:
+        grouped = mask.reshape(columns.groups, len(mask) // columns.groups, mask.shape[1], -1)
         return np.reshape(grouped.sum((1, 3)), (-1, *[1] * (y.ndim - 2)))
 
     terms = len(weight) // columns.groups * math.prod(columns.window)
@@ -109,13 +109,13 @@ def to_image(columns: Columns, y: Any, weight: Any) -> Any:
 
 def to_weight(columns: Columns, x: Any, y: Any) -> Any:
     terms = len(y) * math.prod(columns.counts)
-    return _padded(columns.to_weight, x, y, terms, lambda wild: _per(wild, 1, x.ndim - 1))
+    return _padded(columns.to_weight, x, y, terms, lambda mask: _per(mask, 1, x.ndim - 1))
 
 
-def _per(wild: Array, axis: int, after: int) -> Array:
+def _per(mask: Array, axis: int, after: int) -> Array:
     """A count for each place on one axis, which then has so many axes `after` it."""
-    others = tuple(i for i in range(wild.ndim) if i != axis)
-    return np.reshape(wild.sum(others), (-1, *[1] * after))
+    others = tuple(i for i in range(mask.ndim) if i != axis)
+    return np.reshape(mask.sum(others), (-1, *[1] * after))
 
 
 def _padded(
@@ -130,8 +130,8 @@ def _padded(
     `in_all` counts such factors for each result, whether they meet the image or its padding.
     """
     result = sums_of_products(contract, image, factors, terms)
-    wild = ~np.isfinite(values_of(factors))
-    if not wild.any():
+    nonfinite = ~np.isfinite(values_of(factors))
+    if not nonfinite.any():
         return result
     ones = np.broadcast_to(1.0, image.shape)
-    return unspecified(result, contract(ones, wild * 1.0) < in_all(wild))
+    return unspecified(result, contract(ones, nonfinite * 1.0) < in_all(nonfinite))

@@ -36,21 +36,20 @@ It is the gradient of a convolution by its input, with a bias. So padding is cut
 and output_padding chooses among the lengths that a stride makes alike.
 
 {_PADDING} The gaps that a stride leaves count as padding."""
-_AXES = {1: "one axis", 2: "two axes", 3: "three axes"}
 
 
-def output_padding(rank: int) -> Attr:
+def _output_padding(rank: int) -> Attr:
     doc = "Lengthens the result at its end. It must be less than the stride or the dilation."
     return Attr("output_padding", "ints", (0,), doc, samples=((1,), (1, 0, 2)[-rank:]))
 
 
-def transposed_attributes(rank: int) -> tuple[Attr, ...]:
+def _transposed_attributes(rank: int) -> tuple[Attr, ...]:
     stride, padding, dilation, groups = geometry.attributes(rank)
-    return stride, padding, output_padding(rank), groups, dilation
+    return stride, padding, _output_padding(rank), groups, dilation
 
 
-TRANSPOSED_REFUSALS = (*geometry.REFUSALS, windows.at_least("output_padding", 0))
-TRANSPOSED_CONSTRAINTS = (
+_TRANSPOSED_REFUSALS = (*geometry.REFUSALS, windows.at_least("output_padding", 0))
+_TRANSPOSED_CONSTRAINTS = (
     "x is (N, groups * C, ...), weight is (groups * C, M, ...), and bias is (groups * M).",
     windows.LISTS,
     "The padding must leave some of the result.",
@@ -79,7 +78,7 @@ def _convolution(rank: int) -> Operator:
         return _with_bias(may_round(correlated(x, weight, attrs)), bias)
 
     @plain(
-        Input("x", "The images: the batch, the channels, and then their axes."),
+        windows.X,
         Input("weight", "The filters."),
         Input("bias", "One number for each filter.", optional=True),
         outputs=[Output("y", "An image for each filter.")],
@@ -107,7 +106,7 @@ def _convolution(rank: int) -> Operator:
         example=_example(rank),
         reduces=lambda _: {"x": (1,), "weight": (1,)},
     )
-    @named(f"conv{rank}d", _CONVOLUTION.format(axes=_AXES[rank]))
+    @named(f"conv{rank}d", _CONVOLUTION.format(axes=windows.AXES[rank]))
     def convolution(x: Any, weight: Any, bias: Any, **attrs: Any) -> Any:
         return _with_bias(correlated(x, weight, attrs), bias)
 
@@ -123,7 +122,7 @@ def _transposed(rank: int) -> Operator:
         return _with_bias(may_round(spread(x, weight, attrs)), bias)
 
     @plain(
-        Input("x", "The images: the batch, the channels, and then their axes."),
+        windows.X,
         Input("weight", "The filters of each channel of x."),
         Input("bias", "One number for each channel of y.", optional=True),
         outputs=[Output("y", "The larger images.")],
@@ -140,19 +139,19 @@ def _transposed(rank: int) -> Operator:
             largest=4099,
         ),
         family="convolution",
-        attrs=transposed_attributes(rank),
+        attrs=_transposed_attributes(rank),
         formula=(
             "p = i * stride + k * dilation - padding\n"
             "y[p] = bias + sum of x[i] * weight[k] over every i, k and channel"
         ),
         bound=BOUND,
-        constraints=TRANSPOSED_CONSTRAINTS,
-        refusals=TRANSPOSED_REFUSALS,
+        constraints=_TRANSPOSED_CONSTRAINTS,
+        refusals=_TRANSPOSED_REFUSALS,
         variants=(Variant("rounded_before_bias", _ROUNDED, rounded),),
         example=_example(rank, stride=(2,)),
         reduces=lambda _: {"x": (1,), "weight": (0,)},
     )
-    @named(f"conv_transpose{rank}d", _TRANSPOSED.format(axes=_AXES[rank]))
+    @named(f"conv_transpose{rank}d", _TRANSPOSED.format(axes=windows.AXES[rank]))
     def transposed(x: Any, weight: Any, bias: Any, **attrs: Any) -> Any:
         return _with_bias(spread(x, weight, attrs), bias)
 

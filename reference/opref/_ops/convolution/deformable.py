@@ -25,7 +25,7 @@ from opref.declare import (
 )
 from opref.dimensions import Sliding
 
-_FURTHEST = 2.0**19
+_FURTHEST = 2.0**19  # pixels; from there on an offset leaves its result unspecified
 
 
 def _shapes(x: Spec, weight: Spec, offset: Spec, bias: Any, mask: Any, **attrs: Any) -> list[Shape]:
@@ -114,7 +114,7 @@ def deform_conv2d(
     values = read.value * factor
     size = summed(np.abs(rows), np.abs(values)) + np.abs(shift)
     error = summed(np.abs(rows), read.error * np.abs(factor)) + (rows.shape[2] + 4) * size
-    wild = read.unspecified | ~np.isfinite(values) | overflows(values)
-    unsure = ~np.isfinite(size) | overflows(size) | (summed(np.ones(rows.shape), wild * 1.0) > 0)
+    lost = read.unspecified | ~np.isfinite(values) | overflows(values)
+    unsure = ~np.isfinite(size) | overflows(size) | (summed(np.ones(rows.shape), lost * 1.0) > 0)
     gain = summed(np.abs(rows) + 1, np.broadcast_to(np.abs(factor) + 1, values.shape))
     return Estimate(summed(rows, values) + shift, error, 8 * gain, False, unsure)

@@ -10,7 +10,7 @@ from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._ops.convolution import _geometry as geometry
 from opref._ops.quantisation._codes import encoded
-from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
+from opref._ops.quantisation._saturating_pairs import pair_errors, saturating_pairs
 from opref.declare import (
     Array,
     Call,

@@ -21,7 +21,7 @@ from opref.spec import Attrs
 
 _ROUNDINGS = 16
 _MOST_EXACT = 256  # the areas of boxes whose numbers are halves up to this are exact in float32
-_FURTHEST = 1e6
+_FURTHEST = 1e6  # of a drawn coordinate
 
 
 class _Boxes:
@@ -80,7 +80,7 @@ def _select(boxes: Array, scores: Array, attrs: Attrs) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def _decided(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
+def _with_clear_overlaps(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
     """Finite boxes whose every overlap is clear, since one in doubt would change the shape.
 
     Half of the cases get whole numbers, among which some overlaps are exactly the threshold.
@@ -145,7 +145,7 @@ def _decided(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[
         ),
     ),
     example=Example(([[[0, 0, 4, 4], [0, 1, 4, 4], [0, 2, 4, 4]]], [[[0.9, 0.8, 0.7]]])),
-    prepare=_decided,
+    prepare=_with_clear_overlaps,
     reduces=lambda _: {"scores": (2,)},
 )
 def non_max_suppression(boxes: Array, scores: Array, **attrs: Any) -> Estimate:

@@ -31,7 +31,7 @@ from opref.dimensions import Layer, Sliding
 from opref.spec import Attrs
 
 _MOST_IMAGES = 4  # a region may reach so many times the image's length, and a little more
-_LEEWAY = 64
+_LEEWAY = 64  # pixels
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def _pooled(image: Array, rows: _Samples, columns: _Samples, mode: str) -> Estim
     each = Blend.of(image).along(1, rows.weights).along(2, columns.weights).estimate(12 + count)
     unsure = each.unspecified | (np.isnan(each.value) & (mode == "max"))
     # For a sample that is dropped, a kernel may read some pixel and give it a weight of 0.
-    is_wild = ~np.isfinite(image).all((1, 2), keepdims=True)
-    unsure = unsure | (is_wild & ~(rows.kept[:, None] & columns.kept))
+    has_nonfinite = ~np.isfinite(image).all((1, 2), keepdims=True)
+    unsure = unsure | (has_nonfinite & ~(rows.kept[:, None] & columns.kept))
     shape, bins = (len(image), *rows.centres.shape, *columns.centres.shape), (2, 4)
     value, error = (np.asarray(x).reshape(shape) for x in (each.value, each.error))
     unsure = np.asarray(unsure.reshape(shape).any(bins))
@@ -95,7 +95,7 @@ def _pooled(image: Array, rows: _Samples, columns: _Samples, mode: str) -> Estim
     return Estimate(value.mean(bins), error.mean(bins), unspecified=unsure)
 
 
-def _largest_terms(image: Array, rows: _Samples, columns: _Samples, mode: str) -> Estimate:
+def _pooled_by_corner(image: Array, rows: _Samples, columns: _Samples, mode: str) -> Estimate:
     """Of the four weighted corners of each sample, in place of their sum."""
     bound = _pooled(image, rows, columns, mode)
     if mode != "max":
@@ -121,8 +121,8 @@ def _each_region(pool: Callable[..., Estimate], *inputs: Array, **attrs: Any) ->
     value, error, unsure = np.zeros(shape, x.dtype), np.zeros(shape, x.dtype), np.ones(shape, bool)
     furthest = (_MOST_IMAGES * max(x.shape[2:]) + _LEEWAY) / attrs["spatial_scale"]
     for i, (roi, image) in enumerate(zip(rois, batch_indices, strict=True)):
-        is_turned = attrs["aligned"] and (roi[:2] > roi[2:]).any()
-        if is_turned or not (0 <= image < len(x) and (np.abs(roi) <= furthest).all()):
+        is_swapped = attrs["aligned"] and (roi[:2] > roi[2:]).any()
+        if is_swapped or not (0 <= image < len(x) and (np.abs(roi) <= furthest).all()):
             continue
         rows, columns = _both_axes(roi, x.shape, attrs)
         unsure[i] = rows.unsure[:, None] | columns.unsure
@@ -166,7 +166,7 @@ def _fit(layer: Layer) -> Layer:
 
 
 def _largest_term(*inputs: Array, **attrs: Any) -> Estimate:
-    return _each_region(_largest_terms, *inputs, **attrs)
+    return _each_region(_pooled_by_corner, *inputs, **attrs)
 
 
 @operator(

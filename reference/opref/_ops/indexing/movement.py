@@ -7,6 +7,7 @@ import numpy as np
 
 from opref._families.complex import also_complex
 from opref._ops._axes import axis_of, check_count
+from opref._ops.indexing._moving import EXACT, with_axis
 from opref.declare import (
     Array,
     Attr,
@@ -29,12 +30,6 @@ from opref.dtypes import REALS
 from opref.spec import MAX_RANK
 
 _INDEX = ("int32", "int64")
-_EXACT = "Exact: elements are copied."
-
-
-def _with(shape: Shape, axis: int, *sizes: int) -> Shape:
-    axis %= len(shape)
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def _values(const: Spec) -> list[int]:
@@ -46,18 +41,25 @@ def _concat_shapes(x: list[Spec], *, concat_dim: int, N: int) -> list[Shape]:
     first = x[0].shape
     axis = axis_of("concat_dim", concat_dim, len(first))
     for i, member in enumerate(x):
-        if len(member.shape) != len(first) or _with(member.shape, axis) != _with(first, axis):
+        if len(member.shape) != len(first) or with_axis(member.shape, axis) != with_axis(
+            first, axis
+        ):
             raise Refused(
                 f"x[0] is {first} and x[{i}] is {member.shape}, but only axis {axis} may differ"
             )
-    return [_with(first, axis, sum(member.shape[axis] for member in x))]
+    return [with_axis(first, axis, sum(member.shape[axis] for member in x))]
 
 
 def _concat_calls(shape: Shape) -> Iterator[Sample]:
     rank = len(shape)
     for axis in range(rank):
         yield Sample((shape, shape), {"concat_dim": axis, "N": 2})
-        uneven = (shape, _with(shape, axis, 0), _with(shape, axis, 1), _with(shape, axis, 2))
+        uneven = (
+            shape,
+            with_axis(shape, axis, 0),
+            with_axis(shape, axis, 1),
+            with_axis(shape, axis, 2),
+        )
         yield Sample(uneven, {"concat_dim": axis - rank})
     if rank:
         yield Sample((shape,), {"concat_dim": 0})
@@ -81,7 +83,7 @@ def _concat_calls(shape: Shape) -> Iterator[Sample]:
     ),
     family="indexing",
     formula="y = x[0], x[1], ... one after another along concat_dim",
-    bound=_EXACT,
+    bound=EXACT,
     constraints=("The tensors have rank 1 or more, and agree in every axis but concat_dim.",),
     example=Example(([[[1, 2], [3, 4]], [[5], [6]]],), {"concat_dim": 1}),
 )
@@ -125,7 +127,7 @@ def _transpose_calls(shape: Shape) -> Iterator[Sample]:
     ),
     family="indexing",
     formula="axis i of y is axis perm[i] of x",
-    bound=_EXACT,
+    bound=EXACT,
     constraints=("perm lists each axis of x once. Negative entries count from the end.",),
     example=Example(([[1, 2, 3], [4, 5, 6]], [1, 0])),
 )
@@ -151,7 +153,7 @@ def _gather_shapes(x: Spec, indices: Spec, axis: Spec, *, batch_dims: int, **_: 
     along, shared = _gather_axes(x.shape, indices.shape, _values(axis), batch_dims)
     if x.shape[:shared] != indices.shape[:shared]:
         raise Refused(f"x is {x.shape} and indices is {indices.shape}: their batch axes differ")
-    shape = _with(x.shape, along, *indices.shape[shared:])
+    shape = with_axis(x.shape, along, *indices.shape[shared:])
     if len(shape) > MAX_RANK:
         raise Refused(f"y would have rank {len(shape)}; the most is {MAX_RANK}")
     return [shape]
@@ -235,7 +237,7 @@ def gather_v2(
     """
     along, shared = _gather_axes(x.shape, indices.shape, [int(axis.flat[0])], batch_dims)
     length, own = x.shape[along], indices.shape[shared:]
-    shape = _with(x.shape, along, *own)
+    shape = with_axis(x.shape, along, *own)
     if length == 0:
         return Estimate(np.zeros(shape, x.dtype), unspecified=True)
     at = indices.astype(np.int64)

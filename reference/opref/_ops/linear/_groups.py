@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.steps import unspecified
+from opref._families.marks import unspecified
 from opref.declare import Array, Attr, Call, Input, Lengths, Shape
 from opref.spec import Contents
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from opref._families.elementwise import broadcast_shape
 from opref._families.plain import plain
+from opref._ops.linear._gemm import check_addend, product_shape
 from opref.declare import (
     FLOATS,
     Array,
@@ -14,7 +14,6 @@ from opref.declare import (
     Form,
     Input,
     Output,
-    Refused,
     Sample,
     Shape,
     Spec,
@@ -33,15 +32,9 @@ _FORMS = tuple(
 
 
 def _shapes(mat1: Spec, mat2: Spec, addend: Spec | None, **attrs: Any) -> list[Shape]:
-    if len(mat1.shape) != 2 or len(mat2.shape) != 2:
-        raise Refused(f"mat1 and mat2 must have rank 2, but are {mat1.shape} and {mat2.shape}")
-    m, columns = mat1.shape[::-1] if attrs[_FIRST] else mat1.shape
-    rows, n = mat2.shape[::-1] if attrs[_SECOND] else mat2.shape
-    if columns != rows:
-        raise Refused(f"A has {columns} columns, but B has {rows} rows")
-    if addend and broadcast_shape({"addend": addend, "y": Spec((m, n), mat1.dtype)}) != (m, n):
-        raise Refused(f"addend is {addend.shape}, but must broadcast to {(m, n)}")
-    return [(m, n)]
+    shape = product_shape({"mat1": mat1, "mat2": mat2}, attrs[_FIRST], attrs[_SECOND])
+    check_addend("addend", addend, shape)
+    return [shape]
 
 
 def _calls(shape: Shape) -> Iterator[Sample]:

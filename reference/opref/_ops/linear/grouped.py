@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.marks import unspecified
 from opref._families.plain import plain
-from opref._families.steps import unspecified
 from opref._ops.linear._groups import (
     GROUPS,
     LIST_TYPE,
@@ -16,7 +16,7 @@ from opref._ops.linear._groups import (
     valid_groups,
 )
 from opref._ops.quantisation._blocks import BLOCK_RULE
-from opref._ops.quantisation._calls import NEGATIVE_BLOCK, arranged, typed
+from opref._ops.quantisation._calls import BLOCK_SIZE, NEGATIVE_BLOCK, arranged, typed
 from opref._ops.quantisation._codes import centred
 from opref._ops.quantisation._products import EXACT_SUMS, check_entries, scaled_product
 from opref.declare import (
@@ -163,7 +163,7 @@ def _scaled_shapes(x: Spec, w: Spec, groups: Spec, *more: Any, **attrs: Any) -> 
     attrs=(
         LIST_TYPE,
         Attr("out_dtype", "dtype", "float32", "Of y."),
-        Attr("block_size", "int", 0, "The length of a block. With 0 it follows from the shapes."),
+        BLOCK_SIZE,
     ),
     refusals=(NEGATIVE_BLOCK,),
     prepare=valid_groups,

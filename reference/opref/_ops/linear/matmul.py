@@ -30,6 +30,7 @@ from opref.declare import (
     signatures,
 )
 from opref.dimensions import Role
+from opref.dtypes import holds_complex
 
 _BOUND = """\
 A sum of K products and a bias, in any order and with or without fused multiply-add, errs by at
@@ -93,7 +94,7 @@ def _product(
     a, b = x1.mT if flip1 else x1, x2.mT if flip2 else x2
     if hf32 and call.inputs[0] is not None and call.inputs[0].dtype == "float32":
         a, b = _hf32(a), _hf32(b)
-    estimate = _complex.matrix_product if _complex.holds_complex_numbers(a) else _estimate
+    estimate = _complex.matrix_product if holds_complex(a) else _estimate
     return estimate(a, b, np.zeros(()) if bias is None else bias)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opref._families.marks import computed_as, only_where
+from opref._ops._gates import sigmoid
 from opref._ops.loss._pointwise import loss, loss_grad, weighted
 from opref._ops.loss._reduction import MODES
 from opref.declare import Attr, Example, Gradient, Input, Trait, Variant
@@ -37,7 +38,7 @@ def _are_probabilities(x: Any, y: Any) -> Any:
     *_PROBABILITIES,
     _WEIGHT,
     formula="e = -weight * (y * max(ln(x), -100) + (1 - y) * max(ln(1 - x), -100))",
-    bound="So is one where x or y is not from 0 to 1.",
+    bound="It is also unspecified where x or y is not from 0 to 1.",
     boundaries={"x": (0, 1), "y": (0, 1)},
     example=Example(([0.5, 0, 1], [1, 1, 1], None), _EACH),
 )
@@ -55,7 +56,7 @@ def binary_cross_entropy(x: Any, y: Any, weight: Any) -> Any:
     _WEIGHT,
     of=_PROBABILITIES,
     formula="dx = grad_output * weight * (x - y) / max(x * (1 - x), 1e-12)",
-    bound="So is one where x or y is not from 0 to 1.",
+    bound="It is also unspecified where x or y is not from 0 to 1.",
     boundaries={"x": (0, 1)},
     gradient=Gradient("binary_cross_entropy", grad="grad_output", x="x"),
     example=Example(([0.5, 0.25], [1, 0], 1, None), _SUMMED),
@@ -112,9 +113,7 @@ def binary_cross_entropy_with_logits_grad(
     x: Any, y: Any, grad_output: Any, weight: Any, pos_weight: Any
 ) -> Any:
     """Carry a gradient back through binary_cross_entropy_with_logits, to x."""
-    from scipy.special import expit  # slow to import
-
-    slope = _positive_share(y, pos_weight) * expit(x) - weighted(y, pos_weight)
+    slope = _positive_share(y, pos_weight) * sigmoid(x) - weighted(y, pos_weight)
     return weighted(slope, grad_output, weight)
 
 

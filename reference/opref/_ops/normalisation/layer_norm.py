@@ -8,8 +8,8 @@ import numpy as np
 from opref._families.forms import folding
 from opref._families.reduction import INDEX_DTYPES, reduced_shape
 from opref._ops._moments import SQUARES_RULE, layer_norm
+from opref._ops.normalisation._channels import PAIRS
 from opref.declare import (
-    FLOATS,
     Array,
     Attr,
     Axes,
@@ -27,7 +27,6 @@ from opref.declare import (
     operator,
 )
 
-_PAIRS = [(dtype, dtype) for dtype in FLOATS] + [(dtype, "float32") for dtype in FLOATS[1:]]
 _EPSILON = Attr("epsilon", "float", 1e-5, "Added to the variance.", samples=(1e-12, 0.1, 0.0))
 _OUTPUTS = (
     Output("y"),
@@ -86,7 +85,7 @@ def _v3_form(shapes: str, name: str, norm: int, params: int) -> Form:
     Input("gamma", "The scale."),
     Input("beta", "The offset."),
     outputs=_OUTPUTS,
-    signatures=[Signature((t, p, p), (t, p, p)) for t, p in _PAIRS],
+    signatures=[Signature((t, p, p), (t, p, p)) for t, p in PAIRS],
     shapes=_v3_shapes,
     arrange=_v3_calls,
     forms=(
@@ -160,7 +159,7 @@ def _true_shape(call: Call, inputs: list[Any], _: np.random.Generator) -> list[A
     outputs=_OUTPUTS,
     signatures=[
         Signature((t, index, p, p), (t, "float32", "float32"))
-        for t, p in _PAIRS
+        for t, p in PAIRS
         for index in INDEX_DTYPES
     ],
     shapes=_v4_shapes,

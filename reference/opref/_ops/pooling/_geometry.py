@@ -10,7 +10,6 @@ from opref.declare import Attr, Call, Refused, Shape, Spec
 from opref.dimensions import Layer, Sliding
 from opref.spec import Attrs
 
-AXES = {1: "one axis", 2: "two axes", 3: "three axes"}
 # The 2-d forms, which share their kernels with the others, take each dimension furthest.
 LARGEST = {1: 4099, 2: None, 3: None}
 ANY_RANK = (2, 1, 3)
@@ -71,8 +70,12 @@ def adaptive_taps(image: Shape, output_size: Shape) -> list[Taps]:
     return list(map(Taps.adaptive, image, per_axis("output_size", output_size, len(image))))
 
 
+def with_kernel_size(layer: Layer) -> Layer:
+    return replace(layer, attrs={"kernel_size": layer.window, **layer.attrs})
+
+
 def fit(layer: Layer) -> Layer:
-    layer = replace(layer, attrs={"kernel_size": layer.window, **layer.attrs})
+    layer = with_kernel_size(layer)
     return windows.holding(layer, pool_axes(len(layer.image), layer.attrs))
 
 

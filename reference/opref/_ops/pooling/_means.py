@@ -1,6 +1,5 @@
 """The means of windows, and their gradient."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,8 +8,8 @@ import numpy as np
 
 from opref._families import windows
 from opref._families.linear_maps import sums
-from opref._families.steps import unspecified
-from opref._families.taps import Taps, sizes_of, window_sums
+from opref._families.marks import unspecified
+from opref._families.taps import Taps, most_terms, sizes_of, window_sums
 from opref._ops.pooling import _geometry as geometry
 from opref.declare import Array, Attr, Refusal, Shape
 from opref.spec import Attrs
@@ -54,15 +53,12 @@ class Means:
 
     def of(self, x: Any) -> Any:
         divisors = np.maximum(self.divisors, 1)
-        y = sums(lambda a: window_sums(a, self.taps) / divisors, x, _most(self.taps), weighted=True)
+        terms = most_terms(self.taps)
+        y = sums(lambda a: window_sums(a, self.taps) / divisors, x, terms, weighted=True)
         return unspecified(y, self.divisors == 0)
 
     def gradient(self, grad: Any) -> Any:
         readers, divisors = [each.inverted() for each in self.taps], np.maximum(self.divisors, 1)
         return sums(
-            lambda g: window_sums(g / divisors, readers), grad, _most(readers), weighted=True
+            lambda g: window_sums(g / divisors, readers), grad, most_terms(readers), weighted=True
         )
-
-
-def _most(taps: Sequence[Taps]) -> int:
-    return math.prod(len(each.at) for each in taps)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from opref._families import windows
 from opref._families.naming import named
 from opref._families.plain import plain
 from opref._operator import Operator
 from opref._ops.pooling import _geometry as geometry
 from opref._ops.pooling import _means
 from opref._ops.pooling._means import Means
-from opref.declare import FLOATS, Attr, Example, Input, Output, Shape, Spec, signatures
+from opref.declare import FLOATS, Attr, Example, Output, Shape, Spec, signatures
 
-_X = Input("x", "The images: the batch, the channels, and then their axes.")
 _Y = Output("y", "The means.")
 _DIVISOR = """The divisor counts the elements of a window that lie in the image, and with
 count_include_pad those in the padding. What ceil_mode lets hang past the padding never counts.
@@ -34,7 +34,7 @@ def _example(rank: int, name: str, size: int, **attrs: Any) -> Example:
 
 def _avg_pool(rank: int) -> Operator:
     @plain(
-        _X,
+        windows.X,
         outputs=[_Y],
         signatures=signatures("T -> T", T=FLOATS),
         shapes=lambda x, **attrs: [geometry.result_shape(x, (rank,), attrs)],
@@ -47,7 +47,7 @@ def _avg_pool(rank: int) -> Operator:
         example=_example(rank, "kernel_size", 2, ceil_mode=True),
         reduces=geometry.over_the_image,
     )
-    @named(f"avg_pool{rank}d", f"Average each window on {geometry.AXES[rank]}.\n\n{_DIVISOR}")
+    @named(f"avg_pool{rank}d", f"Average each window on {windows.AXES[rank]}.\n\n{_DIVISOR}")
     def avg_pool(x: Any, **attrs: Any) -> Any:
         return Means.sliding(x.shape[2:], attrs).of(x)
 
@@ -63,7 +63,7 @@ def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
         return [(batch, *image, channels)]
 
     @plain(
-        _X,
+        windows.X,
         outputs=[_Y],
         signatures=signatures("T -> T", T=FLOATS),
         shapes=shapes,
@@ -78,7 +78,7 @@ def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
     )
     @named(
         f"adaptive_avg_pool{rank}d",
-        f"Average a given number of windows on {geometry.AXES[rank]}.\n\n"
+        f"Average a given number of windows on {windows.AXES[rank]}.\n\n"
         "Windows overlap where their number does not divide the length. With an output_size of "
         "1, it is the global average.",
     )

@@ -1,6 +1,5 @@
 """The gradients of pools on two axes."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from opref._families.linear_maps import sums, values_of
+from opref._families.marks import unspecified
 from opref._families.plain import plain
-from opref._families.steps import unspecified
-from opref._families.taps import Taps, first_maxima, holds_places, sums_at
+from opref._families.taps import Taps, first_maxima, holds_places, most_terms, sums_at
 from opref._families.windows import IMAGES, at_least, check_shape, image_of
 from opref._ops.pooling import _geometry as geometry
 from opref._ops.pooling import _means, maxima
@@ -36,9 +35,12 @@ _INDICES = Input("indices", "Where each maximum was, in its channel's image.", d
 _X_GRAD = Output("x_grad", "The gradient by x.")
 _LIKE_THE_RESULT = "grad has the shape of the forward result."
 _ROUTED = "x_grad[j] = sum of grad[i] over every i with indices[i] == j"
-_LARGEST = 1025
-_SAME = {"kernel_size": (3,), "stride": (1,), "padding": (1,)}
-_UNEVEN = {"kernel_size": (2,), "ceil_mode": True}
+
+
+def _sliding(shapes: str) -> Sliding:
+    same = {"kernel_size": (3,), "stride": (1,), "padding": (1,)}
+    uneven, dilated = {"kernel_size": (2,), "ceil_mode": True}, {"dilation": (2,), "stride": (2,)}
+    return Sliding(shapes, (2,), geometry.fit, same, [uneven, dilated], largest=1025)
 
 
 def _shapes(grad: Spec, x: Spec, indices: Spec | None = None, **attrs: Any) -> list[Shape]:
@@ -50,7 +52,7 @@ def _shapes(grad: Spec, x: Spec, indices: Spec | None = None, **attrs: Any) -> l
 def _routed(grad: Any, indices: Any, taps: Sequence[Taps]) -> Any:
     places, image = values_of(indices), tuple(each.length for each in taps)
     valid = holds_places(places, taps)
-    terms = math.prod(len(each.inverted().at) for each in taps)
+    terms = most_terms([each.inverted() for each in taps])
     found = sums(lambda g: sums_at(g, np.where(valid, places, 0), image), grad, terms)
     return unspecified(found, ~valid.all((2, 3), keepdims=True))
 
@@ -72,14 +74,7 @@ def _with_maxima(taps_of: Callable[[Call, Shape], Sequence[Taps]]) -> Callable[.
     outputs=[_X_GRAD],
     signatures=signatures("T T int64 -> T", T=FLOATS),
     shapes=_shapes,
-    sliding=Sliding(
-        "N C {result}, N C {image}, N C {result}",
-        (2,),
-        geometry.fit,
-        _SAME,
-        [_UNEVEN, {"dilation": (2,), "stride": (2,)}],
-        _LARGEST,
-    ),
+    sliding=_sliding("N C {result}, N C {image}, N C {result}"),
     family="pooling",
     attrs=maxima.attributes(2),
     formula=_ROUTED,
@@ -106,14 +101,7 @@ def max_pool2d_grad(grad: Any, x: Any, indices: Any, **attrs: Any) -> Any:
     outputs=[_X_GRAD],
     signatures=signatures("T T -> T", T=FLOATS),
     shapes=_shapes,
-    sliding=Sliding(
-        "N C {result}, N C {image}",
-        (2,),
-        geometry.fit,
-        _SAME,
-        [_UNEVEN, {"dilation": (2,), "stride": (2,)}],
-        _LARGEST,
-    ),
+    sliding=_sliding("N C {result}, N C {image}"),
     family="pooling",
     attrs=_means.attributes(2),
     formula=(

@@ -18,7 +18,6 @@ from opref.declare import (
     Call,
     Estimate,
     Example,
-    Input,
     Output,
     Shape,
     Variant,
@@ -27,7 +26,6 @@ from opref.declare import (
 )
 
 _DTYPES = (*FLOATS, "int8", "uint8")
-_X = Input("x", "The images: the batch, the channels, and then their axes.")
 _Y = Output("y", "The maxima.")
 _INDICES = Output("indices", "Where each maximum is, by default in its channel's flattened image.")
 _EDGES = """A NaN in a window is its result, and a zero may have either sign. The padding never
@@ -73,7 +71,7 @@ def _max_pool(rank: int) -> Operator:
         return _maxima(x, geometry.taps_of(x.shape[2:], attrs), keeps_nan=False)
 
     @operator(
-        _X,
+        windows.X,
         outputs=[_Y],
         signatures=signatures("T -> T", T=_DTYPES),
         shapes=lambda x, **attrs: [geometry.result_shape(x, (rank,), attrs)],
@@ -89,7 +87,7 @@ def _max_pool(rank: int) -> Operator:
     )
     @named(
         f"max_pool{rank}d",
-        f"Take the largest element of each window on {geometry.AXES[rank]}.\n\n{_EDGES}",
+        f"Take the largest element of each window on {windows.AXES[rank]}.\n\n{_EDGES}",
     )
     def max_pool(x: Array, **attrs: Any) -> Estimate:
         return _maxima(x, geometry.taps_of(x.shape[2:], attrs))
@@ -102,7 +100,7 @@ def _indices_any_at_nan(x: Array, *, call: Call, **attrs: Any) -> tuple[Estimate
 
 
 @operator(
-    _X,
+    windows.X,
     outputs=[_Y, _INDICES],
     signatures=signatures("T -> T int64", T=_DTYPES),
     shapes=lambda x, **attrs: [geometry.result_shape(x, geometry.ANY_RANK, attrs)] * 2,
@@ -127,7 +125,7 @@ def max_pool_with_indices(x: Array, *, call: Call, **attrs: Any) -> tuple[Estima
 
 def _adaptive(rank: int) -> Operator:
     @operator(
-        _X,
+        windows.X,
         outputs=[_Y, _INDICES],
         signatures=signatures("T -> T I", I=("int64", "int32"), T=FLOATS),
         shapes=lambda x, *, output_size: [geometry.adaptive_shape(x, rank, output_size)] * 2,
@@ -144,7 +142,7 @@ def _adaptive(rank: int) -> Operator:
     )
     @named(
         f"adaptive_max_pool{rank}d",
-        f"Find the maxima of a given number of windows on {geometry.AXES[rank]}.\n\n"
+        f"Find the maxima of a given number of windows on {windows.AXES[rank]}.\n\n"
         "Windows overlap where their number does not divide the length. A NaN in a window is its "
         f"result, and a zero may have either sign.\n\n{_TIES}",
     )

@@ -9,7 +9,7 @@ import numpy as np
 from opref._families import windows
 from opref._families.linear_maps import sums
 from opref._families.plain import plain
-from opref._families.taps import Taps, window_sums
+from opref._families.taps import Taps, most_terms, window_sums
 from opref._ops.pooling import _geometry as geometry
 from opref.declare import FLOATS, Attr, Example, Input, Output, Refusal, Shape, Spec, signatures
 from opref.dimensions import Sliding
@@ -22,8 +22,7 @@ _ORDER = Refusal(
 
 
 def _norms(x: Any, taps: Sequence[Taps], p: float) -> Any:
-    terms = math.prod(len(each.at) for each in taps)
-    total = sums(lambda powers: window_sums(powers, taps), np.abs(x) ** p, terms)
+    total = sums(lambda powers: window_sums(powers, taps), np.abs(x) ** p, most_terms(taps))
     return total ** (1 / p)
 
 

@@ -1,7 +1,6 @@
 """Puts the maxima of a pool back in their places."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from opref.declare import (
     operator,
     signatures,
 )
-from opref.dimensions import Layer, Sliding
+from opref.dimensions import Sliding
 from opref.spec import MAX_RANK
 
 
@@ -41,16 +40,12 @@ def _shapes(x: Spec, indices: Spec, **attrs: Any) -> list[Shape]:
     return [(*x.shape[:2], *image)]
 
 
-def _spread_out(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
+def _with_distinct_places(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
     """Each place once, as long as there are enough of them."""
     x, image = inputs[0], call.outputs[0].shape[2:]
     order = rng.random((*x.shape[:2], math.prod(image))).argsort(-1)
     places = order.take(np.arange(math.prod(x.shape[2:])), -1, mode="wrap").reshape(x.shape)
     return [x, renumbered(places, image, call.attrs["numbering"])]
-
-
-def _fit(layer: Layer) -> Layer:
-    return replace(layer, attrs={"kernel_size": layer.window, **layer.attrs})
 
 
 @operator(
@@ -62,7 +57,7 @@ def _fit(layer: Layer) -> Layer:
     sliding=Sliding(
         "N C {image}, N C {image}",
         geometry.ANY_RANK,
-        _fit,
+        geometry.with_kernel_size,
         {"kernel_size": (2,)},
         [{"kernel_size": (2,), "numbering": "tensor"}],
         129,
@@ -75,9 +70,14 @@ def _fit(layer: Layer) -> Layer:
     ),
     formula="y[j] = x[i] if any indices[i] == j, else 0",
     constraints=("x and indices have one shape.", windows.LISTS, windows.IMAGES),
-    refusals=(*geometry.REFUSALS[:3], windows.at_least("output_size", 1)),
+    refusals=(
+        windows.at_least("kernel_size", 1),
+        windows.at_least("stride", 1),
+        windows.at_least("padding", 0),
+        windows.at_least("output_size", 1),
+    ),
     example=Example(([[[5, 2]]], [[[1, 2]]]), {"kernel_size": (2,)}),
-    prepare=_spread_out,
+    prepare=_with_distinct_places,
 )
 def max_unpool(x: Array, indices: Array, *, call: Call, numbering: str, **_: Any) -> Estimate:
     """Put each maximum of a pool back at its index, with zeros between them.

@@ -4,8 +4,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from opref.declare import Call, Form, Refusal, Sample, Shape, Signature, signatures
+from opref.declare import Attr, Call, Form, Refusal, Sample, Shape, Signature, signatures
 
+BLOCK_SIZE = Attr(
+    "block_size", "int", 0, "The length of a block. With 0 it follows from the shapes."
+)
 NEGATIVE_BLOCK = Refusal("block_size < 0", lambda a: a["block_size"] < 0, {"block_size": -1})
 
 _SPARE_SIZES = (7, 4, 6, 5, 3)

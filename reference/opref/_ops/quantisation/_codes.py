@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opref._families.marks import as_returned
-from opref._families.steps import or_between, somewhere, stepped, unspecified
+from opref._families.marks import as_returned, unspecified
+from opref._families.steps import or_between, somewhere, stepped
 from opref._ops._math import holds_floats
 from opref._ops.quantisation._blocks import spread
 from opref.declare import Array, Shape, round_to
@@ -24,7 +24,7 @@ CODES = (
 GIVEN_SCALE = "Codes are judged given the scale that the kernel returned, if that is right itself."
 SATURATE = "saturate(v) = the value of the dtype nearest to v, with ties to even"
 
-_LEAST_NORMAL = 2.0**-126
+LEAST_NORMAL = 2.0**-126  # of float32
 _MOST_EXPONENT = 127  # of float8_e8m0, on either side
 
 
@@ -73,7 +73,7 @@ def fitted_scale(span: Any, steps: float, output: int, *, floor: float = 0.0) ->
     block that is all zeros, or that holds a NaN.
     """
     scale = span / steps
-    scale = np.maximum(scale, floor) if floor else or_between(scale, 0, 1, scale < _LEAST_NORMAL)
+    scale = np.maximum(scale, floor) if floor else or_between(scale, 0, 1, scale < LEAST_NORMAL)
     scale = unspecified(scale, ~np.isfinite(span))
     return scale, as_returned(scale, output)
 
@@ -95,7 +95,7 @@ def encoded_at(
 ) -> Any:
     """The codes of x, given a scale for each block that was worked out from x."""
     is_lost = ~np.isfinite(scale)
-    is_zero, is_tiny = scale == 0, scale < _LEAST_NORMAL
+    is_zero, is_tiny = scale == 0, scale < LEAST_NORMAL
     divisor = spread(np.where(is_zero | is_lost, 1.0, scale), x.shape, block)
     codes = encoded(x / divisor, dtype, zero, rounding=rounding)
     # At a scale of 0 any finite code means 0, and a subnormal one may have been flushed.

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.steps import short_sums, unspecified
+from opref._families.marks import unspecified
+from opref._families.steps import short_sums
 from opref._ops._math import holds_floats
 from opref._ops.quantisation._blocks import block_lengths, covering, in_blocks
 from opref._ops.quantisation._codes import centred

@@ -10,11 +10,13 @@ import numpy as np
 from opref._families.elementwise import broadcast_shape
 from opref._families.general import Declarer, Details
 from opref._families.linear_maps import values_of
+from opref._families.marks import unspecified
 from opref._families.plain import plain
-from opref._families.steps import unspecified
+from opref._ops._gates import sigmoid
+from opref._ops.linear._gemm import check_addend, product_shape
 from opref._ops.quantisation._calls import arranged
 from opref._ops.quantisation._codes import CODES, centred, encoded
-from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
+from opref._ops.quantisation._saturating_pairs import pair_errors, saturating_pairs
 from opref.declare import Attr, Call, Example, Form, Input, Output, Refused, Shape, Spec, signatures
 
 _BYTES = ("uint8", "int8")
@@ -25,15 +27,15 @@ saturate(t) = the nearest value to t in the range of y"""
 _BOUND = f"{CODES} A tie may go either way, since kernels add the zero point before or after."
 
 
-def _scaled(name: str, scales: tuple[float, float] = (2**-6, 2**-4)) -> tuple[Input, Input]:
+def _scale_inputs(name: str, scales: tuple[float, float] = (2**-6, 2**-4)) -> tuple[Input, Input]:
     return (
         Input(f"{name}_scale", f"The step between codes of {name}.", domain=scales),
         Input(f"{name}_zero_point", "The code of 0.", domain=(-128, 255)),
     )
 
 
-def _coded(name: str) -> tuple[Input, ...]:
-    return Input(name, "Codes.", domain=(-128, 255)), *_scaled(name)
+def _code_inputs(name: str) -> tuple[Input, ...]:
+    return Input(name, "Codes.", domain=(-128, 255)), *_scale_inputs(name)
 
 
 def _meaning(name: str) -> str:
@@ -80,8 +82,8 @@ def _declare(
     details["formula"] = "\n".join([*map(_meaning, operands), f"v = {value}", _STORED])
     details["constraints"] = (*details.get("constraints", ()), _ONE_VALUE)
     return plain(
-        *(part for name in operands for part in _coded(name)),
-        *_scaled("y", y_scales),
+        *(part for name in operands for part in _code_inputs(name)),
+        *_scale_inputs("y", y_scales),
         outputs=[Output("y", "Codes.")],
         signatures=signatures("Q float32 Q " * len(operands) + "float32 Q -> Q", Q=_BYTES),
         shapes=shapes,
@@ -91,7 +93,7 @@ def _declare(
     )
 
 
-def _paired(a: Spec, *others: Any) -> list[Shape]:
+def _binary_shapes(a: Spec, *others: Any) -> list[Shape]:
     a_scale, a_zero, b, *rest = others
     _check_single(a_scale, a_zero, *rest)
     return [broadcast_shape({"a": a, "b": b})]
@@ -105,7 +107,7 @@ def _binary(value: str, y_scales: tuple[float, float]) -> Declarer:
     )
     return _declare(
         "ab",
-        _paired,
+        _binary_shapes,
         forms,
         value,
         y_scales,
@@ -126,7 +128,7 @@ def quantized_mul(*inputs: Any, call: Call) -> Any:
     return _codes(_values(*inputs[:3]) * _values(*inputs[3:6]), inputs[6], inputs[7], call)
 
 
-def _alike(x: Spec, *others: Spec, **_: Any) -> list[Shape]:
+def _unary_shapes(x: Spec, *others: Spec, **_: Any) -> list[Shape]:
     _check_single(*others)
     return [x.shape]
 
@@ -134,15 +136,13 @@ def _alike(x: Spec, *others: Spec, **_: Any) -> list[Shape]:
 def _unary(value: str, y_scales: tuple[float, float], *attrs: Attr) -> Declarer:
     forms = (Form("... N, (), (), (), ()"),)
     example = Example(([0, 100, 130], 0.0625, 100, y_scales[1], 5))
-    return _declare("x", _alike, forms, value, y_scales, attrs=attrs, example=example)
+    return _declare("x", _unary_shapes, forms, value, y_scales, attrs=attrs, example=example)
 
 
 @_unary("sigmoid(X)", (2**-8, 2**-6))
 def quantized_sigmoid(*inputs: Any, call: Call) -> Any:
     """Take the sigmoid of a tensor of codes."""
-    from scipy.special import expit  # which listing the operators does not need
-
-    return _codes(expit(_values(*inputs[:3])), inputs[3], inputs[4], call)
+    return _codes(sigmoid(_values(*inputs[:3])), inputs[3], inputs[4], call)
 
 
 @_unary(
@@ -156,7 +156,7 @@ def quantized_leaky_relu(*inputs: Any, alpha: float, call: Call) -> Any:
     return _codes(np.where(x > 0, x, alpha * x), inputs[3], inputs[4], call)
 
 
-def _pooled(x: Spec, *others: Spec) -> list[Shape]:
+def _pool_shapes(x: Spec, *others: Spec) -> list[Shape]:
     _check_single(*others)
     if len(x.shape) < 3 or not math.prod(x.shape[2:]):
         raise Refused(f"x is {x.shape}, but must have a batch, channels and some positions")
@@ -165,7 +165,7 @@ def _pooled(x: Spec, *others: Spec) -> list[Shape]:
 
 @_declare(
     "x",
-    _pooled,
+    _pool_shapes,
     (
         Form("B C H W, (), (), (), ()", "H >= 1 and W >= 1", {"B": "batch", "W": "reduced"}),
         Form("B C W, (), (), (), ()", "W >= 1", {"B": "batch", "W": "reduced"}, "line"),
@@ -188,19 +188,13 @@ _GEMM_FORMS = (
 )
 
 
-def _product_shape(a: Spec, *others: Any, transpose_a: bool, transpose_b: bool, **_: Any) -> Any:
+def _gemm_shapes(a: Spec, *others: Any, transpose_a: bool, transpose_b: bool, **_: Any) -> Any:
     a_scale, a_zero, b, b_scale, b_zero, bias, *stored = others
     _check_single(a_scale, a_zero, *stored)
-    if len(a.shape) != 2 or len(b.shape) != 2:
-        raise Refused(f"a and b must have rank 2, but are {a.shape} and {b.shape}")
-    m, columns = a.shape[::-1] if transpose_a else a.shape
-    rows, n = b.shape[::-1] if transpose_b else b.shape
-    if columns != rows:
-        raise Refused(f"A has {columns} columns, but B has {rows} rows")
+    m, n = product_shape({"a": a, "b": b}, transpose_a, transpose_b)
     if b_scale.shape not in ((), (1,), (n,)) or b_zero.size != b_scale.size:
         raise Refused(f"b_scale and b_zero_point must both have one element, or both {n}")
-    if bias and broadcast_shape({"bias": bias, "y": Spec((m, n), bias.dtype)}) != (m, n):
-        raise Refused(f"bias is {bias.shape}, but must broadcast to {(m, n)}")
+    check_addend("bias", bias, (m, n))
     return [(m, n)]
 
 
@@ -224,18 +218,18 @@ def _gemm(*inputs: Any, alpha: float, call: Call, paired: bool = False, **flips:
 
 
 @plain(
-    *_coded("a"),
+    *_code_inputs("a"),
     Input("b", "Codes.", domain=(-128, 255)),
     Input("b_scale", "For all of B, or for each column.", domain=(2**-6, 2**-4)),
     Input("b_zero_point", "Likewise.", domain=(-5, 5)),
     Input("bias", "Added to the exact sums.", optional=True, domain=(-3000, 3000)),
-    *_scaled("y", (2**-3, 2**-1)),
+    *_scale_inputs("y", (2**-3, 2**-1)),
     outputs=[Output("y", "Codes.")],
     signatures=(
         *signatures("Q float32 Q int8 float32 int8 int32 float32 Q -> Q", Q=_BYTES),
         *signatures("Q float32 Q Q float32 Q int32 float32 Q -> Q", Q=_BYTES[:1]),
     ),
-    shapes=_product_shape,
+    shapes=_gemm_shapes,
     arrange=arranged(_GEMM_FORMS),
     forms=_GEMM_FORMS,
     prepare=_fitted,

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.marks import as_returned
+from opref._families.marks import as_returned, unspecified
 from opref._families.plain import plain
-from opref._families.steps import or_between, unspecified
+from opref._families.steps import or_between
 from opref._ops.quantisation._blocks import count_of, largest_sizes
 from opref._ops.quantisation._calls import along_last_axis, arranged, typed
 from opref._ops.quantisation._codes import (
     CODES,
     GIVEN_SCALE,
+    LEAST_NORMAL,
     SATURATE,
     code_limits,
     encoded,
@@ -33,6 +34,7 @@ from opref.declare import (
     Spec,
     signatures,
 )
+from opref.dimensions import Role
 
 DST_TYPE = Attr("dst_type", "dtype", "int8", "The dtype of the codes.")
 MIN_SCALE = Attr("min_scale", "float", 0.0, "The least scale.", samples=(1 / (448 * 512), 0.01))
@@ -48,7 +50,7 @@ _X = Input("x", "The values. Each row along the last axis is a token.")
 _SMOOTH = Input("smooth", "A factor for each column.", optional=True, domain=(0.25, 2))
 _Y = Output("y", "The codes, with the shape of x.")
 _TOKEN, _TENSOR = (1, 0), (0, 0)
-_ROLES: Any = {"N": "reduced"}
+_ROLES: dict[str, Role] = {"N": "reduced"}
 _TOKENS = (Form("... N, None", roles=_ROLES), Form("... N, N", roles=_ROLES, name="smooth"))
 _FORMS = (
     *_TOKENS,
@@ -237,7 +239,7 @@ def dynamic_quantize_linear(x: Any) -> Any:
     least = x.min(initial=0)
     span = x.max(initial=0) - least
     scale = np.where(span == 0, 1.0, span / 255)
-    scale = unspecified(or_between(scale, 0, 1, scale < 2.0**-126), ~np.isfinite(span))
+    scale = unspecified(or_between(scale, 0, 1, scale < LEAST_NORMAL), ~np.isfinite(span))
     given = as_returned(scale, 1)
     zero = unspecified(encoded(-least / given, "uint8"), given == 0)
     return encoded(x / given, "uint8", as_returned(zero, 2)), scale, zero

@@ -21,7 +21,7 @@ from opref._ops.quantisation._codes import (
     power_scale,
 )
 from opref._ops.quantisation.dynamic import DEGENERATE, DST_TYPE, MIN_SCALE, NEGATIVE_FLOOR
-from opref._ops.quantisation.microscaled import ELEMENTS, SCALE_RULES
+from opref._ops.quantisation.microscaled import MX_ELEMENTS, SCALE_RULES
 from opref.declare import (
     FLOATS,
     Attr,
@@ -36,6 +36,7 @@ from opref.declare import (
     Spec,
     Variant,
 )
+from opref.dimensions import Role
 
 _INPUTS = (
     Input("x", "The values. Each row along the last axis is a token."),
@@ -46,7 +47,7 @@ _BETA = Input("beta", "A term for each column.", optional=True, domain=(-0.5, 0.
 _SUM = Output("r", "The sum, correctly rounded, which is the next layer's residual.")
 _EPSILON = Attr("epsilon", "float", 1e-6, "Added to the mean square.", samples=(1e-5, 0.1))
 _NORM = "r = x + residual\nv = r / sqrt(mean(r**2) + epsilon) * {} + beta, over each row"
-_ROLES: Any = {"N": "reduced"}
+_ROLES: dict[str, Role] = {"N": "reduced"}
 _ROUNDINGS = {
     "rounded_sum": "The norm is that of r as it is returned, as in vLLM's CUDA kernel.",
     "rounded_norm": "The norm may be rounded to the dtype of x, before and after gamma.",
@@ -128,7 +129,7 @@ _FORMS = (
     ],
     signatures=(
         *_signatures("float32", ("int8", "float8_e4m3fn"), optional=False),
-        *_signatures("float8_e8m0", ELEMENTS[::2], optional=True),
+        *_signatures("float8_e8m0", MX_ELEMENTS[::2], optional=True),
     ),
     shapes=_shapes,
     arrange=arranged(_FORMS),

@@ -10,8 +10,8 @@ from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._ops.quantisation._calls import arranged
 from opref._ops.quantisation._codes import CODES, SATURATE, centred, code_limits, encoded
-from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
 from opref._ops.quantisation._products import EXACT_SUMS, summed
+from opref._ops.quantisation._saturating_pairs import pair_errors, saturating_pairs
 from opref.declare import Call, Example, Form, Input, Output, Refused, Shape, Spec, signatures
 from opref.dtypes import is_float, widen
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.marks import as_returned
+from opref._families.marks import as_returned, unspecified
 from opref._families.plain import plain
-from opref._families.steps import exact, unspecified
+from opref._families.steps import exact
 from opref._ops._axes import axis_of
 from opref._ops.quantisation._blocks import count_of, largest_sizes
 from opref._ops.quantisation._calls import along_last_axis, arranged, typed
@@ -35,11 +35,12 @@ from opref.declare import (
     Variant,
     signatures,
 )
+from opref.dimensions import Role
 
-ELEMENTS = ("float8_e4m3fn", "float8_e5m2", "float4_e2m1")
+MX_ELEMENTS = ("float8_e4m3fn", "float8_e5m2", "float4_e2m1")
 SCALE_RULES = ("floor", "rceil", "ceil", "even")
 
-_ROLES: Any = {"N": "reduced"}
+_ROLES: dict[str, Role] = {"N": "reduced"}
 _MX_FORMS = (
     Form("... N", roles=_ROLES),
     Form("N M", roles=_ROLES, name="columns", attrs={"axis": 0}),
@@ -64,13 +65,13 @@ def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
         Output("y", "The codes, with the shape of x."),
         Output("scale", "For each block 2**e, stored as e + 127, or NaN, stored as 255."),
     ],
-    signatures=typed("dst_type", "T -> Q float8_e8m0", Q=ELEMENTS, T=FLOATS),
+    signatures=typed("dst_type", "T -> Q float8_e8m0", Q=MX_ELEMENTS, T=FLOATS),
     shapes=_mx_shapes,
     arrange=arranged(_MX_FORMS),
     forms=_MX_FORMS,
     reduces=_blocked_axis,
     attrs=(
-        Attr("dst_type", "dtype", ELEMENTS[0], "The dtype of the codes."),
+        Attr("dst_type", "dtype", MX_ELEMENTS[0], "The dtype of the codes."),
         Attr("axis", "int", -1, "The axis that is cut into blocks."),
         Attr("block_size", "int", 32, "The last block may be short.", samples=(64,)),
         Attr("scale_rule", "str", "floor", "How a block's exponent is found.", SCALE_RULES),
@@ -106,7 +107,9 @@ def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
         "scale, which is subnormal in float32, only the codes of zeros are fixed."
     ),
     constraints=("x has rank 1 or more. scale has its shape, with one entry for each block.",),
-    example=Example(([[5, 0.25, 1.25, -2.5], [7.5, 0.75, 1.75, -3.5]],), {"dst_type": ELEMENTS[2]}),
+    example=Example(
+        ([[5, 0.25, 1.25, -2.5], [7.5, 0.75, 1.75, -3.5]],), {"dst_type": MX_ELEMENTS[2]}
+    ),
 )
 def mx_quant(x: Any, *, dst_type: str, axis: int, block_size: int, **attrs: Any) -> Any:
     """Quantise to a microscaling format, in which each block has a power of two as its scale.

@@ -6,8 +6,7 @@ from typing import Any
 from opref._families.linear_maps import values_of
 from opref._families.plain import plain
 from opref._ops.quantisation._blocks import BLOCK_RULE
-from opref._ops.quantisation._calls import NEGATIVE_BLOCK, arranged, typed
-from opref._ops.quantisation._pairs import pair_errors, saturating_pairs
+from opref._ops.quantisation._calls import BLOCK_SIZE, NEGATIVE_BLOCK, arranged, typed
 from opref._ops.quantisation._products import (
     EXACT_SUMS,
     as_matrix,
@@ -16,6 +15,7 @@ from opref._ops.quantisation._products import (
     scaled_product,
     shape_of,
 )
+from opref._ops.quantisation._saturating_pairs import pair_errors, saturating_pairs
 from opref.declare import (
     FLOATS,
     Attr,
@@ -29,10 +29,11 @@ from opref.declare import (
     Spec,
     Variant,
 )
+from opref.dimensions import Role
 from opref.dtypes import is_float
 
 _CODES, _SCALES, _ZEROS = (-240, 240), (2**-8, 2**-5), (-130, 130)
-_ROLES: Any = {"K": "reduced"}
+_ROLES: dict[str, Role] = {"K": "reduced"}
 _BY_128, _BY_32 = "(K+127)//128", "(K+31)//32"
 _FORMS = tuple(
     Form(f"M K, K N, {rest}", roles=_ROLES, name=name, attrs={"block_size": size} if size else {})
@@ -123,7 +124,7 @@ def _paired(a: Any, b: Any, *more: Any, call: Call, **attrs: Any) -> Any:
     reduces=lambda _: {"a": (1,), "b": (0,)},
     attrs=(
         Attr("out_dtype", "dtype", "float32", "Of y. To int32, a scaled sum is rounded."),
-        Attr("block_size", "int", 0, "The length of a block. With 0 it follows from the shapes."),
+        BLOCK_SIZE,
     ),
     refusals=(NEGATIVE_BLOCK,),
     family="matmul",

@@ -10,8 +10,9 @@ from opref._families.marks import may_round
 from opref._families.plain import plain
 from opref._ops._axes import axis_of
 from opref._ops.quantisation._blocks import BLOCK_RULE, block_lengths, covering
-from opref._ops.quantisation._calls import NEGATIVE_BLOCK, arranged, typed
+from opref._ops.quantisation._calls import BLOCK_SIZE, NEGATIVE_BLOCK, arranged, typed
 from opref._ops.quantisation._codes import CODES, SATURATE, Rounding, encoded
+from opref._ops.quantisation.microscaled import MX_ELEMENTS
 from opref.declare import (
     FLOATS,
     Attr,
@@ -29,7 +30,6 @@ from opref.dtypes import is_float
 
 _USUAL = ("int8", "uint8", "int4", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz")
 _RARE = ("uint4", "int16", "uint16", "int32", "float8_e5m2fnuz", "float4_e2m1")
-_MICROSCALED = ("float8_e4m3fn", "float8_e5m2", "float4_e2m1")
 _HALVES = FLOATS[1:]
 
 # Both ends are powers of two, at which ties are exact.
@@ -37,7 +37,7 @@ _SCALE = Input("scale", "For the tensor, along axis, or for each block.", domain
 _ZERO = Input("zero_point", "The code of 0, shaped like scale.", optional=True, domain=(-5, 5))
 _LAYOUT = (
     Attr("axis", "int", 1, "The axis that a scale of rank 1 runs along, if x has a higher rank."),
-    Attr("block_size", "int", 0, "The length of a block. With 0 it follows from the shapes."),
+    BLOCK_SIZE,
 )
 _CONSTRAINTS = (
     "scale has one element, or rank 1 and runs along axis, or the rank of x.",
@@ -120,7 +120,7 @@ def _quantize(
         *typed("dtype", "T float32 Q -> Q", Q=_USUAL, T=FLOATS),
         *typed("dtype", "T float32 Q -> Q", Q=_RARE, T=FLOATS, optional=True),
         *typed("dtype", "T T Q -> Q", Q=_USUAL[:4], T=_HALVES, optional=True),
-        *typed("dtype", "T float8_e8m0 Q -> Q", Q=_MICROSCALED, T=FLOATS, optional=True),
+        *typed("dtype", "T float8_e8m0 Q -> Q", Q=MX_ELEMENTS, T=FLOATS, optional=True),
         *typed("dtype", "T float32 Z -> int8", Z=("int32", "float32"), T=FLOATS, optional=True),
         *typed("dtype", "int32 float32 Q -> Q", Q=_USUAL[:2], optional=True),
     ),
@@ -186,7 +186,7 @@ def quantize(x: Any, scale: Any, zero_point: Any, *, call: Call, **attrs: Any) -
         *typed("dtype", "Q float32 Q -> T", Q=_USUAL, T=FLOATS),
         *typed("dtype", "Q float32 Q -> T", Q=_RARE, T=FLOATS, optional=True),
         *typed("dtype", "Q T Q -> T", Q=(*_USUAL[:4], "uint4"), T=_HALVES, optional=True),
-        *typed("dtype", "Q float8_e8m0 Q -> T", Q=_MICROSCALED, T=FLOATS, optional=True),
+        *typed("dtype", "Q float8_e8m0 Q -> T", Q=MX_ELEMENTS, T=FLOATS, optional=True),
     ),
     shapes=_shapes,
     arrange=arranged(_FORMS),

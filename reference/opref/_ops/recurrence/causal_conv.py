@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.forms import trimmed_form
 from opref._families.plain import plain
-from opref._ops._forms import form_of
-from opref._ops.recurrence._gates import silu
+from opref._ops._gates import silu
 from opref.declare import FLOATS, Array, Attr, Example, Input, Output, PageTable, signatures
 from opref.dimensions import Role
 
@@ -79,7 +79,7 @@ def causal_conv1d(
     where="W >= 1 and S in (1, 2)",
     roles={**_ROLES, "S": "group"},
     forms=tuple(
-        form_of(
+        trimmed_form(
             f"B C L, C W, {bias}, N C W-1, B {count}",
             name,
             _ROLES,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._ops._forms import form_of
+from opref._families.forms import trimmed_form
 from opref._ops.recurrence._delta import BOUND, recur
 from opref.bounds._precision import Precision
 from opref.declare import (
@@ -51,10 +51,10 @@ new_state = S after the last token"""
 
 
 def _form(shapes: str, name: str, where: str) -> Form:
-    return form_of(shapes, name, _ROLES, _LARGEST, where, most_work=600_000)
+    return trimmed_form(shapes, name, _ROLES, _LARGEST, where, most_work=600_000)
 
 
-def _stable(call: Call, inputs: list[Any], _: "np.random.Generator") -> list[Any]:
+def _with_unit_keys(call: Call, inputs: list[Any], _: "np.random.Generator") -> list[Any]:
     """With keys of length 1 and decays of 1 at most, without which the state diverges."""
     q, k, v, g, *rest = inputs
     with np.errstate(all="ignore"):
@@ -102,7 +102,7 @@ def _chunked(
     ),
     family="recurrence",
     attrs=(_SCALE,),
-    prepare=_stable,
+    prepare=_with_unit_keys,
     variants=(
         Variant(
             "chunked",
@@ -158,7 +158,7 @@ def gated_delta_rule(
     ),
     family="recurrence",
     attrs=(_SCALE,),
-    prepare=_stable,
+    prepare=_with_unit_keys,
     formula=_STEPS.replace("k[i] @ S)", "k[i] @ S) if beta is not None, else v[i]"),
     bound=BOUND,
     example=Example(([[[[1]], [[1]]]], [[[[1]], [[1]]]], [[[[4]], [[8]]]])),

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.marks import may_round
+from opref._families.forms import trimmed_form
+from opref._families.marks import may_round, unspecified
 from opref._families.plain import plain
-from opref._families.steps import unspecified
-from opref._ops._forms import form_of
-from opref._ops.recurrence._gates import silu
+from opref._ops._gates import silu
 from opref.declare import FLOATS, Array, Attr, Call, Example, Input, Output, Variant, signatures
 from opref.dimensions import Role
 
@@ -43,7 +42,7 @@ def _from_running_sums(logs: Array) -> Array:
     return np.concatenate(parts, axis=-1)
 
 
-def _forwards(call: Call, inputs: list[Any], _: "np.random.Generator") -> list[Any]:
+def _with_forward_steps(call: Call, inputs: list[Any], _: "np.random.Generator") -> list[Any]:
     """With no negative time step, under which the state would diverge."""
     x, dt, *rest, bias = inputs
     if call.attrs["softplus"]:
@@ -94,11 +93,11 @@ def _scan(
     shapes=f"{_SEQUENCES}, ~C N, C, B C N, B C L, C -> B C L, B C N",
     roles=_ROLES,
     forms=tuple(
-        form_of(f"{_SEQUENCES}, {rest}", name, _ROLES, _LARGEST, most_work=40_000)
+        trimmed_form(f"{_SEQUENCES}, {rest}", name, _ROLES, _LARGEST, most_work=40_000)
         for name, rest in (("", "C N, C, B C N, B C L, C"), ("bare", "C 1, None, None, None, None"))
     ),
     family="recurrence",
-    prepare=_forwards,
+    prepare=_with_forward_steps,
     attrs=(Attr("softplus", "bool", True, "The time steps pass through a softplus."),),
     variants=(
         Variant(

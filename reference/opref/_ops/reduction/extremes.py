@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.axes import AXES_RULE, held_axes, resolve_axes, single_axes
+from opref._families.axes import AXES_RULE, held_axis, resolve_axes, single_axes
 from opref._families.forms import along_axes
 from opref._families.general import Declarer
 from opref._families.reduction import INDEX_DTYPES, NONEMPTY_RULE, lacks_elements, reduced_shape
@@ -93,13 +93,8 @@ def reduce_any(x: Array, axes: Axes) -> Array:
     return np.asarray(np.any(foldable(x != 0, axes), axes))
 
 
-def _searched(x: Spec | None, dimension: Spec | None) -> Axes:
-    assert x is not None
-    return held_axes(dimension, len(x.shape), single=True)
-
-
 def _position_shapes(x: Spec, dimension: Spec, *, dtype: str) -> list[Shape]:
-    axes = _searched(x, dimension)
+    axes = held_axis(x, dimension)
     if dtype == "int32" and axes and x.shape[axes[0]] > 2**31:
         raise Refused(f"an axis of {x.shape[axes[0]]} elements needs the dtype int64")
     return [reduced_shape(x.shape, axes, keep=False, needs_elements=True)]
@@ -137,7 +132,7 @@ def _position(name: str) -> Declarer:
             AXES_RULE,
             NONEMPTY_RULE,
         ),
-        reduces=lambda call: {"x": _searched(*call.inputs)},
+        reduces=lambda call: {"x": held_axis(*call.inputs)},
         example=Example((_TABLE, 1)),
     )
 
@@ -146,7 +141,7 @@ def _find(search: Any, x: Array, call: Call) -> Array:
     (y,) = call.outputs
     if x.size == 0:
         return np.empty(y.shape, y.dtype)
-    return np.asarray(search(x, *_searched(*call.inputs)), y.dtype)
+    return np.asarray(search(x, *held_axis(*call.inputs)), y.dtype)
 
 
 @_position("max")

@@ -6,14 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.axes import AXES_RULE, resolve_axes, single_axes
+from opref._families.axes import AXES_RULE, single_axes
 from opref._families.derived_bound import DERIVED, derived_bound
-from opref._families.forms import along_axes
 from opref._families.general import Declarer
 from opref._families.observed import observed
 from opref._families.scan import running, scan
 from opref._ops._math import holds_floats
-from opref._ops.sorting._order import AXIS, INDEX_DTYPE, index_signatures, same, slice_axes
+from opref._ops.sorting._order import (
+    AXIS,
+    AXIS_FORMS,
+    INDEX_DTYPE,
+    index_signatures,
+    indexed_shapes,
+    same,
+    slice_axes,
+)
 from opref.declare import (
     FLOATS,
     Array,
@@ -24,7 +31,6 @@ from opref.declare import (
     Output,
     Sample,
     Shape,
-    Spec,
     Trait,
     operator,
 )
@@ -73,11 +79,6 @@ def logcumsumexp(x: Array, _: Array, *, call: Call, **__: bool) -> Estimate:
     return Estimate(value, (terms + 3) * (2 * np.abs(value) + 12), signed_zero=False)
 
 
-def _extreme_shapes(x: Spec, *, axis: int, **_: Any) -> list[Shape]:
-    resolve_axes(axis, len(x.shape))
-    return [x.shape, x.shape]
-
-
 def _extreme_calls(shape: Shape) -> Iterator[Sample]:
     return (Sample((shape,), {"axis": axis}) for axis in single_axes(len(shape)))
 
@@ -87,9 +88,9 @@ def _extreme(name: str) -> Declarer:
         Input("x"),
         outputs=(Output("y"), Output("indices", "Where along the axis each y was found.")),
         signatures=index_signatures((*FLOATS, "int32")),
-        shapes=_extreme_shapes,
+        shapes=indexed_shapes,
         arrange=_extreme_calls,
-        forms=along_axes(lambda x, axes: {"shapes": x, "attrs": {"axis": axes[0]}}, several=False),
+        forms=AXIS_FORMS,
         family="reduction",
         attrs=(AXIS, INDEX_DTYPE),
         formula=f"y[i] = x[indices[i]] = {name}(x[j]) over j <= i",

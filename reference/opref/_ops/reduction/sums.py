@@ -33,7 +33,7 @@ from opref.declare import (
     signatures,
     total,
 )
-from opref.dtypes import finfo
+from opref.dtypes import finfo, holds_complex
 
 _TABLE = [[1, 2, 3], [4, 5, 6]]
 _SUM_BOUND = """\
@@ -58,7 +58,7 @@ def reduce_sum(x: Array, axes: Axes) -> Estimate | Array:
     Floats are accumulated in float32 or better. Integers keep their dtype and wrap, and bools are
     counted. No elements give 0.
     """
-    if _complex.holds_complex_numbers(x):
+    if holds_complex(x):
         return _complex.summed(x, axes)
     if holds_floats(x):
         return total(x, axes)

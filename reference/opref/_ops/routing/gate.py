@@ -7,6 +7,7 @@ import numpy as np
 
 from opref._families.derived_bound import DERIVED, derived_bound
 from opref._families.observed import observed
+from opref._ops._gates import sigmoid
 from opref._ops.sorting._order import are_positions, stable_order
 from opref.bounds._precision import precision
 from opref.declare import (
@@ -30,9 +31,7 @@ _WHERE = "E % groups == 0 and k <= E // groups * groups_kept"
 
 def _scores(logits: Any, scoring: str) -> Any:
     if scoring == "sigmoid":
-        from scipy.special import expit  # slow to import
-
-        return expit(logits)
+        return sigmoid(logits)
     e = np.exp(logits - logits.max(-1, keepdims=True))
     return e / e.sum(-1, keepdims=True)
 
@@ -91,9 +90,9 @@ class _Ranking:
         counts = (needed.sum(-1) <= self._kept) & (self._kept <= allowed.sum(-1))
         fits = (counts & (allowed | ~needed).all(-1)).any(-1, keepdims=True)
         # A kernel hides a group behind -inf, and a group's score may overflow or be inf - inf.
-        wild = (worst == -np.inf) | ~(high < precision().largest).all(-1, keepdims=True)
-        wild |= np.sort(low, -1)[:, [-self._kept]] <= -precision().largest
-        return np.asarray(fits | self.has_nan | (wild & (groups > self._kept)))
+        unranked = (worst == -np.inf) | ~(high < precision().largest).all(-1, keepdims=True)
+        unranked |= np.sort(low, -1)[:, [-self._kept]] <= -precision().largest
+        return np.asarray(fits | self.has_nan | (unranked & (groups > self._kept)))
 
     def _of_groups(self, keys: Array) -> Array:
         if keys.shape[1] == self._kept:  # all are kept, whatever their scores

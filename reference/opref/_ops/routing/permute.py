@@ -177,7 +177,7 @@ def _unused_rows(inputs: Mapping[str, Any]) -> Array:
     roles={"T": "batch"},
     family="routing",
     formula="y[i] = sum(weights[i, j] * rows[map[i, j]]) over j with map[i, j] >= 0",
-    bound="So is one for a row past the last.",
+    bound="It is also unspecified for a row past the last.",
     prepare=_with_dropped,
     sentinels={"map": (_NONE,)},
     example=Example(([[1, 1], [2, 2], [4, 4]], [[2, 0], [1, -1]], [[0.5, 0.25], [1, 1]])),

@@ -23,6 +23,7 @@ from opref.declare import (
     operator,
     signatures,
 )
+from opref.spec import MAX_RANK
 
 _MOST_PROBED = 1031  # the bound grows with the length, and so does the time of a direct sum
 
@@ -48,7 +49,7 @@ def _shapes(x: Spec, *, axis: int, length: int, inverse: bool, onesided: bool) -
 
 
 def _calls(shape: Shape) -> Iterator[Sample]:
-    if shape and 0 < shape[-1] <= _MOST_PROBED and len(shape) < 8:
+    if shape and 0 < shape[-1] <= _MOST_PROBED and len(shape) < MAX_RANK:
         yield Sample(((*shape, 2),))
         yield Sample(((*shape, 1),), {"onesided": True})
         if 0 < shape[0] <= _MOST_PROBED:

@@ -1,16 +1,19 @@
 """The order of elements, in which NaN is highest and -0 ties with +0."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from opref._families.axes import resolve_axes
-from opref.declare import Array, Attr, Axes, Call, Signature
+from opref._families.forms import along_axes
+from opref.declare import Array, Attr, Axes, Call, Shape, Signature, Spec
 
 AXIS = Attr("axis", "int", -1, "The axis that a slice lies along.", aliases=("dim",))
 INDEX_DTYPE = Attr(
     "index_dtype", "dtype", "int64", "That of indices.", ("int64", "int32"), aliases=("y2_dtype",)
 )
+AXIS_FORMS = along_axes(lambda x, axes: {"shapes": x, "attrs": {"axis": axes[0]}}, several=False)
 
 
 def index_signatures(dtypes: Sequence[str]) -> list[Signature]:
@@ -20,6 +23,12 @@ def index_signatures(dtypes: Sequence[str]) -> list[Signature]:
         for dtype in dtypes
         for index in INDEX_DTYPE.choices
     ]
+
+
+def indexed_shapes(x: Spec, *, axis: int, **_: Any) -> list[Shape]:
+    """Those of an element and a position for each element of x."""
+    resolve_axes(axis, len(x.shape))
+    return [x.shape, x.shape]
 
 
 def slice_axes(call: Call) -> dict[str, Axes]:

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from opref._families.axes import AXES_RULE, resolve_axes, single_axes
-from opref._families.forms import along_axes, folding
+from opref._families.forms import folding
 from opref._families.observed import observed
 from opref._ops.sorting._order import (
     AXIS,
+    AXIS_FORMS,
     INDEX_DTYPE,
     are_positions,
     index_signatures,
+    indexed_shapes,
     same,
     slice_axes,
     stable_order,
@@ -62,11 +64,6 @@ def _ranked(
     return values, indices.astype(call.outputs[1].dtype)
 
 
-def _sort_shapes(x: Spec, *, axis: int, **_: Any) -> list[Shape]:
-    resolve_axes(axis, len(x.shape))
-    return [x.shape, x.shape]
-
-
 def _sorts(shape: Shape) -> Iterator[Sample]:
     for i, axis in enumerate(single_axes(len(shape))):
         yield Sample((shape,), {"axis": axis, "descending": i % 2 == 1, "stable": i % 4 > 1})
@@ -76,9 +73,9 @@ def _sorts(shape: Shape) -> Iterator[Sample]:
     Input("x"),
     outputs=_OUTPUTS,
     signatures=_SIGNATURES,
-    shapes=_sort_shapes,
+    shapes=indexed_shapes,
     arrange=_sorts,
-    forms=along_axes(lambda x, axes: {"shapes": x, "attrs": {"axis": axes[0]}}, several=False),
+    forms=AXIS_FORMS,
     family="sorting",
     attrs=(
         AXIS,

@@ -10,6 +10,7 @@ from opref._ops import _complex
 from opref._ops._math import as_computed, multiply_add
 from opref.bounds._precision import precision
 from opref.declare import Array, Attr, Estimate, Refusal
+from opref.dtypes import holds_complex
 
 _ATTRS = (
     Attr("base", "float", -1.0, "The base; -1 stands for e.", samples=(2.0, 10.0, 0.3)),
@@ -52,7 +53,7 @@ def exp(x: Array, *, base: float, scale: float, shift: float) -> Estimate:
     The result is unspecified for base 1 with an exponent that is not finite, and where forming
     the exponent gives NaN in float32 alone, which takes an infinite attribute.
     """
-    if _complex.holds_complex_numbers(x):
+    if holds_complex(x):
         return _complex.exponential(x, base, scale, shift)
     t, ln_base = scale * x + shift, _ln(base, x)
     value = np.exp(t * ln_base)

@@ -8,6 +8,7 @@ from opref._families.complex import also_complex
 from opref._families.unary import unary
 from opref._ops import _complex
 from opref.declare import FLOATS, INTEGERS, SIGNED, Array, Estimate, Signature, Variant
+from opref.dtypes import holds_complex
 
 
 @also_complex(_complex.MODULUS_BOUND, real_result=True)
@@ -17,7 +18,7 @@ def abs_(x: Array) -> Array | Estimate:
 
     The most negative integer maps to itself.
     """
-    return _complex.modulus(x) if _complex.holds_complex_numbers(x) else np.asarray(np.abs(x))
+    return _complex.modulus(x) if holds_complex(x) else np.asarray(np.abs(x))
 
 
 @also_complex()

@@ -9,6 +9,7 @@ import numpy as np
 from opref._families.general import Declarer
 from opref._families.marks import may_round
 from opref._families.plain import plain
+from opref._ops._gates import sigmoid
 from opref.declare import (
     FLOATS,
     Array,
@@ -26,7 +27,7 @@ from opref.dtypes import round_to, widen
 _States: TypeAlias = Sequence[Array]
 # From a direction, the input's share of the gates and the states, to the new states.
 _Cell: TypeAlias = Callable[[int, Array, _States], _States]
-_D = "1+bidirectional"
+_D = "1+bidirectional"  # the number of directions, as a dimension
 _STEPS = (
     "A sequence runs from its first step to its last, or back if reverse. A second direction has "
     "weights of its own, and runs back. Past a sequence's length, y is 0 and the states stay."
@@ -35,7 +36,7 @@ _SYMBOLS = "t = each step\nbw = the first half of bias, br = the second half"
 
 
 @np.errstate(invalid="ignore")  # for a signalling NaN
-def _tamed(call: Call, inputs: list[Any], _: object) -> list[Any]:
+def _with_scaled_weights(call: Call, inputs: list[Any], _: object) -> list[Any]:
     """Scales the weights as training does, or the gates saturate and errors grow at each step."""
     for place, power in ((1, 0.5), (2, 1)):
         weights, spec = inputs[place], call.inputs[place]
@@ -94,7 +95,7 @@ def _layer(gates: str, formula: str, *attrs: Attr, has_cell: bool = False) -> De
                 {"reverse": True, "bidirectional": True},
             ),
         ),
-        prepare=_tamed,
+        prepare=_with_scaled_weights,
         formula=f"{_SYMBOLS}\n{formula}",
         constraints=(_STEPS,),
         bound="The states may be kept in the tensors' dtype.",
@@ -102,14 +103,8 @@ def _layer(gates: str, formula: str, *attrs: Attr, has_cell: bool = False) -> De
     )
 
 
-def _limited(x: Array, clip: float) -> Array:
+def _clipped(x: Array, clip: float) -> Array:
     return np.clip(x, -clip, clip) if clip else x
-
-
-def _sigmoid(x: Array) -> Array:
-    from scipy.special import expit  # which listing the operators does not need
-
-    return expit(x)
 
 
 def _unrolled(
@@ -142,7 +137,7 @@ def _unrolled(
     return np.stack(ys, 1), *(np.stack(each) for each in zip(*lasts, strict=True))
 
 
-def _both(bias: Array | None) -> Array | None:
+def _summed_biases(bias: Array | None) -> Array | None:
     if bias is None:
         return None
     half = bias.shape[1] // 2
@@ -166,13 +161,13 @@ def rnn_layer(
 ) -> tuple[Array, ...]:
     """Run a plain recurrent layer over a batch of sequences."""
     functions: dict[str, Callable[[Array], Array]]
-    functions = {"tanh": np.tanh, "relu": lambda a: np.maximum(a, 0), "sigmoid": _sigmoid}
+    functions = {"tanh": np.tanh, "relu": lambda a: np.maximum(a, 0), "sigmoid": sigmoid}
 
     def cell(d: int, share: Array, states: _States) -> _States:
-        argument = _limited(share + states[0] @ r[d].T, attrs["clip"])
+        argument = _clipped(share + states[0] @ r[d].T, attrs["clip"])
         return [functions[attrs["activation"]](argument)]
 
-    return _unrolled(cell, x, w, r, _both(bias), lengths, [initial_h], attrs["reverse"])
+    return _unrolled(cell, x, w, r, _summed_biases(bias), lengths, [initial_h], attrs["reverse"])
 
 
 @_layer(
@@ -202,10 +197,10 @@ def gru_layer(
             return product if bias is None else product + bias[d, 3 * size :][rows]
 
         (h,) = states
-        gates = _sigmoid(_limited(share[:, : 2 * size] + recurrent(h, 0, 2), clip))
+        gates = sigmoid(_clipped(share[:, : 2 * size] + recurrent(h, 0, 2), clip))
         z, s = gates[:, :size], gates[:, size:]
         kept = s * recurrent(h, 2, 3) if attrs["linear_before_reset"] else recurrent(s * h, 2, 3)
-        return [(1 - z) * np.tanh(_limited(share[:, 2 * size :] + kept, clip)) + z * h]
+        return [(1 - z) * np.tanh(_clipped(share[:, 2 * size :] + kept, clip)) + z * h]
 
     own = None if bias is None else bias[:, : 3 * size]
     return _unrolled(cell, x, w, r, own, lengths, [initial_h], attrs["reverse"])
@@ -249,11 +244,13 @@ def lstm_layer(
 
         def gate(k: int, c: Array) -> Array:
             seen = arguments[k] if p is None else arguments[k] + p[d, k * size :][:size] * c
-            return _sigmoid(_limited(seen, clip))
+            return sigmoid(_clipped(seen, clip))
 
         i = gate(0, c)
         f = 1 - i if attrs["input_forget"] else gate(2, c)
-        c = f * c + i * np.tanh(_limited(arguments[3], clip))
+        c = f * c + i * np.tanh(_clipped(arguments[3], clip))
         return [gate(1, c) * np.tanh(c), c]
 
-    return _unrolled(cell, x, w, r, _both(bias), lengths, [initial_h, initial_c], attrs["reverse"])
+    return _unrolled(
+        cell, x, w, r, _summed_biases(bias), lengths, [initial_h, initial_c], attrs["reverse"]
+    )
