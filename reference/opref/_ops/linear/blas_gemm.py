@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from opref._families.plain import plain
-from opref._ops.linear._gemm import check_addend, product_shape
+from opref._ops._gemm import check_addend, product_shape
 from opref.declare import (
     FLOATS,
     Array,

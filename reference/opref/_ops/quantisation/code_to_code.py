@@ -13,7 +13,7 @@ from opref._families.linear_maps import values_of
 from opref._families.marks import unspecified
 from opref._families.plain import plain
 from opref._ops._gates import sigmoid
-from opref._ops.linear._gemm import check_addend, product_shape
+from opref._ops._gemm import check_addend, product_shape
 from opref._ops.quantisation._calls import arranged
 from opref._ops.quantisation._codes import CODES, centred, encoded
 from opref._ops.quantisation._saturating_pairs import pair_errors, saturating_pairs
