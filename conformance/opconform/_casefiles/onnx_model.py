@@ -1,12 +1,11 @@
 """An ONNX model as a case file, in which nodes are what rows are elsewhere."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import opref
 from opconform._casefiles.cells.matrix import Ids
-from opconform._casefiles.row import Problem
+from opconform._casefiles.row import CONTROL_CHARACTERS, Problem
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.probe_ids import PREFIX
@@ -15,7 +14,6 @@ from opconform._onnx.model import read_model, sizes_named
 from opconform._onnx.model.contents import NodeGroup, Obstacle
 from opref import Operator
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # which nobody can type after --case
 _MOST_NAMED, _MOST_CHARS = 3, 200
 
 
@@ -41,7 +39,7 @@ def read_nodes(
 
 
 def _as_id(name: str) -> str:
-    name = _CONTROLS.sub("_", name)[-_MOST_CHARS:]
+    name = CONTROL_CHARACTERS.sub("_", name)[-_MOST_CHARS:]
     return f"/{name}" if name.startswith(PREFIX) else name
 
 

@@ -13,7 +13,7 @@ from opconform._casefiles.cells.grammar import alternatives
 from opconform._casefiles.columns import Header, read_header
 from opconform._casefiles.dialects.dispatch import Dialects, Fallback
 from opconform._casefiles.onnx_model import read_nodes
-from opconform._casefiles.row import Problem, Row, Unusable, shown
+from opconform._casefiles.row import CONTROL_CHARACTERS, Problem, Row, Unusable, shown
 from opconform._casefiles.tables import files
 from opconform._casefiles.tables.delimited import Record
 from opconform._casefiles.tables.files import NotACaseFile
@@ -23,7 +23,6 @@ from opconform._model.result import Result, Status
 from opconform._onnx.model import is_model
 from opref import Operator
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # which nobody can type after --case
 _DECIMAL_COMMA = re.compile(r"\d,\d+([eE][-+]?\d+)?")
 
 
@@ -141,7 +140,7 @@ class _Reader:
         unnamed = f"{source.path.stem}:{record.line}"
         automatic = "testcase_name" not in source.header.read
         name = f"auto_testcase_name_{number}" if automatic else cells.get("testcase_name", unnamed)
-        name = str(name) if name.isprintable() else _CONTROLS.sub("_", name)
+        name = str(name) if name.isprintable() else CONTROL_CHARACTERS.sub("_", name)
         fault, varied = None, {}
         try:
             _check(source.header, record, cells)

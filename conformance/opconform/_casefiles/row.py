@@ -1,5 +1,6 @@
 """One row as text, and the ways in which it can fail to become a case."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
@@ -7,6 +8,8 @@ from typing import Self, TypeVar
 from opconform._model.result import Status
 
 T = TypeVar("T")
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # which nobody can type after --case
 
 
 class Problem(Exception):

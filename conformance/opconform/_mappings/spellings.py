@@ -16,6 +16,10 @@ class Vendor(StrEnum):
     OTHER = "Elsewhere"
 
 
+# As `not_in`, for a contract that no library is assumed to have.
+NEITHER = (Vendor.ACLNN, Vendor.PYTORCH)
+
+
 class Spellings:
     """The foreign functions that run the contract `op`.
 

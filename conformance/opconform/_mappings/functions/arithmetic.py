@@ -10,7 +10,7 @@ from opconform._mappings.conversions import need
 from opconform._mappings.mxnet import MXNetCall, MXNetOperator
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import one_dtype, with_trailing_axes
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 from opref.dtypes import Array, dtype_name, is_float
 
 
@@ -180,7 +180,7 @@ SPELLINGS = [
             "torch.div", [py.tensor("x1"), py.tensor("x2"), py.fixed("rounding_mode", "floor")]
         ),
     ),
-    Spellings("div_no_nan", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings("div_no_nan", not_in=NEITHER),
     Spellings(
         "floor_mod",
         AclnnFunction("aclnnRemainderTensorTensor", header="remainder"),
@@ -207,7 +207,7 @@ SPELLINGS = [
         TorchFunction("torch.minimum", method=Method.PLAIN),
         MXNetOperator("broadcast_minimum"),
     ),
-    Spellings("squared_difference", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings("squared_difference", not_in=NEITHER),
     Spellings(
         "lerp",
         AclnnFunction(

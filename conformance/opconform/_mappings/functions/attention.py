@@ -4,10 +4,9 @@ from functools import partial
 
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 _FLASH = "_scaled_dot_product_flash_attention_for_cpu"
-_IN_NEITHER = [Vendor.ACLNN, Vendor.PYTORCH]
 # The contracts that PyTorch lacks on the CPU, with what other libraries call them.
 _ELSEWHERE = {
     "attention_varlen": ["flash_attn_varlen_func"],
@@ -93,5 +92,5 @@ SPELLINGS = [
         TorchFunction(f"aten.{_FLASH}_backward.default", out=None, respell=_flash_backward),
         not_in=[Vendor.ACLNN],
     ),
-    *(Spellings(op, not_in=_IN_NEITHER, other_names=names) for op, names in _ELSEWHERE.items()),
+    *(Spellings(op, not_in=NEITHER, other_names=names) for op, names in _ELSEWHERE.items()),
 ]

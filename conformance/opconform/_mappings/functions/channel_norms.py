@@ -6,9 +6,7 @@ from typing import Any
 
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
-
-_NEITHER = (Vendor.ACLNN, Vendor.PYTORCH)
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 
 def channels_first(x: TorchTensor, data_format: str) -> TorchTensor:
@@ -175,8 +173,8 @@ SPELLINGS = [
         ),
     ),
     # PyTorch composes the first two of other operators, in Python.
-    Spellings("lp_normalize", not_in=_NEITHER, other_names=["normalize"]),
-    Spellings("lrn", not_in=_NEITHER, other_names=["local_response_norm"]),
-    Spellings("mean_variance_normalize", not_in=_NEITHER),
-    Spellings("hardmax", not_in=_NEITHER),
+    Spellings("lp_normalize", not_in=NEITHER, other_names=["normalize"]),
+    Spellings("lrn", not_in=NEITHER, other_names=["local_response_norm"]),
+    Spellings("mean_variance_normalize", not_in=NEITHER),
+    Spellings("hardmax", not_in=NEITHER),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 from opconform._mappings import py_params as py
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 _REDUCTIONS = ("none", "mean", "sum")
 
@@ -160,7 +160,7 @@ SPELLINGS = [
         ),
         not_in=[Vendor.ACLNN],
     ),
-    Spellings("cross_entropy_with_log_prob", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings("cross_entropy_with_log_prob", not_in=NEITHER),
     Spellings(
         "cross_entropy_grad",
         TorchFunction(

@@ -5,7 +5,7 @@ from typing import Any
 
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 from opconform._mappings.windows import even_padding, for_each_axis
 
 
@@ -69,8 +69,5 @@ SPELLINGS = [
         TorchFunction("torch.nn.functional.fold", aten=["col2im"], respell=_col2im),
         not_in=[Vendor.ACLNN],
     ),
-    *(
-        Spellings(op, not_in=[Vendor.ACLNN, Vendor.PYTORCH])
-        for op in ("conv_integer", "qlinear_conv", "deform_conv2d")
-    ),
+    *(Spellings(op, not_in=NEITHER) for op in ("conv_integer", "qlinear_conv", "deform_conv2d")),
 ]

@@ -10,7 +10,7 @@ from opconform._mappings.c_params import CType
 from opconform._mappings.conversions import need
 from opconform._mappings.mxnet import MXNetCall, MXNetOperator, from_output
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings
 from opref.dtypes import Array
 
 # By the attribute `base`, in which -1 stands for e.
@@ -52,10 +52,10 @@ SPELLINGS = [
     Spellings(
         "sqrt_grad",
         MXNetOperator("_backward_sqrt", respell=from_output),
-        not_in=[Vendor.ACLNN, Vendor.PYTORCH],
+        not_in=NEITHER,
     ),
     Spellings("rsqrt", MXNetOperator("rsqrt")),
-    Spellings("rsqrt_grad", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings("rsqrt_grad", not_in=NEITHER),
     Spellings(
         "exp",
         AclnnFunction("aclnnExp"),

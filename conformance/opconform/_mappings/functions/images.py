@@ -5,7 +5,7 @@ from typing import Any
 
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 # ATen's operators for one to three axes, by the convention and the pick, or by the filter.
 _NEAREST = {
@@ -98,6 +98,6 @@ SPELLINGS = [
         ),
         not_in=[Vendor.ACLNN],
     ),
-    Spellings("roi_align", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
-    Spellings("non_max_suppression", not_in=[Vendor.ACLNN, Vendor.PYTORCH], other_names=["nms"]),
+    Spellings("roi_align", not_in=NEITHER),
+    Spellings("non_max_suppression", not_in=NEITHER, other_names=["nms"]),
 ]

@@ -1,8 +1,8 @@
 """From codes to codes. PyTorch has these for its quantised tensors alone."""
 
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings
 
 SPELLINGS = [
-    Spellings(f"quantized_{name}", not_in=[Vendor.ACLNN, Vendor.PYTORCH])
+    Spellings(f"quantized_{name}", not_in=NEITHER)
     for name in ("add", "concat", "gemm", "global_avg_pool", "leaky_relu", "mul", "sigmoid")
 ]

@@ -1,11 +1,11 @@
-"""Scaled products, Einstein summation, determinants and windows."""
+"""Scaled products, Einstein summation, determinants, windows, and what PyTorch only composes."""
 
 from functools import partial
 
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import number
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 
 def _addmm(
@@ -62,5 +62,5 @@ SPELLINGS = [
         not_in=[Vendor.ACLNN],
     ),
     *map(_window, ("blackman_window", "hamming_window", "hann_window")),
-    *(Spellings(name, not_in=[Vendor.ACLNN, Vendor.PYTORCH]) for name in _COMPOSED),
+    *(Spellings(name, not_in=NEITHER) for name in _COMPOSED),
 ]

@@ -9,7 +9,7 @@ from opconform._mappings.conversions import need
 from opconform._mappings.mxnet import MXNetCall, MXNetOperator
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import with_trailing_axes
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 from opref.dtypes import Array
 
 
@@ -110,17 +110,17 @@ SPELLINGS = [
     Spellings(
         "isfinite",
         MXNetOperator("contrib.isfinite", respell=_mxnet_isfinite),
-        not_in=[Vendor.ACLNN, Vendor.PYTORCH],
+        not_in=NEITHER,
     ),
     Spellings(
         "isinf",
         MXNetOperator("contrib.isinf", respell=_mxnet_isinf),
-        not_in=[Vendor.ACLNN, Vendor.PYTORCH],
+        not_in=NEITHER,
     ),
     Spellings(
         "isnan",
         MXNetOperator("contrib.isnan", respell=_mxnet_isnan),
-        not_in=[Vendor.ACLNN, Vendor.PYTORCH],
+        not_in=NEITHER,
     ),
     Spellings("logical_not", MXNetOperator("_npi_logical_not")),
     Spellings(

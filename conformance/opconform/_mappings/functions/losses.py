@@ -6,7 +6,7 @@ from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.c_params import CType
 from opconform._mappings.conversions import numbered
 from opconform._mappings.pytorch import TorchFunction
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings
 
 _REDUCTION = numbered("none", "mean", "sum")
 
@@ -57,5 +57,5 @@ SPELLINGS = [
             out="grad_input",
         ),
     ),
-    Spellings("l2_loss", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings("l2_loss", not_in=NEITHER),
 ]

@@ -9,14 +9,14 @@ from opconform._mappings import py_params as py
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import integers, number
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 _PAD_MODES = {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 
 
 def _spellings(op: str, function: TorchFunction | None = None, *names: str) -> Spellings:
     if function is None:
-        return Spellings(op, not_in=[Vendor.ACLNN, Vendor.PYTORCH], other_names=names)
+        return Spellings(op, not_in=NEITHER, other_names=names)
     return Spellings(op, function, not_in=[Vendor.ACLNN], other_names=names)
 
 

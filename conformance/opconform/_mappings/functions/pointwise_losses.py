@@ -8,7 +8,7 @@ from opconform._mappings import py_params as py
 from opconform._mappings.conversions import need, numbered
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction
 from opconform._mappings.records import Param
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 _REDUCTIONS = ("none", "mean", "sum")
 _PAIR = py.tensor("predict"), py.tensor("label")
@@ -77,7 +77,7 @@ SPELLINGS = [
     _gradient("huber_loss", _backward("huber_loss_backward", "delta")),
     _gradient("binary_cross_entropy", _binary_backward),
     *(
-        Spellings(f"{op}_grad", not_in=[Vendor.ACLNN, Vendor.PYTORCH])
+        Spellings(f"{op}_grad", not_in=NEITHER)
         for op in ("l1_loss", "binary_cross_entropy_with_logits", "kl_div")
     ),
 ]

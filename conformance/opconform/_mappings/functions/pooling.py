@@ -6,7 +6,7 @@ from typing import Any
 
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 from opconform._mappings.windows import even_padding, for_each_axis
 
 _RANKS = (1, 2, 3)
@@ -120,5 +120,5 @@ SPELLINGS = [
     _by_aten(
         "max_unpool", "max_unpool2d.default", aten=["max_unpool2d", "max_unpool3d"], respell=_unpool
     ),
-    *(Spellings(op, not_in=[Vendor.ACLNN, Vendor.PYTORCH]) for op in ("lp_pool", "global_lp_pool")),
+    *(Spellings(op, not_in=NEITHER) for op in ("lp_pool", "global_lp_pool")),
 ]

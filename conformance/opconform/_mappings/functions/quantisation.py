@@ -7,7 +7,7 @@ from typing import Any
 from opconform._mappings.conversions import LibraryLacks, need
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import number
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 _QUANTISED = {"torch.int8": "qint8", "torch.uint8": "quint8", "torch.int32": "qint32"}
 
@@ -125,11 +125,11 @@ def _on_quantised(respell: Any, *aten: str) -> TorchFunction:
     return _helper(f"torch.{aten[0]}", respell, aten=aten, respell_as=declining)
 
 
-_ACLNN, _NEITHER = [Vendor.ACLNN], [Vendor.ACLNN, Vendor.PYTORCH]
+_ACLNN = [Vendor.ACLNN]
 
 SPELLINGS = [
-    Spellings("gated_activation", not_in=_NEITHER, other_names=["silu_and_mul", "gelu_and_mul"]),
-    Spellings("gated_product", not_in=_NEITHER),
+    Spellings("gated_activation", not_in=NEITHER, other_names=["silu_and_mul", "gelu_and_mul"]),
+    Spellings("gated_product", not_in=NEITHER),
     Spellings(
         "quantize",
         _on_quantised(_quantize, "quantize_per_tensor", "quantize_per_channel"),
@@ -140,21 +140,21 @@ SPELLINGS = [
         _on_quantised(_dequantize, "dequantize"),
         not_in=_ACLNN,
     ),
-    Spellings("dynamic_quant", not_in=_NEITHER),
-    Spellings("dynamic_quant_asymmetric", not_in=_NEITHER),
-    Spellings("dynamic_quantize_linear", not_in=_NEITHER),
-    Spellings("mx_quant", not_in=_NEITHER),
-    Spellings("nvfp4_quant", not_in=_NEITHER, other_names=["scaled_fp4_quant"]),
-    Spellings("add_rms_norm_quant", not_in=_NEITHER),
-    Spellings("add_rms_norm_static_quant", not_in=_NEITHER),
+    Spellings("dynamic_quant", not_in=NEITHER),
+    Spellings("dynamic_quant_asymmetric", not_in=NEITHER),
+    Spellings("dynamic_quantize_linear", not_in=NEITHER),
+    Spellings("mx_quant", not_in=NEITHER),
+    Spellings("nvfp4_quant", not_in=NEITHER, other_names=["scaled_fp4_quant"]),
+    Spellings("add_rms_norm_quant", not_in=NEITHER),
+    Spellings("add_rms_norm_static_quant", not_in=NEITHER),
     Spellings("scaled_matmul", _helper("torch._scaled_mm", _scaled_mm), not_in=_ACLNN),
     Spellings("matmul_integer", _helper("torch._int_mm", _int_mm), not_in=_ACLNN),
-    Spellings("qlinear_matmul", not_in=_NEITHER),
+    Spellings("qlinear_matmul", not_in=NEITHER),
     Spellings(
         "weight_only_matmul", _helper("torch._weight_int8pack_mm", _int8pack_mm), not_in=_ACLNN
     ),
-    Spellings("matmul_nbits", not_in=_NEITHER),
-    Spellings("dequantize_packed", not_in=_NEITHER),
+    Spellings("matmul_nbits", not_in=NEITHER),
+    Spellings("dequantize_packed", not_in=NEITHER),
     Spellings(
         "grouped_matmul",
         _helper("torch._grouped_mm", _grouped),
@@ -171,6 +171,6 @@ SPELLINGS = [
         ),
         not_in=_ACLNN,
     ),
-    Spellings("scaled_grouped_matmul", not_in=_NEITHER),
-    Spellings("indexed_matmul", not_in=_NEITHER),
+    Spellings("scaled_grouped_matmul", not_in=NEITHER),
+    Spellings("indexed_matmul", not_in=NEITHER),
 ]

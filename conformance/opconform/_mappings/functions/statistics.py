@@ -8,7 +8,7 @@ from typing import Any
 from opconform._mappings.conversions import need
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import integers, reduced
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 
 def _spread(name: str) -> Callable[..., Prepared]:
@@ -61,6 +61,6 @@ SPELLINGS = [
     ),
     *(_spellings(op, f"torch.{op}", _scan(op)) for op in ("cumprod", "logcumsumexp")),
     *(_spellings(op, f"torch.{op}", _extreme(op)) for op in ("cummax", "cummin")),
-    Spellings("reduce_sum_square", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
-    Spellings("reduce_log_sum", not_in=[Vendor.ACLNN, Vendor.PYTORCH]),
+    Spellings("reduce_sum_square", not_in=NEITHER),
+    Spellings("reduce_log_sum", not_in=NEITHER),
 ]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 
 def _sort(
@@ -51,7 +51,7 @@ def _spellings(op: str, name: str, respell: Callable[..., Prepared], **fields: A
 
 
 def _elsewhere(op: str, *names: str) -> Spellings:
-    return Spellings(op, not_in=[Vendor.ACLNN, Vendor.PYTORCH], other_names=names)
+    return Spellings(op, not_in=NEITHER, other_names=names)
 
 
 SPELLINGS = [

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import opref
-from opconform._mappings.conversions import Inexpressible, need
+from opconform._mappings.conversions import Inexpressible, LibraryLacks, need
 from opconform._mappings.onnx import operators
 from opconform._mappings.onnx.operands import Arguments, Node, Operand, constant
 from opconform._mappings.onnx.record import OnnxOperator
@@ -75,8 +75,8 @@ def node_of(
         need(name in record.irrelevant or attrs[name] == value, f"cannot set {name}={attrs[name]}")
     named = {*record.targets.values(), *filter(None, record.inputs or ())}
     taken = _keywords(record.to_node, attrs) if record.to_node else named
-    for name in sorted(set(changed) - taken - {*record.given, *record.irrelevant}):
-        need(False, f"cannot set {name}")
+    if unset := set(changed) - taken - {*record.given, *record.irrelevant}:
+        raise LibraryLacks(f"cannot set {min(unset)}")
     if record.to_node:
         keywords = {name: attrs[name] for name in taken & attrs.keys()}
         made = record.to_node(*inputs, out=list(outputs), **keywords)
@@ -114,8 +114,9 @@ def _read(record: OnnxOperator, op: Operator, node: Node) -> Arguments:
         need(node.attrs.get(name) == value, f"it needs {name}={value}")
     offered = {**node.attrs, "opset": node.opset}
     taken = _keywords(record.to_call, node.attrs) if record.to_call else set(record.targets)
-    for name in sorted(node.stated - taken - {*record.fixed, *record.irrelevant}):
-        need(False, f"it cannot take {name}={node.attrs[name]!r:.60}")
+    if untaken := node.stated - taken - {*record.fixed, *record.irrelevant}:
+        name = min(untaken)
+        raise LibraryLacks(f"it cannot take {name}={node.attrs[name]!r:.60}")
     if not record.to_call:
         return record.call_by_names(op, node)
     keywords = {name: offered.get(name) for name in taken - {"out"}}

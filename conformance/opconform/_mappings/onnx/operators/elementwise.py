@@ -11,6 +11,7 @@ _SAME_NAME = (
     *("Abs", "Acos", "Add", "Asin", "Atan", "Atanh", "Ceil", "Cos", "Equal", "Erf", "Exp", "Expm1"),
     *("Floor", "Greater", "Less", "Log", "Log1p", "Mish", "Mul", "Neg", "Pow", "Relu", "Round"),
     *("Sigmoid", "Sign", "Sin", "Softplus", "Sqrt", "Sub", "Tanh"),
+    *("Acosh", "Asinh", "Cosh", "Reciprocal", "Sinh", "Softsign", "Tan"),
 )
 
 
@@ -52,10 +53,13 @@ def _sum_call(*terms: Operand, out: list[Operand]) -> Arguments:
 OPERATORS = [
     *(OnnxOperator(name, name.lower()) for name in _SAME_NAME),
     OnnxOperator("And", "logical_and"),
+    OnnxOperator("BitShift", "left_shift", fixed={"direction": "LEFT"}),
+    OnnxOperator("BitShift", "right_shift", fixed={"direction": "RIGHT"}),
     OnnxOperator("BitwiseAnd", "bitwise_and"),
     OnnxOperator("BitwiseNot", "invert"),
     OnnxOperator("BitwiseOr", "bitwise_or"),
     OnnxOperator("BitwiseXor", "bitwise_xor"),
+    OnnxOperator("Celu", "celu", attrs=["alpha"]),
     OnnxOperator("Clip", "clip_by_value_v2", to_call=_clip_call, to_node=_clip_node),
     OnnxOperator("Clip", "hardtanh", inputs=["x", "min_val", "max_val"]),
     OnnxOperator("Div", "real_div"),
@@ -80,6 +84,7 @@ OPERATORS = [
     OnnxOperator("Not", "logical_not"),
     OnnxOperator("Or", "logical_or"),
     OnnxOperator("PRelu", "prelu", to_call=_prelu_call, to_node=_prelu_node),
+    OnnxOperator("Selu", "selu", attrs=["alpha", "gamma"]),
     OnnxOperator("Shrink", "shrink", attrs=["lambd", "bias"]),
     OnnxOperator("Sum", "add_n", irrelevant=["N"], to_call=_sum_call),
     OnnxOperator("Swish", "swish", renamed={"alpha": "scale"}),
@@ -87,4 +92,5 @@ OPERATORS = [
         "ThresholdedRelu", "threshold_v2", renamed={"alpha": "threshold"}, to_node=_threshold_node
     ),
     OnnxOperator("Where", "select_v2"),
+    OnnxOperator("Xor", "logical_xor"),
 ]

@@ -1,7 +1,9 @@
 """Operators that convert, join, pick or draw elements."""
 
+from typing import Any
+
 from opconform._mappings.conversions import need
-from opconform._mappings.onnx.operands import Arguments, Operand
+from opconform._mappings.onnx.operands import Arguments, Operand, constant
 from opconform._mappings.onnx.record import OnnxOperator
 
 
@@ -50,6 +52,30 @@ def _uniform_call(
     return Arguments([x.astype(out[0].dtype)], out, low=low, high=high)
 
 
+def _top_k_call(
+    x: Operand, k: Operand, *, out: list[Any], axis: int, largest: int, sorted: int
+) -> Arguments:
+    attrs = {"axis": axis, "largest": largest, "sorted": sorted}
+    return Arguments([x], out, k=k.value.item(), stable=True, **attrs)
+
+
+def _top_k_node(
+    x: Operand, *, out: list[Any], k: int, axis: int, largest: bool, sorted: bool, stable: bool
+) -> Arguments:
+    need(x.ndim, "gives a scalar no axis")
+    return Arguments([x, [k]], out, axis=axis, largest=largest, sorted=sorted)
+
+
+def _dropout_call(x: Operand, ratio: Any, training_mode: Any, *, out: list[Any]) -> Arguments:
+    training = bool(training_mode and training_mode.value.item())
+    return Arguments([x], out, p=ratio.value.item() if ratio else None, training=training)
+
+
+def _dropout_node(x: Operand, *, out: list[Any], p: float, training: bool) -> Arguments:
+    need(p < 1, "takes a ratio below 1")
+    return Arguments([x, constant(p, "float32"), constant(training, "bool")], out)
+
+
 OPERATORS = [
     *map(_cast, (None, "saturating", "saturating_powers_up")),
     OnnxOperator("Concat", "concat_d", renamed={"axis": "concat_dim"}, irrelevant=["N"]),
@@ -64,4 +90,9 @@ OPERATORS = [
         "RandomUniformLike", "uniform_like", attrs=["low", "high", "seed"], to_call=_uniform_call
     ),
     OnnxOperator("Transpose", "transpose", to_call=_transpose_call, to_node=_transpose_node),
+    OnnxOperator(
+        "Dropout", "dropout", irrelevant=["seed"], to_call=_dropout_call, to_node=_dropout_node
+    ),
+    OnnxOperator("TopK", "top_k", to_call=_top_k_call, to_node=_top_k_node),
+    OnnxOperator("Unique", "unique", attrs=["axis", "sorted"]),
 ]

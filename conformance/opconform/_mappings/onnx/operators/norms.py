@@ -1,4 +1,4 @@
-"""The norms of images, losses over classes, dropout, and choosing elements."""
+"""The norms of images, and those without parameters."""
 
 from functools import partial
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opconform._mappings.conversions import need
-from opconform._mappings.onnx.operands import DISCARDED, Arguments, Operand, constant
+from opconform._mappings.onnx.operands import DISCARDED, Arguments, Operand
 from opconform._mappings.onnx.record import OnnxOperator
 
 
@@ -88,51 +88,10 @@ def _mean_variance_node(x: Operand, *, out: list[Any], axes: tuple[int, ...]) ->
     return Arguments([x], out, axes=axes or [-1])
 
 
-def _loss_call(
-    count: int, *inputs: Any, out: list[Any], reduction: str, ignore_index: int | None
-) -> Arguments:
-    need(sum(map(bool, out)) == count, "it has other outputs")
-    return Arguments(inputs, out[:count], reduction=reduction, ignore_index=ignore_index)
-
-
-def _loss_node(
-    count: int, x: Operand, *others: Any, out: list[Any], reduction: str, ignore_index: int
-) -> Arguments:
-    need(x.ndim > 1, "needs an axis of samples")
-    return Arguments([x, *others], out[:count], reduction=reduction, ignore_index=ignore_index)
-
-
-def _top_k_call(
-    x: Operand, k: Operand, *, out: list[Any], axis: int, largest: int, sorted: int
-) -> Arguments:
-    attrs = {"axis": axis, "largest": largest, "sorted": sorted}
-    return Arguments([x], out, k=k.value.item(), stable=True, **attrs)
-
-
-def _top_k_node(
-    x: Operand, *, out: list[Any], k: int, axis: int, largest: bool, sorted: bool, stable: bool
-) -> Arguments:
-    need(x.ndim, "gives a scalar no axis")
-    return Arguments([x, [k]], out, axis=axis, largest=largest, sorted=sorted)
-
-
-def _dropout_call(x: Operand, ratio: Any, training_mode: Any, *, out: list[Any]) -> Arguments:
-    training = bool(training_mode and training_mode.value.item())
-    return Arguments([x], out, p=ratio.value.item() if ratio else None, training=training)
-
-
-def _dropout_node(x: Operand, *, out: list[Any], p: float, training: bool) -> Arguments:
-    need(p < 1, "takes a ratio below 1")
-    return Arguments([x, constant(p, "float32"), constant(training, "bool")], out)
-
-
 OPERATORS = [
     _batch_norm("y", is_training=False),
     _batch_norm("y", "running_mean", "running_variance", is_training=True, correction=0),
     _batch_norm("y", "running_mean", is_training=True, correction=1),  # its variance is biased
-    OnnxOperator(
-        "Dropout", "dropout", irrelevant=["seed"], to_call=_dropout_call, to_node=_dropout_node
-    ),
     OnnxOperator(
         "GroupNormalization",
         "group_norm",
@@ -161,25 +120,4 @@ OPERATORS = [
         to_call=_mean_variance_call,
         to_node=_mean_variance_node,
     ),
-    OnnxOperator(
-        "NegativeLogLikelihoodLoss",
-        "nll_loss",
-        outputs=["y"],
-        to_call=partial(_loss_call, 1),
-        to_node=partial(_loss_node, 1),
-    ),
-    OnnxOperator(
-        "SoftmaxCrossEntropyLoss",
-        "cross_entropy",
-        to_call=partial(_loss_call, 1),
-        to_node=partial(_loss_node, 1),
-    ),
-    OnnxOperator(
-        "SoftmaxCrossEntropyLoss",
-        "cross_entropy_with_log_prob",
-        to_call=partial(_loss_call, 2),
-        to_node=partial(_loss_node, 2),
-    ),
-    OnnxOperator("TopK", "top_k", to_call=_top_k_call, to_node=_top_k_node),
-    OnnxOperator("Unique", "unique", attrs=["axis", "sorted"]),
 ]
