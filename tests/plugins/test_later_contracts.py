@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
+
 import opref
-from opconform._suite.first_release import FIRST_CONTRACTS
+from opconform._mappings.first_release import FIRST_CONTRACTS
 from released.pin import RELEASES
 from support.harness import opconform
 
@@ -46,3 +48,13 @@ def test_a_reference_is_not_given_the_rows_of_the_contract(tmp_path):
     run = opconform(tmp_path, "run", "--op", "rope", *words)
     assert run.code == 0, run.out
     assert all(case_id.startswith("probe/") for case_id in run.results)
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("torch", marks=pytest.mark.peers)])
+def test_a_reference_is_not_given_the_kernels_of_the_contract(tmp_path, backend):
+    own = '@opconform.reference(shapes="N")\ndef reciprocal(x):\n    return 2 * x\n'
+    (tmp_path / "mine.py").write_text(f"import opconform\n{own}")
+    (tmp_path / "rows.csv").write_text(f'{ROWS}other,neg,"(5,)",float32,"(5,)",float32\n')
+    run = opconform(tmp_path, "run", "rows.csv", "--plugin=mine.py", f"--backend={backend}")
+    assert (run.code, run.statuses()) == (0, {"row": "unsupported", "other": "pass"})
+    assert "is a plug-in's own" in run.out

@@ -17,6 +17,7 @@ from opconform._backends.base import (
 )
 from opconform._backends.native_call import arguments_of
 from opconform._backends.stopwatch import Stopwatch, seconds_of
+from opconform._mappings.first_release import name_clash
 from opconform._memory.buffers import Buffer
 from opnative import NativeError
 from opnative.abi import (
@@ -59,7 +60,7 @@ class NativeBackend(ManyKernels, TakesEncoded):
 
     def lacks(self, op: Operator) -> str | None:
         if op.name in self._by_contract:
-            return None
+            return name_clash(op) if self._is_bundled else None
         if self._is_bundled and op.name in operators():
             return f"no kernel is bundled for {op.name}"  # expectations/cpu.toml has these words
         return f"the library has no {op.name}"

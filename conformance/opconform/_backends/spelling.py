@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from opconform._backends.base import Unsupported, changed_attrs
 from opconform._mappings.conversions import LibraryLacks, need
+from opconform._mappings.first_release import name_clash
 from opconform._mappings.records import ForeignFunction, Param
 from opconform._mappings.respelling import number
 from opref import Operator
@@ -82,6 +83,8 @@ def spell(
 
     `lacking` are the outputs that the entry never gives.
     """
+    if clash := name_clash(op):
+        raise Unsupported(clash)
     entry = entry_for(library, table, op.name)
     taken = _keywords(entry)
     if taken is not None and (missing := changed_attrs(op, attrs) - taken):

@@ -11,6 +11,7 @@ from opconform._casefiles.dialects.dispatch import Dialects
 from opconform._casefiles.dialects.outline import Outline, spelled_as
 from opconform._casefiles.row import Problem
 from opconform._mappings.aclnn import pascal_case
+from opconform._mappings.first_release import FIRST_CONTRACTS
 from opconform._mappings.names import contracts_named, name_hint
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
@@ -18,7 +19,6 @@ from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
 from opconform._model.settings import Settings
 from opconform._model.user_code import UserCodeError, import_file, located
-from opconform._suite.first_release import FIRST_CONTRACTS
 from opconform._suite.plugin_scan import Scanned, plugin_files, scan
 from opconform._suite.ttk.call import GoldenPlugin
 from opconform._suite.ttk.row import PluginMember, golden_row

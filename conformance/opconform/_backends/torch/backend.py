@@ -14,6 +14,7 @@ from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch import TABLE, prepare
 from opconform._backends.torch.clocks import covered
 from opconform._backends.torch.device import OnTorchDevice, first_sentence, inexpressible, place_of
+from opconform._mappings.first_release import name_clash
 from opconform._mappings.pytorch import Prepared
 from opconform._memory.buffers import Buffer
 from opconform._model.call_facts import Blindness
@@ -30,7 +31,7 @@ class TorchBackend(OnTorchDevice):
         self.timed_part = covered("PyTorch's call", self.device)
 
     def lacks(self, op: Operator) -> str | None:
-        return no_entry("PyTorch", TABLE, op.name)
+        return no_entry("PyTorch", TABLE, op.name) or name_clash(op)
 
     def admit(self, case: Case) -> None:
         entry_for("PyTorch", TABLE, case.op)

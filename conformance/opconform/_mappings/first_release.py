@@ -3,6 +3,9 @@
 Any other name may be one that a user's plug-in had first, and the plug-in keeps it.
 """
 
+import opref
+from opref import Operator
+
 _NAMES = """
 abs acos adamw_update add add_n add_rms_norm addcdiv addcmul adds apply_adam_w
 apply_gradient_descent arg_max_v2 arg_min asin atan atanh batch_mat_mul_v3 bias_add bitwise_and
@@ -23,3 +26,16 @@ swi_glu_grad swish swish_grad tanh tanh_grad threshold_grad_v2_d threshold_v2 tr
 uniform_like
 """
 FIRST_CONTRACTS = frozenset(_NAMES.split())
+
+
+def name_clash(op: Operator) -> str | None:
+    """Why the functions and kernels of the later contract with this name are not for `op`."""
+    bundled = opref.operators().get(op.name)
+    if bundled is None or op.name in FIRST_CONTRACTS or _meaning(op) == _meaning(bundled):
+        return None
+    return f"this {op.name} is a plug-in's own, and the backend's is the bundled contract"
+
+
+def _meaning(op: Operator) -> object:
+    """What is the same in the copies that a profile or a pickle makes."""
+    return op.formula, [part.name for part in op.inputs]
