@@ -138,3 +138,20 @@ def test_old_kernels_stay_green_until_a_row_asks_for_float64(tmp_path):
     (tmp_path / "rows.csv").write_text(rows)
     run = opconform(tmp_path, "run", "rows.csv", *options)
     assert (run.code, run.statuses()) == (1, {"wide": "unsupported"})
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("neg", np.negative), ("abs", np.abs), ("sub", np.subtract), ("equal", np.equal)],
+)
+@pytest.mark.parametrize(("factor", "status"), [(1, Status.UNSUPPORTED), (0, Status.FAIL)])
+def test_dropping_the_imaginary_parts_is_a_refusal_but_zeros_are_not(
+    name, function, factor, status
+):
+    class OnRealParts(Backend):
+        def run(self, call):
+            call.outputs[0].array[...] = factor * function(*(x.array.real for x in call.inputs))
+
+    op = opref.get(name)
+    cases = [case for case in probes(op, ["dtype"]) if case.tensors[0].dtype == "complex64"]
+    assert status in {judge_case(case, op, OnRealParts(), Settings()).status for case in cases}

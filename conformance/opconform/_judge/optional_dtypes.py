@@ -9,6 +9,8 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 
+import numpy as np
+
 from opconform._backends.base import Backend, Faulted, Inapplicable, TakesEncoded, Unsupported
 from opconform._data.declared_cases import sample_case
 from opconform._data.sample import Drawn, rng_for, sample, sized
@@ -19,7 +21,7 @@ from opconform._model.case import Case
 from opconform._model.excerpts import excerpt
 from opconform._model.tensor import first_dtypes
 from opref import Operator, Refused
-from opref.dtypes import Array, components, holds_complex
+from opref.dtypes import Array, components, holds_complex, widen
 from opref.spec import Signature
 
 _SHAPES = ((16, 32), (64,), (2, 16, 32), (2, 3, 16, 32))
@@ -111,23 +113,46 @@ def _refusal(case: Case, op: Operator, backend: Backend) -> str | None:
 
 
 def _is_real(guarded: GuardedCall, drawn: Drawn, backend: Backend) -> bool:
-    """Whether the imaginary parts matter to the contract alone, as when a kernel casts to float."""
+    """Whether the imaginary parts matter to the contract alone, as when a kernel casts to float.
+
+    Such a kernel is about right for real numbers, which one that gives only zeros is not.
+    """
     if not any(map(holds_complex, drawn.inputs)):
         return False
 
-    def changed(x: Array | None, imaginary: bool) -> Array | None:
-        if x is None or not holds_complex(x):
-            return x
-        parts = components(x := x.copy())
-        parts[..., 0] = 1  # equal, so that a comparison turns on the others
-        if not imaginary:
-            parts[..., 1] = 0
-        return x
-
-    got, due = set(), set()
-    for imaginary in (True, False):
-        inputs = drawn.inputs.like(changed(x, imaginary) for x in drawn.inputs)
+    def results(*, equal: bool, imaginary: bool) -> tuple[list[Array], list[Array]]:
+        inputs = drawn.inputs.like(_changed(x, equal, imaginary) for x in drawn.inputs)
         guarded.load(drawn.call.attrs, inputs)
-        got.add(b"".join(y.tobytes() for y in guarded.run(backend, NAN).outputs))
-        due.add(b"".join(each.value.tobytes() for each in drawn.op.evaluate(drawn.call, inputs)))
-    return len(got) < len(due)
+        got = [y.copy() for y in guarded.run(backend, NAN).outputs]
+        due = drawn.op.evaluate(drawn.call, inputs)
+        return got, [np.where(each.unspecified, np.nan, each.value) for each in due]
+
+    both = results(equal=True, imaginary=True)
+    real = results(equal=True, imaginary=False)
+    if not _same(both[0], real[0]) or _same(both[1], real[1]):
+        return False
+    trials = (real, results(equal=False, imaginary=False))
+    return all(_is_near(*pair) for got, due in trials for pair in zip(got, due, strict=False))
+
+
+def _changed(x: Array | None, equal: bool, imaginary: bool) -> Array | None:
+    if x is None or not holds_complex(x):
+        return x
+    parts = components(x := x.copy())
+    if equal:  # so that a comparison turns on the imaginary parts
+        parts[..., 0] = 1
+    if not imaginary:
+        parts[..., 1] = 0
+    return x
+
+
+def _same(some: list[Array], others: list[Array]) -> bool:
+    return [x.tobytes() for x in some] == [x.tobytes() for x in others]
+
+
+@np.errstate(all="ignore")
+def _is_near(got: Array, due: Array) -> bool:
+    """Where `due` is finite, and loosely enough for a kernel that computes in 16 bits."""
+    known = np.isfinite(due)
+    errors = np.abs(widen(got)[known] - due[known])
+    return bool(np.all(errors <= np.abs(due[known]).max(initial=0) / 4))
