@@ -71,3 +71,15 @@ def test_a_call_that_no_contract_expresses_is_unsupported(read, cells, cause):
     failure = read.failure(**cells)
     assert failure.startswith("unsupported: ")
     assert cause in failure
+
+
+@pytest.mark.parametrize("function", ["max_pool2d", "max_pool2d_with_indices"])
+def test_the_name_of_a_pool_fixes_its_number_of_axes(read, function):
+    cells = ONE | {"api_name": f"torch.nn.functional.{function}", "attributes": "{'kernel_size':2}"}
+    assert read.case(**cells | {"tensor_view_shapes": "((1,3,8,8),)"}).outputs[0].shape[2:] == (
+        4,
+        4,
+    )
+    for shape, status in (("((3,8,8),)", "unsupported"), ("((1,1,3,8,8),)", "invalid")):
+        (result,) = read.rows(cells | {"tensor_view_shapes": shape})
+        assert result.status == status

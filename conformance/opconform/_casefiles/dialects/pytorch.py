@@ -1,6 +1,7 @@
 """Rows that name a PyTorch function. They become cases of its contract, for any backend."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from opconform._model.case import Case
 from opconform._model.result import Status
 from opref import Operator
 
+_ON_IMAGES = re.compile(r"(?:conv|conv_transpose|pool)(?P<axes>[123])d(?:_with_indices)?$")
+
 
 @functools.cache
 def functions() -> Mapping[str, Sequence[TorchFunction]]:
@@ -32,7 +35,9 @@ def read(row: Row, name: str, operators: Mapping[str, Operator]) -> Case:
     """The case by the first of the function's records that fits the row."""
     given = {key: value for key, value in attributes.given(row).items() if value is not None}
     in_place = name.endswith("_") or bool(given.pop("inplace", False))
-    count = len(row.parse("tensor_view_shapes", entries.shapes))
+    shapes = row.parse("tensor_view_shapes", entries.shapes)
+    count = len(shapes)
+    _check_image(name, next(iter(shapes), None))
     outs = () if in_place else output_slots(row, count)
     calls, lacks = [], []
     for function in functions()[name]:
@@ -50,6 +55,17 @@ def read(row: Row, name: str, operators: Mapping[str, Operator]) -> Case:
         row.cells = {key: text for key, text in row.cells.items() if key != "output_tensor_indexes"}
     case = aclnn.read(row, calls, operators)
     return _over_first_input(case, name) if in_place else case
+
+
+def _check_image(name: str, shape: Any) -> None:
+    """A contract may take any number of axes, where PyTorch's name fixes it."""
+    if not (match := _ON_IMAGES.search(name)) or not isinstance(shape, tuple):
+        return
+    if len(shape) == (rank := int(match["axes"]) + 2) - 1:
+        cause = f"{name} has a contract only with a batch axis: write {(1, *shape)}"
+        raise Problem(cause, "tensor_view_shapes", Status.UNSUPPORTED)
+    if len(shape) != rank:
+        raise Problem(f"{name} takes images of rank {rank}, not {shape}", "tensor_view_shapes")
 
 
 def _tensors(function: TorchFunction, op: Operator, count: int, outs: Sequence[int]) -> list[Param]:
