@@ -31,6 +31,8 @@ NAMES = {
     "is_nan": ["IsNan", "torch.isnan"],
     "isnan": ["isnan", "mx.nd.contrib.isnan"],
     "leaky_relu": ["LeakyReLU"],
+    "attention": ["sdpa", "FlashAttentionScore"],
+    "mx_quant": ["dynamic_mx_quant"],
     "tanh": ["torch.Tensor.tanh_"],
 }  # fmt: skip
 

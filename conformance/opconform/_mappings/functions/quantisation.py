@@ -128,7 +128,11 @@ def _on_quantised(respell: Any, *aten: str) -> TorchFunction:
 _ACLNN = [Vendor.ACLNN]
 
 SPELLINGS = [
-    Spellings("gated_activation", not_in=NEITHER, other_names=["silu_and_mul", "gelu_and_mul"]),
+    Spellings(
+        "gated_activation",
+        not_in=NEITHER,
+        other_names=["silu_and_mul", "gelu_and_mul", "clipped_swiglu"],
+    ),
     Spellings("gated_product", not_in=NEITHER),
     Spellings(
         "quantize",
@@ -140,18 +144,26 @@ SPELLINGS = [
         _on_quantised(_dequantize, "dequantize"),
         not_in=_ACLNN,
     ),
-    Spellings("dynamic_quant", not_in=NEITHER),
+    Spellings("dynamic_quant", not_in=NEITHER, other_names=["dynamic_block_quant"]),
     Spellings("dynamic_quant_asymmetric", not_in=NEITHER),
     Spellings("dynamic_quantize_linear", not_in=NEITHER),
-    Spellings("mx_quant", not_in=NEITHER),
+    Spellings("mx_quant", not_in=NEITHER, other_names=["dynamic_mx_quant"]),
     Spellings("nvfp4_quant", not_in=NEITHER, other_names=["scaled_fp4_quant"]),
-    Spellings("add_rms_norm_quant", not_in=NEITHER),
+    Spellings("add_rms_norm_quant", not_in=NEITHER, other_names=["add_rms_norm_dynamic_quant"]),
     Spellings("add_rms_norm_static_quant", not_in=NEITHER),
-    Spellings("scaled_matmul", _helper("torch._scaled_mm", _scaled_mm), not_in=_ACLNN),
+    Spellings(
+        "scaled_matmul",
+        _helper("torch._scaled_mm", _scaled_mm),
+        not_in=_ACLNN,
+        other_names=["quant_batch_matmul_v3"],
+    ),
     Spellings("matmul_integer", _helper("torch._int_mm", _int_mm), not_in=_ACLNN),
     Spellings("qlinear_matmul", not_in=NEITHER),
     Spellings(
-        "weight_only_matmul", _helper("torch._weight_int8pack_mm", _int8pack_mm), not_in=_ACLNN
+        "weight_only_matmul",
+        _helper("torch._weight_int8pack_mm", _int8pack_mm),
+        not_in=_ACLNN,
+        other_names=["weight_quant_batch_matmul_v2"],
     ),
     Spellings("matmul_nbits", not_in=NEITHER),
     Spellings("dequantize_packed", not_in=NEITHER),
