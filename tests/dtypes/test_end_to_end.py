@@ -110,3 +110,14 @@ def test_nd_packs_and_unpacks_views():
     assert widen(out[:2]).tolist() == [[-6, 0, -3, 0, 2, 0], [-6, 0, -2, 0, 3, 0]]
     with pytest.raises(NativeError, match="complex64, for which there is no kernel"):
         nd.neg(np.complex64([1j]))
+
+
+def test_gen_data_takes_a_dtype_s_alias_as_a_row_does(tmp_path):
+    words = ("mx_quant", "4,64", "f16", "--attrs", "{'dst_type': 'fp4_e2m1'}")
+    assert opconform(tmp_path, "gen-data", *words, results=False).code == 0
+    assert (tmp_path / "golden_0_y.bin").stat().st_size == 4 * 64 // 2
+
+
+def test_the_name_of_a_family_of_dtypes_gets_its_members_as_a_hint(tmp_path):
+    results = cases(tmp_path, ROWS.replace("i4", "float4"))
+    assert "did you mean float4_e2m1?" in results[3].findings[0].message

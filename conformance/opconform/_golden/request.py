@@ -11,6 +11,7 @@ from opconform._casefiles.dialects.signatures import main_input
 from opconform._casefiles.row import Problem
 from opconform._data.declared_cases import sample_case
 from opconform._model.case import Case
+from opconform._model.dtype_names import NAMES
 from opconform._model.errors import UsageError
 from opconform._suite.catalogue import Catalogue
 from opref import Operator, Refused
@@ -74,6 +75,9 @@ def _with_given(op: Operator, sample: Sample, given: Attrs) -> Sample:
         for part, shape in zip(sampled.parts, sampled, strict=True)
     ]
     attrs = {key: value for key, value in given.items() if key not in values}
+    for attr in op.attrs:
+        if attr.kind == "dtype" and isinstance(name := attrs.get(attr.name), str):
+            attrs[attr.name] = NAMES.get(name, name)
     return Sample(sampled.like(shapes), {**sample.attrs, **attrs}, {**sample.values, **values})
 
 

@@ -18,7 +18,9 @@ def canonical(name: str, column: str) -> str:
     """The canonical name of a dtype, whether or not the harness has it."""
     found = NAMES.get(name) or NAMES.get(name.strip().lower().removeprefix("torch."))
     if found is None:
-        raise Problem(f"unknown dtype {shown(name)}{hint(name, NAMES)}", column)
+        family = " or ".join(each for each in DTYPES if each.startswith(f"{name}_"))
+        advice = f"; did you mean {family}?" if family else hint(name, NAMES)
+        raise Problem(f"unknown dtype {shown(name)}{advice}", column)
     return found
 
 
