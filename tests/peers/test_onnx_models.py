@@ -201,3 +201,22 @@ def test_every_node_of_a_real_model_is_judged(tmp_path, name, forms):
         results = [r for r in run.results.values() if r["file"] == str(path)]
         assert sum(len(r["nodes"]) for r in results if r["status"] == "pass") == due, run.out
         print(f"{name}, {path.stem}: {due} nodes in {len(results)} results")
+
+
+def test_the_float_mask_of_an_old_dropout_goes_unjudged(tmp_path):
+    text = "g (float[2, 3] x) => (float[2, 3] y) { y, mask = Dropout<ratio = 0.3>(x) }"
+    run = opconform(tmp_path, "run", saved(tmp_path, text, 7), *ON_THE_RUNTIME)
+    assert (run.code, run.statuses()) == (0, {"Dropout:y": "pass"})
+
+
+def test_commands_say_what_they_make_of_nodes_without_a_contract(tmp_path):
+    path = saved(tmp_path, MIXED.replace("Twist", "FastGelu"))
+    run = opconform(tmp_path, "check", path, "--op", "FastGelu")  # not CANN's fast_gelu
+    assert (run.code, "no mine.FastGelu node can be judged" in run.err) == (2, True)
+    run = opconform(tmp_path, "gen-data", path, results=False)
+    assert ("wrote 2 cases" in run.out, "nodes judged" in run.out) == (True, False)
+
+
+def test_a_folder_of_models_says_to_name_them(tmp_path):
+    saved(tmp_path, MIXED)
+    assert "a model is read only if it is named" in opconform(tmp_path, "check", tmp_path).err

@@ -20,7 +20,7 @@ from opconform._casefiles.tables.files import NotACaseFile
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
-from opconform._onnx.model import is_model
+from opconform._onnx.model import SUFFIX, is_model
 from opref import Operator
 
 _DECIMAL_COMMA = re.compile(r"\d,\d+([eE][-+]?\d+)?")
@@ -50,7 +50,10 @@ def read_cases(
     seen = set()
     for given in map(Path, paths):
         folder = os.path.isdir(given)  # noqa: PTH112 (Path.is_dir can raise)
-        for path in files.within(given) if folder else [given]:
+        found = list(files.within(given)) if folder else [given]
+        if not found and (model := next(given.glob(f"*{SUFFIX}"), None)):
+            note(f"{given}: holds no case file, and a model is read only if it is named: {model}")
+        for path in found:
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 yield from reader.file(path, named=not folder)

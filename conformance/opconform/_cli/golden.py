@@ -1,6 +1,7 @@
 """opconform gen-data and opconform compare-data"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,7 +71,8 @@ def _generate(args: argparse.Namespace) -> int:
     memory = usable_memory()
     items = [admit(item, memory) if isinstance(item, Case) else item for item in items]
     cases = [item for item in items if isinstance(item, Case)]
-    left_out = [item for item in items if isinstance(item, Result)]
+    # A count of a model's nodes that had only these would say that none of them is usable.
+    left_out = [replace(item, nodes=()) for item in items if isinstance(item, Result)]
     failed = bool(left_out) and publish(left_out, None, {})
     if cases:
         names = Names(args.input_name, args.golden_name, args.output_name)

@@ -16,8 +16,12 @@ def contracts_for(names: Sequence[str], paths: Sequence[Path], dims: Sequence[st
     groups = [group for contents in _models(paths, dims) for group in contents.groups]
     found = []
     for name in names:
-        outcomes = (group.outcome for group in groups if _is_called(group.operator, name))
-        used = [each.op for each in outcomes if isinstance(each, Case)]
+        called = [group for group in groups if _is_called(group.operator, name)]
+        used = [group.outcome.op for group in called if isinstance(group.outcome, Case)]
+        for group in called if not used and all(map(is_model, paths)) else ():
+            if isinstance(group.outcome, tuple):
+                cause = f"no {group.operator} node can be judged: {group.outcome[1]}"
+                raise UsageError(f"--op {name}: {cause}")
         every = [each.op for each in records() if _is_called(each.name, name) and each.runs]
         found += used or every or [name]
     return list(dict.fromkeys(found))

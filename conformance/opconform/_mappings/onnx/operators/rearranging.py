@@ -66,7 +66,10 @@ def _top_k_node(
     return Arguments([x, [k]], out, axis=axis, largest=largest, sorted=sorted)
 
 
-def _dropout_call(x: Operand, ratio: Any, training_mode: Any, *, out: list[Any]) -> Arguments:
+def _dropout_call(
+    x: Operand, ratio: Any, training_mode: Any, *, out: list[Any], opset: int
+) -> Arguments:
+    out = out if opset >= 10 else out[:1]  # the mask had x's dtype, and no meaning in inference
     training = bool(training_mode and training_mode.value.item())
     return Arguments([x], out, p=ratio.value.item() if ratio else None, training=training)
 
