@@ -179,7 +179,10 @@ def test_a_node_that_breaks_its_schema_is_listed(tmp_path):
     [
         ("resnet50", ("dynamo", "QDQ", "QOperator", "dynamic") if IN_FULL else ("dynamic",)),
         ("mobilenet_v3", ("dynamo", "QDQ", "QOperator", "dynamic") if IN_FULL else ("QOperator",)),
-        ("llama_layer", ("dynamo", "QDQ", "dynamic") if IN_FULL else ("dynamo", "QDQ")),
+        (
+            "llama_layer",
+            ("dynamo", "QDQ", "QOperator", "dynamic") if IN_FULL else ("dynamo", "QDQ"),
+        ),
     ],
 )
 def test_every_node_of_a_real_model_is_judged(tmp_path, name, forms):
@@ -220,3 +223,13 @@ def test_commands_say_what_they_make_of_nodes_without_a_contract(tmp_path):
 def test_a_folder_of_models_says_to_name_them(tmp_path):
     saved(tmp_path, MIXED)
     assert "a model is read only if it is named" in opconform(tmp_path, "check", tmp_path).err
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+def test_a_quantised_softmax_has_the_meaning_of_the_opset_that_it_names(tmp_path, opset):
+    text = f"""g (uint8[2, 3, 4] x) => (uint8[2, 3, 4] y)
+        <float a = {{0.05}}, float b = {{0.00390625}}, uint8 z = {{0}}> {{
+        y = com.microsoft.QLinearSoftmax<axis = 1, opset = {opset}>(x, a, z, b, z)
+    }}"""
+    run = opconform(tmp_path, "run", saved(tmp_path, text), *ON_THE_RUNTIME)
+    assert run.statuses() == {"QLinearSoftmax:y": "pass"}

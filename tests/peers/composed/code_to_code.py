@@ -36,6 +36,10 @@ def concat(x, scales, zeros, *y, axis):
     )
 
 
+def where(condition, *inputs):
+    return around(lambda a, b: torch.where(condition, a, b))(*inputs)
+
+
 COMPOSED = {
     "quantized_concat": concat,
     "quantized_add": around(torch.add),
@@ -44,4 +48,6 @@ COMPOSED = {
     "quantized_leaky_relu": around(lambda x, alpha: F.leaky_relu(x, alpha)),
     "quantized_mul": around(torch.mul),
     "quantized_sigmoid": around(torch.sigmoid),
+    "quantized_softmax": around(lambda x, axis: x.softmax(axis)),
+    "quantized_where": where,
 }

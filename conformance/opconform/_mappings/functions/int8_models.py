@@ -4,5 +4,15 @@ from opconform._mappings.spellings import NEITHER, Spellings
 
 SPELLINGS = [
     Spellings(f"quantized_{name}", not_in=NEITHER)
-    for name in ("add", "concat", "gemm", "global_avg_pool", "leaky_relu", "mul", "sigmoid")
+    for name in (
+        "add",
+        "concat",
+        "gemm",
+        "global_avg_pool",
+        "leaky_relu",
+        "mul",
+        "sigmoid",
+        "softmax",
+        "where",
+    )
 ]

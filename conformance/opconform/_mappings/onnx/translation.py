@@ -112,7 +112,7 @@ def _call_by(record: OnnxOperator, op: Operator, node: Node) -> NodeCall:
 def _read(record: OnnxOperator, op: Operator, node: Node) -> Arguments:
     for name, value in record.fixed.items():
         need(node.attrs.get(name) == value, f"it needs {name}={value}")
-    offered = {**node.attrs, "opset": node.opset}
+    offered = {"opset": node.opset, **node.attrs}
     taken = _keywords(record.to_call, node.attrs) if record.to_call else set(record.targets)
     if untaken := node.stated - taken - {*record.fixed, *record.irrelevant}:
         name = min(untaken)

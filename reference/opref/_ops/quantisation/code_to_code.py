@@ -12,12 +12,25 @@ from opref._families.general import Declarer, Details
 from opref._families.linear_maps import values_of
 from opref._families.marks import unspecified
 from opref._families.plain import plain
+from opref._ops._axes import axis_of
 from opref._ops._gates import sigmoid
 from opref._ops._gemm import check_addend, product_shape
 from opref._ops.quantisation._calls import arranged
 from opref._ops.quantisation._codes import CODES, centred, encoded
 from opref._ops.quantisation._saturating_pairs import pair_errors, saturating_pairs
-from opref.declare import Attr, Call, Example, Form, Input, Output, Refused, Shape, Spec, signatures
+from opref.declare import (
+    Attr,
+    Call,
+    Example,
+    Form,
+    Input,
+    Output,
+    Refused,
+    Shape,
+    Spec,
+    Variant,
+    signatures,
+)
 
 _BYTES = ("uint8", "int8")
 _ONE_VALUE = "Each scale and each zero point has one element."
@@ -154,6 +167,86 @@ def quantized_leaky_relu(*inputs: Any, alpha: float, call: Call) -> Any:
     """Scale the negative values of a tensor of codes."""
     x = _values(*inputs[:3])
     return _codes(np.where(x > 0, x, alpha * x), inputs[3], inputs[4], call)
+
+
+def _softmax_shapes(x: Spec, *others: Spec, axis: int) -> list[Shape]:
+    axis_of("axis", axis, len(x.shape))
+    return _unary_shapes(x, *others)
+
+
+def _softmax(*inputs: Any, axis: int, call: Call, whole_steps: bool = False) -> Any:
+    x, x_scale, _, y_scale, y_zero = inputs
+    z = centred(x) * x_scale.reshape(())
+    e = np.exp(z - np.max(z, axis, keepdims=True, initial=-np.inf))
+    p = e / e.sum(axis, keepdims=True)
+    if whole_steps:
+        steps = np.floor(1 / values_of(y_scale).astype(np.float32).reshape(()))
+        p = p * steps * y_scale.reshape(())
+    valid = (x_scale.reshape(()) > 0) & (y_scale.reshape(()) > 0)
+    return unspecified(_codes(p, y_scale, y_zero, call), ~valid)
+
+
+@_declare(
+    "x",
+    _softmax_shapes,
+    (
+        Form("... N, (), (), (), ()", roles={"N": "reduced"}),
+        Form("K N, (), (), (), ()", "", {"K": "reduced"}, "columns", {"axis": 0}),
+    ),
+    "exp(X) / sum(exp(X)) along axis",
+    (2**-8, 2**-6),
+    attrs=(Attr("axis", "int", -1, "The axis along which the probabilities add up to 1."),),
+    variants=(
+        Variant(
+            "whole_steps",
+            "It multiplies by 1 / y_scale rounded down, which is the same for the usual 1 / 256.",
+            partial(_softmax, whole_steps=True),
+        ),
+    ),
+    example=Example(([90, 100, 130], 0.0625, 100, 2**-8, 0)),
+)
+def quantized_softmax(*inputs: Any, axis: int, call: Call) -> Any:
+    """Take the softmax of a tensor of codes.
+
+    The zero point of x cancels. The result is unspecified unless both scales are positive.
+    """
+    return _softmax(*inputs, axis=axis, call=call)
+
+
+def _where_shapes(condition: Spec, a: Spec, *others: Spec) -> list[Shape]:
+    a_scale, a_zero, b, *rest = others
+    _check_single(a_scale, a_zero, *rest)
+    return [broadcast_shape({"condition": condition, "a": a, "b": b})]
+
+
+_WHERE_FORMS = (
+    Form("... N, ... N, (), (), ... N, (), (), (), ()"),
+    Form("M N, B M N, (), (), (), (), (), (), ()", name="mask"),
+)
+
+
+@plain(
+    Input("condition", "True where a is taken."),
+    *_code_inputs("a"),
+    *_code_inputs("b"),
+    *_scale_inputs("y", (2**-5, 2**-3)),
+    outputs=[Output("y", "Codes.")],
+    signatures=signatures("bool Q float32 Q Q float32 Q float32 Q -> Q", Q=_BYTES),
+    shapes=_where_shapes,
+    arrange=arranged(_WHERE_FORMS),
+    forms=_WHERE_FORMS,
+    prepare=_recentred,
+    family="quantisation",
+    quantises=True,
+    formula=f"{_meaning('a')}\n{_meaning('b')}\nv = A if condition, else B\n{_STORED}",
+    bound=_BOUND,
+    constraints=("condition, a and b broadcast together as in numpy.", _ONE_VALUE),
+    example=Example(([True, False], [10, 20], 0.5, 10, [4, 3], 1, 0, 1, 5)),
+)
+def quantized_where(condition: Any, *inputs: Any, call: Call) -> Any:
+    """Choose between two tensors of codes, as the attention mask of an int8 model does."""
+    chosen = np.where(condition, _values(*inputs[:3]), _values(*inputs[3:6]))
+    return _codes(chosen, inputs[6], inputs[7], call)
 
 
 def _pool_shapes(x: Spec, *others: Spec) -> list[Shape]:

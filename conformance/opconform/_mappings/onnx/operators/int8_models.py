@@ -1,5 +1,8 @@
 """ONNX Runtime's own operators, which its quantiser puts between those of the standard."""
 
+import math
+
+from opconform._mappings.conversions import need
 from opconform._mappings.onnx.operands import Arguments, Operand
 from opconform._mappings.onnx.record import OnnxOperator
 
@@ -22,6 +25,17 @@ def _concat_node(
     return Arguments([*stored, *triples], out, axis=axis)
 
 
+def _softmax_call(
+    x: Operand, *scales: Operand, out: list[Operand], axis: int, opset: int
+) -> Arguments:
+    """`opset` is an attribute here. Before 13, Softmax joined the axes from `axis` on."""
+    if opset >= 13:
+        return Arguments([x, *scales], out, axis=axis)
+    need(-x.ndim <= axis < x.ndim, f"it has no axis {axis}")
+    rows = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+    return Arguments([x.reshape(*rows), *scales], [out[0].reshape(*rows)], axis=-1)
+
+
 OPERATORS = [
     OnnxOperator(
         "com.microsoft.QGemm",
@@ -40,4 +54,11 @@ OPERATORS = [
     OnnxOperator("com.microsoft.QLinearLeakyRelu", "quantized_leaky_relu", attrs=["alpha"]),
     OnnxOperator("com.microsoft.QLinearMul", "quantized_mul"),
     OnnxOperator("com.microsoft.QLinearSigmoid", "quantized_sigmoid"),
+    OnnxOperator(
+        "com.microsoft.QLinearSoftmax",
+        "quantized_softmax",
+        to_call=_softmax_call,
+        to_node=lambda *x, out, axis: Arguments(x, out, axis=axis, opset=13),
+    ),
+    OnnxOperator("com.microsoft.QLinearWhere", "quantized_where"),
 ]
