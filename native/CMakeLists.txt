@@ -56,6 +56,9 @@ foreach(source IN LISTS kernel_sources)
   set_property(SOURCE "${source}" PROPERTY COMPILE_DEFINITIONS OPC_DEFINE_KERNELS=${function})
   # Kernels are vectorised by hand, so -O3 would only lengthen the build.
   set_property(SOURCE "${source}" PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  # On x86-64, GCC interleaves independent chains of arithmetic only if it is asked to.
+  set_property(SOURCE "${source}" APPEND PROPERTY COMPILE_OPTIONS
+               $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns> $<$<CXX_COMPILER_ID:GNU>:-fsched-pressure>)
   string(APPEND declarations "void ${function}(Registry&);\n")
   string(APPEND calls "  ${function}(ops);\n")
 endforeach()

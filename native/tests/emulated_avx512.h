@@ -39,4 +39,3 @@ inline Whole by_halves(F f, const V&... operands) {
   OPC_HALVES(__m512d, __m256d, _mm256_round_pd((x, ...), mode), v)
 #define _mm512_cvtph_ps(v) OPC_HALVES(__m512, __m128i, _mm256_cvtph_ps(x...), v)
 #define _mm512_cvtps_ph(v, mode) OPC_HALVES(__m256i, __m256, _mm256_cvtps_ph((x, ...), mode), v)
-#define _mm512_cvtepu16_epi32(v) OPC_HALVES(__m512i, __m128i, _mm256_cvtepu16_epi32(x...), v)

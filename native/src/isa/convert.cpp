@@ -106,7 +106,7 @@ OPC_INLINE I32 saturate(F32 v) {
   const auto truncate = [](F32 x) { return (I32)_mm256_cvttps_epi32(x); };
   if constexpr (sizeof(To) == 4) return (truncate(v) ^ (v >= 0x1p31f)) & (v == v);
   if constexpr (sizeof(To) == 1) return truncate(min(255, v)) & (v == v);
-#elif defined(__AVX512F__)
+#elif OPC_REAL_AVX512
   const __mmask16 ordered = _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q);
   if constexpr (sizeof(To) == 4) {
     return (I32)_mm512_mask_mov_epi32(_mm512_maskz_cvttps_epi32(ordered, v),
@@ -140,7 +140,7 @@ OPC_INLINE void convert_four(const From* from, To* to) {
     return store_bytes(to,
                        _mm256_permutevar8x32_epi32(bytes, (__m256i)I32{0, 4, 1, 5, 2, 6, 3, 7}));
   }
-#elif defined(__AVX512F__)
+#elif OPC_REAL_AVX512
   if constexpr (sizeof(To) == 1) {
     const auto words = [&](int i) {
       return _mm512_packs_epi32((__m512i)saturate<To>(v[i]), (__m512i)saturate<To>(v[i + 1]));
@@ -168,6 +168,10 @@ void convert(const void* source, void* target, int64_t count) {
   if constexpr ((kDTypeOf<From> & kFloats) && (kDTypeOf<To> & kFloatTargets)) {
     constexpr int64_t n = 4 * kLanes<float>;
     for (; count >= n; count -= n, from += n, to += n) convert_four(from, to);
+    if constexpr ((kDTypeOf<To> & kFloats) != 0) {  // for the short rows of a tile
+      constexpr int64_t one = kLanes<float>;
+      for (; count >= one; count -= one, from += one, to += one) store(to, load(from));
+    }
     if (count == 0) return;
     From padded[n] = {};
     To result[n];

@@ -31,6 +31,15 @@ OPC_INLINE BoolResult<Mask> as_bool(Mask mask) {
   return {mask};
 }
 
+// Marks a functor with a long chain of arithmetic and no branch, such as an exponential. Its loop
+// works on several vectors at once, which hides the chain's latency but takes longer to compile.
+template <class F>
+struct LongChain : F {};
+template <class F>
+LongChain<F> long_chain(const F& f) {
+  return {f};
+}
+
 enum MapFlags : unsigned {
   kBroadcast = 1,    // inputs broadcast as in numpy, rather than having one shape
   kMixedFloats = 2,  // inputs may mix float16, bfloat16 and float32, which gives float32
@@ -79,6 +88,11 @@ constexpr bool kIsBool = false;
 template <class Mask>
 constexpr bool kIsBool<BoolResult<Mask>> = true;
 
+template <class F>
+constexpr int kVectorsAtOnce = 1;
+template <class F>
+constexpr int kVectorsAtOnce<LongChain<F>> = kHasFma ? 4 : 1;
+
 template <class F, class V, class... Arguments>
 constexpr size_t arity() {
   if constexpr (std::is_invocable_v<const F&, V, Arguments...>) {
@@ -98,7 +112,7 @@ struct LoopFor<T, F, std::index_sequence<I...>> {
   using Result = decltype(std::declval<const F&>()((void(I), V{})...));
   static constexpr int kInputs = sizeof...(I), kOutputs = Writer<Result>::kCount;
   static constexpr bool kPaired = std::is_same_v<T, BFloat16>;
-  static constexpr int kStep = kLanesOf<V> * (kPaired ? 2 : 1);
+  static constexpr int kVectors = kPaired ? 2 : 1, kStep = kLanesOf<V> * kVectors;
   static constexpr bool kReachesFar = !kIsBool<Result>;  // a vector's bools are too few to stream
 
   static void body(const void* functor, char* const* data, int64_t count) {
@@ -111,13 +125,28 @@ struct LoopFor<T, F, std::index_sequence<I...>> {
     const T* const inputs[] = {reinterpret_cast<const T*>(data[I])...};
     char* outputs[kOutputs];
     for (int i = 0; i < kOutputs; ++i) outputs[i] = data[kInputs + i];
-    for (int64_t at = 0; at < count; at += kStep) {
-      if constexpr (kPaired) {
-        finish(inputs, outputs, at, reach, f(load_even(inputs[I] + at)...),
-               f(load_odd(inputs[I] + at)...));
-      } else {
-        finish(inputs, outputs, at, reach, f(load(inputs[I] + at)...));
-      }
+    int64_t at = 0;
+    if constexpr (constexpr int n = kVectorsAtOnce<F> / kVectors; n > 1) {
+      for (; at + n * kStep <= count; at += n * kStep) steps<n>(f, inputs, outputs, at, reach);
+    }
+    for (; at < count; at += kStep) steps<1>(f, inputs, outputs, at, reach);
+  }
+
+  // All is computed before anything is stored, so that the compiler may interleave the steps.
+  template <int kCount>
+  static OPC_INLINE void steps(const F& f, const T* const* inputs, char* const* outputs,
+                               int64_t start, Reach reach) {
+    const int64_t at = start + (kCount - 1) * kStep;
+    if constexpr (kCount == 0) {
+      return;
+    } else if constexpr (kPaired) {
+      const Result even = f(load_even(inputs[I] + at)...), odd = f(load_odd(inputs[I] + at)...);
+      steps<kCount - 1>(f, inputs, outputs, start, reach);
+      finish(inputs, outputs, at, reach, even, odd);
+    } else {
+      const Result result = f(load(inputs[I] + at)...);
+      steps<kCount - 1>(f, inputs, outputs, start, reach);
+      finish(inputs, outputs, at, reach, result);
     }
   }
 

@@ -7,12 +7,12 @@
 
 namespace opc::OPC_ISA {
 
-// c[0] + c[1] * x + c[2] * x^2 + ...
+// (c[0] + c[1] * x + c[2] * x^2 + ...) * scale, where `scale` is a constant power of two.
 template <int N>
-OPC_INLINE F32 polynomial(F32 x, const float (&c)[N]) {
-  F32 sum = splat<F32>(c[N - 1]);
+OPC_INLINE F32 polynomial(F32 x, const float (&c)[N], float scale = 1) {
+  F32 sum = splat<F32>(c[N - 1] * scale);
 #pragma GCC unroll 16
-  for (int i = N - 2; i >= 0; --i) sum = mul_add(sum, x, c[i]);
+  for (int i = N - 2; i >= 0; --i) sum = mul_add(sum, x, c[i] * scale);
   return sum;
 }
 
@@ -38,6 +38,11 @@ constexpr int32_t kSqrtHalfBits = 0x3f3504f3;
 // For |r| <= 0.35.
 OPC_INLINE F32 expm1_reduced(F32 r) { return mul_add(r * r, polynomial(r, kExpm1), r); }
 
+OPC_INLINE F32 exp_reduced(F32 r) {
+  if constexpr (!kHasFma) return 1 + expm1_reduced(r);
+  return mul_add(mul_add(polynomial(r, kExpm1), r, 1), r, 1);
+}
+
 // For 1 + f between sqrt(1/2) and sqrt(2).
 OPC_INLINE F32 log1p_reduced(F32 f) { return mul_add(f * f, polynomial(f, kLog1p), f); }
 
@@ -57,23 +62,30 @@ OPC_INLINE Octave octave_of(F32 x) {
   return {sum - bias, (F32)((U32)sum << 23)};
 }
 
-// value * 2^n in two steps, so that it overflows or turns subnormal only in the last.
+// value * 2^n, rounded once.
 OPC_INLINE F32 scale_by_octaves(F32 value, F32 n) {
+#if OPC_REAL_AVX512
+  return _mm512_scalef_ps(value, n);
+#else
+  // In two steps, so that it overflows or turns subnormal only in the last.
   const U32 both = (U32)(n + (kRounder + 254)) & 0x3ff, first = both >> 1;
   return value * (F32)(first << 23) * (F32)((both - first) << 23);
+#endif
+}
+
+// The same for n <= 0, given 2^(n + 64), whose factor keeps it from turning subnormal.
+OPC_INLINE F32 scale_down(F32 value, [[maybe_unused]] F32 n, [[maybe_unused]] F32 raised) {
+#if OPC_REAL_AVX512
+  return scale_by_octaves(value, n);
+#else
+  return value * raised * 0x1p-64f;
+#endif
 }
 
 // For -87 <= x <= 0.
 OPC_INLINE F32 expm1_nonpositive(F32 x) {
   const auto [n, power] = octave_of<0>(x);
   return mul_add(power, expm1_reduced(minus_ln2s(x, n)), power - 1);
-}
-
-// 2^64 * e^x for x <= 0 or NaN. The factor keeps it from turning subnormal.
-OPC_INLINE F32 raised_exp(F32 x) {
-  x = max(kExpUnderflow, x);
-  const auto [n, power] = octave_of<64>(x);
-  return mul_add(expm1_reduced(minus_ln2s(x, n)), power, power);
 }
 
 // A positive finite x is m * 2^k with m between sqrt(1/2) and sqrt(2).
@@ -97,7 +109,7 @@ OPC_INLINE F32 with_log_limits(F32 x, F32 usual) {
 OPC_INLINE F32 scaled_erfc(F32 a, float square, float root, float scale) {
   a = min(10.2f / root, a);
   const F32 factor = a * -square;
-  const auto [n, power] = octave_of<64>(a * factor);
+  const auto [n, raised] = octave_of<64>(a * factor);
   // The exponent reaches -104, so rounding it before the reduction would cost 104u.
   F32 r;
   if constexpr (kHasFma) {
@@ -107,8 +119,7 @@ OPC_INLINE F32 scaled_erfc(F32 a, float square, float root, float scale) {
     r = minus_ln2s(leading * leading * -square, n) - (a - leading) * (a + leading) * square;
   }
   const F32 t = 1 / mul_add(a, 0.4f * root, 1);
-  const F32 gauss = mul_add(expm1_reduced(r), power, power);
-  return gauss * (t * polynomial(t, kErfc)) * (scale * 0x1p-64f);
+  return scale_down(exp_reduced(r) * (t * polynomial(t, kErfc, scale)), n, raised);
 }
 
 }  // namespace detail
@@ -118,11 +129,16 @@ OPC_INLINE F32 exp(F32 x) {
   using namespace detail;
   x = min(kExpOverflow, max(kExpUnderflow, x));
   const F32 n = octave_of<0>(x).n;
-  return scale_by_octaves(1 + expm1_reduced(minus_ln2s(x, n)), n);
+  return scale_by_octaves(exp_reduced(minus_ln2s(x, n)), n);
 }
 
 // A cheaper exp for x <= 0 or NaN, as in softmax. Within 2u.
-OPC_INLINE F32 exp_nonpositive(F32 x) { return detail::raised_exp(x) * 0x1p-64f; }
+OPC_INLINE F32 exp_nonpositive(F32 x) {
+  using namespace detail;
+  x = max(kExpUnderflow, x);
+  const auto [n, raised] = octave_of<64>(x);
+  return scale_down(exp_reduced(minus_ln2s(x, n)), n, raised);
+}
 
 // Within 4u.
 OPC_INLINE F32 expm1(F32 x) {
@@ -162,8 +178,11 @@ OPC_INLINE F32 tanh(F32 x) {
 
 // Within 4u, in the left tail too.
 OPC_INLINE F32 sigmoid(F32 x) {
-  const F32 e = detail::raised_exp((F32)(bits(x) | INT32_MIN));
-  return select(bits(x) < 0, e, 0x1p64f) / (0x1p64f + e);
+  using namespace detail;
+  // The result is 1 from x = 18 on. Scaled by 2^-64, e^-x stays finite until the result is 0.
+  const F32 minus_x = -max(kExpUnderflow, min(18, x));
+  const auto [n, lowered] = octave_of<-64>(minus_x);
+  return 0x1p-64f / mul_add(exp_reduced(minus_ln2s(minus_x, n)), lowered, 0x1p-64f);
 }
 
 // ln(1 + e^x), within 4u.

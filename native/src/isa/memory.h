@@ -39,19 +39,14 @@ OPC_INLINE void stream_bytes(char* to, const char* from) {
 
 using PackedHalves = Vec<uint16_t, kLanes<float>>;
 
-// GCC makes slow code of these two conversions for AVX2, and of the first for AVX-512.
-OPC_INLINE U32 widen_halves(PackedHalves v) {
-#if OPC_VECTOR_BYTES == 64
-  return (U32)_mm512_cvtepu16_epi32((__m256i)v);
-#elif OPC_VECTOR_BYTES == 32
-  return (U32)_mm256_cvtepu16_epi32((__m128i)v);
-#else
-  return convert_lanes<uint32_t>(v);
-#endif
-}
+OPC_INLINE U32 widen_halves(PackedHalves v) { return convert_lanes<uint32_t>(v); }
 
+// GCC makes slow code of this conversion for AVX2 and AVX-512.
 OPC_INLINE PackedHalves high_halves(U32 v) {
-#if OPC_VECTOR_BYTES == 32
+#if OPC_REAL_AVX512
+  const I32 order = I32{0, 1, 2, 3, 4, 5, 6, 7} * 0x00040004 + 0x00030001;
+  return (PackedHalves)_mm512_castsi512_si256(_mm512_permutexvar_epi16((__m512i)order, (__m512i)v));
+#elif OPC_VECTOR_BYTES == 32
   const __m256i picked = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi64x(0x0f0e0b0a07060302));
   return (PackedHalves)_mm256_castsi256_si128(_mm256_permute4x64_epi64(picked, 0x08));
 #else
@@ -69,15 +64,34 @@ OPC_INLINE void store(T* to, Vec<T> v) {
   store_bytes(to, v);
 }
 
+// One shuffle, where the CPU has one that also makes the zeros.
 OPC_INLINE F32 load(const BFloat16* from) {
+#if OPC_REAL_AVX512
+  const I32 order = I32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
+  const __m512i halves = _mm512_castsi256_si512(load_bytes<__m256i>(from));
+  return (F32)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)order, halves);
+#elif OPC_VECTOR_BYTES == 32
+  const U32 order = U32{0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
+  const __m256i twice = _mm256_broadcastsi128_si256(load_bytes<__m128i>(from));
+  return (F32)_mm256_shuffle_epi8(twice, (__m256i)order);
+#else
   return (F32)(widen_halves(load_bytes<PackedHalves>(from)) << 16);
+#endif
 }
 
 // Leaves the nearest bfloat16 in the high half of each lane. Rounding could carry a NaN's payload
 // into the exponent, so a NaN becomes all ones, which is a NaN too.
 OPC_INLINE U32 round_to_bfloat16(F32 v) {
   const U32 u = (U32)v;
+#if OPC_REAL_AVX512
+  const __mmask16 odd = _mm512_test_epi32_mask((__m512i)u, _mm512_set1_epi32(0x10000));
+  const __m512i half =
+      _mm512_mask_blend_epi32(odd, _mm512_set1_epi32(0x7fff), _mm512_set1_epi32(0x8000));
+  const __mmask16 numbers = _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q);
+  return (U32)_mm512_mask_add_epi32(_mm512_set1_epi32(-1), numbers, (__m512i)u, half);
+#else
   return (u + 0x7fff + ((u >> 16) & 1)) | (U32)(v != v);
+#endif
 }
 
 OPC_INLINE void store(BFloat16* to, F32 v) { store_bytes(to, high_halves(round_to_bfloat16(v))); }
@@ -97,6 +111,19 @@ OPC_INLINE Vec<int16_t> blend_halves(U32 low, U32 high) {
 }
 
 // A NaN must be quiet or a widened bfloat16, as every result of arithmetic on bfloat16 is.
+#if OPC_REAL_AVX512
+OPC_INLINE void store_even_odd(BFloat16* to, F32 even, F32 odd) {
+  // The steps are those of AVX2 below, each in one masked instruction.
+  constexpr __mmask64 kLow = 0x3333333333333333;
+  const __m512i a = (__m512i)even, b = (__m512i)odd, one = _mm512_set1_epi16(1);
+  const __m512i swap = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
+  const __m512i kept = _mm512_mask_shuffle_epi8(b, kLow, a, swap);
+  const __m512i dropped = _mm512_mask_shuffle_epi8(a, ~kLow, b, swap);
+  const __mmask32 up =
+      _mm512_cmpgt_epu16_mask(dropped | (kept & one), _mm512_set1_epi16(INT16_MIN));
+  store_bytes(to, _mm512_max_epu16(_mm512_mask_adds_epi16(kept, up, kept, one), kept));
+}
+#else
 OPC_INLINE void store_even_odd(BFloat16* to, F32 even, F32 odd) {
   const auto kept = blend_halves((U32)even >> 16, (U32)odd);
   const auto dropped = blend_halves((U32)even, (U32)odd << 16);
@@ -109,6 +136,7 @@ OPC_INLINE void store_even_odd(BFloat16* to, F32 even, F32 odd) {
   store_bytes(to, (kept - up) | blend_halves((U32)(even != even), (U32)(odd != odd)));
 #endif
 }
+#endif
 
 OPC_INLINE F32 load(const Float16* from) {
   const auto v = load_bytes<PackedHalves>(from);

@@ -94,6 +94,8 @@ OPC_INLINE V min(A a, B b) {
   const V x = splat<V>(a), y = splat<V>(b);
 #if OPC_VECTOR_BYTES == 32
   if constexpr (std::is_same_v<V, F32>) return _mm256_min_ps(x, y);
+#elif OPC_REAL_AVX512
+  if constexpr (std::is_same_v<V, F32>) return _mm512_min_ps(x, y);
 #endif
   return x < y ? x : y;
 }
@@ -102,6 +104,8 @@ OPC_INLINE V max(A a, B b) {
   const V x = splat<V>(a), y = splat<V>(b);
 #if OPC_VECTOR_BYTES == 32
   if constexpr (std::is_same_v<V, F32>) return _mm256_max_ps(x, y);
+#elif OPC_REAL_AVX512
+  if constexpr (std::is_same_v<V, F32>) return _mm512_max_ps(x, y);
 #endif
   return x > y ? x : y;
 }

@@ -12,6 +12,13 @@
 #include <arm_neon.h>
 #endif
 
+// The emulated build lacks masked instructions, and takes the plain code in their place.
+#if OPC_VECTOR_BYTES == 64 && !defined(OPC_EMULATE_AVX512)
+#define OPC_REAL_AVX512 1
+#else
+#define OPC_REAL_AVX512 0
+#endif
+
 #define OPC_INLINE inline __attribute__((always_inline))
 // Takes in all that it calls, and is itself neither inlined nor specialised, to keep builds short.
 #if defined(__clang__)

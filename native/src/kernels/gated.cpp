@@ -18,11 +18,9 @@ OPC_INLINE F32 relu(F32 a, float) { return max(0, a); }
 template <F32 (*activate)(F32, float)>
 struct Gated {
   float alpha, limit, bias;
-  bool clips = limit < kInfinity;
 
   OPC_INLINE F32 operator()(F32 a, F32 b) const {
-    if (clips) a = min(limit, a), b = max(-limit, min(limit, b));
-    return activate(a, alpha) * (b + bias);
+    return activate(min(limit, a), alpha) * (max(-limit, min(limit, b)) + bias);
   }
 };
 
@@ -30,9 +28,12 @@ struct Gated {
 template <class Use>
 void with_functor(const Plan& p, float limit, float bias, Use use) {
   const float alpha = p.f32("alpha");
-  if (p.is("activation", "silu")) return use(Gated<silu>{alpha, limit, bias});
+  if (p.is("activation", "silu")) {
+    if (alpha != 1 || limit < kInfinity) return use(long_chain(Gated<silu>{alpha, limit, bias}));
+    return use(long_chain([=](F32 a, F32 b) { return a * sigmoid(a) * (b + bias); }));  // SwiGLU
+  }
   if (p.is("activation", "gelu")) return use(Gated<gelu>{alpha, limit, bias});
-  if (p.is("activation", "gelu_tanh")) return use(Gated<gelu_tanh>{alpha, limit, bias});
+  if (p.is("activation", "gelu_tanh")) return use(long_chain(Gated<gelu_tanh>{alpha, limit, bias}));
   use(Gated<relu>{alpha, limit, bias});
 }
 

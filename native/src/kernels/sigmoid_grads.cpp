@@ -13,7 +13,7 @@ OPC_INLINE F32 gated_slope(F32 t, F32 w) {
 }
 
 auto swish_grad(float scale) {
-  return [=](F32 g, F32 x) { return g * gated_slope(scale * x, scale * x); };
+  return long_chain([=](F32 g, F32 x) { return g * gated_slope(scale * x, scale * x); });
 }
 
 constexpr auto kGeluTanhGrad = [](F32 g, F32 x) {
@@ -75,7 +75,7 @@ OPC_KERNELS(ops) {
         const auto f = [](F32 g, F32 x) {
           return g * mul_add(x * 0.39894228f, exp_nonpositive(-0.5f * x * x), normal_cdf(x));
         };
-        map<kFloats>(p, f, kBroadcast);
+        map<kFloats>(p, long_chain(f), kBroadcast);
       });
 
   add_gradient(ops, "mish_grad", "Scales the gradient by the slope of mish.",
@@ -87,7 +87,7 @@ OPC_KERNELS(ops) {
   add_gradient(ops, "log_sigmoid_grad", "Scales the gradient by sigmoid(-x).",
                {"grads", "features", "backprops"}, kBroadcast)
       .plan([](Plan& p) {
-        map<kFloats>(p, [](F32 g, F32 x) { return g * sigmoid(-x); }, kBroadcast);
+        map<kFloats>(p, long_chain([](F32 g, F32 x) { return g * sigmoid(-x); }), kBroadcast);
       });
 
   add_gradient(ops, "softplus_v2_grad",

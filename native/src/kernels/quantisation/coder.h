@@ -129,9 +129,9 @@ class Coder {
                                       Scale scale, Zero zero) {
     F32 v[4];
     if (divides) {
-      each_vector([&](int i) { v[i] = load_values(from + i * kWidth) / scale(i); });
+      each_vector([&](int i) { v[i] = load(from + i * kWidth) / scale(i); });
     } else {
-      each_vector([&](int i) { v[i] = load_values(from + i * kWidth) * scale(i); });
+      each_vector([&](int i) { v[i] = load(from + i * kWidth) * scale(i); });
     }
     if (j.zero) {
       if (!std::is_class_v<Code> && j.rule.rounds_first)

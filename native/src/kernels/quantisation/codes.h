@@ -4,7 +4,7 @@
 #include "isa/memory.h"
 
 // The emulated AVX-512 build takes the plain code, as other CPUs do.
-#if OPC_VECTOR_BYTES == 64 && defined(__AVX512BW__)
+#if OPC_REAL_AVX512
 #define OPC_X86(name) _mm512_##name
 #define OPC_X86_INTEGERS __m512i
 #elif OPC_VECTOR_BYTES == 32
@@ -23,25 +23,6 @@ constexpr int64_t kGroup = 4 * kWidth;  // as many values as make one vector of 
 template <class F>
 OPC_INLINE void each_vector(F f) {
   f(0), f(1), f(2), f(3);
-}
-
-// As `load`, but a bfloat16 takes one shuffle, which leaves room for the encoders' arithmetic.
-template <class T>
-OPC_INLINE F32 load_values(const T* from) {
-#if defined(OPC_X86) && OPC_VECTOR_BYTES == 64
-  if constexpr (std::is_same_v<T, BFloat16>) {
-    const I32 order = I32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
-    const __m512i halves = _mm512_castsi256_si512(load_bytes<__m256i>(from));
-    return (F32)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)order, halves);
-  }
-#elif OPC_VECTOR_BYTES == 32
-  if constexpr (std::is_same_v<T, BFloat16>) {
-    const U32 order = U32{0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
-    const __m256i twice = _mm256_broadcastsi128_si256(load_bytes<__m128i>(from));
-    return (F32)_mm256_shuffle_epi8(twice, (__m256i)order);
-  }
-#endif
-  return load(from);
 }
 
 // Rounds a size that is at most 480, whose code would be that of NaN, to a float8_e4m3fn. The code

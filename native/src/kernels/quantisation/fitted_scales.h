@@ -44,7 +44,7 @@ template <class T>
 OPC_ONE_COPY void raise_maxima(const char* values, int64_t count, int64_t block, float* maxima) {
   const T* x = reinterpret_cast<const T*>(values);
   for (int64_t at = 0; block == 1 && at < count; at += kWidth) {
-    const F32 v = count - at >= kWidth ? load_values(x + at) : load_first(x + at, count - at);
+    const F32 v = count - at >= kWidth ? load(x + at) : load_first(x + at, count - at);
     store(maxima + at, (F32)max(bits(abs(v)), bits(load(maxima + at))));
   }
   for (int64_t at = 0; block > 1 && at < count; at += block, ++maxima) {
@@ -133,8 +133,7 @@ class Source {
   static void multiply(const char* values, const float* smooth, int64_t count, float* to) {
     const T* x = reinterpret_cast<const T*>(values);
     int64_t at = 0;
-    for (; at + kWidth <= count; at += kWidth)
-      store(to + at, load_values(x + at) * load(smooth + at));
+    for (; at + kWidth <= count; at += kWidth) store(to + at, load(x + at) * load(smooth + at));
     if (at == count) return;
     store(to + at, load_first(x + at, count - at) * load_first(smooth + at, count - at));
   }

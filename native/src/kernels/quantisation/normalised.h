@@ -33,7 +33,7 @@ OPC_ONE_COPY double add_token(const char* first, const char* second, int64_t cou
   T* r = reinterpret_cast<T*>(third);
   const int64_t whole = count & -kGroup;
   double total = sum_of_squares(whole, [&](int64_t at) {
-    const F32 sum = load_values(x + at) + load_values(residual + at);
+    const F32 sum = load(x + at) + load(residual + at);
     store(sums + at, sum), store(r + at, sum);
     return sum;
   });

@@ -23,7 +23,7 @@ OPC_KERNELS(ops) {
         const float base = p.f32("base"), scale = p.f32("scale"), shift = p.f32("shift");
         if (base != -1 && !(base > 1e-6)) refuse("base (%g) must be -1 or exceed 1e-6", base);
         const float ln = ln_of_base(base);
-        map<kFloats>(p, [=](F32 x) { return exp(mul_add(x, scale, shift) * ln); });
+        map<kFloats>(p, long_chain([=](F32 x) { return exp(mul_add(x, scale, shift) * ln); }));
       });
   with_base(ops, "log", "Takes the logarithm of scale * x + shift.",
             "-1, which stands for e, or a positive number other than 1.")
@@ -38,7 +38,7 @@ OPC_KERNELS(ops) {
   unary(ops, "expm1", "Computes exp(x) - 1, precisely near zero too.").plan(apply<expm1>);
   unary(ops, "log1p", "Computes ln(1 + x), precisely near zero too.").plan(apply<log1p>);
   unary(ops, "tanh", "Takes the hyperbolic tangent of each element.").plan(apply<tanh>);
-  unary(ops, "erf", "Evaluates the error function.").plan(apply<erf>);
+  unary(ops, "erf", "Evaluates the error function.").plan(apply_long<erf>);
   unary(ops, "erfc", "Computes 1 - erf(x), precisely in the right tail too.").plan(apply<erfc>);
 }
 

@@ -16,13 +16,13 @@ OPC_INLINE F32 mish(F32 x) {
 }
 
 void swish(Plan& p, float scale) {
-  map<kFloats>(p, [=](F32 x) { return x * sigmoid(scale * x); });
+  map<kFloats>(p, long_chain([=](F32 x) { return x * sigmoid(scale * x); }));
 }
 
 }  // namespace
 
 OPC_KERNELS(ops) {
-  unary(ops, "sigmoid", "Computes 1 / (1 + exp(-x)).").plan(apply<sigmoid>);
+  unary(ops, "sigmoid", "Computes 1 / (1 + exp(-x)).").plan(apply_long<sigmoid>);
   unary(ops, "log_sigmoid", "Computes -ln(1 + exp(-x)).").plan(apply<log_sigmoid>);
   unary(ops, "softplus", "Computes ln(1 + exp(x)).").plan(apply<softplus>);
   unary(ops, "mish", "Computes x * tanh(ln(1 + exp(x))). -inf gives NaN.").plan(apply<mish>);
@@ -32,8 +32,9 @@ OPC_KERNELS(ops) {
   unary(ops, "gelu_v2", "Applies the Gaussian error linear unit. -inf gives NaN.")
       .attr("approximate", "none", "none for the exact form, or tanh for that of gelu.",
             "none,tanh")
-      .plan(
-          [](Plan& p) { p.is("approximate", "tanh") ? apply<gelu_tanh>(p) : apply<gelu_erf>(p); });
+      .plan([](Plan& p) {
+        p.is("approximate", "tanh") ? apply<gelu_tanh>(p) : apply_long<gelu_erf>(p);
+      });
 
   unary(ops, "fast_gelu", "Computes x * sigmoid(1.702 * x). -inf gives NaN.").plan([](Plan& p) {
     swish(p, 1.702f);

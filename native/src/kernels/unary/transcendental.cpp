@@ -75,7 +75,7 @@ OPC_INLINE F32 acosh(F32 x) {
 OPC_INLINE F32 exp2(F32 x) {
   x = min(129, max(-151, x));
   const F32 n = (x + kRounder) - kRounder;
-  return scale_by_octaves(1 + expm1_reduced((x - n) * kLn2), n);
+  return scale_by_octaves(exp_reduced((x - n) * kLn2), n);
 }
 
 OPC_INLINE F32 log2(F32 x) {
@@ -113,7 +113,7 @@ OPC_KERNELS(ops) {
   unary(ops, "asinh", "Takes the inverse hyperbolic sine of each element.").plan(apply<asinh>);
   unary(ops, "acosh", "Takes the inverse hyperbolic cosine, which is NaN below 1.")
       .plan(apply<acosh>);
-  unary(ops, "exp2", "Raises 2 to the power of each element.").plan(apply<exp2>);
+  unary(ops, "exp2", "Raises 2 to the power of each element.").plan(apply_long<exp2>);
   unary(ops, "log2", "Takes the binary logarithm of each element.").plan(apply<log2>);
   unary(ops, "log10", "Takes the decimal logarithm of each element.").plan(apply<log10>);
   unary(ops, "softsign", "Computes x / (1 + abs(x)).").plan(apply<softsign>);

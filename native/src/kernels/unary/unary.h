@@ -21,4 +21,10 @@ void apply(Plan& p) {
   map<kFloats>(p, [](F32 x) { return kFunction(x); });
 }
 
+// The same for a function that is worth the longer build of a LongChain.
+template <F32 (*kFunction)(F32)>
+void apply_long(Plan& p) {
+  map<kFloats>(p, long_chain([](F32 x) { return kFunction(x); }));
+}
+
 }  // namespace opc::OPC_ISA
