@@ -155,6 +155,20 @@ TEST(an_output_larger_than_the_cache_is_complete) {
     for (int64_t i = 0; i < count; ++i) values[i] = float(i + 1);
     CHECK(Call("hardtanh", {&x}, {&y}).set("max_val", 1e9).run() == OPC_OK);
     CHECK(std::memcmp(x.abi.data, y.abi.data, count * 4) == 0);
+    std::memset(y.abi.data, 0, count * 4);
+    Tensor once(kInt32, {1}, {}, {1});
+    CHECK(Call("tile", {&x, &once}, {&y}).run() == OPC_OK);
+    CHECK(std::memcmp(x.abi.data, y.abi.data, count * 4) == 0);
+  }
+}
+
+TEST(bools_may_come_from_main_memory) {
+  for (int64_t count : {(1 << 23) + 3, (1 << 24) + 3}) {  // prefetched, and streamed too
+    Tensor a(kBool, {count}), b(kBool, {count}), y(kBool, {count});
+    char *const first = a.at(0), *const second = b.at(0), *const result = y.at(0);
+    for (int64_t i = 0; i < count; ++i) first[i] = i % 3 > 0, second[i] = i % 7 > 2, result[i] = 2;
+    CHECK(Call("logical_and", {&a, &b}, {&y}).run() == OPC_OK);
+    for (int64_t i = 0; i < count; ++i) CHECK(result[i] == (first[i] & second[i]));
   }
 }
 

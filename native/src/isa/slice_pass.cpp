@@ -119,8 +119,7 @@ SlicePass::SlicePass(const SliceOperands& given, const SliceLoop& loop, Cut cut)
 int64_t SlicePass::prefetch_distance() const {
   const int64_t size = operands_[0].size;
   if (!operands_[0].in_place || across_.count * along_.count < kUncachedBytes / size) return 0;
-  // The hardware keeps up with a row of wider elements by itself.
-  if (!abreast_) return size == 2 ? kRowAheadBytes / size : 0;
+  if (!abreast_) return kRowAheadBytes / size;
   return blocks_ == 1 ? tile_length_ * pitch_ : kColumnAheadBytes / size;  // the next tile, or line
 }
 

@@ -15,6 +15,8 @@ constexpr int64_t kBlock = 256;
 // Operands of this size in all will not stay in the last-level cache. So outputs are written past
 // it, and the rest is asked for further ahead than the hardware's own prefetching looks.
 constexpr double kUncachedBytes = 48 << 20;
+// From this size some may come from main memory, and prefetching pays if there are several inputs.
+constexpr double kPrefetchedBytes = 16 << 20;
 // Prefetches go out in bursts of this much for each input. More would stall the core.
 constexpr int64_t kBurstBytes = 512;
 // From this length, a row gains more from aligned vectors than a partial first one costs.
@@ -54,7 +56,11 @@ Sweep::Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs
     sizes_[i] = size_of(tiling_.operands[i].dtype);
     if (!(repeated_ >> i & 1)) bytes += double(outputs[0].count()) * double(sizes_[i]);
   }
-  if (bytes >= kUncachedBytes) plan_for_main_memory();
+  if (bytes >= kUncachedBytes) {
+    plan_for_main_memory();
+  } else if (bytes >= kPrefetchedBytes && loop.inputs > 1) {
+    uncached_ = loop.far_body && !repeated_ && !converted_ && tiling_.cols >= kAlignedRow;
+  }
 }
 
 void Sweep::plan_for_main_memory() {
@@ -174,7 +180,11 @@ void Sweep::run_blocks(const Job& job, char* const* data, int64_t start, int64_t
   const int64_t block = uncached_ ? std::min(kBlock, kBurstBytes / input_size) : kBlock;
   while (start < end) {
     const bool partial = end - start < loop_.lanes;
-    const int64_t count = partial ? end - start : std::min(block, (end - start) & -loop_.lanes);
+    int64_t count = partial ? end - start : std::min(block, (end - start) & -loop_.lanes);
+    if (job.streamed && loop_.lanes == 1) {  // a copy: a short first block aligns the others
+      const uintptr_t target = reinterpret_cast<uintptr_t>(data[inputs] + start * sizes_[inputs]);
+      if (target % 64) count = std::min<int64_t>(count, -target % 64 / sizes_[inputs]);
+    }
     const uint32_t buffered = partial ? ~0u : repeated_ | converted_ | job.streamed;
     char *here[kMaxOperands], *arguments[kMaxOperands];
     for (int i = 0; i < operands; ++i) {

@@ -40,20 +40,29 @@ OPC_INLINE I32 greatest_divisors(I32 x1, I32 x2) {
 
 // Bools need no widening, so a vector holds four times as many as `map` would put in it.
 template <class F, size_t... I>
-void combine_bools(const void* functor, char* const* data, int64_t count) {
+OPC_INLINE void combine_bools(const void* functor, char* const* data, int64_t count, Reach reach) {
   const F f = *static_cast<const F*>(functor);
   const char* const inputs[] = {data[I]...};
   char* const y = data[sizeof...(I)];
 #pragma GCC unroll 2
   for (int64_t at = 0; at < count; at += kVectorBytes) {
-    store_bytes(y + at, f(load_bytes<Vec<int8_t>>(inputs[I] + at) != 0 ...) & 1);
+    if (reach != Reach::kCached) (__builtin_prefetch(inputs[I] + at + kAheadBytes), ...);
+    const auto v = f(load_bytes<Vec<int8_t>>(inputs[I] + at) != 0 ...) & 1;
+    if (reach == Reach::kPrefetchAndStream) {
+      stream_bytes<kVectorBytes>(y + at, reinterpret_cast<const char*>(&v));
+    } else {
+      store_bytes(y + at, v);
+    }
   }
 }
 
 // `f` combines the masks of the inputs numbered I.
 template <size_t... I, class F>
 void map_bools(Plan& p, F f) {
-  const Loop loop = {combine_bools<F, I...>, kVectorBytes, sizeof...(I), 1, kBool, kBool};
+  const auto near = [](const void* functor, char* const* data, int64_t count) {
+    combine_bools<F, I...>(functor, data, count, Reach::kCached);
+  };
+  const Loop loop = {near, kVectorBytes, sizeof...(I), 1, kBool, kBool, combine_bools<F, I...>};
   detail::map_call(p, kBool, kBroadcast, {loop}, &f, sizeof f);
 }
 

@@ -59,7 +59,8 @@ void softmax_grad(S s) {
   s.each([=, y = s.output(0)](int64_t i) { store(y + i, load(p + i) * (load(g + i) - dot)); });
 }
 
-void log_softmax_grad(FloatSlice s) {
+template <class S>
+void log_softmax_grad(S s) {
   const F32 sum = s.fold(Sum());
   s.each([=, g = s.input(0), x = s.input(1), y = s.output(0)](int64_t i) {
     store(y + i, mul_add(exp(load(x + i)), -sum, load(g + i)));
@@ -171,7 +172,8 @@ OPC_KERNELS(ops) {
       .input("x", "The forward output, with the shape and dtype of grad.")
       .output("y", "The gradient of the forward input, with the shape and dtype of grad.")
       .attr("axis", last, axes)
-      .plan([](Plan& p) { Along(p, "axis").whole(p, [](auto s) { log_softmax_grad(s); }); });
+      .plan(
+          [](Plan& p) { Along(p, "axis").whole<kFloats>(p, [](auto s) { log_softmax_grad(s); }); });
 
   add_over_axes(ops, "reduce_log_sum_exp",
                 "Takes the logarithm of the sum of exponentials along the given axes.\n\n"
