@@ -18,7 +18,8 @@ from opref.dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, wi
 from opref.spec import Call, Inputs, Slots, Spec
 
 FORMAT = 1
-_SHAPE = (2, 8)
+# An operator gets the first that it takes. The last is that of boxes.
+_SHAPES = ((2, 8), (2, 2, 8), (2, 2, 2, 8), (2, 2, 2, 2, 8), (2, 8, 4))
 _SPECIALS = (np.nan, np.inf, -np.inf, -0.0, 0.0)
 
 
@@ -71,7 +72,7 @@ def drift(op: Operator, path: Path) -> Iterator[str]:
 
 def _cases(op: Operator) -> Iterator[Case]:
     """Each dtype of the main input, a few arrangements and each attribute setting, once."""
-    samples = list(op.arrange(_SHAPE)) or list(op.arrange((2, *_SHAPE)))
+    samples = next(filter(None, (list(op.arrange(shape)) for shape in _SHAPES)))
     by_dtype = {(s.inputs[0], s.optional): s for s in reversed(op.signatures)}
     main = op.signatures[0]
     wanted: list[tuple[Any, Any, Any]] = [
