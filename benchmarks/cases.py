@@ -56,11 +56,16 @@ TRANSCENDENTAL = {
     *("mish_grad", "gelu", "gelu_v2", "gelu_grad", "gelu_grad_v2", "fast_gelu", "fast_gelu_grad"),
     *("softplus", "softplus_v2", "softplus_v2_grad", "swish", "swish_grad", "silu_grad"),
     *("swi_glu", "swi_glu_grad", "tan", "sinh", "cosh", "asinh", "acosh", "atan2", "exp2", "log2"),
-    *("log10", "celu", "selu"),
+    *("log10", "celu", "selu", "kl_div", "binary_cross_entropy", "quantized_sigmoid"),
+    *("binary_cross_entropy_with_logits", "binary_cross_entropy_with_logits_grad"),
 }
 LARGE = 24
-# PyTorch rounds the sum of the exponentials to float16, and so gives -inf for a long slice.
-PEER_OVERFLOWS = ("log_softmax_v2", ONE_SLICE.label, "float16")
+# PyTorch keeps a long sum in 16 bits there: that of the exponentials, or those across the slices.
+PEER_IS_WRONG = {
+    ("log_softmax_v2", ONE_SLICE.label, "float16"),
+    ("layer_norm_grad_v3", "", "float16"),
+    ("layer_norm_grad_v3", "", "bfloat16"),
+}
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Row:
         if self.cubic:  # 256^3 for 2^16, and 1024^3 for 2^24
             return (2 ** (self.power // 4 + 4),) * 2
         columns = min(self.variation.columns or 2 ** (self.power // 2), 2**self.power)
-        return 2**self.power // columns, columns
+        return _fitted(self.op, 2**self.power // columns, columns)
 
     def case(self) -> Case:
         samples = list(self.op.arrange(self.shape))
@@ -102,6 +107,8 @@ class Row:
     def _adapted(self, sample: Sample) -> Sample:
         if self.variation.vector:
             return replace(sample, shapes=(self.shape, (self.shape[1], 1), *sample.shapes[2:]))
+        if self.op.name == "embedding":  # as many ids as rows
+            return replace(sample, shapes=(self.shape, self.shape[:1]))
         if "lrs" in sample.attrs:  # PyTorch's fused AdamW has one setting for all the weights
             alike = {name: [values[0]] * len(values) for name, values in sample.attrs.items()}
             return replace(sample, attrs=alike)
@@ -133,11 +140,18 @@ def rows(power: int) -> Iterator[Row]:
     """For each bundled kernel that takes a matrix, unless it has rows from real models."""
     contracts = {info.contract for info in NativeLibrary(bundled_path()).operators.values()}
     for op in map(opref.get, sorted(contracts - {row.op for row in model_rows()})):
-        if not any(op.arrange((2 ** (power // 2),) * 2)):
+        if not any(op.arrange(_fitted(op, 2 ** (power // 2), 2 ** (power // 2)))):
             continue
         for variation in (Variation(), *VARIATIONS.get(op.name, ())):
             offered = (Row(op, variation, each, power) for each in _signatures(op, variation))
-            yield from (row for row in offered if row.key[:3] != PEER_OVERFLOWS)
+            yield from (row for row in offered if row.key[:3] not in PEER_IS_WRONG)
+
+
+def _fitted(op: Operator, rows: int, columns: int) -> Shape:
+    """The elements of a matrix, in a shape that the operator takes."""
+    if op.name == "merge_attention_states":  # two parts of four heads
+        return 2, rows // 8, 4, columns
+    return (rows, columns, 1) if op.name.startswith("last_arg_") else (rows, columns)
 
 
 def _main_dtype(signature: Signature) -> str:
@@ -147,7 +161,7 @@ def _main_dtype(signature: Signature) -> str:
 def _signatures(op: Operator, variation: Variation) -> Iterator[Signature]:
     """The plainest signature for each float dtype, or for one other if it takes no floats."""
     taken = {_main_dtype(signature) for signature in op.signatures}
-    others = [dtype for dtype in ("int32", "int64", "bool") if dtype in taken]
+    others = [dtype for dtype in ("int32", "int64", "bool", "uint8") if dtype in taken]
     for dtype in [dtype for dtype in FLOATS if dtype in taken] or others[:1]:
         result = variation.result or dtype
         if op.name == "cast" and result == dtype:  # which would be a plain copy

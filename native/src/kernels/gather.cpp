@@ -68,12 +68,8 @@ int shared_axes(const Plan& p, const View& x, const View& indices, int axis) {
   return int(shared);
 }
 
-void plan_gather(Plan& p) {
-  View x = p.input(0), indices = p.input(1);
+void add_gather(Plan& p, View x, View indices, int axis, int shared, bool wraps) {
   require_dtype(indices, kInt32 | kInt64);
-  const std::vector<int64_t> axes = p.const_ints(2);
-  if (axes.size() != 1) refuse("axis must hold one value, but holds %d", int(axes.size()));
-  const int axis = normalize_axis(axes[0], x.rank()), shared = shared_axes(p, x, indices, axis);
   Shape shape;
   for (int i = 0; i < axis; ++i) shape.push_back(x.shape[i]);
   for (int i = shared; i < indices.rank(); ++i) shape.push_back(indices.shape[i]);
@@ -87,7 +83,7 @@ void plan_gather(Plan& p) {
   const Gather g = {count_of(x.shape, shared, axis), x.shape[axis],
                     count_of(indices.shape, shared, indices.rank()),
                     count_of(x.shape, axis + 1, x.rank()) * size_of(x.dtype),
-                    p.flag("negative_index_support") ? x.shape[axis] : 0};
+                    wraps ? x.shape[axis] : 0};
   const auto body = indices.dtype == kInt32 ? gather_of<int32_t>(g.slice_bytes)
                                             : gather_of<int64_t>(g.slice_bytes);
   const int64_t slices = count_of(x.shape, 0, axis) * g.picks;
@@ -99,6 +95,22 @@ void plan_gather(Plan& p) {
     });
   });
   if (!y.is_dense()) copy(p, dense, y);
+}
+
+void plan_gather(Plan& p) {
+  const View x = p.input(0), indices = p.input(1);
+  const std::vector<int64_t> axes = p.const_ints(2);
+  if (axes.size() != 1) refuse("axis must hold one value, but holds %d", int(axes.size()));
+  const int axis = normalize_axis(axes[0], x.rank());
+  add_gather(p, x, indices, axis, shared_axes(p, x, indices, axis),
+             p.flag("negative_index_support"));
+}
+
+void plan_embedding(Plan& p) {
+  const View table = p.input(0), ids = p.input(1);
+  require_dtype(table, kFloats | kFloat64 | kInt8);
+  if (table.rank() != 2 || ids.rank() < 1) refuse("table must have rank 2, and ids 1 or more");
+  add_gather(p, table, ids, 0, 0, false);
 }
 
 }  // namespace
@@ -115,6 +127,12 @@ OPC_KERNELS(ops) {
             "How many leading axes x and indices share. If negative, indices' rank is added.")
       .attr("negative_index_support", false, "Negative indices count from the end.")
       .plan(plan_gather);
+
+  ops.add("embedding", "Takes the row of a table for each id.\n\nAn id out of range gives zeros.")
+      .input("table", "A matrix: float16, bfloat16, float32, float64 or int8.")
+      .input("ids", "The numbers of rows: int32 or int64.")
+      .output("y", "The rows, with the shape of ids and one more axis.")
+      .plan(plan_embedding);
 }
 
 }  // namespace opc::OPC_ISA

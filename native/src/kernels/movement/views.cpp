@@ -1,4 +1,4 @@
-// Operators that copy another view of their input: reshapes, broadcasts, slices and flips.
+// Operators that copy another view of their input: reshapes, broadcasts, slices, flips and blocks.
 #include <algorithm>
 
 #include "kernels/movement/moving.h"
@@ -148,6 +148,46 @@ void plan_roll(Plan& p) {
   if (!y.is_dense()) copy(p, rolled, y);
 }
 
+// Views an axis as two, of which the second has the length `inner`.
+View split_axis(const View& view, int axis, int64_t inner) {
+  View result = view.insert_axis(axis + 1);
+  result.shape[axis] /= inner, result.shape[axis + 1] = inner;
+  result.strides[axis] *= inner, result.strides[axis + 1] = view.strides[axis];
+  return result;
+}
+
+template <bool kToSpace>
+void plan_blocks(Plan& p) {
+  const View x = moved_input(p);
+  const int64_t b = p.i64("block_size");
+  if (x.rank() != 4 || b < 1) refuse("x must have rank 4, and block_size must be positive");
+  const bool planar = p.is("data_format", "NCHW");
+  Shape shape = x.shape;
+  for (int axis = 1; axis < 4; ++axis) {
+    const bool channels = axis == (planar ? 1 : 3), shrinks = channels == kToSpace;
+    const WideSize factor = channels ? checked_size(WideSize(b) * b) : b;
+    if (shrinks && shape[axis] % factor) refuse("axis %d of x does not hold whole blocks", axis);
+    shape[axis] = checked_size(shrinks ? shape[axis] / factor : shape[axis] * factor);
+  }
+  const View y = p.output(0, shape, x.dtype);
+  if (y.count() == 0) return;
+  View wide = kToSpace ? y : x, deep = kToSpace ? x : y;
+  if (planar) wide = wide.permute({0, 2, 3, 1}), deep = deep.permute({0, 2, 3, 1});
+  // Both become (image, row, row in a block, column, column in a block, channel).
+  wide = split_axis(split_axis(wide, 2, b), 1, b);
+  deep = p.is("mode", "DCR")
+             ? split_axis(split_axis(deep, 3, wide.shape[5]), 3, b).permute({0, 1, 3, 2, 4, 5})
+             : split_axis(split_axis(deep, 3, b), 3, b).permute({0, 1, 4, 2, 5, 3});
+  kToSpace ? copy(p, deep, wide) : copy(p, wide, deep);
+}
+
+Op& add_blocks(Registry& ops, const char* name, const char* summary) {
+  return ops.add(name, summary)
+      .input("x", kMovedInput)
+      .output("y", "The rearranged copy, of rank 4 as x is.")
+      .attr("block_size", Default::required(OPC_VALUE_INT), "The side of a block.");
+}
+
 }  // namespace
 
 OPC_KERNELS(ops) {
@@ -165,6 +205,16 @@ OPC_KERNELS(ops) {
       .input("shape", "The sizes: int32 or int64. 1 and -1 keep that of x.", OPC_TENSOR_CONST)
       .output("y", "A copy of x in the broadcast shape.")
       .plan(plan_expand);
+
+  ops.add("fill", "Makes a tensor with one value throughout.")
+      .input("dims", "The shape of y: int32 or int64.", OPC_TENSOR_CONST)
+      .input("value", "Of any dtype that expand takes. Only its first element is read.")
+      .output("y", "The tensor, with the dtype of value.")
+      .plan([](Plan& p) {
+        Shape shape;
+        for (const int64_t size : p.const_ints(0)) shape.push_back(checked_size(size));
+        copy_out(p, moved_input(p, 1).first().broadcast_to(shape));
+      });
 
   ops.add("slice", "Copies a block of x.")
       .input("x", kMovedInput)
@@ -197,6 +247,18 @@ OPC_KERNELS(ops) {
       .attr("shifts", Default::required(OPC_VALUE_INTS), "How far, along each of dims.")
       .attr("dims", Default::ints(), "The axes. With none, x is rolled as one long row.")
       .plan(plan_roll);
+
+  const char* const mode =
+      "The place in a block is the slow part of a channel's number in DCR, and the fast in CRD.";
+  const char* const format = "The order of the axes.";
+  add_blocks(ops, "depth_to_space", "Spreads groups of channels over blocks of a larger image.")
+      .attr("mode", "DCR", mode, "DCR,CRD")
+      .attr("data_format", "NHWC", format, "NHWC,NCHW")
+      .plan(plan_blocks<true>);
+  add_blocks(ops, "space_to_depth", "Gathers blocks of an image into channels of a smaller one.")
+      .attr("data_format", "NHWC", format, "NHWC,NCHW")
+      .attr("mode", "DCR", mode, "DCR,CRD")
+      .plan(plan_blocks<false>);
 }
 
 }  // namespace opc::OPC_ISA

@@ -71,11 +71,27 @@ void locate_in_pieces(Plan& p, Axes axes, const View& x, const View& y, const Sl
   copy(p, found, y);
 }
 
+constexpr DTypes kSearched = kFloats | kInt32 | kInt64;
+
+template <class Op>
+void add_search(Plan& p, Axes axes, const View& x, const View& y) {
+  const auto functor = [](auto s) {
+    const auto best = s.fold(Op());
+    locate(s, best);
+    for (int lane = 0; s.partial() && lane < (s.abreast() ? s.kWidth : 1); ++lane) {
+      s.template total<int64_t>(1)[lane] = rank_of<Op>(best[lane]);
+    }
+  };
+  SliceLoop loop = slice_loop<compute_types(kSearched)>(x.dtype, functor);
+  loop.total_dtype = kInt64;
+  if (worth_cutting(x.shape, axes)) return locate_in_pieces<Op>(p, axes, x, y, loop);
+  add_slice_pass(p, {axes, {x}, {}, {with_reduced_axes(y, axes)}}, loop);
+}
+
 template <class Op>
 void plan_position(Plan& p) {
-  constexpr DTypes kAllowed = kFloats | kInt32 | kInt64;
   const View x = p.input(0);
-  require_dtype(x, kAllowed);
+  require_dtype(x, kSearched);
   const Axes axes = one_axis(p, x);
   const DType dtype = p.dtype("dtype");
   if (!(dtype & (kInt32 | kInt64)))
@@ -84,18 +100,24 @@ void plan_position(Plan& p) {
     refuse("an axis of more than 2^31 elements needs the dtype int64");
   }
   require_elements(x, axes);
-  const View y = p.output(0, reduced_shape(x.shape, axes, false), dtype);
-  const auto functor = [](auto s) {
-    const auto best = s.fold(Op());
-    locate(s, best);
-    for (int lane = 0; s.partial() && lane < (s.abreast() ? s.kWidth : 1); ++lane) {
-      s.template total<int64_t>(1)[lane] = rank_of<Op>(best[lane]);
-    }
-  };
-  SliceLoop loop = slice_loop<compute_types(kAllowed)>(x.dtype, functor);
-  loop.total_dtype = kInt64;
-  if (worth_cutting(x.shape, axes)) return locate_in_pieces<Op>(p, axes, x, y, loop);
-  add_slice_pass(p, {axes, {x}, {}, {with_reduced_axes(y, axes)}}, loop);
+  add_search<Op>(p, axes, x, p.output(0, reduced_shape(x.shape, axes, false), dtype));
+}
+
+// The last position is the first from the other end.
+template <class Op>
+void plan_last_position(Plan& p) {
+  const View x = p.input(0);
+  require_dtype(x, kSearched);
+  if (x.rank() != 3 || x.shape[1] == 0) refuse("x must have rank 3, and a middle axis to search");
+  const View y = p.output(0, {x.shape[0], x.shape[2]}, kInt64);
+  add_search<Op>(p, axes_of({1}, 3), x.flip(1), y);
+  map_views<kInt64>(p, {y}, {y}, [last = x.shape[1] - 1](I64 from_end) { return last - from_end; });
+}
+
+Op& add_last_position(Registry& ops, const char* name, const char* summary) {
+  return ops.add(name, summary)
+      .input("x", "The values, of rank 3: float16, bfloat16, float32, int32 or int64.")
+      .output("y", "The positions, as int64, with the shape of x less its middle axis.");
 }
 
 Op& add_position(Registry& ops, const char* name, const char* summary) {
@@ -176,6 +198,15 @@ OPC_KERNELS(ops) {
                "Finds the position of the smallest element along one axis.\n\n"
                "The lowest index wins a tie. NaN beats every number, and the first NaN wins.")
       .plan(plan_position<Min>);
+
+  add_last_position(
+      ops, "last_arg_max",
+      "Finds the last position of the largest element, or NaN, along the middle axis.")
+      .plan(plan_last_position<Max>);
+
+  add_last_position(ops, "last_arg_min",
+                    "Finds the last position of the least element, or NaN, along the middle axis.")
+      .plan(plan_last_position<Min>);
 
   ops.add("cumsum",
           "Keeps a running sum along one axis.\n\n"

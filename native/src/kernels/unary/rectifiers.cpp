@@ -38,6 +38,17 @@ OPC_KERNELS(ops) {
         map<kFloats>(p, [=](F32 x) { return select(x > 0, x, slope * x); });
       });
 
+  unary(ops, "shrink", "Zeroes NaN and the values near 0, and moves the others towards 0.",
+        kFloatInput, "input_x", "output_y")
+      .attr("lambd", 0.5, "The half-width of the gap.")
+      .attr("bias", 0.0, "How far the other values move.")
+      .plan([](Plan& p) {
+        const float gap = p.f32("lambd"), bias = p.f32("bias");
+        if (!(gap >= 0)) refuse("lambd (%g) must not be negative or NaN", gap);
+        map<kFloats>(
+            p, [=](F32 x) { return select(x < -gap, x + bias, select(x > gap, x - bias, 0)); });
+      });
+
   unary(ops, "hard_sigmoid", "Limits alpha * input_x + beta to the range from 0 to 1.",
         "The values: float16, bfloat16, float32, or int32, whose result is truncated to 0 or 1.",
         "input_x", "output_y")
