@@ -14,7 +14,17 @@ from opconform._golden.manifest import decode_attrs, encode_attrs, encode_length
 from opconform._model.case import Case
 from opref import Operator, Refused
 from opref.bounds import Estimate, margin
-from opref.dtypes import DTYPES, Array, bits, dtype_name, is_float, round_to, widen
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    bits,
+    components,
+    dtype_name,
+    holds_complex,
+    is_float,
+    round_to,
+    widen,
+)
 from opref.spec import Call, Inputs, Slots, Spec
 
 FORMAT = 1
@@ -64,9 +74,12 @@ def drift(op: Operator, path: Path) -> Iterator[str]:
             golden = round_to(estimate.value, dtype)
             if not _same(golden, frozen[i], margin(estimate, dtype)):
                 yield f"{place} was {frozen[i]}, and is {golden}"
+            # A bound derived for float64 is a few steps of the float64 that it is computed in, so
+            # it moves with the platform. The other dtypes' vectors pin the same derivation.
+            rtol = 0.2 if op.derived and dtype == "float64" else 1e-4
             for name, now in _slack(estimate, dtype).items():
                 then = vector["outputs"][i][name]
-                if not np.isclose(float(now), float(then), rtol=1e-4, atol=0):
+                if not np.isclose(float(now), float(then), rtol=rtol, atol=0):
                     yield f"{place}: {name} was {then}, and is {now}"
 
 
@@ -115,6 +128,8 @@ def _slack(estimate: Estimate, dtype: str) -> dict[str, Any]:
 def _same(now: Array, frozen: Array, allowed: Array) -> bool:
     if now.shape != frozen.shape:
         return False
+    if holds_complex(now):
+        return _same(components(now), components(frozen), allowed[..., None])
     if not is_float(dtype_name(now.dtype)):
         return np.array_equal(now, frozen)
     # The last bits of a float64 result depend on the platform's maths library and BLAS.
