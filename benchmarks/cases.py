@@ -132,8 +132,8 @@ class Row:
             return ("Softmax, normalisations and reductions", 0.8) if large else None
         if family == "matmul":
             judged = large and self.cubic and self.dtype == "float32"
-            return ("Matrix products, float32", 0.5) if judged else None
-        return None if family in ("indexing", "random") else ("Memory-bound elementwise", 0.95)
+            return ("Matrix products, float32", 1) if judged else None
+        return None if family in ("indexing", "random") else ("Memory-bound elementwise", 1)
 
 
 def rows(power: int) -> Iterator[Row]:

@@ -45,6 +45,11 @@ def machine_file(path: Path) -> Path:
     return path.with_suffix(".machine.txt")
 
 
+def goals_file(path: Path) -> Path:
+    """The table of goals and shortfalls, which needs more than the CSV file keeps."""
+    return path.with_suffix(".goals.md")
+
+
 def write(timings: Iterable[Timing], machine: str, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([Timing._fields, *sorted(timings)])

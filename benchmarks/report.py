@@ -12,6 +12,7 @@ from typing import TypeAlias, TypeVar
 import published
 
 CATALOGUE_GOAL = 1.3
+MOST_SHORTFALLS = 3  # that a group names
 
 Key: TypeAlias = tuple[str, str, str, int]
 T = TypeVar("T")
@@ -120,8 +121,15 @@ def _goals(paired: Sequence[Figure]) -> Iterator[str]:
                 group, rows[0].size, rows[0].wanted,
                 f"{len(rows) - len(missed)} of {len(rows)}", f"{min(speedups):.2f}x",
                 f"{geometric_mean(speedups):.2f}x",
-                "; ".join(f"{f.name} {f.dtype} {f.reached}" for f in missed) or "none",
+                _shortfalls(missed),
             )  # fmt: skip
+
+
+def _shortfalls(missed: Sequence[Figure]) -> str:
+    named = [f"{f.name} {f.dtype} {f.reached}" for f in missed[:MOST_SHORTFALLS]]
+    if more := len(missed) - len(named):
+        named.append(f"and {more} more")
+    return "; ".join(named) or "none"
 
 
 def summary(figures: Sequence[Figure]) -> str:
@@ -148,3 +156,5 @@ def publish(figures: Sequence[Figure], path: Path) -> None:
         for f in figures
     ]
     published.write(timings, " ".join(sorted({f.machine for f in figures})), path)
+    goals = "".join(f"{line}\n" for line in _goals([f for f in figures if f.peer]))
+    published.goals_file(path).write_text(goals, encoding="utf-8")

@@ -45,6 +45,7 @@ def _insert_timings(app: Sphinx, docname: str, source: list[str]) -> None:
     app.env.note_dependency(machine)
     tables = {
         "kernel summary": f"{machine.read_text('utf-8')}\n{published.summary_table(timings)}",
+        "kernel goals": published.goals_file(published.FILE).read_text(encoding="utf-8"),
         "kernel tables": published.full_tables(timings),
     }
     for name, text in tables.items():

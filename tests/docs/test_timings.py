@@ -63,4 +63,6 @@ def test_rows_of_real_models_have_a_table_and_goals_of_their_own(report, tmp_pat
     report.publish([figure], tmp_path / "kernels.csv")
     timings = published.read(tmp_path / "kernels.csv")
     assert published.summary_table(timings).splitlines()[2:] == []
+    goals = published.goals_file(tmp_path / "kernels.csv").read_text()
+    assert "`rope`, Llama float32 4.00x, 60% of copy" in goals
     assert published.full_tables(timings).startswith("### Real models' shapes")
