@@ -178,6 +178,10 @@ class FailureContext:
         for i, tensor in self.data.items():
             with np.errstate(all="ignore"):
                 values = np.asarray(change(np.asarray(self.evidence.inputs[i])))
+            if self.parts[i].holds and np.array_equal(values, self.evidence.inputs[i]):
+                # Offsets and the like would be drawn anew, and a control could pass by luck.
+                sources[i] = {"source": Values(values), "fixed": True}
+                continue
             if tensor.view and tensor.size and not tensor.fixed:  # only what is stored is drawn
                 values = values[(*(slice(None if s else 1) for s in tensor.view.strides), ...)]
             sources[i] = {"source": Values(values)}
