@@ -44,3 +44,21 @@ def test_ceil_mode_meets_a_window_that_hangs_over_and_one_that_is_dropped():
             if rest:
                 extra.add(case.outputs[0].shape[3] - whole - 1)
     assert extra == {0, 1}
+
+
+def test_ceil_mode_meets_padding_at_one_end_at_each_remainder():
+    found = {
+        (case.attrs["padding"][0] > 0, case.inputs[0].shape[3] % 3)
+        for case in probes(opref.avg_pool2d, ["model"])
+        if case.attrs.get("ceil_mode") and len(set(case.attrs.get("padding", ()))) > 1
+    }
+    assert found == set(itertools.product((False, True), range(3)))
+
+
+def test_a_strided_pointwise_filter_gives_a_result_as_large_as_its_image():
+    assert any(
+        case.inputs[1].shape[2:] == (1, 1)
+        and case.attrs.get("stride") == (2,)
+        and case.outputs[0].shape[2:] == case.inputs[0].shape[2:] != (1, 1)
+        for case in probes(opref.conv2d, ["model"])
+    )

@@ -54,7 +54,7 @@ GROUPS: Mapping[str, _Group] = {
     "value": _joined(values.crossed, traced.magnitudes),
     "tail": values.in_the_tail,
     "sweep": values.sweeps,
-    "slice": slices.patterns,
+    "slice": _joined(slices.patterns, slices.late_maxima),
     "accumulate": _joined(slices.exact_sums, traced.cancelling_sums),
     "bias": values.bias,
     "attribute": attributes.settings,
@@ -67,9 +67,13 @@ GROUPS: Mapping[str, _Group] = {
     "invalid": invalid.calls,
     "unspecified": unspecified.calls,
     "dimension": dimensions.each_size,
-    "model": _unless_sliding(_joined(models.shapes, attention.windows), layers.usual_layers),
+    "model": _unless_sliding(
+        _joined(models.shapes, attention.windows), _joined(layers.usual_layers, layers.borders)
+    ),
     "view": model_views.views,
-    "structure": _joined(structure.edges, traced.sentinels, attention.masks, attention.far_pages),
+    "structure": _joined(
+        structure.edges, traced.sentinels, attention.masks, attention.sinks, attention.far_pages
+    ),
     "crossed": _unless_sliding(crossing.combinations, layers.combinations),
     "long-axis": dimensions.long_axes,
     "huge-offset": layouts.huge_offsets,

@@ -10,6 +10,7 @@ from opconform._model.layouts import dense_strides, view_of
 from opconform._model.tensor import Memory
 from opconform._probes.attributes import named_settings, under_setting
 from opconform._probes.builder import ProbeBuilder, ProbeDraft
+from opconform._probes.pool_sources import Cycle, ValuePool
 from opconform._probes.space.path import CallPath
 from opref.dimensions import Sizes
 from opref.dtypes import Array, Shape, finfo, round_to
@@ -21,6 +22,7 @@ _LENGTHS = ((131, 300), (300, 131), (200, 200))
 _MASKED_LENGTHS = (19, 300)
 _WIDTH = 8
 _KINDS = ("empty-rows", "one-key", "scattered", "left-padding", "right-padding")
+_FAR = Cycle(ValuePool(numbers=(200, -200)))  # past the range of exp in float32
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,15 @@ def masks(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             yield from _kinds_of_mask(builder, path, position)
             yield from _broadcast_masks(builder, path, position)
             return
+
+
+def sinks(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """There are too few of them for strewn values to land on. One may outweigh every key."""
+    for path in builder.paths if builder.op.family == _FAMILY else ():
+        for signature in builder.required[:3]:
+            for draft in builder.along(path, path.small, signature):
+                for x in (x for x in draft.data if x.name == "sinks"):
+                    yield draft.with_inputs(f"{draft.case.id},sinks=far", {x.position: _FAR})
 
 
 def far_pages(builder: ProbeBuilder) -> Iterator[ProbeDraft]:

@@ -68,6 +68,21 @@ def usual_layers(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             yield from factors.drafts({name: value, "window": (side,) * 3, "channels": 8})
 
 
+def borders(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """Where the windows meet the border in a way that a kernel's shortcut does not foresee."""
+    factors = _Factors(builder)
+    if "ceil_mode" in factors.attrs:
+        # The last window hangs over by each amount, past a padding that the start does not have.
+        rank = factors.sliding.ranks[0]
+        for (start, end), side in itertools.product(((0, 2), (2, 0)), (6, 7, 8)):
+            hanging = {"ceil_mode": True, "padding": (start,) * rank + (end,) * rank}
+            yield from factors.drafts({**hanging, "stride": (3,), "image": (side,) * 3})
+    elif {"stride", "padding", "groups"} <= factors.attrs.keys():
+        # The result is as large as the image, and yet the layer is no plain matrix product.
+        pointwise = {"window": (1, 1, 1), "image": (3, 3, 3), "channels": 8}
+        yield from factors.drafts({**pointwise, "stride": (2,), "padding": (1,)})
+
+
 def combinations(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """Every two levels meet, and so do every two attributes under windows of unequal sides."""
     factors = _Factors(builder)

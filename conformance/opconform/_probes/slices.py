@@ -10,6 +10,8 @@ from opconform._data import plan
 from opconform._model.sources import Range, from_slices, slices_shape
 from opconform._model.tensor import Source
 from opconform._probes.builder import ProbeBuilder, ProbeDraft
+from opconform._probes.space.sizes import LONG
+from opref.declare import Trait
 from opref.dtypes import (
     DTYPES,
     Array,
@@ -26,7 +28,7 @@ _FLOAT = (
     *("one-nan", "one-inf", "one-minus-inf", "leading-minus-inf", "zeros"),
     *("far-below-0", "far-above-0", "near-max", "large-mean", "subnormal"),
 )
-_ONE = {"one-nan": math.nan, "one-inf": math.inf, "one-minus-inf": -math.inf}
+_ONE = {"one-nan": math.nan, "one-inf": math.inf, "one-minus-inf": -math.inf, "one-peak": 200}
 _INTERVALS = {
     "negative": (-9, -1),
     "positive": (1, 9),
@@ -62,6 +64,17 @@ def patterns(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
                     for pattern in _ANY + _FLOAT * floats:
                         sources = {position: Slices(pattern, axes)}
                         yield draft.with_inputs(f"{name}-{pattern}-{where}", sources)
+
+
+def late_maxima(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """Any shift cancels in a softmax, so a wrong maximum shows only far below the right one."""
+    if Trait.EXPONENTIAL not in (builder.op.traits or ()):
+        return
+    for draft, where, inputs in _folds(builder, builder.main, 9, LONG[-1], both=False):
+        for name, position, axes in inputs:
+            for pattern in ("one-peak", "leading-minus-inf"):
+                sources = {position: Slices(pattern, axes)}
+                yield draft.with_inputs(f"{name}-{pattern}-{where}", sources)
 
 
 def exact_sums(builder: ProbeBuilder) -> Iterator[ProbeDraft]:

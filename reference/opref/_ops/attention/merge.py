@@ -6,7 +6,18 @@ import numpy as np
 
 from opref._families.plain import plain
 from opref._ops.attention._softmax import softmax
-from opref.declare import FLOATS, Array, Attr, Example, Input, Output, Refusal, Variant, signatures
+from opref.declare import (
+    FLOATS,
+    Array,
+    Attr,
+    Example,
+    Input,
+    Output,
+    Refusal,
+    Trait,
+    Variant,
+    signatures,
+)
 
 
 def _merged(o: Array, lse: Array, base: float) -> tuple[Array, Array]:
@@ -29,6 +40,7 @@ def _inf_is_empty(o: Array, lse: Array, *, base: float) -> tuple[Array, Array]:
     roles={"T": "batch", "H": "batch"},
     largest={"N": 4099, "H": 1025, "D": 4099},
     family="attention",
+    traits=(Trait.EXPONENTIAL,),
     attrs=(Attr("base", "float", math.e, "That of the logarithm in lse.", samples=(2.0,)),),
     refusals=(
         Refusal(
