@@ -176,9 +176,10 @@ class FailureContext:
         """The case with `change` applied to the values of each input that holds data."""
         sources = self.own_scalars
         for i, tensor in self.data.items():
+            own = np.asarray(self.evidence.inputs[i])
             with np.errstate(all="ignore"):
-                values = np.asarray(change(np.asarray(self.evidence.inputs[i])))
-            if self.parts[i].holds and np.array_equal(values, self.evidence.inputs[i]):
+                values = np.asarray(change(own))
+            if self.parts[i].holds and np.array_equal(values, own):
                 # Offsets and the like would be drawn anew, and a control could pass by luck.
                 sources[i] = {"source": Values(values), "fixed": True}
                 continue
