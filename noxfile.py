@@ -1,11 +1,12 @@
 """Every session sets up what it needs: `nox -s conformance`, `nox -s tests`, `nox -l`."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
@@ -55,8 +56,18 @@ def install(
     session.install("--no-build-isolation", "--config-settings=wheel.cmake=false", "-e", project)
     if native:
         werror = os.environ.get("OPCONFORM_WERROR", "OFF")
-        build(session, NATIVE, f"-DOPCONFORM_WERROR={werror}")
-        session.run("cmake", "--install", NATIVE, "--prefix", "native", silent=True)
+        with build_lock():
+            build(session, NATIVE, f"-DOPCONFORM_WERROR={werror}")
+            session.run("cmake", "--install", NATIVE, "--prefix", "native", silent=True)
+
+
+@contextlib.contextmanager
+def build_lock() -> Iterator[None]:
+    """Sessions that run at once take turns with the build that they share."""
+    Path("build").mkdir(exist_ok=True)
+    with Path("build/lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def build(session: nox.Session, folder: str, *options: str) -> None:
@@ -199,7 +210,8 @@ def newest(session: nox.Session) -> None:
 
 
 def native_tests(session: nox.Session, folder: str, *options: str) -> None:
-    build(session, folder, "-DOPCONFORM_TESTS=ON", *options)
+    with build_lock():
+        build(session, folder, "-DOPCONFORM_TESTS=ON", *options)
     session.run("ctest", "--test-dir", folder, "--output-on-failure")
     for dtype in ("float32", "float16", "bfloat16"):
         data = f"{folder}/golden/{dtype}"

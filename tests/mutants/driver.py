@@ -23,7 +23,7 @@ from mutants.catalogue import (
 )
 from opconform._model.result import cause_of
 
-SEEDS = 20
+SEEDS, BRIEF_SEEDS = 20, 3
 # Some faults fail hundreds of probes, and diagnosing them all takes most of the time.
 MOST_FAILURES = 4
 LEAST_QUICK_SHARE = 0.9
@@ -62,7 +62,7 @@ def _options():
     parser.add_argument("names", nargs="*", help="only these faults or kinds, with each finding")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--full", action="store_true", help="every probe under every seed")
-    parser.add_argument("--brief", action="store_true", help="some faults, and no tables")
+    parser.add_argument("--brief", action="store_true", help="some faults and seeds, no tables")
     parser.add_argument("--write", action="store_true", help=f"update {page.PATH.name}")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
     options = parser.parse_args()
@@ -139,12 +139,13 @@ def _page(verdicts, alarms, library, options):
 
 
 def _false_alarms(backend, options):
-    seeds = range(options.seed, options.seed + SEEDS)
+    seeds = range(options.seed, options.seed + (BRIEF_SEEDS if options.brief else SEEDS))
     with _pool(options.jobs) as pool:
         runs = [pool.submit(*run) for run in _correct_runs(backend, seeds, options.full)]
         counts, found = zip(*(run.result() for run in runs), strict=True)
     alarms = [line for lines in found for line in lines]
-    print(f"\ncorrect kernels: {len(alarms)} alarms in {sum(counts):,} verdicts over {SEEDS} seeds")
+    verdicts = f"{sum(counts):,} verdicts over {len(seeds)} seeds"
+    print(f"\ncorrect kernels: {len(alarms)} alarms in {verdicts}")
     return alarms
 
 

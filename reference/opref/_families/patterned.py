@@ -31,6 +31,8 @@ def with_pattern(
         return own(call, valid, rng) if own else valid
 
     rules = [f"Shapes: {_by_name(stated.shapes, op)}"]
+    if varying := [part.name for part in op.outputs if part.data_dependent]:
+        rules.append(f"The data decides the length of {', '.join(varying)}, which is at most that.")
     if form.where:
         conditions = dict.fromkeys(form.where.split(" and "))  # two inputs may need the same
         rules.append(f"Where: {' and '.join(conditions)}")

@@ -98,9 +98,7 @@ def _with_clear_overlaps(call: Call, inputs: list[Any], rng: "np.random.Generato
 @operator(
     Input("boxes", "Two opposite corners of each, or its centre and then its size.", domain=(0, 8)),
     Input("scores", "For each class, the score of each box.", domain=(0, 1)),
-    outputs=[
-        Output("selected", "A row for each box: its image, class and index.", data_dependent=True)
-    ],
+    outputs=[Output("selected", "Each kept box's image, class and index.", data_dependent=True)],
     signatures=signatures("float32 float32 -> int64"),
     shapes="N K 4, N C K -> N*C*K 3",
     roles={"N": "batch", "C": "batch"},
