@@ -196,7 +196,10 @@ def test_every_node_of_a_real_model_is_judged(tmp_path, name, forms):
             x = onnx_models.export(make, path, dynamo=path.stem == "dynamo", small=not IN_FULL)
         else:
             onnx_models.quantise(paths[0], path, path.stem, x)
-    run = opconform(tmp_path, "run", *paths, *ON_THE_RUNTIME)
+    # The runtime's one convention that these models meet. Nothing else is excused.
+    variant = 'variant = [{ op = "quantized_softmax", name = "whole_steps" }]'
+    (tmp_path / "runtime.toml").write_text(f"format = 1\n[profile]\n{variant}")
+    run = opconform(tmp_path, "run", *paths, *ON_THE_RUNTIME, "--expect=runtime.toml")
     assert run.code == 0, run.out
     for path in paths:
         nodes = onnx.load(path, load_external_data=False).graph.node
