@@ -40,7 +40,7 @@ VARIANT = '[[profile.variant]]\nop = "hardtanh_grad"\nname = "closed"\n'
         ("[known]\nop = 'relu'", "2:1: known must be a list of entries, each under [[known]]"),
         ("known = [{op = 'relu', reason = 'x', knid = 1}]", "2:38: known has no key 'knid'"),
         ("[profile]\nflush_subnormals = true", "3:1: profile has no key 'flush_subnormals'; did"),
-        ("profile.refuses_empty = 1", "2:1: refuses_empty must be true or false, not 1"),
+        ("profile.refuses_empty = 1", "2:1: refuses_empty must be true, false or a list of names"),
         ("profile.flushes_subnormals = ['int8']", "2:32: int8 has no subnormals"),
         (VARIANT.replace("closed", "close"), "4:9: unknown variant of hardtanh_grad: 'close'; did"),
         (VARIANT * 2, "6:7: the entry on line 2 covers hardtanh_grad already"),

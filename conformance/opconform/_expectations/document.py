@@ -142,9 +142,9 @@ class TomlNode:
                 )
         return self.texts()
 
-    def flag(self) -> bool:
+    def flag(self, wanted: str = "true or false") -> bool:
         if not isinstance(self.value, bool | None):
-            raise self._must_be("true or false")
+            raise self._must_be(wanted)
         return bool(self.value)
 
     def number(self) -> float:

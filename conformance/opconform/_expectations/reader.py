@@ -261,7 +261,7 @@ def _lists(node: TomlNode) -> bool:
     """Whether a key that takes true, false or names was given names."""
     if isinstance(node.value, list | str):
         return True
-    node.flag()
+    node.flag("true, false or a list of names")
     return False
 
 
