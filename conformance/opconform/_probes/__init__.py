@@ -9,6 +9,7 @@ from opconform._probes import (
     attributes,
     crossing,
     dimensions,
+    fixed_widths,
     invalid,
     layers,
     layouts,
@@ -54,7 +55,7 @@ GROUPS: Mapping[str, _Group] = {
     "value": _joined(values.crossed, traced.magnitudes),
     "tail": values.in_the_tail,
     "sweep": values.sweeps,
-    "slice": _joined(slices.patterns, slices.late_maxima),
+    "slice": _joined(slices.patterns, slices.late_maxima, slices.creeping_maxima),
     "accumulate": _joined(slices.exact_sums, traced.cancelling_sums),
     "bias": values.bias,
     "attribute": attributes.settings,
@@ -68,7 +69,8 @@ GROUPS: Mapping[str, _Group] = {
     "unspecified": unspecified.calls,
     "dimension": dimensions.each_size,
     "model": _unless_sliding(
-        _joined(models.shapes, attention.windows), _joined(layers.usual_layers, layers.borders)
+        _joined(models.shapes, attention.windows, attention.split_keys, fixed_widths.edges),
+        _joined(layers.usual_layers, layers.borders),
     ),
     "view": model_views.views,
     "structure": _joined(
@@ -111,7 +113,7 @@ def plain_probes(op: Operator) -> Iterator[tuple[str, list[Case]]]:
     for label, signature in preferred_first(op):
         builder = _builders(op, signature)[-1]
         ragged = itertools.islice(values.every_signature(builder), 1)
-        tiled = models.whole_tiles(builder)
+        tiled = itertools.chain(models.whole_tiles(builder), fixed_widths.plain(builder))
         yield label, [*builder.finish("dtype", ragged), *builder.finish("model", tiled)]
 
 

@@ -7,20 +7,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opconform._model.layouts import dense_strides, view_of
+from opconform._model.sources import Range
 from opconform._model.tensor import Memory
 from opconform._probes.attributes import named_settings, under_setting
 from opconform._probes.builder import ProbeBuilder, ProbeDraft
 from opconform._probes.pool_sources import Cycle, ValuePool
 from opconform._probes.space.path import CallPath
+from opconform._probes.space.settings import free_settings
 from opref.dimensions import Sizes
 from opref.dtypes import Array, Shape, finfo, round_to
-from opref.spec import Attrs, Signature
+from opref.spec import Attrs
 
 _FAMILY, _WITH_CACHES = "attention", ("attention", "recurrence")
 # Of queries and of keys: past two tiles of 64 or of 128, on either side and on both.
 _LENGTHS = ((131, 300), (300, 131), (200, 200))
 _MASKED_LENGTHS = (19, 300)
-_WIDTH = 8
+_SPLIT = 1100  # keys, in parts of up to 512
+_WIDTH, _REAL_WIDTH = 8, 64
 _KINDS = ("empty-rows", "one-key", "scattered", "left-padding", "right-padding")
 _FAR = Cycle(ValuePool(numbers=(200, -200)))  # past the range of exp in float32
 
@@ -56,18 +59,27 @@ def windows(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             sizes = _with_lengths(path, lengths)
             for setting in _settings(builder):
                 yield from under_setting(builder, path, sizes, setting)
+        sizes = _with_lengths(path, _LENGTHS[-1], _REAL_WIDTH)
+        for attr, values in free_settings(builder.op, path.form).items():
+            yield from under_setting(builder, path, sizes, {attr: values[0]})
 
 
 def masks(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
-    names = [part.name for part in builder.op.inputs]
-    if builder.op.family != _FAMILY or "mask" not in names:
-        return
-    position = names.index("mask")
     for path in builder.paths:
-        if (sample := path.sample(path.small)) and sample.shapes[position] is not None:
-            yield from _kinds_of_mask(builder, path, position)
+        if (position := _place_of_mask(path)) is not None:
+            yield from _kinds_of_mask(builder, path)
             yield from _broadcast_masks(builder, path, position)
             return
+
+
+def masks_at(builder: ProbeBuilder, path: CallPath, sizes: Sizes) -> Iterator[ProbeDraft]:
+    """Rows with some keys and with none, in each dtype of mask and under each attribute."""
+    if _place_of_mask(path) is None:
+        return
+    for signature in builder.required:
+        yield from _masked(builder.along(path, sizes, signature), _KINDS[0])
+    for attr, values in free_settings(builder.op, path.form).items():
+        yield from _masked(under_setting(builder, path, sizes, {attr: values[0]}), _KINDS[0])
 
 
 def sinks(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
@@ -77,6 +89,24 @@ def sinks(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             for draft in builder.along(path, path.small, signature):
                 for x in (x for x in draft.data if x.name == "sinks"):
                     yield draft.with_inputs(f"{draft.case.id},sinks=far", {x.position: _FAR})
+
+
+def low_scores(draft: ProbeDraft) -> Iterator[ProbeDraft]:
+    """All are far below the score of 0 that the zeros have with which a kernel pads a tile."""
+    if draft.op.family == _FAMILY and draft.op.accumulates and draft.data[0].name == "q":
+        q, k = draft.data[:2]
+        sources = {q.position: Range(2, 4), k.position: Range(-4, -2)}
+        yield draft.with_inputs(f"{draft.case.id},scores=low", sources)
+
+
+def split_keys(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """A window may hide whole parts of a long sequence, and a sink or a mask still counts once."""
+    for path in builder.paths[1:] if builder.op.family == _FAMILY else ():
+        batch = {name: 3 for name in path.dimensions[:1] if path.role(name) == "batch"}
+        for name in path.folded[-1:]:
+            for attr, values in free_settings(builder.op, path.form).items():
+                sizes = path.sizes(batch | {name: _SPLIT})
+                yield from under_setting(builder, path, sizes, {attr: values[0]})
 
 
 def far_pages(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
@@ -128,7 +158,7 @@ def _has_pages(path: CallPath, position: int) -> bool:
     return any(at == position for name in _picked(path) for at, _ in _axes_of(path, name))
 
 
-def _with_lengths(path: CallPath, lengths: tuple[int, int]) -> Sizes | None:
+def _with_lengths(path: CallPath, lengths: tuple[int, int], width: int = _WIDTH) -> Sizes | None:
     """None unless two dimensions count tokens: those that are no width, and no page's number."""
     tokens = [
         name
@@ -139,27 +169,34 @@ def _with_lengths(path: CallPath, lengths: tuple[int, int]) -> Sizes | None:
     if len(tokens) < 2:
         return None
     wanted = {name: 2 if path.role(name) == "group" else 1 for name in path.dimensions}
-    wanted |= {name: _WIDTH for name in path.tiled if name not in tokens}
+    wanted |= {name: width for name in path.tiled if name not in tokens}
     return path.sizes(wanted | dict(zip(tokens, lengths, strict=False)))
 
 
-def _kinds_of_mask(builder: ProbeBuilder, path: CallPath, position: int) -> Iterator[ProbeDraft]:
-    def masked(
-        sizes: Sizes, signature: Signature, kind: str, setting: Attrs | None = None
-    ) -> Iterator[ProbeDraft]:
-        drafts = builder.along(path, sizes, signature)
-        for draft in under_setting(builder, path, sizes, setting) if setting else drafts:
-            for lowest in (False, True)[: 1 if signature.inputs[position] == "bool" else 2]:
-                name = f"{draft.case.id},mask={kind}{'-lowest' if lowest else ''}"
-                yield draft.with_inputs(name, {position: Mask(kind, lowest)})
+def _place_of_mask(path: CallPath) -> int | None:
+    names = [part.name for part in path.op.inputs]
+    if path.op.family != _FAMILY or "mask" not in names:
+        return None
+    sample, position = path.sample(path.small), names.index("mask")
+    return position if sample and sample.shapes[position] is not None else None
 
+
+def _masked(drafts: Iterator[ProbeDraft], kind: str) -> Iterator[ProbeDraft]:
+    for draft in drafts:
+        for x in (x for x in draft.data if x.name == "mask"):
+            for lowest in (False, True)[: 1 if x.tensor.dtype == "bool" else 2]:
+                name = f"{draft.case.id},mask={kind}{'-lowest' if lowest else ''}"
+                yield draft.with_inputs(name, {x.position: Mask(kind, lowest)})
+
+
+def _kinds_of_mask(builder: ProbeBuilder, path: CallPath) -> Iterator[ProbeDraft]:
     long = _with_lengths(path, _MASKED_LENGTHS) or path.small
     for signature in builder.signatures:
-        yield from masked(path.small, signature, _KINDS[0])
+        yield from _masked(builder.along(path, path.small, signature), _KINDS[0])
     for signature, kind in itertools.product(builder.required, _KINDS):
-        yield from masked(long, signature, kind)
+        yield from _masked(builder.along(path, long, signature), kind)
     for setting in named_settings(builder.op).values():
-        yield from masked(path.small, builder.main, _KINDS[0], setting)
+        yield from _masked(under_setting(builder, path, path.small, setting), _KINDS[0])
 
 
 def _broadcast_masks(builder: ProbeBuilder, path: CallPath, position: int) -> Iterator[ProbeDraft]:

@@ -100,16 +100,17 @@ def _signatures(builder: ProbeBuilder, rows: int) -> list[Signature]:
     return [builder.main, *builder.required[1 + DECODE_ROWS.index(rows) % 2 :][:1]]
 
 
-def _wide(path: CallPath) -> list[str]:
-    """The dimensions that are folded, or along which an input's rows run."""
+def innermost(path: CallPath) -> list[str]:
+    """The dimensions along which an input's rows run."""
     usual = _last_axes(path, path.small)
-    found = []
-    for name in path.dimensions:
-        grown = path.grown(name)
-        innermost = grown is not None and _last_axes(path, grown) != usual
-        if path.role(name) in (None, "reduced") and (innermost or name in path.folded):
-            found.append(name)
-    return found
+    grown = {n: path.grown(n) for n in path.dimensions if path.role(n) in (None, "reduced")}
+    return [name for name, sizes in grown.items() if sizes and _last_axes(path, sizes) != usual]
+
+
+def _wide(path: CallPath) -> list[str]:
+    """The dimensions that are folded, or innermost."""
+    found = {*innermost(path), *path.folded}
+    return [n for n in path.dimensions if n in found and path.role(n) in (None, "reduced")]
 
 
 def _last_axes(path: CallPath, sizes: Sizes) -> list[object]:

@@ -29,6 +29,8 @@ _FLOAT = (
     *("far-below-0", "far-above-0", "near-max", "large-mean", "subnormal"),
 )
 _ONE = {"one-nan": math.nan, "one-inf": math.inf, "one-minus-inf": -math.inf, "one-peak": 200}
+# From and to. Either order of tiles meets a rise of under 0.1% in each 128 of 4,099 scores.
+_RAMPS = {"slow-rise": (0, 0.02), "slow-fall": (0.02, 0)}
 _INTERVALS = {
     "negative": (-9, -1),
     "positive": (1, 9),
@@ -75,6 +77,20 @@ def late_maxima(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
             for pattern in ("one-peak", "leading-minus-inf"):
                 sources = {position: Slices(pattern, axes)}
                 yield draft.with_inputs(f"{name}-{pattern}-{where}", sources)
+
+
+def creeping_maxima(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """An online softmax rescales by nearly 1 in each tile here, and all those factors count."""
+    if Trait.EXPONENTIAL not in (builder.op.traits or ()) and builder.op.family != "attention":
+        return
+    for draft, where, inputs in _folds(builder, builder.main, 2, LONG[-1], both=False):
+        others: dict[int, Source] = {x.position: Range(1, 1) for x in draft.data}
+        for name, position, axes in inputs:
+            shape = next(x.tensor.shape for x in draft.data if x.position == position)
+            if any(shape[axis] >= LONG[-1] for axis in axes):
+                for pattern in _RAMPS:
+                    sources = others | {position: Slices(pattern, axes)}
+                    yield draft.with_inputs(f"{name}-{pattern}-{where}", sources)
 
 
 def exact_sums(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
@@ -144,6 +160,8 @@ def _rows(pattern: str, shape: tuple[int, int], dtype: str, rng: np.random.Gener
     places = np.resize([length - 1, 0, length // 2, 1, length - 2, length // 3], count) % length
     if pattern in _ONE:
         rows[np.arange(count), places] = _ONE[pattern]
+    elif pattern in _RAMPS:
+        rows[:] = np.linspace(*_RAMPS[pattern], length)
     elif pattern == "leading-minus-inf":
         rows[np.arange(length) < np.maximum(places, 1)[:, None]] = -math.inf
     elif pattern == "ties":  # two equal peaks and two equal troughs, near or far apart

@@ -26,7 +26,7 @@ def edges(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
         for path in builder.paths:
             for turn, sizes in enumerate(_sizes(path, part.holds.limit)):
                 for signature in signatures if turn == 1 else signatures[:1]:
-                    yield from _each_edge(builder, path, sizes, signature, position)
+                    yield from each_edge(builder, path, sizes, signature, position)
 
 
 def _sizes(path: CallPath, limit: str) -> list[Sizes]:
@@ -40,7 +40,7 @@ def _sizes(path: CallPath, limit: str) -> list[Sizes]:
     return found
 
 
-def _each_edge(
+def each_edge(
     builder: ProbeBuilder, path: CallPath, sizes: Sizes, signature: Signature, position: int
 ) -> Iterator[ProbeDraft]:
     part, sample, label = builder.op.inputs[position], path.sample(sizes), path.label(sizes)
