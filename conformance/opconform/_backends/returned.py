@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opconform._backends import blindness
-from opconform._backends.base import Invocation, Rejected
+from opconform._backends.base import Invocation, Rejected, Unsupported
 from opconform._backends.unpacked import is_packed, unpacked
 from opconform._model.call_facts import Blindness
 from opconform._model.dtype_names import NAMES
@@ -54,6 +54,11 @@ def store(call: Invocation, returned: Any) -> None:
             array, due = _array(value, part.name), buffer.array
             if is_packed(buffer):
                 array = _packed(array, unpacked(buffer), part.name)
+            if array.dtype != due.dtype and _is_also_allowed(call, part, array):
+                raise Unsupported(
+                    f"the function returns {part.name} as {array.dtype}, which the contract "
+                    f"allows too; only `out` would tell it that {due.dtype} is wanted"
+                )
             if (array.dtype, array.shape) != (due.dtype, due.shape):
                 raise Rejected(
                     f"{part.name} is {array.dtype} {array.shape}, not {due.dtype} {due.shape}"
@@ -64,6 +69,20 @@ def store(call: Invocation, returned: Any) -> None:
                 blindness.note(Blindness.RETURNED)
     for due, array in copies:
         due[...] = array
+
+
+def _is_also_allowed(call: Invocation, part: Output, array: Array) -> bool:
+    """Whether a call with the same arguments has that dtype, as a loss of 16-bit logits may."""
+    given = (slot[:1] if isinstance(slot, list | tuple) else [slot] for slot in call.inputs.nested)
+    dtypes = {i: x.tensor.dtype for i, slot in enumerate(given) for x in slot if x}
+    place = call.op.outputs.index(part)
+    return any(
+        DTYPES[signature.outputs[place]].numpy == array.dtype
+        and all(signature.inputs[i] == dtype for i, dtype in dtypes.items())
+        and all(call.attrs.get(name) == value for name, value in signature.attrs.items())
+        for signature in call.op.signatures
+        if not signature.optional
+    )
 
 
 def _packed(array: Array, due: Array, name: str) -> Array:
