@@ -26,7 +26,7 @@ OPC_INLINE U32 trailing_zeros(U32 v) {
 }
 
 // The same algorithm on all lanes at once. Those that have finished keep b at 0.
-OPC_INLINE I32 greatest_divisors(I32 x1, I32 x2) {
+[[maybe_unused]] OPC_INLINE I32 greatest_divisors(I32 x1, I32 x2) {
   U32 a = (U32)abs(select(x1 == 0, x2, x1)), b = (U32)abs(x2);
   const U32 twos = trailing_zeros(a | b);
   a >>= trailing_zeros(a);

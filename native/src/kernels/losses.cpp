@@ -51,7 +51,10 @@ void gradient(Plan& p, int first, Slope slope) {
   const Shape shape = broadcast_shape({inputs[first], inputs[first + 1]});
   for (View& input : inputs) input = input.broadcast_to(shape);
   const float share = 1 / divisor(p, shape);
-  const auto f = [=](auto... x) -> decltype(slope(x...)) { return slope(x...) * share; };
+  // The return type tells the scheduler the arity. Clang 14 crashes if it names the captured slope.
+  const auto f = [=](auto... x) -> std::invoke_result_t<Slope, decltype(x)...> {
+    return slope(x...) * share;
+  };
   map_views<kSet>(p, inputs, {p.output(0, shape, inputs[0].dtype)}, f);
 }
 
