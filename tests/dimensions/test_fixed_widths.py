@@ -1,12 +1,16 @@
 """A kernel that takes only the sizes of real models still meets the edges."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import opref
 from opconform import verify
+from opconform._model.result import Status
 from opconform._probes import attention, fixed_widths, plain_probes
 from opconform._probes.builder import ProbeBuilder
+from opconform._suite.trials import DtypeTrials
 
 
 def calls(name, group):
@@ -22,6 +26,9 @@ def calls(name, group):
         ("attention", fixed_widths.edges, "D=128 softcap=1.5 mask=empty-rows"),
         ("attention_grad", fixed_widths.edges, "D=128 K=16 scores=low"),
         ("paged_attention", attention.split_keys, "scales P=1100 left=10"),
+        ("paged_attention", fixed_widths.edges, "scales D=128 P=16 M=69 left=10"),
+        ("paged_attention", fixed_widths.edges, "D=128 P=16 k_cache-past-2e31"),
+        ("moe_gate", fixed_widths.edges, "no-bias E=128 logits=one-nan"),
         ("dynamic_quant", fixed_widths.edges, "groups N=128 x=zeros"),
         ("causal_conv1d_update", fixed_widths.edges, "moved L=1 W=4"),
     ],
@@ -34,6 +41,22 @@ def test_the_trials_of_dtypes_reach_a_kernel_for_one_form():
     plain = dict(plain_probes(opref.get("dynamic_quant")))["bfloat16-float8_e4m3fn-float32"]
     (case,) = (case for case in plain if case.attrs.get("block_shape") == (1, 128))
     assert case.inputs[0].shape[-1] == 128
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "word"),
+    [
+        ("mx_quant", "bfloat16-float4_e2m1-float8_e8m0", "scale_rule=even"),
+        ("scaled_matmul", "int8-float32-bfloat16", "tensor"),
+    ],
+)
+def test_the_trials_of_dtypes_reach_a_kernel_for_one_rule_or_one_product(name, label, word):
+    def outcome(case):
+        *_, dtypes, call = case.id.split("/")
+        taken = dtypes == label and word in call.split(",")
+        return SimpleNamespace(findings=(), status=Status.PASS if taken else Status.UNSUPPORTED)
+
+    assert DtypeTrials(outcome, tuple)(opref.get(name), lambda _: True) == label
 
 
 @pytest.mark.parametrize(("least_skipped", "ok"), [(1, True), (0.999, False)])

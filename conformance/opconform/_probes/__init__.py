@@ -29,7 +29,7 @@ from opconform._probes.signatures import labelled, preferred_first
 from opref import Operator
 from opref.spec import Signature
 
-__all__ = ["GROUPS", "OPT_IN", "plain_probes", "probes"]
+__all__ = ["GROUPS", "OPT_IN", "plain_probes", "probes", "unusual_probes"]
 
 _Group = Callable[[ProbeBuilder], Iterator[ProbeDraft]]
 _MATRIX = (6, 6)
@@ -115,6 +115,13 @@ def plain_probes(op: Operator) -> Iterator[tuple[str, list[Case]]]:
         ragged = itertools.islice(values.every_signature(builder), 1)
         tiled = itertools.chain(models.whole_tiles(builder), fixed_widths.plain(builder))
         yield label, [*builder.finish("dtype", ragged), *builder.finish("model", tiled)]
+
+
+def unusual_probes(op: Operator) -> Iterator[tuple[str, list[Case]]]:
+    """As `plain_probes`, for a kernel that takes none of those."""
+    for label, signature in preferred_first(op):
+        builder = _builders(op, signature)[-1]
+        yield label, list(builder.finish("model", fixed_widths.unusual(builder)))
 
 
 def _builders(op: Operator, only: Signature | None = None) -> list[ProbeBuilder]:

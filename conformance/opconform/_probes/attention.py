@@ -109,18 +109,48 @@ def split_keys(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
                 yield from under_setting(builder, path, sizes, {attr: values[0]})
 
 
+def split_keys_at(builder: ProbeBuilder, path: CallPath, wanted: Sizes) -> Iterator[ProbeDraft]:
+    """As `split_keys`, at these widths. Pages keep their size, and there are more of them."""
+    if builder.op.family != _FAMILY or path is builder.paths[0] or not path.folded:
+        return
+    keys = path.folded[-1]
+    fixed = {name: n for name, n in wanted.items() if name not in _picked(path)}
+    fixed |= {name: 3 for name in path.dimensions[:1] if path.role(name) == "batch"}
+    if pages := _counts_of(path, keys):
+        fixed[pages[0]] = -(-_SPLIT // wanted[keys])
+    else:
+        fixed[keys] = _SPLIT
+    # Not `path.sizes`, which would find it too dear: it multiplies the widths of keys and values.
+    sizes = path.form.solve(fixed, near=wanted)
+    for attr, values in free_settings(builder.op, path.form).items():
+        yield from under_setting(builder, path, sizes, {attr: values[0]})
+
+
 def far_pages(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """A cache is the one tensor that passes 2**31 elements in everyday use."""
     for path in builder.paths[:1] if builder.op.family in _WITH_CACHES else ():
         sizes = path.sizes(dict.fromkeys(_picked(path), 9)) or path.small
-        for draft in builder.along(path, sizes, builder.deep[-1]):
-            for x in draft.operands:
-                if len(shape := x.tensor.shape) > 2 and _has_pages(path, x.position):
-                    # The later half of the pages wraps, to places that are within the mapping.
-                    stride = 2**32 // shape[0]
-                    view = view_of(shape, (stride, *dense_strides(shape)[1:]), 2**31)
-                    changes = {x.position: {"view": view, "memory": Memory.SPARSE}}
-                    yield draft.changed(f"{x.name}-past-2e31", changes)
+        yield from _far_apart(builder, path, sizes)
+
+
+def far_pages_at(builder: ProbeBuilder, path: CallPath, wanted: Sizes) -> Iterator[ProbeDraft]:
+    """As `far_pages`, at these widths. A power of two of them keeps each page aligned."""
+    if builder.op.family not in _WITH_CACHES or path is not builder.paths[0]:
+        return
+    if sizes := path.sizes(wanted | dict.fromkeys(_picked(path), 8)):
+        for draft in _far_apart(builder, path, sizes):
+            yield draft.named(f"{path.label(sizes)},{draft.case.id}")
+
+
+def _far_apart(builder: ProbeBuilder, path: CallPath, sizes: Sizes) -> Iterator[ProbeDraft]:
+    for draft in builder.along(path, sizes, builder.deep[-1]):
+        for x in draft.operands:
+            if len(shape := x.tensor.shape) > 2 and _has_pages(path, x.position):
+                # The later half of the pages wraps, to places that are within the mapping.
+                stride = 2**32 // shape[0]
+                view = view_of(shape, (stride, *dense_strides(shape)[1:]), 2**31)
+                changes = {x.position: {"view": view, "memory": Memory.SPARSE}}
+                yield draft.changed(f"{x.name}-past-2e31", changes)
 
 
 def _settings(builder: ProbeBuilder) -> Iterator[Attrs]:
@@ -138,6 +168,12 @@ def _picked(path: CallPath) -> list[str]:
     """For each input of indices, the first dimension that they pick from."""
     kinds = (part.holds for part in path.op.inputs if part.holds and part.holds.picks)
     return [name for kind in kinds for name in path.form.dimensions_in(kind.limit)[:1]]
+
+
+def _counts_of(path: CallPath, name: str) -> list[str]:
+    """The dimensions that bound a length together with this one, as pages do with their size."""
+    limits = (path.form.dimensions_in(part.holds.limit) for part in path.op.inputs if part.holds)
+    return [other for names in limits if name in names for other in names if other != name]
 
 
 def _axes_of(path: CallPath, name: str) -> set[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Probes for a kernel that is built for a few widths, and declines the small and odd calls."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Collection, Iterator
 
 from opconform._probes import attention, structure
 from opconform._probes.attributes import under_setting
@@ -17,13 +18,23 @@ _WIDTH = 128  # of a head, and of a quantiser's block
 _FOLD = 16  # the tokens of a page
 _WINDOW = 4  # as in Mamba
 _FEW = 2
-_PATTERNS = ("zeros", "near-max")
+_PATTERNS = ("zeros", "near-max", "one-nan")
 
 
 def plain(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
     """One call of each form."""
     for path, sizes in _calls(builder):
         yield from builder.along(path, sizes, builder.main)
+
+
+def unusual(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
+    """One call of each form of a product, and one under each word, such as a rule for scales."""
+    for path, sizes in _calls(builder, ("matmul",)):
+        yield from builder.along(path, sizes, builder.main)
+    for path, sizes in itertools.islice(_calls(builder), 1):
+        for attr, values in free_settings(builder.op, path.form).items():
+            for word in (value for value in values if isinstance(value, str)):
+                yield from under_setting(builder, path, sizes, {attr: word})
 
 
 def edges(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
@@ -40,6 +51,8 @@ def edges(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
         for position in (i for i, part in enumerate(builder.op.inputs) if part.holds):
             yield from structure.each_edge(builder, path, sizes, builder.main, position)
         yield from attention.masks_at(builder, path, sizes)
+        yield from attention.split_keys_at(builder, path, wanted)
+        yield from attention.far_pages_at(builder, path, wanted)
 
 
 def _varied(builder: ProbeBuilder, path: CallPath, wanted: Sizes) -> Iterator[ProbeDraft]:
@@ -56,8 +69,10 @@ def _varied(builder: ProbeBuilder, path: CallPath, wanted: Sizes) -> Iterator[Pr
             yield from under_setting(builder, path, path.sizes(wanted, setting), setting)
 
 
-def _calls(builder: ProbeBuilder) -> Iterator[tuple[CallPath, Sizes]]:
-    for path in builder.paths if builder.op.family in _FAMILIES else ():
+def _calls(
+    builder: ProbeBuilder, families: Collection[str] = _FAMILIES
+) -> Iterator[tuple[CallPath, Sizes]]:
+    for path in builder.paths if builder.op.family in families else ():
         wanted = dict.fromkeys(path.dimensions, _FEW) | dict.fromkeys(path.folded, _FOLD)
         wanted |= dict.fromkeys(innermost(path), _WIDTH) | dict.fromkeys(path.windows, _WINDOW)
         # An operator with many dimensions cannot afford two of everything.

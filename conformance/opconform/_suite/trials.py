@@ -4,11 +4,12 @@ Most probes are made in one signature only, usually float32's. A kernel for 16-b
 would decline those, and pass on the few that are left.
 """
 
+import itertools
 from collections.abc import Callable, Collection, Mapping
 
 from opconform._model.case import Case
 from opconform._model.result import Result, Status
-from opconform._probes import plain_probes
+from opconform._probes import plain_probes, unusual_probes
 from opref import Operator
 
 IN_FULL = "in_full"  # the key of `DtypeTrials.found` in a results file's header
@@ -53,7 +54,8 @@ class DtypeTrials:
     ) -> str | None:
         if len(op.signatures) < 2 or op.name in self._lacking():
             return None
-        for turn, (label, cases) in enumerate(plain_probes(op)):
+        rounds = enumerate(plain_probes(op)), enumerate(unusual_probes(op))
+        for turn, (label, cases) in itertools.chain(*rounds):
             if not (turn or without_main or all(map(selected, cases))):
                 return None
             trials = (case.with_options(diagnosed=False) for case in filter(selected, cases))
