@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import opconform
 import opref
 from opconform._checks.grading import grade
 from opconform._data import choose
@@ -192,3 +193,15 @@ def test_scores_that_cancel_exactly_may_come_from_scaled_factors():
     scores = op.evaluate(call, inputs)[3]
     assert not rejected(scores, np.full((1, 1, 1, 1), 2e-7, np.float32)).any()
     assert rejected(scores, np.full((1, 1, 1, 1), 1e-4, np.float32)).all()
+
+
+@pytest.mark.parametrize(("nats", "ok"), [(np.log, True), (lambda _: 1, True), (np.log2, False)])
+def test_a_float64_kernel_may_use_the_default_as_given_or_as_written(nats, ok):
+    def kernel(o, lse, base):
+        weights = np.exp(lse * nats(base))
+        total = weights.sum(0)
+        return (o * (weights / total)[..., None]).sum(0), np.log(total) / nats(base)
+
+    cases = "probe/merge_attention_states/dtype/float64/*"
+    report = opconform.verify(kernel, "merge_attention_states", cases=cases, isolate=False)
+    assert report.ok is ok

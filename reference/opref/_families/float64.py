@@ -35,16 +35,13 @@ def with_float64(op: Operator) -> Operator:
         return op
     if op.quantises:
         return op
-    if op.derived:  # a trace knows float64's own precision
-        return replace(op, signatures=op.signatures + twins)
+    wrap = _with_either_default if op.derived else _in_either_precision
     return replace(
         op,
         signatures=op.signatures + twins,
-        function=_in_either_precision(op, op.function),
-        variants=tuple(
-            replace(v, function=_in_either_precision(op, v.function)) for v in op.variants
-        ),
-        bound=f"{op.bound} {_BOUND_NOTE}" if "float32" in op.bound else op.bound,
+        function=wrap(op, op.function),
+        variants=tuple(replace(v, function=wrap(op, v.function)) for v in op.variants),
+        bound=f"{op.bound} {_BOUND_NOTE}" if "float32" in op.bound and not op.derived else op.bound,
     )
 
 
@@ -57,6 +54,26 @@ def _twins(signatures: Sequence[Signature]) -> Iterator[Signature]:
             yield Signature(doubled(each.inputs), doubled(each.outputs), each.attrs, optional=True)
 
 
+def _with_either_default(op: Operator, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A trace knows float64's own precision, so only the defaults' further digits are left."""
+
+    @wraps_with_call(function)
+    def evaluate(*inputs: Any, call: Call, **attrs: Any) -> Any:
+        results = function(*inputs, call=call, **attrs)
+        if not (_is_float64(call) and (exact := _unrounded_defaults(op, attrs))):
+            return results
+        others = function(*inputs, call=call, **attrs | exact)
+        if len(op.outputs) == 1:
+            return _either(results, others)
+        return tuple(own and _either(own, x) for own, x in zip(results, others, strict=True))
+
+    return evaluate
+
+
+def _is_float64(call: Call) -> bool:
+    return any(spec and spec.dtype == "float64" for spec in call.inputs)
+
+
 def _in_either_precision(op: Operator, function: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(function)
     takes_call = "call" in signature.parameters
@@ -64,7 +81,7 @@ def _in_either_precision(op: Operator, function: Callable[..., Any]) -> Callable
     @wraps_with_call(function)
     def evaluate(*inputs: Any, call: Call | None = None, **attrs: Any) -> Any:
         keywords = {**attrs, "call": call} if takes_call else attrs
-        if call is None or not any(spec and spec.dtype == "float64" for spec in call.inputs):
+        if call is None or not _is_float64(call):
             return function(*inputs, **keywords)
         with double_precision():
             results = _in_float64(op, function, inputs, keywords)

@@ -20,8 +20,17 @@ from opref.declare import (
 )
 
 
+def _logarithm(base: float) -> float:
+    """The default arrives rounded to float32, and stands for e itself.
+
+    A float64 call is also judged under the default as written. That reading is left for a kernel
+    that takes the logarithm of the rounded number which it is given.
+    """
+    return 1.0 if base == float(np.float32(math.e)) else math.log(np.float32(base))
+
+
 def _merged(o: Array, lse: Array, base: float) -> tuple[Array, Array]:
-    nats = 1.0 if base == float(np.float32(math.e)) else math.log(base)
+    nats = _logarithm(base)
     weights, total, empty = softmax(np.moveaxis(lse, 0, -1)[:, :, None] * nats, narrow=False)
     out = (weights @ np.moveaxis(o, 0, -2))[:, :, 0]
     return out, np.where(empty, -np.inf, total / nats)[:, :, 0, 0]
