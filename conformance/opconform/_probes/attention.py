@@ -137,7 +137,7 @@ def far_pages_at(builder: ProbeBuilder, path: CallPath, wanted: Sizes) -> Iterat
     """As `far_pages`, at these widths. A power of two of them keeps each page aligned."""
     if builder.op.family not in _WITH_CACHES or path is not builder.paths[0]:
         return
-    if sizes := path.sizes(wanted | dict.fromkeys(_picked(path), 8)):
+    if sizes := path.sizes({**wanted, **dict.fromkeys(_picked(path), 8)}):
         for draft in _far_apart(builder, path, sizes):
             yield draft.named(f"{path.label(sizes)},{draft.case.id}")
 
