@@ -13,6 +13,7 @@ _VALUES = {
     "timeout": ("SECONDS", "for each call (default 60)"),
     "compare": ("MODE", "bound (default), close, mixed, binary or cosine"),
     "level": ("LEVEL", "strict (default), or practical, which fails only on memory and wrong"),
+    "judge": ("JUDGE", "auto (default), contract or golden, for rows that have both"),
     "expect": ("FILE", "the backend's known failures and profile"),
     "soc": ("CHIP", "the chip, for soc_series and for the expectations"),
     "max_elements": ("N", "skip cases with a larger tensor"),

@@ -13,6 +13,7 @@ _BUILT_IN = {
     "torch": ("opconform._backends.torch.backend:TorchBackend", "torch[:DEVICE]"),
     "aclnn": ("opconform._backends.aclnn:AclnnBackend", "aclnn"),
     "aclnn-cpu": ("opconform._backends.aclnn:StandInBackend", "aclnn-cpu[:FILE.so]"),
+    "golden": ("opconform._backends.golden:GoldenBackend", "golden"),
     "mxnet": ("opconform._backends.mxnet:MXNetBackend", "mxnet:FILE.so"),
     "onnxruntime": ("opconform._backends.onnxruntime:load", "onnxruntime"),
     "py": ("opconform._backends.python:PythonBackend", "py:FILE.py"),

@@ -11,7 +11,7 @@ from opconform._casefiles import limits
 from opconform._casefiles.cells import matrix
 from opconform._casefiles.cells.grammar import alternatives
 from opconform._casefiles.columns import Header, read_header
-from opconform._casefiles.dialects.dispatch import Dialects, Fallback
+from opconform._casefiles.dialects.dispatch import Dialects, Fallback, Rivals
 from opconform._casefiles.onnx_model import read_nodes
 from opconform._casefiles.row import CONTROL_CHARACTERS, Problem, Row, Unusable, shown
 from opconform._casefiles.tables import files
@@ -34,6 +34,7 @@ def read_cases(
     note: Callable[[str], None],
     only: Collection[str] = (),
     fallback: Fallback | None = None,
+    rivals: Rivals | None = None,
     dims: Sequence[str] = (),
 ) -> Iterator[Case | Result]:
     """Every case of these files and folders, and a `Result` for each row that yields none.
@@ -44,9 +45,11 @@ def read_cases(
         only: Yield just the cases with these ids. Pass the ids of `--case` here: filtering the
             output instead misses a case whose id was marked because another file had its name.
         fallback: Asked for an operator when a row names none of `operators`.
+        rivals: Asked about a row that does.
         dims: The values of `--dim`, for models. One is read if it is named, and not in a folder.
     """
-    reader = _Reader(Dialects(operators, soc, fallback), matrix.Ids(only), note, operators, dims)
+    dialects = Dialects(operators, soc, fallback, rivals)
+    reader = _Reader(dialects, matrix.Ids(only), note, operators, dims)
     seen = set()
     for given in map(Path, paths):
         folder = os.path.isdir(given)  # noqa: PTH112 (Path.is_dir can raise)

@@ -13,6 +13,7 @@ def add_to(commands: options.Commands) -> None:
     )
     options.add_filters(parser)
     options.add_plugins(parser)
+    options.add_judge(parser)
     options.add_results(parser)
 
 

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from opconform._model.settings import JUDGES, Settings
+
 if TYPE_CHECKING:
     from opconform._suite.selection import Selection
 
@@ -92,6 +94,12 @@ def add_plugins(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plugin", action="append", default=[], metavar="PATH", help=text)
 
 
+def add_judge(parser: argparse.ArgumentParser) -> None:
+    text = "for rows that have a contract and a golden plug-in; auto (default) is the golden, "
+    text += "unless release 0.1.0 had the contract"
+    parser.add_argument("--judge", choices=JUDGES, help=text)
+
+
 def add_expect(parser: argparse.ArgumentParser) -> None:
     text = "the backend's profile and known failures"
     parser.add_argument("--expect", metavar="FILE.toml", help=text)
@@ -151,6 +159,7 @@ def selection(args: argparse.Namespace) -> "Selection":
         dtypes=args.dtype,
         quick=args.quick,
         dims=dims,
+        golden_role=Settings.of(vars(args)).golden_role,
     )
     return (
         replace(selection, probes=args.probes, opt_in=args.opt_in or (), thorough=args.thorough)

@@ -9,7 +9,7 @@ from typing import Any
 
 from opconform._cli import options
 from opconform._model.errors import UsageError
-from opconform._model.settings import Settings
+from opconform._model.settings import GoldenRole, Settings
 from opconform._model.severity import LEVELS
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
@@ -29,11 +29,12 @@ def add_to(commands: options.Commands) -> None:
         "--backend",
         metavar="NAME",
         help="cpu (default), aclnn, aclnn-cpu, lib:FILE.so, py:FILE.py, torch[:DEVICE], "
-        "torchfn:FILE.py[:DEVICE], mxnet:FILE.so, onnxruntime, or one that is installed",
+        "torchfn:FILE.py[:DEVICE], mxnet:FILE.so, onnxruntime, golden, or one that is installed",
     )
     options.add_filters(parser)
     options.add_probes(parser)
     options.add_plugins(parser)
+    options.add_judge(parser)
     options.add_expect(parser)
     text = "an unsupported case fails the run, unless the profile declares it"
     add("--require-supported", action="store_true", help=text)
@@ -87,9 +88,11 @@ def _run(args: argparse.Namespace) -> int:
     inputs = [*args.paths, *settings.files, args.results, args.rerun_failed]
     given["reports"] = targets.requested(given, inputs)
     args.plugin, args.soc, args.dim = settings.plugin, settings.soc, settings.dim
+    args.backend, args.judge = settings.backend, settings.judge
+    _check_goldens(settings)
     selection = dataclasses.replace(options.selection(args), diagnose_all=args.diagnose_all)
     if earlier:
-        narrowed = Selection(**typed, plugin=settings.plugin)
+        narrowed = Selection(**typed, plugin=settings.plugin, golden_role=settings.golden_role)
         given["earlier_failures"] = failures = EarlierFailures(
             earlier, narrowed, require_supported=settings.require_supported
         )
@@ -98,6 +101,15 @@ def _run(args: argparse.Namespace) -> int:
     fields = {field.name for field in dataclasses.fields(ExecutionOptions)}
     execution = ExecutionOptions(**{name: given[name] for name in fields & given.keys()})
     return run(selection, settings, execution, options.note)
+
+
+def _check_goldens(settings: Settings) -> None:
+    tested = settings.golden_role is GoldenRole.TESTED
+    if tested and settings.judge == "golden":
+        raise UsageError("--backend golden is judged by the contracts, so not by --judge golden")
+    if (tested or settings.judge == "golden") and not settings.plugin:
+        option = "--backend golden" if tested else "--judge golden"
+        raise UsageError(f"{option} needs --plugin PATH, with the golden plug-ins")
 
 
 def _recall(args: argparse.Namespace, header: Mapping[str, Any]) -> None:

@@ -37,7 +37,7 @@ class Expectations:
         if settings.expect is None:
             return
         document = Document(Path(settings.expect))
-        self._operators = catalogue(settings.plugin).operators
+        self._operators = catalogue(settings.plugin, settings.golden_role).operators
         reader = Reader(document.root, self._operators, plugins=bool(settings.plugin))
         self.profile = profile = reader.profile(settings.soc)
         self._entries, self._suite = list(reader.known()), reader.suite()

@@ -75,7 +75,7 @@ def _elsewhere(
     selection: Selection, suite: Sequence[Path], entries: Sequence[KnownFailure]
 ) -> Iterator[Iterator[Case | Result]]:
     """Where else the entries' cases may be, the cheapest place first."""
-    known = catalogue(selection.plugin)
+    known = catalogue(selection.plugin, selection.golden_role)
     ops = {op for entry in entries for op in entry.scope.ops}
     yield (
         case for op in ops & known.operators.keys() for case in probes(known.operators[op], GROUPS)
@@ -86,7 +86,9 @@ def _elsewhere(
     own = [file for file in bundled("csv_cases").rglob("*.csv") if file.stem in ops]
     thinned = selection.paths if selection.dtypes or selection.quick else ()
     for paths in (own, suite or sorted(set(beside)), thinned):
-        yield read_cases(paths, known.operators, note=lambda _: None, fallback=known.fallback)
+        yield read_cases(
+            paths, known.operators, note=lambda _: None, fallback=known.fallback, rivals=known
+        )
     for op in map(known.operators.__getitem__, ops & known.operators.keys()):
         about = [entry for entry in entries if op.name in entry.scope.ops]
         labels = [x for x, s in labelled(op) if any(e.mentions(t) for e in about for t in s.inputs)]

@@ -11,6 +11,7 @@ from opconform._model.settings import Settings
 from opconform._model.tensor import Source, Tensor
 from opconform._model.written_node import WrittenNode
 from opref import Operator
+from opref.dtypes import Array
 from opref.spec import Attrs, Inputs, Outputs
 
 
@@ -25,7 +26,7 @@ class Tolerance:
 
 
 class Plugin(Protocol):
-    """The origin of an operator that has no declaration. It must pickle."""
+    """The origin of an operator that a golden plug-in defines. It must pickle."""
 
     @property
     def scalars(self) -> Mapping[str, str]:
@@ -36,6 +37,13 @@ class Plugin(Protocol):
 
     def bind(self, case: "Case", settings: Settings) -> tuple["Case", Operator]:
         """In a worker: the case as it is to be run, and the operator that judges it."""
+
+
+class Golden(Protocol):
+    """The golden plug-in of a row that a contract has read. It must pickle."""
+
+    def results(self, case: "Case", inputs: Inputs[Array | None]) -> list[Array | None]:
+        """One for each of the case's outputs, or None where the golden gives none."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,8 @@ class Origin:
     Attributes:
         api: The name that an aclnn or framework row called the operator by.
         warnings: What was odd about the row without making it invalid.
-        plugin: Gives the operator, if it has no declaration.
+        plugin: Gives the operator, if a golden plug-in is the judge.
+        golden: What `--backend golden` calls.
         nodes: The names of the nodes of a model that the case stands for.
         node: The first of them.
     """
@@ -71,6 +80,7 @@ class Origin:
     api_row: ApiRow | None = field(default=None, compare=False)
     warnings: tuple[str, ...] = ()
     plugin: Plugin | None = None
+    golden: Golden | None = field(default=None, repr=False)
     nodes: tuple[str, ...] = ()
     node: WrittenNode | None = field(default=None, compare=False, repr=False)
 

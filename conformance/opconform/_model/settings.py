@@ -2,9 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, Self
 
 from opconform._model.severity import STRICT
+
+JUDGES = ("auto", "contract", "golden")
+GOLDEN_BACKEND = "golden"
+
+
+class GoldenRole(Enum):
+    """What a golden plug-in does for a row that a contract covers too."""
+
+    AS_RELEASED = auto()  # it judges the rows that it judged in release 0.1.0
+    UNUSED = auto()
+    JUDGE = auto()
+    TESTED = auto()  # it is the backend, and the contract judges it
 
 
 def backend_parts(spec: str) -> tuple[str, str, str]:
@@ -29,6 +42,14 @@ class Settings:
     time: bool = False
     baseline: str | None = None
     dim: tuple[str, ...] = ()
+    judge: str = "auto"
+
+    @property
+    def golden_role(self) -> GoldenRole:
+        if self.backend == GOLDEN_BACKEND:
+            return GoldenRole.TESTED
+        roles = {"contract": GoldenRole.UNUSED, "golden": GoldenRole.JUDGE}
+        return roles.get(self.judge, GoldenRole.AS_RELEASED)
 
     @property
     def files(self) -> list[str]:

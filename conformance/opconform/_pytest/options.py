@@ -11,7 +11,7 @@ import pytest
 
 from opconform._cli import options
 from opconform._model.errors import UsageError
-from opconform._model.settings import Settings, backend_parts
+from opconform._model.settings import JUDGES, Settings, backend_parts
 from opconform._model.severity import LEVELS
 
 
@@ -47,6 +47,7 @@ def settings(config: pytest.Config, spell: Callable[[Path], str]) -> Settings:
         "timeout": options.seconds,
         "compare": partial(_one_of, options.COMPARISONS),
         "level": partial(_one_of, LEVELS),
+        "judge": partial(_one_of, JUDGES),
         "soc": str,
         "require_supported": bool,
         "derive_bounds": bool,

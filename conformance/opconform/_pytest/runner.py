@@ -71,7 +71,7 @@ class Runner:
         self.found: set[Key] = set()
         self.asked_for_probes: set[str] = set()
         self.probed: set[str] = set()
-        self.operators = catalogue(self._settings.plugin).operators
+        self.operators = catalogue(self._settings.plugin, self._settings.golden_role).operators
         self._dimensions = PendingDimensions(self.operators)
 
     def relative(self, path: Path) -> str:
@@ -157,6 +157,7 @@ class Runner:
             soc,
             probes,
             plugin=plugin,
+            golden_role=self._settings.golden_role,
             stand_in=stand_ins,
             thorough=self._thorough,
             trials=DtypeTrials(self._trial, self._lacking),

@@ -99,7 +99,7 @@ class Planner:
         items = self.expectations.items(on_backend, note)
         items = itertools.chain(items, unprobed_errors(selection, stand_ins.given))
         items = map(self.dumps.marked, failures.with_gone(items) if failures else items)
-        operators = catalogue(selection.plugin).operators
+        operators = catalogue(selection.plugin, selection.golden_role).operators
         to_time = TimedCases(named=bool(selection.ids)) if settings.time else None
         workload = gather(
             items, operators, subset, settings.compare, self.memory, execution.max_elements, to_time

@@ -8,19 +8,22 @@ from pathlib import Path
 
 import opref
 from opconform._casefiles.dialects.dispatch import Dialects
-from opconform._casefiles.dialects.outline import Outline, spelled_as
+from opconform._casefiles.dialects.outline import Dialect, Outline, spelled_as
 from opconform._casefiles.row import Problem
 from opconform._mappings.aclnn import pascal_case
+from opconform._mappings.first_functions import FIRST_FUNCTIONS
 from opconform._mappings.first_release import FIRST_CONTRACTS
 from opconform._mappings.names import contracts_named, name_hint
+from opconform._mappings.records import ForeignFunction
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status
-from opconform._model.settings import Settings
+from opconform._model.settings import GoldenRole, Settings
 from opconform._model.user_code import UserCodeError, import_file, located
 from opconform._suite.plugin_scan import Scanned, plugin_files, scan
 from opconform._suite.ttk.call import GoldenPlugin
+from opconform._suite.ttk.paired import PairedGolden
 from opconform._suite.ttk.row import PluginMember, golden_row
 from opref import Operator
 
@@ -28,10 +31,12 @@ from opref import Operator
 class Catalogue:
     """Declarations are imported at once. A TTK golden is imported by the worker that needs it."""
 
-    def __init__(self, paths: tuple[str, ...]) -> None:
+    def __init__(self, paths: tuple[str, ...], role: GoldenRole = GoldenRole.AS_RELEASED) -> None:
+        self._role = role
         self.operators = dict(opref.operators())
         self._files = [scan(path) for path in dict.fromkeys(plugin_files(paths))]
         self._notes: list[str] = []
+        self._named: dict[tuple[Dialect, str], bool] = {}
         owners: dict[str, Scanned] = {}
         for file in self._files:
             for op in _declarations(file):
@@ -47,7 +52,8 @@ class Catalogue:
             used = offers or file.fault or any(file is owner for owner in owners.values())
             if not used and file.path in map(Path, paths):
                 self._notes.append(f"{file.path}: holds no declaration and no golden plug-in")
-        self._leave_to_goldens(owners.keys())
+        if self._files and role is GoldenRole.AS_RELEASED:
+            self._leave_to_goldens(owners.keys())
 
     @property
     def taken_over(self) -> set[str]:
@@ -63,9 +69,10 @@ class Catalogue:
         for text in (*self._notes, *(f"cannot use plug-in {file.fault}" for file in self.broken)):
             note(text)
         named = {name for file in self._files for name in _table(file, "__golden__", "kernel")}
-        if shadowed := sorted(named & self.operators.keys()):
+        if self._role is GoldenRole.AS_RELEASED and (both := named & self.operators.keys()):
             note(
-                f"the contract judges {', '.join(shadowed[:8])}, so their golden plug-ins go unused"
+                f"the contract judges {_listed(both)}, so their golden plug-ins go unused; "
+                "--judge golden would use them"
             )
 
     def failures(self) -> Iterator[Result]:
@@ -101,12 +108,30 @@ class Catalogue:
     def fallback(self, row: Outline) -> GoldenPlugin | None:
         """The golden plug-in for a row that names no declared operator."""
         row = dataclasses.replace(row, name=spelled_as(row.name, self.goldens) or row.name)
-        spec, golden = self._spec(row.name), self._function("__golden__", row)
-        if spec or golden:
-            return GoldenPlugin(golden_row(row, spec, golden, self._function("__input__", row)))
+        members = self._members(row.dialect, row.name)
+        if any(members[:2]) and self._role is not GoldenRole.TESTED:
+            return GoldenPlugin(golden_row(row, *members))
         if file := self._broken_with(row.name):
             raise Problem(f"cannot use plug-in {file.fault}", status=Status.ERROR)
         return None
+
+    def keeps(self, dialect: Dialect, name: str) -> bool:
+        """Whether a golden judged the rows of this function in the release, and so still does."""
+        later = dialect != "kernel" and name not in FIRST_FUNCTIONS
+        return later and self._role is GoldenRole.AS_RELEASED and self._names(dialect, name)
+
+    def joins(self, dialect: Dialect, name: str) -> bool:
+        return self._role in (GoldenRole.JUDGE, GoldenRole.TESTED) and self._names(dialect, name)
+
+    def joined(self, case: Case, row: Outline, record: ForeignFunction | None) -> Case:
+        row = dataclasses.replace(row, name=spelled_as(row.name, self.goldens) or row.name)
+        members = self._members(row.dialect, row.name)
+        if not any(members[:2]):  # its file is broken, which the fallback says
+            self.fallback(row)
+        paired = PairedGolden.of(case, self.operators[case.op], row, record, *members)
+        if self._role is GoldenRole.JUDGE:
+            return case.with_origin(plugin=paired)
+        return case.with_origin(golden=paired)
 
     def resolve(self, case: Case, settings: Settings) -> tuple[Case, Operator]:
         """The case as it is to be run, and its operator. May raise `UserCodeError`."""
@@ -124,19 +149,32 @@ class Catalogue:
 
     def _leave_to_goldens(self, declared: Collection[str]) -> None:
         """A golden plug-in goes on judging its rows when their operator gets a contract."""
-        if not self._files:
-            return
         dialects = Dialects(self.operators, None, None)
+        named = {spelled_as(name, self.operators) for name in self.goldens}
         tables = (_table(f, "__golden__", kind) for f in self._files for kind in ("aclnn", "e2e"))
-        spelled = {*self.goldens, *(name for table in tables for name in table)}
-        named = {dialects.operator_name({"api_name": name}) for name in spelled}
+        functions = {*self.goldens, *(name for table in tables for name in table)} - FIRST_FUNCTIONS
+        mapped = {x for x in functions if dialects.operator_name({"api_name": x}) != x}
         later = self.operators.keys() - FIRST_CONTRACTS - set(declared)
-        if kept := sorted(name for name in later if name in named or self._spec(name)):
-            for name in kept:
-                del self.operators[name]
+        kept = {name for name in later if name in named or self._spec(name)}
+        for name in kept:
+            del self.operators[name]
+        if kept := kept | {name for name in mapped if not spelled_as(name, opref.operators())}:
             self._notes.append(
-                f"golden plug-ins judge {', '.join(kept[:8])}; without them, a contract would"
+                f"golden plug-ins judge {_listed(kept)}; with --judge contract, a contract would"
             )
+
+    def _names(self, dialect: Dialect, name: str) -> bool:
+        """Whether a golden plug-in is meant for such rows, even one that cannot be loaded."""
+        if (dialect, name) not in self._named:
+            own = spelled_as(name, self.goldens) or name
+            found = any(self._members(dialect, own)[:2]) or self._broken_with(own)
+            self._named[dialect, name] = bool(found)
+        return self._named[dialect, name]
+
+    def _members(self, dialect: Dialect, name: str) -> list[PluginMember | None]:
+        """The class, the golden and the input function."""
+        tables = ("__golden__", "__input__")
+        return [self._spec(name), *(self._function(each, dialect, name) for each in tables)]
 
     def _broken_with(self, name: str) -> Scanned | None:
         """A file that failed to load, and whose text has this name."""
@@ -148,12 +186,12 @@ class Catalogue:
         tables = (_table(f, "__golden__", kind) for f in self._files for kind in ("aclnn", "e2e"))
         if not (name in self.goldens or self._spec(name) or any(name in each for each in tables)):
             return False
-        read_as = Dialects(self.operators, None, None).operator_name({"api_name": name})
+        read_as = Dialects(self.operators, None, None, self).operator_name({"api_name": name})
         return read_as not in self.operators
 
-    def _function(self, table: str, row: Outline) -> PluginMember | None:
+    def _function(self, table: str, dialect: Dialect, op: str) -> PluginMember | None:
         for file in self._files:
-            if name := _table(file, table, row.dialect).get(row.name):
+            if name := _table(file, table, dialect).get(op):
                 return PluginMember(
                     file.path.absolute(), str(name), file.parameters.get(str(name), ())
                 )
@@ -172,8 +210,8 @@ _of_files = functools.cache(Catalogue)
 _in_memory: dict[tuple[str, ...], Catalogue] = {}
 
 
-def catalogue(paths: tuple[str, ...] = ()) -> Catalogue:
-    return _in_memory.get(paths) or _of_files(paths)
+def catalogue(paths: tuple[str, ...] = (), role: GoldenRole = GoldenRole.AS_RELEASED) -> Catalogue:
+    return _in_memory.get(paths) or _of_files(paths, role)
 
 
 def add_in_memory(plugin: tuple[str, ...], operators: Iterable[Operator]) -> None:
@@ -185,6 +223,11 @@ def add_in_memory(plugin: tuple[str, ...], operators: Iterable[Operator]) -> Non
 
 def drop_in_memory(plugin: tuple[str, ...]) -> None:
     _in_memory.pop(plugin, None)
+
+
+def _listed(names: Collection[str]) -> str:
+    first = ", ".join(sorted(names)[:8])
+    return f"{first} and {len(names) - 8} more" if len(names) > 8 else first
 
 
 def _table(file: Scanned, table: str, dialect: str) -> dict[str, str]:

@@ -16,6 +16,7 @@ from opconform._model.errors import UsageError
 from opconform._model.finding import Finding
 from opconform._model.probe_ids import PREFIX
 from opconform._model.result import NO_PROBES, Result, Status
+from opconform._model.settings import GoldenRole
 from opconform._model.wildcards import is_pattern
 from opconform._probes import GROUPS, OPT_IN, plain_probes, probes
 from opconform._probes.quick import quick_subset
@@ -72,6 +73,7 @@ class Selection:
     left_out: Callable[[str], None] = _quiet
     shared_sieve: Sieve | None = None
     dims: Sequence[str] = ()
+    golden_role: GoldenRole = GoldenRole.AS_RELEASED
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtypes", dtypes_named(self.dtypes))
@@ -79,7 +81,7 @@ class Selection:
             return
         # Unknown names and broken plug-ins are reported by `items`, once the run has begun.
         with contextlib.suppress(UsageError):
-            known = catalogue(self.plugin)
+            known = catalogue(self.plugin, self.golden_role)
             names = (found for name in self.ops for found in known.named(name) or [name])
             object.__setattr__(self, "ops", list(dict.fromkeys(names)))
 
@@ -90,7 +92,7 @@ class Selection:
 
         Without `goldens`, a row that only a TTK golden plug-in knows is an unknown operator.
         """
-        known = catalogue(self.plugin)
+        known = catalogue(self.plugin, self.golden_role)
         known.report(note)
         self._validate(known)
         if not self.paths:  # or the probes of a declaration that is broken would pass unseen
@@ -161,12 +163,15 @@ class Selection:
             soc=self.soc,
             dims=self.dims,
             fallback=known.fallback if goldens else None,
+            rivals=known if goldens else None,
         )
         return rows_of(self.ops, self._paths, read, sieve, note)
 
     @property
     def _paths(self) -> Sequence[Path]:
-        return self.paths or bundled_files(self.ops, catalogue(self.plugin).taken_over)
+        return self.paths or bundled_files(
+            self.ops, catalogue(self.plugin, self.golden_role).taken_over
+        )
 
     def _probes(
         self, sieve: Sieve, operators: Mapping[str, Operator], note: Callable[[str], None]
@@ -250,7 +255,7 @@ class Selection:
 
     def _advice(self, name: str) -> str:
         """What to add when `name` matches nothing."""
-        known = catalogue(self.plugin)
+        known = catalogue(self.plugin, self.golden_role)
         if not name.startswith(PREFIX):
             rows = read_cases(self._paths, known.operators, note=_quiet, dims=self.dims)
             return advice_among(name, (item.id for item in rows))

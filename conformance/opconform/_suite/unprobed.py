@@ -31,7 +31,7 @@ def unprobed_errors(selection: Selection, lacking: Collection[str] = ()) -> Iter
     """An error in place of the probes of each such operator. The `lacking` have a result there."""
     if not asks_for_probes(selection):
         return
-    operators = catalogue(selection.plugin).operators
+    operators = catalogue(selection.plugin, selection.golden_role).operators
     for name in dict.fromkeys(selection.ops or operators):
         if name in operators and name not in lacking and (fault := _fault(operators[name])):
             finding = Finding(NO_PROBES, f"{name} {fault}, so it has not been tested.\n{_ADVICE}")

@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol, TypeAlias
 
 from opconform._casefiles.cells import entries, misreadings
 from opconform._casefiles.cells.grammar import plain
@@ -14,6 +14,7 @@ from opconform._casefiles.dialects import aclnn, kernel, pytorch
 from opconform._casefiles.dialects.outline import Dialect, Outline, outline, spelled_as
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._mappings.aclnn import AclnnFunction
+from opconform._mappings.records import ForeignFunction
 from opconform._mappings.registry import aclnn_functions
 from opconform._model.case import Case, Plugin
 from opconform._model.errors import hint
@@ -29,11 +30,28 @@ _TRUE = frozenset("true yes y on wahr vrai verdadero vero verdadeiro waar 是 �
 _FALSE = frozenset("false no n off falsch faux falso onwaar 否 假".split())  # noqa: SIM905
 
 
+class Rivals(Protocol):
+    """The golden plug-ins that name rows which a contract covers too."""
+
+    def keeps(self, dialect: Dialect, name: str) -> bool:
+        """Whether such rows go to the fallback, as if there were no contract."""
+
+    def joins(self, dialect: Dialect, name: str) -> bool:
+        """Whether such rows go through `joined`."""
+
+    def joined(self, case: Case, row: Outline, record: ForeignFunction | None) -> Case:
+        """The contract's case with the row's golden. A kernel row has no `record`."""
+
+
 class Dialects:
     def __init__(
-        self, operators: Mapping[str, Operator], soc: str | None, fallback: Fallback | None
+        self,
+        operators: Mapping[str, Operator],
+        soc: str | None,
+        fallback: Fallback | None,
+        rivals: Rivals | None = None,
     ) -> None:
-        self.operators, self.soc, self.fallback = operators, soc, fallback
+        self.operators, self.soc, self.fallback, self.rivals = operators, soc, fallback, rivals
         self._kernel_rows: dict[tuple[object, ...], Case] = {}
 
     @functools.cached_property
@@ -52,24 +70,17 @@ class Dialects:
         name = row.cells.get(column, "None")
         if name == "None":
             raise Problem("the row names no operator", column)
-        if dialect == "kernel" and (known_as := spelled_as(name, self.operators)):
-            return self._read_kernel_row(row, self.operators[self._meant(known_as, row.cells)])
-        if dialect == "aclnn" and name in self.apis:
-            return aclnn.read(row, self.apis[name], self.operators)
-        if dialect == "e2e" and self._is_mapped(name):
-            return pytorch.read(row, name, self.operators)
+        if self.rivals and self.rivals.joins(dialect, name):
+            case = self._joined(row, dialect, name, self.rivals)
+        elif self.rivals and self.rivals.keeps(dialect, name):
+            case = None
+        else:
+            case = self._by_contract(row, dialect, name)
+        if case:
+            return case
         row.parse(column, misreadings.check_not_replaced)
-        warnings = list(row.warnings)
-        parsed = outline(row, dialect, name)  # a row that cannot be read is invalid first
-        row.warnings = warnings
-        if self.fallback and (plugin := self.fallback(dataclasses.replace(parsed, soc=self.soc))):
-            op = plugin.operator()
-            if dialect == "kernel":
-                case = kernel.read(row, op)
-            else:
-                api = aclnn.positional(parsed, op, plugin.scalars)
-                case = aclnn.read(row, [api], {op.name: op})
-            return case.with_origin(plugin=plugin)
+        if case := self._by_fallback(row, dialect, name):
+            return case
         if dialect == "e2e":
             cause = f"{shown(name)} is a framework function, which no contract is mapped to"
         else:
@@ -77,9 +88,54 @@ class Dialects:
             cause = f"unknown operator {shown(name)}{hint(name, known)}"
         raise Problem(cause, column, Status.UNKNOWN_OP)
 
+    def _by_contract(self, row: Row, dialect: Dialect, name: str) -> Case | None:
+        if dialect == "kernel" and (known_as := spelled_as(name, self.operators)):
+            return self._read_kernel_row(row, self.operators[self._meant(known_as, row.cells)])
+        if dialect == "aclnn" and name in self.apis:
+            return aclnn.read(row, self.apis[name], self.operators)
+        if dialect == "e2e" and self._is_mapped(name):
+            return pytorch.read(row, name, self.operators)
+        return None
+
+    def _by_fallback(self, row: Row, dialect: Dialect, name: str) -> Case | None:
+        parsed = self._outline(row, dialect, name)  # a row that cannot be read is invalid first
+        if not (self.fallback and (plugin := self.fallback(parsed))):
+            return None
+        op = plugin.operator()
+        if dialect == "kernel":
+            case = kernel.read(row, op)
+        else:
+            case = aclnn.read(row, [aclnn.positional(parsed, op, plugin.scalars)], {op.name: op})
+        return case.with_origin(plugin=plugin)
+
+    def _joined(self, row: Row, dialect: Dialect, name: str, rivals: Rivals) -> Case | None:
+        try:
+            case = self._by_contract(row, dialect, name)
+        except Problem:  # a golden that judges may take what the contract does not
+            if alone := self._by_fallback(row, dialect, name):
+                return alone
+            raise
+        if case is None:
+            return None
+        record = next((x for x in self._records(dialect, name) if x.op == case.op), None)
+        return rivals.joined(case, self._outline(row, dialect, name), record)
+
+    def _records(self, dialect: Dialect, name: str) -> Sequence[ForeignFunction]:
+        if dialect == "kernel":
+            return ()
+        return self.apis[name] if dialect == "aclnn" else pytorch.functions()[name]
+
+    def _outline(self, row: Row, dialect: Dialect, name: str) -> Outline:
+        warnings = list(row.warnings)
+        parsed = outline(row, dialect, name)
+        row.warnings = warnings
+        return dataclasses.replace(parsed, soc=self.soc)
+
     def operator_name(self, cells: Mapping[str, str]) -> str:
         """The contract's name if it is known, and otherwise the row's."""
         name = cells.get("api_name") or cells.get("op_name", "")
+        if self.rivals and "api_name" in cells and self.rivals.keeps(_of_function(name), name):
+            return name[:200]
         if name in self.operators:
             return self._meant(name, cells)
         if self._is_mapped(name):
@@ -132,7 +188,11 @@ def _dialect(row: Row) -> tuple[Dialect, str]:
     api = row.cells.get("api_name", "None")
     if api == "None":
         return "kernel", "op_name" if "op_name" in row.spelled else "api_name"
-    return "aclnn" if api.lower().startswith("aclnn") else "e2e", "api_name"
+    return _of_function(api), "api_name"
+
+
+def _of_function(name: str) -> Dialect:
+    return "aclnn" if name.lower().startswith("aclnn") else "e2e"
 
 
 def _chips(text: str) -> list[str]:

@@ -91,7 +91,7 @@ def _folder_name(case_id: str) -> str:
 def _tensors(
     case: Case, outputs: Sequence[Array], settings: Settings, record: dict[str, Any]
 ) -> Iterator[tuple[str, dict[str, Any], Mapping[str, Array]]]:
-    case, op = catalogue(settings.plugin).resolve(case, settings)
+    case, op = catalogue(settings.plugin, settings.golden_role).resolve(case, settings)
     op = under_profile(op, case.options.profile)
     call, inputs = None, None
     if not case.conditions.refusal:

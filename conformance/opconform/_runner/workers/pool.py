@@ -210,7 +210,7 @@ class WorkerPool:
         return [self._diagnosed(culprit, result, slot)]
 
     def _diagnosed(self, case: Case, crash: Result, slot: int) -> Result:
-        op = catalogue(self._settings.plugin).operators.get(case.op)
+        op = catalogue(self._settings.plugin, self._settings.golden_role).operators.get(case.op)
         if op is None or crash.status not in FAULTS or not case.options.diagnosed:
             return crash
         if remark := self._examples.instead_of_diagnosis(case, crash.findings):

@@ -137,7 +137,7 @@ def _lacking(backend: Backend, settings: Settings) -> dict[str, str]:
     If it gives no clear answer for one, that one's cases are run, which loses nothing but time.
     """
     lacking = {}
-    for name, op in catalogue(settings.plugin).operators.items():
+    for name, op in catalogue(settings.plugin, settings.golden_role).operators.items():
         with contextlib.suppress(Exception):
             if isinstance(reason := backend.lacks(op), str) and reason:
                 lacking[name] = excerpt(reason)
@@ -172,7 +172,9 @@ class _BatchRunner:
 
     def _result(self, case: Case, limit: float) -> Result:
         try:
-            case, op = catalogue(self._settings.plugin).resolve(case, self._settings)
+            case, op = catalogue(self._settings.plugin, self._settings.golden_role).resolve(
+                case, self._settings
+            )
         except BaseException as error:
             finding = Finding("plugin", f"the plug-in failed: {excerpt(error)}")
             return result_of(case, Status.ERROR, finding)

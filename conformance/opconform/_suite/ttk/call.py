@@ -47,10 +47,10 @@ class GoldenPlugin:
 
 def _bind(row: GoldenRow, case: Case, settings: Settings) -> tuple[Case, Operator]:
     """Let the plug-in adjust the inputs and, as in TTK, have the last word on output shapes."""
-    plugin = _Plugin(row, case, settings)
+    plugin = GoldenCaller(row, case, settings)
     inputs = plugin.customized(draw(case, plugin.op, settings.seed)[1])
     tensors = [
-        None if x is None or old is None else _holding(old, x)
+        None if x is None or old is None else holding(old, x)
         for old, x in zip(case.inputs, inputs, strict=True)
     ]
     goldens = plugin.goldens(inputs)
@@ -63,29 +63,20 @@ def _bind(row: GoldenRow, case: Case, settings: Settings) -> tuple[Case, Operato
                 warnings.append(f"{place} is {golden.shape} by its golden, not {old.shape}")
 
     def function(*slots: Any, **_: Any) -> Any:
-        arrays: Inputs[Array | None] = Slots(plugin.op.inputs, slots)
-        if plugin.precisions is None:
-            flat = list(map(_estimate, plugin.goldens(arrays), outputs))
-        else:
-            given = {i: tensor for i, tensor in enumerate(outputs) if goldens[i] is not None}
-            found = plugin.estimates(arrays, given)
-            flat = [found.get(i) or _estimate(None, tensor) for i, tensor in enumerate(outputs)]
+        flat = plugin.expected(Slots(plugin.op.inputs, slots), outputs, goldens)
         estimates = case.outputs.like(flat).nested
         return tuple(estimates) if len(estimates) > 1 else estimates[0]
 
     specs = case.outputs.like(map(spec_of, outputs))
     bound = dataclasses.replace(row, outputs=tuple(specs.nested))
-    judge = functools.partial(ttk_judge.judge, plugin.member, plugin.guarded, plugin.op)
-    op = (
-        SelfJudging(function=function, judge=judge, **bound.fields())
-        if plugin.precisions is None
-        else Operator(function=function, derived=True, **bound.fields())
-    )
+    op = plugin.judging(function, bound.fields())
     case = case.with_call(inputs=case.inputs.like(tensors), outputs=case.outputs.like(outputs))
     return case.with_origin(warnings=tuple(warnings)), op
 
 
-class _Plugin:
+class GoldenCaller:
+    """`case` has the tensors in the order and the form in which the golden takes them."""
+
     def __init__(self, row: GoldenRow, case: Case, settings: Settings) -> None:
         self.row, self.case, self.op = row, case, row.operator()
         self._spec = row.spec and _load(row.spec)
@@ -143,13 +134,26 @@ class _Plugin:
         ]
         return [None if x is None else self.guarded(_array, x) for x in self._results(arrays)]
 
-    def estimates(
-        self, inputs: Sequence[Array | None], outputs: Mapping[int, Tensor]
-    ) -> dict[int, Estimate]:
-        """Of these flat outputs, with derived bounds."""
+    def expected(
+        self,
+        inputs: Sequence[Array | None],
+        outputs: Sequence[Tensor],
+        goldens: Sequence[Array | None],
+    ) -> list[Estimate]:
+        """What each flat output must hold. `goldens` are from any earlier call."""
+        if self.precisions is None:
+            return list(map(_estimate, self.goldens(inputs), outputs))
+        given = {i: tensor for i, tensor in enumerate(outputs) if goldens[i] is not None}
         dtypes = [tensor.dtype if tensor else None for tensor in self.case.inputs]
-        precisions = self.precisions or {}
-        return derived.estimates(self.row, self._results, inputs, dtypes, outputs, precisions)
+        found = derived.estimates(self.row, self._results, inputs, dtypes, given, self.precisions)
+        return [found.get(i) or _estimate(None, tensor) for i, tensor in enumerate(outputs)]
+
+    def judging(self, function: Callable[..., Any], fields: Mapping[str, Any]) -> Operator:
+        """An operator with the plug-in's rule of comparison, around what is `expected`."""
+        if self.precisions is not None:
+            return Operator(function=function, derived=True, **fields)
+        judge = functools.partial(ttk_judge.judge, self.member, self.guarded, self.op)
+        return SelfJudging(function=function, judge=judge, **fields)
 
     def _golden(self) -> Any:
         function = self.member("golden") or (self.row.golden and _load(self.row.golden))
@@ -294,7 +298,7 @@ def _as_torch(slot: Any) -> Any:
     return slot if kind is None else torch.from_numpy(slot.view(f"i{slot.itemsize}")).view(kind)
 
 
-def _holding(tensor: Tensor, values: Array) -> Tensor:
+def holding(tensor: Tensor, values: Array) -> Tensor:
     view = tensor.view if values.shape == tensor.shape else None
     return Tensor(values.shape, tensor.dtype, view, Values(values), fixed=True)
 

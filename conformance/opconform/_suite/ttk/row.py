@@ -100,7 +100,10 @@ def golden_row(
     spec: PluginMember | None,
     golden: PluginMember | None,
     customize: PluginMember | None,
+    *,
+    paired: bool = False,
 ) -> GoldenRow:
+    """With `paired`, a contract has read the row, and supplies what it leaves out."""
     found = [entry for entry in (spec, golden) if entry]
     parameters = next((entry.parameters for entry in found if entry.parameters), ())
     # A framework's outputs are its return values, which only the golden can tell.
@@ -108,7 +111,7 @@ def golden_row(
     if not any(outputs):
         raise Problem("a golden plug-in needs the outputs' shapes", "output_shapes")
     outputs = tuple(slot or Spec((0,), _dtypes(outputs)[0]) for slot in outputs)
-    for side, slots in (("input", row.inputs), ("output", outputs)):
+    for side, slots in () if paired else (("input", row.inputs), ("output", outputs)):
         column = f"{side}_dtypes" if row.dialect == "kernel" else "tensor_dtypes"
         for tensor in (tensor for slot in slots for tensor in members(slot) if tensor):
             if not tensor.dtype:
