@@ -148,7 +148,7 @@ class Function:
 def kernel_call(record: AclnnFunction) -> Iterator[str]:
     """The C++ statements that make the record's `Call`, which src/aclnn/api.h defines."""
     op = opref.get(record.op)
-    if record.nullable or record.checks_out_late:
+    if record.nullable:
         raise NeedsLogic("it checks its arguments otherwise than the kernel")
     targets = {param.target: param for param in record.params if param.target}
     results = {p.output: p.name for p in record.params if p.is_tensor and p.output is not None}
@@ -184,7 +184,7 @@ def _input(record: AclnnFunction, name: str, targets: dict[str, CParam]) -> str:
 
 def _attribute(param: CParam) -> str:
     # The executor makes a list of a number if the kernel declares one.
-    if param.type is CType.INT_ARRAY or param.conversion not in (UNCHANGED, SINGLE_AXIS):
+    if param.conversion not in (UNCHANGED, SINGLE_AXIS):
         raise NeedsLogic(f"{param.name} must be converted to the attribute {param.target}")
     value = param.name if param.type.is_pointer else f"double({param.name})"
     return _braced([f'"{param.target}"', value])

@@ -32,6 +32,10 @@ _OUT_OF_MEMORY = 207001
 _INNER_STEP_FAILED = 561103
 
 
+class CannotOpen(RuntimeError):
+    """The device is busy, broken or absent, which says nothing of a kernel."""
+
+
 class AclnnBackend(Backend):
     abilities = Ability.STATUS_CODES
     timed_part = "the second phase, from its launch until the stream is idle"
@@ -60,6 +64,13 @@ class AclnnBackend(Backend):
     def use_device(self, device: int) -> None:
         self._runtime.reset()
         self._runtime.device = device
+
+    def open_device(self) -> None:
+        """Take the device now, since that may last seconds. Otherwise the first call does."""
+        try:
+            self._runtime.stream()
+        except NativeError as error:
+            raise CannotOpen(f"cannot open device {self._runtime.device}: {error}") from None
 
     def close(self) -> None:
         if self._busy:  # interrupted inside a call: the driver cleans up after the process
@@ -96,6 +107,7 @@ class AclnnBackend(Backend):
         self._busy, memory_of = True, aclnn_arguments.memory_of
         try:
             api, function, arguments = self._choose(call)
+            self.open_device()
             calls = repeating(
                 self._runtime,
                 function,
@@ -168,7 +180,7 @@ def _verdict(error: NativeError, api: AclnnFunction | None, call: Invocation) ->
         return NoRoom(str(error))
     if error.message.startswith("aclrt"):  # the runtime, and not the operator's own checks
         return Faulted(str(error), error.status)
-    late = api and api.checks_out_late and error.status == _INNER_STEP_FAILED
+    late = api and error.status == _INNER_STEP_FAILED
     if late and aclnn_arguments.has_wrong_output(call):
         return Unsupported(f"no status is laid down for a wrong output: {error}")
     return Rejected(str(error), error.status)

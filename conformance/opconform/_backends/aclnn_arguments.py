@@ -33,7 +33,7 @@ def candidates(op: str, named: str | None) -> tuple[AclnnFunction, ...]:
     records = [api for api in aclnn_functions() if api.op == op]
     if named and named.startswith("aclnn"):
         return tuple(api for api in records if api.name == named)
-    return tuple(api for api in records if not api.only_if_named)
+    return tuple(api for api in records if not (api.only_if_named or api.other_kernel))
 
 
 def check_signature(api: AclnnFunction, function: AclFunction) -> None:

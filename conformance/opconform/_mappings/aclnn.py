@@ -28,7 +28,8 @@ class AclnnFunction(ForeignFunction):
         header: The stem of ``aclnnop/aclnn_<header>.h``. Left out, it is the name in snake case.
         only_if_named: It runs only for a row that names it, and the stand-in does not export it.
         nullable: Inputs that the contract requires, and for which the function accepts NULL.
-        checks_out_late: It finds a wrong output only while it plans, and then answers 561103.
+        other_kernel: It launches another kernel of the same meaning, so a pass would say nothing
+            of the contract's own. It runs only for a row that names it. The stand-in exports it.
     """
 
     params: Sequence[CParam] = ()
@@ -37,7 +38,7 @@ class AclnnFunction(ForeignFunction):
     library: OpApi = OpApi.MATH
     only_if_named: bool = False
     nullable: Sequence[str] = ()
-    checks_out_late: bool = False
+    other_kernel: bool = False
 
     @classmethod
     def assumed_for(cls, op: Operator) -> Self | None:

@@ -51,8 +51,8 @@ def _trailing(dims: Sequence[int], shape: Shape) -> Shape:
 
 
 def _not_zero(threshold: float, _: Shape) -> float:
-    if threshold == 0:
-        raise Inexpressible("with a threshold of 0, aclnn runs relu_grad")
+    if abs(threshold) <= 2**-23:
+        raise Inexpressible("with a threshold of 0, or within 2^-23 of it, aclnn runs relu_grad")
     return threshold
 
 

@@ -9,6 +9,7 @@ from opnative.abi._errors import LoadError, NativeError
 from opnative.aclnn._installation import Installation, load
 
 _REPEATED_INIT = 100002
+_DETERMINISTIC = 0  # an aclSysParamOpt
 _INTS = POINTER(c_int64)
 
 # The result's type, then those of the parameters.
@@ -100,15 +101,24 @@ class Runtime:
         return _text(audit()).replace("\n", "; ")
 
     def stream(self) -> c_void_p:
-        """Sets the device and creates the stream when first asked."""
+        """Sets the device, asks for repeatable results and creates the stream when first asked."""
         if self._stream is None:
+            self._ask_for_determinism("aclrtSetSysParamOpt")
             self.check("aclrtSetDevice", self.device)
+            self._ask_for_determinism("aclrtCtxSetSysParamOpt")
             if status := self.c.aclrtCreateStream(stream := c_void_p()):
                 error = self.error("aclrtCreateStream", status)
                 self.c.aclrtResetDevice(self.device)
                 raise error
             self._stream = stream
         return self._stream
+
+    def _ask_for_determinism(self, name: str) -> None:
+        """Functions read the process's option or the context's. A runtime may have neither."""
+        if function := getattr(self._runtime, name, None):
+            function.restype, function.argtypes = c_int32, (c_int32, c_int64)
+            if function(_DETERMINISTIC, 1):
+                self.c.aclGetRecentErrMsg()  # or the next failure would quote it
 
     def reset(self) -> None:
         """Give the stream and the device back. After a fault they are of no more use."""

@@ -57,6 +57,7 @@ struct Attr {
   Attr() = default;
   Attr(const char* name, double number) : name(name), number(number) {}
   Attr(const char* name, const aclScalar* scalar) : name(name), number(double(value_of(scalar))) {}
+  Attr(const char* name, const aclIntArray* array) : name(name), ints(values_of(array)) {}
   Attr(const char* name, const char* text) : name(name), text(text) {
     if (!text) fail(ACLNN_ERR_PARAM_NULLPTR, "%s is NULL", name);
   }
@@ -64,14 +65,15 @@ struct Attr {
   const char* name = nullptr;
   const char* text = nullptr;
   double number = 0;
+  Dims ints = {nullptr, -1};
 };
 
 // Optional inputs at the end and attributes with defaults may be left out.
 struct Call {
   const char* kernel;  // NULL for a call that has nothing to do
-  Operand inputs[12];
-  Operand outputs[3];
-  Attr attrs[4] = {};
+  Operand inputs[24];
+  Operand outputs[8];
+  Attr attrs[12] = {};
   aclnnStatus refusal = ACLNN_ERR_PARAM_INVALID;  // what the kernel's 161002 becomes
 };
 

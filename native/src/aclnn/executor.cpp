@@ -7,6 +7,7 @@
 #include "api.h"
 #include "descriptors.h"
 #include "kernels.h"
+#include "mishaps.h"
 
 namespace aclcpu {
 namespace {
@@ -21,6 +22,12 @@ struct Slot {
   std::vector<int64_t> host;
   OpcTensor abi;
 };
+
+int64_t count_of(const OpcTensor& tensor) {
+  int64_t count = 1;
+  for (int axis = 0; axis < tensor.ndim; ++axis) count *= tensor.shape[axis];
+  return count;
+}
 
 void bind(Slot& slot, int device) {
   if (!is_alive(slot.handle)) misuse(kFault, "an aclTensor was destroyed before its work ran");
@@ -79,6 +86,7 @@ class Executor : public Object {
     if (!planned_) return;
     for (Slot& slot : slots_) {
       if (slot.handle) bind(slot, device);
+      if (slot.handle) fault_if_asked(count_of(slot.abi));
     }
     char* memory = nullptr;
     if (workspace_size)
@@ -168,9 +176,7 @@ class Executor : public Object {
       if (backwards) fail(ACLNN_ERR_PARAM_INVALID, "a stride or an offset is negative");
       return;
     }
-    int64_t count = 1;  // a scratch output has a shape only now
-    for (int axis = 0; axis < slot.abi.ndim; ++axis) count *= slot.abi.shape[axis];
-    slot.host.resize(count);
+    slot.host.resize(count_of(slot.abi));  // a scratch output has a shape only now
     slot.abi.data = slot.host.data();
   }
 
@@ -187,6 +193,11 @@ class Executor : public Object {
 
   OpcValue typed(const Attr& attr, int32_t type) {
     OpcValue value{attr.text ? OPC_VALUE_STRING : type, 0, {}};
+    if (attr.ints.size >= 0) {
+      value = {OPC_VALUE_INTS, int32_t(attr.ints.size), {}};
+      value.as.ints = lists_.emplace_back(attr.ints.data, attr.ints.data + attr.ints.size).data();
+      return value;
+    }
     if (attr.text) {
       value.as.s = texts_.emplace_back(attr.text).c_str();
     } else if (type == OPC_VALUE_FLOAT) {
@@ -198,7 +209,7 @@ class Executor : public Object {
     }
     if (value.type == OPC_VALUE_INTS) {
       value.count = 1;
-      value.as.ints = &axes_.emplace_back(value.as.i);
+      value.as.ints = lists_.emplace_back(1, value.as.i).data();
     }
     return value;
   }
@@ -206,7 +217,7 @@ class Executor : public Object {
   // Deques, because `call_` points into their elements.
   std::deque<Slot> slots_;
   std::deque<std::string> texts_;
-  std::deque<int64_t> axes_;
+  std::deque<std::vector<int64_t>> lists_;
   std::vector<OpcTensor*> inputs_, outputs_;
   std::vector<OpcValue> attrs_;
   OpcCall call_;

@@ -5,6 +5,7 @@
 
 #include "acl/acl_rt.h"
 #include "ledger.h"
+#include "mishaps.h"
 
 namespace aclcpu {
 namespace {
@@ -84,6 +85,10 @@ aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy) {
   return guarded(__func__, [&] {
     if (!devPtr || !size) fail(ACL_ERROR_INVALID_PARAM, "the pointer is NULL or the size is 0");
     const int device = current_device();
+    require_unfaulted();
+    uint64_t taken = size;
+    for (const auto& [_, other] : allocations) taken += other.device == device ? other.size : 0;
+    require_room(taken);
     void* host = nullptr;
     if (posix_memalign(&host, 64, size)) {
       fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "there is no room for %zu bytes", size);
@@ -112,6 +117,7 @@ aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                      aclrtMemcpyKind kind) {
   return guarded(__func__, [&] {
     if (!count) return;
+    require_unfaulted();
     if (!src) fail(ACL_ERROR_INVALID_PARAM, "the source is NULL");
     check_extent(dst, destMax, count);
     if (unsigned(kind) > ACL_MEMCPY_DEFAULT) fail(ACL_ERROR_INVALID_PARAM, "unknown kind %d", kind);

@@ -55,7 +55,7 @@ Call by_hand::aclnnHardtanhBackward(const aclTensor* grad, const aclTensor* self
 
 Call by_hand::aclnnThresholdBackward(const aclTensor* grad, const aclTensor* self,
                                      const aclScalar* threshold, aclTensor* out) {
-  if (value_of(threshold) == 0) return {"relu_grad", {grad, self}, {out}};
+  if (__builtin_fabsl(value_of(threshold)) <= 0x1p-23L) return {"relu_grad", {grad, self}, {out}};
   return {"threshold_grad_v2_d", {grad, self}, {out}, {{"threshold", threshold}}};
 }
 

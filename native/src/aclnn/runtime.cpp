@@ -4,6 +4,7 @@
 #include "acl/acl.h"
 #include "aclnn_cpu.h"
 #include "ledger.h"
+#include "mishaps.h"
 
 namespace aclcpu {
 namespace {
@@ -131,6 +132,7 @@ const char* aclrtGetSocName() { return "CPU stand-in"; }
 aclError aclrtSetDevice(int32_t deviceId) {
   return guarded(__func__, [&] {
     Device& device = device_at(deviceId);
+    require_working(deviceId);
     ++device.references;
     thread_device = device.default_stream.device = deviceId;
   });
@@ -156,8 +158,10 @@ aclError aclrtCreateStream(aclrtStream* stream) {
 aclError aclrtSynchronizeStream(aclrtStream stream) {
   return guarded(__func__, [&] {
     Stream& found = stream_at(stream);
+    const auto queued = std::exchange(found.queue, {});
+    require_unfaulted();
     // A fault discards the work behind it.
-    for (const auto& work : std::exchange(found.queue, {})) work(found.device);
+    for (const auto& work : queued) work(found.device);
   });
 }
 

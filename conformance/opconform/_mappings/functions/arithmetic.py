@@ -102,9 +102,15 @@ SPELLINGS = [
     Spellings(
         "add_n",
         AclnnFunction(
+            "aclnnAddN",
+            [c.value(CType.TENSOR_LIST, "tensors", "x"), c.output("out")],
+            irrelevant=["N"],
+        ),
+        AclnnFunction(
             "aclnnSum",
             [c.value(CType.TENSOR_LIST, "tensors", "x"), c.output("out")],
             irrelevant=["N"],
+            other_kernel=True,  # AccumulateNV2
         ),
         MXNetOperator(
             "add_n",

@@ -46,7 +46,6 @@ SPELLINGS = [
             ],
             library=OpApi.NN,
             strict_dtypes=True,
-            checks_out_late=True,
         ),
         TorchFunction(
             "aten.hardtanh_backward.grad_input",
