@@ -40,7 +40,7 @@ def test_the_entry_that_is_suggested_declares_the_case(team):
 
 def test_a_row_that_cannot_become_a_case_counts_as_unsupported(team):
     Path("rows.csv").write_text(
-        "testcase_name,op_name,input_shapes,input_dtypes\na,relu,3,float32\nz,neg,3,hifloat8"
+        "testcase_name,op_name,input_shapes,input_dtypes\na,relu,3,float32\nz,neg,3,hifloat4"
     )
     assert team.run().code == 0
     team.is_red_everywhere(FLAG)

@@ -76,7 +76,7 @@ def test_spellings_of_one_row(read, cells):
         ({"input_dtypes": "f16,f16,f16"}, "invalid: column input_dtypes: 3 entries"),
         ({"input_dtypes": "c64"}, "unsupported: column input_dtypes: *complex64"),
         ({"input_dtypes": "fp4_e2m1fn"}, "unsupported: column input_dtypes: *float4_e2m1"),
-        ({"output_dtypes": "hif8"}, "unsupported: column output_dtypes: *hifloat8"),
+        ({"output_dtypes": "hifloat4"}, "unsupported: column output_dtypes: *hifloat4"),
         ({"output_dtypes": "fp16"}, "invalid: column output_dtypes: *gives (float32)"),
         ({"input_formats": "ND,NZ"}, "unsupported: column input_formats: *NZ"),
         ({"input_formats": "NC1HWC0", "input_ori_shapes": "(8,)"}, "unsupported: *NC1HWC0"),

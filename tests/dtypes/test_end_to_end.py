@@ -120,4 +120,4 @@ def test_gen_data_takes_a_dtype_s_alias_as_a_row_does(tmp_path):
 
 def test_the_name_of_a_family_of_dtypes_gets_its_members_as_a_hint(tmp_path):
     results = cases(tmp_path, ROWS.replace("i4", "float4"))
-    assert "did you mean float4_e2m1?" in results[3].findings[0].message
+    assert "did you mean float4_e2m1 or float4_e1m2?" in results[3].findings[0].message

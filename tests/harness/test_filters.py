@@ -99,7 +99,7 @@ def test_beside_a_path_only_a_pattern_that_says_so_reaches_probes(rows):
         (["--case", "probe/neg/*", "--op", "relu"], "--op leaves neg out"),
         (["--dtype", "flaot16"], "no such dtype; did you mean float16?"),
         (["--dtype", "fp16,fp32"], "repeat --dtype for each"),
-        (["--dtype", "hif8"], "cannot judge hifloat8"),
+        (["--dtype", "hifloat4"], "cannot judge hifloat4"),
         (["--dtype", "int8"], "they have bfloat16, float16, float32"),
         (["--dtype", "fp16", "--case", "axb", "--case", "a?*"], "a?*: --dtype leaves out all"),
     ],

@@ -13,7 +13,7 @@ from opconform._memory.poison import NAN, POISONS, poison_element
 from opconform._model.layouts import lay_out
 from opconform._model.sources import Range
 from opconform._probes import probes
-from opref.dtypes import DTYPES, REALS, is_complex, is_float
+from opref.dtypes import DTYPES, REALS, is_complex, is_float, widen
 from support.kernels import beyond, judge, kinds, probe, right
 
 
@@ -35,10 +35,8 @@ def test_regions_differ_from_each_other_and_poisons_do_too(dtype):
     if DTYPES[dtype].bits == 4:  # each half of a byte tells the poisons apart
         assert all(len({m >> shift & 15 for m in mark}) == 3 for mark in marks for shift in (0, 4))
     elif is_float(dtype):
-        values = (
-            np.array(marks, f"u{DTYPES[dtype].numpy.itemsize}")
-            .view(DTYPES[dtype].numpy)
-            .astype(float)
+        values = widen(
+            np.array(marks, f"u{DTYPES[dtype].numpy.itemsize}").view(DTYPES[dtype].numpy)
         )
         nan, high, low = values.T
         assert POISONS[0] == NAN

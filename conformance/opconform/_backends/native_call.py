@@ -6,6 +6,7 @@ from typing import Any
 from opconform._backends.base import Invocation, Unsupported
 from opconform._memory.buffers import Buffer
 from opconform._model.storage import PLAIN, stored_shape
+from opconform._model.tensor import Tensor
 from opnative.abi import OpFlag, OpInfo, StoredTensor, TensorFlag, TensorInfo
 from opref.dtypes import DTYPES, Array
 from opref.spec import Slots
@@ -24,6 +25,8 @@ def arguments_of(call: Invocation, info: OpInfo, version: int) -> dict[str, Any]
     arguments: dict[str, Any] = {"attrs": attrs}
     sides = ("input", call.inputs, info.inputs), ("output", call.outputs, info.outputs)
     for side, buffers, described in sides:
+        for buffer in filter(None, buffers):
+            _check_describable(buffer.tensor)
         tensors = [_tensor(buffer) if buffer else None for buffer in buffers]
         if not buffers.is_even or any(isinstance(x, StoredTensor) for x in tensors):
             if lack := _lack(buffers, described if version > 1 else None):
@@ -31,6 +34,11 @@ def arguments_of(call: Invocation, info: OpInfo, version: int) -> dict[str, Any]
             tensors, arguments[f"{side}_lengths"] = _with_omitted(buffers, tensors)
         arguments[f"{side}s"] = tensors
     return arguments
+
+
+def _check_describable(tensor: Tensor) -> None:
+    if DTYPES[tensor.dtype].dlpack is None:
+        raise Unsupported(f"the C ABI has no dtype {tensor.dtype}")
 
 
 def _tensor(buffer: Buffer) -> Array | StoredTensor:

@@ -11,7 +11,7 @@ from opconform._backends.unpacked import is_packed, unpacked
 from opconform._model.call_facts import Blindness
 from opconform._model.dtype_names import NAMES
 from opconform._model.excerpts import excerpt
-from opref.dtypes import DTYPES, Array, pack
+from opref.dtypes import DTYPES, Array, dtype_name, pack
 from opref.spec import Output
 
 
@@ -86,10 +86,12 @@ def _is_also_allowed(call: Invocation, part: Output, array: Array) -> bool:
 
 
 def _packed(array: Array, due: Array, name: str) -> Array:
-    """The bytes of a 4-bit result, which may come as values or as bytes already."""
+    """The bytes of a packed result, which may come as values or as bytes already."""
     if (array.dtype, array.shape) == (due.dtype, due.shape):
         return pack(array)
-    if array.dtype == np.uint8 and array.size == (size := -(-due.size // 2)):
+    if array.dtype == np.uint8 and array.size == (
+        size := DTYPES[dtype_name(due.dtype)].size_of(due.size)
+    ):
         return array.reshape(size)
     raise Rejected(
         f"{name} is {array.dtype} {array.shape}, not {due.dtype} {due.shape} or its bytes"
@@ -102,7 +104,9 @@ def _array(value: Any, name: str) -> Array:
         torch = sys.modules.get("torch")
         if torch and isinstance(value, torch.Tensor):
             return _from_torch(value, torch).copy()
-        return np.asarray(value).copy()
+        array = np.asarray(value).copy()
+        record = DTYPES.get(array.dtype.name)  # en_dtypes has types for those that numpy lacks
+        return array.view(record.numpy) if record and record.table else array
     except BaseException as error:
         cause = f"{type(error).__name__}: {excerpt(error)}"
         raise Rejected(f"{name} is a {type(value).__name__} that is no array: {cause}") from None

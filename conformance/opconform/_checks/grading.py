@@ -13,6 +13,7 @@ from opref.bounds import Estimate, rejected
 from opref.dtypes import (
     DTYPES,
     Array,
+    cast_to,
     dtype_name,
     finfo,
     holds_complex,
@@ -59,7 +60,7 @@ def element_ranks(
     dtype = dtype_name(got.dtype)
     floats = [x for x in _data(inputs) if x.size and _is_inexact(dtype_name(x.dtype))]
     golden, got = round_to(estimate.value[wrong], dtype), got[wrong]
-    error = distance(got, golden)
+    error, golden, got = distance(got, golden), widen(golden), widen(got)
 
     extreme, tiny = np.zeros((2, got.size), bool)
     if operands is None:
@@ -128,7 +129,7 @@ def _is_inexact(dtype: str) -> bool:
 
 
 def _sizes(x: Array) -> Array:
-    return np.asarray(np.abs(widen(x) if holds_complex(x) else x.astype(np.float64)))
+    return np.asarray(np.abs(widen(x) if holds_complex(x) else cast_to(x, "float64")))
 
 
 def _is_extreme(x: Array) -> Array:

@@ -11,6 +11,7 @@ from opref.dtypes import (
     DTYPES,
     Array,
     bits,
+    cast_to,
     components,
     dtype_name,
     finfo,
@@ -58,6 +59,8 @@ _NARROW = {
 
 def ulp(values: Array, dtype: str) -> Array:
     """The spacing of `dtype` at each of the float64 `values`."""
+    if dtype in DTYPES and (table := DTYPES[dtype].table):
+        return table.spacing(values)
     info = finfo(dtype)
     exponent = np.frexp(np.maximum(np.abs(values), float(info.tiny)))[1]
     return np.asarray(np.ldexp(float(info.eps), exponent - 1))
@@ -67,7 +70,7 @@ def distance(got: Array, golden: Array) -> Array:
     """abs(got - golden): 0 where both are NaN or the same infinity, else infinite for those."""
     if holds_complex(got):
         return np.asarray(distance(components(widen(got)), components(widen(golden))).max(axis=-1))
-    got, golden = got.astype(np.float64), golden.astype(np.float64)
+    got, golden = cast_to(got, "float64"), cast_to(golden, "float64")
     same = (got == golden) | (np.isnan(got) & np.isnan(golden))
     return np.where(same, 0.0, np.nan_to_num(np.abs(got - golden), nan=np.inf, posinf=np.inf))
 
@@ -79,7 +82,7 @@ def allowed_error(estimate: Estimate, got: Array) -> Array:
     if not estimate.span:
         return allowed
     (low, high), value = estimate.span, estimate.value.astype(np.float64)
-    reach = np.where(got.astype(np.float64) < value, value - low, high - value)
+    reach = np.where(cast_to(got, "float64") < value, value - low, high - value)
     return np.asarray(np.fmax(allowed, np.where(low < high, reach, 0)))
 
 

@@ -13,7 +13,7 @@ from opconform._model.profile.symptoms import INFINITY, NAN, NUMBER, Interval, S
 from opconform._model.severity import rank
 from opref import Operator
 from opref.bounds import Estimate, rejected
-from opref.dtypes import Array, Shape, holds_complex
+from opref.dtypes import Array, Shape, cast_to, holds_complex
 from opref.spec import Call, Inputs
 
 
@@ -142,4 +142,4 @@ def inside(values: Array, intervals: tuple[Interval, ...]) -> Array:
 
 def as_reals(x: Array) -> Array:
     """In float64, where a complex number stands as its modulus."""
-    return np.asarray(np.abs(x.astype(np.complex128)) if holds_complex(x) else x, np.float64)
+    return cast_to(np.abs(x.astype(np.complex128)) if holds_complex(x) else x, "float64")

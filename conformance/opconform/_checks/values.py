@@ -71,7 +71,7 @@ def show(value: Any) -> str:
     if dtype == "bool":  # a byte other than 0 or 1 would print as True
         byte = int(value.view(np.uint8))
         return str(bool(byte)) if byte < 2 else f"byte {byte}"
-    return str(np.float32(value) if is_float(dtype) and DTYPES[dtype].bits < 32 else value)
+    return str(np.float32(widen(value)) if is_float(dtype) and DTYPES[dtype].bits < 32 else value)
 
 
 def _describe(
@@ -133,7 +133,7 @@ def errors(estimate: Estimate, got: Array, where: Array) -> tuple[Array, Array]:
     dtype, got = dtype_name(got.dtype), got[where]
     golden = round_to(estimate.value[where], dtype)
     if is_float(dtype):
-        return distance(got, golden), ulp(golden.astype(np.float64), dtype)
+        return distance(got, golden), ulp(widen(golden), dtype)
     if is_complex(dtype):
         return distance(got, golden), ulp(np.abs(widen(golden)), DTYPES[dtype].component.name)
     got, golden = widen(got), widen(golden)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from opconform._memory.buffers import Buffer
 from opconform._model.case import Case
@@ -47,7 +48,7 @@ def sample(case: Case, op: Operator, rng: np.random.Generator) -> Drawn:
     if op.prepare:
         prepared = op.prepare(call, list(inputs), rng)
         inputs = inputs.like(
-            old if tensor is None or tensor.fixed else np.asarray(new, DTYPES[tensor.dtype].numpy)
+            old if tensor is None or tensor.fixed else _in_dtype(new, tensor.dtype)
             for tensor, old, new in zip(case.inputs, inputs, prepared, strict=True)
         )
     stored = inputs.like(map(as_stored, case.inputs, inputs))
@@ -122,6 +123,11 @@ def draw_tensor(tensor: Tensor, rng: np.random.Generator) -> Array:
         )
     values = np.asarray(tensor.source.draw(shape, tensor.dtype, rng))
     return values if shape == tensor.shape else np.broadcast_to(values, tensor.shape)
+
+
+def _in_dtype(values: ArrayLike, dtype: str) -> Array:
+    record = DTYPES[dtype]
+    return round_to(values, dtype) if record.table else np.asarray(values, record.numpy)
 
 
 def as_stored(tensor: Tensor | None, values: Array | None) -> Array | None:

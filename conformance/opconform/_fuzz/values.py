@@ -88,7 +88,7 @@ def _numbers(dtype: str, boundaries: tuple[float, ...]) -> st.SearchStrategy[Any
 @functools.cache
 def _edges(dtype: str) -> Array:
     """The dtype's special values. 1 comes first, since values shrink to the first."""
-    return np.concatenate([np.ones(1, DTYPES[dtype].numpy), ValuePool(ALL_KINDS).values(dtype)])
+    return np.concatenate([round_to([1], dtype), ValuePool(ALL_KINDS).values(dtype)])
 
 
 def _of_a_part(dtype: str) -> str:

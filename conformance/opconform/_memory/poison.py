@@ -34,8 +34,13 @@ def poison_element(poison: int, dtype: str, region: int | None) -> int:
         return int(bits(round_to(np.nan, dtype))) | (0xFF if record.has_negative_zero else 0)
     if region is None:
         return int.from_bytes(bytes([poison]) * size)
+    if record.bits == 1:  # no bit is the same under the first two poisons
+        return {NAN: 0xFF, HIGH: 0, LOW: 1 + region % 253}[poison] ^ region % 256
     if record.bits < 8:
         return _pair(poison, record, region)
+    if record.table:  # the order of its patterns is not that of its values
+        signed = record.table.values * (1 if poison == HIGH else -1)
+        return int(np.flatnonzero((signed >= 8) & (signed < np.inf))[region % _MARKS[poison]])
     mark = poison ^ (1 + region % _MARKS[poison])
     if record.only_powers:  # its first bit belongs to the exponent
         return mark | 0x80 if poison == HIGH else mark & 0x1F

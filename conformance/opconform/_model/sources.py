@@ -74,8 +74,9 @@ class Range:
         values, direct = np.empty(count, DTYPES[dtype].numpy), DTYPES[dtype].in_numpy
         for start in range(0, count, _BLOCK):
             block = sample(min(_BLOCK, count - start))
-            # ml_dtypes goes through float32 too, but takes far longer about it.
-            values[start : start + _BLOCK] = block if direct else block.astype(np.float32)
+            if not direct:  # ml_dtypes goes through float32 too, but takes far longer about it
+                block = round_to(block.astype(np.float32), dtype)
+            values[start : start + _BLOCK] = block
         return values, planted
 
     def _powers(self, count: int, dtype: str, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from opconform._model.tensor import Source
 from opconform._probes.pools import around, held, pool
-from opref.dtypes import DTYPES, Array, Shape, from_bits
+from opref.dtypes import DTYPES, Array, Shape, from_bits, round_to
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ValuePool:
         parts += [held(self.numbers, dtype)] if self.numbers else []
         parts += [around(self.near, dtype)] if self.near else []
         values = np.concatenate(parts)
-        return values if values.size else np.ones(1, DTYPES[dtype].numpy)
+        return values if values.size else round_to([1], dtype)
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def _both_signs(*magnitudes: float) -> list[float]:
 def _floats(kind: str, dtype: str) -> list[float]:
     info = finfo(dtype)
     most, tiny, eps = float(info.max), float(info.tiny), float(info.eps)
-    least = tiny * eps
+    least = float(info.smallest_subnormal) if DTYPES[dtype].table else tiny * eps
     match kind:
         case "special":
             return [nan, *_both_signs(inf, 0.0, 1, 0.5), 2, -3]

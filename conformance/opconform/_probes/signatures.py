@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from opref import Operator
-from opref.dtypes import COMPLEXES, FLOATS, QUANTISED
+from opref.dtypes import ASCEND_DTYPES, COMPLEXES, FLOATS, QUANTISED
 from opref.spec import Signature
 
 _PREFERRED = (*FLOATS, "int32")
@@ -47,7 +47,7 @@ def rare_labels(op: Operator, dtypes: Collection[str]) -> list[str]:
 
 def _rare_dtypes(signature: Signature) -> list[tuple[int, str]]:
     places = enumerate((*signature.inputs, *signature.outputs))
-    return [(i, dtype) for i, dtype in places if dtype in COMPLEXES or dtype in QUANTISED]
+    return [(i, dtype) for i, dtype in places if dtype in (*COMPLEXES, *QUANTISED, *ASCEND_DTYPES)]
 
 
 def thorough_labels(op: Operator) -> list[str]:

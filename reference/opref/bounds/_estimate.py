@@ -108,7 +108,8 @@ def rejected(estimate: Estimate, got: Array) -> Array:
     for other in estimate.alternatives:
         other = round_to(other, dtype)
         with np.errstate(invalid="ignore"):
-            either_zero = (got == 0) & (other == 0) & np.logical_not(estimate.signed_zero)
+            zeros = (widen(got) == 0) & (widen(other) == 0)
+        either_zero = zeros & np.logical_not(estimate.signed_zero)
         wrong &= ~(_same(got, other) | either_zero)
     if estimate.unspecified is not False:
         wrong &= ~np.asarray(estimate.unspecified)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opref.bounds import Estimate
-from opref.dtypes import DTYPES, Array, Shape, widen
+from opref.dtypes import Array, Shape, round_to, widen
 from opref.spec import Attrs, Input, Output, Refused, Spec
 
 
@@ -23,7 +23,7 @@ def output_shapes(
     def array(part: Input, spec: Spec) -> Array:
         if part.holds:
             return structured(part, spec)
-        return widen(np.ones(spec.shape, DTYPES[spec.dtype].numpy))
+        return widen(np.full(spec.shape, round_to(1, spec.dtype)))
 
     try:
         arrays = [

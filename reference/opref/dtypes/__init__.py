@@ -1,6 +1,7 @@
 """Element types: what is known of each, and rounding to them."""
 
 from opref.dtypes._groups import (
+    ASCEND_DTYPES,
     COMPLEXES,
     FLOAT8S,
     FLOATS,
@@ -34,6 +35,7 @@ from opref.dtypes._rounding import (
 )
 
 __all__ = [
+    "ASCEND_DTYPES",
     "COMPLEXES",
     "DTYPES",
     "FLOAT8S",

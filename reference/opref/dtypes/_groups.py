@@ -9,3 +9,5 @@ REALS = (*FLOATS, "float64", *FLOAT8S, *INTEGERS, "bool")
 COMPLEXES = ("complex64", "complex32", "complex128")
 # Types in which quantised tensors and their scales are stored, beside int8 and FLOAT8S.
 QUANTISED = ("float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0", "float4_e2m1", "int4", "uint4")
+# Those that only Ascend chips have. No bundled kernel or peer takes them.
+ASCEND_DTYPES = ("hifloat8", "float4_e1m2", "uint1")

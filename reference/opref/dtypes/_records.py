@@ -9,6 +9,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from opref.dtypes._tables import FLOAT4_E1M2, HIFLOAT8, Table
+
 
 class Kind(Enum):
     FLOAT = auto()
@@ -24,8 +26,8 @@ class DType:
 
     Attributes:
         bits: Of one element in storage. Narrower ones than a byte are packed there.
-        scalar: The numpy type that holds one value. Without one, the dtype is known by name only:
-            a row that has it is unsupported rather than invalid.
+        scalar: The numpy type that holds one value. Without one or a `table`, the dtype is known
+            by name only: a row that has it is unsupported rather than invalid.
         aliases: Other spellings that case files use.
         overflows_to_nan: It is a float type with NaN, but without infinities.
         saturates: It is a float type with neither, so it stops at its largest value.
@@ -34,6 +36,8 @@ class DType:
         cann: CANN's code for it, if any.
         dlpack: DLPack's code for it, if any, which goes with `bits`.
         mxnet: MXNet's code for it, if any.
+        table: Its values, if no numpy type has them. An array then holds opaque bytes, which
+            `widen` reads and `round_to` makes.
     """
 
     name: str
@@ -48,10 +52,13 @@ class DType:
     saturates: bool = False
     has_negative_zero: bool = True
     only_powers: bool = False
+    table: Table | None = None
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The dtype of a logical array, which has one element for each value."""
+        if self.table:  # not integers, on which arithmetic would go wrong in silence
+            return np.dtype([(self.name, "V1")])
         if self.scalar is None:
             raise TypeError(f"opconform has no dtype {self.name}")
         return np.dtype(self.scalar)
@@ -59,7 +66,7 @@ class DType:
     @cached_property
     def in_numpy(self) -> bool:
         """Whether numpy has it without ml_dtypes, and so can save, load and exchange it."""
-        return self.numpy.type.__module__ == "numpy"
+        return not self.table and self.numpy.type.__module__ == "numpy"
 
     @cached_property
     def is_integer(self) -> bool:
@@ -121,18 +128,19 @@ _RECORDS = (
           saturates=True, cann=40, dlpack=17),
     DType("int4", _SIGNED, 4, ml_dtypes.int4, ("s4", "i4"), cann=29, dlpack=0),
     DType("uint4", _UNSIGNED, 4, ml_dtypes.uint4, ("u4",), dlpack=1),
-
-    DType("uint1", _UNSIGNED, 1, aliases=("u1", "s1", "int1"), cann=30),
-    DType("hifloat8", _FLOAT, 8, aliases=("hif8", "hifp8"), cann=34),
-    DType("hifloat4", _FLOAT, 4),
-    DType("float4_e1m2", _FLOAT, 4, cann=41,
+    DType("uint1", _UNSIGNED, 1, ml_dtypes.uint1, ("u1", "s1", "int1"), cann=30),
+    DType("hifloat8", _FLOAT, 8, aliases=("hif8", "hifp8"), cann=34, has_negative_zero=False,
+          table=HIFLOAT8),
+    DType("float4_e1m2", _FLOAT, 4, cann=41, saturates=True, table=FLOAT4_E1M2,
           aliases=("fp4_e1m2", "f4_e1m2", "float4_e1m2fn", "fp4_e1m2fn", "f4_e1m2fn")),
+
+    DType("hifloat4", _FLOAT, 4),
 )
 # fmt: on
 
 # Every dtype that has a name, and those of them that tensors can have.
 KNOWN_DTYPES: Mapping[str, DType] = {record.name: record for record in _RECORDS}
-DTYPES: Mapping[str, DType] = {record.name: record for record in _RECORDS if record.scalar}
+DTYPES: Mapping[str, DType] = {each.name: each for each in _RECORDS if each.scalar or each.table}
 
 _NAMES = {record.numpy: name for name, record in DTYPES.items()}
 _ALL_FLOATS = frozenset(name for name, record in DTYPES.items() if record.kind is Kind.FLOAT)
@@ -160,4 +168,6 @@ def holds_complex(values: Any) -> bool:
 def finfo(dtype: str) -> Any:
     """Like `numpy.finfo`, for every float type here. A complex one has that of its parts."""
     dtype = DTYPES[dtype].component.name if is_complex(dtype) else dtype
+    if table := DTYPES[dtype].table:
+        return table.limits
     return ml_dtypes.finfo(DTYPES[dtype].numpy)  # type: ignore[no-untyped-call]

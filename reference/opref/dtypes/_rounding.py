@@ -49,6 +49,8 @@ def widen(values: Array) -> Array:
         return values
     name = dtype_name(values.dtype)
     if is_float(name):
+        if table := DTYPES[name].table:
+            return np.asarray(table.values[bits(values)])
         return _quietly(values, np.float64)
     if is_complex(name):
         return _quietly(values, np.complex128)
@@ -65,9 +67,10 @@ def round_to(values: ArrayLike, dtype: str) -> Array:
     """Convert with a single rounding, to nearest with ties to even.
 
     For an integer dtype, a float past its range gives the nearer limit and NaN gives 0, while an
-    integer wraps, as integer arithmetic does. float4_e2m1 treats floats in the same way. A float8
-    type without infinities gives NaN in their place, and float8_e8m0 does for zero and below too.
-    A complex number keeps its real part in a real dtype.
+    integer wraps, as integer arithmetic does. The float4 types treat floats in the same way. A
+    float8 type without infinities gives NaN in their place, and float8_e8m0 does for zero and below
+    too. The ties of hifloat8 go away from zero. A complex number keeps its real part in a real
+    dtype.
     """
     values, target = np.asarray(values), DTYPES[dtype]
     if target.is_integer and holds_complex(values):
@@ -85,13 +88,17 @@ def cast_to(values: ArrayLike, dtype: str) -> Array:
 
 @np.errstate(all="ignore")
 def _converted(values: Array, target: DType) -> Array:
+    source = DTYPES.get(dtype_name(values.dtype))
+    if source and source.table:  # perhaps in another package's type of that name
+        values, source = widen(values), None
     if target.kind is Kind.COMPLEX:
         return _as_complex(values, target)
-    source = DTYPES.get(dtype_name(values.dtype))
     if source and source.kind is Kind.COMPLEX:
         values = widen(values) != 0 if target.kind is Kind.BOOL else components(values)[..., 0]
     elif source and source.bits <= 8 and not source.in_numpy:  # ml_dtypes lacks some direct casts
         values = values.astype(np.int8 if source.is_integer else np.float32)
+    if target.table:
+        return target.table.nearest(values.astype(np.float64, copy=False)).view(target.numpy)
     if target.only_powers:
         return _nearest_powers(_float64_rounded_to_odd(values), target)
     if not target.in_numpy and target.kind is Kind.FLOAT and values.dtype != np.float32:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from opconform._casefiles.row import Problem
 from opconform._model.result import Status
 from opref import Operator
-from opref.dtypes import COMPLEXES, QUANTISED, is_float
+from opref.dtypes import ASCEND_DTYPES, COMPLEXES, QUANTISED, is_float
 from opref.spec import Signature
 
 Dtypes: TypeAlias = tuple[str | None, ...]  # one per declared parameter; None is any
@@ -23,7 +23,7 @@ def choose(
     """
     # A library may take these where the contract does not, so such a row is no mistake.
     named = (*inputs, *outputs, *(value for _, value in attrs))
-    is_rare = any(dtype in named for dtype in (*COMPLEXES, *QUANTISED))
+    is_rare = any(dtype in named for dtype in (*COMPLEXES, *QUANTISED, *ASCEND_DTYPES))
     status = Status.UNSUPPORTED if is_rare else Status.INVALID
     pool = [s for s in op.signatures if all(s.attrs.get(k, v) == v for k, v in attrs)]
     fitting = _fitting(op, pool, inputs, shared)

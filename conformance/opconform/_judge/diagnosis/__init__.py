@@ -31,7 +31,7 @@ from opconform._model.finding import Finding
 from opconform._model.result import FAULTS, Result, Status
 from opconform._model.storage import PLAIN
 from opref import Operator
-from opref.dtypes import is_complex
+from opref.dtypes import DTYPES, is_complex
 
 __all__ = ["Attempt", "Diagnosis", "class_of_piece", "diagnose", "diagnose_crash"]
 
@@ -53,6 +53,8 @@ class Diagnosis:
 def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> Diagnosis:
     # A control has other shapes and views, which a blocked tensor cannot take.
     if case.conditions.refusal or any(tensor.format != PLAIN for tensor in case.tensors):
+        return Diagnosis([])
+    if any(DTYPES[tensor.dtype].table for tensor in case.tensors):  # the rules compute in the dtype
         return Diagnosis([])
     try:
         with np.errstate(all="ignore"):

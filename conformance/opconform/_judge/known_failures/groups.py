@@ -20,7 +20,7 @@ from opconform._model.survey import (
     InputValues,
     SeenSizes,
 )
-from opref.dtypes import Array, dtype_name, is_float, round_to
+from opref.dtypes import Array, cast_to, dtype_name, is_float, round_to
 
 Traits = tuple[str, ...]
 
@@ -50,7 +50,7 @@ def _symptoms(wrong: WrongElements) -> Iterator[tuple[str, Array]]:
     dtype, value = dtype_name(wrong.output.dtype), wrong.estimate.value[wrong.mask]
     found = {NEG_ZERO: wrong.ranks == rank(Severity.CONVENTION)}
     if is_float(dtype):
-        sizes, error = np.abs(value), np.abs(wrong.output[wrong.mask].astype(np.float64) - value)
+        sizes, error = np.abs(value), np.abs(cast_to(wrong.output[wrong.mask], "float64") - value)
         # At a huge input such an error has the severity `edge`, but a budget bounds it as well.
         close = error <= np.fmax(_FEW_STEPS * ulp(sizes, dtype), _SLIGHT_SHARE * sizes)
         found[SLIGHT] = np.isfinite(error) & (close | (wrong.ranks == rank(Severity.ACCURACY)))

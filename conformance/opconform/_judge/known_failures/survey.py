@@ -27,7 +27,7 @@ from opconform._model.survey import FLUSH, NARROW, VARIANT, Group, Survey
 from opconform._probes.pool_sources import BitPatterns, Cycle
 from opref import Operator
 from opref.bounds import rejected
-from opref.dtypes import Array, dtype_name, finfo, is_float
+from opref.dtypes import Array, dtype_name, finfo, is_float, widen
 
 _MOST_PIECES = 4
 _MOST_TRIALS = 16
@@ -213,7 +213,7 @@ def _flushes(wrong: WrongElements, cured: Array, left: Array) -> bool:
 
 def _errors(wrong: WrongElements) -> Array:
     value, got = wrong.estimate.value[wrong.mask], wrong.output[wrong.mask]
-    return np.asarray(np.abs(got.astype(np.result_type(value, np.float64)) - value))
+    return np.asarray(np.abs(widen(got).astype(np.result_type(value, np.float64)) - value))
 
 
 def _is_subnormal(values: Array, like: Array) -> Array:
@@ -221,5 +221,5 @@ def _is_subnormal(values: Array, like: Array) -> Array:
     dtype = dtype_name(like.dtype)
     if not is_float(dtype):
         return np.zeros(values.shape, bool)
-    sizes = np.abs(values.astype(np.float64))
+    sizes = np.abs(widen(values).astype(np.float64))
     return np.asarray((sizes > 0) & (sizes < float(finfo(dtype).tiny)))

@@ -165,4 +165,4 @@ def save_array(path: Path, values: Array) -> None:
     np.save(path, values if dtype.in_numpy else bits(values))
     if not dtype.in_numpy and dtype.bits <= 8:
         every = np.arange(256, dtype=np.uint8).view(dtype.numpy)
-        np.save(path.with_name(f"{dtype.name}.npy"), every.astype(np.float32))
+        np.save(path.with_name(f"{dtype.name}.npy"), round_to(every, "float32"))

@@ -118,6 +118,8 @@ def _integers(rounding: Rounding, low: float, high: float, values: Array) -> Arr
 def _floats(rounding: Rounding, dtype: str, most: float, values: Array) -> Array:
     """By hand, which is also several times faster than ml_dtypes."""
     info, values = finfo(dtype), np.clip(values, -most, most)
+    if dtype == "hifloat8":  # it has one rounding, and a precision that tapers
+        return widen(round_to(values, dtype))
     step = np.ldexp(1.0, np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant)
     rounded = _whole(rounding, values / step) * step
     return np.asarray(rounded) if np.isfinite(most) else widen(round_to(rounded, dtype))

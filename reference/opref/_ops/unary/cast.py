@@ -19,6 +19,7 @@ from opref.declare import (
 from opref.dtypes import (
     COMPLEXES,
     DTYPES,
+    FLOAT8S,
     FLOATS,
     QUANTISED,
     REALS,
@@ -42,6 +43,16 @@ _OPTIONAL = [
     for source in (*others, *new)
     if source in new or target in new
 ]
+_OPTIONAL += [
+    pair
+    for new, others in (
+        ("hifloat8", (*FLOATS, "float4_e2m1")),
+        ("float4_e1m2", (*FLOATS, *FLOAT8S, "hifloat8")),
+    )
+    for other in others
+    for pair in ((other, new), (new, other))
+]
+_OPTIONAL += [("uint1", target) for target in (*FLOATS, "uint8", "bool")]
 
 
 def _to_integer(x: Array, dtype: str) -> Estimate:
@@ -117,7 +128,7 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
     ),
     family="unary",
     formula=(
-        "to a float: the nearest value, with ties to even\n"
+        "to a float: the nearest value, with ties to even, or for hifloat8 away from zero\n"
         "float to integer: trunc(x)\n"
         "integer to integer: x modulo 2**n, where n is the width of dst_type in bits\n"
         "to bool: x != 0"
@@ -125,7 +136,7 @@ def _saturating_e4m3(x: Array, *, dst_type: str) -> Array | Estimate:
     bound=(
         "Exact. A float result is rounded once, whatever the source: a detour through float32 "
         "rounds twice, and is wrong beside ties. The integer that a NaN or an out-of-range float "
-        "becomes is unspecified. So are NaN in float4_e2m1, and zero and below in float8_e8m0."
+        "becomes is unspecified. So are NaN in float4, and zero and below in float8_e8m0."
     ),
     boundaries={"x": (0, 1, *_TIES, *_LIMITS)},
     specials=(
@@ -157,8 +168,9 @@ def cast(x: Array, *, dst_type: str) -> Array | Estimate:
     """Convert x to the dtype dst_type.
 
     Any real dtype converts to any other, or to itself. A float that is too large becomes an
-    infinity. The float8 types that have none give NaN, and float4_e2m1 gives its largest value.
-    The fnuz types have one zero. float8_e8m0 holds powers of two, and a tie between two goes up.
+    infinity. The float8 types that have none give NaN, and the float4 types their largest value.
+    The fnuz types and hifloat8 have one zero. float8_e8m0 holds powers of two, and a tie between
+    two goes up. hifloat8, float4_e1m2 and uint1 convert to and from the dtypes that CANN allows.
     NaN counts as true. The parts of a complex number convert as floats do. In a real dtype it keeps
     its real part, but it is true if either part is.
     """
