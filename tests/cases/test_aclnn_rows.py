@@ -48,7 +48,7 @@ def test_the_inputs_swap_places_and_keep_their_views(read):
         ({"tensor_view_offsets": "(0,0)"}, "invalid: column tensor_view_offsets: 2 entries"),
         ({"output_tensor_indexes": "3"}, "invalid: column output_tensor_indexes"),
         ({"attributes": "{'mix':0,'maxx':1}"}, "invalid: column attributes: *did you mean max?"),
-        ({"tensor_formats": "FRACTAL_NZ"}, "unsupported: column tensor_formats"),
+        ({"tensor_formats": "FRACTAL_ZN_RNN"}, "unsupported: column tensor_formats"),
         (ADD | {"attributes": "{'alpha':2}"}, "unsupported: column attributes: *alpha is 1, not 2"),
         (ADD | {"attributes": ""}, "unsupported: column attributes: *alpha is 1"),
         (ADD | {"tensor_dtypes": "i8,f32,f32"}, "unsupported: column tensor_dtypes"),

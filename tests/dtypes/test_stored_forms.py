@@ -97,7 +97,7 @@ def test_a_blocked_row_is_judged_as_its_logical_array(tmp_path):
     assert cases[0].inputs[0].shape == (2, 19, 3, 5)
     right = "out[...] = ~x\nout[:, 1, :, :, 3:] = 0"
     assert [result.status for result in results(tmp_path, op, right, cases)] == ["pass"]
-    (unpadded,) = results(tmp_path, op, "out[...] = ~x", cases)
+    (unpadded,) = results(tmp_path, op, right.replace("= 0", "= 7"), cases)
     assert "390 elements of the padding of output y" in unpadded.findings[0].message
     assert "value" in kinds(results(tmp_path, op, right.replace("3:", "2:"), cases))
     assert judge_case(cases[0], op, load_backend("cpu"), Settings()).status == "unsupported"

@@ -5,7 +5,7 @@ from typing import Any
 
 from opconform._backends.base import Invocation, Unsupported
 from opconform._memory.buffers import Buffer
-from opconform._model.storage import PLAIN, stored_shape
+from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
 from opnative.abi import OpFlag, OpInfo, StoredTensor, TensorFlag, TensorInfo
 from opref.dtypes import DTYPES, Array
@@ -39,13 +39,17 @@ def arguments_of(call: Invocation, info: OpInfo, version: int) -> dict[str, Any]
 def _check_describable(tensor: Tensor) -> None:
     if DTYPES[tensor.dtype].dlpack is None:
         raise Unsupported(f"the C ABI has no dtype {tensor.dtype}")
+    if tensor.format == "FRACTAL_Z_3D":
+        raise Unsupported(f"the C ABI has no format {tensor.format}")
+    if tensor.blocking.axes or tensor.blocking.groups > 1:
+        raise Unsupported(f"the C ABI's {tensor.format} has no groups, and its channels come first")
 
 
 def _tensor(buffer: Buffer) -> Array | StoredTensor:
     tensor = buffer.tensor
     if not tensor.is_encoded:
         return buffer.array
-    blocks = stored_shape(tensor.shape, tensor.dtype, tensor.format) if _is_blocked(buffer) else ()
+    blocks = tensor.stored_shape if _is_blocked(buffer) else ()
     dtype = DTYPES[tensor.dtype].numpy
     return StoredTensor(tensor.shape, dtype, buffer.array, tensor.format, blocks)
 

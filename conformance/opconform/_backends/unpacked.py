@@ -6,7 +6,6 @@ from opconform._backends import blindness
 from opconform._backends.base import Invocation
 from opconform._memory.buffers import Buffer
 from opconform._model.call_facts import Blindness
-from opconform._model.storage import stored_shape
 from opref.dtypes import DTYPES, Array, pack, unpack
 from opref.spec import Spec
 
@@ -30,7 +29,7 @@ def packed_specs(call: Invocation) -> dict[str, Spec]:
 
 def unpacked(buffer: Buffer) -> Array:
     """A copy. That of an output holds its poison, so what is never written still shows."""
-    return unpack(buffer.array, _shape(buffer), buffer.tensor.dtype)
+    return unpack(buffer.array, buffer.tensor.stored_shape, buffer.tensor.dtype)
 
 
 def repack(copies: Iterable[tuple[Buffer, Array]]) -> None:
@@ -38,8 +37,3 @@ def repack(copies: Iterable[tuple[Buffer, Array]]) -> None:
     for buffer, values in copies:
         blindness.note(Blindness.RETURNED)
         buffer.array[...] = pack(values)
-
-
-def _shape(buffer: Buffer) -> tuple[int, ...]:
-    tensor = buffer.tensor
-    return stored_shape(tensor.shape, tensor.dtype, tensor.format)

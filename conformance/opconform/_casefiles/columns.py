@@ -34,13 +34,19 @@ _LEGACY = {
     "stc_ori_inputs": "input_ori_shapes",
     "stc_ori_outputs": "output_ori_shapes",
     **{f"stc_{a}_{b}": f"{a}_{b}" for a in ("input", "output") for b in ("dtypes", "formats")},
+    **{f"stc_{a}_ori_formats": f"{a}_ori_formats" for a in ("input", "output")},
+    "manual_input_data_binaries": "manual_input_binaries",
+    "manual_output_data_binaries": "manual_golden_binaries",
     "stc_input_as_list_distribution": "input_as_list_distribution",
 }
 _HARMLESS = re.compile(
     r"|remark|priority|network_name|device_ids|batch_(axis|slice_info|seed)|my_rank|golden_api"
     r"|dump_\w+|manual_xpu_binaries|output_shape_unknown_indexes|inplace_input_indexes"
     r"|(stc_)?(in|out)put_ori_(formats|dtypes)|dyn_\w+|stc_op_name|shape_check"
-    r"|strict_precision_mode|\w+_list_distribution"
+    r"|strict_precision_mode|\w+_list_distribution|manual_(dyn|stc)_build_config"
+    # The labels with which CANN's generators of rows say what each one covers.
+    r"|(multicore|ub)_tail|ub_cal_num|(full|one)_core|inf_nan|align16|shape_size|empty_tensor"
+    r"|[mnk]_feat"
 )
 
 

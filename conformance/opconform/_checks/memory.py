@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from opconform._memory.buffers import Buffer
-from opconform._model import storage
 from opconform._model.finding import Finding
 from opref.dtypes import Array, bits
 
@@ -31,14 +30,6 @@ def modified_input(label: str, before: Array, after: Array) -> Iterator[Finding]
     changed = bits(before) != bits(after)
     if changed.any():
         yield Finding("input-modified", f"changed {_extent(changed)} of {label}", {"where": label})
-
-
-def spoiled_padding(buffer: Buffer) -> Iterator[Finding]:
-    """A blocked tensor's padding holds zeros, on which the next kernel may count."""
-    tensor, label = buffer.tensor, buffer.label
-    if count := storage.spoiled_padding(buffer.array, tensor.shape, tensor.dtype, tensor.format):
-        message = f"left {count} elements of the padding of {label} other than zero"
-        yield Finding("out-of-view", message, {"where": f"the padding of {label}"})
 
 
 def distinct(findings: Iterable[Finding], beside: Iterable[Finding] = ()) -> list[Finding]:

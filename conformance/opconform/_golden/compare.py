@@ -19,6 +19,7 @@ from opconform._model.call import StatedCall
 from opconform._model.case import Case, Conditions, Origin, Tolerance
 from opconform._model.errors import hint
 from opconform._model.finding import Finding
+from opconform._model.formats import Blocking
 from opconform._model.result import Result, Status, result_of
 from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
@@ -104,7 +105,8 @@ def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:
 
 
 def _tensor(stored: Mapping[str, Any]) -> Tensor:
-    return Tensor(tuple(stored["shape"]), stored["dtype"], format=stored.get("format", PLAIN))
+    format, blocking = stored.get("format", PLAIN), Blocking(**stored.get("blocking", {}))
+    return Tensor(tuple(stored["shape"]), stored["dtype"], format=format, blocking=blocking)
 
 
 def _input(stored: Mapping[str, Any], folder: Path) -> Tensor:

@@ -11,6 +11,7 @@ from opconform._data import choose, expect, sized
 from opconform._golden import manifest
 from opconform._model.case import Case, Tolerance
 from opconform._model.errors import UsageError
+from opconform._model.formats import USUAL
 from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
 from opref import Operator
@@ -78,7 +79,8 @@ def _entry(
     def describe(label: str, tensor: Tensor) -> dict[str, Any]:
         described = {"name": label, "dtype": tensor.dtype, "shape": tensor.shape}
         if tensor.format != PLAIN:
-            return {**described, "format": tensor.format}
+            unusual = {} if tensor.blocking == USUAL else {"blocking": vars(tensor.blocking)}
+            return {**described, "format": tensor.format, **unusual}
         return {**described, "view": vars(tensor.view)} if tensor.view else described
 
     entry: dict[str, Any] = {

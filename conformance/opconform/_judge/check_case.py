@@ -1,5 +1,6 @@
 """Makes a case's calls and applies every check to them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opconform._backends import float_modes
@@ -21,6 +22,7 @@ from opconform._checks.values import excusing, wrong_values
 from opconform._data import Drawn, choose, expect, sized
 from opconform._data.steering import specified_twin
 from opconform._data.unspecified import all_unspecified, any_unspecified
+from opconform._judge import padding
 from opconform._judge.atomic_sums import among_unequal_runs
 from opconform._judge.evidence import Evidence
 from opconform._judge.guarded_call import GuardedCall
@@ -33,6 +35,7 @@ from opconform._model.finding import KERNEL, Finding
 from opconform._model.settings import Settings
 from opconform._model.tensor import Memory
 from opref import Operator
+from opref.dtypes import Array
 
 # A larger case is judged in pieces, and the reference of the whole may not fit in memory.
 _MOST_FOR_A_TWIN = 1 << 23
@@ -105,6 +108,15 @@ def _beside_unspecified(
     return replace(evidence, findings=findings, of_twin=True)
 
 
+def _leaks_of_padding(
+    guarded: GuardedCall, backend: Backend, clean: Sequence[Array]
+) -> Iterator[Finding]:
+    for byte in POISONS:
+        dirty = guarded.with_dirty_padding(backend, byte) or clean
+        for buffer, before, after in zip(guarded.outputs, clean, dirty, strict=True):
+            yield from padding.leaked(buffer.label, before, after)
+
+
 def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) -> Evidence:
     case = sized(case, drawn)
     conditions, op, call, inputs = case.conditions, drawn.op, drawn.call, drawn.inputs
@@ -124,6 +136,8 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
         return Evidence(findings, refused=clean and all(run.refusal for run in runs))
     # Poison is no result, so it is not reported a second time as a wrong value.
     unsteady, unwritten = compare_runs(guarded, backend, runs, drawn)
+    if not (findings or unsteady) and padding.may_hold_anything(case, op):
+        findings += memory.distinct(_leaks_of_padding(guarded, backend, runs[0].outputs))
     judged = runs[0]
     if unsteady and all(mask is None for mask in unwritten):
         judged, unsteady = among_unequal_runs(case, drawn, runs, unsteady, settings)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from opconform._backends import float_modes
 from opconform._backends.base import Backend, Invocation, Rejected, Unsupported
 from opconform._checks import memory
+from opconform._judge import padding
 from opconform._memory.buffers import Buffer
 from opconform._memory.poison import NAN
 from opconform._model.case import Case
@@ -14,6 +15,7 @@ from opconform._model.finding import Finding
 from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
 from opref import Operator
+from opref.bounds import Estimate
 from opref.dtypes import Array
 from opref.spec import Attrs, Outputs
 
@@ -54,7 +56,7 @@ class GuardedCall:
 
     def load(self, attrs: Attrs, values: Sequence[Array | None]) -> None:
         """Give later runs these inputs, at the same addresses."""
-        self._attrs = attrs
+        self._attrs, self._values = attrs, values
         given = {buffer: x for buffer, x in zip(self._inputs, values, strict=True) if buffer}
         self._contents = given | {buffer: None for buffer in self.outputs if buffer not in given}
         self._first: dict[Buffer, Array] = {}
@@ -75,7 +77,7 @@ class GuardedCall:
         outputs = {}
         for buffer, before in contents.items():
             if buffer.tensor.format != PLAIN and not refusal:
-                findings += memory.spoiled_padding(buffer)
+                findings += padding.spoiled(buffer, self._computed_padding(buffer))
             after, strays = buffer.take(self._first.get(buffer) if buffer in written else before)
             if strays.size:
                 findings += memory.stray_writes(buffer, strays)
@@ -90,6 +92,15 @@ class GuardedCall:
             poison, self.outputs.like(outputs[buffer] for buffer in self.outputs), findings, refusal
         )
 
+    def with_dirty_padding(self, backend: Backend, byte: int) -> list[Array] | None:
+        """The outputs when `byte` fills the inputs' padding, or None if the call is refused."""
+        call, _ = self.repeatable()
+        for buffer in filter(None, self._inputs):
+            if buffer.tensor.has_padding:
+                buffer.tensor.fill_padding(buffer.array, byte)
+        _, refusal = _call(backend, call, toward_zero=False)
+        return None if refusal else [buffer.take()[0] for buffer in self.outputs]
+
     def repeatable(self) -> tuple[Invocation, Callable[[], None]]:
         """A call that nothing checks, and a function that restores the inputs it overwrites."""
         for buffer, values in self._contents.items():
@@ -102,6 +113,12 @@ class GuardedCall:
                 array[...] = values
 
         return call, restore
+
+    def _computed_padding(self, buffer: Buffer) -> Estimate | None:
+        if buffer not in self.outputs or not buffer.tensor.has_padding:
+            return None
+        results = padding.results_of_zeros(self._case, self._op, self._attrs, self._values)
+        return results[list(self.outputs).index(buffer)] if results else None
 
     def _invocation(self, workspace: Callable[[int], Buffer]) -> Invocation:
         case = self._case

@@ -7,7 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from opconform._model.storage import PLAIN, decode, encode, is_encoded, stored_as
+from opconform._model import storage
+from opconform._model.formats import USUAL, Blocking
+from opconform._model.storage import PLAIN
 from opref.dtypes import DTYPES, Array, Shape
 from opref.spec import Slots, Spec
 
@@ -53,6 +55,7 @@ class Tensor:
     fixed: bool = False
     memory: Memory = Memory.GUARDED
     format: str = field(default=PLAIN, repr=False)  # the repr names a fuzzed case
+    blocking: Blocking = field(default=USUAL, repr=False)
 
     @property
     def size(self) -> int:
@@ -65,14 +68,23 @@ class Tensor:
     @property
     def is_encoded(self) -> bool:
         """Whether it is packed or blocked in memory. Then it has no view."""
-        return is_encoded(self.dtype, self.format)
+        return storage.is_encoded(self.dtype, self.format)
+
+    @property
+    def stored_shape(self) -> Shape:
+        """In elements of the dtype, packed or not."""
+        return storage.stored_shape(*self._form)
+
+    @property
+    def has_padding(self) -> bool:
+        return self.format != PLAIN and math.prod(self.stored_shape) > self.size
 
     @property
     def stored(self) -> "Tensor":
         """What lies in memory, in elements that have addresses."""
         if not self.is_encoded:
             return self
-        return Tensor(*stored_as(self.shape, self.dtype, self.format), memory=self.memory)
+        return Tensor(*storage.stored_as(*self._form), memory=self.memory)
 
     @property
     def nbytes(self) -> int:
@@ -81,10 +93,20 @@ class Tensor:
         return DTYPES[stored.dtype].size_of(stored.storage)
 
     def encode(self, values: Array) -> Array:
-        return encode(values, self.dtype, self.format)
+        return storage.encode(values, self.dtype, self.format, self.blocking)
 
     def decode(self, stored: Array) -> Array:
-        return decode(stored, self.shape, self.dtype, self.format)
+        return storage.decode(stored, *self._form)
+
+    def padding(self, stored: Array) -> Array:
+        return storage.padding(stored, *self._form)
+
+    def fill_padding(self, stored: Array, byte: int) -> None:
+        storage.fill_padding(stored, byte, *self._form)
+
+    @property
+    def _form(self) -> tuple[Shape, str, str, Blocking]:
+        return self.shape, self.dtype, self.format, self.blocking
 
 
 def spec_of(tensor: Tensor | None, value: Array | None = None) -> Spec | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform._casefiles.cells import attributes, dtypes, entries
+from opconform._casefiles.cells import attributes, dtypes, entries, formats
 from opconform._casefiles.cells.entries import Alignment, members, needed
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import draft
@@ -99,7 +99,7 @@ def _read(row: Row, api: ForeignFunction, op: Operator) -> Case:
         tensor = members(tensors[param.name])[0] or TensorDraft()
         assert param.output is not None
         outputs[param.output] = TensorDraft(
-            tensor.shape, tensor.dtype, None, tensor.placement, path=path
+            tensor.shape, tensor.dtype, None, tensor.placement, path=path, blocks=tensor.blocks
         )
     _heed_dtypes(api, given, outputs)
     random = any(p.role is Role.SCALAR and p.name not in given for p in api.params)
@@ -189,7 +189,7 @@ def _drafts(
     names = slots.spread(row, "tensor_dtypes", entries.words, needed=needed, strict=True)
     if needed and not any(names):
         raise Problem("the tensors' dtypes must be given", "tensor_dtypes")
-    formats = slots.spread(row, "tensor_formats", entries.words)
+    labels = slots.spread(row, "tensor_formats", entries.words)
     ranges = slots.spread(row, "input_data_ranges", entries.ranges)
     paths = draft.paths(row, "manual_tensor_binaries", slots)
     storages, strides, offsets = (
@@ -205,11 +205,23 @@ def _drafts(
         if shape is None:
             drafts.append(None)
             continue
-        dtypes.check_format(formats[i] or "ND", "tensor_formats", reshaped=True)
+        blocks = formats.of_view(labels[i] or "ND", shape, storages[i])
         dtype = names[i] and dtypes.supported(names[i], "tensor_dtypes")
-        placement = Placement.within(shape, storages[i], strides[i], offsets[i])
+        placement = Placement.within(shape, None if blocks else storages[i], strides[i], offsets[i])
+        if blocks and placement:
+            cause = f"opconform has no views of a tensor in {blocks.format}"
+            raise Problem(cause, "tensor_view_strides", Status.UNSUPPORTED)
         drafts.append(
-            TensorDraft(shape, dtype, ranges[i], placement, None, paths[i], whole_storage=True)
+            TensorDraft(
+                shape,
+                dtype,
+                ranges[i],
+                placement,
+                None,
+                paths[i],
+                whole_storage=True,
+                blocks=blocks,
+            )
         )
     return drafts
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from opconform._casefiles import limits
 from opconform._casefiles.cells import attributes, entries, views
 from opconform._casefiles.cells.entries import Alignment
+from opconform._casefiles.cells.formats import Blocks
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import signatures, structured
 from opconform._casefiles.row import Problem, Row, shown
@@ -16,26 +17,15 @@ from opconform._data.declared_cases import must_differ
 from opconform._model.call import StatedCall
 from opconform._model.case import Case, Conditions, Origin, Tolerance
 from opconform._model.file_source import File
-from opconform._model.formats import BLOCKED_FORMATS
 from opconform._model.layouts import lay_out
 from opconform._model.result import Status
 from opconform._model.sources import Range, Values
-from opconform._model.storage import PLAIN
 from opconform._model.tensor import Source, Tensor, View
 from opref import Operator, Refused
 from opref.dtypes import DTYPES, Array, Shape
 from opref.spec import MAX_RANK, Call, Input, Inputs, Spec
 
 _DEFAULT_RANGE = Range()
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """A blocked format, with the shape in which the row says that the tensor is stored."""
-
-    format: str
-    shape: Shape
-    column: str
 
 
 @dataclass(slots=True)
@@ -60,10 +50,6 @@ class TensorDraft:
     whole_storage: bool = False
     source: Source | None = None
     blocks: Blocks | None = None
-
-    @property
-    def format(self) -> str:
-        return self.blocks.format if self.blocks else PLAIN
 
 
 def plan(
@@ -192,7 +178,7 @@ def finish(
         distinct = fixed or must_differ(call.inputs.parts[position])
         view = _view(draft, spec.shape, layout, position, written=written, distinct=distinct)
         source = draft.source if spec.value is None else Values(spec.value)
-        tensors.append(Tensor(spec.shape, spec.dtype, view, source, fixed, format=draft.format))
+        tensors.append(_blocked(Tensor(spec.shape, spec.dtype, view, source, fixed), draft, attrs))
     structured.check(op, call, tensors, [x.placement if x else None for x in inputs])
     results, goldens = [], {}
     for i, (draft, spec) in enumerate(zip(outputs, call.outputs, strict=True)):
@@ -202,12 +188,9 @@ def finish(
         else:
             position = len(inputs) + i
             view = _view(draft, spec.shape, names[position], position, written=True)
-        results.append(Tensor(spec.shape, spec.dtype, view, format=draft.format))
+        results.append(_blocked(Tensor(spec.shape, spec.dtype, view), draft, attrs))
         if draft.path is not None:
             goldens[i] = _file(row, "manual_golden_binaries", draft.path, spec)
-    for draft, tensor in zip([*inputs, *outputs], [*tensors, *results], strict=True):
-        if draft and draft.blocks and tensor:
-            _check_blocks(draft, draft.blocks, tensor)
     api, warnings = row.cells.get("api_name"), tuple(dict.fromkeys(row.warnings))
     return Case(
         row.id,
@@ -217,19 +200,14 @@ def finish(
     )
 
 
-def _check_blocks(draft: TensorDraft, blocks: Blocks, tensor: Tensor) -> None:
-    """Chips differ in the size of a block, and rows in the order of the original axes."""
-    try:
-        shape = BLOCKED_FORMATS[blocks.format].stored_shape(tensor.shape, tensor.dtype)
-    except ValueError as error:
-        cause = f"{blocks.format} cannot hold the shape {tensor.shape}: {error}"
-        raise Problem(cause, blocks.column, Status.UNSUPPORTED) from None
-    if shape != blocks.shape:
-        cause = f"opconform's {blocks.format} stores {tensor.shape} as {shape}, not {blocks.shape}"
-        raise Problem(cause, blocks.column, Status.UNSUPPORTED)
+def _blocked(tensor: Tensor, draft: TensorDraft, attrs: Mapping[str, Any]) -> Tensor:
+    if (blocks := draft.blocks) is None:
+        return tensor
+    blocking = blocks.blocking(tensor.shape, tensor.dtype, attrs.get("groups"))
     if draft.path is not None:
         cause = f"opconform reads no file in {blocks.format}"
         raise Problem(cause, blocks.column, Status.UNSUPPORTED)
+    return replace(tensor, format=blocks.format, blocking=blocking)
 
 
 def _view(

@@ -5,21 +5,23 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opconform._casefiles.cells import attributes, dtypes, entries
+from opconform._casefiles.cells import attributes, dtypes, entries, formats
 from opconform._casefiles.cells.entries import Alignment, Entries, members
+from opconform._casefiles.cells.formats import Blocks
 from opconform._casefiles.cells.views import Placement
 from opconform._casefiles.dialects import draft
-from opconform._casefiles.dialects.draft import Blocks, TensorDraft
+from opconform._casefiles.dialects.draft import TensorDraft
 from opconform._casefiles.dialects.signatures import Dtypes
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._model.call import default_aliases
 from opconform._model.case import Case
 from opconform._model.errors import hint
-from opconform._model.formats import BLOCKED_FORMATS
 from opref import Operator, Refused
 from opref.spec import Call, Inputs, Slots
 
 SHAPE_KEYWORD = re.compile(r"(ELEWISE|REDUCE)\s*(\(.*\))?", re.IGNORECASE | re.DOTALL)
+# An attribute of this name stands for the output's shape, where CANN's kernel reads that instead.
+_SHAPE = "dst_shape"
 _BY_VALUE = "the shape of the input's value"
 
 
@@ -28,6 +30,8 @@ def read(row: Row, op: Operator) -> Case:
     slots, inputs = _inputs(row, op, contents)
     keyword = SHAPE_KEYWORD.fullmatch(row.cells.get("output_shapes", ""))
     declared = () if keyword else row.parse("output_shapes", entries.shapes)
+    if declared and isinstance(declared[0], tuple) and any(a.name == _SHAPE for a in op.attrs):
+        attrs.setdefault(_SHAPE, declared[0])
     shared = len(row.parse("input_dtypes", entries.words)) == 1
     wanted = _output_dtypes(row, op, declared)
     omit = _omitted(op, declared)
@@ -89,9 +93,9 @@ def _inputs(
     ranges = slots.spread(row, "input_data_ranges", entries.ranges)
     placements, paths = (
         _placements(row, "input", slots),
-        draft.paths(row, "manual_input_binaries", slots),
+        draft.paths(_with_static_files(row), "manual_input_binaries", slots),
     )
-    formats = _formats(row, "input", slots, shapes)
+    blocked = _formats(row, "input", slots, shapes)
     drafts: list[TensorDraft | None] = []
     for i, (slot, member) in enumerate(grouped.places):
         if shapes[i] is None:
@@ -102,12 +106,22 @@ def _inputs(
         if part.many:
             value = attributes.member(part.name, value, member, grouped.lengths[slot])
         dtype = names[i] and dtypes.supported(names[i], "input_dtypes")
-        blocks, shape = formats[i]
+        blocks, shape = blocked[i]
         shape = None if shape is _BY_VALUE else shape
         drafts.append(
             TensorDraft(shape, dtype, ranges[i], placements[i], value, paths[i], blocks=blocks)
         )
     return slots, grouped.like(drafts)
+
+
+def _with_static_files(row: Row) -> Row:
+    """The legacy column has two lists: the files of the dynamic kernel, then of the static one."""
+    column = "manual_input_binaries"
+    if row.spelled.get(column) == "manual_input_data_binaries" and column in row.cells:
+        lists = row.parse(column, entries.paths)
+        if len(lists) == 2 and all(map(_is_group, lists)):
+            row.cells = {**row.cells, column: repr(tuple(lists[1]))}
+    return row
 
 
 def _legacy(row: Row, op: Operator, written: Entries) -> tuple[Entries, tuple[int, ...]]:
@@ -192,20 +206,17 @@ def _formats(
     found: list[tuple[Blocks | None, Any]] = [(None, shape) for shape in shapes]
     for i, name in enumerate(slots.spread(row, column, entries.words)):
         if name and shapes[i] is not None and not dtypes.is_label(name):
-            originals = [
-                shape
-                for entry in row.parse(f"{side}_ori_shapes", entries.strides)
-                for shape in members(entry)
-            ]
-            original = originals[min(slots.order[i], len(originals) - 1)] if originals else None
-            reshaped = original is not None and len(original) != len(shapes[i])
-            # FRACTAL_Z keeps the rank.
-            upper = name.strip().upper()
-            if upper in BLOCKED_FORMATS and (reshaped or (original and upper == "FRACTAL_Z")):
-                found[i] = Blocks(upper, shapes[i], column), original
-            else:
-                dtypes.check_format(name, column, reshaped=reshaped)
+            original = _entry(row, f"{side}_ori_shapes", entries.strides, slots.order[i])
+            origin = _entry(row, f"{side}_ori_formats", entries.words, slots.order[i])
+            if blocks := formats.of_kernel_tensor(name, shapes[i], original, origin, column):
+                found[i] = blocks, original
     return found
+
+
+def _entry(row: Row, column: str, parser: entries.Parser, position: int) -> Any:
+    """That of the tensor at `position`, or else the last."""
+    flat = [each for entry in row.parse(column, parser) for each in members(entry)]
+    return flat[min(position, len(flat) - 1)] if flat else None
 
 
 def _output_dtypes(row: Row, op: Operator, declared: Entries) -> Dtypes:
