@@ -181,7 +181,7 @@ class GoldenCaller:
         kernel = self.row.dialect == "kernel"
         if kernel:  # TTK holds a scalar in shape (1,), and goldens index it
             inputs = [None if x is None else np.atleast_1d(x) for x in inputs]
-        slots = self.case.inputs.like(inputs).nested
+        slots = self.case.inputs.like(self.guarded(_as_in_ttk, x) for x in inputs).nested
         attrs = copy.deepcopy(self._attrs)
         if str(getattr(function, "__module__", "")).partition(".")[0] == "torch":
             keywords = _for_torch(function, attrs) if kernel else attrs
@@ -286,6 +286,14 @@ def _array(value: Any) -> Array:
     if dtype_name(array.dtype) not in DTYPES:
         raise TypeError(f"the plug-in returned {array.dtype} values")
     return array
+
+
+def _as_in_ttk(array: Array | None) -> Array | None:
+    """TTK takes the types that ml_dtypes lacks from the package en_dtypes."""
+    record = None if array is None else DTYPES.get(dtype_name(array.dtype))
+    if array is None or record is None or not record.table:
+        return array
+    return array.view(pkgutil.resolve_name(f"en_dtypes:{record.name}"))
 
 
 def _as_torch(slot: Any) -> Any:

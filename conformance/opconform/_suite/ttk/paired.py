@@ -14,7 +14,7 @@ from opconform._model.call import StatedCall
 from opconform._model.case import Case
 from opconform._model.formats import BLOCKED_FORMATS
 from opconform._model.settings import Settings
-from opconform._model.storage import PLAIN, stored_shape
+from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor, spec_of
 from opconform._model.user_code import UserCodeError
 from opconform._suite.ttk.call import GoldenCaller, holding
@@ -147,7 +147,7 @@ class PairedGolden:
 
     def _logical(self, stored: Array, tensor: Tensor) -> Array:
         """As in TTK, only the number of elements counts."""
-        shape = stored_shape(tensor.shape, tensor.dtype, tensor.format)
+        shape = tensor.stored_shape
         if stored.size != np.prod(shape, dtype=np.int64):
             if self.contract.data_dependent and stored.size < tensor.size:
                 return stored
@@ -156,7 +156,7 @@ class PairedGolden:
         if tensor.format == PLAIN:
             return stored.reshape(shape)
         narrow = cast_to(stored, tensor.dtype).reshape(shape)  # whose width decides the blocks
-        return BLOCKED_FORMATS[tensor.format].restore(narrow, tensor.shape)
+        return BLOCKED_FORMATS[tensor.format].blocked(tensor.blocking).restore(narrow, tensor.shape)
 
     def _expected(self, estimate: Estimate | None, tensor: Tensor) -> Estimate:
         if estimate is None:
@@ -189,8 +189,7 @@ def _specs(places: _Places, tensors: Slots[Any, Any], written: Sequence[Slot]) -
     def spec(slot: Any) -> Any:
         if isinstance(slot, list):
             return list(map(spec, slot))
-        shape = stored_shape(slot.shape, slot.dtype, slot.format)
-        return spec_of(Tensor(shape, slot.dtype))
+        return spec_of(Tensor(slot.stored_shape, slot.dtype))
 
     slots = (None if place is None else tensors.nested[place] for place in places)
     return tuple(spec(slot) if slot else own for slot, own in zip(slots, written, strict=True))
@@ -211,7 +210,9 @@ def _tensors(slots: Sequence[Any]) -> list[Any]:
 
 
 def _stored(values: Array, tensor: Tensor) -> Array:
-    return values if tensor.format == PLAIN else BLOCKED_FORMATS[tensor.format].arrange(values)
+    if tensor.format == PLAIN:
+        return values
+    return BLOCKED_FORMATS[tensor.format].blocked(tensor.blocking).arrange(values)
 
 
 def _taken(of_contract: Slots[Any, Any], places: _Places, own: Slots[Any, Any]) -> list[Any]:
