@@ -6,7 +6,7 @@ import pytest
 
 import opref
 from opconform._backends import load_backend
-from opconform._backends.base import Faulted, Rejected
+from opconform._backends.base import DeviceLost, Rejected
 from opconform._casefiles import read_cases
 from opconform._data import draw
 from opconform._judge.guarded_call import GuardedCall
@@ -117,7 +117,7 @@ def test_a_failure_is_told_and_spares_the_next_case(mock, judge, failing, stream
 def test_a_full_device_skips_the_case(mock, judge):
     mock.install()
     (result,) = judge(negations(5), MOCK_FAIL="aclrtMalloc", MOCK_STATUS="207001")
-    assert result.startswith("skipped aclrtMalloc")
+    assert result.startswith("skipped the device is out of memory (aclrtMalloc")
 
 
 def test_whoever_initialised_first_finalises(mock, judge):
@@ -214,4 +214,4 @@ def test_a_fault_of_the_device_is_no_clean_refusal(mock, monkeypatch, failing, c
     call, inputs = draw(case, opref.neg, 0)
     with contextlib.closing(load_backend("aclnn")) as backend:
         refusal = GuardedCall(case, opref.neg, call.attrs, inputs).run(backend, 0).refusal
-    assert type(refusal) is (Rejected if clean else Faulted)
+    assert type(refusal) is (Rejected if clean else DeviceLost)

@@ -339,6 +339,36 @@ def test_a_devices_late_error_is_a_failure(monkeypatch):
     assert failures.endswith("PyTorch: illegal memory access")
 
 
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (torch.OutOfMemoryError("Tried to allocate 2 GiB"), Status.SKIPPED),
+        (RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)"), Status.SKIPPED),
+        (TypeError("the MPS framework doesn't support float64. Use float32"), Status.UNSUPPORTED),
+        (RuntimeError("the kernel ran out of memory"), Status.FAIL),
+    ],
+)
+def test_what_a_device_lacks_is_not_held_against_the_kernel(error, status):
+    def kernel(x):
+        raise error
+
+    assert with_status(status, judged("neg", kernel, by_copies=True, most=1))
+
+
+def test_a_device_adds_in_float32_and_repeats_itself_until_it_is_closed(monkeypatch):
+    def switches():
+        matmul = torch.backends.cuda.matmul
+        narrow = matmul.allow_fp16_reduced_precision_reduction, torch.backends.cudnn.allow_tf32
+        return (*narrow, torch.are_deterministic_algorithms_enabled())
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    backend = load_backend("torch:cuda")
+    assert switches() == (False, False, True)
+    backend.close()
+    assert switches() == (True, True, False)
+
+
 def test_a_device_is_chosen_by_name_or_by_number(monkeypatch, tmp_path):
     current = []
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
@@ -352,6 +382,8 @@ def test_a_device_is_chosen_by_name_or_by_number(monkeypatch, tmp_path):
     any_one.use_device(2)
     assert (str(named.device), str(any_one.device), current) == ("cuda:1", "cuda:2", [1, 2])
     assert Ability.HOST_MEMORY not in named.abilities
+    any_one.close()
+    named.close()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from opconform._backends import aclnn_arguments
-from opconform._backends.base import Ability, Backend, Faulted, Invocation, Rejected, Unsupported
+from opconform._backends.base import (
+    Ability,
+    DeviceLost,
+    Faulted,
+    Invocation,
+    OpensDevice,
+    Rejected,
+    Unsupported,
+)
 from opconform._backends.stopwatch import Stopwatch
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.conversions import Inexpressible
@@ -29,6 +37,7 @@ from opnative.aclnn import (
 from opref import Operator
 
 _OUT_OF_MEMORY = 207001
+_DEVICE_FAULTS = range(507000, 508000)
 _INNER_STEP_FAILED = 561103
 
 
@@ -36,7 +45,7 @@ class CannotOpen(RuntimeError):
     """The device is busy, broken or absent, which says nothing of a kernel."""
 
 
-class AclnnBackend(Backend):
+class AclnnBackend(OpensDevice):
     abilities = Ability.STATUS_CODES
     timed_part = "the second phase, from its launch until the stream is idle"
 
@@ -70,7 +79,7 @@ class AclnnBackend(Backend):
         try:
             self._runtime.stream()
         except NativeError as error:
-            raise CannotOpen(f"cannot open device {self._runtime.device}: {error}") from None
+            raise CannotOpen(str(error)) from None
 
     def close(self) -> None:
         if self._busy:  # interrupted inside a call: the driver cleans up after the process
@@ -126,10 +135,14 @@ class AclnnBackend(Backend):
 
     @contextlib.contextmanager
     def _audited(self) -> Iterator[None]:
+        lost = False
         try:
             yield
+        except NativeError as error:
+            lost = _is_device_fault(error)  # after which nothing can be released
+            raise
         finally:
-            if reports := self._runtime.audit():
+            if (reports := self._runtime.audit()) and not lost:
                 raise Faulted(f"aclnn-cpu reports: {reports}")
 
     def _choose(self, call: Invocation) -> tuple[AclnnFunction | None, AclFunction, list[Any]]:
@@ -173,11 +186,18 @@ class StandInBackend(AclnnBackend):
         return self._chip
 
 
+def _is_device_fault(error: NativeError) -> bool:
+    """CANN keeps device addresses from before a reset, so only a new process is to be trusted."""
+    return error.status in _DEVICE_FAULTS and error.message.startswith("aclrt")
+
+
 def _verdict(error: NativeError, api: AclnnFunction | None, call: Invocation) -> Exception:
     if error.status == ERR_NO_KERNEL:
         return Unsupported(str(error))
-    if error.status == _OUT_OF_MEMORY and error.message.startswith("aclrtMalloc"):
-        return NoRoom(str(error))
+    if error.status == _OUT_OF_MEMORY:
+        return NoRoom(f"the device is out of memory ({error})")
+    if _is_device_fault(error):
+        return DeviceLost(str(error), error.status)
     if error.message.startswith("aclrt"):  # the runtime, and not the operator's own checks
         return Faulted(str(error), error.status)
     late = api and error.status == _INNER_STEP_FAILED

@@ -144,6 +144,19 @@ class Backend(ABC):
         yield partial(seconds_of, partial(self.run, call))
 
 
+class OpensDevice(Backend):
+    """A backend that may have to claim a device, which takes seconds and can fail."""
+
+    @abstractmethod
+    def open_device(self) -> None:
+        """Called once the device is chosen, so that no case waits for it or is blamed for it."""
+
+
+def is_on_device(backend: Backend) -> bool:
+    opens = isinstance(backend, OpensDevice) and Ability.HOST_MEMORY not in backend.abilities
+    return opens or backend.device_count > 0
+
+
 class TakesEncoded(Backend):
     """A backend that can be given packed and blocked tensors, in their stored form."""
 

@@ -214,8 +214,10 @@ _ALL_MODES = {**MODES, "stat_rel_err": _stat_rel_err, "quant": _quant, "requant"
 def compare(mode: str, estimate: Estimate, got: Array, tolerance: Tolerance) -> Mismatch | None:
     if not got.size:
         return None
-    if mode == "bound" and tolerance.standard:  # a golden plug-in derives no bound
-        mode = tolerance.standard["mode"]
+    own = (tolerance.standard or {}).get("mode")  # a golden plug-in's, which derives no bound
+    # A rule for floats has nothing to say of quantised codes.
+    if own and (mode == "bound" or (own == "quant" and mode != "binary")):
+        mode = own
     if mode not in ("bound", "quant") and not is_float(dtype_name(got.dtype)):
         mode = "binary"
     return _ALL_MODES[mode](estimate, got, tolerance)

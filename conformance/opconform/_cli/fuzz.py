@@ -27,7 +27,7 @@ def add_to(commands: options.Commands) -> None:
         metavar="SECONDS",
         help="for each call (default 10)",
     )
-    add("--jobs", type=count, metavar="N", help="worker processes (default: one per CPU)")
+    options.add_workers(parser)
     options.add_results(parser)
     options.add_dumps(parser)
 

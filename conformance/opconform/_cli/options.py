@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -51,6 +52,12 @@ def percent(text: str) -> float:
         message = f"{text!r} is not a percentage from 0 up, such as 10 or 2.5%"
         raise argparse.ArgumentTypeError(message)
     return value
+
+
+def _devices(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r" *\d{1,4}( *, *\d{1,4})* *", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of device numbers, such as 0,1")
+    return tuple(dict.fromkeys(map(int, text.split(","))))
 
 
 def _number(text: str) -> float:
@@ -127,6 +134,13 @@ def add_time(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     text = "time the kernel on the rows, the largest plain probes, or what --case names"
     group.add_argument("--time", action="store_true", help=text)
     return group
+
+
+def add_workers(parser: argparse._ActionsContainer) -> None:
+    text = "worker processes (default: one per CPU, but two on a device)"
+    parser.add_argument("--jobs", type=count, metavar="N", help=text)
+    text = "spread the workers over these devices, by default one on each"
+    parser.add_argument("--devices", type=_devices, metavar="0,1,...", help=text)
 
 
 def add_seed(parser: argparse.ArgumentParser) -> None:

@@ -54,9 +54,8 @@ def add_to(commands: options.Commands) -> None:
     add = options.add_time(parser).add_argument
     add("--baseline", metavar="NAME", help="time this backend too, in turns; implies --time")
 
-    add = parser.add_argument_group("large suites").add_argument
-    add("--jobs", type=options.count, metavar="N", help="worker processes (default: one per CPU)")
-    add("--devices", type=_devices, metavar="0,1,...", help="spread the workers over these devices")
+    options.add_workers(large := parser.add_argument_group("large suites"))
+    add = large.add_argument
     add("--max-elements", type=options.count, metavar="N", help="skip cases with a larger tensor")
     add("--max-memory", type=_size, metavar="SIZE", help="for all jobs (default: what is free)")
     add("--resume", action="store_true", help="go on with the --results file of a broken-off run")
@@ -137,12 +136,6 @@ def _shard(text: str) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
     return int(match[1]), int(match[2])
-
-
-def _devices(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r" *\d{1,4}( *, *\d{1,4})* *", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of device numbers, such as 0,1")
-    return tuple(dict.fromkeys(map(int, text.split(","))))
 
 
 def _size(text: str) -> int:

@@ -16,8 +16,14 @@ _BATCH = 8
 
 
 class CaseRunner:
-    def __init__(self, settings: Settings, jobs: int, expectations: Expectations) -> None:
-        self.pool = WorkerPool(settings, jobs, usable_memory())
+    def __init__(
+        self,
+        settings: Settings,
+        jobs: int | None,
+        expectations: Expectations,
+        devices: tuple[int, ...] = (),
+    ) -> None:
+        self.pool = WorkerPool(settings, jobs, usable_memory(), devices)
         self._expectations = expectations
 
     def close(self) -> None:

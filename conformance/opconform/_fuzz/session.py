@@ -28,7 +28,6 @@ from opconform._report.rerun import run_command
 from opconform._report.results_file import ResultsFile
 from opconform._report.terminal import Terminal
 from opconform._report.words import counted
-from opconform._runner.capacity import usable_cpus
 from opconform._suite.catalogue import catalogue
 from opref import Operator
 
@@ -48,6 +47,7 @@ class FuzzOptions:
     examples: int | None = None
     max_elements: int = 1 << 21
     jobs: int | None = None
+    devices: tuple[int, ...] = ()
     results: Path | None = None
     dump_on_fail: Path | None = None
 
@@ -63,7 +63,7 @@ def fuzz(settings: Settings, options: FuzzOptions, note: Callable[[str], None]) 
     dumps = DumpCollector(options.dump_on_fail, settings)
     with contextlib.ExitStack() as stack:
         stack.enter_context(leaving_no_files())
-        runner = CaseRunner(settings, options.jobs or usable_cpus(), expectations)
+        runner = CaseRunner(settings, options.jobs, expectations, options.devices)
         stack.callback(runner.close)
         runtime = runner.pool.description
         header = {"command": "fuzz", **dataclasses.asdict(settings), **expectations.header}
@@ -192,7 +192,7 @@ class _Search:
         if failure.result.status is not Status.TIMEOUT or self._settings.timeout <= _SHORT_TIMEOUT:
             return contextlib.nullcontext(self._runner)
         settings = replace(self._settings, timeout=_SHORT_TIMEOUT)
-        return contextlib.closing(CaseRunner(settings, 1, expectations))
+        return contextlib.closing(CaseRunner(settings, 1, expectations, self._options.devices))
 
 
 def _report(result: Result, row: str | None, settings: Settings) -> str:

@@ -49,7 +49,7 @@ def group_key(result: Result) -> GroupKey:
     findings = [f for f in result.findings if f.kind != "warning"]
     first = gravest(findings) or next(iter(findings), None)
     # These messages are about the call rather than about elements, so equal causes word them alike.
-    texts = [f.message for f in findings if f.kind in ("crash", "harness")]
+    texts = [f.message for f in findings if f.kind in ("crash", "harness", "device")]
     return GroupKey(severity, None, result.op, (result.status, first.kind if first else "", *texts))
 
 

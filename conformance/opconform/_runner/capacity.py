@@ -17,6 +17,8 @@ from opref.dtypes import DTYPES
 
 # Per element: the drawn values, two runs' outputs, and the reference's float64 temporaries.
 _WORKING_BYTES = 48
+# While one worker judges, the other's call runs. Each costs a context, and an NPU has 64 at most.
+JOBS_PER_DEVICE = 2
 
 
 def usable_cpus() -> int:

@@ -1,7 +1,9 @@
 """Runs batches on an existing Dask cluster."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,13 +28,13 @@ class Cluster:
     runs that task elsewhere.
     """
 
-    def __init__(self, settings: Settings, address: str) -> None:
+    def __init__(self, settings: Settings, address: str, devices: tuple[int, ...] = ()) -> None:
         try:
             import distributed
         except ImportError:
             raise UsageError("--scheduler needs Dask: install opconform's extra `dask`") from None
         self._dask: Any = distributed
-        self._job = cluster_side.ClusterJob(uuid4().hex, settings, Path.cwd())
+        self._job = cluster_side.ClusterJob(uuid4().hex, settings, Path.cwd(), devices)
         try:
             self._client = self._dask.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
@@ -50,6 +52,7 @@ class Cluster:
     def _backend_info(self) -> BackendInfo:
         try:
             self._client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+            self._job = replace(self._job, neighbours=self._neighbours())
             # Kept until the end: the Dask workers take its loss to mean that this client is gone.
             self._liveness_task = self._submit(None, key=self._job.key)
             backend_info: BackendInfo = self._liveness_task.result()
@@ -57,7 +60,15 @@ class Cluster:
             raise
         except Exception as error:
             raise UsageError(f"the cluster cannot run opconform: {error}") from None
+        self._job = replace(self._job, on_device=backend_info.on_device)
         return backend_info
+
+    def _neighbours(self) -> dict[str, tuple[int, int]]:
+        """For each Dask worker, its rank among those of its machine, and their number."""
+        hosts = defaultdict(list)
+        for address in sorted(self._client.nthreads()):
+            hosts[self._dask.comm.get_address_host(address)].append(address)
+        return {x: (i, len(each)) for each in hosts.values() for i, x in enumerate(each)}
 
     def run(self, batches: Iterable[Batch], *, last: bool = False) -> Iterator[Result]:
         """`last` changes nothing here, since no machine can tell which batch is its last."""

@@ -1,4 +1,4 @@
-"""The cluster side: each thread of a Dask worker talks to a child process that owns a `WorkerPool`.
+"""The cluster side: a Dask worker's threads talk to child processes that each own a `WorkerPool`.
 
 A pool imports the job's plug-ins and follows its relative paths, which a Dask worker that serves
 other jobs too must not do.
@@ -10,8 +10,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from opconform._model.errors import UsageError
 from opconform._model.result import Result
 from opconform._model.settings import Settings
 from opconform._runner.batch import Batch
-from opconform._runner.capacity import admit, usable_memory
+from opconform._runner.capacity import JOBS_PER_DEVICE, admit, usable_memory
 from opconform._runner.workers.pool import WorkerPool
 from opconform._runner.workers.worker import BackendInfo
 
@@ -30,11 +30,28 @@ _SECONDS_BETWEEN_CHECKS = 1.0
 
 @dataclass(frozen=True)
 class ClusterJob:
-    """One run, as the machines of the cluster know it."""
+    """One run, as the machines of the cluster know it.
+
+    Attributes:
+        devices: Those to use on each machine.
+        neighbours: By address, a Dask worker's rank among those of its machine, and their number.
+        on_device: The backend has said so.
+    """
 
     id: str
     settings: Settings
     folder: Path
+    devices: tuple[int, ...] = ()
+    neighbours: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    on_device: bool = False
+
+    def places(self, address: str, threads: int) -> list[tuple[int, ...]]:
+        """The devices of each child process that this Dask worker may have, its own first."""
+        rank, count = self.neighbours.get(address, (0, 1))
+        shared = JOBS_PER_DEVICE * max(len(self.devices), 1)
+        most = min(threads, max(shared // count, 1)) if self.on_device else threads
+        turns = ((rank + i * count) % max(len(self.devices), 1) for i in range(most))
+        return [self.devices[turn:] + self.devices[:turn] for turn in turns]
 
     @property
     def key(self) -> str:
@@ -43,9 +60,9 @@ class ClusterJob:
 
 
 class _PoolProcess:
-    """The child process that runs the batches of one job for one thread."""
+    """The child process that runs batches of one job, on the first of `devices`."""
 
-    def __init__(self, job: ClusterJob) -> None:
+    def __init__(self, job: ClusterJob, devices: tuple[int, ...]) -> None:
         import distributed
 
         self.link, theirs = Pipe()
@@ -57,7 +74,7 @@ class _PoolProcess:
                 cwd=job.folder if job.folder.is_dir() else None,  # for relative paths
                 start_new_session=True,
             )
-        self.link.send(job.settings)
+        self.link.send((job.settings, devices))
         dask: Any = distributed
         threading.Thread(
             target=self._end_with_client, args=(job, dask, dask.get_worker()), daemon=True
@@ -82,26 +99,49 @@ class _PoolProcess:
 
 
 _processes: dict[tuple[str, int], _PoolProcess] = {}
+_in_use: set[tuple[str, int]] = set()
+_process_freed = threading.Condition()
 _memory_freed = threading.Condition()
 _footprints: list[int] = []
 
 
 def run_batch(job: ClusterJob, batch: Batch | None) -> Any:
     """The batch's results, or with None the backend's `BackendInfo`."""
-    key = job.id, threading.get_ident()
-    if key not in _processes:
-        _processes[key] = _PoolProcess(job)
-    process = _processes[key]
-    try:
-        with _reserved(batch.footprint if batch else 0):
-            process.link.send(batch)
-            answer = process.link.recv()
-    except (EOFError, OSError):
-        _processes.pop(key, process).close()
-        raise RuntimeError("the process that runs the cases has gone") from None
+    with _free_place(job) as (key, devices):
+        if key not in _processes:
+            _processes[key] = _PoolProcess(job, devices)
+        process = _processes[key]
+        try:
+            with _reserved(batch.footprint if batch else 0):
+                process.link.send(batch)
+                answer = process.link.recv()
+        except (EOFError, OSError):
+            _processes.pop(key, process).close()
+            raise RuntimeError("the process that runs the cases has gone") from None
     if isinstance(answer, UsageError):
         raise answer
     return answer
+
+
+@contextlib.contextmanager
+def _free_place(job: ClusterJob) -> Iterator[tuple[tuple[str, int], tuple[int, ...]]]:
+    """A child process's key and its devices. Threads wait if there are fewer places."""
+    import distributed
+
+    dask: Any = distributed
+    worker = dask.get_worker()
+    places = {
+        (job.id, i): x for i, x in enumerate(job.places(worker.address, worker.state.nthreads))
+    }
+    with _process_freed:
+        _process_freed.wait_for(lambda: places.keys() - _in_use)
+        _in_use.add(key := min(places.keys() - _in_use))
+    try:
+        yield key, places[key]
+    finally:
+        with _process_freed:
+            _in_use.remove(key)
+            _process_freed.notify_all()
 
 
 def close_job(job_id: str) -> None:
@@ -129,8 +169,8 @@ def _reserved(footprint: int) -> Iterator[None]:
 def serve(descriptor: int) -> None:
     threading.Thread(target=_end_with_dask_worker, daemon=True).start()
     link = Connection(descriptor)
-    settings = link.recv()
-    pool = WorkerPool(settings, 1, usable_memory())
+    settings, devices = link.recv()
+    pool = WorkerPool(settings, 1, usable_memory(), devices)
     with contextlib.closing(pool), contextlib.suppress(EOFError, ConnectionError):
         while True:  # until the Dask worker goes
             link.send(_answer(pool, settings.compare, link.recv()))

@@ -25,7 +25,7 @@ from opconform._report.terminal import Terminal
 from opconform._report.words import counted
 from opconform._runner import resuming
 from opconform._runner.arrivals import ArrivalCheck
-from opconform._runner.capacity import usable_cpus, usable_memory
+from opconform._runner.capacity import usable_memory
 from opconform._runner.plan import ExecutionOptions, Planner, Workers
 from opconform._runner.timing import with_timings
 from opconform._runner.workers.pool import WorkerPool
@@ -135,16 +135,13 @@ def results_of(workload: Workload, planner: Planner) -> Iterator[Result]:
 
 
 def _workers(settings: Settings, execution: ExecutionOptions, memory: int) -> Workers:
-    if execution.scheduler and execution.devices:
-        raise UsageError("--devices chooses among this machine's, so --scheduler cannot go with it")
     if execution.scheduler and settings.time:
         raise UsageError("a cluster's machines differ, so --time cannot go with --scheduler")
     if execution.scheduler:
         from opconform._runner.cluster import Cluster
 
-        return Cluster(settings, execution.scheduler)
-    jobs = execution.jobs or len(execution.devices) or usable_cpus()
-    return WorkerPool(settings, jobs, memory, execution.devices)
+        return Cluster(settings, execution.scheduler, execution.devices)
+    return WorkerPool(settings, execution.jobs, memory, execution.devices)
 
 
 def _baseline(settings: Settings, memory: int) -> contextlib.AbstractContextManager[Workers | None]:

@@ -13,7 +13,13 @@ from opconform._backends.spelling import entry_for, no_entry
 from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch import TABLE, prepare
 from opconform._backends.torch.clocks import covered
-from opconform._backends.torch.device import OnTorchDevice, first_sentence, inexpressible, place_of
+from opconform._backends.torch.device import (
+    NO_FLOAT64,
+    OnTorchDevice,
+    first_sentence,
+    inexpressible,
+    place_of,
+)
 from opconform._mappings.first_release import name_clash
 from opconform._mappings.pytorch import Prepared
 from opconform._memory.buffers import Buffer
@@ -22,7 +28,9 @@ from opconform._model.case import Case
 from opref import Operator
 
 # How PyTorch says that it lacks a dtype or a kernel, when not by NotImplementedError.
-_LACKS = re.compile(r"not implemented for|(is|are) not supported|does not (have )?support")
+_LACKS = re.compile(
+    rf"not implemented for|(is|are) not supported|does not (have )?support|{NO_FLOAT64}"
+)
 
 
 class TorchBackend(OnTorchDevice):

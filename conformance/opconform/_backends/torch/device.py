@@ -8,17 +8,23 @@ from collections.abc import Callable, Iterator, Mapping
 
 import torch
 
-from opconform._backends.base import Ability, Backend, DeviceLost, Invocation
+from opconform._backends.base import Ability, DeviceLost, Invocation, OpensDevice
 from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch.clocks import clock_for
-from opconform._memory.buffers import Buffer
+from opconform._backends.torch.switches import precise_and_repeatable
+from opconform._memory.buffers import Buffer, NoRoom
 from opconform._model.case import Case
 from opref.dtypes import DTYPES
 
 _DEVICES = ("cpu", "cuda", "mps", "npu")
+_EXHAUSTED = re.compile(
+    r"\b(CUDA|CUDA error:|HIP|NPU|MPS backend) out of memory|_STATUS_ALLOC_FAILED"
+)
+# How PyTorch says that Apple's GPUs have no float64, which a kernel may want on the way.
+NO_FLOAT64 = r"doesn't support float64"
 
 
-class OnTorchDevice(Backend):
+class OnTorchDevice(OpensDevice):
     """A backend whose kernels take PyTorch's tensors."""
 
     def __init__(self, device: str = "cpu") -> None:
@@ -33,12 +39,27 @@ class OnTorchDevice(Backend):
         index = self.device.index
         if not self._runtime.is_available() or (index or 0) >= self._runtime.device_count():
             raise RuntimeError(f"PyTorch {torch.__version__} finds no {device} device")
+        self._switches = contextlib.ExitStack()
         if kind == "cpu":
             self.abilities = Ability.HOST_MEMORY
-        elif index is None:
+            return
+        warnings.filterwarnings("ignore", ".* does not have a deterministic implementation")
+        self._switches.enter_context(precise_and_repeatable(kind))
+        if index is None:
             self.device_count = self._runtime.device_count()
         else:
-            self.use_device(index)
+            with contextlib.suppress(RuntimeError):  # `open_device` meets it again
+                self.use_device(index)
+
+    def close(self) -> None:
+        self._switches.close()
+
+    def open_device(self) -> None:
+        if Ability.HOST_MEMORY not in self.abilities:
+            if self.device.index is not None:
+                self.use_device(self.device.index)
+            torch.zeros(1).to(self.device)
+            self._runtime.synchronize()
 
     def use_device(self, device: int) -> None:
         self.device = torch.device(self.device.type, device)
@@ -60,32 +81,35 @@ class OnTorchDevice(Backend):
         """Each buffer's view. Afterwards the buffers hold whatever was done on the device."""
         copied = Ability.HOST_MEMORY not in self.abilities
         # Guards and gaps travel too, so that a stray store on the device comes back.
-        allocations = {
-            buffer: torch.from_numpy(buffer.raw).to(self.device, copy=copied)
-            for buffer in dict.fromkeys([*call.inputs, *call.outputs])
-            if buffer
-        }
+        allocations = {}
         try:
+            for buffer in filter(None, dict.fromkeys([*call.inputs, *call.outputs])):
+                allocations[buffer] = torch.from_numpy(buffer.raw).to(self.device, copy=copied)
             yield {buffer: _view(buffer, whole) for buffer, whole in allocations.items()}
-        except Exception:
-            with contextlib.suppress(RuntimeError):  # the first error is the one to tell
-                self._fetch(allocations if copied else {})
+        except Exception as error:
+            if copied:
+                with contextlib.suppress(RuntimeError):  # the first error is the one to tell
+                    self._fetch(allocations)
+            check_room(error)
             raise
-        self._fetch(allocations if copied else {})
+        if copied:
+            self._fetch(allocations)
 
     def _fetch(self, allocations: dict[Buffer, torch.Tensor]) -> None:
-        """A device's asynchronous errors surface here. One that stays has ruined the process."""
-        if not allocations:
-            return
+        self._wait()  # a copy waits only for the current stream
         try:
-            self._runtime.synchronize()  # a copy waits only for the current stream
             _download(allocations)
-        except RuntimeError as error:
-            try:
-                self._runtime.synchronize()
-            except RuntimeError:
-                raise DeviceLost(first_sentence(error)) from None
+        except RuntimeError:
+            self._wait()
             raise
+
+    def _wait(self) -> None:
+        """A device's faults surface here. After one, nothing in this process can be trusted."""
+        try:
+            self._runtime.synchronize()
+        except RuntimeError as error:
+            check_room(error)
+            raise DeviceLost(first_sentence(error)) from None
 
     def _stopwatch(
         self, work: Callable[[], object], call: Invocation, views: Mapping[Buffer, torch.Tensor]
@@ -113,6 +137,13 @@ def inexpressible(case: Case, device: torch.device) -> str | None:
         if tensor.size and tensor.view and min(tensor.view.strides, default=0) < 0:
             return "PyTorch has no negative strides"
     return None
+
+
+def check_room(error: BaseException) -> None:
+    """Raise `NoRoom` if the error says that the device is full, for which no kernel is to blame."""
+    full = isinstance(error, RuntimeError) and _EXHAUSTED.search(str(error))
+    if full or isinstance(error, torch.cuda.OutOfMemoryError):
+        raise NoRoom(f"the device is out of memory ({first_sentence(error)})") from None
 
 
 def place_of(tensor: torch.Tensor) -> tuple[int, tuple[int, ...]]:

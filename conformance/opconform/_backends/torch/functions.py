@@ -28,7 +28,14 @@ from opconform._backends.torch.aten import aten_spellings, namesake
 from opconform._backends.torch.binding import follows_contract, nearest_name
 from opconform._backends.torch.callables import TorchCallable, always_compiling
 from opconform._backends.torch.clocks import covered
-from opconform._backends.torch.device import OnTorchDevice, first_sentence, inexpressible, place_of
+from opconform._backends.torch.device import (
+    NO_FLOAT64,
+    OnTorchDevice,
+    check_room,
+    first_sentence,
+    inexpressible,
+    place_of,
+)
 from opconform._backends.torch.kernel_calls import KernelCall, TorchKernel
 from opconform._mappings.registry import registry
 from opconform._memory.buffers import Buffer
@@ -37,7 +44,7 @@ from opconform._model.settings import backend_parts
 from opref import Operator
 
 # How PyTorch says that it has no kernel for a dtype or a device.
-_NO_KERNEL = re.compile(r"not implemented for|Could not run '")
+_NO_KERNEL = re.compile(rf"not implemented for|Could not run '|{NO_FLOAT64}")
 
 
 class TorchFunctionsBackend(OnTorchDevice, ManyKernels, OmitsOutputs, TakesEncoded):
@@ -139,9 +146,10 @@ class TorchFunctionsBackend(OnTorchDevice, ManyKernels, OmitsOutputs, TakesEncod
         except Unsupported:
             raise
         except BaseException as error:
+            check_room(error)
             note = advice(call, kernel.callable.parameters)
             answer = self._functions.answer(error, call.op.name, note)
-            if isinstance(error, RuntimeError) and _NO_KERNEL.search(str(answer)):
+            if isinstance(error, RuntimeError | TypeError) and _NO_KERNEL.search(str(answer)):
                 raise Unsupported(first_sentence(error)) from None
             if isinstance(answer, Rejected):
                 _excuse(prepared, call)

@@ -120,6 +120,10 @@ def harness_error(case: Case, message: str) -> Result:
     return result_of(case, Status.ERROR, Finding("harness", message))
 
 
+def device_error(case: Case, message: str) -> Result:
+    return result_of(case, Status.ERROR, Finding("device", message))
+
+
 def _overruled(result: Result, status: Status, finding: Finding) -> Result:
     """What else was wrong stays on record, so that expecting the crash does not hide it."""
     kept = [f for f in result.findings if result.status is Status.FAIL or f.kind == "warning"]

@@ -22,7 +22,7 @@ from opconform._runner.workers.crash_results import WorkerExit
 from opconform._runner.workers.fork_server import ForkServer, socket_pair
 from opconform._runner.workers.progress import Phase, Progress
 from opconform._runner.workers.supervisor import kill_group
-from opconform._runner.workers.worker import BackendInfo, WorkerConfig, harness_limit
+from opconform._runner.workers.worker import BackendInfo, NoDevice, WorkerConfig, harness_limit
 
 # Loading a framework can take far longer than a case.
 LOAD_TIMEOUT = 300.0
@@ -31,7 +31,7 @@ _MOST_STARTS = 3  # of one worker, if the fork server dies on the way
 _RECENT_CASES = 3  # that a crash report names as suspects
 _LONGEST_WAIT = 60  # seconds
 
-Message: TypeAlias = BackendInfo | UsageError | list[Result] | WorkerExit
+Message: TypeAlias = BackendInfo | NoDevice | UsageError | list[Result] | WorkerExit
 
 
 class WorkerHandle:

@@ -15,12 +15,12 @@ from opconform._model.errors import UsageError
 from opconform._model.result import FAULTS, Result, Status
 from opconform._model.settings import Settings
 from opconform._runner.batch import WRONG_ANSWER, Batch
-from opconform._runner.capacity import footprint
+from opconform._runner.capacity import JOBS_PER_DEVICE, footprint, usable_cpus
 from opconform._runner.workers import crash_results, fork_server
 from opconform._runner.workers.crash_results import WorkerExit
 from opconform._runner.workers.handle import LOAD_TIMEOUT, Message, WorkerHandle
 from opconform._runner.workers.progress import Phase
-from opconform._runner.workers.worker import BackendInfo, WorkerConfig
+from opconform._runner.workers.worker import BackendInfo, NoDevice, WorkerConfig
 from opconform._suite.catalogue import catalogue
 
 _FAILED = (Status.FAIL, Status.XFAIL)
@@ -32,13 +32,14 @@ class WorkerPool:
     """The workers start at once and load the backend, which the parent never does.
 
     Together, the cases that run at one time need at most `memory` bytes. `load` is as in
-    `WorkerConfig`.
+    `WorkerConfig`. Without `jobs` there is a worker for each of `devices`, or else for each CPU,
+    unless they would all share one device.
     """
 
     def __init__(
         self,
         settings: Settings,
-        jobs: int,
+        jobs: int | None,
         memory: int,
         devices: tuple[int, ...] = (),
         *,
@@ -46,11 +47,14 @@ class WorkerPool:
         load: Callable[[], Backend] | None = None,
     ) -> None:
         self._settings, self._memory, self._server = settings, memory, server
-        places = [devices[i % len(devices)] if devices else None for i in range(jobs)]
+        first = jobs or len(devices) or min(usable_cpus(), JOBS_PER_DEVICE)
+        self._later = 0 if jobs or devices else usable_cpus() - first
+        places = [devices[i % len(devices)] if devices else None for i in range(first)]
         configs = (WorkerConfig(settings, devices, device, load) for device in places)
         self._handles = [WorkerHandle(config, server) for config in configs]
         # By slot, the last result of a worker that has been told to end.
         self._last_results: dict[int, Result] = {}
+        self._without_device: set[int] = set()
         self._examples = Examples()
         self.crashed_on_closing = False
 
@@ -73,7 +77,11 @@ class WorkerPool:
 
     @cached_property
     def _first_message(self) -> Message:
-        return self._handles[0].next_message()
+        message = self._handles[0].next_message()
+        if isinstance(message, BackendInfo) and not message.on_device:
+            config = self._handles[0].config
+            self._handles += [WorkerHandle(config, self._server) for _ in range(self._later)]
+        return message
 
     def run(
         self,
@@ -125,7 +133,7 @@ class WorkerPool:
     def _hand_out(self, waiting: deque[Batch], stop: Callable[[], bool] | None) -> None:
         if stop and stop():
             waiting.clear()
-        busy = self._busy()
+        busy = self._busy().keys() | self._without_device
         for slot in range(len(self._handles)):
             running = [handle.batch for handle in self._handles if handle.batch]
             if waiting and slot not in busy and self._fits(waiting[0], running):
@@ -153,6 +161,8 @@ class WorkerPool:
             if isinstance(message, WorkerExit):
                 result = crash_results.after_last(result, message)
             return [result]
+        if isinstance(message, NoDevice) and len(self._without_device) + 1 < len(self._handles):
+            return self._retire(slot, batch, message, waiting)
         answer = self._answer(handle, batch, message)
         if isinstance(answer, WorkerExit):
             return self._after_exit(slot, batch, answer, waiting)
@@ -165,6 +175,18 @@ class WorkerPool:
             self._last_results[slot] = answer.pop()
         return answer
 
+    def _retire(
+        self, slot: int, batch: Batch, fault: NoDevice, waiting: deque[Batch]
+    ) -> list[Result]:
+        """One case tells of a device that cannot be opened. The other workers get the rest."""
+        self._without_device.add(slot)
+        self._handles[slot].batch = None
+        self._handles[slot].close()
+        first, *others = batch.cases()
+        if others:
+            waiting.appendleft(Batch.of(others, batch.footprint))
+        return [crash_results.device_error(first, fault.cause)]
+
     def _answer(
         self, handle: WorkerHandle, batch: Batch, message: Message
     ) -> list[Result] | WorkerExit:
@@ -173,6 +195,8 @@ class WorkerPool:
         if isinstance(message, list) and batch.is_answered_by(message):
             handle.recent.extend(result.id for result in message)
             return message
+        if isinstance(message, NoDevice):
+            return [crash_results.device_error(case, message.cause) for case in batch.cases()]
         if isinstance(message, WorkerExit) and message.phase is not Phase.LOADING:
             return message
         handle.close(kill=isinstance(message, list))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from opconform._backends import load_backend
-from opconform._backends.base import Backend
+from opconform._backends.base import Backend, OpensDevice, is_on_device
 from opconform._judge.examples import Examples
 from opconform._judge.machine_load import settle
 from opconform._judge.timed_call import RoundTimer
@@ -64,10 +64,19 @@ class BackendInfo:
 
     Attributes:
         lacking: For each operator that the backend has no function for, the reason.
+        on_device: Its workers share a device, which takes only so many.
     """
 
     description: str
     lacking: Mapping[str, str]
+    on_device: bool = False
+
+
+@dataclass(frozen=True)
+class NoDevice:
+    """The answer to every batch, from a worker that could not open its device."""
+
+    cause: str
 
 
 def harness_limit(batch: Batch, settings: Settings) -> float:
@@ -92,8 +101,10 @@ def serve(parent: socket.socket, progress: Progress) -> None:
             with guard.backend_code(), np.errstate():  # which undoes the backend's np.seterr
                 backend = config.load() if config.load else load_backend(config.settings.backend)
                 stack.callback(_close, backend, guard)
-                description = _prepare(backend, config)
-            backend_info = BackendInfo(description, _lacking(backend, config.settings))
+                no_device = _open_device(backend, config)
+                description = "" if no_device else excerpt(backend.describe())
+            lacking = _lacking(backend, config.settings)
+            backend_info = BackendInfo(description, lacking, is_on_device(backend))
         except BaseException as error:
             guard.send(_load_failure(error, config.settings))
             return
@@ -101,7 +112,8 @@ def serve(parent: socket.socket, progress: Progress) -> None:
         guard.send(backend_info)
         runner = _BatchRunner(backend, config.settings, guard)
         while True:  # until the parent hangs up
-            guard.send(runner.results(guard.receive()))
+            batch = guard.receive()
+            guard.send(no_device or runner.results(batch))
 
 
 class _UnfailingOutput(io.FileIO):
@@ -121,14 +133,20 @@ class _UnfailingOutput(io.FileIO):
             return len(data)
 
 
-def _prepare(backend: Backend, config: WorkerConfig) -> str:
-    if config.device is not None:
-        if (last := max(config.devices)) >= (count := backend.device_count):
-            known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
-            spec = config.settings.backend
-            raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
-        backend.use_device(config.device)
-    return excerpt(backend.describe())
+def _open_device(backend: Backend, config: WorkerConfig) -> NoDevice | None:
+    if config.devices and (last := max(config.devices)) >= (count := backend.device_count):
+        known = f"devices 0 to {count - 1}" if count else "no devices to choose from"
+        spec = config.settings.backend
+        raise UsageError(f"--devices names device {last}, but backend {spec} has {known}")
+    try:
+        if config.device is not None:
+            backend.use_device(config.device)
+        if isinstance(backend, OpensDevice):
+            backend.open_device()
+    except Exception as error:
+        which = "the device" if config.device is None else f"device {config.device}"
+        return NoDevice(f"{which} cannot be opened: {excerpt(error)}")
+    return None
 
 
 def _lacking(backend: Backend, settings: Settings) -> dict[str, str]:

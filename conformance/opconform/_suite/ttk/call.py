@@ -83,6 +83,7 @@ class GoldenCaller:
         self._attrs = {k: v for k, v in row.attrs.items() if k not in row.input_names}
         self._attrs |= {name: case.attrs[name] for name in row.scalars if name in case.attrs}
         standards = [ttk_judge.standard(self.member, output.dtype) for output in case.outputs]
+        self._compare = settings.compare
         self.precisions = self._precisions(settings) if settings.compare == "bound" else None
         self._promote = self.precisions is None and any(s["mode"] == "mixed" for s in standards)
 
@@ -152,6 +153,9 @@ class GoldenCaller:
         """An operator with the plug-in's rule of comparison, around what is `expected`."""
         if self.precisions is not None:
             return Operator(function=function, derived=True, **fields)
+        given = {tensor.dtype for tensor in self.case.inputs if tensor}
+        for output in self.case.outputs:
+            ttk_judge.check_standard(self.member, output.dtype, given, self._compare)
         judge = functools.partial(ttk_judge.judge, self.member, self.guarded, self.op)
         return SelfJudging(function=function, judge=judge, **fields)
 

@@ -1,6 +1,6 @@
 """Judges by a TTK plug-in's own `tolerance`, `pre_compare` and `compare`, or TTK's default."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from opconform._model.finding import Finding
 from opconform._model.user_code import UserCodeError
 from opref import Operator
 from opref.bounds import Estimate
-from opref.dtypes import Array, dtype_name, is_float, widen
+from opref.dtypes import DTYPES, Array, dtype_name, is_float, widen
 from opref.spec import Inputs, Outputs
 
 Member = Callable[[str], Any]
@@ -37,8 +37,26 @@ def standard(member: Member, dtype: str) -> dict[str, Any]:
     name = str(entry.get("standard") or "mix_tolerance").lower()
     if name not in _STANDARDS:
         raise UserCodeError(f"the plug-in names the unknown standard {name!r}")
-    exact = not is_float(dtype) and name != "quant"
-    return entry | {"mode": "binary" if exact else _STANDARDS[name]}
+    record = DTYPES[dtype]
+    if name != "quant" and (not is_float(dtype) or record.bits < 8 or record.only_powers):
+        return entry | {"mode": "binary"}
+    by_codes = dtype == "hifloat8" and _STANDARDS[name] != "binary"
+    return entry | {"mode": "requant" if by_codes else _STANDARDS[name]}
+
+
+def check_standard(member: Member, dtype: str, inputs: Collection[str], compare: str) -> None:
+    """Refuse, as TTK does, an entry that would not judge as its author means it to."""
+    entry = standard(member, dtype)
+    # Being off by one is forgiven in a code, and never in an index or a count.
+    if entry["mode"] == "quant" and dtype not in ("int4", "int8", "uint8"):
+        raise UserCodeError(f"the standard quant is for 4-bit and 8-bit integers, not for {dtype}")
+    if entry["mode"] == "quant" and inputs and not any(map(is_float, inputs)):
+        raise UserCodeError("the standard quant is for an operator with a float input")
+    mixed = (entry["mode"] if compare == "bound" else compare) == "mixed" and is_float(dtype)
+    if mixed and entry.get("threshold") is not None and entry.get("standard") != "cross_check":
+        raise UserCodeError(
+            f"its tolerance for {dtype} has a threshold, which only the standard stat_rel_err reads"
+        )
 
 
 def judge(
