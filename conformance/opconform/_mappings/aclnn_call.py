@@ -44,8 +44,8 @@ def arguments(
         if param.is_tensor and param.target:
             found.append(Tensors("inputs", tuple(places[param.target])))
         elif param.output is not None:
-            dtype = call.outputs[param.output].dtype
-            found.append(Tensors("outputs", (param.output,)) if param.is_tensor else dtype)
+            at = tuple(i for i, (slot, _) in enumerate(call.outputs.places) if slot == param.output)
+            found.append(Tensors("outputs", at) if param.is_tensor else call.outputs[at[0]].dtype)
         elif param.target is None:
             found.append(param.fixed)
         else:
@@ -56,7 +56,9 @@ def arguments(
 
 
 def _check_grouping(api: AclnnFunction, call: Call) -> None:
-    if omitted := call.outputs.omitted:
+    nullable = {param.output for param in api.params if param.optional}
+    needed = [part.name for i, part in enumerate(call.outputs.parameters) if i not in nullable]
+    if omitted := [name for name in call.outputs.omitted if name in needed]:
         raise Inexpressible(f"{api.name} is not known to do without the output {omitted[0]}")
     if not call.inputs.is_even:
         raise Inexpressible(f"{api.name} is not known to take lists of different lengths")

@@ -25,6 +25,7 @@ class Attr:
         samples: Valid values worth testing. The first stands in for a required attribute.
         aliases: Other spellings that case files use.
         optional: It may be left out, and the function then gets None.
+        format_of: An input whose format in a row gives the value, if it is among the `choices`.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Attr:
     samples: tuple[Any, ...] = ()
     aliases: tuple[str, ...] = ()
     optional: bool = False
+    format_of: str | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in _KINDS:

@@ -116,6 +116,7 @@ def _read(row: Row, api: ForeignFunction, op: Operator) -> Case:
                 raise Problem(cause, problem.column, Status.UNSUPPORTED) from None
             if problem.column != "attributes" or not random or attempt == _DRAWS - 1:
                 raise
+    outputs = [x for x, count in zip(outputs, call.outputs.lengths, strict=True) if count]
     if len(call.outputs) != len(outputs):
         raise Problem("a list of outputs cannot be mapped", "api_name", Status.UNSUPPORTED)
     tolerances = draft.tolerances(row, Alignment.as_written(outputs))

@@ -28,6 +28,7 @@ _BY_VALUE = "the shape of the input's value"
 def read(row: Row, op: Operator) -> Case:
     attrs, contents = attributes.sort(row, op, attributes.given(row))
     slots, inputs = _inputs(row, op, contents)
+    attrs = _from_formats(row, op, slots, inputs) | attrs
     keyword = SHAPE_KEYWORD.fullmatch(row.cells.get("output_shapes", ""))
     declared = () if keyword else row.parse("output_shapes", entries.shapes)
     if declared and isinstance(declared[0], tuple) and any(a.name == _SHAPE for a in op.attrs):
@@ -45,6 +46,18 @@ def read(row: Row, op: Operator) -> Case:
     aliases = _aliases(row, op, call, slots, output_slots)
     tolerances = draft.tolerances(row, output_slots)
     return draft.finish(row, op, call, inputs, outputs, aliases, attrs, tolerances)
+
+
+def _from_formats(
+    row: Row, op: Operator, slots: Alignment, inputs: Inputs[TensorDraft | None]
+) -> dict[str, str]:
+    """The attributes that CANN's kernel lacks, since it goes by the format of a tensor."""
+    if not (wanted := [attr for attr in op.attrs if attr.format_of]):
+        return {}
+    written = zip(inputs.labels, slots.spread(row, "input_formats", entries.words), strict=True)
+    names: dict[str | None, str] = {label: (name or "").upper() for label, name in written}
+    found = ((attr, names.get(attr.format_of, "")) for attr in wanted)
+    return {attr.name: name for attr, name in found if name in attr.choices}
 
 
 def _is_group(entry: Any) -> bool:
