@@ -10,7 +10,7 @@ from pathlib import Path
 from opconform._casefiles import limits
 from opconform._casefiles.cells import matrix
 from opconform._casefiles.cells.grammar import alternatives
-from opconform._casefiles.columns import Header, read_header
+from opconform._casefiles.columns import READ, Header, normal, read_header
 from opconform._casefiles.dialects.dispatch import Dialects, Fallback, Rivals
 from opconform._casefiles.onnx_model import read_nodes
 from opconform._casefiles.row import CONTROL_CHARACTERS, Problem, Row, Unusable, shown
@@ -66,9 +66,15 @@ def holds_cases(path: Path) -> bool:
     """Whether this file would be read if its folder were given, as a damaged one would."""
     try:
         firsts = (next(table.records, None) for table in files.tables(path))
-        return any(first and not read_header(first.cells).saved for first in firsts)
+        found = (first.cells for first in firsts if first and not _is_chance(path, first))
+        return any(not read_header(cells).saved for cells in found)
     except (OSError, Problem) as problem:
         return not isinstance(problem, NotACaseFile)
+
+
+def _is_chance(path: Path, header: Record) -> bool:
+    """Whether a line of a build script or of notes only happens to name one column."""
+    return path.suffix.lower() == ".txt" and sum(normal(x) in READ for x in header.cells) < 2
 
 
 @dataclass
@@ -117,7 +123,8 @@ class _Reader:
     def tables(self, path: Path, *, named: bool) -> Iterator[Case | Result]:
         found, counted, others = False, False, []
         for records, part in files.tables(path):
-            if (first := next(records, None)) is None:
+            first = next(records, None)
+            if first is None or (not named and _is_chance(path, first)):
                 others.append(part)
                 continue
             found = True
