@@ -70,6 +70,8 @@ def by_record(api: AclnnFunction, call: Invocation) -> list[Any]:
             values[i] = tensors if param.type is CType.TENSOR_LIST else next(iter(tensors), None)
         elif param.type is CType.SCALAR:
             values[i] = _scalar(value, next(dtypes))
+        elif call.api_row:
+            values[i] = call.api_row.unmapped.get(param.name, value)
     return values
 
 

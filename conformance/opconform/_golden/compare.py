@@ -94,6 +94,7 @@ def _case(entry: Mapping[str, Any], op: Operator, folder: Path) -> Case:
     )
     conditions = Conditions(
         variant=entry.get("variant"),
+        cube_math=entry.get("cube_math_type"),
         tolerances=tuple(Tolerance(**stored["tolerance"]) for stored in outputs),
         goldens={
             i: _Loaded(_read(_path(folder, stored["golden"]), _tensor(stored)))

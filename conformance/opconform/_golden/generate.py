@@ -93,6 +93,8 @@ def _entry(
     }
     if case.conditions.variant:
         entry["variant"] = case.conditions.variant
+    if case.conditions.cube_math is not None:
+        entry["cube_math_type"] = case.conditions.cube_math
     for i, label in enumerate(inputs.labels):
         if (tensor := case.inputs[i]) and (values := inputs[i]) is not None:
             name = file(names.input, i, label, tensor)

@@ -56,8 +56,8 @@ def arguments(
 
 
 def _check_grouping(api: AclnnFunction, call: Call) -> None:
-    nullable = {param.output for param in api.params if param.optional}
-    needed = [part.name for i, part in enumerate(call.outputs.parameters) if i not in nullable]
+    required = {param.output for param in api.params if not param.optional}
+    needed = [part.name for i, part in enumerate(call.outputs.parameters) if i in required]
     if omitted := [name for name in call.outputs.omitted if name in needed]:
         raise Inexpressible(f"{api.name} is not known to do without the output {omitted[0]}")
     if not call.inputs.is_even:

@@ -7,6 +7,8 @@ from typing import Any
 from opconform._mappings.conversions import UNCHANGED, Conversion
 from opconform._mappings.records import Param, Role
 
+CUBE_MATH_TYPE = "cubeMathType"
+
 
 class CType(StrEnum):
     """As a header writes it, without `const`."""
@@ -15,7 +17,9 @@ class CType(StrEnum):
     TENSOR_LIST = "aclTensorList*"
     SCALAR = "aclScalar*"
     INT_ARRAY = "aclIntArray*"
+    BOOL_ARRAY = "aclBoolArray*"
     DTYPE = "aclDataType"
+    INT32 = "int32_t"
     INT64 = "int64_t"
     INT8 = "int8_t"
     BOOL = "bool"
@@ -34,7 +38,7 @@ _ROLES = {
     CType.SCALAR: Role.SCALAR,
     CType.DTYPE: Role.DTYPE,
 }
-_HANDLES = (CType.TENSOR, CType.TENSOR_LIST, CType.SCALAR, CType.INT_ARRAY)
+_HANDLES = (CType.TENSOR, CType.TENSOR_LIST, CType.SCALAR, CType.INT_ARRAY, CType.BOOL_ARRAY)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +73,16 @@ def scalar(name: str, target: str, conversion: Conversion = UNCHANGED) -> CParam
 def fixed(type: CType, name: str, number: int) -> CParam:
     """The contract applies only if the parameter is `number`."""
     return _param(type, name, const=type in _HANDLES, fixed=number)
+
+
+def unmapped(type: CType, name: str) -> CParam:
+    """Nothing of the contract's. A row's value is passed on, and a tensor must be NULL."""
+    return _param(type, name, const=type in _HANDLES)
+
+
+def cube_math_type() -> CParam:
+    """It is 0, unless a row allows a lower precision. The bound then follows."""
+    return _param(CType.INT8, CUBE_MATH_TYPE, const=False, fixed=0, also=(1, 2, 3, 4))
 
 
 def output(name: str, position: int = 0, *, const: bool = False) -> CParam:

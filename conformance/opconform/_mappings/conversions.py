@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from opconform._model.dtype_names import NUMBERED
 from opref.dtypes import Shape
+
+# PyTorch's ScalarType. torch_npu numbers further dtypes as CANN does, from 256 on.
+_SCALAR_TYPES = {
+    0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32",
+    7: "float64", 11: "bool", 15: "bfloat16", 23: "float8_e5m2", 24: "float8_e4m3fn",
+    **{256 + number: name for number, name in NUMBERED.items()},
+}  # fmt: skip
 
 
 class Inexpressible(ValueError):
@@ -18,6 +26,12 @@ class LibraryLacks(Inexpressible):
 def need(condition: object, lack: str) -> None:
     if not condition:
         raise LibraryLacks(lack)
+
+
+def only(condition: object, case: str) -> None:
+    """For a record's `implies`. `case` continues "the function is this contract only ..."."""
+    if not condition:
+        raise Inexpressible(case)
 
 
 @dataclass(frozen=True)
@@ -67,7 +81,20 @@ def numbered(*words: str) -> Conversion:
     return Conversion(word, lambda given, _: words.index(given))
 
 
+def _torch_dtype(dtype: Any, _: Shape) -> Any:
+    return _SCALAR_TYPES.get(dtype, str(dtype)) if isinstance(dtype, int) else dtype
+
+
+def _negated(value: Any, _: Shape) -> Any:
+    if not isinstance(value, int | float):
+        raise Inexpressible(f"{value!r:.60} is not a number")
+    return -value
+
+
 UNCHANGED = Conversion(_unchanged, _unchanged)
+NEGATED = Conversion(_negated, _negated)
+# A row may write a dtype as PyTorch's number for it.
+TORCH_DTYPE = Conversion(_torch_dtype, _unchanged)
 # The function takes one axis, and the contract a list.
 SINGLE_AXIS = Conversion(lambda axis, _: (axis,), _single)
 # To the function, an empty list of axes means all of them.

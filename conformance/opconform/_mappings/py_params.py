@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from opconform._mappings.conversions import UNCHANGED, Conversion
+from opconform._mappings.conversions import TORCH_DTYPE, UNCHANGED, Conversion
 from opconform._mappings.records import Param, Role
 from opref import Operator
 
@@ -22,9 +22,13 @@ def keyword(
     conversion: Conversion = UNCHANGED,
     *,
     default: Any = None,
+    optional: bool = False,
 ) -> Param:
     """The contract's attribute, or its input by value, called `target` or else `name`."""
-    return Param(name, Role.VALUE, target=target or name, conversion=conversion, default=default)
+    target = target or name
+    return Param(
+        name, Role.VALUE, target=target, conversion=conversion, default=default, optional=optional
+    )
 
 
 def fixed(name: str, value: Any, *, default: Any = None) -> Param:
@@ -32,9 +36,14 @@ def fixed(name: str, value: Any, *, default: Any = None) -> Param:
     return Param(name, Role.VALUE, fixed=value, default=default)
 
 
-def redundant(name: str) -> Param:
-    """A keyword that a row must give, and that says only what its tensors' shapes do."""
-    return Param(name, Role.VALUE)
+def redundant(name: str, *, optional: bool = False) -> Param:
+    """A keyword that says only what a row's tensors do, or that has no bearing on the result."""
+    return Param(name, Role.VALUE, optional=optional)
+
+
+def output_dtype(name: str, *, default: str | None = None) -> Param:
+    """The keyword that chooses the dtype of the first output."""
+    return Param(name, Role.DTYPE, output=0, conversion=TORCH_DTYPE, default=default, optional=True)
 
 
 def tensors_of(op: Operator) -> list[Param]:

@@ -17,6 +17,8 @@ TorchTensor: TypeAlias = Any
 # A call with nothing left to work out. It returns its results.
 Prepared: TypeAlias = Callable[[], Any]
 
+_NPU = "torch_npu."
+
 
 class Method(Enum):
     """The methods of `torch.Tensor` that stand for a function `torch.NAME`."""
@@ -33,10 +35,12 @@ class TorchFunction(ForeignFunction):
     Attributes:
         name: From ``torch.`` on. An operator that Python's API lacks goes by its overload in
             `torch.ops`, as in ``aten.elu_backward.grad_input``, and rows do not name it.
+            Rows may name a function of ``torch_npu.``, which no backend calls.
         params: Left out, they are the contract's inputs, then its attributes as keywords.
         aliases: Other functions with the same parameters and meaning.
         aten: The operators of `torch.ops.aten` behind it. Left out, those of the same names.
-        rows: Rows that name the function are read as this contract.
+        rows: Rows that name the function are read as this contract. By default, unless it is
+            `borrowed`.
         borrowed: The function is another contract's, and only helps the backend to run this one.
         calls: What the backend calls with these parameters, if `name` cannot write to a tensor.
         out: The keyword for the tensor to write to. None if the function returns a new one.
@@ -50,7 +54,7 @@ class TorchFunction(ForeignFunction):
     aliases: Sequence[str] = ()
     method: Method = Method.ALSO_IN_PLACE
     aten: Sequence[str] = ()
-    rows: bool = True
+    rows: bool | None = None
     borrowed: bool = False
     calls: str | None = None
     out: str | None = "out"
@@ -68,11 +72,11 @@ class TorchFunction(ForeignFunction):
         params = tuple(self.params or (*py.tensors_of(op), *py.keywords_of(op)))
         paths = (name.split(".") for name in self.names)
         aten = self.aten or [path[1] if path[0] == "aten" else path[-1] for path in paths]
-        return replace(self, op=op.name, params=params, aten=tuple(aten))
+        return replace(self, op=op.name, params=params, aten=() if self.is_npu else tuple(aten))
 
     def faults(self, op: Operator) -> Iterator[str]:
         yield from super().faults(op)
-        if not all(name.startswith(("torch.", "aten.")) for name in self.names):
+        if not all(name.startswith(("torch.", "aten.", _NPU)) for name in self.names):
             yield "has a name that starts with neither torch. nor aten."
         for respell in filter(None, (self.respell, *self.respell_as.values())):
             yield from respelling_faults(partial(respell, None), op)
@@ -84,8 +88,13 @@ class TorchFunction(ForeignFunction):
         return [self.name, *self.aliases]
 
     @property
+    def is_npu(self) -> bool:
+        return self.name.startswith(_NPU)
+
+    @property
     def in_rows(self) -> bool:
-        return self.rows and not self.borrowed and self.name.startswith("torch.")
+        wanted = not self.borrowed if self.rows is None else self.rows
+        return wanted and self.name.startswith(("torch.", _NPU))
 
     def row_names(self) -> Iterator[str]:
         """Every name by which a row can call it. Those that work in place end in an underscore."""

@@ -1,13 +1,17 @@
 """What the records of all libraries have in common."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from opconform._mappings.conversions import UNCHANGED, Conversion
 from opconform._model.errors import hint
 from opref import Operator
+from opref.spec import Spec
+
+# Gets a row's values by parameter, and its tensors by the contract's names. Gives attributes.
+Implication: TypeAlias = Callable[[Mapping[str, Any], Mapping[str, Spec]], Mapping[str, Any]]
 
 
 class RecordError(ValueError):
@@ -33,6 +37,7 @@ class Param:
         output: Its position among the contract's outputs. A tensor that has a `target` as well is
             updated in place, and a dtype is that of the output.
         fixed: The value that it must have for the contract to apply.
+        also: Further values that it may have in a row, which are passed on.
         default: What the function assumes if it is left out.
         optional: It may be left out, or null, even with no default.
     """
@@ -43,6 +48,7 @@ class Param:
     target: str | None = None
     output: int | None = None
     fixed: Any = None
+    also: tuple[Any, ...] = ()
     conversion: Conversion = UNCHANGED
     default: Any = None
     optional: bool = False
@@ -67,6 +73,8 @@ class ForeignFunction:
         fillers: Inputs that the function lacks and whose values make no difference, each with the
             input whose shape and dtype it has.
         all_axes: A list of axes that the function lacks, since it always reduces every axis.
+        implies: Finds the attributes that follow from the rest of a row. It raises `Inexpressible`
+            for a row that is not this contract.
         assumed: Nobody wrote this record: it follows from the contract's name alone.
     """
 
@@ -79,6 +87,7 @@ class ForeignFunction:
     irrelevant: Sequence[str] = ()
     fillers: Mapping[str, str] = field(default_factory=dict)
     all_axes: str | None = None
+    implies: Implication | None = None
     assumed: bool = False
 
     @classmethod

@@ -1,6 +1,7 @@
 """A case: one call of one operator, with a name. Rows, probes and fuzz draws all become this."""
 
-from collections.abc import Container, Mapping
+import functools
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
@@ -11,6 +12,7 @@ from opconform._model.settings import Settings
 from opconform._model.tensor import Source, Tensor
 from opconform._model.written_node import WrittenNode
 from opref import Operator
+from opref.bounds import cube_math
 from opref.dtypes import Array
 from opref.spec import Attrs, Inputs, Outputs
 
@@ -54,11 +56,13 @@ class ApiRow:
         outputs: Where the outputs stand among the function's tensor parameters.
         absent: Likewise, the tensors that the row leaves out.
         scalar_dtypes: The column as it is written.
+        unmapped: The values of the parameters that are nothing of the contract's, by name.
     """
 
     outputs: tuple[int, ...]
     absent: tuple[int, ...]
     scalar_dtypes: tuple[Any, ...]
+    unmapped: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,7 @@ class Conditions:
             call it with an unusual one.
         around_inputs: A poison that surrounds the inputs in every run, while the others change.
         variant: The contract's variant that the case's source means, whatever the backend.
+        cube_math: The cubeMathType of an aclnn row, which may allow a lower precision.
     """
 
     tolerances: tuple[Tolerance, ...] = ()
@@ -119,10 +124,21 @@ class Conditions:
     float_modes: bool = False
     around_inputs: int | None = None
     variant: str | None = field(default=None, repr=False)
+    cube_math: int | None = field(default=None, repr=False)
 
     def reading_of(self, op: Operator) -> Operator:
         chosen = next((each for each in op.variants if each.name == self.variant), None)
-        return replace(op, function=chosen.function) if chosen else op
+        op = replace(op, function=chosen.function) if chosen else op
+        return op if self.cube_math is None else _with_cube_math(op, self.cube_math)
+
+
+@functools.lru_cache(64)
+def _with_cube_math(op: Operator, mode: int) -> Operator:
+    def within(function: Callable[..., Any]) -> Callable[..., Any]:
+        return cube_math(mode)(function)
+
+    variants = tuple(replace(each, function=within(each.function)) for each in op.variants)
+    return replace(op, function=within(op.function), variants=variants)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,9 @@ def entries(known: Registry) -> dict[str, Callable[..., Prepared]]:
     """By each operator's first record. An assumed function that PyTorch lacks gets no entry."""
     table: dict[str, Callable[..., Prepared]] = {}
     for record in known.pytorch:
-        if record.op in table or (record.assumed and not _is_operator(record.op)):
+        if record.op in table or record.is_npu:
+            continue
+        if record.assumed and not _is_operator(record.op):
             continue
         if record.respell:
             table[record.op] = partial(record.respell, torch)

@@ -18,7 +18,7 @@ from opconform._casefiles.dialects import draft
 from opconform._casefiles.dialects.draft import TensorDraft
 from opconform._casefiles.dialects.outline import Outline, output_slots
 from opconform._casefiles.row import Problem, Row, shown
-from opconform._mappings.c_params import may_be_null
+from opconform._mappings.c_params import CUBE_MATH_TYPE, may_be_null
 from opconform._mappings.conversions import Inexpressible
 from opconform._mappings.records import ForeignFunction, Param, Role
 from opconform._model.call import default_aliases
@@ -28,7 +28,7 @@ from opconform._model.result import Status
 from opconform._model.sources import Range
 from opref import Operator, Refused
 from opref.dtypes import Shape, is_complex, widen
-from opref.spec import Inputs, Slots
+from opref.spec import Inputs, Slots, Spec
 
 # Shared code names the kernel dialect's columns.
 _COLUMNS = {
@@ -124,10 +124,16 @@ def _read(row: Row, api: ForeignFunction, op: Operator) -> Case:
     case = draft.finish(row, op, call, inputs, outputs, aliases, attrs, tolerances)
     if not api.name.startswith("aclnn"):
         return case
+    free = (p for p in api.params if not p.is_tensor and p.target is None and p.output is None)
+    unmapped = {p.name: given[p.name] for p in free if given.get(p.name) is not None}
+    if any(param.name == CUBE_MATH_TYPE and param.also for param in api.params):
+        mode = unmapped[CUBE_MATH_TYPE] = int(unmapped.get(CUBE_MATH_TYPE, 0))
+        case = case.with_conditions(cube_math=mode)
     api_row = ApiRow(
         _output_positions(api),
         tuple(i for i, tensor in enumerate(tensors.values()) if tensor is None),
         tuple(row.parse("scalar_dtypes", entries.words)),
+        unmapped,
     )
     return case.with_origin(api_row=api_row)
 
@@ -260,6 +266,7 @@ def _heed_dtypes(
     for param in api.params:
         value = values.get(param.name)
         if param.role is Role.DTYPE and param.output is not None and value is not None:
+            value = param.conversion.to_contract(value, ())
             name = NUMBERED.get(value, value) if isinstance(value, int) else value
             dtype, output = dtypes.supported(str(name), "attributes"), outputs[param.output]
             if output.dtype not in (None, dtype):
@@ -271,9 +278,30 @@ def _heed_dtypes(
 def _check_fixed(api: ForeignFunction, values: Mapping[str, Any]) -> None:
     for param in api.params:
         value, wanted = values.get(param.name), param.fixed
-        if None not in (value, wanted) and value != wanted:
-            cause = f"{api.name} is {api.op} only if {param.name} is {wanted}, not {shown(value)}"
+        if None not in (value, wanted) and value not in (wanted, *param.also):
+            allowed = " or ".join(map(str, (wanted, *param.also)))
+            cause = f"{api.name} is {api.op} only if {param.name} is {allowed}, not {shown(value)}"
             raise Problem(cause, "attributes", Status.UNSUPPORTED)
+
+
+def _implied(
+    api: ForeignFunction, tensors: Mapping[str, Any], values: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The attributes that follow from the rest of the row, if it is a call of this contract."""
+    specs = {}
+    for param in api.params:
+        if param.role is not Role.TENSOR or not (tensor := tensors[param.name]):
+            continue
+        if param.target:
+            specs[param.target] = Spec(tensor.shape, tensor.dtype)
+        elif param.output is None:
+            cause = f"{api.name} is {api.op} only without {param.name}"
+            raise Problem(cause, "tensor_view_shapes", Status.UNSUPPORTED)
+    try:
+        return dict(api.implies(values, specs)) if api.implies else {}
+    except Inexpressible as error:
+        cause = f"{api.name} is {api.op} only {error}"
+        raise Problem(cause, "tensor_view_shapes", Status.UNSUPPORTED) from None
 
 
 def _bind(
@@ -289,7 +317,7 @@ def _bind(
     main = members(inputs.get(op.inputs[0].name) if op.inputs else None)[0] or TensorDraft()
     if api.floats_only and "float" not in (main.dtype or ""):
         raise Problem(f"{api.name} is {op.name} for floats", "tensor_dtypes", Status.UNSUPPORTED)
-    shape, converted = main.shape or (), {}
+    shape, converted = main.shape or (), _implied(api, tensors, values)
     for param in api.params:
         if param.is_tensor or param.target is None:
             continue

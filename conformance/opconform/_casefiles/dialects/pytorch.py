@@ -54,7 +54,11 @@ def read(row: Row, name: str, operators: Mapping[str, Operator]) -> Case:
     if in_place:
         row.cells = {key: text for key, text in row.cells.items() if key != "output_tensor_indexes"}
     case = aclnn.read(row, calls, operators)
-    return _over_first_input(case, name) if in_place else case
+    if not in_place:
+        return case
+    first = next(call for call in calls if call.op == case.op).params[0]
+    names = [part.name for part in case.inputs.parts]
+    return _over_input(case, name, names.index(str(first.target)))
 
 
 def _check_image(name: str, shape: Any) -> None:
@@ -99,9 +103,9 @@ def _keywords(row: Row, function: TorchFunction, given: Mapping[str, Any]) -> li
     return [*keywords.values(), *(Param(key, Role.VALUE) for key in without_effect)]
 
 
-def _over_first_input(case: Case, name: str) -> Case:
-    first, output = case.inputs[0], case.outputs[0]
+def _over_input(case: Case, name: str, position: int) -> Case:
+    first, output = case.inputs[position], case.outputs[0]
     if first is None or (first.shape, first.dtype) != (output.shape, output.dtype):
         cause = f"{name} cannot replace its first tensor by {output.dtype} {output.shape}"
         raise Problem(cause, "tensor_view_shapes", Status.UNSUPPORTED)
-    return case.with_call(aliases={0: 0}).changed({})
+    return case.with_call(aliases={0: position}).changed({})

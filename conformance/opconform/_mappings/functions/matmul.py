@@ -7,7 +7,6 @@ from typing import Any
 from opconform._mappings import c_params as c
 from opconform._mappings import py_params as py
 from opconform._mappings.aclnn import AclnnFunction, OpApi
-from opconform._mappings.c_params import CType
 from opconform._mappings.conversions import need
 from opconform._mappings.mxnet import MXNetCall, MXNetOperator
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
@@ -19,7 +18,7 @@ _PRODUCT = [
     c.tensor("self", "x1"),
     c.tensor("mat2", "x2"),
     c.output("out"),
-    c.fixed(CType.INT8, "cubeMathType", 0),
+    c.cube_math_type(),
 ]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from opref._families import windows
 from opref._families.columns import Columns
+from opref._families.cube import lowered
 from opref._families.linear_maps import sums_of_products, values_of
 from opref._families.marks import unspecified
 from opref._families.windows import axes_of, check_shape, counts, image_of, per_axis
@@ -93,18 +94,23 @@ def columns_of(image: Shape, weight: Shape, attrs: Attrs, *, transposed: bool = 
     return Columns(axes, image[2:], counts(image[2:], axes), attrs["groups"])
 
 
+def per_channel(entries: Any, y: Any) -> Any:
+    """One entry for each channel, in the shape in which it broadcasts to `y`."""
+    return entries.reshape(-1, *[1] * (y.ndim - 2))
+
+
 def forward(columns: Columns, x: Any, weight: Any) -> Any:
     terms = math.prod(weight.shape[1:])
     return _padded(columns.forward, x, weight, terms, lambda mask: _per(mask, 0, x.ndim - 2))
 
 
 def to_image(columns: Columns, y: Any, weight: Any) -> Any:
-    def per_channel(mask: Array) -> Array:
+    def in_all(mask: Array) -> Array:
         grouped = mask.reshape(columns.groups, len(mask) // columns.groups, mask.shape[1], -1)
         return np.reshape(grouped.sum((1, 3)), (-1, *[1] * (y.ndim - 2)))
 
     terms = len(weight) // columns.groups * math.prod(columns.window)
-    return _padded(columns.to_image, y, weight, terms, per_channel)
+    return _padded(columns.to_image, y, weight, terms, in_all)
 
 
 def to_weight(columns: Columns, x: Any, y: Any) -> Any:
@@ -129,7 +135,7 @@ def _padded(
 
     `in_all` counts such factors for each result, whether they meet the image or its padding.
     """
-    result = sums_of_products(contract, image, factors, terms)
+    result = sums_of_products(contract, lowered(image), lowered(factors), terms)
     nonfinite = ~np.isfinite(values_of(factors))
     if not nonfinite.any():
         return result

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opref._families import windows
+from opref._families.cube import lowered, stored
 from opref._families.marks import may_round
 from opref._families.naming import named
 from opref._families.plain import plain
@@ -62,7 +63,7 @@ TRANSPOSED_OTHERS = (
 
 
 def _with_bias(y: Any, bias: Any) -> Any:
-    return y if bias is None else y + bias.reshape(-1, *[1] * (y.ndim - 2))
+    return stored(y if bias is None else y + geometry.per_channel(lowered(bias), y))
 
 
 def _example(rank: int, **attrs: Any) -> Example:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from opref._families.cube import lowered, stored
 from opref._families.naming import named
 from opref._families.plain import plain
 from opref._families.windows import check_shape
@@ -59,12 +60,10 @@ def _gradient(forward: Operator, sliding: Sliding, sums: tuple[str, str]) -> Ope
     @named(f"{forward.name}_grad", _DOC.format(forward=forward.name))
     def gradient(grad: Any, x: Any, weight: Any, **attrs: Any) -> tuple[Any, Any, Any]:
         columns = geometry.columns_of(x.shape, weight.shape, attrs, transposed=transposed)
-        by_bias = grad.sum((0, *range(2, rank + 2)))
-        if transposed:
-            by_x = geometry.forward(columns, grad, weight)
-            return by_x, geometry.to_weight(columns, grad, x), by_bias
-        by_x = geometry.to_image(columns, grad, weight)
-        return by_x, geometry.to_weight(columns, x, grad), by_bias
+        by_x = (geometry.forward if transposed else geometry.to_image)(columns, grad, weight)
+        by_weight = geometry.to_weight(columns, *((grad, x) if transposed else (x, grad)))
+        by_bias = lowered(grad).sum((0, *range(2, rank + 2)))
+        return stored(by_x), stored(by_weight), stored(by_bias)
 
     return gradient
 
@@ -79,21 +78,20 @@ def _of_convolution(forward: Operator, rank: int) -> Operator:
     return _gradient(forward, sliding, sums)
 
 
+def _of_transposed(forward: Operator, rank: int) -> Operator:
+    shapes = "N groups*M {result}, N groups*C {image}, groups*C M {window}"
+    others = convolutions.TRANSPOSED_OTHERS
+    sliding = Sliding(shapes, (rank,), geometry.fit_transposed, geometry.USUAL, others, _LARGEST)
+    sums = (
+        "x_grad[i] = sum of grad[p] * weight[k] over every k and channel",
+        "weight_grad[k] = sum of grad[p] * x[i] over every i and sample",
+    )
+    return _gradient(forward, sliding, sums)
+
+
 conv1d_grad = _of_convolution(convolutions.conv1d, 1)
 conv2d_grad = _of_convolution(convolutions.conv2d, 2)
 conv3d_grad = _of_convolution(convolutions.conv3d, 3)
-conv_transpose2d_grad = _gradient(
-    convolutions.conv_transpose2d,
-    Sliding(
-        "N groups*M {result}, N groups*C {image}, groups*C M {window}",
-        (2,),
-        geometry.fit_transposed,
-        geometry.USUAL,
-        convolutions.TRANSPOSED_OTHERS,
-        _LARGEST,
-    ),
-    (
-        "x_grad[i] = sum of grad[p] * weight[k] over every k and channel",
-        "weight_grad[k] = sum of grad[p] * x[i] over every i and sample",
-    ),
-)
+conv_transpose1d_grad = _of_transposed(convolutions.conv_transpose1d, 1)
+conv_transpose2d_grad = _of_transposed(convolutions.conv_transpose2d, 2)
+conv_transpose3d_grad = _of_transposed(convolutions.conv_transpose3d, 3)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opref._families.complex import also_complex
+from opref._families.cube import is_lowered, lowered, stored
 from opref._families.general import Declarer
 from opref._ops import _complex
 from opref.bounds._precision import is_double
@@ -88,13 +89,22 @@ def _gains(a: Array, b: Array, bias: Array) -> Array:
     return np.asarray(alike + np.maximum(bias, 0))
 
 
+def _lowered_estimate(a: Array, b: Array, bias: Array) -> Estimate:
+    """Of float32 matrices, under a cubeMathType that allows a lower precision."""
+    from opref._propagation.running import Formula  # which listing the operators does not need
+
+    formula = Formula(lambda a, b, bias: stored(lowered(a) @ lowered(b) + lowered(bias)))
+    return formula.estimates([a, b, bias], ["float32"] * 3, {}, ["float32"])[0]
+
+
 def _product(
     x1: Array, x2: Array, bias: Array | None, flip1: bool, flip2: bool, hf32: bool, call: Call
 ) -> Estimate:
     a, b = x1.mT if flip1 else x1, x2.mT if flip2 else x2
-    if hf32 and call.inputs[0] is not None and call.inputs[0].dtype == "float32":
-        a, b = _hf32(a), _hf32(b)
     estimate = _complex.matrix_product if holds_complex(a) else _estimate
+    if call.inputs[0] is not None and call.inputs[0].dtype == "float32":
+        a, b = (_hf32(a), _hf32(b)) if hf32 else (a, b)
+        estimate = _lowered_estimate if is_lowered() else estimate
     return estimate(a, b, np.zeros(()) if bias is None else bias)
 
 
