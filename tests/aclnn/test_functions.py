@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from opconform._backends.aclnn import StandInBackend
+from opconform._backends.aclnn_arguments import candidates
 from opconform._judge.verdict import judge_case
 from opconform._mappings import c_params as c
 from opconform._mappings.aclnn import OpApi
@@ -57,7 +58,7 @@ def test_every_function_finds_its_kernel():
     """The profile excuses a missing kernel, and so would excuse one that a function misnames."""
     with contextlib.closing(StandInBackend()) as backend:
         for op in with_kernels():
-            if not backend.lacks(op):
+            if candidates(op.name, None):  # others run only for a row that names them
                 some = [judge_case(c, op, backend, Settings()) for c in probes(op, ["dtype"])]
                 messages = [finding.message for result in some for finding in result.findings]
                 assert [message for message in messages if "no kernel is bundled" in message] == []
