@@ -10,6 +10,7 @@ from opconform._model.errors import UsageError, hint
 _BUILT_IN = {
     "cpu": ("opconform._backends.native:NativeBackend", "cpu"),
     "lib": ("opconform._backends.native:NativeBackend", "lib:FILE.so"),
+    "cfunc": ("opconform._backends.cfunc.backend:CFunctionsBackend", "cfunc:FILE.so"),
     "torch": ("opconform._backends.torch.backend:TorchBackend", "torch[:DEVICE]"),
     "aclnn": ("opconform._backends.aclnn:AclnnBackend", "aclnn"),
     "aclnn-cpu": ("opconform._backends.aclnn:StandInBackend", "aclnn-cpu[:FILE.so]"),
@@ -55,5 +56,7 @@ def _registered(name: str) -> tuple[str, str]:
         suggestion = hint(name, [*_BUILT_IN, *others])
         if name.endswith((".py", ".so")):
             suggestion = f"; did you mean {'py' if name.endswith('.py') else 'lib'}:{name}?"
+        elif name.endswith(".cfunc"):
+            suggestion = f"; did you mean cfunc:{name}?"
         raise UsageError(f"unknown backend {name!r} (there are {known}){suggestion}")
     return targets[0], f"{name}[:ARGUMENT]"

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import partial
@@ -166,6 +166,14 @@ class OmitsOutputs(Backend):
 
     @abstractmethod
     def omitted_outputs(self, case: Case, op: Operator) -> Collection[str]: ...
+
+
+class BindsOperators(Backend):
+    """A backend whose own file names operators, which may be a plug-in's."""
+
+    @abstractmethod
+    def bind(self, operators: Mapping[str, Operator], others: Collection[str]) -> None:
+        """Raise `UsageError` for what does not fit. `others` are known only by their goldens."""
 
 
 class ManyKernels(Backend):

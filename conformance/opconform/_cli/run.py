@@ -28,8 +28,9 @@ def add_to(commands: options.Commands) -> None:
     add(
         "--backend",
         metavar="NAME",
-        help="cpu (default), aclnn, aclnn-cpu, lib:FILE.so, py:FILE.py, torch[:DEVICE], "
-        "torchfn:FILE.py[:DEVICE], mxnet:FILE.so, onnxruntime, golden, or one that is installed",
+        help="cpu (default), aclnn, aclnn-cpu, lib:FILE.so, cfunc:FILE.so, py:FILE.py, "
+        "torch[:DEVICE], torchfn:FILE.py[:DEVICE], mxnet:FILE.so, onnxruntime, golden, "
+        "or one that is installed",
     )
     options.add_filters(parser)
     options.add_probes(parser)

@@ -33,6 +33,11 @@ def code_digests(settings: Settings) -> dict[str, str]:
     """By name, digests of the backend's file, the plug-ins, and the local code that they use."""
     backends = list(filter(None, (settings.backend, settings.baseline)))
     named = [Path(backend_parts(spec)[1]) for spec in backends]
+    for kind, argument, _ in map(backend_parts, backends):
+        if kind == "cfunc":
+            from opconform._backends.cfunc.library import files_of
+
+            named += files_of(argument)
     for plugin in map(Path, settings.plugin):
         named += _python_files(plugin) if plugin.is_dir() else [plugin]
     files = {str(path): path for path in _with_local_code(named)}

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from opconform._backends import load_backend
-from opconform._backends.base import Backend, OpensDevice, is_on_device
+from opconform._backends.base import Backend, BindsOperators, OpensDevice, is_on_device
 from opconform._judge.examples import Examples
 from opconform._judge.machine_load import settle
 from opconform._judge.timed_call import RoundTimer
@@ -101,6 +101,7 @@ def serve(parent: socket.socket, progress: Progress) -> None:
             with guard.backend_code(), np.errstate():  # which undoes the backend's np.seterr
                 backend = config.load() if config.load else load_backend(config.settings.backend)
                 stack.callback(_close, backend, guard)
+                _bind(backend, config.settings)
                 no_device = _open_device(backend, config)
                 description = "" if no_device else excerpt(backend.describe())
             lacking = _lacking(backend, config.settings)
@@ -131,6 +132,12 @@ class _UnfailingOutput(io.FileIO):
             return super().write(data)
         except OSError:
             return len(data)
+
+
+def _bind(backend: Backend, settings: Settings) -> None:
+    if isinstance(backend, BindsOperators):
+        known = catalogue(settings.plugin, settings.golden_role)
+        backend.bind(known.operators, known.goldens)
 
 
 def _open_device(backend: Backend, config: WorkerConfig) -> NoDevice | None:
