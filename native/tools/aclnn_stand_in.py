@@ -7,16 +7,22 @@ A file whose text is unchanged is left alone, so that nothing is compiled again.
 """
 
 import sys
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import opref
 from opconform._mappings.aclnn import AclnnFunction, OpApi
+from opconform._mappings.aclnn_host import IN_PLACE, out_of_place
 from opconform._mappings.c_params import CParam, CType
 from opconform._mappings.conversions import EMPTY_MEANS_ALL, SINGLE_AXIS, UNCHANGED
 from opconform._mappings.records import RecordError
 from opconform._mappings.registry import aclnn_functions
+from opref.dtypes import KNOWN_DTYPES
+
+CHIPS = ("910", "310P", "A2", "950")  # in the order of src/aclnn/chip.h
+CHIP_DTYPES = tomllib.loads(Path(__file__).with_name("chip_dtypes.toml").read_text())
 
 # These do more than pass their arguments to one kernel. See src/aclnn/ops_math.cpp and ops_nn.cpp.
 BY_HAND = {
@@ -30,6 +36,7 @@ BY_HAND = {
     "aclnnClampTensor",
     "aclnnDiv",
     "aclnnGeluV2",
+    "aclnnHardshrink",
     "aclnnHardtanh",
     "aclnnHardtanhBackward",
     "aclnnLayerNorm",
@@ -38,6 +45,7 @@ BY_HAND = {
     "aclnnMm",
     "aclnnMseLoss",
     "aclnnMseLossBackward",
+    "aclnnMuls",
     "aclnnSub",
     "aclnnSwish",
     "aclnnSwishBackward",
@@ -91,7 +99,7 @@ DEFINITIONS = """
 aclnnStatus {name}GetWorkspaceSize(
     {parameters},
     uint64_t* workspaceSize, aclOpExecutor** executor) {{
-  return first_phase(__func__, workspaceSize, executor, [&]() -> Call {{
+  return first_phase(__func__, workspaceSize, executor, {on_chips}, [&]() -> Call {{
     {body}
   }});
 }}
@@ -108,10 +116,13 @@ class NeedsLogic(Exception):
 
 
 class Function:
-    """An exported function. It has a record for each contract that it runs."""
+    """An exported function. It has a record for each contract that it runs.
 
-    def __init__(self, records: Sequence[AclnnFunction]) -> None:
-        self.records = records
+    An aclnnInplace function has the `twin` whose call it makes, with one tensor in two places.
+    """
+
+    def __init__(self, records: Sequence[AclnnFunction], twin: "Function | None" = None) -> None:
+        self.records, self.twin = records, twin
         first = records[0]
         self.name, self.library = first.name, first.library
         self.header = f"aclnnop/aclnn_{first.header}.h"
@@ -125,9 +136,25 @@ class Function:
 
     def definitions(self) -> str:
         body = "\n    ".join(self._statements())
-        return DEFINITIONS.format(name=self.name, parameters=self.parameters, body=body)
+        on_chips = _braced(self._on_chips())
+        return DEFINITIONS.format(
+            name=self.name, parameters=self.parameters, on_chips=on_chips, body=body
+        )
+
+    def _on_chips(self) -> Iterator[str]:
+        """A `Parameter` of src/aclnn/api.h for each tensor whose dtypes some chip limits."""
+        source = self.twin or self
+        limits = CHIP_DTYPES.get(source.name, {})
+        for own, param in zip(self.records[0].params, source.records[0].params, strict=False):
+            masks = [_dtype_mask(limits, param.name, chip) for chip in CHIPS]
+            if param.is_tensor and set(masks) != {"~0ull"}:
+                yield _braced([f'"{own.name}"', own.name, _braced(masks)])
 
     def _statements(self) -> list[str]:
+        if self.twin:
+            first, *_, last = self.twin.records[0].params
+            both = (f"{p.declaration} = {self.records[0].params[0].name};" for p in (first, last))
+            return [*both, *self.twin._statements()]
         if self.name in BY_HAND:
             arguments = ", ".join(param.name for param in self.records[0].params)
             return [f"return by_hand::{self.name}({arguments});"]
@@ -190,6 +217,14 @@ def _attribute(param: CParam) -> str:
     return _braced([f'"{param.target}"', value])
 
 
+def _dtype_mask(limits: dict[str, dict[str, str]], parameter: str, chip: str) -> str:
+    for parameters, by_chips in limits.items():
+        for chips, dtypes in by_chips.items() if parameter in parameters.split() else ():
+            if chip in chips.split():
+                return f"{sum(1 << int(KNOWN_DTYPES[name].cann) for name in dtypes.split()):#x}"
+    return "~0ull"
+
+
 def _braced(items: Iterable[str]) -> str:
     return "{" + ", ".join(items) + "}"
 
@@ -198,9 +233,13 @@ def files(records: Iterable[AclnnFunction]) -> dict[str, str]:
     """The text of each file, by its path."""
     by_name = defaultdict(list)
     for record in records:
-        if not record.only_if_named:
+        if not record.only_if_named or record.name in IN_PLACE:
             by_name[record.name].append(record)
-    functions = [Function(by_name[name]) for name in sorted(by_name)]
+    plain = {name: Function(by_name[name]) for name in sorted(by_name.keys() - IN_PLACE)}
+    functions = list(plain.values())
+    for name in sorted(by_name.keys() & IN_PLACE):
+        if twin := plain.get(out_of_place(name)):
+            functions.append(Function(by_name[name], twin))
     found = {}
     for header in {function.header for function in functions}:
         found[header] = _public_header([each for each in functions if each.header == header])

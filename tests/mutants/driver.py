@@ -38,7 +38,9 @@ def main():
         verdicts = _faults(chosen, library, options)
         problems = [f"{v.fault.name}: {v.complaint}" for v in verdicts if v.complaint]
         if compiled := [v for v in verdicts if isinstance(v.fault, LibraryFault)]:
-            problems += through_aclnn.problems(compiled, library, options.seed, options.jobs)
+            problems += through_aclnn.problems(
+                compiled, library, options.seed, options.jobs, options.brief
+            )
         if not options.names:
             alarms = _false_alarms(f"lib:{library}", options)
             problems += [f"false alarm: {line}" for line in alarms]

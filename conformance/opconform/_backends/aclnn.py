@@ -4,10 +4,11 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from opconform._backends import aclnn_arguments
+from opconform._backends import aclnn_arguments, aclnn_statuses
 from opconform._backends.base import (
     Ability,
     DeviceLost,
@@ -17,8 +18,10 @@ from opconform._backends.base import (
     Rejected,
     Unsupported,
 )
+from opconform._backends.host_code import HasHostCode, Refuser
 from opconform._backends.stopwatch import Stopwatch
 from opconform._mappings.aclnn import AclnnFunction
+from opconform._mappings.aclnn_host import Reading, scalar_readings
 from opconform._mappings.conversions import Inexpressible
 from opconform._mappings.registry import aclnn_functions
 from opconform._memory.buffers import Buffer, NoRoom
@@ -38,14 +41,14 @@ from opref import Operator
 
 _OUT_OF_MEMORY = 207001
 _DEVICE_FAULTS = range(507000, 508000)
-_INNER_STEP_FAILED = 561103
+_CHIP, _CHIPS = "OPCONFORM_ACLNN_CHIP", ("910", "310P", "A2", "950")
 
 
 class CannotOpen(RuntimeError):
     """The device is busy, broken or absent, which says nothing of a kernel."""
 
 
-class AclnnBackend(OpensDevice):
+class AclnnBackend(OpensDevice, HasHostCode):
     abilities = Ability.STATUS_CODES
     timed_part = "the second phase, from its launch until the stream is idle"
 
@@ -102,6 +105,18 @@ class AclnnBackend(OpensDevice):
             if tensor.size and tensor.view and min(tensor.view.strides, default=0) < 0:
                 raise Unsupported("aclnn cannot describe negative strides")
 
+    def scalar_readings(self, case: Case) -> Mapping[str, Reading]:
+        return {
+            param.target: readings[param.name]
+            for api in aclnn_arguments.candidates(case.op, case.api)
+            if (readings := scalar_readings(api.name, self._chip))
+            for param in api.params
+            if param.target and param.name in readings
+        }
+
+    def refuser(self, refusal: Rejected) -> Refuser | None:
+        return None if isinstance(refusal, Faulted) else aclnn_statuses.refuser(refusal)
+
     def run(self, call: Invocation) -> None:
         with self._repeating(call, ()) as once:
             once()
@@ -126,6 +141,8 @@ class AclnnBackend(OpensDevice):
             )
             with self._audited(), calls as once:
                 yield once
+            if api and (fault := aclnn_statuses.unchecked(api, call, 0)):
+                raise Unsupported(f"no status is laid down for {fault}, which {api.name} takes")
         except (Unavailable, Inexpressible) as reason:
             raise Unsupported(str(reason)) from None
         except NativeError as error:
@@ -177,13 +194,26 @@ class AclnnBackend(OpensDevice):
 class StandInBackend(AclnnBackend):
     """Custom packages are left out, since theirs are kernels for an NPU."""
 
-    def __init__(self, kernels: str | None = None) -> None:
+    def __init__(self, argument: str | None = None) -> None:
+        """`argument` is a chip to imitate, a library of kernels, or both, as in A2:FILE.so."""
+        chip, _, kernels = (argument := argument or "").partition(":")
+        if chip.upper() not in _CHIPS or Path(argument).is_file():
+            chip, kernels = "", argument
+        if kernels and not (chip or Path(kernels).suffix or Path(kernels).exists()):
+            raise LoadError(f"{kernels} is neither a file nor one of {', '.join(_CHIPS)}")
         if kernels:  # read once in a process, which is enough for a worker
             os.environ["OPCONFORM_ACLNN_KERNELS"] = kernels
+        self._earlier_chip = os.environ.get(_CHIP, "")
+        os.environ[_CHIP] = chip or self._earlier_chip
+        self._imitates = bool(os.environ[_CHIP])
         super().__init__(Installation.at(stand_in_home()))
 
     def describe(self) -> str:
-        return self._chip
+        return f"CPU stand-in for {self._chip}" if self._imitates else self._chip
+
+    def close(self) -> None:
+        super().close()
+        os.environ[_CHIP] = self._earlier_chip
 
 
 def _is_device_fault(error: NativeError) -> bool:
@@ -200,7 +230,6 @@ def _verdict(error: NativeError, api: AclnnFunction | None, call: Invocation) ->
         return DeviceLost(str(error), error.status)
     if error.message.startswith("aclrt"):  # the runtime, and not the operator's own checks
         return Faulted(str(error), error.status)
-    late = api and error.status == _INNER_STEP_FAILED
-    if late and aclnn_arguments.has_wrong_output(call):
-        return Unsupported(f"no status is laid down for a wrong output: {error}")
+    if api and (fault := aclnn_statuses.unchecked(api, call, error.status)):
+        return Unsupported(f"no status is laid down for {fault}: {error}")
     return Rejected(str(error), error.status)

@@ -20,7 +20,6 @@ from opconform._model.dtype_names import NAMES
 from opconform._model.errors import hint
 from opconform._model.layouts import dense_strides
 from opnative.aclnn import AclFunction, AclMemory, AclParameter, AclTensor, Unavailable
-from opref import Refused
 from opref.dtypes import DTYPES, Array, cast_to, round_to
 from opref.spec import Call, Spec
 
@@ -60,7 +59,7 @@ def by_record(api: AclnnFunction, call: Invocation) -> list[Any]:
     )
     inputs = [buffer.array if buffer else None for buffer in call.inputs]
     values = arguments(
-        api, call.op, Call(call.inputs.like(_input_specs(call)), outputs, call.attrs), inputs
+        api, call.op, Call(call.inputs.like(input_specs(call)), outputs, call.attrs), inputs
     )
     dtypes = _scalar_dtypes(call.api_row)
     for i, (param, value) in enumerate(zip(api.params, values, strict=True)):
@@ -109,19 +108,11 @@ def _slots(function: AclFunction, call: Invocation, row: ApiRow) -> list[Any]:
     return slots
 
 
-def has_wrong_output(call: Invocation) -> bool:
-    try:
-        planned = call.op.plan(_input_specs(call), call.attrs).outputs
-    except Refused:
-        return False
-    return planned != tuple(Spec(out.tensor.shape, out.tensor.dtype) for out in call.outputs)
-
-
 def memory_of(buffer: Buffer) -> AclMemory:
     return AclMemory(buffer.raw, buffer.start)
 
 
-def _input_specs(call: Invocation) -> tuple[Spec | None, ...]:
+def input_specs(call: Invocation) -> tuple[Spec | None, ...]:
     return tuple(Spec(x.tensor.shape, x.tensor.dtype, x.array) if x else None for x in call.inputs)
 
 

@@ -9,14 +9,18 @@ from opconform._model.finding import Finding
 from opref.dtypes import Array, bits
 
 
-def stray_writes(buffer: Buffer, changed: Array) -> Iterator[Finding]:
-    """Findings for the bytes outside the view, at `changed`, that lost their poison."""
+def stray_writes(buffer: Buffer, changed: Array, padding: int = 0) -> Iterator[Finding]:
+    """Findings for the bytes outside the view, at `changed`, that lost their poison.
+
+    The `padding` bytes after the storage are the kernel's to spoil.
+    """
     size = buffer.storage.nbytes
     before, after = changed[changed < 0], changed[changed >= size]
     gaps = changed.size - before.size - after.size
     label = buffer.label
-    if after.size:
+    if after.size and after[-1] >= size + padding:
         message = f"wrote {after[-1] - size + 1} bytes past {label}"
+        message += f", whose padding has {padding}" if padding else ""
         yield Finding("out-of-bounds", message, {"where": f"past {label}"})
     if before.size:
         message = f"wrote {-before[0]} bytes before {label}"

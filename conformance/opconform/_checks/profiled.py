@@ -10,6 +10,7 @@ import numpy as np
 from opconform._checks.flushed_inputs import flushed_readings
 from opconform._checks.modes import ulp
 from opconform._checks.own_dtype import can_narrow, narrow_readings
+from opconform._checks.saturation import or_saturated, saturated_inputs
 from opconform._checks.values import errors
 from opconform._model.profile.declared import Approximation, Choice, Profile
 from opconform._model.profile.failures import Budget
@@ -42,7 +43,12 @@ def under_profile(op: Operator, profile: Profile | None) -> Operator:
     if profile is None:
         return op
     entries: Sequence[Approximation | Choice] = (*profile.approximations, *profile.choices)
-    scopes = [profile.own_dtype, profile.own_sums, *(each.scope for each in entries)]
+    scopes = [
+        profile.own_dtype,
+        profile.own_sums,
+        profile.saturates,
+        *(each.scope for each in entries),
+    ]
     if not profile.flushes and not any(scope and scope.covers(op.name) for scope in scopes):
         return op
 
@@ -78,7 +84,15 @@ def _function(
     inputs: Inputs[Array | None] = Slots(op.inputs, slots)
     usual = evaluate(inputs)
     flushed = list(flushed_readings(op, call, inputs, profile.flushes, evaluate, usual))
-    results = call.outputs.like(_with_others(usual, flushed)).nested
+    estimates = _with_others(usual, flushed)
+    if (scope := profile.saturates) and scope.covers(op.name):
+        if read := saturated_inputs(call, inputs, scope.dtypes):
+            estimates = _with_others(estimates, [evaluate(read)])
+        estimates = [
+            or_saturated(estimate, spec.dtype) if spec.dtype in scope.dtypes else estimate
+            for estimate, spec in zip(estimates, call.outputs, strict=True)
+        ]
+    results = call.outputs.like(estimates).nested
     return results if len(results) > 1 else results[0]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from opconform._expectations.document import Document
 from opconform._expectations.known import KnownFailure, excused, optional_dtypes, unexpected_pass
 from opconform._expectations.reader import Reader
+from opconform._expectations.shipped import located
 from opconform._expectations.stale import StaleEntryFinder
 from opconform._model.case import Case
 from opconform._model.finding import Finding
@@ -36,7 +37,7 @@ class Expectations:
         self._suite: list[Path] = []
         if settings.expect is None:
             return
-        document = Document(Path(settings.expect))
+        document = Document(located(settings.expect))
         self._operators = catalogue(settings.plugin, settings.golden_role).operators
         reader = Reader(document.root, self._operators, plugins=bool(settings.plugin))
         self.profile = profile = reader.profile(settings.soc)
@@ -45,10 +46,10 @@ class Expectations:
             for op in entry.scope.ops:
                 self._by_op[op].append(entry)
         self.header["expectations"] = {
-            "digest": document.digest,
+            "digest": reader.digest,
             "traits": profile.traits(),
             "known": len(self._entries),
-            "profile": document.root["profile"].value or {},
+            "profile": reader.as_written(),
         }
         for warning in reader.warnings:
             note(warning)
@@ -58,6 +59,8 @@ class Expectations:
             )
         if settings.compare != "bound" and (profile.flushes or profile.approximations):
             note(f"--compare {settings.compare} ignores flushed subnormals and approximations")
+        if settings.compare != "bound" and profile.saturates:
+            note(f"--compare {settings.compare} ignores saturates")
         if settings.compare != "bound" and profile.own_dtype:
             note(f"--compare {settings.compare} ignores arithmetic_in_own_dtype")
 
@@ -87,7 +90,7 @@ class Expectations:
         known = self._descriptions(case)
         profile = self.profile.for_case(case.id, case.call, self._operators.get(case.op), known)
         for lack in profile.lacks:
-            if not lack.messages:
+            if not (lack.messages or lack.tried):
                 lacked = "no kernel for this operator" if lack.whole else lack
                 finding = Finding("unsupported", f"the profile has {lacked}", dict(DECLARED))
                 return result_of(case, Status.UNSUPPORTED, finding)

@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from opconform._expectations.call_features import Layouts
-from opconform._expectations.document import TomlNode
+from opconform._expectations.device_keys import dense_items, overhang
+from opconform._expectations.document import Document, TomlNode
 from opconform._expectations.known import KnownFailure
+from opconform._expectations.shipped import shipped
 from opconform._expectations.symptom_keys import SYMPTOM_KEYS, size, symptoms, tolerations
 from opconform._expectations.wide_budgets import admitting_zero
 from opconform._model.causes import CLASSES
@@ -14,12 +17,13 @@ from opconform._model.dtype_names import NAMES
 from opconform._model.errors import hint
 from opconform._model.profile.declared import SIXTEEN_BITS, Approximation, Choice, Profile
 from opconform._model.profile.failures import CRASH_KINDS, KINDS, Budget, FailureDescription
-from opconform._model.profile.lacks import IN_PLACE, LAYOUTS, SIDES, Lack
+from opconform._model.profile.lacks import EMPTY, IN_PLACE, LAYOUTS, SHAPES, SIDES, Lack
 from opconform._model.profile.patterns import Patterns
 from opconform._model.profile.scope import Scope
 from opconform._model.result import Status
 from opref import Operator
 from opref.dtypes import DTYPES, FLOATS, is_float
+from opref.spec import MAX_RANK
 
 FORMAT = 1
 _KINDS_OF_STATUS = {
@@ -30,9 +34,23 @@ _NOT_THE_BACKEND = {Status.ERROR, Status.INVALID, Status.UNKNOWN_OP, "harness", 
 _TRAITS = (
     *("lacks", "refuses_empty", "flushes_subnormals", "arithmetic_in_own_dtype"),
     *("approximate", "variant", "tolerate", "atomic_sums", "sums_in_own_dtype"),
+    *("refuses", "dense_only", "padding", "reads_past_end", "saturates", "note"),
 )
+# Under `extends` these add to the shipped profile's, and any other key replaces it.
+_ADDED_UP = ("lacks", "refuses", "dense_only")
 _BUDGETS = ("max_ulp", "max_abs")
-_LACKING = ("op", "dtype", "mix", "layout", "argument", "cases", "message")
+_LACKING = (
+    "op",
+    "dtype",
+    "mix",
+    "layout",
+    "rank",
+    "shape",
+    "argument",
+    "negative",
+    "cases",
+    "message",
+)
 _NARROWING = (
     *("cases", "dtype", "layout", "size", "kind", "status", "cause"),
     *(*_BUDGETS, "message", *SYMPTOM_KEYS),
@@ -52,10 +70,28 @@ class Reader:
         version = root["format"]
         if version.given and (type(version.value) is not int or version.value != FORMAT):
             raise version.error(f"has format {version.value!r:.40}; this release reads {FORMAT}")
-        root.table((), ("format", "suite", "profile", "known"))
+        root.table((), ("format", "extends", "suite", "profile", "known"))
         if not version.given:
             raise root.error(f"an expectations file starts with: format = {FORMAT}")
-        self._profile = root["profile"].table((), _TRAITS)
+        own = root["profile"].table((), _TRAITS)
+        self._layers = [*_extended(root), own]
+        # For each key, the last file that has it.
+        self._profile = {key: own[key] for key in _TRAITS} | {
+            key: layer[key] for layer in self._layers for key in _TRAITS if layer[key].given
+        }
+
+    @property
+    def digest(self) -> str:
+        return "+".join(layer.document.digest for layer in self._layers)
+
+    def as_written(self) -> dict[str, Any]:
+        """The `[profile]` table, together with the one that it extends."""
+        merged: dict[str, Any] = {}
+        for layer in self._layers:
+            for key, value in (layer.value or {}).items():
+                adds = key in _ADDED_UP and key in merged
+                merged[key] = [*_listed(merged[key]), *_listed(value)] if adds else value
+        return merged
 
     def suite(self) -> list[Path]:
         node = self._root["suite"]
@@ -66,31 +102,46 @@ class Reader:
         return list(paths.values())
 
     def lacks(self) -> Iterator[Lack]:
-        for entry in self._profile["lacks"].tables((), (*_LACKING, "tensors", "soc", "reason")):
-            entry["reason"].text()
-            ops, mix = self._ops(entry["op"]), entry["mix"]
-            lack = Lack(
-                Scope(ops),
-                entry["soc"].texts(),
-                _dtypes(entry["dtype"]),
-                _mixes(mix),
-                mix.value is True,
-                entry["layout"].among(LAYOUTS, "layout"),
-                _side(entry),
-                self._arguments(entry["argument"], ops),
-                _patterns(entry["cases"], "case"),
-                _patterns(entry["message"], "message"),
-            )
-            every_op = not ops or self._operators.keys() <= set(ops)
-            every_dtype = not lack.dtypes or DTYPES.keys() <= set(lack.dtypes)
-            if every_op and every_dtype and replace(lack, dtypes=(), side="").whole:
-                raise entry.error(
-                    f"this entry lacks everything: narrow it by {', '.join(_LACKING)}"
-                )
-            yield lack
+        for layer in self._layers:
+            for key in ("lacks", "refuses"):
+                for entry in layer[key].tables((), (*_LACKING, "tensors", "soc", "reason")):
+                    yield self._lack(entry, tried=key == "refuses")
+            for item in dense_items(layer["dense_only"]):
+                entry = replace(item, value=item.value | {"layout": "non-contiguous"})
+                yield self._lack(entry, tried=False)
+
+    def _lack(self, entry: TomlNode, *, tried: bool) -> Lack:
+        entry["reason"].text()
+        ops, mix = self._ops(entry["op"]), entry["mix"]
+        names = self._tensor_names(entry["tensors"], ops)
+        lack = Lack(
+            Scope(ops),
+            entry["soc"].texts(),
+            _dtypes(entry["dtype"]),
+            _mixes(mix),
+            mix.value is True,
+            entry["layout"].among(LAYOUTS, "layout"),
+            "" if names else _side(entry),
+            self._arguments(entry["argument"], ops),
+            _patterns(entry["cases"], "case"),
+            _patterns(entry["message"], "message"),
+            names,
+            _ranks(entry["rank"]),
+            entry["shape"].among(SHAPES, "shape"),
+            self._numbers(entry["negative"], ops),
+            tried,
+            "" if entry.document is self._root.document else entry.document.path.stem,
+        )
+        _check_has_tensors(entry)
+        every_op = not ops or self._operators.keys() <= set(ops)
+        every_dtype = not lack.dtypes or DTYPES.keys() <= set(lack.dtypes)
+        if every_op and every_dtype and replace(lack, dtypes=(), side="", names=()).whole:
+            raise entry.error(f"this entry lacks everything: narrow it by {', '.join(_LACKING)}")
+        return lack
 
     def profile(self, soc: str | None) -> Profile:
-        flushing = self._flushing()
+        flushing = self._floats("flushes_subnormals", "subnormals", (*FLOATS, "float64"))
+        saturating = self._floats("saturates", "infinity", FLOATS)
         return Profile(
             tuple(lack for lack in self.lacks() if lack.holds_on(soc)),
             self._all_or_some("refuses_empty"),
@@ -102,6 +153,10 @@ class Reader:
             flushing_ops=flushing.ops,
             atomic_sums=self._all_or_some("atomic_sums"),
             own_sums=self._all_or_some("sums_in_own_dtype"),
+            padding=overhang(self._profile["padding"], self._ops),
+            reads_past_end=overhang(self._profile["reads_past_end"], self._ops),
+            saturates=saturating if saturating.dtypes else None,
+            note=" ".join(self._profile["note"].text().split()),
         )
 
     def known(self) -> Iterator[KnownFailure]:
@@ -153,25 +208,44 @@ class Reader:
 
     def _arguments(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
         """Only an attribute with a default, or an optional input, can be done without."""
-        if not self._operators.keys() >= set(ops):
+        if not (node.given and self._operators.keys() >= set(ops)):
             return node.texts()
         declared = [self._operators[name] for name in ops or self._operators]
         names = {attr.name for op in declared for attr in op.attrs if not attr.required}
         names |= {part.name for op in declared for part in op.inputs if part.optional}
         return node.among(sorted(names), "optional argument")
 
-    def _flushing(self) -> Scope:
-        """Here no dtypes means that nothing is flushed."""
-        node, ops = self._profile["flushes_subnormals"], tuple[str, ...]()
+    def _numbers(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
+        if not (node.given and self._operators.keys() >= set(ops)):
+            return node.texts()
+        attrs = (attr for name in ops or self._operators for attr in self._operators[name].attrs)
+        names = {attr.name for attr in attrs if attr.kind in ("int", "float")}
+        return node.among(sorted(names), "numeric attribute")
+
+    def _tensor_names(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
+        """The inputs and outputs that `tensors` names, unless it gives a side."""
+        if not ops or {*node.texts()} <= {*SIDES}:
+            return ()
+        if sides := {*node.texts()} & {*SIDES}:
+            raise node.error("tensors takes a side or names, not both", min(sides))
+        if not self._operators.keys() >= set(ops):
+            return node.texts()
+        declared = [self._operators[name] for name in ops]
+        names = {part.name for op in declared for part in (*op.inputs, *op.outputs)}
+        return node.among([*SIDES, *sorted(names)], "kind of tensors")
+
+    def _floats(self, key: str, noun: str, every: Sequence[str]) -> Scope:
+        """Here no dtypes means none, and `true` means `every`."""
+        node, ops = self._profile[key], tuple[str, ...]()
         if isinstance(node.value, dict) and node.value:
             node.table((), ("op", "dtype", "reason"))["reason"].text()
             ops, node = self._ops(node["op"]), node["dtype"]
             node = node if node.given else replace(node, value=True)
         if not _lists(node):
-            return Scope(ops, (*FLOATS, "float64") if node.value else ())
+            return Scope(ops, tuple(every) if node.value else ())
         for dtype in _dtypes(node):
             if not is_float(dtype):
-                raise node.error(f"{dtype} has no subnormals", dtype)
+                raise node.error(f"{dtype} has no {noun}", dtype)
         return Scope(ops, _dtypes(node))
 
     def _own_dtype(self) -> Scope | None:
@@ -248,6 +322,15 @@ class Reader:
         return node.texts()
 
 
+def _extended(root: TomlNode) -> list[TomlNode]:
+    """The `[profile]` tables of the shipped files that this one builds on, the deepest first."""
+    if not root["extends"].text():
+        return []
+    (name,) = root["extends"].among(shipped(), "shipped profile")
+    base = Document(shipped()[name]).root
+    return [*_extended(base), base["profile"]]
+
+
 def _claim(entry: TomlNode, scope: Scope, taken: dict[int, Scope]) -> None:
     """Add the scope to those that are `taken`, by line, unless it overlaps one."""
     for line, other in taken.items():
@@ -286,9 +369,26 @@ def _mixes(node: TomlNode) -> tuple[tuple[str, ...], ...]:
 
 def _side(entry: TomlNode) -> str:
     sides = entry["tensors"].among(SIDES, "kind of tensors")
-    if sides and not (entry["dtype"].given or set(entry["layout"].texts()) - {IN_PLACE}):
-        raise entry["tensors"].error("tensors says where a dtype or a layout is lacking: give one")
+    _check_has_tensors(entry)
     return sides[0] if len(sides) == 1 else ""
+
+
+def _check_has_tensors(entry: TomlNode) -> None:
+    placed = set(entry["layout"].texts()) - {IN_PLACE} or EMPTY in entry["shape"].texts()
+    if entry["tensors"].given and not (placed or entry["dtype"].given or entry["rank"].given):
+        raise entry["tensors"].error("tensors says where a dtype or a layout is lacking: give one")
+
+
+def _ranks(node: TomlNode) -> tuple[int, ...]:
+    ranks = _listed(node.value) if node.given else []
+    valid = ranks and all(type(rank) is int and 0 <= rank <= MAX_RANK for rank in ranks)
+    if node.given and not valid:
+        raise node.error(f"rank must be a number from 0 to {MAX_RANK}, or a list of such")
+    return tuple(ranks)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _patterns(node: TomlNode, noun: str) -> Patterns | None:

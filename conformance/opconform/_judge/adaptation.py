@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from opconform._backends import blindness
 from opconform._backends.base import Backend, OmitsOutputs
+from opconform._backends.host_code import HasHostCode
+from opconform._checks.changed_scalars import with_changed_scalars
 from opconform._model.call_facts import Blindness
 from opconform._model.case import Case
 from opref import Operator
@@ -13,6 +15,8 @@ from opref.spec import Outputs, Slots
 def adapted(case: Case, op: Operator, backend: Backend) -> tuple[Case, Operator]:
     """In the variant that the case asks for, and without the outputs that the backend lacks."""
     op = case.conditions.reading_of(op)
+    if isinstance(backend, HasHostCode) and not case.origin.plugin:
+        op = with_changed_scalars(op, backend.scalar_readings(case))
     if case.conditions.variant and (profile := case.options.profile):
         choices = tuple(each for each in profile.choices if each.or_contract)
         case = case.with_options(profile=replace(profile, choices=choices))

@@ -25,7 +25,8 @@ from opconform._data.unspecified import all_unspecified, any_unspecified
 from opconform._judge import padding
 from opconform._judge.atomic_sums import among_unequal_runs
 from opconform._judge.evidence import Evidence
-from opconform._judge.guarded_call import GuardedCall
+from opconform._judge.guarded_call import CallOutcome, GuardedCall
+from opconform._judge.lacking_dtypes import admit_refusal
 from opconform._judge.optional_dtypes import admit_dtypes
 from opconform._judge.refusals import invalid_call, refusal_of_valid_call
 from opconform._judge.repeats import compare_runs, poisoned_runs, same_draws
@@ -117,6 +118,15 @@ def _leaks_of_padding(
             yield from padding.leaked(buffer.label, before, after)
 
 
+def _refused(
+    case: Case, op: Operator, backend: Backend, runs: list[CallOutcome], findings: list[Finding]
+) -> Evidence:
+    clean = not findings and not any(isinstance(run.refusal, Faulted) for run in runs)
+    if refused := clean and all(run.refusal for run in runs):
+        admit_refusal(case, op, backend, runs[0].refusal)
+    return Evidence([*findings, *refusal_of_valid_call(runs, backend)], refused=refused)
+
+
 def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) -> Evidence:
     case = sized(case, drawn)
     conditions, op, call, inputs = case.conditions, drawn.op, drawn.call, drawn.inputs
@@ -131,9 +141,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     runs = poisoned_runs(guarded, backend, max(conditions.runs, 2 if direct else len(POISONS)))
     findings = memory.distinct(finding for run in runs for finding in run.findings)
     if any(run.refusal for run in runs):
-        clean = not findings and not any(isinstance(run.refusal, Faulted) for run in runs)
-        findings += refusal_of_valid_call(runs)
-        return Evidence(findings, refused=clean and all(run.refusal for run in runs))
+        return _refused(case, op, backend, runs, findings)
     # Poison is no result, so it is not reported a second time as a wrong value.
     unsteady, unwritten = compare_runs(guarded, backend, runs, drawn)
     if not (findings or unsteady) and padding.may_hold_anything(case, op):

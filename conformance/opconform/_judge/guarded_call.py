@@ -40,15 +40,16 @@ class GuardedCall:
         self, case: Case, op: Operator, attrs: Attrs, values: Sequence[Array | None]
     ) -> None:
         self._case, self._op = case, op
-        labels = case.inputs.labels
+        labels, profile = case.inputs.labels, case.options.profile
+        readable = functools.partial(profile.readable_after, case.op) if profile else None
         self._inputs = case.inputs.like(
-            Buffer(tensor, f"input {labels[i]}", i) if tensor else None
+            Buffer(tensor, f"input {labels[i]}", i, readable) if tensor else None
             for i, tensor in enumerate(case.inputs)
         )
         outputs = []
         for position, label in enumerate(case.outputs.labels):
             shared = self._inputs[case.aliases[position]] if position in case.aliases else None
-            buffer = shared or Buffer(case.outputs[position], "", len(labels) + position)
+            buffer = shared or Buffer(case.outputs[position], "", len(labels) + position, readable)
             buffer.label = f"output {label}"
             outputs.append(buffer)
         self.outputs = case.outputs.like(outputs)
@@ -80,7 +81,7 @@ class GuardedCall:
                 findings += padding.spoiled(buffer, self._computed_padding(buffer))
             after, strays = buffer.take(self._first.get(buffer) if buffer in written else before)
             if strays.size:
-                findings += memory.stray_writes(buffer, strays)
+                findings += memory.stray_writes(buffer, strays, self._padding_after(buffer))
             if buffer in written:
                 outputs[buffer] = after
             # An invalid call is refused before any work, so state that it would update is intact.
@@ -100,6 +101,12 @@ class GuardedCall:
                 buffer.tensor.fill_padding(buffer.array, byte)
         _, refusal = _call(backend, call, toward_zero=False)
         return None if refusal else [buffer.take()[0] for buffer in self.outputs]
+
+    def _padding_after(self, buffer: Buffer) -> int:
+        """A workspace has none: whoever asks for one can count its own padding in."""
+        if (profile := self._case.options.profile) and buffer in self._contents:
+            return profile.padding_after(self._case.op, buffer.storage.nbytes)
+        return 0
 
     def repeatable(self) -> tuple[Invocation, Callable[[], None]]:
         """A call that nothing checks, and a function that restores the inputs it overwrites."""

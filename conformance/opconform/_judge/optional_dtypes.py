@@ -42,7 +42,7 @@ def admit_dtypes(case: Case, op: Operator, backend: Backend, kernel: str) -> Non
     answers = vars(backend).setdefault(_ANSWERS, {})
     key = op.name, kernel, case.api, signature.inputs, signature.outputs
     if key not in answers:
-        answers[key] = _refusal_of_all(_plain_calls(case, op, signature), op, backend)
+        answers[key] = _refusal_of_all(plain_calls(case, op, signature), op, backend)
     if (refusal := answers[key]) is not None:
         required = {dtype for s in op.signatures if not s.optional for dtype in s.inputs}
         dtypes = [dtype for dtype in signature.inputs if dtype not in required] or signature.inputs
@@ -56,15 +56,20 @@ def optional_signature(case: Case, op: Operator) -> Signature | None:
     """The signature that the case has, if that is an optional one."""
     if not op.signatures or not op.signatures[-1].optional:
         return None
+    signature = signature_of(case, op)
+    return signature if signature and signature.optional else None
+
+
+def signature_of(case: Case, op: Operator) -> Signature | None:
     given = (*first_dtypes(case.inputs), *first_dtypes(case.outputs))
     for signature in op.signatures:
         pairs = zip(given, (*signature.inputs, *signature.outputs), strict=True)
         if all(dtype in (None, declared) for dtype, declared in pairs):
-            return signature if signature.optional else None
+            return signature
     return None
 
 
-def _plain_calls(case: Case, op: Operator, signature: Signature) -> Iterator[Case]:
+def plain_calls(case: Case, op: Operator, signature: Signature) -> Iterator[Case]:
     """Small dense calls. There are several, since a backend may refuse one for another reason."""
     samples = [x for shape in _SHAPES for x in list(op.arrange(shape))[:_MOST_CALLS_PER_SHAPE]]
     samples = samples or list(op.arrange(_VOLUME))[:_MOST_CALLS_PER_SHAPE]

@@ -8,9 +8,11 @@ from opconform._backends.base import (
     Inapplicable,
     Rejected,
 )
+from opconform._backends.host_code import HasHostCode
 from opconform._checks import memory
 from opconform._data import rng_for, unprepared
 from opconform._judge.guarded_call import CallOutcome, GuardedCall
+from opconform._judge.lacking_dtypes import admit_refusal
 from opconform._judge.repeats import poisoned_runs
 from opconform._memory.poison import POISONS
 from opconform._model.case import Case
@@ -20,11 +22,11 @@ from opref import Operator
 _INVALID, _NO_KERNEL = 161002, 561003  # as opconform.h and aclnn number them
 
 
-def refusal_of_valid_call(runs: Sequence[CallOutcome]) -> Iterator[Finding]:
+def refusal_of_valid_call(runs: Sequence[CallOutcome], backend: Backend) -> Iterator[Finding]:
     refusals = [run.refusal for run in runs if run.refusal]
     if isinstance(error := refusals[0], Rejected):
         message = f"a valid call failed: {error}"
-        if error.status == _INVALID:
+        if error.status == _INVALID and not isinstance(backend, HasHostCode):
             message += f"; if the kernel lacks the dtype, answer {_NO_KERNEL} or say so in --expect"
         yield Finding("rejected", message, {"status": error.status})
     if len(refusals) < len(runs):
@@ -40,6 +42,8 @@ def invalid_call(
     attrs = {a.name: a.coerce(case.attrs.get(a.name, a.default)) for a in op.attrs}
     guarded = GuardedCall(case, op, attrs, unprepared(case, rng_for(case.id, 0)))
     runs = poisoned_runs(guarded, backend, len(POISONS))
+    if not any(run.findings for run in runs):  # or any call at all would be refused rightly
+        admit_refusal(case, op, backend, runs[0].refusal)
     findings = []
     for run in runs:
         if run.refusal is None:

@@ -31,8 +31,6 @@ from opconform._model.survey import with_survey
 from opconform._model.user_code import UserCodeError
 from opref import Operator
 
-_REFUSES_EMPTY = "the backend refuses empty tensors, as its profile says"
-
 
 def judge_case(
     case: Case,
@@ -57,8 +55,8 @@ def judge_case(
         findings, accuracy, sharpness = evidence.findings, evidence.accuracy, evidence.sharpness
         if findings and (fault := contradiction(declared)):
             return result_of(case, Status.ERROR, Finding("plugin", fault))
-        if profile and profile.excuses(case.call, findings):
-            finding = Finding("unsupported", _REFUSES_EMPTY, dict(DECLARED))
+        if profile and evidence.refused and (excuse := profile.excuse(case.call, findings)):
+            finding = Finding("unsupported", excuse, dict(DECLARED))
             return result_of(case, Status.UNSUPPORTED, finding)
         if findings and not case.options.diagnosed:
             status = Status.FAIL

@@ -6,6 +6,7 @@ import itertools
 import mmap
 import os
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
@@ -43,14 +44,25 @@ class Buffer:
         serial: No other buffer of this process has the same, unlike an address or an `id`.
     """
 
-    def __init__(self, tensor: Tensor, label: str, number: int | None = None) -> None:
-        """`number` tells the buffers of one call apart, and gives each a poison of its own."""
+    def __init__(
+        self,
+        tensor: Tensor,
+        label: str,
+        number: int | None = None,
+        readable_after: Callable[[int], int] | None = None,
+    ) -> None:
+        """`number` tells the buffers of one call apart, and gives each a poison of its own.
+
+        From the storage's size, `readable_after` gives the bytes between it and a fence after it.
+        """
         self.tensor, self.label, self._number = tensor, label, number
         self.serial, self._is_encoded = next(_serials), tensor.is_encoded
         tensor = tensor.stored if self._is_encoded else tensor
         record = DTYPES[tensor.dtype]
         dtype, size = record.numpy, record.size_of(tensor.storage)
-        self.raw, self.start = _allocate(size, tensor.memory, _dense_overhang(tensor))
+        slack = readable_after(size) if readable_after else 0
+        slack += -slack % dtype.itemsize
+        self.raw, self.start = _allocate(size, tensor.memory, _dense_overhang(tensor), slack)
         # Through a memoryview, so that to numpy the allocation starts where the storage does. A
         # library is then told an offset only if the view has one.
         stored = np.frombuffer(self.raw.data[self.start : self.start + size], np.uint8)
@@ -194,7 +206,7 @@ def _dense_overhang(tensor: Tensor) -> int:
     return min(DTYPES[tensor.dtype].size_of(max(elements, 0)), _MOST_OVERHANG)
 
 
-def _allocate(size: int, memory: Memory, overhang: int) -> tuple[Array, int]:
+def _allocate(size: int, memory: Memory, overhang: int, slack: int) -> tuple[Array, int]:
     """The accessible bytes, and where the storage starts among them."""
     if memory is Memory.GUARDED:
         total = size + overhang + 2 * GUARD
@@ -203,7 +215,7 @@ def _allocate(size: int, memory: Memory, overhang: int) -> tuple[Array, int]:
         return block[skip : skip + total], GUARD
     if memory is Memory.SPARSE:
         return _map(size + 2 * GUARD), GUARD
-    page, usable = mmap.PAGESIZE, size + GUARD
+    page, usable = mmap.PAGESIZE, size + slack + GUARD
     block = _map(-(-usable // page) * page + page)
     if memory is Memory.FENCE_BEFORE:
         _forbid(block[:page])

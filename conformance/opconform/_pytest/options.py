@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from opconform._cli import options
+from opconform._expectations.shipped import is_shipped
 from opconform._model.errors import UsageError
 from opconform._model.settings import JUDGES, Settings, backend_parts
 from opconform._model.severity import LEVELS
@@ -51,7 +52,7 @@ def settings(config: pytest.Config, spell: Callable[[Path], str]) -> Settings:
         "soc": str,
         "require_supported": bool,
         "derive_bounds": bool,
-        "expect": lambda text: spell(path("expect", text)),
+        "expect": lambda text: text if is_shipped(text) else spell(path("expect", text)),
         "plugin": lambda texts: [spell(path("plugin", text)) for text in texts],
     }
     return Settings.of({name: value(config, name, read) for name, read in readers.items()})

@@ -1,6 +1,7 @@
 """The runtime and descriptor functions, and the life of a device: from aclInit to aclFinalize."""
 
 import ctypes
+import re
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from types import SimpleNamespace
 from typing import Any
@@ -10,6 +11,8 @@ from opnative.aclnn._installation import Installation, load
 
 _REPEATED_INIT = 100002
 _DETERMINISTIC = 0  # an aclSysParamOpt
+# With the process and the time in them, no two of CANN's messages would be alike.
+_STAMP = re.compile(r"\[PID: ?\d+\]|\d{4}-\d\d-\d\d-\d\d:\d\d:\d\d[.\d]*")
 _INTS = POINTER(c_int64)
 
 # The result's type, then those of the parameters.
@@ -71,7 +74,8 @@ class Runtime:
 
     def error(self, function: str, status: int) -> NativeError:
         """For the call that has just failed. Reading the text clears it."""
-        text = " ".join(_text(self.c.aclGetRecentErrMsg()).split()) or "failed without a message"
+        words = _STAMP.sub("", _text(self.c.aclGetRecentErrMsg())).split()
+        text = " ".join(words) or "failed without a message"
         return NativeError(status, text if text.startswith(function) else f"{function}: {text}")
 
     def check(self, function: str, *arguments: Any) -> None:

@@ -7,9 +7,9 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
 
-add_library(ascendcl SHARED ledger.cpp memory.cpp mishaps.cpp runtime.cpp)
+add_library(ascendcl SHARED chip.cpp ledger.cpp memory.cpp mishaps.cpp runtime.cpp)
 target_link_libraries(ascendcl PUBLIC Threads::Threads)
-add_library(nnopbase SHARED descriptors.cpp executor.cpp kernels.cpp numbers.cpp)
+add_library(nnopbase SHARED descriptors.cpp executor.cpp kernels.cpp numbers.cpp restrictions.cpp)
 target_link_libraries(nnopbase PUBLIC ascendcl PRIVATE ${CMAKE_DL_LIBS})
 
 # The operator functions come from their records. Any Python module may bear on those, so the

@@ -1,6 +1,9 @@
 // The kernel call that an aclnn function's arguments stand for, and how it is planned and run.
 #pragma once
 
+#include <initializer_list>
+
+#include "chip.h"
 #include "status.h"
 
 #pragma GCC visibility push(default)
@@ -23,6 +26,10 @@ aclDataType dtype_of(const aclTensor* tensor);
 Dims shape_of(const aclTensor* tensor);
 Dims values_of(const aclIntArray* array);
 long double value_of(const aclScalar* scalar);
+aclDataType dtype_of(const aclScalar* scalar);
+
+// Before Ascend 950, some functions convert a scalar to the dtype of a float tensor.
+long double rounded_on_chip(long double value, const aclTensor* like);
 
 // A kernel's tensor. A NULL aclTensor stays NULL, for the kernel to accept or refuse.
 struct Operand {
@@ -77,8 +84,17 @@ struct Call {
   aclnnStatus refusal = ACLNN_ERR_PARAM_INVALID;  // what the kernel's 161002 becomes
 };
 
+// A tensor or a list, with the dtypes that it may have on each Chip: a bit for each aclDataType.
+struct Parameter {
+  const char* name;
+  Operand operand;
+  uint64_t dtypes[4];
+};
+using Parameters = std::initializer_list<Parameter>;
+
 aclnnStatus first_phase(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
-                        Call (*describe)(const void*), const void* arguments) noexcept;
+                        Parameters parameters, Call (*describe)(const void*),
+                        const void* arguments) noexcept;
 aclnnStatus second_phase(const char* function, void* workspace, uint64_t workspace_size,
                          aclOpExecutor* executor, aclrtStream stream) noexcept;
 
@@ -90,9 +106,9 @@ namespace aclcpu {
 // The body of aclnn<Name>GetWorkspaceSize. `describe` makes a Call, and may throw.
 template <class Describe>
 aclnnStatus first_phase(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
-                        const Describe& describe) noexcept {
+                        Parameters parameters, const Describe& describe) noexcept {
   const auto call = [](const void* closure) { return (*static_cast<const Describe*>(closure))(); };
-  return first_phase(function, workspace_size, executor, call, &describe);
+  return first_phase(function, workspace_size, executor, parameters, call, &describe);
 }
 
 // An optional input that the function lacks.

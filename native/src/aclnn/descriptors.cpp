@@ -72,7 +72,17 @@ Dims values_of(const aclIntArray* array) {
 
 long double value_of(const aclScalar* scalar) {
   const Scalar& found = find<Scalar>(scalar);
-  return read_number(found.bytes, found.dtype);
+  return read_number(found.bytes, to_opc(found.dtype));
+}
+
+aclDataType dtype_of(const aclScalar* scalar) { return find<Scalar>(scalar).dtype; }
+
+long double rounded_on_chip(long double value, const aclTensor* like) {
+  const OpcDType dtype = to_opc(dtype_of(like));
+  if (!(chip() & kBefore950) || !is_float(dtype)) return value;
+  char bytes[8];
+  write_number(value, dtype, bytes);
+  return read_number(bytes, dtype);
 }
 
 }  // namespace aclcpu
@@ -99,8 +109,8 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
 aclScalar* aclCreateScalar(void* value, aclDataType dataType) {
   return create<aclScalar, Scalar>(__func__, Kind::kScalar, [&](Scalar& scalar) {
     require_values(value, 1);
-    scalar.dtype = to_opc(dataType);
-    std::memcpy(scalar.bytes, value, scalar.dtype.bits / 8);
+    scalar.dtype = dataType;
+    std::memcpy(scalar.bytes, value, to_opc(dataType).bits / 8);
   });
 }
 

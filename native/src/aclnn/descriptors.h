@@ -16,7 +16,7 @@ struct Tensor : Object {
 
 struct Scalar : Object {
   static constexpr Kind kKind = Kind::kScalar;
-  OpcDType dtype;
+  aclDataType dtype;
   char bytes[8];
 };
 

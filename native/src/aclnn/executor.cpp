@@ -8,6 +8,7 @@
 #include "descriptors.h"
 #include "kernels.h"
 #include "mishaps.h"
+#include "restrictions.h"
 
 namespace aclcpu {
 namespace {
@@ -21,6 +22,7 @@ struct Slot {
   Tensor described;
   std::vector<int64_t> host;
   OpcTensor abi;
+  bool is_output = false;
 };
 
 int64_t count_of(const OpcTensor& tensor) {
@@ -70,7 +72,9 @@ class Executor : public Object {
     const OpcOpInfo& info = *kernels().op_info(found->second);
     for (const Operand& operand : call.inputs) add(operand, inputs_);
     while (int(inputs_.size()) < info.num_inputs) inputs_.push_back(nullptr);
+    const size_t first_output = slots_.size();
     for (const Operand& operand : call.outputs) add(operand, outputs_);
+    for (size_t i = first_output; i < slots_.size(); ++i) mark_output(slots_[i]);
     set_attrs(info, call);
     call_ = {found->second,  int32_t(inputs_.size()), int32_t(outputs_.size()),
              info.num_attrs, inputs_.data(),          outputs_.data(),
@@ -95,6 +99,10 @@ class Executor : public Object {
     if (const OpcStatus status = kernels().run(plan_, &call_, memory, workspace_size)) {
       fail(kFault, "%s failed with %d: %s", function.c_str(), status, kernels().last_error());
     }
+    for (const Slot& slot : slots_) {
+      if (!slot.is_output || !slot.abi.data) continue;
+      finish_on_chip(function, slot.described, slot.abi, room_from(slot.described.data));
+    }
   }
 
   std::string function;
@@ -109,6 +117,15 @@ class Executor : public Object {
       side.push_back(squeezed(given(operand.handle), int64_t(operand.number)));
     } else if (operand.form != Operand::kEnd) {
       side.push_back(operand.form == Operand::kTensor ? given(operand.handle) : made(operand));
+    }
+  }
+
+  void mark_output(Slot& slot) const {
+    slot.is_output = slot.handle;
+    if (!slot.handle || !ignores_output_strides(function)) return;
+    int64_t dense = 1;
+    for (int axis = slot.abi.ndim; axis--; dense *= slot.abi.shape[axis]) {
+      slot.abi.strides[axis] = dense;
     }
   }
 
@@ -228,13 +245,17 @@ class Executor : public Object {
 }  // namespace
 
 aclnnStatus first_phase(const char* function, uint64_t* workspace_size, aclOpExecutor** executor,
-                        Call (*describe)(const void*), const void* arguments) noexcept {
+                        Parameters parameters, Call (*describe)(const void*),
+                        const void* arguments) noexcept {
   return guarded(function, [&] {
     if (!workspace_size) fail(ACLNN_ERR_PARAM_NULLPTR, "workspaceSize is NULL");
     if (!executor) fail(ACLNN_ERR_PARAM_NULLPTR, "executor is NULL");
     const Call call = describe(arguments);
     const auto made = std::make_shared<Executor>(function);
-    if (call.kernel) made->plan(call);
+    if (call.kernel) {
+      made->plan(call);
+      check_on_chip(made->function, call, parameters);
+    }
     *workspace_size = made->workspace_size;
     *executor = static_cast<aclOpExecutor*>(enrol(Kind::kExecutor, made));
   });

@@ -58,6 +58,9 @@ int current_device();
 // is not inside one live allocation, and throws `status`.
 char* resolve(const void* address, uint64_t bytes, int device, const char* what, int status);
 
+// The bytes from an address that resolve() has accepted to the end of its allocation.
+uint64_t room_from(const void* address);
+
 // Reports what is still allocated on `device` (on any, if negative), and frees it.
 void reclaim_memory(int device);
 

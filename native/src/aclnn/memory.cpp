@@ -60,6 +60,11 @@ char* resolve(const void* address, uint64_t bytes, int device, const char* what,
   misuse(status, "%s is device memory that was freed, or past its end", what);
 }
 
+uint64_t room_from(const void* address) {
+  const auto& [start, allocation] = *--allocations.upper_bound(uintptr_t(address));
+  return start + allocation.size - uintptr_t(address);
+}
+
 void reclaim_memory(int device) {
   uint64_t count = 0, bytes = 0;
   for (auto at = allocations.begin(); at != allocations.end();) {

@@ -7,6 +7,10 @@ namespace {
 
 Operand factor(const aclScalar* value) { return {Operand::kFactor, value_of(value)}; }
 
+Operand rounded_factor(const aclScalar* value, const aclTensor* self) {
+  return {Operand::kFactor, rounded_on_chip(value_of(value), self)};
+}
+
 // self + sign * alpha * other
 Call scaled_sum(int sign, const aclTensor* self, const aclTensor* other, const aclScalar* alpha,
                 aclTensor* out) {
@@ -45,7 +49,14 @@ Call by_hand::aclnnSub(const aclTensor* self, const aclTensor* other, const aclS
 
 Call by_hand::aclnnAdds(const aclTensor* self, const aclScalar* other, const aclScalar* alpha,
                         aclTensor* out) {
-  return {"adds", {self}, {out}, {{"value", double(value_of(other) * value_of(alpha))}}};
+  const long double value = rounded_on_chip(value_of(other), self) * value_of(alpha);
+  return {"adds", {self}, {out}, {{"value", double(value)}}};
+}
+
+Call by_hand::aclnnMuls(const aclTensor* self, const aclScalar* other, aclTensor* out) {
+  const bool kept = dtype_of(self) == ACL_BF16 && dtype_of(other) == ACL_DOUBLE;
+  const long double value = kept ? value_of(other) : rounded_on_chip(value_of(other), self);
+  return {"muls", {self}, {out}, {{"value", double(value)}}};
 }
 
 Call by_hand::aclnnDiv(const aclTensor* self, const aclTensor* other, aclTensor* out) {
@@ -54,12 +65,12 @@ Call by_hand::aclnnDiv(const aclTensor* self, const aclTensor* other, aclTensor*
 
 Call by_hand::aclnnAddcmul(const aclTensor* self, const aclTensor* tensor1,
                            const aclTensor* tensor2, const aclScalar* value, aclTensor* out) {
-  return {"addcmul", {self, tensor1, tensor2, factor(value)}, {out}};
+  return {"addcmul", {self, tensor1, tensor2, rounded_factor(value, self)}, {out}};
 }
 
 Call by_hand::aclnnAddcdiv(const aclTensor* self, const aclTensor* tensor1,
                            const aclTensor* tensor2, const aclScalar* value, const aclTensor* out) {
-  return {"addcdiv", {self, tensor1, tensor2, factor(value)}, {out}};
+  return {"addcdiv", {self, tensor1, tensor2, rounded_factor(value, self)}, {out}};
 }
 
 Call by_hand::aclnnClamp(const aclTensor* self, const aclScalar* low, const aclScalar* high,

@@ -59,6 +59,11 @@ Call by_hand::aclnnThresholdBackward(const aclTensor* grad, const aclTensor* sel
   return {"threshold_grad_v2_d", {grad, self}, {out}, {{"threshold", threshold}}};
 }
 
+Call by_hand::aclnnHardshrink(const aclTensor* self, const aclScalar* lambd, aclTensor* out) {
+  const double value = value_of(lambd);
+  return {"hard_shrink", {self}, {out}, {{"lambd", value < 0 ? 0.0 : value}}};
+}
+
 Call by_hand::aclnnLeakyReluBackward(const aclTensor* grad, const aclTensor* self,
                                      const aclScalar* slope, bool is_result, aclTensor* out) {
   // The sign of the result is that of the input only if the slope is not negative.

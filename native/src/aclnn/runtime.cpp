@@ -3,6 +3,7 @@
 
 #include "acl/acl.h"
 #include "aclnn_cpu.h"
+#include "chip.h"
 #include "ledger.h"
 #include "mishaps.h"
 
@@ -19,6 +20,7 @@ struct Stream : Object {
 
 struct Device {
   int references = 0;
+  bool deterministic = false;
   Stream default_stream;
 };
 
@@ -54,6 +56,7 @@ void release(int id) {
   abandon(devices[id].default_stream);
   reclaim_memory(id);
   devices[id].references = 0;
+  devices[id].deterministic = false;
 }
 
 void reclaim_descriptors() {
@@ -85,6 +88,8 @@ int current_device() {
   fail(ACL_ERROR_RT_CONTEXT_NULL, "this thread has no device: call aclrtSetDevice");
 }
 
+bool is_deterministic() { return devices[current_device()].deterministic; }
+
 void enqueue(aclrtStream stream, std::function<void(int)> work) {
   stream_at(stream).queue.push_back(std::move(work));
 }
@@ -95,6 +100,7 @@ using namespace aclcpu;
 
 aclError aclInit(const char*) {
   return guarded(__func__, [] {
+    chip();  // a wrong name is told at once
     if (std::exchange(initialised, true)) fail(ACL_ERROR_REPEAT_INITIALIZE, "it was called before");
   });
 }
@@ -127,7 +133,18 @@ aclError aclrtGetDeviceCount(uint32_t* count) {
   });
 }
 
-const char* aclrtGetSocName() { return "CPU stand-in"; }
+const char* aclrtGetSocName() {
+  const char* name = nullptr;
+  guarded(__func__, [&] { name = soc_name(); });
+  return name;
+}
+
+aclError aclrtCtxSetSysParamOpt(aclSysParamOpt opt, int64_t value) {
+  return guarded(__func__, [&] {
+    if (opt != ACL_OPT_DETERMINISTIC) fail(ACL_ERROR_INVALID_PARAM, "unknown option %d", opt);
+    devices[current_device()].deterministic = value;
+  });
+}
 
 aclError aclrtSetDevice(int32_t deviceId) {
   return guarded(__func__, [&] {

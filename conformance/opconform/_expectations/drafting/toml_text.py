@@ -7,7 +7,7 @@ import tomli_w
 
 _WIDTH = 100
 _INDENT = "    "
-_ENTRY_LISTS = ("variant", "approximate", "tolerate", "lacks")
+_ENTRY_LISTS = ("variant", "approximate", "tolerate", "dense_only", "refuses", "lacks")
 
 
 def table(fields: Mapping[str, Any]) -> str:

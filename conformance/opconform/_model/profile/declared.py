@@ -1,5 +1,6 @@
 """How a backend legitimately differs from the contract."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +9,7 @@ from opconform._model.call import StatedCall
 from opconform._model.finding import Finding
 from opconform._model.profile.failures import Budget, FailureDescription
 from opconform._model.profile.lacks import Lack
+from opconform._model.profile.overhang import Overhang
 from opconform._model.profile.scope import Scope
 from opref import Operator
 from opref.dtypes import DTYPES, is_float
@@ -17,6 +19,7 @@ DECLARED = {"declared": "profile"}
 # The detail of a `nondeterministic` finding that `atomic_sums` would do away with.
 WITHIN_THE_BOUND = {"runs": "within the bound"}
 SIXTEEN_BITS = ("float16", "bfloat16")
+_MOST_REFUSALS_TOLD = 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ class Profile:
         other_lacks: In a case's copy, the rest for its operator, which its controls must avoid.
         atomic_sums: Where results may differ between runs, each within the bound.
         own_sums: Where sums are kept in that 16-bit dtype, and the other steps too.
+        padding: What follows each tensor, and may be read and written.
+        reads_past_end: What may only be read there.
+        saturates: Where the largest number may stand for an infinity, and zero for NaN.
     """
 
     lacks: tuple[Lack, ...] = ()
@@ -81,10 +87,26 @@ class Profile:
     other_lacks: tuple[Lack, ...] = ()
     atomic_sums: Scope | None = None
     own_sums: Scope | None = None
+    padding: Overhang | None = None
+    reads_past_end: Overhang | None = None
+    saturates: Scope | None = None
+    note: str = ""
 
     def traits(self) -> list[str]:
         """In words, for the head of a report."""
-        found = list(map(str, self.lacks))
+        found = [self.note] if self.note else []
+        inherited = Counter(lack.inherited_from for lack in self.lacks if lack.inherited_from)
+        found += [f"the {count} limits of {name}" for name, count in inherited.items()]
+        own = [lack for lack in self.lacks if not lack.inherited_from]
+        found += [str(lack) for lack in own if not lack.tried]
+        tried = [f"may have {lack}" for lack in own if lack.tried]
+        found += tried if len(tried) <= _MOST_REFUSALS_TOLD else [f"{len(tried)} kinds of refusal"]
+        if self.padding:
+            found.append(f"padding {self.padding}")
+        if self.reads_past_end:
+            found.append(f"reads past the end {self.reads_past_end}")
+        if scope := self.saturates:
+            found.append(f"saturates {', '.join(scope.dtypes)}{_within(Scope(scope.ops))}")
         if self.refuses_empty:
             found.append(f"refuses empty tensors{_within(self.refuses_empty)}")
         if self.atomic_sums:
@@ -112,6 +134,14 @@ class Profile:
     def sums_narrowly(self, op_name: str) -> bool:
         return bool(self.own_sums and self.own_sums.covers(op_name))
 
+    def padding_after(self, op_name: str, size: int) -> int:
+        """How many bytes may be written after a storage of `size` bytes."""
+        return self.padding.bytes_after(op_name, size) if self.padding else 0
+
+    def readable_after(self, op_name: str, size: int) -> int:
+        read = self.reads_past_end.bytes_after(op_name, size) if self.reads_past_end else 0
+        return max(read, self.padding_after(op_name, size))
+
     def foresees_lack(self, op_name: str, reason: str) -> bool:
         """Whether the backend was expected to decline any call of the operator in these words."""
         return any(
@@ -132,7 +162,8 @@ class Profile:
         dtype = call.tensors[0].dtype
         mild = (each.description for each in self.tolerations if each.scope.covers(call.op, dtype))
         flushes = self.flushes if Scope(self.flushing_ops).covers(call.op) else ()
-        others = tuple(x for x in self.lacks if not x.messages and x.scope.covers(call.op))
+        rest = (lack for lack in self.lacks if not (lack.tried and lack in needed))
+        others = tuple(x for x in rest if not x.messages and x.scope.covers(call.op))
         return replace(
             self,
             lacks=needed,
@@ -161,12 +192,21 @@ class Profile:
 
     def foresees(self, call: StatedCall, reason: str) -> bool:
         """In a worker: whether the backend was expected to decline the case in these words."""
-        worded = any(lack.messages and reason in lack.messages for lack in self.lacks)
+        worded = any(reason in x.messages if x.messages else x.tried for x in self.lacks)
         return worded or self._may_refuse(call)
 
-    def excuses(self, call: StatedCall, findings: Collection[Finding]) -> bool:
-        """Whether all that went wrong is the declared refusal of an empty tensor."""
-        return {finding.kind for finding in findings} == {"rejected"} and self._may_refuse(call)
+    def excuse(self, call: StatedCall, findings: Collection[Finding]) -> str | None:
+        """In a worker: the words for it, if all that went wrong is a declared refusal."""
+        if {finding.kind for finding in findings} != {"rejected"}:
+            return None
+        if self._may_refuse(call):
+            return "the backend refuses empty tensors, as its profile says"
+        for lack in self.lacks:
+            worded = not lack.messages or all(each.message in lack.messages for each in findings)
+            if lack.tried and worded:
+                what = "no kernel for this operator" if lack.whole else lack
+                return f"the backend has {what}, as its profile says"
+        return None
 
     def _may_refuse(self, call: StatedCall) -> bool:
         return (

@@ -54,18 +54,23 @@ _VIEWS: Mapping[str, Callable[[Tensor, View], bool]] = {
 IN_PLACE = "in-place"
 LAYOUTS = (*_VIEWS, IN_PLACE)
 SIDES = ("inputs", "outputs")
+BROADCAST, EMPTY = SHAPES = ("broadcast", "empty")
 
 
 @dataclass(frozen=True, eq=False)
 class Lack:
-    """Something that a backend cannot do: a `[[profile.lacks]]` entry.
+    """Something that a backend cannot do: an entry of `lacks`, `refuses` or `dense_only`.
 
     A case needs it if it matches every field that is set. One of a field's values is enough.
 
     Attributes:
         mixes: Sets of dtypes that cannot meet in one call.
         any_mix: All inputs that hold data must have one dtype.
-        side: One of `SIDES`, if `dtypes` and `layouts` are about those tensors only.
+        side: One of `SIDES`, if dtypes, layouts, ranks and emptiness are about those tensors only.
+        names: Likewise, the names of some inputs and outputs.
+        negatives: Attributes that must not be below zero.
+        tried: The case is run, and the backend may refuse it.
+        inherited_from: The shipped profile that has the entry, if the file only extends that.
         arguments: Attributes that must keep their defaults, and inputs that must be left out.
         messages: The case is run, and the backend must decline it in such words.
     """
@@ -80,6 +85,12 @@ class Lack:
     arguments: tuple[str, ...] = ()
     cases: Patterns | None = None
     messages: Patterns | None = None
+    names: tuple[str, ...] = ()
+    ranks: tuple[int, ...] = ()
+    shapes: tuple[str, ...] = ()
+    negatives: tuple[str, ...] = ()
+    tried: bool = False
+    inherited_from: str = ""
 
     def holds_on(self, soc: str | None) -> bool:
         return not self.chips or (
@@ -95,8 +106,7 @@ class Lack:
         """`op` is None for an operator that has no declaration."""
         if not self.scope.covers(call.op) or (self.cases and case_id not in self.cases):
             return False
-        sides = {"": call.tensors, "inputs": call.inputs, "outputs": call.outputs}
-        tensors = [tensor for tensor in sides[self.side] if tensor]
+        tensors = self._tensors_of(call)
         present = {tensor.dtype for tensor in call.tensors}
         return (
             (not self.dtypes or any(tensor.dtype in self.dtypes for tensor in tensors))
@@ -104,7 +114,18 @@ class Lack:
             and (not self.any_mix or len(_data_dtypes(call)) > 1)
             and (not self.layouts or any(_has(name, call, tensors) for name in self.layouts))
             and (not self.arguments or any(_passes(name, call, op) for name in self.arguments))
+            and (not self.ranks or any(len(tensor.shape) in self.ranks for tensor in tensors))
+            and (not self.shapes or any(_is_shaped(name, call, tensors) for name in self.shapes))
+            and (not self.negatives or any(_is_negative(name, call) for name in self.negatives))
         )
+
+    def _tensors_of(self, call: StatedCall) -> list[Tensor]:
+        if self.names:
+            parts = (*call.inputs.parts, *call.outputs.parts)
+            pairs = zip(parts, (*call.inputs, *call.outputs), strict=True)
+            return [tensor for part, tensor in pairs if tensor and part.name in self.names]
+        sides = {"": call.tensors, "inputs": call.inputs, "outputs": call.outputs}
+        return [tensor for tensor in sides[self.side] if tensor]
 
     def __str__(self) -> str:
         if self.whole:
@@ -118,18 +139,33 @@ class Lack:
             ", ".join("+".join(mix) for mix in self.mixes),
             "mix of dtypes" if self.any_mix else "",
             f"{', '.join(self.layouts)} layout" if self.layouts else "",
+            f"rank {', '.join(map(str, self.ranks))}" if self.ranks else "",
+            f"{', '.join(self.shapes)} shape" if self.shapes else "",
+            f"negative {', '.join(self.negatives)}" if self.negatives else "",
             ", ".join(self.arguments),
             f"cases {', '.join(self.cases.texts)}" if self.cases else "",
             f"calls declined as {', '.join(self.messages.texts)}" if self.messages else "",
         ]
         found = [text for text in found if text]
-        return [f"{found[0]} of {self.side}", *found[1:]] if self.side else found
+        owner = self.side or ", ".join(self.names)
+        return [f"{found[0]} of {owner}", *found[1:]] if owner else found
 
 
 def _has(layout: str, call: StatedCall, tensors: list[Tensor]) -> bool:
     if layout == IN_PLACE:  # a state that the contract updates is always its own output
         return any(not call.outputs.parts[position].updates for position in call.aliases)
     return any(t.view is not None and t.size and _VIEWS[layout](t, t.view) for t in tensors)
+
+
+def _is_shaped(shape: str, call: StatedCall, tensors: list[Tensor]) -> bool:
+    if shape == EMPTY:
+        return any(not tensor.size and not tensor.fixed for tensor in tensors)
+    pairs = zip(call.inputs.parts, call.inputs, strict=True)
+    return len({x.shape for part, x in pairs if x and not (part.const or part.scalar)}) > 1
+
+
+def _is_negative(name: str, call: StatedCall) -> bool:
+    return isinstance(value := call.attrs.get(name), int | float) and value < 0
 
 
 def _data_dtypes(call: StatedCall) -> set[str]:

@@ -22,12 +22,17 @@ typedef enum {
   ACL_MEM_MALLOC_NORMAL_ONLY
 } aclrtMemMallocPolicy;
 
+typedef enum { ACL_OPT_DETERMINISTIC = 0 } aclSysParamOpt;
+
 ACL_FUNC_VISIBILITY aclError aclrtGetDeviceCount(uint32_t* count);
 ACL_FUNC_VISIBILITY const char* aclrtGetSocName(void);
 
 /* Chooses the calling thread's device. Each call needs its own aclrtResetDevice(). */
 ACL_FUNC_VISIBILITY aclError aclrtSetDevice(int32_t deviceId);
 ACL_FUNC_VISIBILITY aclError aclrtResetDevice(int32_t deviceId);
+
+/* Holds for the calling thread's device, until that is reset. */
+ACL_FUNC_VISIBILITY aclError aclrtCtxSetSysParamOpt(aclSysParamOpt opt, int64_t value);
 
 /* Queued work runs inside the synchronize call and never earlier. NULL is the default stream. */
 ACL_FUNC_VISIBILITY aclError aclrtCreateStream(aclrtStream* stream);
