@@ -221,7 +221,8 @@ def _dtype_mask(limits: dict[str, dict[str, str]], parameter: str, chip: str) ->
     for parameters, by_chips in limits.items():
         for chips, dtypes in by_chips.items() if parameter in parameters.split() else ():
             if chip in chips.split():
-                return f"{sum(1 << int(KNOWN_DTYPES[name].cann) for name in dtypes.split()):#x}"
+                codes = [KNOWN_DTYPES[name].cann for name in dtypes.split()]
+                return hex(sum(1 << code for code in codes if code is not None))
     return "~0ull"
 
 

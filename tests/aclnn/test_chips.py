@@ -10,9 +10,11 @@ import pytest
 import opref
 from opconform._backends.aclnn import AclnnBackend, StandInBackend
 from opconform._backends.aclnn_arguments import candidates
+from opconform._backends.base import Rejected
 from opconform._casefiles import read_cases
 from opconform._data.declared_cases import sample_case
 from opconform._expectations.file import Expectations
+from opconform._judge import lacking_dtypes
 from opconform._judge.verdict import judge_case
 from opconform._model.case import Case
 from opconform._model.layouts import lay_out
@@ -71,6 +73,19 @@ def test_a_refusal_of_only_some_calls_is_a_failure():
     (result,) = judged("A2", [broadcast])
     assert (result.status, kinds(result)) == ("fail", {"rejected"})
     assert status("A2", broadcast, "ascend-a2") == "unsupported"
+
+
+@pytest.mark.parametrize(
+    ("words", "verdict"), [("Tensor x not implemented for DT_FLOAT", "unsupported"), ("no", "fail")]
+)
+def test_with_no_plain_call_to_try_the_words_decide(words, verdict, monkeypatch):
+    def refusing(*_):
+        raise Rejected(f"aclnnAbsGetWorkspaceSize: {words}", 161002)
+
+    monkeypatch.setattr(AclnnBackend, "run", refusing)
+    assert status(None, case_of("abs", (8,))) == "unsupported"
+    monkeypatch.setattr(lacking_dtypes, "signature_of", lambda *_: None)
+    assert status(None, case_of("abs", (8,))) == verdict
 
 
 def test_a_mix_of_dtypes_is_a_combination_of_its_own():

@@ -231,7 +231,8 @@ class Reader:
         if not self._operators.keys() >= set(ops):
             return node.texts()
         declared = [self._operators[name] for name in ops]
-        names = {part.name for op in declared for part in (*op.inputs, *op.outputs)}
+        names = {part.name for op in declared for part in op.inputs}
+        names |= {part.name for op in declared for part in op.outputs}
         return node.among([*SIDES, *sorted(names)], "kind of tensors")
 
     def _floats(self, key: str, noun: str, every: Sequence[str]) -> Scope:

@@ -121,9 +121,9 @@ class Lack:
 
     def _tensors_of(self, call: StatedCall) -> list[Tensor]:
         if self.names:
-            parts = (*call.inputs.parts, *call.outputs.parts)
-            pairs = zip(parts, (*call.inputs, *call.outputs), strict=True)
-            return [tensor for part, tensor in pairs if tensor and part.name in self.names]
+            names = [p.name for p in call.inputs.parts] + [p.name for p in call.outputs.parts]
+            pairs = zip(names, (*call.inputs, *call.outputs), strict=True)
+            return [tensor for name, tensor in pairs if tensor and name in self.names]
         sides = {"": call.tensors, "inputs": call.inputs, "outputs": call.outputs}
         return [tensor for tensor in sides[self.side] if tensor]
 
