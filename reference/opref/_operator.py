@@ -1,5 +1,6 @@
 """An operator's contract: what it accepts, and what it must return."""
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from opref._streamed import CannotStream, Streamed, is_large
 from opref._validation import check_input, choose_signature, output_specs, resolve_attrs
 from opref.bounds import Estimate
 from opref.dimensions import Form, Sliding
@@ -97,6 +99,8 @@ class Operator:
         sentinels: For an input of indices, the other values that it looks for, as padding or so.
         cann_name: CANN's name for it, if that is another contract's here. A row of that name
             is read as this one if it has more inputs than the other takes.
+        streams: It applies only elementwise steps, reductions and matrix products to its inputs,
+            so a large one is widened a block at a time. The results are the same without it.
         quantises: It rounds to integers or to a few bits, so that ties are worth probing.
     """
 
@@ -139,6 +143,7 @@ class Operator:
     sentinels: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     cann_name: str = ""
     quantises: bool = False
+    streams: bool = False
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
@@ -205,14 +210,22 @@ class Operator:
             # Its other dimensions may be huge.
             return [Estimate(widen(np.empty(s.shape, DTYPES[s.dtype].numpy))) for s in outputs]
         keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
-        wide = Slots.of(self.inputs, call.inputs).like(x if x is None else widen(x) for x in inputs)
-        with np.errstate(all="ignore"):
+        grouped = Slots.of(self.inputs, call.inputs)
+
+        @np.errstate(all="ignore")
+        def estimates(widened: Callable[[Array], Any]) -> list[Estimate]:
+            wide = grouped.like(x if x is None else widened(x) for x in inputs)
             results = function(*wide.nested, **keywords)
             returned = results if len(self.outputs) > 1 else [results]
             wanted = [x if n else None for x, n in zip(returned, outputs.lengths, strict=True)]
             present: Outputs[Any] = Slots(self.outputs, wanted)
             each = zip(present, outputs, outputs.parts, strict=True)
             return [self._estimate(x, spec, part) for x, spec, part in each]
+
+        if self.streams and any(x is not None and is_large(x) for x in inputs):
+            with contextlib.suppress(CannotStream):  # as a variant or a profile may not
+                return estimates(lambda x: Streamed.of(x) if is_large(x) else widen(x))
+        return estimates(widen)
 
     def __call__(self, /, *args: Any, variant: str | None = None, **keywords: Any) -> Any:
         nested, attrs = self._bind(args, keywords)

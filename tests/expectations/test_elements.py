@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import opref
-from opconform._checks import chunks
+from opconform._checks import pieces
 from opconform._data.declared_cases import sample_case
 from opconform._expectations import drafting
 from opconform._judge.verdict import judge_case
@@ -32,8 +32,8 @@ from support.small_faults import (
 @pytest.fixture(params=["whole", "in pieces"])
 def size(request, monkeypatch):
     if request.param == "in pieces":
-        monkeypatch.setattr(chunks, "_SMALLEST", 8)
-        monkeypatch.setattr(chunks, "CHUNK", 25)
+        monkeypatch.setattr(pieces, "_SMALLEST", 8)
+        monkeypatch.setattr(pieces, "CHUNK", 25)
 
 
 @pytest.fixture

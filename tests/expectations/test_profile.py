@@ -5,7 +5,7 @@ import pytest
 
 import opref
 from opconform._backends.base import Backend, Rejected
-from opconform._checks.chunks import is_chunked
+from opconform._checks.pieces import is_chunked
 from opconform._data.declared_cases import sample_case
 from opconform._expectations.file import Expectations
 from opconform._judge.verdict import judge_case

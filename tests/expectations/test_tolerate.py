@@ -5,7 +5,7 @@ import pytest
 
 import opconform
 import opref
-from opconform._checks import chunks
+from opconform._checks import pieces
 from opconform._judge.verdict import judge_case
 from opconform._model.errors import UsageError
 from opconform._model.settings import Settings
@@ -37,8 +37,8 @@ def run(load):
 @pytest.mark.parametrize("word", MILD)
 def test_each_word_excuses_its_own_fault_alone(run, monkeypatch, word, in_pieces):
     if in_pieces:
-        monkeypatch.setattr(chunks, "_SMALLEST", 8)
-        monkeypatch.setattr(chunks, "CHUNK", 25)
+        monkeypatch.setattr(pieces, "_SMALLEST", 8)
+        monkeypatch.setattr(pieces, "CHUNK", 25)
     assert run([word], MILD[word]).status == "tolerated"
     assert run([word]).status == "pass"
     others = {name.replace("neg-zero", "convention"): MILD[name] for name in MILD if name != word}

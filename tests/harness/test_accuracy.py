@@ -8,6 +8,7 @@ import pytest
 
 import opref
 from opconform._checks.accuracy import Accuracy
+from opconform._checks.place import Place
 from opconform._model.measures import UNBOUNDED
 from opconform._model.result import Result, Status
 from opconform._report import text
@@ -113,7 +114,7 @@ def test_another_rule_has_no_share():
 
 
 def test_a_piece_gives_the_index_in_the_whole():
-    assert measured(near([1, 1]), [1, 2], within=((4, 5), 12)).worst.at == (2, 3)
+    assert measured(near([1, 1]), [1, 2], places=[Place((4, 5), slice(12, 14))]).worst.at == (2, 3)
 
 
 def test_wrong_inputs_of_every_size_are_on_the_curve_and_in_the_file(tmp_path):

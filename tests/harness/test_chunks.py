@@ -5,7 +5,7 @@ import pytest
 
 import opref
 from opconform._backends.base import Backend
-from opconform._checks import chunks
+from opconform._checks import pieces
 from opconform._data.declared_cases import sample_case
 from opconform._judge.check_case import check_case
 from opconform._model.settings import Settings
@@ -35,19 +35,19 @@ def evidence(fault):
 
 @pytest.mark.parametrize("fault", [False, True])
 def test_pieces_and_the_whole_agree(fault, monkeypatch):
-    pieces = evidence(fault)
-    monkeypatch.setattr(chunks, "_SMALLEST", 2**30)
+    cut = evidence(fault)
+    monkeypatch.setattr(pieces, "_SMALLEST", 2**30)
     whole = evidence(fault)
-    assert (len(pieces.estimates), len(whole.estimates)) == (0, 1)
-    assert pieces.findings == whole.findings
-    assert pieces.accuracy == whole.accuracy
+    assert (len(cut.estimates), len(whole.estimates)) == (0, 1)
+    assert cut.findings == whole.findings
+    assert cut.accuracy == whole.accuracy
     if fault:
-        unwritten, value = pieces.findings
+        unwritten, value = cut.findings
         assert "[700, 5]" in unwritten.message
         assert (value.detail["wrong"], value.detail["index"]) == (2, [900, 17])
-        assert pieces.accuracy.max_ulp > 1e12
+        assert cut.accuracy.max_ulp > 1e12
     else:
-        assert (pieces.findings, pieces.accuracy.max_ulp) == ([], 0)
+        assert (cut.findings, cut.accuracy.max_ulp) == ([], 0)
 
 
 class Spoils(Backend):
@@ -62,22 +62,22 @@ class Spoils(Backend):
 @pytest.mark.parametrize("name", [name for name, op in opref.operators().items() if op.elementwise])
 def test_every_elementwise_operator_is_judged_alike_in_pieces(name, monkeypatch):
     op = opref.get(name)
-    monkeypatch.setattr(chunks, "CHUNK", 20)
+    monkeypatch.setattr(pieces, "CHUNK", 20)
     for sample in op.arrange((5, 13)):
         case = sample_case(op, "large", sample, op.signatures[0])
         found = []
         for smallest in (2**30, 0):
-            monkeypatch.setattr(chunks, "_SMALLEST", smallest)
+            monkeypatch.setattr(pieces, "_SMALLEST", smallest)
             found.append(check_case(case, op, Spoils(), Settings()).findings)
         assert found[0] == found[1]
         # Its default is the mean, which divides by the size of the whole.
-        assert chunks.is_chunked(case, op, "bound") == (name != "mse_loss_grad")
+        assert pieces.is_chunked(case, op, "bound") == (name != "mse_loss_grad")
 
 
 def test_a_list_of_large_inputs_is_judged_in_pieces():
     op = opref.get("add_n")
     case = sample_case(op, "large", Sample(((1000, 1000),) * 2), op.signatures[0])
-    assert chunks.is_chunked(case, op, "bound")
+    assert pieces.is_chunked(case, op, "bound")
     assert check_case(case, op, Adds(fault=False), Settings()).findings == []
     assert check_case(case, op, Adds(fault=True), Settings()).findings[-1].detail["index"] == [
         900,

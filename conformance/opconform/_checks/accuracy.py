@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from opconform._checks.modes import distance
+from opconform._checks.place import Place
 from opconform._checks.shares import Errors, errors_of, spacing
 from opconform._checks.values import SelfJudging, broadcasts, lined_up_inputs, show
 from opconform._model.case import Case
@@ -72,13 +73,15 @@ class Accuracy:
         outputs: Outputs[Array],
         *,
         admitted: bool,
-        within: tuple[tuple[int, ...], int] | None = None,
+        places: Sequence[Place] = (),
     ) -> None:
         """Measure more outputs, which are known to be within the bound if they were `admitted`.
 
-        If they are a flat piece, `within` has the shape of the whole and the piece's first place.
+        If they are pieces, they lie at `places` in the whole.
         """
-        for label, estimate, got in zip(outputs.labels, estimates, outputs, strict=True):
+        places = places or [Place(got.shape) for got in outputs]
+        each = zip(outputs.labels, estimates, outputs, places, strict=True)
+        for label, estimate, got, within in each:
             if not got.size or estimate.test:
                 continue
             self.bound_used = self.bound_used or 0.0
@@ -88,12 +91,11 @@ class Accuracy:
                 continue
             ulps = self._add_ulps(errors)
             if (i := self._new_worst(errors)) is not None:
-                shape, start = within or (got.shape, 0)
                 place = errors.places[i]
                 given = lined_up_inputs(op, inputs, label, got.shape).items()
                 self.worst = Element(
                     label,
-                    tuple(map(int, np.unravel_index(start + place, shape))),
+                    within.index(place),
                     tuple((name, show(x.flat[place])) for name, x in given),
                     *_expected_and_got(errors, i),
                     f"{errors.allowed[i]:.3g}",

@@ -3,25 +3,18 @@
 import contextlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from opconform._checks.grading import element_ranks
+from opconform._checks.place import Place
 from opconform._checks.values import errors, lined_up_inputs
 from opconform._model.profile.symptoms import INFINITY, NAN, NUMBER, Interval, Symptoms, Tail
 from opconform._model.severity import rank
 from opref import Operator
 from opref.bounds import Estimate, rejected
-from opref.dtypes import Array, Shape, cast_to, holds_complex
+from opref.dtypes import Array, cast_to, holds_complex
 from opref.spec import Call, Inputs
-
-
-class Place(NamedTuple):
-    """Of a piece in its output: the shape of the whole, and the piece's first flat index."""
-
-    shape: Shape
-    start: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,7 +77,7 @@ class WrongElements:
 
     def along(self, axis: int | None) -> tuple[Array, int]:
         """Their indices along an axis of the whole output, or else flat; and its length."""
-        shape, places = self.place.shape, np.flatnonzero(self.mask) + self.place.start
+        shape, places = self.place.shape, self.place.in_whole(np.flatnonzero(self.mask))
         if axis is None:
             return places, int(np.prod(shape))
         shape = (1,) * -axis + shape  # a missing axis has one element

@@ -8,6 +8,7 @@ import numpy as np
 
 from opconform._checks.grading import grade
 from opconform._checks.modes import Mismatch, compare, distance, ulp
+from opconform._checks.place import Place
 from opconform._model.case import Tolerance
 from opconform._model.finding import Finding
 from opconform._model.severity import GRADE
@@ -148,13 +149,12 @@ class Wording:
 
     Attributes:
         head: Its first line.
-        shape: That of the whole output, of which the arrays may be the piece from `start` on.
+        place: That of the arrays in the whole output.
     """
 
     head: str
     label: str
-    shape: tuple[int, ...]
-    start: int
+    place: Place
     allowed: Array | float
 
     def messages(
@@ -169,8 +169,8 @@ class Wording:
         given = {name: _shown(x[where]) for name, x in lined_up.items()}
         expected = _shown(round_to(estimate.value[where], dtype_name(got.dtype)))
         allowed = np.broadcast_to(self.allowed, got.shape)[where].tolist()
-        places = np.flatnonzero(where) + self.start
-        indices = np.transpose(np.unravel_index(places, self.shape or (1,)))[:, : len(self.shape)]
+        places, shape = self.place.in_whole(np.flatnonzero(where)), self.place.shape
+        indices = np.transpose(np.unravel_index(places, shape or (1,)))[:, : len(shape)]
         for i, (index, text) in enumerate(zip(indices.tolist(), _shown(got[where]), strict=True)):
             at = {name: texts[i] for name, texts in given.items()}
             yield _message(self.head, index, at, expected[i], text, f"{allowed[i]:.3g}")

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from opconform._checks.accuracy import Accuracy
+from opconform._checks.chunks import wrong_chunks
+from opconform._checks.pieces import is_chunked
 from opconform._checks.values import wrong_values
 from opconform._data import Drawn, expect
 from opconform._judge.guarded_call import CallOutcome
@@ -38,6 +41,8 @@ def among_unequal_runs(
 
 def _is_wrong(case: Case, drawn: Drawn, run: CallOutcome, settings: Settings) -> bool:
     op, inputs, tolerances = drawn.op, drawn.inputs, case.conditions.tolerances
+    if is_chunked(case, op, settings.compare):
+        return any(wrong_chunks(op, drawn.call, inputs, run.outputs, (), Accuracy()))
     is_own = case.conditions.goldens or op.joint
     estimates = expect(case, op, drawn.call, inputs, run.outputs) if is_own else drawn.estimates
     return any(wrong_values(op, inputs, estimates, run.outputs, settings.compare, tolerances))

@@ -16,7 +16,8 @@ from opconform._backends.base import (
 from opconform._checks import memory
 from opconform._checks.accuracy import Accuracy
 from opconform._checks.bias import biased
-from opconform._checks.chunks import is_chunked, pieces, wrong_chunks
+from opconform._checks.chunks import wrong_chunks
+from opconform._checks.pieces import is_chunked, pieces
 from opconform._checks.sharpness import Sharpness
 from opconform._checks.values import excusing, wrong_values
 from opconform._data import Drawn, choose, expect, sized
@@ -95,7 +96,7 @@ def _beside_unspecified(
     """A kernel may refuse unspecified inputs, or return anything for them. That says nothing of
     it, so the verdict is that of the same call without them.
     """
-    if case.outputs[0].size > _MOST_FOR_A_TWIN or not any_unspecified(drawn):
+    if max(tensor.size for tensor in case.tensors) > _MOST_FOR_A_TWIN or not any_unspecified(drawn):
         return evidence
     void = all_unspecified(case, drawn.op, drawn.estimates)
     # A probe about particular values must not pass on others.
@@ -158,7 +159,7 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     sharpness = Sharpness() if op.derived and all(mask is None for mask in unwritten) else None
     if is_chunked(case, op, settings.compare):
         findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy, sharpness)
-        parts = pieces(op, call, inputs, outputs, [None] * len(outputs))
+        parts = pieces(op, call, inputs, outputs)
         void = all(all_unspecified(case, op, piece.estimates) for piece in parts)
         return Evidence(
             findings, outputs=outputs, accuracy=accuracy, all_unspecified=void, sharpness=sharpness

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 import opref
-from opconform._checks.chunks import is_chunked
+from opconform._checks.pieces import working_bytes
 from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import Result, Status, result_of
@@ -49,10 +49,14 @@ def footprint(case: Case, compare: str | None = None) -> int:
     """
     tensors = case.tensors
     stored = sum(t.nbytes for t in tensors if t.memory is not Memory.SPARSE)
-    if compare and is_chunked(case, opref.operators().get(case.op), compare):
-        # A second copy of each tensor, and a failing case's masks.
-        return stored + sum(DTYPES[t.dtype].size_of(t.size) + t.size for t in tensors)
-    return stored + sum(t.size for t in tensors) * _WORKING_BYTES
+    whole = sum(t.size for t in tensors) * _WORKING_BYTES
+    op = opref.operators().get(case.op)
+    working = working_bytes(case, op, compare) if compare else None
+    if op is None or working is None:
+        return stored + whole
+    copies = sum(DTYPES[t.dtype].size_of(t.size) for t in tensors)
+    masks = sum(t.size for t in tensors) if op.elementwise else 0  # of a failing case
+    return stored + min(copies + masks + working, whole)
 
 
 def admit(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opref._streamed import Streamed
 from opref.bounds import Estimate
 from opref.bounds._precision import is_double, precision
 from opref.dtypes import Array
@@ -27,7 +28,7 @@ def derived_bound(formula: Callable[..., Any]) -> Callable[..., Any]:
     def bounded(*args: Any, **keywords: Any) -> Any:
         from opref._propagation.running import Formula  # which listing the operators does not need
 
-        places = [i for i, x in enumerate(args) if isinstance(x, np.ndarray)]
+        places = [i for i, x in enumerate(args) if isinstance(x, np.ndarray | Streamed)]
 
         def of_arrays(*arrays: Any) -> Any:
             traced = dict(zip(places, arrays, strict=True))

@@ -59,6 +59,7 @@ class Details(TypedDict, total=False):
     sentinels: Mapping[str, tuple[int, ...]]
     cann_name: str
     quantises: bool
+    streams: bool
 
 
 def operator(

@@ -34,7 +34,8 @@ def foldable(values: Array, axes: Axes) -> Array:
     Over many short slices it is dozens of times slower, unless their axes are outermost in memory.
     The order of the additions stays as it is, and so does every bit of a sum.
     """
-    if values.size < _MANY or not 1 < count(values.shape, axes) < _PAIRWISE_FROM:
+    is_plain = isinstance(values, np.ndarray)
+    if not is_plain or values.size < _MANY or not 1 < count(values.shape, axes) < _PAIRWISE_FROM:
         return values
     own, front = sorted(axis % values.ndim for axis in axes), range(len(axes))
     if own[-1] - own[0] >= len(own) or not values.flags.c_contiguous or np.iscomplexobj(values):

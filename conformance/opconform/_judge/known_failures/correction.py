@@ -8,8 +8,9 @@ import numpy as np
 
 from opconform._backends.base import Backend
 from opconform._checks.modes import allowed_error, compare
+from opconform._checks.place import Place
 from opconform._checks.profiled import within_budget
-from opconform._checks.symptoms import Place, WrongElements
+from opconform._checks.symptoms import WrongElements
 from opconform._checks.values import Wording
 from opconform._judge.diagnosis.attribution import attributed_to
 from opconform._judge.diagnosis.context import FailureContext
@@ -65,21 +66,20 @@ class OutputCorrector:
     of_control: bool = False
     count: int = 0
 
-    def correct(self, context: FailureContext, proved: Sequence[Cause], part: slice) -> bool:
-        """Correct the elements at `part`, which `context` holds. True if a wrong one is left."""
+    def correct(
+        self, context: FailureContext, proved: Sequence[Cause], places: Sequence[Place]
+    ) -> bool:
+        """Correct the elements at `places`, which `context` holds. True if a wrong one is left."""
         evidence, left = context.evidence, False
         assert evidence.call
         for position, label in enumerate(context.case.outputs.labels):
             if label not in self.matches.first_lines:
                 continue
-            estimate = evidence.estimates[position]
-            got = self.outputs[position].reshape(-1)[part].reshape(estimate.value.shape)
+            estimate, place = evidence.estimates[position], places[position]
+            got = place.of(self.outputs[position]).reshape(estimate.value.shape)
             with np.errstate(all="ignore"):
                 mask, allowed = self._wrong_elements(context, position, got)
-                shape = self.outputs[position].shape
-                wording = Wording(
-                    self.matches.first_lines[label], label, shape, part.start, allowed
-                )
+                wording = Wording(self.matches.first_lines[label], label, place, allowed)
                 seen = WrongElements(
                     context.op,
                     evidence.call,
@@ -88,12 +88,12 @@ class OutputCorrector:
                     estimate,
                     got.copy(),
                     mask,
-                    Place(shape, part.start),
+                    place,
                 )
                 for description in self.descriptions:
                     if mask.any():
                         wrong = Mismatches(context, evidence.call, position, mask)
-                        found = self._described(description, wrong, seen, proved, wording, part)
+                        found = self._described(description, wrong, seen, proved, wording)
                         right = round_to(estimate.value[found], wrong.dtype)
                         self.count += int(np.count_nonzero(bits(got[found]) != bits(right)))
                         self.matches.add(description, "value", right.size)
@@ -122,7 +122,6 @@ class OutputCorrector:
         seen: WrongElements,
         proved: Sequence[Cause],
         wording: Wording,
-        part: slice,
     ) -> Array:
         """A mask over the output, of the wrong elements that `description` covers.
 
@@ -142,7 +141,7 @@ class OutputCorrector:
         if description.messages and not description.messages.match_all_from(wording.head):
             found = self._worded(description.messages, wrong, wording, found)
         if description in self.owners:
-            unsteady = self.unsteady[wrong.position].reshape(-1)[part]
+            unsteady = seen.place.of(self.unsteady[wrong.position])
             found |= wrong.mask & unsteady.reshape(found.shape)
         return found
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 
 from opconform._backends.base import Backend
 from opconform._checks.accuracy import Accuracy
-from opconform._checks.chunks import Piece, pieces, wrong_chunks
+from opconform._checks.chunks import wrong_chunks
+from opconform._checks.pieces import Piece, pieces
+from opconform._checks.place import Place
 from opconform._checks.values import wrong_values
 from opconform._data import choose
 from opconform._data.steering import specified_twin
@@ -150,9 +152,8 @@ class KnownFailureFilter:
         if corrector.owners or lost:
             corrector.unsteady = unsteady(GuardedCall(case, op, call.attrs, inputs), self.backend)
         if evidence.estimates:
-            corrector.correct(
-                FailureContext(case, op, evidence, self.attempt), proved, slice(0, None)
-            )
+            places = [Place(got.shape) for got in outputs]
+            corrector.correct(FailureContext(case, op, evidence, self.attempt), proved, places)
             left = wrong_values(
                 op, inputs, evidence.estimates, outputs, mode, case.conditions.tolerances
             )
@@ -160,10 +161,10 @@ class KnownFailureFilter:
             unwritten = corrector.unsteady if lost else evidence.unwritten or [None] * len(outputs)
             for piece in pieces(op, call, inputs, evidence.outputs, unwritten):
                 context = self._piece_context(case, piece)
-                if corrector.correct(context, proved, piece.part) and any(
+                if corrector.correct(context, proved, piece.places) and any(
                     e.causes for e in descriptions
                 ):
-                    corrector.correct(context, class_of_piece(context), piece.part)
+                    corrector.correct(context, class_of_piece(context), piece.places)
             left = wrong_chunks(op, call, inputs, outputs, unwritten, Accuracy())
             evidence = replace(evidence, unwritten=unwritten) if corrector.count else evidence
         if not corrector.count:

@@ -9,10 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from opconform._checks.chunks import Piece, pieces
 from opconform._checks.own_dtype import can_narrow
+from opconform._checks.pieces import Piece, pieces
+from opconform._checks.place import Place
 from opconform._checks.profiled import under_profile
-from opconform._checks.symptoms import Place, WrongElements
+from opconform._checks.symptoms import WrongElements
 from opconform._checks.values import SelfJudging
 from opconform._judge.evidence import Evidence
 from opconform._judge.known_failures.filtering import call_and_inputs
@@ -77,14 +78,14 @@ def _failing_pieces(
 ) -> Iterator[tuple[Piece, list[WrongElements]]]:
     call, inputs = call_and_inputs(case, op, evidence, settings.seed)
     outputs = evidence.outputs
-    whole = [Piece(slice(0, None), call, inputs, outputs, evidence.estimates)]
-    for piece in (
-        whole if evidence.estimates else pieces(op, call, inputs, outputs, [None] * len(outputs))
-    ):
+    whole = [
+        Piece([Place(got.shape) for got in outputs], call, inputs, outputs, evidence.estimates)
+    ]
+    for piece in whole if evidence.estimates else pieces(op, call, inputs, outputs):
         failing = []
         for i, (estimate, got) in enumerate(zip(piece.estimates, piece.outputs, strict=True)):
             if not estimate.test and (mask := rejected(estimate, got)).any():
-                place = Place(outputs[i].shape, piece.part.start)
+                place = piece.places[i]
                 failing.append(
                     WrongElements(op, piece.call, piece.inputs, i, estimate, got, mask, place)
                 )

@@ -219,6 +219,7 @@ def _declare(
         ),
         variants=(variant,),
         reduces=reduces,
+        streams=True,
         ignored=ignored,
         traits=(),  # only the rounding to HF32 floors a quotient
         example=Example(([[1, 2], [3, 4]], [[5, 6], [7, 8]], [0.5, -0.5], None)),

@@ -150,6 +150,7 @@ def _unshifted(x: Array, axes: Axes) -> Estimate:
     ),
     example=Example(([[0, 0], [1000, 1000]], [1])),
     sums_apart=True,
+    streams=True,
 )
 def reduce_log_sum_exp(x: Array, axes: Axes) -> Estimate:
     """Take the logarithm of the sum of exponentials along the given axes, without overflow.

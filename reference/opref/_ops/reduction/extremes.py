@@ -38,6 +38,7 @@ def _extreme(name: str) -> Declarer:
         needs_elements=True,
         formula=f"y = {name}(x) over axes",
         bound="The result is one of the elements, exactly. Of -0 and +0, either may win.",
+        streams=True,
         example=Example((_TABLE, [1])),
     )
 
@@ -71,6 +72,7 @@ def _quantifier(name: str, *dtypes: str) -> Declarer:
         result="bool",
         noop_with_empty_axes=None,
         formula=f"y = {name}(x != 0) over axes",
+        streams=True,
         example=Example(([[1, 1], [1, 0], [0, 0]], [1])),
     )
 
@@ -133,6 +135,7 @@ def _position(name: str) -> Declarer:
             NONEMPTY_RULE,
         ),
         reduces=lambda call: {"x": held_axis(*call.inputs)},
+        streams=True,
         example=Example((_TABLE, 1)),
     )
 

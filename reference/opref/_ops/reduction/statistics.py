@@ -31,6 +31,7 @@ def _spread(formula: str, bound: str) -> Declarer:
         ),
         example=Example((_TABLE, [1])),
         sums_apart=True,
+        streams=True,
         traits=(),
     )
 
@@ -115,6 +116,7 @@ def vector_norm(x: Any, axes: Axes, *, ord: float) -> Any:
     bound="That of reduce_sum, with one more rounding for the squares.",
     example=Example(([[3, -4], [5, 12]], [1])),
     sums_apart=True,
+    streams=True,
 )
 def reduce_sum_square(x: Array, axes: Axes) -> Estimate:
     """Add up the squares of the elements along the given axes. No elements give 0."""

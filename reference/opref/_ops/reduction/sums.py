@@ -51,6 +51,7 @@ both do. A zero may have either sign."""
     formula="y = sum(x) over axes",
     bound=_SUM_BOUND,
     example=Example((_TABLE, [1])),
+    streams=True,
 )
 def reduce_sum(x: Array, axes: Axes) -> Estimate | Array:
     """Add up the elements along the given axes.
@@ -86,6 +87,7 @@ def _overflowing_mean(x: Array, axes: Axes) -> Estimate:
         ),
     ),
     example=Example((_TABLE, [1])),
+    streams=True,
 )
 def reduce_mean(x: Array, axes: Axes) -> Estimate:
     """Average the elements along the given axes. No elements give NaN."""
@@ -106,6 +108,7 @@ def reduce_mean(x: Array, axes: Axes) -> Estimate:
         "the result depends on the order alone and is unspecified."
     ),
     example=Example((_TABLE, [1])),
+    streams=True,
 )
 def reduce_prod(x: Array, axes: Axes) -> Estimate | Array:
     """Multiply the elements along the given axes.
@@ -192,6 +195,7 @@ def _pair_shapes(x1: Spec, x2: Spec) -> list[Shape]:
     constraints=("x1, x2 have one shape.",),
     reduces=lambda call: _every_axis(call, "x1", "x2"),
     example=Example(([1, 2, 3], [4, 5, 6])),
+    streams=True,
 )
 def square_sum_all(x1: Array, x2: Array) -> tuple[Estimate | Array, ...]:
     """Add up the squares of each of two tensors. Neither input affects the other's result.
@@ -217,6 +221,7 @@ def square_sum_all(x1: Array, x2: Array) -> tuple[Estimate | Array, ...]:
     ),
     reduces=lambda call: _every_axis(call, "x"),
     example=Example(([1, 2, 3],)),
+    streams=True,
 )
 def l2_loss(x: Array) -> Estimate:
     """Take half the sum of the squares of all elements. No elements give 0."""
