@@ -27,7 +27,7 @@ def _expect(args: argparse.Namespace) -> int:
 
     runs = [read_results(path) for path in args.files]
     for run in runs:
-        if run.header.get("command") != "run":
+        if run.header.get("command") not in ("run", "compare-data"):
             raise UsageError(f"{run.path} does not hold the results of `opconform run`")
         if drafting.profile_of(run) != drafting.profile_of(runs[0]):
             raise UsageError(f"{run.path} and {runs[0].path} are from runs with other profiles")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 _MOST_SECONDS = 7 * 24 * 3600
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 COMPARISONS = ("bound", "close", "mixed", "binary", "cosine")
 
 
@@ -58,6 +59,13 @@ def _devices(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r" *\d{1,4}( *, *\d{1,4})* *", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of device numbers, such as 0,1")
     return tuple(dict.fromkeys(map(int, text.split(","))))
+
+
+def size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.upper())
+    if not match or float(match[1]) * _UNITS[match[2]] < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 512M or 8G")
+    return int(float(match[1]) * _UNITS[match[2]])
 
 
 def _number(text: str) -> float:

@@ -12,8 +12,6 @@ from opconform._model.errors import UsageError
 from opconform._model.settings import GoldenRole, Settings
 from opconform._model.severity import LEVELS
 
-_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
-
 
 def add_to(commands: options.Commands) -> None:
     parser = options.new_command(commands, "run", _run)
@@ -58,7 +56,12 @@ def add_to(commands: options.Commands) -> None:
     options.add_workers(large := parser.add_argument_group("large suites"))
     add = large.add_argument
     add("--max-elements", type=options.count, metavar="N", help="skip cases with a larger tensor")
-    add("--max-memory", type=_size, metavar="SIZE", help="for all jobs (default: what is free)")
+    add(
+        "--max-memory",
+        type=options.size,
+        metavar="SIZE",
+        help="for all jobs (default: what is free)",
+    )
     add("--resume", action="store_true", help="go on with the --results file of a broken-off run")
     add("--rerun-failed", type=Path, metavar="FILE.jsonl", help="only the cases that failed there")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N, from 1")
@@ -137,10 +140,3 @@ def _shard(text: str) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
     return int(match[1]), int(match[2])
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.upper())
-    if not match or float(match[1]) * _UNITS[match[2]] < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 512M or 8G")
-    return int(float(match[1]) * _UNITS[match[2]])

@@ -9,10 +9,8 @@ from typing import Any
 
 from opconform._data import choose, expect, sized
 from opconform._golden import manifest
-from opconform._model.case import Case, Tolerance
+from opconform._model.case import Case
 from opconform._model.errors import UsageError
-from opconform._model.formats import USUAL
-from opconform._model.storage import PLAIN
 from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.dtypes import Array, round_to
@@ -47,7 +45,7 @@ def generate(
             for name, values in files.items():
                 (folder / name).write_bytes(values.tobytes())
             entries.append(entry)
-        manifest.write(folder, seed, entries)
+        (folder / manifest.NAME).write_text(manifest.text(seed, entries))
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from None
     outputs = (folder / output["file"] for entry in entries for output in entry["outputs"])
@@ -76,51 +74,20 @@ def _entry(
         taken.add(name)
         return name
 
-    def describe(label: str, tensor: Tensor) -> dict[str, Any]:
-        described = {"name": label, "dtype": tensor.dtype, "shape": tensor.shape}
-        if tensor.format != PLAIN:
-            unusual = {} if tensor.blocking == USUAL else {"blocking": vars(tensor.blocking)}
-            return {**described, "format": tensor.format, **unusual}
-        return {**described, "view": vars(tensor.view)} if tensor.view else described
-
-    entry: dict[str, Any] = {
-        "id": case.id,
-        "op": op.name,
-        "attrs": manifest.encode_attrs(call.attrs),
-        **manifest.encode_lengths(call),
-        "inputs": [None] * len(inputs),
-        "outputs": [],
-    }
-    if case.conditions.variant:
-        entry["variant"] = case.conditions.variant
-    if case.conditions.cube_math is not None:
-        entry["cube_math_type"] = case.conditions.cube_math
+    entry = manifest.entry_of(case, call)
     for i, label in enumerate(inputs.labels):
         if (tensor := case.inputs[i]) and (values := inputs[i]) is not None:
             name = file(names.input, i, label, tensor)
             files[name] = values = tensor.encode(values)
             digest = hashlib.sha256(values.tobytes()).hexdigest()
-            entry["inputs"][i] = {**describe(label, tensor), "file": name, "sha256": digest}
-    estimates, tolerances = expect(case, op, call, inputs, None), case.conditions.tolerances
+            entry["inputs"][i] |= {"file": name, "sha256": digest}
+    estimates = expect(case, op, call, inputs, None)
     for i, label in enumerate(case.outputs.labels):
         output = case.outputs[i]
         name = file(names.golden, i, label, output)
         files[name] = output.encode(round_to(estimates[i].value, output.dtype))
-        entry["outputs"].append(
-            {
-                **describe(label, output),
-                "golden": name,
-                "file": file(names.output, i, label, output),
-                "shares_input": case.aliases.get(i),
-                "golden_is_given": i in case.conditions.goldens,
-                "tolerance": _tolerance(tolerances[i]) if tolerances else {},
-            }
-        )
+        entry["outputs"][i] |= {"golden": name, "file": file(names.output, i, label, output)}
     return entry, files
-
-
-def _tolerance(tolerance: Tolerance) -> dict[str, float | None]:
-    return {"rtol": tolerance.rtol, "ptol": tolerance.ptol, "atol": tolerance.atol}
 
 
 def _fill(template: str, fields: Mapping[str, str]) -> str:

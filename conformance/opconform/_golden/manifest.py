@@ -1,4 +1,4 @@
-"""manifest.json, which says what each .bin file beside it holds."""
+"""manifest.json, which says what each file beside it holds."""
 
 import json
 import math
@@ -6,20 +6,67 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from opconform._model.case import Case, Tolerance
 from opconform._model.errors import UsageError
+from opconform._model.formats import USUAL
+from opconform._model.storage import PLAIN
+from opconform._model.tensor import Tensor
 from opref import Operator
 from opref.spec import Attrs, Call, Slots
 
-FORMAT = 1
+# A dense file for each tensor, or a memory image for each call.
+FORMAT, OF_IMAGES = 1, 2
 NAME = "manifest.json"
 
 
-def write(folder: Path, seed: int, cases: list[dict[str, Any]]) -> None:
-    record = {"format": FORMAT, "byte_order": "little", "seed": seed, "cases": cases}
-    (folder / NAME).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n")
+def text(seed: int, cases: list[dict[str, Any]], about: Mapping[str, Any] | None = None) -> str:
+    """A manifest of images has more fields, `about` what was selected."""
+    head = {"format": FORMAT if about is None else OF_IMAGES, "byte_order": "little", "seed": seed}
+    return json.dumps({**head, **(about or {}), "cases": cases}, indent=1, allow_nan=False) + "\n"
+
+
+def entry_of(case: Case, call: Call) -> dict[str, Any]:
+    """All of a case's entry but its files."""
+    tolerances = case.conditions.tolerances
+    inputs = zip(case.inputs.labels, case.inputs, strict=True)
+    entry: dict[str, Any] = {
+        "id": case.id,
+        "op": case.op,
+        "attrs": encode_attrs(call.attrs),
+        **encode_lengths(call),
+        "inputs": [tensor and _described(label, tensor) for label, tensor in inputs],
+        "outputs": [
+            {
+                **_described(label, case.outputs[i]),
+                "shares_input": case.aliases.get(i),
+                "golden_is_given": i in case.conditions.goldens,
+                "tolerance": _tolerance(tolerances[i]) if tolerances else {},
+            }
+            for i, label in enumerate(case.outputs.labels)
+        ],
+    }
+    if case.conditions.variant:
+        entry["variant"] = case.conditions.variant
+    return entry
+
+
+def _described(label: str, tensor: Tensor) -> dict[str, Any]:
+    described = {"name": label, "dtype": tensor.dtype, "shape": tensor.shape}
+    if tensor.format != PLAIN:
+        unusual = {} if tensor.blocking == USUAL else {"blocking": vars(tensor.blocking)}
+        return {**described, "format": tensor.format, **unusual}
+    return {**described, "view": vars(tensor.view)} if tensor.view else described
+
+
+def _tolerance(tolerance: Tolerance) -> dict[str, float | None]:
+    return {"rtol": tolerance.rtol, "ptol": tolerance.ptol, "atol": tolerance.atol}
 
 
 def read(folder: Path) -> list[dict[str, Any]]:
+    return list(read_whole(folder)["cases"])
+
+
+def read_whole(folder: Path) -> dict[str, Any]:
     path = folder / NAME
     try:
         record = json.loads(path.read_bytes())
@@ -32,9 +79,9 @@ def read(folder: Path) -> list[dict[str, Any]]:
     cases = record.get("cases") if isinstance(record, dict) else None
     if not isinstance(cases, list) or not all(isinstance(case, dict) for case in cases):
         raise UsageError(f"{path}: not a manifest from gen-data")
-    if record.get("format") != FORMAT:
-        raise UsageError(f"{path}: has format {record.get('format')}; this release reads {FORMAT}")
-    return cases
+    if (found := record.get("format")) not in (FORMAT, OF_IMAGES):
+        raise UsageError(f"{path}: has format {found}; this release reads {FORMAT} and {OF_IMAGES}")
+    return dict(record)
 
 
 def encode_lengths(call: Call) -> dict[str, Any]:

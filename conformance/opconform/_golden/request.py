@@ -31,7 +31,9 @@ def requested_case(
 ) -> Case:
     op = _operator(known, name)
     if shape is None:
-        raise UsageError(f"give {name} a --shape, such as 33,65")
+        raise UsageError(
+            f"give {name} a --shape, such as 33,65, or write --op {name} for its probes"
+        )
     shapes = _parse("--shape", entries.shapes, shape) or ((),)
     sample = next(iter(op.arrange(shapes[0])), None) if len(shapes) == 1 else None
     if sample is None:

@@ -14,7 +14,8 @@ from opconform._checks.sharpness import ALL_OPEN
 from opconform._data.unspecified import NO_EVIDENCE
 from opconform._judge.adaptation import adapted
 from opconform._judge.check_case import check_case
-from opconform._judge.diagnosis import Attempt, diagnose
+from opconform._judge.diagnosis import Attempt, Diagnosis
+from opconform._judge.diagnosis import diagnose as by_controls
 from opconform._judge.evidence import Evidence
 from opconform._judge.examples import Examples
 from opconform._judge.failed_outputs import ResultWithOutputs
@@ -39,6 +40,7 @@ def judge_case(
     settings: Settings,
     examples: Examples | None = None,
     on_control: Callable[[int], None] = lambda number: None,
+    diagnose: Callable[[Case, Operator, Evidence, Attempt], Diagnosis] = by_controls,
 ) -> Result:
     """A failure is diagnosed, unless it is like enough of the `examples`.
 

@@ -33,7 +33,7 @@ from opconform._model.storage import PLAIN
 from opref import Operator
 from opref.dtypes import DTYPES, is_complex
 
-__all__ = ["Attempt", "Diagnosis", "class_of_piece", "diagnose", "diagnose_crash"]
+__all__ = ["Attempt", "Diagnosis", "class_of_piece", "diagnose", "diagnose_crash", "diagnose_in"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ class Diagnosis:
 
 
 def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> Diagnosis:
+    return diagnose_in(FailureContext(case, op, evidence, attempt))
+
+
+def diagnose_in(context: FailureContext) -> Diagnosis:
+    case, op = context.case, context.op
     # A control has other shapes and views, which a blocked tensor cannot take.
     if case.conditions.refusal or any(tensor.format != PLAIN for tensor in case.tensors):
         return Diagnosis([])
@@ -58,7 +63,7 @@ def diagnose(case: Case, op: Operator, evidence: Evidence, attempt: Attempt) -> 
         return Diagnosis([])
     try:
         with np.errstate(all="ignore"):
-            return _diagnosis(FailureContext(case, op, evidence, attempt))
+            return _diagnosis(context)
     except Exception as error:  # the verdict stands without a cause
         message = f"diagnosing {op.name} failed: {type(error).__name__}: {error}"
         return Diagnosis([Finding("warning", message)])

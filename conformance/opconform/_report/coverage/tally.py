@@ -96,6 +96,8 @@ class CoverageTally:
             "without a result": header.get("cases", 0) - self._count,
             "from a release that recorded no coverage": self._unrecorded,
         }
+        if isinstance(left_out := header.get("left_out"), dict):  # by gen-data
+            counts |= {f"not exported ({why})": n for why, n in left_out.items() if type(n) is int}
         for what, count in counts.items():
             if count > 0:
                 yield f"{count:,} {'case' if count == 1 else 'cases'} {what}"
