@@ -70,6 +70,8 @@ class Ability(Flag):
     HOST_MEMORY = auto()
     # An invalid call, null inputs included, reaches the library, which answers with aclnn's codes.
     STATUS_CODES = auto()
+    # It answers only the call that a row states, so no plainer one can ask it about a dtype.
+    ROWS_ONLY = auto()
 
 
 class Unsupported(Exception):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opconform._backends import blindness
-from opconform._backends.base import Invocation, Rejected, TakesEncoded, Unsupported
+from opconform._backends.base import Ability, Invocation, Rejected, TakesEncoded, Unsupported
 from opconform._data import plan
 from opconform._memory.buffers import Buffer
 from opconform._model.call_facts import Blindness
@@ -15,6 +15,7 @@ from opref.spec import Inputs
 
 
 class GoldenBackend(TakesEncoded):
+    abilities = Ability.ROWS_ONLY
     timed_part = "the golden, with whatever it converts"
 
     def __init__(self) -> None:

@@ -11,7 +11,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opconform._backends.base import Backend, Faulted, Inapplicable, TakesEncoded, Unsupported
+from opconform._backends.base import (
+    Ability,
+    Backend,
+    Faulted,
+    Inapplicable,
+    TakesEncoded,
+    Unsupported,
+)
 from opconform._data.declared_cases import sample_case
 from opconform._data.sample import Drawn, rng_for, sample, sized
 from opconform._judge.guarded_call import GuardedCall
@@ -37,7 +44,7 @@ def admit_dtypes(case: Case, op: Operator, backend: Backend, kernel: str) -> Non
     No profile has to declare that, unless a row asks for the dtypes.
     """
     signature = optional_signature(case, op)
-    if signature is None or case.conditions.refusal:
+    if signature is None or case.conditions.refusal or Ability.ROWS_ONLY in backend.abilities:
         return
     answers = vars(backend).setdefault(_ANSWERS, {})
     key = op.name, kernel, case.api, signature.inputs, signature.outputs

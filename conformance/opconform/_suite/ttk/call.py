@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import importlib.util
 import inspect
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +27,7 @@ from opref.dtypes import DTYPES, Array, cast_to, dtype_name, is_float, widen
 from opref.spec import Inputs, Slots
 
 _ROOTS = {"np": "numpy", "tf": "tensorflow"}
+_ALSO_IN_EN_DTYPES = ("float4_e2m1", "float8_e8m0")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +79,9 @@ def _bind(row: GoldenRow, case: Case, settings: Settings) -> tuple[Case, Operato
 class GoldenCaller:
     """`case` has the tensors in the order and the form in which the golden takes them."""
 
-    def __init__(self, row: GoldenRow, case: Case, settings: Settings) -> None:
+    def __init__(
+        self, row: GoldenRow, case: Case, settings: Settings, *, promote: bool = True
+    ) -> None:
         self.row, self.case, self.op = row, case, row.operator()
         self._spec = row.spec and _load(row.spec)
         self._attrs = {k: v for k, v in row.attrs.items() if k not in row.input_names}
@@ -85,7 +89,11 @@ class GoldenCaller:
         standards = [ttk_judge.standard(self.member, output.dtype) for output in case.outputs]
         self._compare = settings.compare
         self.precisions = self._precisions(settings) if settings.compare == "bound" else None
-        self._promote = self.precisions is None and any(s["mode"] == "mixed" for s in standards)
+        is_mixed = any(s["mode"] == "mixed" for s in standards)
+        # A golden that goes by the dtypes knows these two by the types that TTK gives it.
+        as_in_ttk = not promote and importlib.util.find_spec("en_dtypes")
+        self._foreign = _ALSO_IN_EN_DTYPES if as_in_ttk else ()
+        self._promote = promote and is_mixed and self.precisions is None
 
     def _precisions(self, settings: Settings) -> Mapping[str, Any] | None:
         """Those that a bound is to be derived for. The class has the first word."""
@@ -185,7 +193,9 @@ class GoldenCaller:
         kernel = self.row.dialect == "kernel"
         if kernel:  # TTK holds a scalar in shape (1,), and goldens index it
             inputs = [None if x is None else np.atleast_1d(x) for x in inputs]
-        slots = self.case.inputs.like(self.guarded(_as_in_ttk, x) for x in inputs).nested
+        slots = self.case.inputs.like(
+            self.guarded(_as_in_ttk, x, self._foreign) for x in inputs
+        ).nested
         attrs = copy.deepcopy(self._attrs)
         if str(getattr(function, "__module__", "")).partition(".")[0] == "torch":
             keywords = _for_torch(function, attrs) if kernel else attrs
@@ -198,7 +208,11 @@ class GoldenCaller:
             named = dict(zip(self.row.input_names, slots, strict=True)) | keywords
             function = self.guarded(function, **_declared(function, named))
         if not kernel:
-            slots = self._c_arguments(function, slots, attrs, outputs=not is_class)
+            wanted = self.row.dialect == "aclnn" or _takes_outputs(function, attrs, len(slots))
+            slots = self._c_arguments(function, slots, attrs, outputs=wanted and not is_class)
+        if self.row.dialect == "e2e":
+            slots, by_keyword = _positional_only(function, slots)
+            keywords |= by_keyword
         return self.guarded(function, *slots, **_declared(function, keywords, len(slots)))
 
     def _c_arguments(
@@ -264,6 +278,24 @@ def _positional(function: Any) -> list[str]:
     return [p.name for p in _parameters(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
 
+def _takes_outputs(function: Any, attrs: Mapping[str, Any], inputs: int) -> bool:
+    """A framework's golden returns its result, and need not have a parameter for `out`."""
+    free = [p for p in _parameters(function) if p.kind <= p.VAR_POSITIONAL and p.name not in attrs]
+    return any(p.default is p.empty or p.name == "out" for p in free[inputs:]) or any(
+        p.kind is p.VAR_POSITIONAL for p in free
+    )
+
+
+def _positional_only(function: Any, arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
+    """A row lists the tensors of keyword-only parameters after the others."""
+    names = [p.name for p in _parameters(function) if p.kind is p.KEYWORD_ONLY]
+    count = len(_positional(function))
+    is_open = any(p.kind is p.VAR_POSITIONAL for p in _parameters(function))
+    if is_open or len(arguments) > count + len(names):
+        return arguments, {}
+    return arguments[:count], dict(zip(names, arguments[count:], strict=False))
+
+
 def _declared(function: Any, keywords: Mapping[str, Any], filled: int = 0) -> dict[str, Any]:
     """The keywords that the function takes, once its first `filled` parameters are given."""
     parameters = _parameters(function)
@@ -292,10 +324,10 @@ def _array(value: Any) -> Array:
     return array
 
 
-def _as_in_ttk(array: Array | None) -> Array | None:
-    """TTK takes the types that ml_dtypes lacks from the package en_dtypes."""
+def _as_in_ttk(array: Array | None, also: Sequence[str]) -> Array | None:
+    """TTK takes the types that ml_dtypes lacks from the package en_dtypes, and `also` some."""
     record = None if array is None else DTYPES.get(dtype_name(array.dtype))
-    if array is None or record is None or not record.table:
+    if array is None or record is None or not (record.table or record.name in also):
         return array
     return array.view(pkgutil.resolve_name(f"en_dtypes:{record.name}"))
 
@@ -307,7 +339,9 @@ def _as_torch(slot: Any) -> Any:
     import torch
 
     kind = getattr(torch, dtype_name(slot.dtype), None)
-    return slot if kind is None else torch.from_numpy(slot.view(f"i{slot.itemsize}")).view(kind)
+    if kind is None or DTYPES[dtype_name(slot.dtype)].bits < 8:  # torch's int4 is only a name
+        return slot
+    return torch.from_numpy(slot.view(f"i{slot.itemsize}")).view(kind)
 
 
 def holding(tensor: Tensor, values: Array) -> Tensor:

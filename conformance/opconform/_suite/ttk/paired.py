@@ -81,7 +81,10 @@ class PairedGolden:
         return self.contract
 
     def results(self, case: Case, inputs: Inputs[Array | None]) -> list[Array | None]:
-        caller = GoldenCaller(self.row, self._own(case), Settings(compare="mixed"))
+        # The golden of a quantised product tells its modes by the dtypes, which must then stay.
+        as_given = self.contract.quantises and self.contract.family == "matmul"
+        settings = Settings(compare="mixed")
+        caller = GoldenCaller(self.row, self._own(case), settings, promote=not as_given)
         goldens = caller.goldens(self._given(caller, case, inputs))
         return self._returned(caller, case, goldens)
 
@@ -127,9 +130,9 @@ class PairedGolden:
     def _given(
         self, caller: GoldenCaller, case: Case, inputs: Inputs[Array | None]
     ) -> Inputs[Array | None]:
-        own = caller.case.inputs
+        own, as_view = caller.case.inputs, self.row.dialect != "kernel"
         pairs = zip(case.inputs, inputs, strict=True)
-        stored = case.inputs.like(t and x is not None and _stored(x, t) for t, x in pairs)
+        stored = case.inputs.like(t and x is not None and _stored(x, t, as_view) for t, x in pairs)
         found: list[Array | None] = []
         for tensor, x in zip(own, _taken(stored, self.inputs, own), strict=True):
             if tensor is None or isinstance(x, np.ndarray):
@@ -209,10 +212,12 @@ def _tensors(slots: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _stored(values: Array, tensor: Tensor) -> Array:
+def _stored(values: Array, tensor: Tensor, as_view: bool) -> Array:
+    """`as_view`, the blocks keep the logical shape, as a function's tensor does."""
     if tensor.format == PLAIN:
         return values
-    return BLOCKED_FORMATS[tensor.format].blocked(tensor.blocking).arrange(values)
+    blocks = BLOCKED_FORMATS[tensor.format].blocked(tensor.blocking).arrange(values)
+    return blocks.reshape(tensor.shape) if as_view and blocks.size == tensor.size else blocks
 
 
 def _taken(of_contract: Slots[Any, Any], places: _Places, own: Slots[Any, Any]) -> list[Any]:
