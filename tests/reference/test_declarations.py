@@ -25,6 +25,18 @@ def test_it_is_documented(op):
     assert all(attr.doc for attr in op.attrs)
 
 
+def first_case(op, sample):
+    """In the first signature that takes the sample, whose shapes may be for some dtypes only."""
+    refusals = []
+    for signature in op.signatures:
+        if all(sample.attrs.get(k, v) == v for k, v in signature.attrs.items()):
+            try:
+                return sample_case(op, "case", sample, signature)
+            except opref.Refused as refused:
+                refusals.append(refused)
+    raise refusals[0]
+
+
 @each(OPERATORS)
 def test_every_arrangement_evaluates_and_an_inexact_result_has_a_derivation(op):
     samples = [
@@ -34,10 +46,7 @@ def test_every_arrangement_evaluates_and_an_inexact_result_has_a_derivation(op):
     ]
     assert samples
     for sample in samples:
-        signature = next(
-            s for s in op.signatures if all(sample.attrs.get(k, v) == v for k, v in s.attrs.items())
-        )
-        call, inputs = draw(sample_case(op, "case", sample, signature), op, 0)
+        call, inputs = draw(first_case(op, sample), op, 0)
         for estimate, spec in zip(op.evaluate(call, inputs), call.outputs, strict=True):
             assert op.data_dependent or estimate.value.shape == spec.shape
             assert estimate.error is None or op.bound

@@ -11,7 +11,7 @@ import numpy as np
 from opconform._data.sample import Drawn
 from opref import Operator
 from opref.bounds import Estimate, rejected
-from opref.dtypes import Array, Shape, round_to
+from opref.dtypes import Array, Shape, cast_to, dtype_name, round_to, widen
 
 # Of each row, so that the cost does not grow with the tensor.
 _MOST_COLUMNS = 48
@@ -63,8 +63,10 @@ def hides_last_term(op: Operator, drawn: Drawn, position: int) -> bool:
     inputs[position] = x = np.array(inputs[position], order="C")
     flat = x.reshape(-1)
     # The least change of those that drop it from a maximum, a sum and a product.
-    stand_ins = [flat[-2]] if drawn.call.outputs[0].dtype == "bool" else [flat[-2], 0, 1]
-    flat[-1] = min(stand_ins, key=lambda other: abs(complex(other) - complex(flat[-1])))
+    before, last = widen(flat[-2:])
+    stand_ins = [before] if drawn.call.outputs[0].dtype == "bool" else [before, 0, 1]
+    nearest = min(stand_ins, key=lambda other: abs(complex(other) - complex(last)))
+    flat[-1] = flat[-2] if nearest is before else cast_to(nearest, dtype_name(x.dtype))
     without = Drawn(op, drawn.call, drawn.inputs.like(inputs)).estimates
     if any(e.value.shape != w.value.shape for e, w in zip(drawn.estimates, without, strict=True)):
         return False

@@ -1,5 +1,6 @@
 """What every group of probes starts from: signatures worth trying, and valid calls to vary."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -161,7 +162,13 @@ class ProbeBuilder:
         turn %= len(samples)
         name = "x".join(map(str, self._around(shape)[0])) or "scalar"
         name += f"-call{turn}" if turn else ""
-        yield from self.of_sample(name, samples[turn], signature, attrs, omit)
+        drafts = list(self.of_sample(name, samples[turn], signature, attrs, omit))
+        # Some dtypes need other shapes, as the scales of a microscaling format do.
+        is_unfit = not (drafts or turn) and signature.attrs == self.main.attrs
+        if is_unfit and any(self.of_sample(name, samples[0], self.main, attrs, omit)):
+            others = (self.of_sample(name, each, signature, attrs, omit) for each in samples[1:])
+            drafts = list(itertools.islice(itertools.chain.from_iterable(others), 1))
+        yield from drafts
 
     def of_sample(
         self,
