@@ -108,11 +108,11 @@ def _product(
     return estimate(a, b, np.zeros(()) if bias is None else bias)
 
 
-def _flipped(shape: Shape, flip: bool) -> Shape:
+def flipped(shape: Shape, flip: bool) -> Shape:
     return (*shape[:-2], shape[-1], shape[-2]) if flip else shape
 
 
-def _shape(a: Shape, b: Shape, bias: Spec | None) -> Shape:
+def product_shape(a: Shape, b: Shape, bias: Spec | None) -> Shape:
     if a[-1] != b[-2]:
         raise Refused(f"A has {a[-1]} columns, but B has {b[-2]} rows")
     try:
@@ -159,15 +159,15 @@ def _declare(
     def shapes(x1: Spec, x2: Spec, bias: Spec | None, _: Spec | None, **attrs: Any) -> list[Shape]:
         if not (fits(x1.shape) and fits(x2.shape)):
             raise Refused(f"x1 and x2 must have {ranks}, but are {x1.shape} and {x2.shape}")
-        a, b = _flipped(x1.shape, attrs[flags[0]]), _flipped(x2.shape, attrs[flags[1]])
-        return [_shape(a, b, bias)]
+        a, b = flipped(x1.shape, attrs[flags[0]]), flipped(x2.shape, attrs[flags[1]])
+        return [product_shape(a, b, bias)]
 
     def arrange(shape: Shape) -> Iterator[Sample]:
         if not fits(shape):
             return
 
         def sample(flips: tuple[bool, bool], n: int, batch: Shape, bias: Shape | None) -> Sample:
-            x2 = _flipped((*batch, _flipped(shape, flips[0])[-1], n), flips[1])
+            x2 = flipped((*batch, flipped(shape, flips[0])[-1], n), flips[1])
             return Sample((shape, x2, bias, None), dict(zip(flags, flips, strict=True)))
 
         batch = shape[:-2]

@@ -51,7 +51,9 @@ def _fields(packed: Any, bits: int, axis: int) -> Any:
     return np.stack([whole >> shift & 2**bits - 1 for shift in range(0, 8, bits)], axis)
 
 
-def _product(x: Any, codes: Any, scale: Any, zero: Any, bias: Any, group_size: int) -> Any:
+def dequantised_product(
+    x: Any, codes: Any, scale: Any, zero: Any, bias: Any, group_size: int
+) -> Any:
     """`scale` and `zero` are matrices, which cover the codes."""
     steps = codes.astype(np.float64)
     if zero is not None:
@@ -87,7 +89,7 @@ def _weight_only(
         half, (rows, width) = _RUNS[packing] // 2, w.shape
         w = _fields(w.reshape(rows // half, half, width), 4, 1).reshape(2 * rows, width)
         w = w[: x.shape[1]] - (8 if zero is None else 0)
-    return _product(x, w, scale, zero, more[2], group_size)
+    return dequantised_product(x, w, scale, zero, more[2], group_size)
 
 
 @plain(
@@ -195,6 +197,6 @@ def matmul_nbits(x: Any, w: Any, *more: Any, bits: int, block_size: int) -> Any:
     width, blocks = scales.shape
     codes = _fields(w, bits, -1).reshape(width, blocks * block_size)[:, : x.shape[-1]].T
     if zero_points is None:
-        return _product(x, codes - 2 ** (bits - 1), scales.T, None, bias, block_size)
+        return dequantised_product(x, codes - 2 ** (bits - 1), scales.T, None, bias, block_size)
     zero = _fields(zero_points, bits, -1).reshape(width, -1)[:, :blocks]
-    return _product(x, codes, scales.T, zero.T, bias, block_size)
+    return dequantised_product(x, codes, scales.T, zero.T, bias, block_size)
