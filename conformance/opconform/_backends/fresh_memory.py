@@ -5,7 +5,6 @@ import ctypes
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -31,7 +30,8 @@ def filled_with(byte: int) -> Iterator[None]:
         makers += [(torch, name, fill_tensor) for name in ("empty", "empty_like", "empty_strided")]
     with contextlib.ExitStack() as stack:
         for module, name, fill in makers:
-            stack.enter_context(mock.patch.object(module, name, _then(getattr(module, name), fill)))
+            stack.callback(setattr, module, name, usual := getattr(module, name))
+            setattr(module, name, _then(usual, fill))
         if mallopt := getattr(_libc, "mallopt", None):
             mallopt(_M_PERTURB, byte ^ 0xFF)
             stack.callback(mallopt, _M_PERTURB, 0)

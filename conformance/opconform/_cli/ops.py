@@ -25,7 +25,7 @@ def _ops(args: argparse.Namespace) -> int:
     known.report(options.note)
     operators = known.operators
     chosen = known.require(args.names)
-    width = max(map(len, operators))
+    width = 0 if chosen else max(map(len, operators))
     with ResultsFile(args.results, {"command": "ops"}) as file:
         for name in chosen or operators:
             op = operators[name]

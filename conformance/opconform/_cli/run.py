@@ -72,6 +72,11 @@ def add_to(commands: options.Commands) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     """Run cases on a backend and judge the results."""
+    from opconform._runner.workers import fork_server
+
+    if not (args.scheduler or args.rerun_failed):  # the second may change the environment
+        fork_server.shared.launch()
+
     from opconform._report import targets
     from opconform._report.results_file import read_results
     from opconform._runner.plan import ExecutionOptions

@@ -10,6 +10,7 @@ from opconform._mappings.onnx.translation import records as onnx_records
 from opconform._mappings.registry import registry
 from opconform._mappings.spellings import Vendor
 from opconform._model.errors import nearest
+from opref import operators
 
 # How a name shows its library. `stem` is what is left without the library's own decoration.
 _FORMS = (
@@ -27,8 +28,8 @@ _PRECEDENCE = ((Vendor.PYTORCH, Vendor.OTHER), (Vendor.ACLNN,), (Vendor.MXNET,),
 def other_names(op: str) -> dict[Vendor, list[str]]:
     """What each library calls the bundled operator `op`, leaving out methods and in-place forms."""
     found: dict[Vendor, list[str]] = {}
-    for vendor, name, contract in _every_name():
-        if contract == op and not name.startswith("aclnnInplace"):
+    for vendor, name, _ in dict.fromkeys(_names_in_records(op)) if op in operators() else ():
+        if not name.startswith("aclnnInplace"):
             found.setdefault(vendor, []).append(name)
     return found
 
@@ -99,8 +100,8 @@ def _every_name() -> tuple[tuple[Vendor, str, str], ...]:
     return tuple(dict.fromkeys(_names_in_records()))
 
 
-def _names_in_records() -> Iterator[tuple[Vendor, str, str]]:
-    known = registry()
+def _names_in_records(op: str | None = None) -> Iterator[tuple[Vendor, str, str]]:
+    known = registry().of_one(op) if op else registry()
     own = [record for record in known.pytorch if not record.borrowed]
     for record in own:
         yield from ((Vendor.PYTORCH, n, record.op) for n in record.names if n.startswith("torch."))
@@ -108,6 +109,6 @@ def _names_in_records() -> Iterator[tuple[Vendor, str, str]]:
         yield from ((Vendor.PYTORCH, f"aten.{name}", record.op) for name in record.aten)
     for vendor, records in ((Vendor.ACLNN, known.aclnn), (Vendor.MXNET, known.mxnet)):
         yield from ((vendor, name, each.op) for each in records for name in each.names)
-    yield from ((Vendor.ONNX, each.name, each.op) for each in onnx_records())
+    yield from ((Vendor.ONNX, each.name, each.op) for each in onnx_records(op))
     for spellings in known.spellings.values():
         yield from ((Vendor.OTHER, name, spellings.op) for name in spellings.other_names)

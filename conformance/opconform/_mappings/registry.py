@@ -28,10 +28,8 @@ class Registry:
     def __init__(self, written: Iterable[Spellings], operators: Mapping[str, Operator]) -> None:
         self.operators = operators
         self.spellings: dict[str, Spellings] = {}
+        self._others: Sequence[ForeignFunction] = ()
         for each in written:
-            if each.op not in operators:
-                advice = hint(each.op, operators)
-                raise RecordError(f"there are spellings of {each.op}, which is no operator{advice}")
             if self.spellings.setdefault(each.op, each) is not each:
                 raise RecordError(f"the spellings of {each.op} are in two places")
 
@@ -49,7 +47,16 @@ class Registry:
     def mxnet(self) -> Sequence[MXNetOperator]:
         return self._records(MXNetOperator, Vendor.MXNET)
 
+    def of_one(self, op: str) -> "Registry":
+        """With the records of this operator alone, for which no other is imported."""
+        own = Registry(filter(None, [self.spellings.get(op)]), {op: self.operators[op]})
+        own._others = [record for each in self.spellings.values() for record in each.functions]
+        return own
+
     def _records(self, kind: type[Record], vendor: Vendor) -> Sequence[Record]:
+        for name in self.spellings.keys() - self.operators.keys():
+            advice = hint(name, self.operators)
+            raise RecordError(f"there are spellings of {name}, which is no operator{advice}")
         written = [
             _completed(record, self.operators[each.op])
             for each in self.spellings.values()
@@ -64,7 +71,7 @@ class Registry:
         settled = {record.op for record in written}
         settled.update(each.op for each in self.spellings.values() if vendor in each.not_in)
         # A function that is known to run another contract is not assumed to run this one too.
-        taken = {name for record in written for name in record.names}
+        taken = {name for record in (*written, *self._others) for name in record.names}
         for name, op in self.operators.items():
             record = None if name in settled else kind.assumed_for(op)
             if record and record.name not in taken:

@@ -13,7 +13,6 @@ from opconform._probes.builder import ProbeBuilder, ProbeDraft, ProbeOperand
 from opconform._probes.pool_sources import Cycle, Sprinkle, ValuePool
 from opconform._probes.slices import folded_inputs
 from opconform._probes.space.path import CallPath
-from opref.derived import PlainReference
 from opref.dimensions import Sizes
 from opref.dtypes import Array, Shape, is_float, round_to
 from opref.spec import Sample
@@ -59,8 +58,7 @@ class Sparse:
 
 
 def example(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
-    op = builder.op
-    arrays = op.example_inputs if isinstance(op, PlainReference) else None
+    arrays = getattr(builder.op, "example_inputs", None)  # a plain reference's, slow to import
     for signature in builder.signatures if arrays else ():
         assert arrays
         for draft in builder.of_sample(

@@ -104,7 +104,7 @@ class Planner:
         workload = gather(
             items, operators, subset, settings.compare, self.memory, execution.max_elements, to_time
         )
-        probed = operators.keys() - stand_ins.given if asks_for_probes(selection) else ()
+        probed = workload.groups.keys() - stand_ins.given if asks_for_probes(selection) else ()
         header: dict[str, Any] = {
             "command": "run",
             "paths": [str(path) for path in selection.paths],
@@ -148,7 +148,8 @@ def to_cover(
     """
     scopes = {
         name: OperatorScope.of(operators[name], groups[name] if name in probed else None)
-        for name in sorted(groups.keys() & operators.keys())
+        for name in sorted(groups)
+        if name in operators
     }
     return {name: dataclasses.asdict(scope) for name, scope in scopes.items()}
 

@@ -64,7 +64,7 @@ def run(
     # On a cluster, each machine decides what fits in its own memory.
     memory = execution.max_memory or (sys.maxsize if execution.scheduler else usable_memory())
     with contextlib.ExitStack() as stack:
-        workers = own.workers if own else _workers(settings, execution, memory)
+        workers = own.workers if own else _workers(selection, settings, execution, memory)
         if not own:
             stack.callback(workers.close)
         baseline = stack.enter_context(_baseline(settings, memory))
@@ -134,14 +134,16 @@ def results_of(workload: Workload, planner: Planner) -> Iterator[Result]:
         yield result
 
 
-def _workers(settings: Settings, execution: ExecutionOptions, memory: int) -> Workers:
+def _workers(
+    selection: Selection, settings: Settings, execution: ExecutionOptions, memory: int
+) -> Workers:
     if execution.scheduler and settings.time:
         raise UsageError("a cluster's machines differ, so --time cannot go with --scheduler")
     if execution.scheduler:
         from opconform._runner.cluster import Cluster
 
         return Cluster(settings, execution.scheduler, execution.devices)
-    return WorkerPool(settings, execution.jobs, memory, execution.devices)
+    return WorkerPool(settings, execution.jobs, memory, execution.devices, asked=selection.probed)
 
 
 def _baseline(settings: Settings, memory: int) -> contextlib.AbstractContextManager[Workers | None]:

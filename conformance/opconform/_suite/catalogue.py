@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, cast
 
 import opref
 from opconform._casefiles.dialects.dispatch import Dialects
@@ -33,7 +35,9 @@ class Catalogue:
 
     def __init__(self, paths: tuple[str, ...], role: GoldenRole = GoldenRole.AS_RELEASED) -> None:
         self._role = role
-        self.operators = dict(opref.operators())
+        self._own: dict[str, Operator] = {}
+        # Not a copy, which would import every declaration.
+        self.operators: Mapping[str, Operator] = ChainMap(self._own, cast(Any, opref.operators()))
         self._files = [scan(path) for path in dict.fromkeys(plugin_files(paths))]
         self._notes: list[str] = []
         self._named: dict[tuple[Dialect, str], bool] = {}
@@ -46,7 +50,7 @@ class Catalogue:
                     raise UsageError(f"{file.path} and {owners[op.name].path} declare {op.name}")
                 if op.name in self.operators:
                     self._notes.append(f"{file.path}: its {op.name} replaces the bundled one")
-                self.operators[op.name] = op
+                self._own[op.name] = op
         for file in self._files:
             offers = file.tables or any(name.endswith("TestSpec") for name in file.parameters)
             used = offers or file.fault or any(file is owner for owner in owners.values())
@@ -58,7 +62,7 @@ class Catalogue:
     @property
     def taken_over(self) -> set[str]:
         """The later contracts whose names mean something else here, so that their rows do not."""
-        later = opref.operators().keys() - FIRST_CONTRACTS
+        later = opref.operators().keys() - FIRST_CONTRACTS if self._files or self._own else ()
         return {name for name in later if self.operators.get(name) is not opref.get(name)}
 
     @property
@@ -156,8 +160,7 @@ class Catalogue:
         mapped = {x for x in functions if dialects.operator_name({"api_name": x}) != x}
         later = self.operators.keys() - FIRST_CONTRACTS - set(declared)
         kept = {name for name in later if name in named or self._spec(name)}
-        for name in kept:
-            del self.operators[name]
+        self.operators = {name: op for name, op in self.operators.items() if name not in kept}
         if kept := kept | {name for name in mapped if not spelled_as(name, opref.operators())}:
             self._notes.append(
                 f"golden plug-ins judge {_listed(kept)}; with --judge contract, a contract would"
@@ -217,7 +220,7 @@ def catalogue(paths: tuple[str, ...] = (), role: GoldenRole = GoldenRole.AS_RELE
 def add_in_memory(plugin: tuple[str, ...], operators: Iterable[Operator]) -> None:
     """Let `plugin`, which names no files, stand for operators that no file declares."""
     added = Catalogue(())
-    added.operators |= {op.name: op for op in operators}
+    added._own.update({op.name: op for op in operators})
     _in_memory[plugin] = added
 
 

@@ -124,6 +124,13 @@ class Selection:
             raise UsageError(f"--case {name}: --dtype leaves out all that it names")
 
     @property
+    def probed(self) -> tuple[str, ...] | None:
+        """The operators that may get probes. None if any may."""
+        named = any(name.startswith(PREFIX) or is_pattern(name) for name in self.ids)
+        wanted = self.probes or self.opt_in or named or not self.paths
+        return (tuple(self.ops) or None) if wanted and self.probes != "none" else ()
+
+    @property
     def filters(self) -> dict[str, object]:
         """What a rerun needs to select the same cases."""
         ids = [name for name in self.ids if not is_pattern(name)]
@@ -176,7 +183,7 @@ class Selection:
     def _probes(
         self, sieve: Sieve, operators: Mapping[str, Operator], note: Callable[[str], None]
     ) -> Iterator[Case | Result]:
-        if self.probes == "none":
+        if self.probed == ():
             return
         usual = set(self.opt_in)
         asked = any(pattern.startswith(PREFIX) for pattern in sieve.patterns.texts)

@@ -46,7 +46,7 @@ class Details(TypedDict, total=False):
     variants: tuple[Variant, ...]
     gradient: Gradient
     example: Example
-    prepare: Callable[[Call, list[Any], np.random.Generator], list[Any]]
+    prepare: Callable[[Call, list[Any], "np.random.Generator"], list[Any]]
     reduces: Callable[[Call], Mapping[str, tuple[int, ...]]]
     ignored: tuple[str, ...]
     spare_outputs: tuple[str, ...]

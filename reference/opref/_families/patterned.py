@@ -26,7 +26,7 @@ def with_pattern(
     rule = rule_type(form, op.function, op.inputs, op.outputs, op.attrs, op.signatures[0])
     own = op.prepare
 
-    def prepare(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
+    def prepare(call: Call, inputs: list[Any], rng: "np.random.Generator") -> list[Any]:
         valid = rule.prepare(call, inputs, rng)
         return own(call, valid, rng) if own else valid
 

@@ -14,6 +14,7 @@ from opconform._casefiles.dialects import aclnn, kernel, pytorch
 from opconform._casefiles.dialects.outline import Dialect, Outline, outline, spelled_as
 from opconform._casefiles.row import Problem, Row, shown
 from opconform._mappings.aclnn import AclnnFunction
+from opconform._mappings.first_release import FIRST_CONTRACTS
 from opconform._mappings.records import ForeignFunction
 from opconform._mappings.registry import aclnn_functions
 from opconform._model.case import Case, Plugin
@@ -146,10 +147,11 @@ class Dialects:
 
     def _meant(self, name: str, cells: Mapping[str, str]) -> str:
         """The contract that CANN calls `name`, if the row has too many inputs for ours."""
-        if other := self._by_cann_name.get(name):
+        if name not in FIRST_CONTRACTS:
             with contextlib.suppress(Problem):  # reading the row will say what is wrong
                 shapes = entries.shapes(cells.get("input_shapes", ""))
-                return other if len(shapes) > len(self.operators[name].inputs) else name
+                if len(shapes) > len(self.operators[name].inputs):
+                    return self._by_cann_name.get(name, name)
         return name
 
     @functools.cached_property

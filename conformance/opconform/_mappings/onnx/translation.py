@@ -38,10 +38,11 @@ class NodeCall:
 
 
 @functools.cache
-def records() -> Sequence[OnnxOperator]:
+def records(op: str | None = None) -> Sequence[OnnxOperator]:
+    """All of them, or those of one contract."""
     modules = pkgutil.iter_modules(operators.__path__, f"{operators.__name__}.")
     written = [each for _, name, _ in modules for each in importlib.import_module(name).OPERATORS]
-    known = opref.operators()
+    written, known = [each for each in written if op in (None, each.op)], opref.operators()
     for each in written:
         missing = [f"names no operator{hint(each.op, known)}"] if each.op not in known else []
         for fault in missing or each.faults(known[each.op]):

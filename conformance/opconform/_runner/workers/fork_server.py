@@ -15,6 +15,7 @@ import faulthandler
 import functools
 import gc
 import importlib
+import itertools
 import os
 import signal
 import socket
@@ -31,6 +32,8 @@ from typing import Protocol
 _DESCRIPTORS = 3
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as s; s.serve()"
 _SECONDS_TO_END = 1
+# So many import just the contracts that they need. A run that wants more is not a short one.
+_FIRST_WORKERS = 2
 
 # For all servers, since one that is forked while another starts would inherit its pipes.
 _lock = threading.RLock()
@@ -70,12 +73,18 @@ class ForkServer:
                     socket.send_fds(self._running[0], [b"."], descriptors)
                     return
                 self.kill()
-            requests, theirs = socket_pair()
-            with theirs:
-                process = _fork(theirs) if self._copy else _spawn(theirs, self._preload)
-            self._running = requests, process
             with contextlib.suppress(ConnectionError):
-                socket.send_fds(requests, [b"."], descriptors)
+                socket.send_fds(self.launch(), [b"."], descriptors)
+
+    def launch(self) -> socket.socket:
+        """Start the server ahead of its first worker, so that it imports while its caller does."""
+        with _lock:
+            if not self._running:
+                requests, theirs = socket_pair()
+                with theirs:
+                    process = _fork(theirs) if self._copy else _spawn(theirs, self._preload)
+                self._running = requests, process
+            return self._running[0]
 
     def close(self) -> None:
         """Once its workers are closed, give it a moment to outlive their supervisors."""
@@ -121,10 +130,8 @@ def serve() -> None:
 
 
 def _supervisor() -> Callable[..., None]:
-    import opref
     from opconform._runner.workers.supervisor import supervise
 
-    opref.operators()
     return supervise
 
 
@@ -134,7 +141,12 @@ def _answer(requests: socket.socket, supervise: Callable[..., None]) -> None:
     gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # leaves no zombies
+    started = itertools.count()
     while descriptors := socket.recv_fds(requests, 1, _DESCRIPTORS)[1]:  # until the parent goes
+        if next(started) == _FIRST_WORKERS:
+            import opref
+
+            dict(opref.operators())
         with contextlib.suppress(BlockingIOError):  # too many processes: the parent will say so
             if not os.fork():
                 requests.close()

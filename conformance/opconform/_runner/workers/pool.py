@@ -31,9 +31,9 @@ _MOST_FATAL_CONTROLS = 4
 class WorkerPool:
     """The workers start at once and load the backend, which the parent never does.
 
-    Together, the cases that run at one time need at most `memory` bytes. `load` is as in
-    `WorkerConfig`. Without `jobs` there is a worker for each of `devices`, or else for each CPU,
-    unless they would all share one device.
+    Together, the cases that run at one time need at most `memory` bytes. `load` and `asked` are
+    as in `WorkerConfig`. Without `jobs` there is a worker for each of `devices`, or else for each
+    CPU, unless they would all share one device.
     """
 
     def __init__(
@@ -45,13 +45,16 @@ class WorkerPool:
         *,
         server: fork_server.ForkServer = fork_server.shared,
         load: Callable[[], Backend] | None = None,
+        asked: tuple[str, ...] | None = None,
     ) -> None:
         self._settings, self._memory, self._server = settings, memory, server
         first = jobs or len(devices) or min(usable_cpus(), JOBS_PER_DEVICE)
         self._later = 0 if jobs or devices else usable_cpus() - first
         places = [devices[i % len(devices)] if devices else None for i in range(first)]
-        configs = (WorkerConfig(settings, devices, device, load) for device in places)
-        self._handles = [WorkerHandle(config, server) for config in configs]
+        self._handles = [
+            WorkerHandle(WorkerConfig(settings, devices, device, load, () if i else asked), server)
+            for i, device in enumerate(places)
+        ]
         # By slot, the last result of a worker that has been told to end.
         self._last_results: dict[int, Result] = {}
         self._without_device: set[int] = set()
@@ -79,7 +82,7 @@ class WorkerPool:
     def _first_message(self) -> Message:
         message = self._handles[0].next_message()
         if isinstance(message, BackendInfo) and not message.on_device:
-            config = self._handles[0].config
+            config = replace(self._handles[0].config, asked=())
             self._handles += [WorkerHandle(config, self._server) for _ in range(self._later)]
         return message
 
@@ -144,7 +147,8 @@ class WorkerPool:
 
     def _send(self, slot: int, batch: Batch) -> None:
         if self._handles[slot].ended:
-            self._handles[slot] = WorkerHandle(self._handles[slot].config, self._server)
+            config = replace(self._handles[slot].config, asked=())
+            self._handles[slot] = WorkerHandle(config, self._server)
         handle, examples = self._handles[slot], self._examples.listed
         handle.send(replace(batch, examples=examples[handle.examples_sent :]))
         handle.examples_sent = len(examples)

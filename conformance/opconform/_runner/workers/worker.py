@@ -7,7 +7,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -48,12 +48,14 @@ class WorkerConfig:
         devices: All those that the run uses, if it names any.
         device: The one of them that this worker uses.
         load: Makes the backend, if the settings only give it a name.
+        asked: The operators that `BackendInfo.lacking` is wanted for. None means all.
     """
 
     settings: Settings
     devices: tuple[int, ...] = ()
     device: int | None = None
     load: Callable[[], Backend] | None = None
+    asked: tuple[str, ...] | None = None
     folder: str = field(default_factory=os.getcwd)
     import_path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
 
@@ -104,7 +106,7 @@ def serve(parent: socket.socket, progress: Progress) -> None:
                 _bind(backend, config.settings)
                 no_device = _open_device(backend, config)
                 description = "" if no_device else excerpt(backend.describe())
-            lacking = _lacking(backend, config.settings)
+            lacking = _lacking(backend, config.settings, config.asked)
             backend_info = BackendInfo(description, lacking, is_on_device(backend))
         except BaseException as error:
             guard.send(_load_failure(error, config.settings))
@@ -156,15 +158,15 @@ def _open_device(backend: Backend, config: WorkerConfig) -> NoDevice | None:
     return None
 
 
-def _lacking(backend: Backend, settings: Settings) -> dict[str, str]:
+def _lacking(backend: Backend, settings: Settings, asked: Sequence[str] | None) -> dict[str, str]:
     """The operators that the backend lacks, with reasons.
 
     If it gives no clear answer for one, that one's cases are run, which loses nothing but time.
     """
-    lacking = {}
-    for name, op in catalogue(settings.plugin, settings.golden_role).operators.items():
+    lacking, operators = {}, catalogue(settings.plugin, settings.golden_role).operators
+    for name in operators if asked is None else asked:
         with contextlib.suppress(Exception):
-            if isinstance(reason := backend.lacks(op), str) and reason:
+            if isinstance(reason := backend.lacks(operators[name]), str) and reason:
                 lacking[name] = excerpt(reason)
     return lacking
 
