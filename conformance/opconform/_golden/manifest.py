@@ -47,6 +47,8 @@ def entry_of(case: Case, call: Call) -> dict[str, Any]:
     }
     if case.conditions.variant:
         entry["variant"] = case.conditions.variant
+    if case.conditions.cube_math is not None:
+        entry["cube_math_type"] = case.conditions.cube_math
     return entry
 
 

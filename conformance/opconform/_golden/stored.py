@@ -60,6 +60,7 @@ def case_of(
     )
     conditions = Conditions(
         variant=entry.get("variant"),
+        cube_math=entry.get("cube_math_type"),
         tolerances=tuple(Tolerance(**stored["tolerance"]) for stored in outputs),
         goldens={
             i: Loaded(read_dense(path_in(folder, stored["golden"]), tensor_of(stored)))
