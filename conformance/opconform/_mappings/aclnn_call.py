@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.c_params import CParam, CType
@@ -11,6 +11,9 @@ from opconform._model.defaults import defaults
 from opref import Operator
 from opref.dtypes import Array, Shape, is_float, widen
 from opref.spec import Call, Slots
+
+# Each with the position of its parameter.
+_Dtypes: TypeAlias = frozenset[tuple[int, str]]
 
 
 class Tensors(NamedTuple):
@@ -67,21 +70,22 @@ def _check_grouping(api: AclnnFunction, call: Call) -> None:
 def _check_dtypes(api: AclnnFunction, op: Operator, call: Call) -> None:
     if api.floats_only and call.inputs[0] and not is_float(call.inputs[0].dtype):
         raise Inexpressible(f"{api.name} is {op.name} for floats only")
-    dtypes = (tuple(x and x.dtype for x in side) for side in (call.inputs, call.outputs))
+    dtypes = map(_dtypes, (call.inputs, call.outputs))
     if not api.strict_dtypes and not _is_declared(op, *dtypes):
         raise Inexpressible(f"{api.name} may convert dtypes that {op.name} refuses")
 
 
 @functools.lru_cache(4096)
-def _is_declared(op: Operator, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> bool:
-    def fit(parts: Any, given: tuple[Any, ...], declared: tuple[str, ...]) -> bool:
-        pairs = zip(Slots.from_flat(parts, given).parts, given, strict=True)
-        return all(dtype in (None, declared[parts.index(part)]) for part, dtype in pairs)
-
+def _is_declared(op: Operator, inputs: _Dtypes, outputs: _Dtypes) -> bool:
     return any(
-        fit(op.inputs, inputs, each.inputs) and fit(op.outputs, outputs, each.outputs)
+        all(each.inputs[i] == dtype for i, dtype in inputs)
+        and all(each.outputs[i] == dtype for i, dtype in outputs)
         for each in op.signatures
     )
+
+
+def _dtypes(side: Slots[Any, Any]) -> _Dtypes:
+    return frozenset((i, x.dtype) for (i, _), x in zip(side.places, side, strict=True) if x)
 
 
 def _check_omissions(
