@@ -108,6 +108,18 @@ def test_levels_drafts_and_reports_work_as_in_a_run(data):
     assert compare(data, "--expect", str(data / "known.toml"))[0] == 1
 
 
+def test_a_profiles_padding_may_be_written(data):
+    drive(data, "overrun")  # by up to 12 bytes
+    for padding, due in (("{ multiple = 16 }", "pass"), ("2", "fail"), ("1024", "error")):
+        (data / "chip.toml").write_text(f"format = 1\n[profile]\npadding = {padding}")
+        _, (result,) = compare(data, f"--expect={data}/chip.toml", "--case=probe/*/dtype/*")
+        assert result["status"] == due
+    profile = f"--expect={data}/chip.toml"
+    assert main(["gen-data", "softplus", "7", "--guards", profile, f"--out={data}"]) == 0
+    drive(data, "overrun")
+    assert compare(data, profile)[0] == 0
+
+
 def test_the_driver_goes_on_after_a_crash(data):
     drive(data)  # whose results must not pass for those of the next run
     assert drive(data, "crash").returncode < 0

@@ -96,18 +96,18 @@ def _generate(args: argparse.Namespace) -> int:
     # A count of a model's nodes that had only these would say that none of them is usable.
     left_out = [replace(item, nodes=()) for item in items if isinstance(item, Result)]
     failed = bool(left_out) and publish(left_out, None, {})
-    written = len(cases)
     if as_images and cases:
-        old, written = _export(args, known, selected, cases, left_out, filters)
+        old, complete = _export(args, known, selected, cases, left_out, filters)
     else:
         old = generate(cases, known.operators, args.out, args.seed, names) if cases else []
-        print(f"wrote {counted(written, 'case')} to {args.out}")
+        complete = bool(cases)
+        print(f"wrote {counted(len(cases), 'case')} to {args.out}")
     if old:
         options.note(
             f"{counted(len(old), 'output file')} of an earlier run, such as {old[0]}, would "
             "pass for the next run's if that writes none: remove them first"
         )
-    return int(failed or not written)
+    return int(failed or not complete)
 
 
 def _selected(
@@ -147,12 +147,16 @@ def _export(
     cases: Sequence["Case"],
     results: Sequence["Result"],
     filters: Mapping[str, object],
-) -> tuple[list[Path], int]:
-    """Writes `cases`, which the profile leaves of the `selected`. `results` are of the others."""
+) -> tuple[list[Path], bool]:
+    """Writes `cases`, which the profile leaves of the `selected`. `results` are of the others.
+
+    Returns the results of an earlier run, and whether it wrote cases and met no error.
+    """
     from opconform._golden.board.export import BoardLimits, Export
     from opconform._golden.board.images import MOST_GUARD
     from opconform._golden.board.scope import scope_of
     from opconform._model.tensor import ALIGNMENT
+    from opconform._report.publish import publish
     from opconform._report.words import counted
 
     guard = args.guard_bytes or _GUARD_BYTES
@@ -163,6 +167,8 @@ def _export(
     export.left_out.update(str(result.status) for result in results)
     for case in cases:
         export.add(case)
+    if export.errors:
+        publish(export.errors, None, {})
     about = {"paths": list(map(str, args.paths)), "filters": filters}
     old = export.finish(about | scope_of(selected, known.operators)) if export.entries else []
     print(
@@ -175,7 +181,7 @@ def _export(
         print(f"next: build {args.out / 'board.c'} with your board_kernel(), as board.h there says")
     if export.largest > _MOST_BYTES:
         options.note(f"the driver needs -DBOARD_MEMORY_BYTES={export.largest} for all of these")
-    return old, len(export.entries)
+    return old, bool(export.entries) and not export.errors
 
 
 def _settings(args: argparse.Namespace) -> Settings:

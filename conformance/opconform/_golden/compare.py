@@ -74,25 +74,27 @@ class DataComparison:
             return admitted
         self._dimensions.measure(case)
         try:
-            result = self._judged(admitted, op, replay(), diagnosed)
+            result = self._judged(admitted, op, replay(admitted), diagnosed)
         except NoOutputs as verdict:
             result = result_of(case, verdict.status, *verdict.findings)
         return self._dimensions.attach(result)
 
-    def _read(self, entry: Mapping[str, Any], op: Operator) -> tuple[Case, Callable[[], Replay]]:
+    def _read(
+        self, entry: Mapping[str, Any], op: Operator
+    ) -> tuple[Case, Callable[[Case], Replay]]:
         """The case, and what reads the answer to it."""
         folder, inputs = self._folder, entry["inputs"]
         if "result" not in entry:
             case = case_of(entry, op, folder, [x and read_input(x, folder) for x in inputs])
             paths = [path_in(folder, output["file"]) for output in entry["outputs"]]
-            return case, partial(_dense_outputs, case, paths)
+            return case, partial(_dense_outputs, paths=paths)
         sent = sent_images(entry, folder)
         values = [
             region.values(sent.data[0], tensor_of(stored)) if region else None
             for stored, region in zip(inputs, sent.regions, strict=False)
         ]
         case = case_of(entry, op, folder, values)
-        return case, partial(BoardReplay, case, sent, path_in(folder, entry["result"]))
+        return case, partial(BoardReplay, sent=sent, path=path_in(folder, entry["result"]))
 
     def _judged(self, case: Case, op: Operator, replay: Replay, diagnosed: bool) -> Result:
         def placed(context: FailureContext) -> Cause | None:

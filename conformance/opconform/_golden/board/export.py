@@ -14,6 +14,9 @@ from opconform._golden.board import listing
 from opconform._golden.board.images import Images, images_of
 from opconform._model.case import Case
 from opconform._model.errors import UsageError
+from opconform._model.excerpts import excerpt
+from opconform._model.finding import Finding
+from opconform._model.result import Result, Status, result_of
 from opconform._model.tensor import Memory
 from opref import Operator
 from opref.dtypes import round_to
@@ -39,6 +42,7 @@ class Export:
 
     Attributes:
         left_out: How many cases each reason has kept from the board.
+        errors: The results of those that could not be made.
         size: The bytes of all the images.
         largest: Those of the largest one.
     """
@@ -49,6 +53,7 @@ class Export:
     limits: BoardLimits
     entries: list[dict[str, Any]] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
+    errors: list[Result] = field(default_factory=list)
     size: int = 0
     largest: int = 0
     _lines: list[str] = field(default_factory=list)
@@ -64,7 +69,13 @@ class Export:
         if reason or sum(x.nbytes for x in (*case.inputs, *own) if x) > limits.most_bytes:
             self.left_out[reason or too_large] += 1
             return
-        drawn = choose(case, case.conditions.reading_of(self.operators[case.op]), self.seed)
+        try:
+            drawn = choose(case, case.conditions.reading_of(self.operators[case.op]), self.seed)
+        except Exception as error:  # as from a plug-in's reference, which probes are drawn with
+            cause = f"its data cannot be drawn: {type(error).__name__}: {excerpt(error)}"
+            self.errors.append(result_of(case, Status.ERROR, Finding("harness", cause)))
+            self.left_out[Status.ERROR.value] += 1
+            return
         images = images_of(case := sized(case, drawn), drawn, limits.guard)
         if images.data.shape[1] > limits.most_bytes:
             self.left_out[too_large] += 1

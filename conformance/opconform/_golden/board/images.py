@@ -74,11 +74,16 @@ class Images:
     data: Array
 
 
+def allowed_after(case: Case, size: int) -> int:
+    """The bytes after a storage of this size that the profile lets a kernel write."""
+    return profile.padding_after(case.op, size) if (profile := case.options.profile) else 0
+
+
 class _Recorder(TakesEncoded):
     """Keeps the memory that a backend would be given."""
 
-    def __init__(self, guard: int) -> None:
-        self._guard = guard
+    def __init__(self, case: Case, guard: int) -> None:
+        self._case, self._guard = case, guard
         self.regions: list[Region | None] = []
         self.images: list[Array] = []
 
@@ -88,7 +93,8 @@ class _Recorder(TakesEncoded):
         for buffer in filter(None, dict.fromkeys((*call.inputs, *call.outputs))):
             size = buffer.storage.nbytes
             # The buffer's own guard is longer by what a kernel overruns if it ignores strides.
-            after = buffer.raw.size - buffer.start - size - GUARD + self._guard
+            after = buffer.raw.size - buffer.start - size - GUARD
+            after += min(self._guard + allowed_after(self._case, size), MOST_GUARD)
             guards = self._guard, after + -(size + after) % ALIGNMENT
             placed[buffer] = Region(sum(map(len, parts)) + self._guard, guards)
             parts.append(buffer.raw[placed[buffer].span_in(buffer)])
@@ -104,7 +110,7 @@ def images_of(case: Case, drawn: Drawn, guard: int) -> Images:
     poisons = (NAN, SMALL) if direct else (*POISONS, SMALL)
     guarded, recorder = (
         GuardedCall(case, drawn.op, drawn.call.attrs, drawn.inputs),
-        _Recorder(guard),
+        _Recorder(case, guard),
     )
     for poison in poisons:
         guarded.run(recorder, poison)

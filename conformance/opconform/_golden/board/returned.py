@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opconform._backends.base import Invocation, Rejected, Unsupported
-from opconform._golden.board.images import STAMP, STAMP_BYTES, Images, Region
+from opconform._golden.board.images import STAMP, STAMP_BYTES, Images, Region, allowed_after
 from opconform._golden.replay import NoOutputs, Replay
 from opconform._golden.stored import checked_bytes, path_in
 from opconform._model.case import Case
@@ -17,6 +17,7 @@ from opconform._model.result import Status
 from opnative.abi import ERR_NO_KERNEL
 from opref.dtypes import DTYPES, Array
 
+_SAME_PROFILE = "give gen-data the same --expect"
 _ANSWER = re.compile(rb"(?:status (-?\d{1,19})|(too-large))\s*")
 
 
@@ -37,6 +38,9 @@ class BoardReplay(Replay):
     def __init__(self, case: Case, sent: Images, path: Path) -> None:
         super().__init__(case)
         self.sent, self.returned = sent, None
+        for tensor, region in zip((*case.inputs, *case.outputs), sent.regions, strict=True):
+            if tensor and region and region.guards[1] <= allowed_after(case, tensor.nbytes):
+                raise _unusable("the profile's padding covers a whole guard", _SAME_PROFILE)
         try:
             content = path.read_bytes()
         except OSError as error:
