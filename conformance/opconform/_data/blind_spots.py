@@ -50,7 +50,7 @@ def in_outputs(drawn: Drawn) -> set[BlindSpot]:
         if estimate.value.size:
             planted = _faults(estimate.value.shape)
             got = round_to(np.atleast_1d(estimate.value)[planted.sources], spec.dtype)
-            got[planted.zero] = 0
+            got[planted.zero] = round_to(0, spec.dtype)  # numpy converts nothing to a tabled dtype
             wrong = rejected(_at(estimate, planted.places), got)
             seen = np.logical_or.reduceat(wrong, planted.starts).tolist()
             found |= {(i, fault, k) for k, fault in enumerate(planted.faults) if not seen[k]}
