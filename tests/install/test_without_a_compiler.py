@@ -83,6 +83,8 @@ def test_an_operator_and_a_library_of_ones_own_are_served(run, tmp_path):
     run("check my_gate.csv --plugin my_gate.py")
     run("run my_gate.csv --plugin my_gate.py --backend lib:kernel.so --jobs 1")
     run("gen-data my_gate 3,5 --plugin my_gate.py --out data")
+    run("gen-data my_gate 3,5 --plugin my_gate.py --guards --out board")
+    subprocess.run([compiler[0], "-fsyntax-only", "board/board.c"], cwd=tmp_path, check=True)
     run("docs --library kernel.so --plugin my_gate.py --out site")
     assert (tmp_path / "site/operators/my_gate.html").exists()
 

@@ -250,7 +250,7 @@ int board_run(const char* folder, const char* only, int resume) {
   if (!resume && walk(folder, only, 1, &found)) return 2;
   if (!resume && only && !found) return fail("has no case", only);
   if (walk(folder, only, 0, &ran)) return 2;
-  printf("board: ran %lu cases; `opconform compare-data` judges them\n", ran);
+  printf("board: ran %lu case%s; next: opconform compare-data\n", ran, ran == 1 ? "" : "s");
   return 0;
 }
 
