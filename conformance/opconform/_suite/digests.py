@@ -75,6 +75,8 @@ def _python_files(folder: Path) -> list[Path]:
 def _with_local_code(named: Sequence[Path]) -> set[Path]:
     """The files, and the local ones that their source imports or names. Nothing is imported."""
     search = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    # Installed packages are not local code, and reading all of TensorFlow would take minutes.
+    search = [folder for folder in search if not any(folder.glob("*.dist-info"))]
     beside = [path.parent for path in named]
     beside += [path.resolve().parent for path in named if os.path.islink(path)]  # noqa: PTH114
     roots = list(dict.fromkeys([*beside, Path(), *search]))
