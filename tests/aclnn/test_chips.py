@@ -21,7 +21,7 @@ from opconform._model.layouts import lay_out
 from opconform._model.settings import Settings
 from opconform._model.sources import Values
 from opconform._probes import probes
-from opnative.aclnn import Runtime
+from opnative.aclnn import Installation, Runtime, stand_in_home
 from opref.spec import Sample
 from support.harness import opconform
 from support.kernels import kinds
@@ -193,6 +193,13 @@ def test_the_in_place_functions_that_cann_has(tmp_path):
         'gelu,aclnnInplaceGelu,"((9,),)",fp32,',
     )
     assert [result.status for result in judged(None, cases)] == [*["pass"] * 3, "unsupported"]
+
+
+@pytest.mark.parametrize("chip", ["910", "310P", "A2", "950"])
+def test_a_run_names_the_profile_for_its_chip(chip, monkeypatch):
+    monkeypatch.setenv("OPCONFORM_ACLNN_CHIP", chip)
+    with contextlib.closing(AclnnBackend(Installation.at(stand_in_home()))) as backend:
+        assert f"--expect ascend-{chip.lower()}," in backend.describe()
 
 
 def test_an_unknown_chip(tmp_path):

@@ -88,4 +88,4 @@ def test_the_documented_files_read(tmp_path):
     page = (ROOT / "docs/reference/expectations.md").read_text()
     blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     headers = [read(tmp_path / "x.toml", block.encode()).header for block in blocks]
-    assert [header["expectations"]["known"] for header in headers] == [1, 1, 1, 0, 0, 0, 0]
+    assert [header["expectations"]["known"] for header in headers] == [1, 1, 1, 0, 0, 0, 0, 0, 0]

@@ -73,7 +73,7 @@ def test_a_python_kernel_is_judged_on_the_bundled_rows(run, tmp_path):
     (tmp_path / "mine.py").write_text("def neg(x): return -x\ndef abs(x): return x")
     options = "--backend py:mine.py --probes none --max-elements 5000 --jobs 1"
     assert " pass" in run(f"run --op neg {options}")
-    assert "FAIL" in run(f"run --op abs {options}", code=1)
+    assert "FAIL" in run(f"run --op abs {options} --expect ascend-a2", code=1)
 
 
 def test_an_operator_and_a_library_of_ones_own_are_served(run, tmp_path):

@@ -176,6 +176,7 @@ def test_support_can_be_required(team):
     (team / "lacks.toml").write_text('format = 1\n[[profile.lacks]]\nop = "tanh"')
     words += "-o", "opconform_require_supported=true", "--opconform-expect=lacks.toml"
     assert run(team, *words)[::2] == (0, {"right": "pass", "lacking": "pytest.skip"})
+    assert run(team, *words[:-1], "--opconform-expect=ascend-a2")[2]["right"] == "pass"
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from opconform._backends.base import (
 from opconform._backends.host_code import HasHostCode, Refuser
 from opconform._backends.stopwatch import Stopwatch
 from opconform._mappings.aclnn import AclnnFunction
-from opconform._mappings.aclnn_host import Reading, scalar_readings
+from opconform._mappings.aclnn_host import Reading, profile_for, scalar_readings
 from opconform._mappings.conversions import Inexpressible
 from opconform._mappings.registry import aclnn_functions
 from opconform._memory.buffers import Buffer, NoRoom
@@ -71,7 +71,8 @@ class AclnnBackend(OpensDevice, HasHostCode):
 
     def describe(self) -> str:
         custom = "".join(f", {package.root}" for package in self._installation.custom)
-        return f"{self._chip}, {self._installation.home}{custom}"
+        advice = f", which suits --expect {name}" if (name := profile_for(self._chip)) else ""
+        return f"{self._chip}{advice}, {self._installation.home}{custom}"
 
     def use_device(self, device: int) -> None:
         self._runtime.reset()

@@ -1,5 +1,6 @@
 """What the host code of CANN's functions does to a call, beyond what their records say."""
 
+import re
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -64,6 +65,19 @@ _IN_PLACE = """
     XLogYScalarOther XLogYTensor Zero
 """
 IN_PLACE = frozenset(f"aclnnInplace{stem}" for stem in _IN_PLACE.split())
+
+# By what aclrtGetSocName gives. An Ascend910B with no digit after it is of the first generation.
+_PROFILES = {
+    r"Ascend910B\d": "ascend-a2",
+    r"Ascend910(\b|[ABP])": "ascend-910",
+    r"Ascend310P": "ascend-310p",
+    r"Ascend950": "ascend-950",
+}
+
+
+def profile_for(soc: str) -> str | None:
+    """The shipped profile for a chip, if there is one."""
+    return next((name for pattern, name in _PROFILES.items() if re.match(pattern, soc)), None)
 
 
 def out_of_place(function: str) -> str:
