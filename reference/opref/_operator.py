@@ -212,7 +212,6 @@ class Operator:
         keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
         grouped = Slots.of(self.inputs, call.inputs)
 
-        @np.errstate(all="ignore")
         def estimates(widened: Callable[[Array], Any]) -> list[Estimate]:
             wide = grouped.like(x if x is None else widened(x) for x in inputs)
             results = function(*wide.nested, **keywords)
@@ -222,10 +221,11 @@ class Operator:
             each = zip(present, outputs, outputs.parts, strict=True)
             return [self._estimate(x, spec, part) for x, spec, part in each]
 
-        if self.streams and any(x is not None and is_large(x) for x in inputs):
-            with contextlib.suppress(CannotStream):  # as a variant or a profile may not
-                return estimates(lambda x: Streamed.of(x) if is_large(x) else widen(x))
-        return estimates(widen)
+        with np.errstate(all="ignore"):
+            if self.streams and any(x is not None and is_large(x) for x in inputs):
+                with contextlib.suppress(CannotStream):  # as a variant or a profile may not
+                    return estimates(lambda x: Streamed.of(x) if is_large(x) else widen(x))
+            return estimates(widen)
 
     def __call__(self, /, *args: Any, variant: str | None = None, **keywords: Any) -> Any:
         nested, attrs = self._bind(args, keywords)

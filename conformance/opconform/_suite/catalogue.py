@@ -3,10 +3,8 @@
 import dataclasses
 import functools
 import re
-from collections import ChainMap
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, cast
 
 import opref
 from opconform._casefiles.dialects.dispatch import Dialects
@@ -36,21 +34,21 @@ class Catalogue:
     def __init__(self, paths: tuple[str, ...], role: GoldenRole = GoldenRole.AS_RELEASED) -> None:
         self._role = role
         self._own: dict[str, Operator] = {}
-        # Not a copy, which would import every declaration.
-        self.operators: Mapping[str, Operator] = ChainMap(self._own, cast(Any, opref.operators()))
+        self.operators = opref.operators()  # not a copy, which would import every declaration
         self._files = [scan(path) for path in dict.fromkeys(plugin_files(paths))]
         self._notes: list[str] = []
         self._named: dict[tuple[Dialect, str], bool] = {}
         owners: dict[str, Scanned] = {}
         for file in self._files:
             for op in _declarations(file):
-                if op is self.operators.get(op.name):
+                if op is self._own.get(op.name, self.operators.get(op.name)):
                     continue
                 if owners.setdefault(op.name, file) is not file:
                     raise UsageError(f"{file.path} and {owners[op.name].path} declare {op.name}")
                 if op.name in self.operators:
                     self._notes.append(f"{file.path}: its {op.name} replaces the bundled one")
                 self._own[op.name] = op
+        self.declare(self._own.values())
         for file in self._files:
             offers = file.tables or any(name.endswith("TestSpec") for name in file.parameters)
             used = offers or file.fault or any(file is owner for owner in owners.values())
@@ -58,6 +56,12 @@ class Catalogue:
                 self._notes.append(f"{file.path}: holds no declaration and no golden plug-in")
         if self._files and role is GoldenRole.AS_RELEASED:
             self._leave_to_goldens(owners.keys())
+
+    def declare(self, operators: Iterable[Operator]) -> None:
+        """Add these, each in place of a bundled operator of its name."""
+        self._own |= {op.name: op for op in operators}
+        if self._own:
+            self.operators = {**self.operators, **self._own}
 
     @property
     def taken_over(self) -> set[str]:
@@ -220,7 +224,7 @@ def catalogue(paths: tuple[str, ...] = (), role: GoldenRole = GoldenRole.AS_RELE
 def add_in_memory(plugin: tuple[str, ...], operators: Iterable[Operator]) -> None:
     """Let `plugin`, which names no files, stand for operators that no file declares."""
     added = Catalogue(())
-    added._own.update({op.name: op for op in operators})
+    added.declare(operators)
     _in_memory[plugin] = added
 
 

@@ -102,6 +102,11 @@ def rejected(estimate: Estimate, got: Array) -> Array:
     dtype = dtype_name(got.dtype)
     if is_complex(dtype):
         return np.asarray(rejected(_by_component(estimate), components(got)).any(axis=-1))
+    value = estimate.value
+    # Widening is far cheaper than rounding, and settles an operator that only picks its results.
+    is_picked = estimate.error is None and dtype == "float16" and value.dtype == np.float64
+    if is_picked and np.array_equal(bits(widen(got)), bits(value)):
+        return np.zeros(got.shape, bool)
     wrong = np.asarray(bits(got) != bits(round_to(estimate.value, dtype)), order="C")
     if not np.count_nonzero(wrong):
         return wrong

@@ -1,5 +1,6 @@
 """Converts arrays between dtypes, with one rounding."""
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from opref.dtypes._records import (
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+_MANY = 1 << 10
 _BY_SIZE = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("V16")}
 
 
@@ -51,10 +53,18 @@ def widen(values: Array) -> Array:
     if is_float(name):
         if table := DTYPES[name].table:
             return np.asarray(table.values[bits(values)])
+        if name == "float16" and values.size >= _MANY and values.flags.c_contiguous:
+            return _every_float16().take(bits(values), mode="wrap")
         return _quietly(values, np.float64)
     if is_complex(name):
         return _quietly(values, np.complex128)
     return values.astype(np.int8) if name in DTYPES and not DTYPES[name].in_numpy else values
+
+
+@functools.cache
+def _every_float16() -> Array:
+    """numpy's own conversion branches, and takes six times as long among scattered zeros."""
+    return _quietly(np.arange(1 << 16, dtype=np.uint16).view(np.float16), np.float64)
 
 
 # Here and in the bounds, `errstate` is a decorator, which takes half the time of a `with`.
