@@ -88,6 +88,16 @@ def test_with_no_plain_call_to_try_the_words_decide(words, verdict, monkeypatch)
     assert status(None, case_of("abs", (8,))) == verdict
 
 
+def test_a_function_that_takes_only_tiny_tensors_does_not_lack_the_dtype(monkeypatch):
+    def limited(backend, call, run=AclnnBackend.run):
+        if call.inputs[0].tensor.size > 2:
+            raise Rejected("aclnnAbsGetWorkspaceSize: not implemented for DT_FLOAT", 161002)
+        run(backend, call)
+
+    monkeypatch.setattr(AclnnBackend, "run", limited)
+    assert status(None, case_of("abs", (8,))) == "fail"
+
+
 def test_a_mix_of_dtypes_is_a_combination_of_its_own():
     mixed = case_of("lerp", (32,), (32,), (32,), dtypes=("float16", "float16", "float32"))
     plain = case_of("lerp", (32,), (32,), (32,), dtypes=("float16",) * 3)

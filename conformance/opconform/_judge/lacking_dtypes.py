@@ -6,6 +6,7 @@ depend on which cases a worker had before.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from opconform._backends.base import Backend, Rejected, Unsupported
 from opconform._backends.host_code import HasHostCode, Refuser
@@ -20,6 +21,8 @@ from opref import Operator
 
 # The attribute of a backend that keeps its answers, for as long as it lives.
 _ANSWERS = "_lacking_dtype_answers"
+# The usual plain calls are whole tiles, which a function with a wrong limit may all refuse.
+_TINY = ((1,), (3,), (1, 1), (2, 3))
 
 
 def admit_refusal(case: Case, op: Operator, backend: Backend, refusal: object) -> None:
@@ -48,14 +51,15 @@ def _plain_refusals(
 ) -> list[str] | None:
     """The words of each refusal, or None if some plain call is answered in another way."""
     signature = None if case.origin.plugin else signature_of(case, op)
+    row = case.api_row and replace(case.api_row, unmapped={})  # the row's modes are not plain
     words = []
-    for plain in plain_calls(case, op, signature) if signature else ():
+    for plain in plain_calls(case, op, signature, _TINY) if signature else ():
         if not _has_dtypes_of(plain, case):
             continue
-        drawn = sample(plain := plain.with_origin(api=refuser.function), op, rng_for(plain.id, 0))
-        outcome = GuardedCall(sized(plain, drawn), op, drawn.call.attrs, drawn.inputs).run(
-            backend, NAN
-        )
+        plain = plain.with_origin(api=refuser.function, api_row=row)
+        drawn = sample(plain, op, rng_for(plain.id, 0))
+        guarded = GuardedCall(sized(plain, drawn), op, drawn.call.attrs, drawn.inputs)
+        outcome = guarded.run(backend, NAN)
         if isinstance(outcome.refusal, Unsupported):  # this function cannot make that call
             continue
         if outcome.findings or not outcome.refusal or not backend.refuser(outcome.refusal):

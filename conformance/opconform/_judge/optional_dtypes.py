@@ -6,8 +6,9 @@ If it takes any, each of its cases is judged like any other.
 """
 
 import contextlib
+import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from opconform._model.case import Case
 from opconform._model.excerpts import excerpt
 from opconform._model.tensor import first_dtypes
 from opref import Operator, Refused
-from opref.dtypes import Array, components, holds_complex, widen
+from opref.dtypes import Array, Shape, components, holds_complex, widen
 from opref.spec import Signature
 
 _SHAPES = ((16, 32), (64,), (2, 16, 32), (2, 3, 16, 32))
@@ -76,10 +77,13 @@ def signature_of(case: Case, op: Operator) -> Signature | None:
     return None
 
 
-def plain_calls(case: Case, op: Operator, signature: Signature) -> Iterator[Case]:
+def plain_calls(
+    case: Case, op: Operator, signature: Signature, also: Sequence[Shape] = ()
+) -> Iterator[Case]:
     """Small dense calls. There are several, since a backend may refuse one for another reason."""
     samples = [x for shape in _SHAPES for x in list(op.arrange(shape))[:_MOST_CALLS_PER_SHAPE]]
     samples = samples or list(op.arrange(_VOLUME))[:_MOST_CALLS_PER_SHAPE]
+    samples += [x for shape in also for x in itertools.islice(op.arrange(shape), 2)]
     # A pattern's own calls have nearly all of its optional inputs, and its first form may not.
     for form in op.forms[:1] if op.pattern else ():
         if (sizes := form.solve(form.usual_given(op.attrs))) is not None:
