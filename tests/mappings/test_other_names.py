@@ -32,7 +32,6 @@ NAMES = {
     "isnan": ["isnan", "mx.nd.contrib.isnan"],
     "leaky_relu": ["LeakyReLU"],
     "attention": ["sdpa", "FlashAttentionScore"],
-    "mx_quant": ["dynamic_mx_quant"],
     "tanh": ["torch.Tensor.tanh_"],
 }  # fmt: skip
 

@@ -12,7 +12,7 @@ from opref._ops.quantisation._blocks import spread
 from opref.declare import Array, Shape, round_to
 from opref.dtypes import DTYPES, finfo, is_float, widen
 
-Rounding = Literal["rint", "round", "floor"]  # ties to even, ties away from zero, and down
+Rounding = Literal["rint", "round", "floor", "ceil", "trunc"]  # round takes ties away from zero
 ScaleRule = Literal["floor", "rceil", "ceil", "even"]
 
 CODES = (
@@ -80,14 +80,16 @@ def fitted_scale(span: Any, steps: float, output: int, *, floor: float = 0.0) ->
 
 def power_scale(largest: Any, dtype: str, rule: ScaleRule, output: int) -> Any:
     """As `fitted_scale`, for the power of two that a microscaling format gives a block."""
-    top = code_limits(dtype)[1]
-    if rule == "rceil":
-        scale = stepped(largest / top, partial(_power, "ceil", 0, 0))
-    else:
-        emax, digits = int(np.log2(top)), int(finfo(dtype).nmant)
-        scale = stepped(largest, partial(_power, rule, emax, digits))
-    scale = unspecified(scale, np.isinf(largest))
+    scale = unspecified(power_of(largest, dtype, rule), np.isinf(largest))
     return scale, as_returned(scale, output)
+
+
+def power_of(largest: Any, dtype: str, rule: ScaleRule, top: float = 0) -> Any:
+    """The scale of a block. A `top` other than 0 stands for the greatest code."""
+    top = top or code_limits(dtype)[1]
+    if rule == "rceil":
+        return stepped(largest / top, partial(_power, "ceil", 0, 0))
+    return stepped(largest, partial(_power, rule, int(np.log2(top)), int(finfo(dtype).nmant)))
 
 
 def encoded_at(
@@ -108,7 +110,7 @@ def encoded_at(
 def _whole(rounding: Rounding, values: Array) -> Array:
     if rounding == "round":
         return np.asarray(np.copysign(np.floor(np.abs(values) + 0.5), values))
-    return np.asarray(np.rint(values) if rounding == "rint" else np.floor(values))
+    return np.asarray(getattr(np, rounding)(values))
 
 
 def _integers(rounding: Rounding, low: float, high: float, values: Array) -> Array:

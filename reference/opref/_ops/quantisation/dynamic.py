@@ -91,6 +91,7 @@ def _shapes(x: Spec, smooth: Spec | None, *, block_shape: Shape, **_: Any) -> li
         *typed("dst_type", "T T -> Q float32", Q=("int8", "float8_e4m3fn"), T=FLOATS),
         *typed("dst_type", "T T -> Q float32", Q=("float8_e5m2", "int4"), T=FLOATS),
         *typed("dst_type", "T T -> float8_e4m3fnuz float32", T=FLOATS),
+        *typed("dst_type", "T T -> hifloat8 float32", T=FLOATS, optional=True),
     ),
     shapes=_shapes,
     arrange=arranged(_FORMS),
@@ -198,13 +199,20 @@ def dynamic_quant_asymmetric(x: Any, smooth: Any, *, dst_type: str) -> Any:
     This is the asymmetric form of CANN's dynamic quantisation. A value is (y - offset) * scale.
     """
     values = x if smooth is None else x * smooth
-    low, high = code_limits(dst_type)
-    top = values.max(-1, keepdims=True)
-    span = top - values.min(-1, keepdims=True)
+    codes, scale, offset = fitted_to_range(values, (-1,), dst_type, code_limits(dst_type))
+    return codes, scale[..., 0], offset[..., 0]
+
+
+def fitted_to_range(
+    values: Any, axes: tuple[int, ...], dtype: str, limits: tuple[float, float]
+) -> tuple[Any, Any, Any]:
+    """The codes, scales and offsets, as outputs 0 to 2, that take the extremes to `limits`."""
+    (low, high), top = limits, values.max(axes, keepdims=True)
+    span = top - values.min(axes, keepdims=True)
     scale, given = fitted_scale(unspecified(span, span == 0), high - low, 1)
     offset = unspecified(high - top / np.where(given == 0, 1.0, given), given == 0)
-    codes = encoded_at(values, given, (1,) * x.ndim, dst_type, as_returned(offset, 2))
-    return codes, scale[..., 0], offset[..., 0]
+    codes = encoded_at(values, given, (1,) * values.ndim, dtype, as_returned(offset, 2))
+    return codes, scale, offset
 
 
 @plain(

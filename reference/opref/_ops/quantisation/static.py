@@ -123,6 +123,7 @@ def _quantize(
         *typed("dtype", "T float8_e8m0 Q -> Q", Q=MX_ELEMENTS, T=FLOATS, optional=True),
         *typed("dtype", "T float32 Z -> int8", Z=("int32", "float32"), T=FLOATS, optional=True),
         *typed("dtype", "int32 float32 Q -> Q", Q=_USUAL[:2], optional=True),
+        *typed("dtype", "T float32 Z -> hifloat8", Z=("int32", "float32"), T=FLOATS, optional=True),
     ),
     shapes=_shapes,
     arrange=arranged(_FORMS),
