@@ -10,7 +10,7 @@ import numpy as np
 from opconform._model.call_facts import OpenCount
 from opconform._model.finding import Finding
 from opref.bounds import Estimate, compute_type, margin, rejected
-from opref.dtypes import Array, dtype_name, is_float, round_to
+from opref.dtypes import Array, dtype_name, is_float, round_to, widen
 
 TOO_WIDE = Finding("inconclusive", "the bound is so wide here that all zeros would pass too")
 ALL_OPEN = Finding("inconclusive", "the reference leaves the result open for all of these inputs")
@@ -83,7 +83,7 @@ def _part(estimate: Estimate, places: slice) -> Estimate:
 
 def _is_zero(estimate: Estimate, dtype: str) -> bool:
     """Whether every result is zero, once rounded or but for the reference's own rounding errors."""
-    zero = round_to(estimate.value, dtype) == 0
+    zero = widen(round_to(estimate.value, dtype)) == 0
     if is_float(dtype) and dtype != "float64":
         noise = margin(estimate, dtype) * float(np.finfo(np.float64).eps / compute_type(dtype).eps)
         zero = zero | (np.isfinite(noise) & (np.abs(estimate.value) <= noise))

@@ -15,7 +15,7 @@ from opconform._data.sample import Drawn, as_stored, plan, rng_for, sample
 from opconform._data.unspecified import any_unspecified, specified
 from opconform._model.case import Case
 from opref import Operator
-from opref.dtypes import round_to
+from opref.dtypes import round_to, widen
 from opref.spec import Input
 
 _Axes = Mapping[str, tuple[int, ...]]  # by input, those that its slices lie along
@@ -193,7 +193,7 @@ def _with_telling_ends(
         return None
     if any(x.size != output.size for x in arrays.values()):
         return None
-    results = round_to(drawn.estimates[0].value, output.dtype).ravel()
+    results = widen(round_to(drawn.estimates[0].value, output.dtype)).ravel()
     last = int(np.argmax(results != 0))
     first = int(np.argmax(results != results[last]))
     order = np.arange(output.size)

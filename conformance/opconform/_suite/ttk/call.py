@@ -185,7 +185,7 @@ class GoldenCaller:
 
     def _seen_as(self, dtype: str) -> str:
         """The dtype in which the golden gets a tensor. TTK promotes a float to the next wider."""
-        if not (self._promote and is_float(dtype)):
+        if not (self._promote and is_float(dtype)) or DTYPES[dtype].bits < 8:
             return dtype
         return "float32" if DTYPES[dtype].bits < 32 else "float64"
 

@@ -81,8 +81,8 @@ class PairedGolden:
         return self.contract
 
     def results(self, case: Case, inputs: Inputs[Array | None]) -> list[Array | None]:
-        # The golden of a quantised product tells its modes by the dtypes, which must then stay.
-        as_given = self.contract.quantises and self.contract.family == "matmul"
+        # The golden of a quantiser or of its product tells modes by the dtypes, which must stay.
+        as_given = self.contract.quantises and self.contract.family in ("matmul", "quantisation")
         settings = Settings(compare="mixed")
         caller = GoldenCaller(self.row, self._own(case), settings, promote=not as_given)
         goldens = caller.goldens(self._given(caller, case, inputs))

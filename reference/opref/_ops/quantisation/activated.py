@@ -386,7 +386,7 @@ _QUANT_SIGNATURES: tuple[Signature, ...] = (
 )
 _QUANT_FORMS = (
     *(replace(form, roles=ROWS) for form in _group_forms("N % 256 == 0 and N >= 256", ", None")),
-    Form("M N, None, G, G", "N % 256 == 0 and 1 <= G <= 1024", name="static"),
+    Form("M N, None, G, G", "N % 256 == 0 and 1 <= G <= 1024", {}, "static", {"quant_mode": 2}),
 )
 
 

@@ -136,7 +136,7 @@ def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
     outputs=[_Y, Output("mxscale", "The scales, in pairs.")],
     signatures=coded("T -> Q float8_e8m0", Q=_CODES, T=(*HALVES, FLOATS[0])),
     shapes=_shapes,
-    arrange=arranged(_FORMS),
+    arrange=lambda shape: arranged(_FORMS)(shape[-7:]),
     forms=_FORMS,
     reduces=_blocked_axis,
     attrs=(

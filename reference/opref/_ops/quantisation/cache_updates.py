@@ -112,7 +112,7 @@ def _static_shapes(
 
 _STATIC_FORMS = (
     Form("B S D, B, B U D, D, D", _FITS),
-    Form("B H S D, K 2, K H U D, D, None", f"{_FITS} and K <= B", name="batches"),
+    Form("B S D, K 2, K U D, D, None", f"{_FITS} and K <= B", name="batches"),
 )
 _CACHES = ("int8", *BYTE_FLOATS)
 
@@ -179,9 +179,7 @@ def _dynamic_shapes(
 _INNER = {"axis": -2}
 _DYNAMIC_FORMS = (
     Form("B S D, B S 1, B, B U D, D", _FITS, {"D": "reduced"}, attrs=_INNER),
-    Form(
-        "B H S D, B H S 1, K 2, K H U D, None", f"{_FITS} and K <= B", name="batches", attrs=_INNER
-    ),
+    Form("B S D, B S 1, K 2, K U D, None", f"{_FITS} and K <= B", name="batches", attrs=_INNER),
 )
 _VAR_SCALE = Input("var_scale", "The scale of each row of the cache.", domain=(0.01, 1))
 _NEW_SCALE = Output("var_scale_out", "var_scale with the new scales.", updates="var_scale")
@@ -260,7 +258,7 @@ _LEAST_SCALE = 1e-12
     ],
     signatures=signatures("T int32 int4 float32 float32 -> int4 float32 float32", T=HALVES),
     shapes=_v2_shapes,
-    arrange=arranged(_V2_FORMS),
+    arrange=lambda shape: arranged(_V2_FORMS)((math.prod(shape[:-1]), 1, *shape[-1:])),
     forms=_V2_FORMS,
     family="quantisation",
     quantises=True,
