@@ -16,7 +16,7 @@ import opref
 from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.aclnn_host import IN_PLACE, out_of_place
 from opconform._mappings.c_params import CParam, CType
-from opconform._mappings.conversions import EMPTY_MEANS_ALL, SINGLE_AXIS, UNCHANGED
+from opconform._mappings.conversions import DTYPE_NUMBER, EMPTY_MEANS_ALL, SINGLE_AXIS, UNCHANGED
 from opconform._mappings.records import RecordError
 from opconform._mappings.registry import aclnn_functions
 from opref.dtypes import KNOWN_DTYPES
@@ -211,7 +211,7 @@ def _input(record: AclnnFunction, name: str, targets: dict[str, CParam]) -> str:
 
 def _attribute(param: CParam) -> str:
     # The executor makes a list of a number if the kernel declares one.
-    if param.conversion not in (UNCHANGED, SINGLE_AXIS):
+    if param.conversion not in (UNCHANGED, SINGLE_AXIS, DTYPE_NUMBER):
         raise NeedsLogic(f"{param.name} must be converted to the attribute {param.target}")
     value = param.name if param.type.is_pointer else f"double({param.name})"
     return _braced([f'"{param.target}"', value])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opconform._model.dtype_names import NUMBERED
-from opref.dtypes import Shape
+from opref.dtypes import DTYPES, Shape
 
 # PyTorch's ScalarType. torch_npu numbers further dtypes as CANN does, from 256 on.
 _SCALAR_TYPES = {
@@ -99,6 +99,8 @@ TORCH_DTYPE = Conversion(_torch_dtype, _unchanged)
 SINGLE_AXIS = Conversion(lambda axis, _: (axis,), _single)
 # To the function, an empty list of axes means all of them.
 EMPTY_MEANS_ALL = Conversion(_all_if_empty, _not_empty)
+# The function takes CANN's number of a dtype as an integer. A contract accepts that too.
+DTYPE_NUMBER = Conversion(_unchanged, lambda name, _: DTYPES[name].cann)
 NONZERO_THRESHOLD = Conversion(_unchanged, _not_zero)
 # The kernel reads only the length of normalized_shape, while aclnn checks its values.
 TRAILING_SHAPE = Conversion(_unchanged, _trailing)

@@ -2,9 +2,8 @@
 
 from opconform._mappings import c_params as c
 from opconform._mappings.aclnn import AclnnFunction, OpApi
-from opconform._mappings.conversions import Conversion
+from opconform._mappings.conversions import DTYPE_NUMBER
 from opconform._mappings.spellings import NEITHER, Spellings, Vendor
-from opref.dtypes import DTYPES
 
 _KERNELS_ONLY = (
     "ascend_quant",
@@ -30,7 +29,6 @@ _TOKENS = (
     c.tensor("weightOptional", "weight"),
     c.tensor("groupIndexOptional", "group_index"),
 )
-_NUMBERED = Conversion(lambda number, _: number, lambda name, _: DTYPES[name].cann)
 _LIMIT = c.value(c.CType.DOUBLE, "clampLimit", "clamp_limit")
 
 SPELLINGS = [
@@ -49,7 +47,7 @@ SPELLINGS = [
             [
                 *_TOKENS,
                 c.tensor("scaleOptional", "scale"),
-                c.value(c.CType.INT64, "dstType", "dst_type", _NUMBERED),
+                c.value(c.CType.INT64, "dstType", "dst_type", DTYPE_NUMBER),
                 c.value(c.CType.INT64, "quantMode", "quant_mode"),
                 c.value(c.CType.INT64, "blockSize", "block_size"),
                 c.value(c.CType.BOOL, "roundScale", "round_scale"),
