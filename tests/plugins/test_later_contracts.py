@@ -5,6 +5,8 @@ import json
 import pytest
 
 import opref
+from opconform._casefiles.dialects.dispatch import Dialects
+from opconform._mappings.first_functions import FIRST_FUNCTIONS
 from opconform._mappings.first_release import FIRST_CONTRACTS
 from released.pin import RELEASES
 from support.harness import opconform
@@ -39,6 +41,32 @@ def test_a_golden_goes_on_judging(tmp_path):
     assert run.statuses() == {"row": "pass"}
     assert "golden plug-ins judge reciprocal" in run.out + run.err
     assert opconform(tmp_path, *words).statuses() == {"row": "fail"}
+
+
+def test_the_functions_of_the_release_are_still_read():
+    dialects = Dialects(opref.operators(), None, None)
+    assert all(dialects.operator_name({"api_name": name}) != name for name in FIRST_FUNCTIONS)
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("aclnnAddN", "error"), ("torch.reciprocal", "error"), ("aclnnNeg", "pass")],
+)
+def test_a_golden_keeps_a_function_that_the_release_did_not_read(tmp_path, name, status):
+    kind, shapes = ("aclnn", "(5,),(5,)") if "aclnn" in name else ("e2e", "(5,)")
+    (tmp_path / "golden.py").write_text(f"__golden__ = {{{kind!r}: {{{name!r}: 'missing'}}}}")
+    head = "testcase_name,api_name,tensor_view_shapes,tensor_dtypes"
+    (tmp_path / "rows.csv").write_text(f'{head}\nrow,{name},"{shapes}",float32\n')
+    words = ("run", "rows.csv", "--plugin=golden.py")
+    assert opconform(tmp_path, *words).statuses() == {"row": status}
+    assert opconform(tmp_path, *words, "--judge=contract").statuses() == {"row": "pass"}
+
+
+def test_a_golden_that_cannot_be_loaded_does_not_give_way(tmp_path):
+    (tmp_path / "golden.py").write_text(f"{GOLDEN}(")
+    (tmp_path / "rows.csv").write_text(ROWS)
+    run = opconform(tmp_path, "run", "rows.csv", "--plugin=golden.py")
+    assert run.statuses() == {"row": "error"}
 
 
 def test_a_reference_is_not_given_the_rows_of_the_contract(tmp_path):

@@ -86,8 +86,9 @@ def _elsewhere(
     own = [file for file in bundled("csv_cases").rglob("*.csv") if file.stem in ops]
     thinned = selection.paths if selection.dtypes or selection.quick else ()
     for paths in (own, suite or sorted(set(beside)), thinned):
+        roles = known.roles
         yield read_cases(
-            paths, known.operators, note=lambda _: None, fallback=known.fallback, rivals=known
+            paths, known.operators, note=lambda _: None, fallback=roles.fallback, rivals=roles
         )
     for op in map(known.operators.__getitem__, ops & known.operators.keys()):
         about = [entry for entry in entries if op.name in entry.scope.ops]

@@ -169,8 +169,8 @@ class Selection:
             operators=known.operators,
             soc=self.soc,
             dims=self.dims,
-            fallback=known.fallback if goldens else None,
-            rivals=known if goldens else None,
+            fallback=known.roles.fallback if goldens else None,
+            rivals=known.roles if goldens else None,
         )
         return rows_of(self.ops, self._paths, read, sieve, note)
 

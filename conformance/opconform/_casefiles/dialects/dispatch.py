@@ -135,7 +135,8 @@ class Dialects:
     def operator_name(self, cells: Mapping[str, str]) -> str:
         """The contract's name if it is known, and otherwise the row's."""
         name = cells.get("api_name") or cells.get("op_name", "")
-        if self.rivals and "api_name" in cells and self.rivals.keeps(_of_function(name), name):
+        dialect = _of_function(name) if "api_name" in cells else "kernel"
+        if self.rivals and self.rivals.keeps(dialect, name):
             return name[:200]
         if name in self.operators:
             return self._meant(name, cells)

@@ -1,0 +1,1 @@
+"""Holds opconform against a checkout of CANN's operators. `nox -s cann` runs it."""

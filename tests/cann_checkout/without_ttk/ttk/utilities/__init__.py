@@ -1,0 +1,3 @@
+from ttk.utilities.dtypes import numpy_hifloat8
+
+__all__ = ["numpy_hifloat8"]
