@@ -355,6 +355,14 @@ def problems(session: nox.Session) -> None:
 
 
 @nox.session
+def cann(session: nox.Session) -> None:
+    """Read the rows of CANN's checkouts, and hold their goldens to the contracts: `-- PATH...`."""
+    session.install("torch==2.13.0", "tensorflow-cpu", "en_dtypes")  # which the goldens import
+    install(session, native=False)
+    session.run("python", "-m", "cann_checkout", *session.posargs, env={"PYTHONPATH": "tests"})
+
+
+@nox.session
 def mutants(session: nox.Session) -> None:
     """Planted faults must be caught and named, and correct kernels pass. See `-- --help`."""
     install(session)
