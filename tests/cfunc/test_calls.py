@@ -56,6 +56,7 @@ WITH_AXES = {"dtypes": "('float32', 'int32')"}
         (ADD_ROW, "((2, 3, 3), (3,))", {}),
         ("add_n: void add_all(const float **x, int k = len(x), float *y, size_t n)",
          "(((5,), (5,), (5,)),)", {"attrs": "{'N': 3}"}),
+        ("add_n: void add_all(const float **x, int N, float *y, size_t n)", "(((5,), (5,)),)", {}),
         (RMS, "((2, 3, 8), (8,))", {"attrs": "{'epsilon': 0.5}"}),
         (SUMS, "((3, 8), (1,))", {"attrs": "{'axes': [1], 'keep_dims': True}", **WITH_AXES}),
         ("neg: uint16_t negated_f16(uint16_t)", "(9,)", {"dtypes": "float16"}),
@@ -108,7 +109,7 @@ def test_what_a_binding_cannot_express_is_unsupported(judged, line, shapes, othe
 def test_a_faulty_function_fails(judged, line, layout, kind, cause):
     result = judged(f"relu: {line}", "(71,)", layout)
     assert (result.status, result.findings[0].kind) == ("fail", kind)
-    assert cause is None or cause_of(result).defect in (cause, "unwritten", "stride-0")
+    assert cause is None or cause_of(result).defect == cause
 
 
 def test_the_obvious_prototype_needs_no_binding(library, tmp_path):

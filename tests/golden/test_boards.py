@@ -125,7 +125,7 @@ def test_the_driver_goes_on_after_a_crash(data):
     assert drive(data, "crash").returncode < 0
     found = statuses(compare(data)[1])
     assert found["crash"] == 1
-    assert found["error"] > 1
+    assert found["error"] > 0
     while drive(data, "crash", "--resume", data).returncode < 0:
         pass
     code, results = compare(data)

@@ -34,6 +34,9 @@ class CallScope:
         self._constants |= {
             part.name: self._held(part.name) for part in call.op.inputs if part.const
         }
+        lists = [part.name for part in call.op.inputs if part.many]
+        if lists and "N" in self._constants:  # CANN's name for the length, which a row may omit
+            self._constants["N"] = len(self.buffers[lists[0]])
         self.copies = self._moved_in_place()
         self._values: dict[str, Any] = {}
         # In order, so that `int n = n / 2` has the count on its right.
