@@ -19,6 +19,7 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 NATIVE = "build/native"
+DRIVER = "conformance/opconform/_golden/board/driver"
 OLDEST_PYTHON = PROJECT["project"]["requires-python"].removeprefix(">=")
 NEWEST_PYTHON = "3.15"
 # The last is for PyTorch's exporter.
@@ -400,7 +401,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     sources = [
         str(path)
-        for folder in ("native/include", "native/src", "native/tests", "tests", "examples")
+        for folder in ("native/include", "native/src", "native/tests", "tests", "examples", DRIVER)
         for path in sorted(Path(folder).rglob("*"))
         if path.suffix in (".c", ".cpp", ".h", ".hpp") and not path.is_relative_to("tests/released")
     ]
