@@ -110,20 +110,27 @@ def _in_float64(
         wide, readings = list(inputs), [plain]
     if exact := _unrounded_defaults(op, keywords):
         readings.append(run(wide, {**keywords, **exact}))
-    return [
-        _either(*map(_narrowed, found)) if _has_bound(own) else own
-        for own, *found in zip(plain, *readings, strict=True)
-    ]
+    return list(map(_merged, plain, *readings))
+
+
+def _merged(own: Any, *found: Any) -> Any:
+    if isinstance(own, list):
+        return list(map(_merged, own, *found))
+    return _either(*map(_narrowed, found)) if _has_bound(own) else own
 
 
 def _bounded(op: Operator, result: Any) -> Any:
     """With the operator's `roundings`, which `Operator` would apply in float64 and overflow."""
+    if isinstance(result, list):
+        return [_bounded(op, member) for member in result]
     if op.roundings is None or not isinstance(result, np.ndarray) or result.dtype.kind != "f":
         return result
     return Estimate(result, op.roundings * np.abs(result), underflow=op.roundings)
 
 
 def _has_bound(result: Any) -> bool:
+    if isinstance(result, list):
+        return any(map(_has_bound, result))
     return isinstance(result, Estimate) and result.error is not None
 
 
