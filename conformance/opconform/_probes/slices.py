@@ -62,7 +62,7 @@ def patterns(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
                 builder, signature, 9, length, both=signature is builder.main and length == 131
             ):
                 for name, position, axes in inputs:
-                    floats = is_float(signature.inputs[position])
+                    floats = _holds_floats(draft, position)
                     for pattern in _ANY + _FLOAT * floats:
                         sources = {position: Slices(pattern, axes)}
                         yield draft.with_inputs(f"{name}-{pattern}-{where}", sources)
@@ -99,7 +99,7 @@ def exact_sums(builder: ProbeBuilder) -> Iterator[ProbeDraft]:
         for length in (18, 600, 4098) if signature in builder.cover[:3] else (600,):
             for draft, where, inputs in _folds(builder, signature, 3, length, both=True):
                 for name, position, axes in inputs:
-                    if not is_float(signature.inputs[position]):
+                    if not _holds_floats(draft, position):
                         continue
                     others: dict[int, Source] = {x.position: Range(1, 1) for x in draft.data}
                     for pattern in ("ones", "cancelling"):
@@ -149,8 +149,16 @@ def folded_inputs(draft: ProbeDraft) -> list[tuple[str, int, tuple[int, ...]]]:
         axes = op.reduces(plan(case, op))
     else:  # a product folds the axis of its first operand that the output lacks
         first = draft.data[0]
-        axes = {first.name: (int(first.tensor.shape[0] == case.outputs[0].shape[0]),)}
-    return [(x.name, x.position, tuple(axes[x.name])) for x in draft.data if axes.get(x.name)]
+        axis = int(first.tensor.shape[0] == case.outputs[0].shape[0])
+        axes = {case.inputs.labels[first.position]: (axis,)}
+    labels = case.inputs.labels
+    labelled = ((x, labels[x.position]) for x in draft.data)
+    return [(x.name, x.position, tuple(axes[label])) for x, label in labelled if axes.get(label)]
+
+
+def _holds_floats(draft: ProbeDraft, position: int) -> bool:
+    tensor = draft.case.inputs[position]
+    return tensor is not None and is_float(tensor.dtype)
 
 
 def _rows(pattern: str, shape: tuple[int, int], dtype: str, rng: np.random.Generator) -> Array:
