@@ -1,5 +1,7 @@
 """Optimiser steps."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from opconform._mappings import c_params as c
@@ -8,8 +10,9 @@ from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.c_params import CType
 from opconform._mappings.conversions import need
 from opconform._mappings.mxnet import MXNetCall, MXNetOperator
-from opconform._mappings.pytorch import TorchFunction
-from opconform._mappings.spellings import Spellings, Vendor
+from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction
+from opconform._mappings.respelling import number, one_dtype
+from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 
 def _mxnet_adamw(name: str, *inputs: Any, out: list[Any], **attrs: Any) -> MXNetCall:
@@ -25,7 +28,73 @@ def _mxnet_adamw(name: str, *inputs: Any, out: list[Any], **attrs: Any) -> MXNet
     return MXNetCall(name, *interleaved, rescale_grad, out=out[0], **attrs)
 
 
+def _fused(name: str, respell: Callable[..., Prepared]) -> TorchFunction:
+    return TorchFunction(f"torch.{name}", method=Method.NONE, rows=False, respell=respell)
+
+
+def _in_place(step: Callable[[], Any], state: Sequence[Any], grad: Any, out: Any) -> Prepared:
+    """A fused step returns nothing. It takes its tensors' memory for dense without looking."""
+    results = tuple(new for new in out if new is not None)
+    same = len(results) <= len(state) and all(a is b for a, b in zip(state, results, strict=False))
+    need(same, "updates its states in place")
+    need(all(x.is_contiguous() for x in (*state, grad)), "has fused steps for dense tensors only")
+    one_dtype(*state, grad)
+
+    def call() -> Any:
+        step()
+        return results
+
+    return call
+
+
+def _fused_sgd(
+    torch: Torch,
+    var: Any,
+    accum: Any,
+    lr: Any,
+    grad: Any,
+    kept: Any,
+    *,
+    out: Any,
+    use_nesterov: bool,
+) -> Prepared:
+    need(number(kept) != 0, "keeps no velocity without momentum")
+    rates = {"lr": number(lr), "momentum": number(kept), "weight_decay": 0, "dampening": 0}
+    flags = {"nesterov": use_nesterov, "maximize": False, "is_first_step": False}
+    step = partial(torch._fused_sgd_, [var], [grad], [accum], **rates, **flags)
+    return _in_place(step, (var, accum), grad, out)
+
+
+def _fused_adagrad(torch: Torch, var: Any, accum: Any, lr: Any, grad: Any, *, out: Any) -> Prepared:
+    rates = {"lr": number(lr), "lr_decay": 0, "weight_decay": 0, "eps": 0}
+    lists = [var], [grad], [accum], [torch.ones((), device=var.device)]
+    step = partial(torch._fused_adagrad_, *lists, **rates, maximize=False)
+    return _in_place(step, (var, accum), grad, out)
+
+
+def _fused_adamw(torch: Torch, *inputs: Any, out: Any, amsgrad: bool, **attrs: Any) -> Prepared:
+    var, m, v, grad, earlier, peak = inputs
+    need(amsgrad is False or out[3] is not None, "always writes the maximum")
+    need(float(number(earlier)).is_integer(), "counts whole steps")
+    # PyTorch's count includes this step.
+    count = torch.tensor(number(earlier) + 1.0, device=var.device)
+    lists = [var], [grad], [m], [v], [peak] if amsgrad else [], [count]
+    step = partial(torch._fused_adamw_, *lists, amsgrad=amsgrad, **attrs)
+    return _in_place(step, (var, m, v) if peak is None else (var, m, v, peak), grad, out)
+
+
+_ONLY_CANN_KERNELS = """
+    adam_apply_one adam_apply_one_with_decay adam_apply_one_with_decay_assign apply_adam_d
+    apply_ftrl apply_keras_momentum inplace_apply_keras_momentum assign_add assign_sub axpy axpy_v2
+    fused_mul_add_n fused_mul_addn_l2loss square_sum_v1 clip_by_norm_no_div_sum
+"""
+
 SPELLINGS = [
+    *(Spellings(name, not_in=NEITHER) for name in _ONLY_CANN_KERNELS.split()),
+    Spellings("apply_momentum", _fused("_fused_sgd_", _fused_sgd), not_in=[Vendor.ACLNN]),
+    Spellings("apply_adagrad_d", _fused("_fused_adagrad_", _fused_adagrad), not_in=[Vendor.ACLNN]),
+    Spellings("apply_adam_w_v2", _fused("_fused_adamw_", _fused_adamw)),
+    Spellings("apply_adam", not_in=[Vendor.PYTORCH], other_names=["adam"]),
     Spellings(
         "apply_gradient_descent",
         TorchFunction(

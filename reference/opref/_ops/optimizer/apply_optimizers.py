@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from opref._families.derived_bound import DERIVED, derived_bound
+from opref._families.derived_bound import derived_bound
 from opref._families.elementwise import common_shape
 from opref._families.reduction import reshaped
 from opref._ops._products import unspecified_where
+from opref._ops.optimizer._in_place import BOUND, adam_moments, decayed, firsts
 from opref.bounds._sums import total
 from opref.declare import (
     FLOATS,
@@ -98,9 +99,9 @@ def _adam(
     var: Array, m: Array, v: Array, g: Array, peak: Array | None, *rates: Array
 ) -> tuple[Array, ...]:
     power1, power2, lr, decay, beta1, beta2, epsilon, rest1, rest2 = rates
-    m, v = beta1 * m + rest1 * g, beta2 * v + rest2 * (g * g)
+    m, v = adam_moments(m, v, g, (beta1, beta2), (rest1, rest2))
     root = np.sqrt((v if peak is None else np.maximum(peak, v)) / (1 - power2 * beta2))
-    return var * (1 - lr * decay) - lr * (m / (1 - power1 * beta1)) / (root + epsilon), m, v
+    return decayed(var, m / (1 - power1 * beta1), root, lr, decay, epsilon), m, v
 
 
 @operator(
@@ -125,7 +126,7 @@ def _adam(
         "c2 = 1 - beta2_power * beta2\n"
         "var = var * (1 - lr * weight_decay) - lr * (m / c1) / (sqrt(peak / c2) + epsilon)"
     ),
-    bound=f"{DERIVED} So is one that an infinite hyperparameter reaches.",
+    bound=BOUND,
     traits=(),
     constraints=(
         "var, m, v, grad and max_grad_norm have one shape.",
@@ -142,7 +143,7 @@ def apply_adam_w(*inputs: Any, amsgrad: bool, maximize: bool) -> Any:
     The two powers belong to the previous step, so both are 1 in the first.
     """
     var, m, v, *scalars, grad, peak = inputs
-    rates = [np.asarray(x.flat[0]) for x in scalars]
+    rates = firsts(*scalars)
     rests = [np.asarray(1 - beta) for beta in rates[4:6]]  # no kernel multiplies these out
     g = np.asarray(-grad) if maximize else grad
     found = _adam(var, m, v, g, peak if amsgrad else None, *rates, *rests)

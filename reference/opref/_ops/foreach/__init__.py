@@ -1,0 +1,1 @@
+"""Operators that do the same to every tensor of a list."""
