@@ -84,9 +84,8 @@ DType Sweep::loop_dtype(int operand) const {
   return operand < loop_.inputs ? loop_.input_dtype : loop_.output_dtype;
 }
 
-void Sweep::run(const Run& run, const void* functor) const {
+Sweep::Job Sweep::job_of(const Run& run, const void* functor) const {
   const Tiling& t = tiling_;
-  if (t.tiles == 0) return;
   Job job = {};
   job.functor = functor;
   for (int i = 0; i < t.operand_count; ++i) job.origins[i] = run.data(t.operands[i].place);
@@ -97,6 +96,21 @@ void Sweep::run(const Run& run, const void* functor) const {
       job.streamed &= ~(1u << i);
     }
   }
+  return job;
+}
+
+void Sweep::run_tiles(const Run& run, const void* functor, int64_t first, int64_t end,
+                      char* stage) const {
+  if (first == end) return;
+  const Job job = job_of(run, functor);
+  for (int64_t tile = first; tile < end; ++tile) run_tile(job, tile, stage);
+  if (job.streamed) finish_streaming();
+}
+
+void Sweep::run(const Run& run, const void* functor) const {
+  const Tiling& t = tiling_;
+  if (t.tiles == 0) return;
+  const Job job = job_of(run, functor);
   if (t.tiles == 1) return run_tile(job, 0, run.temporary());
   // Captured by value, since a worker waits for another core's cache at each pointer it follows.
   const auto body = [this, job, stages = run.temporary()](int64_t task, int worker) {

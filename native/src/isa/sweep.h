@@ -35,8 +35,14 @@ class Sweep {
   Sweep(Plan& plan, const Loop& loop, Span<View> inputs, Span<View> outputs);
   void run(const Run& run, const void* functor) const;
 
+  // For a caller that shares several sweeps among threads. `stage` has the tiling's stage_bytes.
+  const Tiling& tiling() const { return tiling_; }
+  void run_tiles(const Run& run, const void* functor, int64_t first, int64_t end,
+                 char* stage) const;
+
  private:
   struct Job;
+  Job job_of(const Run& run, const void* functor) const;
   void plan_for_main_memory();
   void run_tile(const Job& job, int64_t tile, char* stage) const;
   void run_row(const Job& job, char* const* data, int64_t count) const;

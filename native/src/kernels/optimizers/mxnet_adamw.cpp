@@ -2,7 +2,7 @@
 // way in which the moments are rounded.
 #include <cmath>
 
-#include "isa/elementwise.h"
+#include "isa/sweep_list.h"
 
 namespace opc::OPC_ISA {
 namespace {
@@ -47,9 +47,9 @@ struct Skip {
   }
 };
 
-struct Group {
-  Sweep update, skip;
-  Settings settings;
+struct Groups {
+  SweepList update, skip;
+  std::vector<Settings> settings;
 };
 
 Settings read_settings(const Plan& p, bool multi, int group) {
@@ -74,7 +74,7 @@ Settings read_settings(const Plan& p, bool multi, int group) {
 }
 
 template <bool kMulti, bool kMaster>
-Group plan_group(Plan& p, int group) {
+void add_group(Plan& p, int group, Groups& groups) {
   const int in = group * (4 + kMaster), out = group * (3 + kMaster);
   const View weight = p.input(in), grad = p.input(in + 1);
   same_dtype({p.input(0), weight, grad}, kWeightTypes);
@@ -87,31 +87,28 @@ Group plan_group(Plan& p, int group) {
   }
   for (int i = 0; i < 3 + kMaster; ++i) outputs.push_back(p.output(out + i, shape, state[i].dtype));
   constexpr DTypes computed = kMaster ? kFloat32 : kWeightTypes;
-  return {make_sweep<computed, Update<kMulti, kMaster>>(
-              p, {state[kMaster ? 3 : 0], grad, state[1], state[2]}, outputs),
-          make_sweep<kFloat32 | kFloat64, Skip<kMaster>>(p, state, outputs),
-          read_settings(p, kMulti, group)};
+  groups.update.add(p, loops_of<computed, Update<kMulti, kMaster>>(),
+                    {state[kMaster ? 3 : 0], grad, state[1], state[2]}, outputs);
+  groups.skip.add(p, loops_of<kFloat32 | kFloat64, Skip<kMaster>>(), state, outputs);
+  groups.settings.push_back(read_settings(p, kMulti, group));
 }
 
 template <bool kMulti, bool kMaster>
 void plan_adamw(Plan& p) {
-  std::vector<Group> groups;
-  groups.reserve(p.list_length());
-  for (int i = 0; i < p.list_length(); ++i) groups.push_back(plan_group<kMulti, kMaster>(p, i));
+  Groups groups{SweepList(p), SweepList(p), {}};
+  for (int i = 0; i < p.list_length(); ++i) add_group<kMulti, kMaster>(p, i, groups);
   const View rescale_grad = p.input(p.input_count() - 1).first();
   require_dtype(rescale_grad, kFloat32 | (kMulti && !kMaster ? p.input(0).dtype : kNoDType));
   p.step([groups = std::move(groups), rescale_grad](const Run& run) {
     const double rescale = scalar<double>(run, rescale_grad);
-    for (const Group& group : groups) {
-      if (rescale == 0 || !std::isfinite(rescale)) {
-        const Skip<kMaster> skip;
-        group.skip.run(run, &skip);
-      } else {
-        Update<kMulti, kMaster> update{group.settings};
-        update.rescale = rescale;
-        group.update.run(run, &update);
-      }
+    if (rescale == 0 || !std::isfinite(rescale)) {
+      return groups.skip.run(run, [](int) { return Skip<kMaster>(); });
     }
+    groups.update.run(run, [&](int group) {
+      Update<kMulti, kMaster> update{groups.settings[group]};
+      update.rescale = rescale;
+      return update;
+    });
   });
 }
 
