@@ -26,20 +26,20 @@ from opref.declare import (
     signatures,
 )
 
-_HALVES = "a = the first half of x along dim, b = the second half"
-_DIM = Attr("dim", "int", -1, "The axis of x that is cut in two; -1 is the last.")
+HALVES = "a = the first half of x along dim, b = the second half"
+DIM = Attr("dim", "int", -1, "The axis of x that is cut in two; -1 is the last.")
 _X = Input("x", "Two halves along dim: a, which is activated, and then b.", domain=(-6, 6))
-_EVEN = "x has an even length along dim."
+EVEN = "x has an even length along dim."
 
 
-def _halved(shape: Shape, dim: int) -> Shape:
+def halved(shape: Shape, dim: int) -> Shape:
     axis = axis_of("dim", dim, len(shape))
     if shape[axis] % 2:
         raise Refused(f"x is {shape}, but its length along axis {axis} must be even")
     return (*shape[:axis], shape[axis] // 2, *shape[axis + 1 :])
 
 
-def _cuts(shape: Shape) -> Iterator[tuple[Shape, int]]:
+def cuts(shape: Shape) -> Iterator[tuple[Shape, int]]:
     """Shapes of x, and the axis to cut. The last axis comes first; an odd length is doubled."""
     rank = len(shape)
     for dim in (*range(-1, -rank - 1, -1), *range(rank)):
@@ -47,23 +47,24 @@ def _cuts(shape: Shape) -> Iterator[tuple[Shape, int]]:
         yield (*shape[:axis], shape[axis] * (1 + shape[axis] % 2), *shape[axis + 1 :]), dim
 
 
-def _forms(*, grad: bool) -> Iterator[Form]:
+def half_forms(inputs: str) -> Iterator[Form]:
+    """`inputs` has a place for the shapes of {x} and of one {half}."""
     for name, x, dim in (("last", "M 2*N", -1), ("first", "2*M N", 0), ("middle", "B 2*M N", 1)):
-        yield Form(f"{x.replace('2*', '')}, {x}" if grad else x, name=name, attrs={"dim": dim})
+        yield Form(inputs.format(x=x, half=x.replace("2*", "")), name=name, attrs={"dim": dim})
 
 
 @operator(
     _X,
     outputs=(Output("y", "With the shape of one half."),),
     signatures=signatures("T -> T", T=FLOATS),
-    shapes=lambda x, *, dim: [_halved(x.shape, dim)],
-    arrange=lambda shape: [Sample((x,), {"dim": dim}) for x, dim in _cuts(shape)],
-    forms=tuple(_forms(grad=False)),
-    attrs=(_DIM,),
+    shapes=lambda x, *, dim: [halved(x.shape, dim)],
+    arrange=lambda shape: [Sample((x,), {"dim": dim}) for x, dim in cuts(shape)],
+    forms=tuple(half_forms("{x}")),
+    attrs=(DIM,),
     family="activation",
-    formula=f"{_HALVES}\ny = a * sigmoid(a) * b",
+    formula=f"{HALVES}\ny = a * sigmoid(a) * b",
     bound=f"abs(a * b) times the bound of sigmoid, and 3u relatively for the product. {ANY_ORDER}",
-    constraints=(_EVEN,),
+    constraints=(EVEN,),
     boundaries={"x": (-100, 100)},
     example=Example(([[-1, 1, 2, 2], [0, 3, 5, -1]],)),
 )
@@ -74,7 +75,7 @@ def swi_glu(x: Array, *, dim: int) -> Estimate:
 
 
 def _grad_shapes(y_grad: Spec, x: Spec, *, dim: int) -> list[Shape]:
-    if y_grad.shape != (half := _halved(x.shape, dim)):
+    if y_grad.shape != (half := halved(x.shape, dim)):
         raise Refused(f"y_grad is {y_grad.shape}, but one half of x is {half}")
     return [x.shape]
 
@@ -85,12 +86,12 @@ def _grad_shapes(y_grad: Spec, x: Spec, *, dim: int) -> list[Shape]:
     outputs=(Output("x_grad", "The gradients of a and of b, joined along dim."),),
     signatures=signatures("T T -> T", T=FLOATS),
     shapes=_grad_shapes,
-    arrange=lambda shape: [Sample((_halved(x, d), x), {"dim": d}) for x, d in _cuts(shape)],
-    forms=tuple(_forms(grad=True)),
-    attrs=(_DIM,),
+    arrange=lambda shape: [Sample((halved(x, d), x), {"dim": d}) for x, d in cuts(shape)],
+    forms=tuple(half_forms("{half}, {x}")),
+    attrs=(DIM,),
     family="gradient",
     formula=(
-        f"{_HALVES}\n"
+        f"{HALVES}\n"
         "g = y_grad, s = sigmoid(a)\n"
         "a_grad = g * b * s * (1 + a * (1 - s))\n"
         "b_grad = g * a * s\n"
@@ -101,7 +102,7 @@ def _grad_shapes(y_grad: Spec, x: Spec, *, dim: int) -> list[Shape]:
         "times as much and by 4 roundings of its terms, but past a = 24 (48 in float64), where s "
         f"is 1, a amplifies nothing. The product adds 3u relatively. {ANY_ORDER}"
     ),
-    constraints=(_EVEN, "y_grad has the shape of one half."),
+    constraints=(EVEN, "y_grad has the shape of one half."),
     boundaries={"x": (-100, 100)},
     gradient=Gradient("swi_glu", grad="y_grad", x="x"),
     example=Example(([[1, 1], [2, 2]], [[-1, 1, 2, 2], [0, 3, 5, -1]])),

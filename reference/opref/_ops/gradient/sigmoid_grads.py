@@ -149,7 +149,7 @@ def _gelu_tanh_grad(g: Array, x: Array) -> Estimate:
     return _gated(g, gelu_logit(x), GELU_SLOPE * x * (1 + 3 * GELU_CUBIC * x * x))
 
 
-def _gelu_grad(g: Array, x: Array, approximate: str) -> Estimate:
+def gelu_gradient(g: Array, x: Array, approximate: str) -> Estimate:
     if approximate == "tanh":
         return _gelu_tanh_grad(g, x)
     bump = np.where(np.isinf(x), 0, x * normal_pdf(x))
@@ -208,12 +208,14 @@ def gelu_grad(g: Array, x: Array, _: Array) -> Estimate:
         Variant(
             "nan_at_inf",
             _NAN_AT_INF,
-            lambda g, x, approximate: exact_where(np.isinf(x), nan, _gelu_grad(g, x, approximate)),
+            lambda g, x, approximate: exact_where(
+                np.isinf(x), nan, gelu_gradient(g, x, approximate)
+            ),
         ),
         Variant(
             "always_erf",
             "approximate is ignored, as in CANN's golden.",
-            lambda g, x, approximate: _gelu_grad(g, x, "none"),
+            lambda g, x, approximate: gelu_gradient(g, x, "none"),
         ),
     ),
 )
@@ -222,7 +224,7 @@ def gelu_grad_v2(g: Array, x: Array, *, approximate: str) -> Estimate:
 
     Phi and phi are the standard normal distribution and density.
     """
-    return _gelu_grad(g, x, approximate)
+    return gelu_gradient(g, x, approximate)
 
 
 @_gradient(

@@ -72,15 +72,23 @@ def folded_classes(call: Call) -> dict[str, Axes]:
 def drawn_targets(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
     """Valid classes, of which some are ignored, as padding is. The first never is."""
     place = next(i for i, part in enumerate(call.inputs.parts) if part.holds)
-    scores, old, ignored = inputs[0], inputs[place], call.attrs["ignore_index"]
+    classes = inputs[0].shape[class_axis(inputs[0].ndim)]
+    targets = some_classes(classes, inputs[place], rng, call.attrs["ignore_index"])
+    return [*inputs[:place], targets, *inputs[place + 1 :]]
+
+
+def some_classes(
+    classes: int, old: Array, rng: np.random.Generator, ignored: int, *, is_class: bool = False
+) -> Array:
+    """Targets in place of `old`. With `is_class`, they are `ignored` only if that is a class."""
     limits = np.iinfo(old.dtype)
-    classes = min(scores.shape[class_axis(scores.ndim)], limits.max)
+    classes = min(classes, limits.max)
     targets = rng.integers(0, classes, old.size)
     if classes > 1 and old.size > 1:  # or rows that a kernel mixes up might look alike
         targets[[1, -1]] = (targets[0] + rng.integers(1, classes, 2)) % classes
-    if limits.min <= ignored <= limits.max:
+    if 0 <= ignored < classes if is_class else limits.min <= ignored <= limits.max:
         targets[1:][rng.random(targets[1:].size) < _SHARE_IGNORED] = ignored
-    return [*inputs[:place], targets.reshape(old.shape), *inputs[place + 1 :]]
+    return targets.reshape(old.shape)
 
 
 class Targets:

@@ -28,7 +28,7 @@ def loss(*inputs: Input, modes: Sequence[str] = MODES, **details: Unpack[Details
             each = formula(*arrays, **attrs)
             if reduction in ("none", "mean"):
                 return each if reduction == "none" else np.mean(each)
-            return np.sum(each) / _divisor(each.shape, reduction)
+            return np.sum(each) / divisor(each.shape, reduction)
 
         return combined
 
@@ -52,7 +52,7 @@ def loss_grad(
         @functools.wraps(formula)
         def averaged(*arrays: Any, reduction: str, **attrs: Any) -> Any:
             shape = np.broadcast_shapes(*(arrays[inputs.index(part)].shape for part in of))
-            return formula(*arrays, **attrs) / _divisor(shape, reduction)
+            return formula(*arrays, **attrs) / divisor(shape, reduction)
 
         return averaged
 
@@ -65,7 +65,7 @@ def weighted(each: Any, *factors: Any) -> Any:
     return functools.reduce(lambda x, factor: x if factor is None else x * factor, factors, each)
 
 
-def _divisor(shape: Shape, reduction: str) -> int:
+def divisor(shape: Shape, reduction: str) -> int:
     return math.prod({"mean": shape, "batchmean": shape[:1]}.get(reduction, ()))
 
 

@@ -33,19 +33,16 @@ _INPUTS = (
     classes.targets_input("targets"),
     Input("weights", "That of each class; 1 if absent.", optional=True, domain=(0.1, 2)),
 )
-_ATTRS = (
-    classes.IGNORE_INDEX,
-    Attr(
-        "label_smoothing",
-        "float",
-        0.0,
-        "The share of each target that is spread over all classes.",
-        samples=(0.1, 1.0),
-        aliases=("smoothing",),
-    ),
-    REDUCTION,
+LABEL_SMOOTHING = Attr(
+    "label_smoothing",
+    "float",
+    0.0,
+    "The share of each target that is spread over all classes.",
+    samples=(0.1, 1.0),
+    aliases=("smoothing",),
 )
-_REFUSAL = Refusal(
+_ATTRS = (classes.IGNORE_INDEX, LABEL_SMOOTHING, REDUCTION)
+TOO_SMOOTH = Refusal(
     "label_smoothing outside [0, 1]",
     lambda a: not 0 <= a["label_smoothing"] <= 1,
     {"label_smoothing": 1.5},
@@ -89,7 +86,7 @@ def _loss(outputs: Sequence[Output], formula: str) -> Declarer:
         formula=f"{_SYMBOLS}\n{formula}",
         bound=NO_ELEMENTS,
         constraints=(classes.SHAPE_RULE,),
-        refusals=(_REFUSAL,),
+        refusals=(TOO_SMOOTH,),
         prepare=classes.drawn_targets,
         reduces=classes.folded_classes,
         sentinels={"targets": (classes.IGNORED,)},
@@ -98,17 +95,17 @@ def _loss(outputs: Sequence[Output], formula: str) -> Declarer:
     )
 
 
-def _log_sum_exp(logits: Any, axis: int) -> Any:
+def log_sum_exp(logits: Any, axis: int) -> Any:
     top = logits.max(axis, keepdims=True)
     return top + np.log(np.exp(logits - top).sum(axis, keepdims=True))
 
 
-def _cross_entropy(
+def loss_and_log_sum(
     logits: Any, targets: Any, weights: Any, *, ignore_index: int, **attrs: Any
 ) -> tuple[Any, Any]:
     """The loss, and the logarithm of each row's sum of exponentials."""
     rows, smoothing = Targets(logits, targets, weights, ignore_index), attrs["label_smoothing"]
-    log_sum = _log_sum_exp(logits, rows.axis)
+    log_sum = log_sum_exp(logits, rows.axis)
     losses = (log_sum - rows.chosen(logits)) * rows.weights
     if smoothing:  # or a logit of -inf would meet a factor of 0
         every = log_sum - logits
@@ -125,7 +122,7 @@ def cross_entropy(logits: Any, targets: Any, weights: Any, **attrs: Any) -> Any:
     other rows' targets, so it is NaN if all are ignored. Without smoothing, a logit of -inf does no
     harm unless it is the target's.
     """
-    return _cross_entropy(logits, targets, weights, **attrs)[0]
+    return loss_and_log_sum(logits, targets, weights, **attrs)[0]
 
 
 @_loss(
@@ -133,20 +130,25 @@ def cross_entropy(logits: Any, targets: Any, weights: Any, **attrs: Any) -> Any:
 )
 def cross_entropy_with_log_prob(logits: Any, targets: Any, weights: Any, **attrs: Any) -> Any:
     """Apply cross_entropy, and also return the logarithm of the softmax, as ONNX can."""
-    loss, log_sum = _cross_entropy(logits, targets, weights, **attrs)
+    loss, log_sum = loss_and_log_sum(logits, targets, weights, **attrs)
     return loss, logits - log_sum
 
 
-def _gradient(
-    logits: Any, targets: Any, weights: Any, grad: Any, *, skips: bool, **attrs: Any
+def _gradient(logits: Any, *rest: Any, **attrs: Any) -> Any:
+    softmax = np.exp(logits - log_sum_exp(logits, classes.class_axis(logits.ndim)))
+    return from_softmax(softmax, *rest, **attrs)
+
+
+def from_softmax(
+    softmax: Any, targets: Any, weights: Any, grad: Any, *, skips: bool, **attrs: Any
 ) -> Any:
-    rows = Targets(logits, targets, weights, attrs["ignore_index"])
+    """The gradient of the logits. With `skips`, an ignored row gets zeros whatever it holds."""
+    rows = Targets(softmax, targets, weights, attrs["ignore_index"])
     wanted, mass = np.where(rows.one_hot(), rows.weights, 0.0), rows.weights
     if smoothing := attrs["label_smoothing"]:
         even = 1.0 if weights is None else rows.along_classes(weights)
         wanted = (1 - smoothing) * wanted + smoothing / rows.classes * even
         mass = (1 - smoothing) * mass + smoothing * (1.0 if weights is None else weights.mean())
-    softmax = np.exp(logits - _log_sum_exp(logits, rows.axis))
     result = softmax * mass - wanted
     result = result if grad is None else result * rows.spread(grad)
     result = result / np.sum(rows.weights) if attrs["reduction"] == "mean" else result
@@ -185,7 +187,7 @@ def _grad_calls(shape: Shape) -> Iterator[Sample]:
     attrs=_ATTRS,
     formula=f"{_SYMBOLS}\ndlogits = grad * (exp(logits - L) * sum(q) - q) / W over each row",
     constraints=(classes.SHAPE_RULE,),
-    refusals=(_REFUSAL,),
+    refusals=(TOO_SMOOTH,),
     variants=(
         Variant(
             "masked_by_product",

@@ -1,15 +1,34 @@
 """Losses between two probabilities, and their gradients."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from opref._families.elementwise import broadcast_shape
+from opref._families.general import Declarer
 from opref._families.marks import computed_as, only_where
+from opref._families.plain import plain
 from opref._ops._gates import sigmoid
-from opref._ops.loss._pointwise import loss, loss_grad, weighted
-from opref._ops.loss._reduction import MODES
-from opref.declare import Attr, Example, Gradient, Input, Trait, Variant
+from opref._ops.loss._pointwise import divisor, loss, loss_grad, weighted
+from opref._ops.loss._reduction import MODES, REDUCTION
+from opref.declare import (
+    FLOATS,
+    Attr,
+    Example,
+    Form,
+    Gradient,
+    Input,
+    Output,
+    Sample,
+    Shape,
+    Spec,
+    Trait,
+    Variant,
+    signatures,
+)
 
 _LABEL = Input("y", "The true probability.", domain=(0, 1))
 _PROBABILITIES = (Input("x", "The predicted probability.", domain=(0, 1)), _LABEL)
@@ -123,21 +142,25 @@ def _divergence(x: Any, target: Any, *, log_target: bool, skips: bool) -> Any:
     return np.where(target == 0, 0.0 if skips else 0.0 * x, target * (np.log(target) - x))
 
 
-@loss(
-    *_DISTRIBUTIONS,
-    modes=_KL_MODES,
-    attrs=(_LOG_TARGET,),
-    formula="t = exp(target) if log_target, else target\ne = t * (ln(t) - x), or 0 if t == 0",
-    boundaries={"target": (0,)},
-    variants=(
-        Variant(
-            "product",
-            "A target of 0 is multiplied by x, so that an infinite x gives NaN, as in PyTorch.",
-            partial(_divergence, skips=False),
+def _of_divergence() -> Declarer:
+    return loss(
+        *_DISTRIBUTIONS,
+        modes=_KL_MODES,
+        attrs=(_LOG_TARGET,),
+        formula="t = exp(target) if log_target, else target\ne = t * (ln(t) - x), or 0 if t == 0",
+        boundaries={"target": (0,)},
+        variants=(
+            Variant(
+                "product",
+                "A target of 0 is multiplied by x, so that an infinite x gives NaN, as in PyTorch.",
+                partial(_divergence, skips=False),
+            ),
         ),
-    ),
-    example=Example(([-1, -2, -np.inf], [0.5, 0.5, 0]), _EACH),
-)
+        example=Example(([-1, -2, -np.inf], [0.5, 0.5, 0]), _EACH),
+    )
+
+
+@_of_divergence()
 def kl_div(x: Any, target: Any, *, log_target: bool) -> Any:
     """Take the terms of the Kullback-Leibler divergence of a prediction from a target.
 
@@ -145,6 +168,16 @@ def kl_div(x: Any, target: Any, *, log_target: bool) -> Any:
     mean divergence of the rows. The default, as in PyTorch, divides by the number of elements.
     """
     return _divergence(x, target, log_target=log_target, skips=True)
+
+
+@_of_divergence()
+def kl_div_v2(x: Any, target: Any, *, log_target: bool) -> Any:
+    """Apply kl_div, under the name of CANN's kernel."""
+    return _divergence(x, target, log_target=log_target, skips=True)
+
+
+def _divergence_slope(grad: Any, target: Any, log_target: bool) -> Any:
+    return -grad * (np.exp(target) if log_target else target)
 
 
 @loss_grad(
@@ -159,4 +192,42 @@ def kl_div(x: Any, target: Any, *, log_target: bool) -> Any:
 )
 def kl_div_grad(grad_output: Any, x: Any, target: Any, *, log_target: bool) -> Any:
     """Carry a gradient back through kl_div, to x. 'batchmean' divides by the number of rows."""
-    return -grad_output * (np.exp(target) if log_target else target)
+    return _divergence_slope(grad_output, target, log_target)
+
+
+def _broadcast(grad: Spec, x: Spec, target: Spec, **_: Any) -> list[Shape]:
+    return [broadcast_shape({"grad": grad, "input": x, "target": target})]
+
+
+def _broadcast_calls(shape: Shape) -> Iterator[Sample]:
+    yield Sample((shape, shape, shape), _EACH)
+    for mode in _KL_MODES:
+        yield Sample(((1,), shape, shape), {"reduction": mode})
+    yield Sample(((1,), shape, shape[-1:]))
+    yield Sample(((1,), shape[-1:], shape))
+
+
+@plain(
+    replace(_GRAD, name="grad"),
+    replace(_DISTRIBUTIONS[0], name="input", doc="The forward input. Only its shape counts."),
+    _DISTRIBUTIONS[1],
+    outputs=[Output("y")],
+    signatures=signatures("T T T -> T", T=FLOATS),
+    shapes=_broadcast,
+    arrange=_broadcast_calls,
+    forms=(Form("1, ... N, ... N"),),
+    family="loss",
+    attrs=(replace(REDUCTION, choices=_KL_MODES, samples=_KL_MODES[1:]), _LOG_TARGET),
+    formula=(
+        "K = size of input if reduction is 'mean', its number of rows if 'batchmean', else 1\n"
+        "y = -grad * (exp(target) if log_target, else target) / K"
+    ),
+    constraints=("grad, input and target broadcast together as in numpy.",),
+    gradient=Gradient("kl_div_v2", grad="grad", x="input"),
+    example=Example((1, [-1, -2], [0.25, 0.75]), _SUMMED),
+    traits=(),
+)
+def kl_div_loss_grad(grad: Any, x: Any, target: Any, *, reduction: str, log_target: bool) -> Any:
+    """Apply kl_div_grad to tensors that broadcast freely. A mean counts input as it is given."""
+    y = _divergence_slope(grad, target, log_target) / divisor(x.shape, reduction)
+    return np.broadcast_to(y, np.broadcast_shapes(y.shape, x.shape))

@@ -11,6 +11,8 @@ from opref.declare import FLOATS, Array, Attr, Axes, Estimate, Refused, Sample, 
 
 # The dtype of x, and that of the parameters and the statistics.
 PAIRS = [(dtype, dtype) for dtype in FLOATS] + [(dtype, "float32") for dtype in FLOATS[1:]]
+# The same, with the running statistics apart from the parameters.
+TRIPLES = [(t, p, r) for t, p in PAIRS for r in dict.fromkeys((p, "float32"))]
 CHANNELS_LAST = {"data_format": "NHWC"}
 DATA_FORMAT = Attr(
     "data_format",
@@ -19,6 +21,8 @@ DATA_FORMAT = Attr(
     "NHWC and NDHWC put the channels on the last axis, and the others on axis 1, at any rank.",
     ("NCHW", "NHWC", "NCDHW", "NDHWC", "ND"),
 )
+# For CANN's kernels that have no such attribute, and go by the format of their tensor.
+FORMAT_OF_X = dataclasses.replace(DATA_FORMAT, format_of="x")
 BOUND = f"""\
 That of layer_norm_v3, where K is the number of elements in a slice. It admits the two-pass \
 formula and Welford's, but not the mean of squares less the squared mean. A kernel may fold the \

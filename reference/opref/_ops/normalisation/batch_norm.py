@@ -1,6 +1,7 @@
 """Batch normalisation, in inference and in training."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from opref._families.derived_bound import derived_bound
 from opref._families.forms import folding
 from opref._families.reduction import reshaped
 from opref._ops.normalisation import _channels as channels
+from opref._ops.normalisation._standardising import affine, inverse_root
 from opref.bounds._sums import count, overflows
 from opref.declare import (
     Array,
@@ -25,6 +27,7 @@ from opref.declare import (
     Shape,
     Signature,
     Spec,
+    Variant,
     operator,
 )
 
@@ -76,9 +79,7 @@ def _reduces(call: Call) -> dict[str, Axes]:
 
 @derived_bound
 def _inference(x: Array, scale: Any, offset: Any, mean: Any, variance: Any, epsilon: float) -> Any:
-    y = (x - mean) * (1 / np.sqrt(variance + epsilon))
-    y = y if scale is None else y * scale
-    return y if offset is None else y + offset
+    return affine((x - mean) * inverse_root(variance, epsilon), scale, offset)
 
 
 def _running(old: Array | float, new: Estimate, gain: float, factor: float) -> Estimate:
@@ -158,7 +159,16 @@ def _running(old: Array | float, new: Estimate, gain: float, factor: float) -> E
     sums_apart=True,
     traits=(),
 )
-def batch_norm(
+def batch_norm(*inputs: Any, **attrs: Any) -> tuple[Any, ...]:
+    """Normalise each channel by its running statistics or by the batch's, then scale and shift.
+
+    The inputs, outputs and attributes are CANN's, and the defaults PyTorch's. CANN's own are NHWC,
+    training, an epsilon of 1e-4 and a factor of 1. The running statistics are new tensors.
+    """
+    return _by_channel(*inputs, **attrs)[:5]
+
+
+def _by_channel(
     x: Array,
     scale: Array | None,
     offset: Array | None,
@@ -171,17 +181,13 @@ def batch_norm(
     exponential_avg_factor: float,
     correction: int,
 ) -> tuple[Any, ...]:
-    """Normalise each channel by its running statistics or by the batch's, then scale and shift.
-
-    The inputs, outputs and attributes are CANN's, and the defaults PyTorch's. CANN's own are NHWC,
-    training, an epsilon of 1e-4 and a factor of 1. The running statistics are new tensors.
-    """
+    """The outputs of batch_norm, and then the variance that y comes from."""
     gain, shift, old_mean, old_variance = (
         channels.per_channel(each, x.ndim, data_format) for each in (scale, offset, mean, variance)
     )
     if not is_training:
         y = _inference(x, gain, shift, old_mean, old_variance, epsilon)
-        return y, mean, variance, mean, variance
+        return y, mean, variance, mean, variance, variance
     axes = channels.other_axes(x.ndim, data_format)
     y, new_mean, new_variance, rstd = channels.normalised(x, gain, shift, axes, epsilon)
     k, factor = count(x.shape, axes), exponential_avg_factor
@@ -191,5 +197,83 @@ def batch_norm(
         _running(1.0 if old_variance is None else old_variance, new_variance, bessel, factor),
         new_mean,
         rstd,
+        new_variance,
     )
     return y, *(reshaped(each, (rstd.value.size,)) for each in statistics)
+
+
+def _v3_shapes(x: Spec, *parameters: Spec, **attrs: Any) -> list[Shape | None]:
+    named = dict(zip(("weight", "bias", "running_mean", "running_var"), parameters, strict=True))
+    each = (channels.channel_count(x, attrs["data_format"], **named),)
+    return [x.shape, each, each, *[each if attrs["is_training"] else None] * 2]
+
+
+def _v3_calls(shape: Shape) -> Iterator[Sample]:
+    for mode in ({}, {"is_training": False}):
+        yield Sample((shape, *[shape[1:2]] * 4), mode)
+        yield Sample((shape, *[shape[-1:]] * 4), mode | channels.CHANNELS_LAST)
+
+
+def _v3(*inputs: Array, momentum: float, saves_variance: bool, **attrs: Any) -> tuple[Any, ...]:
+    *rest, rstd, variance = _by_channel(
+        *inputs, exponential_avg_factor=momentum, correction=1, **attrs
+    )
+    return *rest, variance if saves_variance else rstd
+
+
+@operator(
+    Input("x"),
+    Input("weight", "The scale."),
+    Input("bias", "The offset."),
+    Input("running_mean"),
+    Input("running_var", domain=(0.1, 2)),
+    outputs=(
+        Output("y"),
+        Output("new_mean", "running_mean after this batch.", updates="running_mean"),
+        Output("new_var", "running_var after this batch.", updates="running_var"),
+        Output("save_mean", "The batch's mean. Only in training.", optional=True),
+        Output("save_rstd", "The batch's rstd. Only in training.", optional=True),
+    ),
+    signatures=[
+        Signature((t, p, p, r, r), (t, r, r, "float32", "float32")) for t, p, r in channels.TRIPLES
+    ],
+    shapes=_v3_shapes,
+    arrange=channels.images(_v3_calls),
+    forms=tuple(_form(*each) for each in _FORMS[:4]),
+    family="normalisation",
+    attrs=(
+        channels.epsilon("epsilon"),
+        Attr("momentum", "float", 0.1, "The batch's share in the running statistics.", (), (0.7,)),
+        Attr("is_training", "bool", True, "Use the batch's statistics.", aliases=("training",)),
+        channels.FORMAT_OF_X,
+    ),
+    formula=(
+        "m = avg(x) over each channel if is_training, else running_mean\n"
+        "v = avg((x - m) ** 2) over each channel if is_training, else running_var\n"
+        "save_mean = m, save_rstd = (v + epsilon) ** -0.5\n"
+        "y = (x - m) * save_rstd * weight + bias\n"
+        "If is_training, with K = size of a channel:\n"
+        "new_mean = (1 - momentum) * running_mean + momentum * m\n"
+        "new_var = (1 - momentum) * running_var + momentum * v * K / (K - 1)"
+    ),
+    bound="That of batch_norm.",
+    constraints=("x has rank 2 or more, and the other inputs have one element for each channel.",),
+    variants=(
+        Variant(
+            "saves_variance",
+            "save_rstd holds v, as on Ascend chips before the 950.",
+            partial(_v3, saves_variance=True),
+        ),
+    ),
+    prepare=lambda call, inputs, _: [*inputs[:4], np.abs(inputs[4])],
+    reduces=_reduces,
+    example=Example(([[1, 10], [3, 30]], [1, 2], [0, 1], [0, 0], [1, 1])),
+    sums_apart=True,
+    traits=(),
+)
+def batch_norm_v3(*inputs: Array, **attrs: Any) -> tuple[Any, ...]:
+    """Apply batch_norm, and update the running statistics in place, as PyTorch does.
+
+    In inference they stay as they are.
+    """
+    return _v3(*inputs, saves_variance=False, **attrs)

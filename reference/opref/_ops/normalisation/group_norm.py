@@ -5,8 +5,11 @@ from typing import Any
 
 from opref._families.forms import folding
 from opref._families.general import Declarer
+from opref._families.plain import plain
 from opref._families.reduction import reduced_shape, reshaped
+from opref._ops._gates import silu
 from opref._ops.normalisation import _channels as channels
+from opref._ops.normalisation._standardising import affine, standardised
 from opref.declare import (
     FLOATS,
     Array,
@@ -23,6 +26,7 @@ from opref.declare import (
     Shape,
     Signature,
     Spec,
+    Trait,
     operator,
     signatures,
 )
@@ -78,6 +82,10 @@ def _group_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, gamma, beta), {"num_groups": counts[0]})
 
 
+def _within_samples(call: Call) -> dict[str, Axes]:
+    return {"x": tuple(range(1, len(call.outputs[0].shape)))}
+
+
 def _grouped(spread: str, *more: Signature) -> Declarer:
     return operator(
         *_INPUTS,
@@ -96,7 +104,7 @@ def _grouped(spread: str, *more: Signature) -> Declarer:
         bound=channels.BOUND,
         constraints=(_RULE,),
         refusals=(NO_GROUPS,),
-        reduces=lambda call: {"x": tuple(range(1, len(call.outputs[0].shape)))},
+        reduces=_within_samples,
         ignored=("data_format", "is_training"),
         example=Example((_IMAGE, [1, 2], [0, 1]), {"num_groups": 1}),
         sums_apart=True,
@@ -104,13 +112,15 @@ def _grouped(spread: str, *more: Signature) -> Declarer:
     )
 
 
+def _by_group(parameter: Array | None, num_groups: int) -> Array | None:
+    return None if parameter is None else channels.by_group(parameter[None], num_groups)
+
+
 def _by_groups(
     x: Array, gamma: Array | None, beta: Array | None, num_groups: int, eps: float
 ) -> tuple[Any, ...]:
     """Returns y, the mean, the variance and rstd."""
-    gamma, beta = (
-        p if p is None else channels.by_group(p[None], num_groups) for p in (gamma, beta)
-    )
+    gamma, beta = (_by_group(each, num_groups) for each in (gamma, beta))
     y, *rest = channels.normalised(channels.by_group(x, num_groups), gamma, beta, (2, 3), eps)
     return reshaped(y, x.shape), *(reshaped(each, (len(x), num_groups)) for each in rest)
 
@@ -135,6 +145,44 @@ def group_norm_v2(
     """Apply group_norm, and return rstd in place of the variance, as PyTorch does."""
     y, mean, _, rstd = _by_groups(x, gamma, beta, num_groups, eps)
     return y, mean, rstd
+
+
+@plain(
+    *_INPUTS,
+    outputs=(
+        Output("y"),
+        Output("mean", "One for each sample and group."),
+        Output("rstd", "Shaped like mean."),
+    ),
+    signatures=_SIGNATURES,
+    shapes=_group_shapes,
+    arrange=channels.images(_group_calls),
+    forms=group_forms("{x}, {gamma}, {gamma}"),
+    family="normalisation",
+    attrs=(
+        NUM_GROUPS,
+        channels.epsilon("eps"),
+        Attr("activate_silu", "bool", True, "If False, it is group_norm_v2."),
+    ),
+    formula=(
+        _FORMULA.format(epsilon="eps").replace("y =", "z =")
+        + "\ny = z * sigmoid(z) if activate_silu, else z"
+    ),
+    bound="The statistics of an empty slice are unspecified.",
+    constraints=(_RULE,),
+    refusals=(NO_GROUPS,),
+    reduces=_within_samples,
+    example=Example((_IMAGE, [1, 2], [0, 1]), {"num_groups": 1}),
+    traits=(Trait.EXPONENTIAL,),
+)
+def group_norm_silu(
+    x: Any, gamma: Any, beta: Any, *, num_groups: int, eps: float, activate_silu: bool
+) -> Any:
+    """Apply group_norm_v2 and then swish, as the blocks of a diffusion model do."""
+    h, *statistics = standardised(channels.by_group(x, num_groups), (2, 3), eps)
+    z = affine(h, _by_group(gamma, num_groups), _by_group(beta, num_groups)).reshape(x.shape)
+    y = silu(z) if activate_silu else z
+    return y, *(each.reshape(len(x), num_groups) for each in statistics)
 
 
 def _instance_shapes(x: Spec, gamma: Spec | None, beta: Spec | None, **attrs: Any) -> list[Shape]:

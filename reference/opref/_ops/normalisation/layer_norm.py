@@ -1,13 +1,15 @@
-"""Layer normalisation, in CANN's two signatures."""
+"""Layer normalisation, in CANN's three signatures."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opref._families.forms import folding
+from opref._families.general import Declarer
 from opref._families.reduction import INDEX_DTYPES, reduced_shape
-from opref._ops._moments import SQUARES_RULE, layer_norm
+from opref._ops._moments import SQUARES_RULE, layer_norm, moments
 from opref._ops.normalisation._channels import PAIRS
 from opref.declare import (
     Array,
@@ -80,35 +82,44 @@ def _v3_form(shapes: str, name: str, norm: int, params: int) -> Form:
     return folding(shapes, name, attrs={"begin_norm_axis": norm, "begin_params_axis": params})
 
 
-@operator(
-    Input("x"),
-    Input("gamma", "The scale."),
-    Input("beta", "The offset."),
-    outputs=_OUTPUTS,
-    signatures=[Signature((t, p, p), (t, p, p)) for t, p in PAIRS],
-    shapes=_v3_shapes,
-    arrange=_v3_calls,
-    forms=(
-        _v3_form("... R, R, R", "", -1, -1),
-        _v3_form("... R S, R S, R S", "last-two", 1, 1),
-        _v3_form("... R S, S, S", "narrow-gamma", 1, 2),
-    ),
-    family="normalisation",
-    attrs=(
-        Attr("begin_norm_axis", "int", 0, "A slice spans the axes from this one on."),
-        Attr("begin_params_axis", "int", 0, "gamma and beta span the axes from this one on."),
-        _EPSILON,
-    ),
-    formula=_FORMULA,
-    bound=_BOUND,
-    constraints=(
-        "Both axes lie in [-rank, rank).",
-        "gamma and beta have the shape of x from begin_params_axis on.",
-    ),
-    reduces=lambda call: {"x": _tail(call.inputs[0], call.attrs["begin_norm_axis"], "")},
-    example=Example((_ROWS, [1, 1, 2], [0, 0, 1]), {"begin_norm_axis": 1, "begin_params_axis": 1}),
-    sums_apart=True,
-)
+def _from_axis(
+    outputs: Sequence[Output], epsilon: Attr, formula: str, cann_name: str = ""
+) -> Declarer:
+    return operator(
+        Input("x"),
+        Input("gamma", "The scale."),
+        Input("beta", "The offset."),
+        outputs=outputs,
+        signatures=[Signature((t, p, p), (t, p, p)) for t, p in PAIRS],
+        shapes=_v3_shapes,
+        arrange=_v3_calls,
+        forms=(
+            _v3_form("... R, R, R", "", -1, -1),
+            _v3_form("... R S, R S, R S", "last-two", 1, 1),
+            _v3_form("... R S, S, S", "narrow-gamma", 1, 2),
+        ),
+        family="normalisation",
+        attrs=(
+            Attr("begin_norm_axis", "int", 0, "A slice spans the axes from this one on."),
+            Attr("begin_params_axis", "int", 0, "gamma and beta span the axes from this one on."),
+            epsilon,
+        ),
+        formula=formula,
+        bound=_BOUND,
+        constraints=(
+            "Both axes lie in [-rank, rank).",
+            "gamma and beta have the shape of x from begin_params_axis on.",
+        ),
+        reduces=lambda call: {"x": _tail(call.inputs[0], call.attrs["begin_norm_axis"], "")},
+        example=Example(
+            (_ROWS, [1, 1, 2], [0, 0, 1]), {"begin_norm_axis": 1, "begin_params_axis": 1}
+        ),
+        sums_apart=True,
+        cann_name=cann_name,
+    )
+
+
+@_from_axis(_OUTPUTS, _EPSILON, _FORMULA)
 def layer_norm_v3(
     x: Array, gamma: Array, beta: Array, *, begin_norm_axis: int, epsilon: float, **_: int
 ) -> tuple[Estimate, ...]:
@@ -117,6 +128,27 @@ def layer_norm_v3(
     mean and rstd have the dtype of gamma. y is computed from their unrounded values.
     """
     return layer_norm(x, gamma, beta, tuple(range(begin_norm_axis % x.ndim, x.ndim)), epsilon)
+
+
+@_from_axis(
+    (*_OUTPUTS[:2], Output("variance", "That of each slice, shaped like mean.")),
+    replace(_EPSILON, default=1e-7),
+    _FORMULA.replace(
+        "\nrstd = (avg((x - mean) ** 2)", "\nvariance = avg((x - mean) ** 2)\nrstd = (variance"
+    ),
+    cann_name="layer_norm",
+)
+def layer_norm_v1(
+    x: Array, gamma: Array, beta: Array, *, begin_norm_axis: int, epsilon: float, **_: int
+) -> tuple[Estimate, ...]:
+    """Apply layer_norm_v3, and return the variance in place of rstd.
+
+    CANN calls it layer_norm, and rows of that name are read as this. Elsewhere that name stands for
+    PyTorch's function, which is layer_norm_v4.
+    """
+    axes = tuple(range(begin_norm_axis % x.ndim, x.ndim))
+    found = moments(x, axes)
+    return *layer_norm(x, gamma, beta, axes, epsilon, found)[:2], found.variance
 
 
 def _v4_axes(inputs: Sequence[Spec | None]) -> Axes:

@@ -12,6 +12,7 @@ from opref._families.general import Declarer
 from opref._families.plain import plain
 from opref._families.reduction import reduced_shape
 from opref._ops.normalisation import _channels as channels
+from opref._ops.normalisation._standardising import inverse_root
 from opref._ops.normalisation.group_norm import (
     NO_GROUPS,
     NUM_GROUPS,
@@ -63,10 +64,6 @@ def _backward(
     return t * rstd, (dy * h).sum(across), dy.sum(across)
 
 
-def _rstd(variance: Any, epsilon: float) -> Any:
-    return 1 / np.sqrt(variance + epsilon)
-
-
 def _forward_statistics(
     slices: Callable[[Call, Array], tuple[Array, Axes]],
 ) -> Callable[[Call, list[Any], np.random.Generator], list[Any]]:
@@ -81,9 +78,9 @@ def _forward_statistics(
         k = max(count(x.shape, axes), 1)
         mean = add_up(x, axes) / k
         variance = add_up(np.square(x - mean), axes) / k
-        found = {"mean": mean, "variance": variance, "rstd": _rstd(variance, 1e-5)}
+        found = {"mean": mean, "variance": variance, "rstd": inverse_root(variance, 1e-5)}
         for name, old in named.items():
-            if (new := found.get(name.removeprefix("saved_"))) is not None:
+            if (new := found.get(name.removeprefix("saved_").removeprefix("save_"))) is not None:
                 named[name] = round_to(new, dtype_name(old.dtype)).reshape(old.shape)
         return list(named.values())
 
@@ -160,7 +157,7 @@ def layer_norm_grad(
 
     CANN's kernel has no such attribute: its epsilon is 1e-12 for float32, and otherwise 1e-5.
     """
-    return _layer_backward(dy, x, _rstd(variance, epsilon), mean, gamma)
+    return _layer_backward(dy, x, inverse_root(variance, epsilon), mean, gamma)
 
 
 @_of_layer(_RSTD, _FORMULA)
@@ -181,6 +178,15 @@ def _batch_calls(shape: Shape) -> Iterator[Sample]:
     for mode in ({}, {"is_training": False}):
         yield Sample((shape, shape, *[shape[1:2]] * 3, None), mode)
         yield Sample((shape, shape, *[shape[-1:]] * 3, None), mode | channels.CHANNELS_LAST)
+
+
+def _batch_backward(dy: Any, x: Any, scale: Any, mean: Any, spread: Any, **attrs: Any) -> Any:
+    """`spread` is rstd in training, and the variance in inference."""
+    layout, training = attrs["data_format"], attrs["is_training"]
+    axes = channels.other_axes(x.ndim, layout)
+    rstd = spread if training else inverse_root(spread, attrs["epsilon"])
+    mean, rstd, gamma = (channels.per_channel(each, x.ndim, layout) for each in (mean, rstd, scale))
+    return _backward(dy, x, mean, rstd, gamma, axes if training else None, axes)
 
 
 def _batch_axes(call: Call) -> Axes:
@@ -231,12 +237,75 @@ def batch_norm_grad(
 
     Unlike batch_norm it assumes training. All three results are due, whatever CANN's output_mask.
     """
-    layout, training = attrs["data_format"], attrs["is_training"]
-    axes = channels.other_axes(x.ndim, layout)
-    rstd = saved_rstd if training else _rstd(saved_rstd, attrs["epsilon"])
-    spread = (channels.per_channel(each, x.ndim, layout) for each in (saved_mean, rstd, scale))
-    mean, rstd, gamma = spread
-    return _backward(dy, x, mean, rstd, gamma, axes if training else None, axes)
+    return _batch_backward(dy, x, scale, saved_mean, saved_rstd, **attrs)
+
+
+def _v3_shapes(dy: Spec, x: Spec, *parameters: Spec, **attrs: Any) -> list[Shape | None]:
+    names = "weight", "running_mean", "running_var", "save_mean", "save_rstd"
+    named = dict(zip(names, parameters, strict=True))
+    each = (channels.channel_count(x, attrs["data_format"], **named),)
+    return [common_shape({"dy": dy, "x": x}), *[each if attrs["is_training"] else None] * 2]
+
+
+def _v3_calls(shape: Shape) -> Iterator[Sample]:
+    for each in _batch_calls(shape):
+        yield Sample((shape, shape, *each.shapes[2:3] * 5), each.attrs)
+
+
+def _v3_statistics(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
+    """Those of x in training, and a running variance that is not negative."""
+    prepared = _forward_statistics(lambda call, x: (x, _batch_axes(call)))(call, inputs, rng)
+    return [*prepared[:4], np.abs(prepared[4]), *prepared[5:]]
+
+
+@plain(
+    _DY,
+    _X,
+    Input("weight", "The forward scale."),
+    Input("running_mean", "Read in inference."),
+    Input("running_var", "Read in inference.", domain=(0.1, 2)),
+    Input("save_mean", "That output of batch_norm_v3. Read in training."),
+    Input("save_rstd", "Likewise.", domain=(0.5, 2)),
+    outputs=(
+        Output("dx"),
+        Output("dweight", "Only in training.", optional=True),
+        Output("dbias", "Only in training.", optional=True),
+    ),
+    signatures=[
+        Signature((t, t, p, r, r, "float32", "float32"), (t, p, p)) for t, p, r in channels.TRIPLES
+    ],
+    shapes=_v3_shapes,
+    arrange=channels.images(_v3_calls),
+    forms=(
+        folding("S C R, S C R, C, C, C, C, C", attrs={"data_format": "NCHW"}),
+        folding("S R C, S R C, C, C, C, C, C", "channels-last", attrs=channels.CHANNELS_LAST),
+    ),
+    family="normalisation",
+    attrs=(
+        Attr("is_training", "bool", True, "The statistics are the batch's."),
+        channels.epsilon("epsilon"),
+        channels.FORMAT_OF_X,
+    ),
+    formula=(
+        "If is_training, with h = (x - save_mean) * save_rstd and t = dy * weight:\n"
+        "dx = save_rstd * (t - avg(t) - h * avg(t * h)) by channel\n"
+        "dweight = sum(dy * h), dbias = sum(dy) over each channel\n"
+        "Unless is_training:\n"
+        "dx = dy * weight * (running_var + epsilon) ** -0.5"
+    ),
+    constraints=("dy and x have one shape, and the others one element for each channel.",),
+    prepare=_v3_statistics,
+    reduces=lambda call: dict.fromkeys(
+        ("dy", "x") if call.attrs["is_training"] else (), _batch_axes(call)
+    ),
+    example=Example(([[_ROW[0]]], [[_ROW[1]]], [1], [0], [1], [0], [1])),
+    bound=_EMPTY,
+    traits=(),
+)
+def batch_norm_grad_v3(dy: Any, x: Any, weight: Any, *statistics: Any, **attrs: Any) -> Any:
+    """Apply batch_norm_grad, with the running and the saved statistics as separate inputs."""
+    mean, spread = statistics[2:] if attrs["is_training"] else statistics[:2]
+    return _batch_backward(dy, x, weight, mean, spread, **attrs)
 
 
 def _group_shapes(
@@ -351,4 +420,4 @@ def instance_norm_grad(
     """
     layout = _instance_format(x.shape, mean.shape, gamma.shape)
     axes, gamma = channels.other_axes(x.ndim, layout), channels.per_channel(gamma, x.ndim, layout)
-    return _backward(dy, x, mean, _rstd(variance, epsilon), gamma, axes[1:], axes)
+    return _backward(dy, x, mean, inverse_root(variance, epsilon), gamma, axes[1:], axes)

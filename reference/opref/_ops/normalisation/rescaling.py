@@ -1,6 +1,7 @@
 """Norms without parameters, and the hard maximum."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from opref._families.derived_bound import DERIVED, derived_bound
 from opref._families.forms import folding
 from opref._families.plain import plain
+from opref._operator import Operator
 from opref._ops.normalisation import _channels as channels
 from opref._ops.reduction.statistics import order_attr, p_norm, refusal_of_order
 from opref.declare import (
@@ -75,6 +77,27 @@ def _standardised(x: Any, axes: Axes, epsilon: float) -> Any:
 def mean_variance_normalize(x: Any, axes: Axes, *, epsilon: float) -> Any:
     """Take each slice's mean from it, and divide it by its standard deviation."""
     return _standardised(x, axes, epsilon)
+
+
+def _across_images(op: Operator) -> Operator:
+    axes, *others = op.attrs
+    return replace(op, attrs=(*others, replace(axes, default=(0, 2, 3))))
+
+
+@_across_images
+@normalisation(
+    "x",
+    dtypes=FLOATS[:2],
+    attrs=(Attr("eps", "float", 1e-9, "Added after the square root.", samples=(0.1,)),),
+    formula="d = x - avg(x)\ny = d / (sqrt(avg(d * d)) + eps) over axes",
+    bound=DERIVED,
+    example=Example(([[1, 3], [40000, 40004]],), {"axes": (1,)}),
+    sums_apart=True,
+    traits=(),
+)
+def mvnv2(x: Any, axes: Axes, *, eps: float) -> Any:
+    """Apply mean_variance_normalize, by default to each channel of a batch of images."""
+    return _standardised(x, axes, eps)
 
 
 @normalisation(

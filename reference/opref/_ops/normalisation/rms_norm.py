@@ -1,4 +1,4 @@
-"""Root-mean-square normalisation, its fused form and its gradient."""
+"""Root-mean-square normalisation, its fused forms and its gradient."""
 
 import dataclasses
 import math
@@ -11,8 +11,10 @@ import numpy as np
 from opref._families.derived_bound import DERIVED, derived_bound
 from opref._families.elementwise import common_shape
 from opref._families.forms import folding
+from opref._families.general import Declarer
 from opref._families.marks import may_round
 from opref._families.reduction import reduced_shape, reshaped
+from opref.bounds import limits
 from opref.bounds._precision import precision
 from opref.bounds._sums import (
     add_up,
@@ -50,6 +52,7 @@ from opref.dtypes import dtype_name, widen
 _EPSILON = Attr("epsilon", "float", 1e-6, "Added to the mean square.", samples=(1e-5, 0.1, 0.0))
 _GAMMA = Input("gamma", "The scale. A slice spans as many trailing axes as gamma has.")
 _RSTD = Output("rstd", "The factor of each slice, with the normalised axes of length 1.")
+_SUM = Output("x", "The sum.")
 _GAMMA_RULE = "gamma has the last dimensions of x, and at least one."
 _FORMULA = "rstd = (avg(x * x) + epsilon) ** -0.5\ny = x * rstd * gamma"
 
@@ -68,7 +71,7 @@ def _normalised(x: Array, gamma: Array, epsilon: float, narrow: str | None = Non
     return (may_round(normalised, narrow) if narrow else normalised) * gamma, rstd
 
 
-def _axes(x: Spec | None, gamma: Spec | None) -> Axes:
+def gamma_axes(x: Spec | None, gamma: Spec | None) -> Axes:
     assert x is not None
     assert gamma is not None
     if not gamma.shape or x.shape[-len(gamma.shape) :] != gamma.shape:
@@ -77,7 +80,7 @@ def _axes(x: Spec | None, gamma: Spec | None) -> Axes:
 
 
 def _shapes(x: Spec, gamma: Spec, **_: Any) -> list[Shape]:
-    return [x.shape, reduced_shape(x.shape, _axes(x, gamma), keep=True)]
+    return [x.shape, reduced_shape(x.shape, gamma_axes(x, gamma), keep=True)]
 
 
 def _calls(copies: int) -> Callable[[Shape], list[Sample]]:
@@ -113,7 +116,7 @@ def _narrow_product(x: Array, gamma: Array, *, epsilon: float, call: Call) -> An
     bound=DERIVED,
     constraints=(_GAMMA_RULE,),
     variants=(Variant("narrow_product", "x * rstd is rounded to x's dtype.", _narrow_product),),
-    reduces=lambda call: {"x": _axes(*call.inputs)},
+    reduces=lambda call: {"x": gamma_axes(*call.inputs)},
     example=Example(([[3, 4], [-6, 8]], [1, 2])),
     sums_apart=True,
     traits=(),
@@ -137,43 +140,47 @@ def _sum(x1: Array, x2: Array) -> Array:
 
 def _narrow_sum(
     x1: Array, x2: Array, gamma: Array, *, epsilon: float, call: Call, product: bool
-) -> tuple[Estimate | Array, ...]:
-    dtype = call.outputs[0].dtype
+) -> tuple[Any, ...]:
+    dtype = call.outputs[-1].dtype
     x = round_to(_sum(x1, x2), dtype).astype(x1.dtype)
     return *_normalised(x, gamma, epsilon, dtype if product else None), x
 
 
-@operator(
-    Input("x1"),
-    Input("x2"),
-    _GAMMA,
-    outputs=(Output("y"), _RSTD, Output("x", "The sum.")),
-    signatures=signatures("T T T -> T float32 T", T=FLOATS),
-    shapes=_fused_shapes,
-    arrange=_calls(2),
-    forms=_forms("{x}, {x}, {gamma}"),
-    family="normalisation",
-    attrs=(_EPSILON,),
-    formula=f"x = x1 + x2\n{_FORMULA}",
-    bound=f"x is correctly rounded. y and rstd have a bound. {DERIVED}",
-    constraints=("x1, x2 have one shape.", _GAMMA_RULE),
-    variants=(
-        Variant(
-            "narrow_sum",
-            "The sum is normalised after rounding to its dtype, as by two separate operators.",
-            partial(_narrow_sum, product=False),
+def _of_sum(y: Output, x: Output) -> Declarer:
+    return operator(
+        Input("x1"),
+        Input("x2"),
+        _GAMMA,
+        outputs=(y, _RSTD, x),
+        signatures=signatures("T T T -> T float32 T", T=FLOATS),
+        shapes=_fused_shapes,
+        arrange=_calls(2),
+        forms=_forms("{x}, {x}, {gamma}"),
+        family="normalisation",
+        attrs=(_EPSILON,),
+        formula=f"x = x1 + x2\n{_FORMULA}",
+        bound=f"x is correctly rounded. y and rstd have a bound. {DERIVED}",
+        constraints=("x1, x2 have one shape.", _GAMMA_RULE),
+        variants=(
+            Variant(
+                "narrow_sum",
+                "The sum is normalised after rounding to its dtype, as by two separate operators.",
+                partial(_narrow_sum, product=False),
+            ),
+            Variant(
+                "narrow_sum_and_product",
+                "Both the sum and x * rstd are rounded to the dtype, as on Ascend 910B and 910_93.",
+                partial(_narrow_sum, product=True),
+            ),
         ),
-        Variant(
-            "narrow_sum_and_product",
-            "Both the sum and x * rstd are rounded to the dtype, as on Ascend 910B and 910_93.",
-            partial(_narrow_sum, product=True),
-        ),
-    ),
-    reduces=lambda call: dict.fromkeys(("x1", "x2"), _axes(*call.inputs[1:])),
-    example=Example(([[1, 2], [-7, 7]], [[2, 2], [1, 1]], [1, 2])),
-    sums_apart=True,
-    traits=(),
-)
+        reduces=lambda call: dict.fromkeys(("x1", "x2"), gamma_axes(*call.inputs[1:])),
+        example=Example(([[1, 2], [-7, 7]], [[2, 2], [1, 1]], [1, 2])),
+        sums_apart=True,
+        traits=(),
+    )
+
+
+@_of_sum(Output("y"), _SUM)
 def add_rms_norm(
     x1: Array, x2: Array, gamma: Array, *, epsilon: float
 ) -> tuple[Estimate | Array, ...]:
@@ -186,9 +193,59 @@ def add_rms_norm(
     return *_normalised(x, gamma, epsilon), x
 
 
+@_of_sum(Output("y", updates="x1"), dataclasses.replace(_SUM, updates="x2"))
+def inplace_add_rms_norm(
+    x1: Array, x2: Array, gamma: Array, *, epsilon: float
+) -> tuple[Estimate | Array, ...]:
+    """Apply add_rms_norm, with the norm written over x1 and the sum over x2."""
+    x = _sum(x1, x2)
+    return *_normalised(x, gamma, epsilon), x
+
+
+def _widened(*inputs: Array, epsilon: float, call: Call) -> tuple[Estimate | Array, ...]:
+    y, *rest = _narrow_sum(*inputs, epsilon=epsilon, call=call, product=True)
+    # Any result that passes as y2 passes as y1.
+    return dataclasses.replace(y, span=limits(y, call.outputs[1].dtype)), y, *rest
+
+
+@operator(
+    Input("x1"),
+    Input("x2"),
+    _GAMMA,
+    outputs=(Output("y1", "The norm in float32."), Output("y2", "The norm."), _RSTD, _SUM),
+    signatures=signatures("T T T -> float32 T float32 T", T=FLOATS[1:]),
+    shapes=lambda x1, *rest, **_: [x1.shape, *_fused_shapes(x1, *rest)],
+    arrange=_calls(2),
+    forms=_forms("{x}, {x}, {gamma}"),
+    family="normalisation",
+    attrs=(_EPSILON,),
+    formula=f"x = x1 + x2\n{_FORMULA}\ny1 = y, y2 = y",
+    bound=f"x is correctly rounded. The others have a bound. {DERIVED}",
+    constraints=("x1, x2 have one shape.", _GAMMA_RULE),
+    variants=(
+        Variant(
+            "narrow_sum_and_product",
+            "The sum, x * rstd and y1 are rounded to the dtype, as on Ascend 910B and 910_93.",
+            _widened,
+        ),
+    ),
+    reduces=lambda call: dict.fromkeys(("x1", "x2"), gamma_axes(*call.inputs[1:])),
+    example=Example(([[1, 2], [-7, 7]], [[2, 2], [1, 1]], [1, 2])),
+    sums_apart=True,
+    traits=(),
+)
+def add_rms_norm_cast(
+    x1: Array, x2: Array, gamma: Array, *, epsilon: float
+) -> tuple[Estimate | Array, ...]:
+    """Apply add_rms_norm to 16-bit tensors, and also return the norm before it is rounded."""
+    x = _sum(x1, x2)
+    y, rstd = _normalised(x, gamma, epsilon)
+    return y, y, rstd, x
+
+
 def _grad_shapes(dy: Spec, x: Spec, rstd: Spec, gamma: Spec) -> list[Shape]:
     shape = common_shape({"dy": dy, "x": x})
-    slices = math.prod(shape[: _axes(x, gamma)[0]])
+    slices = math.prod(shape[: gamma_axes(x, gamma)[0]])
     if rstd.size != slices:
         raise Refused(f"rstd has {rstd.size} elements, but x has {slices} slices")
     return [shape, gamma.shape]
@@ -203,7 +260,7 @@ def _grad_calls(shape: Shape) -> Iterator[Sample]:
 
 def _forward_rstd(call: Call, inputs: list[Any], _: np.random.Generator) -> list[Any]:
     dy, x, rstd, gamma = inputs
-    axes = _axes(call.inputs[1], call.inputs[3])
+    axes = gamma_axes(call.inputs[1], call.inputs[3])
     with np.errstate(all="ignore"):
         square = add_up(np.square(widen(x)), axes) / max(count(x.shape, axes), 1)
     forward = round_to(1 / np.sqrt(square + 1e-6), dtype_name(rstd.dtype))
@@ -239,7 +296,7 @@ def _forward_rstd(call: Call, inputs: list[Any], _: np.random.Generator) -> list
     constraints=("dy, x have one shape.", _GAMMA_RULE, "rstd has one element per slice."),
     gradient=Gradient("rms_norm", grad="dy", x="x"),
     prepare=_forward_rstd,
-    reduces=lambda call: dict.fromkeys(("dy", "x"), _axes(call.inputs[1], call.inputs[3])),
+    reduces=lambda call: dict.fromkeys(("dy", "x"), gamma_axes(call.inputs[1], call.inputs[3])),
     ignored=("epsilon",),
     example=Example(([[1, 0]], [[3, 4]], [0.25], [1, 2])),
     sums_apart=True,

@@ -49,17 +49,21 @@ _EPSILON = Attr("epsilon", "float", 1e-6, "Added to the mean square.", samples=(
 _NORM = "r = x + residual\nv = r / sqrt(mean(r**2) + epsilon) * {} + beta, over each row"
 _ROLES: dict[str, Role] = {"N": "reduced"}
 _ROUNDINGS = {
-    "rounded_sum": "The norm is that of r as it is returned, as in vLLM's CUDA kernel.",
+    "rounded_sum": "The norm is that of {} as it is returned, as in vLLM's CUDA kernel.",
     "rounded_norm": "The norm may be rounded to the dtype of x, before and after gamma.",
     "rounded_steps": "Both of the above, as in a chain of separate operators.",
 }
 
 
-def _variants(function: Callable[..., Any]) -> tuple[Variant, ...]:
-    return tuple(Variant(n, doc, partial(function, rounds=n)) for n, doc in _ROUNDINGS.items())
+def rounding_variants(function: Callable[..., Any], total: str = "r") -> tuple[Variant, ...]:
+    """`total` is the name of the output that holds the sum."""
+    return tuple(
+        Variant(name, doc.format(total), partial(function, rounds=name))
+        for name, doc in _ROUNDINGS.items()
+    )
 
 
-def _normalised(r: Any, gamma: Any, beta: Any, epsilon: float, rounds: str, output: int) -> Any:
+def rms_normalised(r: Any, gamma: Any, beta: Any, epsilon: float, rounds: str, output: int) -> Any:
     """`output` is the place of r among the outputs."""
 
     def narrowed(x: Any) -> Any:
@@ -71,7 +75,7 @@ def _normalised(r: Any, gamma: Any, beta: Any, epsilon: float, rounds: str, outp
     return values if beta is None else narrowed(values + beta)
 
 
-def _check_rows(x: Spec, residual: Spec, **rows: Spec | None) -> None:
+def check_rows(x: Spec, residual: Spec, **rows: Spec | None) -> None:
     if not x.shape or residual.shape != x.shape:
         both = f"{x.shape} and {residual.shape}"
         raise Refused(f"x and residual must have one shape of rank 1 or more, but are {both}")
@@ -83,7 +87,7 @@ def _check_rows(x: Spec, residual: Spec, **rows: Spec | None) -> None:
 def _shapes(
     x: Spec, residual: Spec, gamma: Spec, beta: Spec | None, *, block_size: int, **_: Any
 ) -> list[Shape]:
-    _check_rows(x, residual, gamma=gamma, beta=beta)
+    check_rows(x, residual, gamma=gamma, beta=beta)
     blocks = (count_of(x.shape[-1], block_size),) if block_size else ()
     return [x.shape, (*x.shape[:-1], *blocks), x.shape]
 
@@ -100,7 +104,7 @@ def _dynamic(
 ) -> Any:
     r, dtype, size = x + residual, attrs["dst_type"], attrs["block_size"]
     gamma = gamma + attrs["gamma_offset"] if attrs["gamma_offset"] else gamma
-    values = _normalised(r, gamma, beta, attrs["epsilon"], rounds, 2)
+    values = rms_normalised(r, gamma, beta, attrs["epsilon"], rounds, 2)
     rows = (1,) * (x.ndim - 1)
     largest = largest_sizes(values, (*rows, size or None))
     if attrs["scale_type"] == "float32":
@@ -157,7 +161,7 @@ _FORMS = (
     ),
     bound=f"{GIVEN_SCALE} {CODES} {DEGENERATE}",
     constraints=("x and residual have one shape. gamma and beta are as long as its last axis.",),
-    variants=_variants(_dynamic),
+    variants=rounding_variants(_dynamic),
     example=Example(([[1, 2, 3, 4]], [[0, -4, 0.5, 1]], [1, 1, 2, 0.5], None)),
 )
 def add_rms_norm_quant(
@@ -175,8 +179,13 @@ def add_rms_norm_quant(
 def _static_shapes(x: Spec, residual: Spec, gamma: Spec, *more: Any, **_: Any) -> list[Any]:
     names = ("scales1", "scales2", "zero_points1", "zero_points2")
     entries = {n: s for n, s in zip(names, more, strict=False) if s and s.shape != (1,)}
-    _check_rows(x, residual, gamma=gamma, beta=more[-1], **entries)
+    check_rows(x, residual, gamma=gamma, beta=more[-1], **entries)
     return [x.shape, x.shape if more[1] else None, x.shape]
+
+
+def static_codes(values: Any, scale: Any, zero: Any, dtype: str, divides: bool) -> Any:
+    scaled = values / scale if divides else values * scale
+    return encoded(scaled if zero is None else scaled + zero, dtype)
 
 
 def _static(
@@ -184,12 +193,8 @@ def _static(
 ) -> Any:
     scales1, scales2, zero_points1, zero_points2, beta = more
     r = x + residual
-    values = _normalised(r, gamma, beta, attrs["epsilon"], rounds, len(call.outputs) - 1)
-
-    def codes(scale: Any, zero: Any) -> Any:
-        scaled = values / scale if attrs["div_mode"] else values * scale
-        return encoded(scaled if zero is None else scaled + zero, attrs["dst_type"])
-
+    values = rms_normalised(r, gamma, beta, attrs["epsilon"], rounds, len(call.outputs) - 1)
+    codes = partial(static_codes, values, dtype=attrs["dst_type"], divides=attrs["div_mode"])
     second = None if scales2 is None else codes(scales2, zero_points2)
     return codes(scales1, zero_points1), second, r
 
@@ -242,7 +247,7 @@ _STATIC_FORMS = (
         "x and residual have one shape. gamma and beta are as long as its last axis, and so are "
         "the scales and zero points, unless they have the shape (1,).",
     ),
-    variants=_variants(_static),
+    variants=rounding_variants(_static),
     cann_name="add_rms_norm_quant",
     example=Example(([[1, 2, 3, 4]], [[0, -4, 0.5, 1]], [1, 1, 2, 0.5], [0.02], *[None] * 4)),
 )
