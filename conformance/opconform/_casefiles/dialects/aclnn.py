@@ -170,7 +170,8 @@ def _tensors(row: Row, api: ForeignFunction, given: Mapping[str, Any]) -> dict[s
         names = ", ".join(param.name for param in params)
         raise Problem(f"{len(written)} shapes for the tensors ({names})", "tensor_view_shapes")
     outputs = _output_positions(api)
-    if output_slots(row, len(params)) not in ((), outputs):
+    present = tuple(i for i in outputs if written[i] is not None)
+    if output_slots(row, len(params)) not in ((), outputs, present):
         row.warn("output_tensor_indexes", f"the outputs of {api.name} are {outputs}")
     slots = Alignment.as_written(written)
     drafts = iter(_drafts(row, slots, slots.flatten(written), needed(written)))

@@ -23,7 +23,7 @@ from opconform._suite.ttk import judge as ttk_judge
 from opconform._suite.ttk.row import GoldenRow, PluginMember
 from opref import Operator
 from opref.bounds import Estimate
-from opref.dtypes import DTYPES, Array, cast_to, dtype_name, is_float, widen
+from opref.dtypes import DTYPES, Array, cast_to, dtype_name, is_float, pack, unpack, widen
 from opref.spec import Inputs, Slots
 
 _ROOTS = {"np": "numpy", "tf": "tensorflow"}
@@ -141,7 +141,11 @@ class GoldenCaller:
             None if x is None or t is None else np.array(cast_to(x, self._seen_as(t.dtype)))
             for x, t in zip(inputs, self.case.inputs, strict=True)
         ]
-        return [None if x is None else self.guarded(_array, x) for x in self._results(arrays)]
+        # TTK keeps uint1 eight to a byte, also for a golden.
+        pairs = zip(arrays, self.case.inputs, strict=True)
+        arrays = [pack(x) if x is not None and t and t.dtype == "uint1" else x for x, t in pairs]
+        found = [None if x is None else self.guarded(_array, x) for x in self._results(arrays)]
+        return list(map(_unpacked, found, self.case.outputs))
 
     def expected(
         self,
@@ -312,6 +316,16 @@ def _leaves(value: Any) -> Iterator[Any]:
             yield from _leaves(item)
     else:
         yield value
+
+
+def _unpacked(x: Array | None, tensor: Tensor) -> Array | None:
+    if (
+        x is None
+        or tensor.dtype != "uint1"
+        or (x.dtype, x.size) != (np.uint8, -(-tensor.size // 8))
+    ):
+        return x
+    return unpack(x.ravel(), tensor.shape, "uint1")
 
 
 def _array(value: Any) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from opref._families.elementwise import broadcast_shape
 from opref._families.forms import folding
+from opref._families.marks import unspecified
 from opref._families.plain import plain
 from opref._families.reduction import INDEX_DTYPES
 from opref._ops.loss import _classes as classes
@@ -135,7 +136,8 @@ def _grad_calls(shape: Shape) -> Iterator[Sample]:
 def _from_logs(
     grad: Any, log_prob: Any, target: Any, weight: Any, *_: Any, skips: bool, **attrs: Any
 ) -> Any:
-    return core.from_softmax(np.exp(log_prob), target, weight, grad, skips=skips, **attrs)
+    result = core.from_softmax(np.exp(log_prob), target, weight, grad, skips=skips, **attrs)
+    return unspecified(result, np.isinf(grad).reshape(-1, 1))
 
 
 @plain(
@@ -153,13 +155,14 @@ def _from_logs(
     family="loss",
     attrs=_ATTRS,
     formula=f"{_SYMBOLS}\nx_grad = grad_loss * (exp(log_prob) * sum(q) - q) / W over each row",
+    bound="It is also unspecified for an infinite grad_loss, which a kernel may multiply out.",
     constraints=(_RULE,),
     refusals=(core.TOO_SMOOTH,),
     variants=(
         Variant(
-            "masked_by_product",
-            "An ignored row's softmax is multiplied by 0, so NaN may show.",
-            partial(_from_logs, skips=False),
+            "skips_ignored",
+            "An ignored row gets zeros whatever it holds, as in cross_entropy_grad.",
+            partial(_from_logs, skips=True),
         ),
     ),
     prepare=partial(_drawn_targets, skip=1),
@@ -168,8 +171,11 @@ def _from_logs(
     traits=(Trait.EXPONENTIAL,),
 )
 def cross_entropy_loss_grad(*inputs: Any, **attrs: Any) -> Any:
-    """Carry a gradient back through cross_entropy_loss, given log_prob. Ignored rows get zeros."""
-    return _from_logs(*inputs, skips=True, **attrs)
+    """Carry a gradient back through cross_entropy_loss, given log_prob.
+
+    An ignored row's softmax is multiplied by 0, so a NaN or an infinity in it shows.
+    """
+    return _from_logs(*inputs, skips=False, **attrs)
 
 
 def _soft_shapes(features: Spec, labels: Spec) -> list[Shape]:
