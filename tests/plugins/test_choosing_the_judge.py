@@ -85,6 +85,23 @@ def test_a_later_contract_judges_only_on_request(run):
     assert done.statuses() == {"reciprocal": "pass"}
 
 
+def test_a_golden_takes_and_gives_uint1_eight_to_a_byte(tmp_path):
+    (tmp_path / "golden.py").write_text("""
+import numpy as np
+__golden__ = {"kernel": {"relu_v2": "forward", "relu_grad_v2": "backward"}}
+def forward(x):
+    return np.where(x > 0, x, 0), np.packbits(x > 0, bitorder="little")
+def backward(g, mask):
+    return np.where(np.unpackbits(mask, bitorder="little"), g, 0)
+""")
+    (tmp_path / "rows.csv").write_text("""op_name,input_shapes,input_dtypes
+relu_v2,"(24,)",float32
+relu_grad_v2,"(24,),(24,)","(float32,uint1)"
+""")
+    done = opconform(tmp_path, "run", "rows.csv", "--plugin=golden.py", "--backend=golden")
+    assert list(done.statuses().values()) == ["pass", "pass"], done.out
+
+
 def test_a_blocked_tensor_reaches_the_golden_as_it_is_stored(tmp_path):
     golden = '__golden__ = {"kernel": {"neg": "f"}}\ndef f(x, input_ori_shapes):\n'
     golden += "    assert (x.shape, input_ori_shapes) == ((1, 1, 2, 2, 16), ((1, 3, 2, 2),))\n"
