@@ -35,6 +35,7 @@ BY_HAND = {
     "aclnnClamp",
     "aclnnClampTensor",
     "aclnnDiv",
+    "aclnnFusedCrossEntropyLossWithMaxSum",
     "aclnnGeluV2",
     "aclnnHardshrink",
     "aclnnHardtanh",
@@ -210,6 +211,9 @@ def _input(record: AclnnFunction, name: str, targets: dict[str, CParam]) -> str:
 
 
 def _attribute(param: CParam) -> str:
+    if param.conversion.words and param.type is CType.INT64:
+        words = _braced(f'"{word}"' for word in param.conversion.words)
+        return f'numbered("{param.target}", {param.name}, {words})'
     # The executor makes a list of a number if the kernel declares one.
     if param.conversion not in (UNCHANGED, SINGLE_AXIS, DTYPE_NUMBER):
         raise NeedsLogic(f"{param.name} must be converted to the attribute {param.target}")
@@ -236,9 +240,11 @@ def files(records: Iterable[AclnnFunction]) -> dict[str, str]:
     for record in records:
         if not record.only_if_named or record.name in IN_PLACE:
             by_name[record.name].append(record)
-    plain = {name: Function(by_name[name]) for name in sorted(by_name.keys() - IN_PLACE)}
+    # An aclnnInplace function that has a contract of its own is no twin.
+    twins = {name for name in by_name.keys() & IN_PLACE if by_name[name][0].only_if_named}
+    plain = {name: Function(by_name[name]) for name in sorted(by_name.keys() - twins)}
     functions = list(plain.values())
-    for name in sorted(by_name.keys() & IN_PLACE):
+    for name in sorted(twins):
         if twin := plain.get(out_of_place(name)):
             functions.append(Function(by_name[name], twin))
     found = {}

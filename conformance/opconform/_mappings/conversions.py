@@ -40,6 +40,7 @@ class Conversion:
 
     to_contract: Callable[[Any, Shape], Any]
     to_function: Callable[[Any, Shape], Any]
+    words: Sequence[str] = ()  # those of `numbered`
 
 
 def _unchanged(value: Any, _: Shape) -> Any:
@@ -78,7 +79,7 @@ def numbered(*words: str) -> Conversion:
             raise Inexpressible(f"{code!r:.60} is not a number from 0 to {len(words) - 1}")
         return words[int(code)]
 
-    return Conversion(word, lambda given, _: words.index(given))
+    return Conversion(word, lambda given, _: words.index(given), words)
 
 
 def _torch_dtype(dtype: Any, _: Shape) -> Any:

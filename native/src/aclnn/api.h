@@ -119,6 +119,15 @@ inline Operand axes_or_all(const aclIntArray* dims) {
   return values_of(dims).size ? Operand(dims) : Operand::kAllAxes;
 }
 
+// An attribute that the function takes as the position of its word.
+inline Attr numbered(const char* name, int64_t code, std::initializer_list<const char*> words) {
+  const int count = int(words.size());
+  if (code < 0 || code >= count) {
+    fail(ACLNN_ERR_PARAM_INVALID, "%s must be from 0 to %d", name, count - 1);
+  }
+  return {name, words.begin()[code]};
+}
+
 // The dtype that a caller asks to compute in must be that of the output.
 inline void require_dtype(const aclTensor* out, aclDataType dtype) {
   if (dtype_of(out) != dtype) fail(ACLNN_ERR_PARAM_INVALID, "dtype is not that of out");

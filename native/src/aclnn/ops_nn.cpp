@@ -89,6 +89,17 @@ Call by_hand::aclnnSwishBackward(const aclTensor* grad, const aclTensor* self,
   return {"swish_grad", {grad, self, self}, {out}, {swish_scale(beta)}};
 }
 
+Call by_hand::aclnnFusedCrossEntropyLossWithMaxSum(const aclTensor* top, const aclTensor* total,
+                                                   const aclTensor* chosen, float smoothing,
+                                                   const aclTensor* input, const aclTensor* weight,
+                                                   const aclTensor* logits, aclTensor* loss,
+                                                   aclTensor* softmax) {
+  if (smoothing != 0) fail(ACLNN_ERR_PARAM_INVALID, "labelSmoothing must be 0");
+  return {"fused_cross_entropy_loss_with_max_sum",
+          {top, total, chosen, input, weight, logits},
+          {loss, optional(softmax)}};
+}
+
 Call by_hand::aclnnLayerNorm(const aclTensor* input, const aclIntArray* normalized_shape,
                              const aclTensor* weight, const aclTensor* bias, double eps,
                              aclTensor* out, aclTensor* mean, aclTensor* rstd) {
