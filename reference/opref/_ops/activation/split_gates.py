@@ -106,7 +106,8 @@ def ge_glu_v2(
 
 
 def _grad_shapes(dy: Spec, x: Spec, gelu: Spec, *, dim: int, **_: Any) -> list[Shape]:
-    if not dy.shape == gelu.shape == (half := halved(x.shape, dim)):
+    half = halved(x.shape, dim)
+    if (dy.shape, gelu.shape) != (half, half):
         raise Refused(f"dy is {dy.shape} and gelu {gelu.shape}, but one half of x is {half}")
     return [x.shape]
 

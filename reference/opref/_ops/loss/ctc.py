@@ -27,7 +27,7 @@ from opref.declare import (
 )
 
 _MOST_STEPS = 300  # worth probing, since the reference loops over them
-_MOST_STATES = 1 << 18  # likewise, for the size of log_alpha
+_MOST_SAMPLES = 300  # likewise, since each call lists their lengths
 _PER_STEP = 20  # roundings of 1: 8 for the exponentials, 4 for their sum, 8 for its logarithm
 
 
@@ -58,12 +58,10 @@ def _shapes(
 
 
 def _calls(shape: Shape) -> Iterator[Sample]:
-    if len(shape) != 3 or shape[0] > _MOST_STEPS or shape[2] < 2:
+    if len(shape) != 3 or shape[0] > _MOST_STEPS or shape[1] > _MOST_SAMPLES or shape[2] < 2:
         return
     steps, batch, classes = shape
     longest = min((steps + 1) // 2, 20)
-    if batch * steps * longest > _MOST_STATES:
-        return
     turn = np.arange(batch)
     inputs, labels = steps - turn % (steps // 2 + 1), longest - turn % (longest + 1)
     values = {"input_lengths": tuple(inputs.tolist()), "target_lengths": tuple(labels.tolist())}

@@ -1,5 +1,6 @@
 """The steps of batch and instance normalisation that are handed their statistics."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -187,8 +188,9 @@ def _grad_shapes(dy: Spec, x: Spec, variance: Spec, mean: Spec) -> list[Shape]:
 
 
 def _grad_calls(shape: Shape) -> Iterator[Sample]:
-    """In NDC1HWC0, which is the one format of CANN's kernel."""
-    image, kept = (shape[0], 2, shape[1], 1, shape[2], 16), (shape[0], 1, shape[1], 1, 1, 16)
+    """In NDC1HWC0, which is the one format of CANN's kernel, and with about as many elements."""
+    samples, blocks = shape[0], -(-shape[1] // 16)
+    image, kept = (samples, 1, blocks, 1, math.prod(shape[2:]), 16), (samples, 1, blocks, 1, 1, 16)
     yield Sample((image, image, kept, kept))
 
 
@@ -206,7 +208,7 @@ def _grad_axes(call: Call) -> dict[str, Axes]:
     signatures=signatures("T T F F -> F F", T=FLOATS[:2], F=("float32",)),
     shapes=_grad_shapes,
     arrange=channels.images(_grad_calls),
-    forms=(folding("M 1 C S R 16, M 1 C S R 16, M 1 C 1 1 16, M 1 C 1 1 16"),),
+    forms=(folding("M S C 1 R 16, M S C 1 R 16, M 1 C 1 1 16, M 1 C 1 1 16", most_work=1 << 15),),
     family="normalisation",
     formula=(
         "h = (x - mean) * (variance + 1e-6) ** -0.5\n"
