@@ -123,8 +123,18 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
     shapes = [(1,) if p.target in scalars else (3, 3) for p in tensors]
     if api.name == "aclnnLayerNorm":
         values["normalizedShape"], shapes[1:3] = (3,), [(3,), (3,)]
-    if api.op.startswith("swi_glu"):
+    if "glu" in api.op.split("_"):
         shapes = [(3, 6) if p.target == "x" else (3, 3) for p in tensors]
+    if api.op == "add_layer_norm":
+        values["additionalOutput"] = True
+    if api.op == "cross_entropy_sum_exp_and_index_logit":
+        values["vocabEndIndex"], shapes[1:3] = 4, [(3,), (3,)]
+    if api.op == "fused_cross_entropy_loss_with_max_sum":
+        shapes[:3] = [(3,)] * 3
+    if api.op == "group_norm_silu":
+        shapes[1:3] = [(3,), (3,)]
+    if api.op == "sync_batch_norm_gather_stats":
+        shapes[2:] = [(3,)] * 5
     if api.op == "rms_norm_grad":
         shapes[2:4] = [(3, 1), (3,)]
     if api.op == "transpose":

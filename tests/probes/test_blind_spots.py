@@ -22,6 +22,8 @@ BLIND_TO_ONE = (
     "softmax_v2",
     "log_softmax_v2",
     *("cross_entropy", "cross_entropy_grad", "cross_entropy_with_log_prob", "hardmax"),
+    *("softmax_cross_entropy_with_logits", "sparse_softmax_cross_entropy_with_logits"),
+    *("cross_entropy_loss", "mvnv2", "batch_norm_grad_v3"),
     *("instance_norm", "mean_variance_normalize", "std", "variance"),
     *("batch_norm_grad", "instance_norm_grad", "layer_norm_grad", "layer_norm_grad_v3"),
 )
@@ -50,6 +52,8 @@ def is_constant(case, op, drawn):
         return repeats or np.diff(drawn.inputs[4]).min() < 2
     if op.name == "signbit":
         return x.dtype.startswith(("uint", "bool"))
+    if op.name == "batch_norm_grad_v3" and not drawn.call.attrs["is_training"]:
+        return False
     if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
         axes = next(iter(op.reduces(drawn.call).values()))
         return all(x.shape[axis] == 1 or (x.view and not x.view.strides[axis]) for axis in axes)
@@ -67,6 +71,10 @@ def repeats_rows(case, op, drawn):
         return x.size == x.shape[0] or not all(x.view.strides if x.view else ())
     if op.name == "grouped_matmul_grad" and np.diff(drawn.inputs[2], prepend=0).min() == 0:
         return True  # every expert without rows has zeros
+    if op.name in ("add_layer_norm_quant", "add_rms_norm_dynamic_quant") and x.shape[-1] < 4:
+        return True  # a short row has few codes that it can be
+    if op.name == "kl_div_loss_grad" and case.inputs[2].shape != case.outputs[0].shape:
+        return True
     if op.name in REPEATING:
         return True
     if op.name in ("avg_pool2d_grad", "concat_d", "compress") and x.view and 0 in x.view.strides:
@@ -98,7 +106,9 @@ def test_zeros_and_swapped_rows_fail(name):
                 hidden += [] if judge(case, writes_zeros).status == "fail" else [case.id]
             continue
         # In a slice of equal elements, that one divides a rounding error by another.
-        assert op.name == "mean_variance_normalize" or not any_unspecified(drawn), case.id
+        is_open = op.name in ("mean_variance_normalize", "mvnv2")
+        is_open |= op.name == "ctc_loss_v2"  # past a sample's lengths
+        assert is_open or not any_unspecified(drawn), case.id
         if not case.outputs[0].size or is_constant(case, op, drawn):
             continue
         judged += 1

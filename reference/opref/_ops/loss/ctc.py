@@ -149,6 +149,7 @@ def _forward(emitted: Array, may_skip: Array) -> tuple[Array, Array]:
     ),
     refusals=(Refusal("blank < 0", lambda a: a["blank"] < 0, {"blank": -1}),),
     prepare=_drawn_labels,
+    unprobed={"attribute": "blank must be a class, and other groups try the first and the last"},
     ignored=("reduction", "zero_infinity"),
     example=Example(([[[-1, -2]], [[-1, -0.5]]], [[1]], [2], [1])),
     traits=(Trait.EXPONENTIAL,),

@@ -98,6 +98,7 @@ def _shifted(logits: Any, top: Any, *, offset: Array, outside: Array) -> Any:
         "the shard, which is not empty.",
     ),
     prepare=_drawn_targets,
+    unprobed={"attribute": "the shard must fit the shapes, and other groups vary them together"},
     reduces=lambda call: {"vocab_parallel_logits": (len(call.outputs[0].shape),)},
     example=Example(
         ([[0, 1], [2, 2]], [3, 0], [1, 2]), {"vocab_start_index": 2, "vocab_end_index": 4}

@@ -63,6 +63,7 @@ def _slices(call: Call) -> dict[str, Axes]:
     formula="y = x2 * x1 * (grad - sum(grad * x1)) over each slice",
     constraints=("grad and x1 have one shape, to which x2 broadcasts.", AXES_RULE),
     reduces=_slices,
+    unprobed={"attribute": "keep_dims has one value, and the axis has a group of its own"},
     example=Example(([[1, 0]], [[0.25, 0.75]], [2])),
     traits=(),
 )
