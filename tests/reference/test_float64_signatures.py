@@ -15,7 +15,7 @@ from opref.spec import Spec
 
 WIDENED = [op for op in opref.operators().values() if op.signatures[-1].optional]
 # On ordinary data, float32 holds their results.
-FEW_DIGITS = {"ceil", "floor", "trunc", "sign"}
+FEW_DIGITS = {"ceil", "floor", "trunc", "sign", "data_compare", "fills", "truncate_div"}
 
 
 def test_optional_signatures_come_last_and_repeat_none():
@@ -78,7 +78,8 @@ def test_each_result_fails_once_it_has_been_through_float32(op):
                 value = np.array(estimates[i].value, np.float64)
                 narrow = value.astype(np.float32).astype(np.float64)
                 assert not rejected(estimates[i], value).any()
-                if (moved := (narrow != value) & np.isfinite(value)).any():
+                moved = (narrow != value) & np.isfinite(value)
+                if (moved := moved & ~np.asarray(estimates[i].unspecified)).any():
                     assert rejected(estimates[i], narrow)[moved].mean() > 0.5, attrs
                     caught.add(i)
     assert op.name in FEW_DIGITS or caught == set(floats)

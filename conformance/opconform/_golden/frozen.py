@@ -86,7 +86,7 @@ def drift(op: Operator, path: Path) -> Iterator[str]:
 def _cases(op: Operator) -> Iterator[Case]:
     """Each dtype of the main input, a few arrangements and each attribute setting, once."""
     samples = next(filter(None, (list(op.arrange(shape)) for shape in _SHAPES)))
-    by_dtype = {(s.inputs[0], s.optional): s for s in reversed(op.signatures)}
+    by_dtype = {((s.inputs or s.outputs)[0], s.optional): s for s in reversed(op.signatures)}
     main = op.signatures[0]
     wanted: list[tuple[Any, Any, Any]] = [
         *((samples[0], s, {}) for s in by_dtype.values() if not s.optional),

@@ -55,7 +55,7 @@ def thorough_labels(op: Operator) -> list[str]:
 
     A cover may pair bfloat16 with the rarest of a quantiser's codes, and not with int8.
     """
-    firsts = {s.inputs[0]: s for s in reversed(op.signatures) if s.inputs[0] in FLOATS}
+    firsts = {x: s for s in reversed(op.signatures) if (x := (s.inputs or s.outputs)[0]) in FLOATS}
     chosen = [*covering(op), *firsts.values()]
     return [label for label, signature in labelled(op) if signature in chosen]
 

@@ -39,7 +39,7 @@ class Point(NamedTuple):
 
 def value_tables(call: ExampleCall) -> list[nodes.Node]:
     op = call.op
-    if op.random:
+    if op.random or not op.inputs:
         return []
     if not op.elementwise or any(part.many for part in op.inputs):
         return _with_extreme_input(call)

@@ -156,7 +156,6 @@ SPELLINGS = [
     _spellings(
         "strided_slice_v3",
         TorchFunction("aten.slice.Tensor", borrowed=True, respell=_strided_slice),
-        "strided_slice",
     ),
     _spellings(
         "split",
@@ -181,7 +180,6 @@ SPELLINGS = [
         TorchFunction(
             "torch.nn.functional.pad", aten=["pad", "constant_pad_nd"], rows=False, respell=_pad
         ),
-        *("pad_v2", "pad_v3"),
     ),
     _spellings("tril", TorchFunction("torch.tril", respell=partial(_triangle, "tril"))),
     _spellings("triu", TorchFunction("torch.triu", respell=partial(_triangle, "triu"))),

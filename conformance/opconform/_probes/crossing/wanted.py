@@ -96,7 +96,7 @@ def _triples(factors: Factors) -> Iterator[tuple[_Condition, ...]]:
     narrow = [
         (SIGNATURE, number)
         for number, signature in enumerate(factors.builder.cover[:3])
-        if is_float(dtype := signature.inputs[0]) and DTYPES[dtype].bits < 32
+        if is_float(dtype := (signature.inputs or signature.outputs)[0]) and DTYPES[dtype].bits < 32
     ]
     for number, path in enumerate(factors.paths[: 1 if _is_dear(factors.op) else MAIN_PATHS]):
         this: _Condition = PATH, number

@@ -1,5 +1,6 @@
 """Quotients and remainders, which differ in how they round and in what a zero divisor gives."""
 
+from functools import partial
 from math import inf, nan
 
 import numpy as np
@@ -20,7 +21,7 @@ from opref.declare import (
     Variant,
     signatures,
 )
-from opref.dtypes import holds_complex, widen
+from opref.dtypes import holds_complex, round_to, widen
 
 _BOUND = """\
 5u relatively, which is the 2.5 ULP that OpenCL allows. It admits multiplying by a rounded
@@ -42,6 +43,7 @@ def _div_truncating(x1: Array, x2: Array) -> Array | Estimate:
     return x1 / x2 if holds_floats(x1) else Estimate(_truncated(x1, x2), unspecified=x2 == 0)
 
 
+@also_complex(_complex.QUOTIENT_BOUND)
 @binary(
     "arithmetic",
     (*FLOATS, "float64", "int8", "uint8", "int32", "int64"),
@@ -60,6 +62,8 @@ def div(x1: Array, x2: Array) -> Array | Estimate:
     The most negative integer divided by -1 wraps to itself. An integer divided by zero may give
     any value, but must not crash.
     """
+    if holds_complex(x1):
+        return _complex.quotient(x1, x2)
     return x1 / x2 if holds_floats(x1) else _floored(x1, x2)
 
 
@@ -153,6 +157,50 @@ def floor_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
     return widen(np.asarray(np.floor(np.divide(*_in_compute_type(call, x1, x2)))))
 
 
+def _quotient_in(dtype: str | None, x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
+    """The truncated quotient, which is first rounded to `dtype`, or else to that of y."""
+    if not (holds_floats(x1) or holds_floats(x2)):
+        return _div_truncating(x1, x2)
+    return np.asarray(np.trunc(widen(round_to(x1 / x2, dtype or call.outputs[0].dtype))))
+
+
+@binary(
+    "arithmetic",
+    (*FLOATS, "int8", "uint8", "int16", "int32", "int64"),
+    signatures=(
+        *signatures("T float32 -> float32", T=("float16", "int32")),
+        *signatures("float32 T -> float32", T=("float16", "int32")),
+    ),
+    formula="y = trunc(x1 / x2)",
+    bound="Exact, given the correctly rounded quotient, as in floor_div.",
+    boundaries={"x2": (0,)},
+    specials=(*_QUOTIENTS, Special((-7, 2), -3), Special((-1, 2), -0.0), Special((inf, 2), inf)),
+    variants=(
+        Variant(
+            "narrow_quotient",
+            "The quotient is rounded to the dtype of y before it is truncated, as in PyTorch.",
+            partial(_quotient_in, None),
+        ),
+        Variant(
+            "wide_quotient",
+            "The quotient is taken in float64, as by a golden whose inputs TTK promotes.",
+            partial(_quotient_in, "float64"),
+        ),
+    ),
+    example=_EXAMPLE,
+)
+def truncate_div(x1: Array, x2: Array, *, call: Call) -> Array | Estimate:
+    """Divide x1 by x2 and round toward zero.
+
+    For a float result, the inputs and then the quotient are first rounded to float32 (float64 for
+    float64 inputs). The most negative integer divided by -1 wraps to itself. An integer divided by
+    zero may give any value, but must not crash.
+    """
+    if not (holds_floats(x1) or holds_floats(x2)):
+        return _div_truncating(x1, x2)
+    return widen(np.asarray(np.trunc(np.divide(*_in_compute_type(call, x1, x2)))))
+
+
 def _remainder(value: Array, x2: Array, *, signed_zero: bool) -> Estimate:
     if holds_floats(x2):
         return Estimate(value, signed_zero=signed_zero)
@@ -160,7 +208,7 @@ def _remainder(value: Array, x2: Array, *, signed_zero: bool) -> Estimate:
     return Estimate(np.where(x2 == 0, ~x2, value), unspecified=x2 == 0)
 
 
-@binary(
+_sign_of_dividend = binary(
     "arithmetic",
     (*FLOATS, "int8", "uint8", "int32", "int64"),
     any_integer=True,
@@ -175,11 +223,20 @@ def _remainder(value: Array, x2: Array, *, signed_zero: bool) -> Estimate:
     ),
     example=_EXAMPLE,
 )
+
+
+@_sign_of_dividend
 def mod(x1: Array, x2: Array) -> Estimate:
     """Take the remainder that has the sign of x1, as C's fmod does.
 
     An integer modulo zero may give any value, but must not crash.
     """
+    return _remainder(np.fmod(x1, x2), x2, signed_zero=True)
+
+
+@_sign_of_dividend
+def truncate_mod(x1: Array, x2: Array) -> Estimate:
+    """Take the remainder that truncate_div leaves. This is mod, under another of CANN's names."""
     return _remainder(np.fmod(x1, x2), x2, signed_zero=True)
 
 

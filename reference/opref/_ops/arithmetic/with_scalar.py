@@ -6,11 +6,13 @@ from math import inf
 
 import numpy as np
 
+from opref._families.complex import also_complex
 from opref._families.general import Declarer
 from opref._families.unary import unary
+from opref._ops import _complex
 from opref._ops._math import ROUNDED_ONCE, rounded_once
 from opref.declare import FLOATS, Array, Attr, Call, Estimate, Variant, round_to
-from opref.dtypes import DTYPES, dtype_name, widen
+from opref.dtypes import DTYPES, dtype_name, holds_complex, widen
 
 
 def _to_integer(whole: Array, dtype: np.dtype[np.integer], *, saturates: bool) -> Estimate:
@@ -85,6 +87,10 @@ def adds(x: Array, *, value: float) -> Estimate:
     return _apply(np.add, x, value=value)
 
 
+@also_complex(
+    "Each part of a complex result may err by 3 * u * abs(x * value), as in mul. The result is "
+    "unspecified where that is not finite."
+)
 @_with_scalar(
     "x * value",
     np.multiply,
@@ -96,4 +102,6 @@ def muls(x: Array, *, value: float) -> Estimate:
     Integers are converted to float32, multiplied and truncated toward zero, so those above 2**24
     lose bits. An integer result that does not fit is unspecified.
     """
+    if holds_complex(x):
+        return _complex.product(x, np.asarray(value))
     return _apply(np.multiply, x, value=value)

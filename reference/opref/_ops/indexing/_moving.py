@@ -1,6 +1,7 @@
 """What the operators that move elements share."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,11 +10,14 @@ from opref._families.general import Declarer, Details, operator
 from opref._ops._axes import axis_of
 from opref.declare import FLOATS, Array, Attr, Input, Output, Refused, Sample, Shape, Spec
 from opref.declare import signatures as expanded
+from opref.dtypes import FLOAT8S
 from opref.spec import MAX_RANK
 
 # Each width from one byte to eight, in the dtypes that models hold. Every further dtype would
 # cost probes, and reach no other path of a kernel that only copies.
 MOVED = (*FLOATS, "float64", "int8", "uint8", "int32", "int64", "bool")
+# What CANN's kernels copy besides. A backend need not take them.
+ALSO_MOVED = ("int16", "uint16", "uint32", "uint64", "complex64", "complex32", *FLOAT8S, "hifloat8")
 INDEX = ("int64", "int32")
 EXACT = "Exact: elements are copied."
 NEGATIVE_INDICES = Attr(
@@ -28,15 +32,21 @@ def moving(
     arrange: Callable[[Shape], Iterable[Sample]],
     output: Output | None = None,
     taken: Sequence[str] = MOVED,
+    also: Sequence[str] = (),
     **details: Unpack[Details],
 ) -> Declarer:
-    """Declare an operator of one output. In `dtypes`, T is one of `taken`, and I and J index."""
-    variables = {"T": taken, "I": INDEX, "J": INDEX}
+    """Declare an operator of one output. In `dtypes`, T is one of `taken`, and I and J index.
+
+    With T from `also`, a signature is optional.
+    """
+    indexes = {name: INDEX for name in "IJ" if name in dtypes.split()}
+    usual = expanded(dtypes, T=taken, **indexes)
+    others = (replace(each, optional=True) for each in expanded(dtypes, T=also, **indexes))
     details.setdefault("bound", EXACT)
     return operator(
         *inputs,
         outputs=(output or Output("y"),),
-        signatures=expanded(dtypes, **{k: v for k, v in variables.items() if k in dtypes.split()}),
+        signatures=(*usual, *others),
         shapes=shapes,
         arrange=arrange,
         family="indexing",

@@ -4,65 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from opref._ops.indexing._moving import first, listed, moving, result_shape
-from opref.declare import Array, Attr, Example, Form, Input, Refused, Sample, Shape, Spec, Variant
+from opref._ops.indexing._moving import moving
+from opref._ops.indexing._padding import CONTIGUOUS, PADDINGS, RULES, padded, padded_shapes
+from opref.declare import Array, Attr, Example, Form, Input, Sample, Shape, Variant
 
 _MODES = ("constant", "reflect", "edge", "wrap")
-
-
-def _amounts(paddings: Spec | Array, rank: int, contiguous: bool) -> list[tuple[int, int]]:
-    """What is added before and after each axis."""
-    values = listed(paddings, most_rank=2)
-    if len(values) != 2 * rank:
-        raise Refused(f"paddings must hold {2 * rank} values, two an axis, but holds {len(values)}")
-    sides = (values[::2], values[1::2]) if contiguous else (values[:rank], values[rank:])
-    return list(zip(*sides, strict=True))
-
-
-def _shapes(
-    x: Spec, paddings: Spec, _: Spec | None, *, mode: str, paddings_contiguous: bool
-) -> list[Shape]:
-    amounts = _amounts(paddings, len(x.shape), paddings_contiguous)
-    for axis, (size, (before, after)) in enumerate(zip(x.shape, amounts, strict=True)):
-        kept = size + min(before, 0) + min(after, 0)
-        if size + before + after < 0:
-            raise Refused(f"paddings would leave axis {axis} {size + before + after} elements")
-        if kept <= 0 < max(before, after) and mode != "constant":
-            raise Refused(f"paddings leaves axis {axis} no element for the mode {mode} to repeat")
-    return [result_shape(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True))]
-
-
-def _cropped(x: Array, amounts: Sequence[tuple[int, int]]) -> Array:
-    kept = (slice(-min(a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, amounts, strict=True))
-    index: tuple[Any, ...] = (*kept, ...)
-    return np.asarray(x[index])
-
-
-def _grown(x: Array, amounts: Sequence[tuple[int, int]], fill: Array | None, mode: Any) -> Array:
-    widths = [(max(before, 0), max(after, 0)) for before, after in amounts]
-    if mode != "constant":
-        return np.pad(x, widths, mode) if x.ndim else x
-    shape = [n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)]
-    y = np.full(shape, 0 if fill is None else first(fill), x.dtype)
-    _cropped(y, [(-before, -after) for before, after in widths])[...] = x
-    return y
-
-
-def _padded(
-    crops_last: Sequence[str],
-    x: Array,
-    paddings: Array,
-    fill: Array | None,
-    *,
-    mode: str,
-    paddings_contiguous: bool,
-) -> Array:
-    amounts = _amounts(paddings, x.ndim, paddings_contiguous)
-    if mode in crops_last:
-        return _cropped(_grown(x, amounts, fill, mode), amounts)
-    return _grown(_cropped(x, amounts), amounts, fill, mode)
 
 
 def _calls(shape: Shape) -> Iterator[Sample]:
@@ -91,10 +37,10 @@ def _form(mode: str, shape: str, where: str, *amounts: tuple[int, int]) -> Form:
 
 @moving(
     Input("x"),
-    Input("paddings", "How much is added before and after each axis.", const=True),
+    PADDINGS,
     Input("constant_values", "The constant; 0 if absent.", optional=True, scalar=True),
     dtypes="T I T -> T",
-    shapes=_shapes,
+    shapes=padded_shapes,
     arrange=_calls,
     forms=(
         _form("constant", "M N", "", (0, 1), (2, 1)),
@@ -104,13 +50,7 @@ def _form(mode: str, shape: str, where: str, *amounts: tuple[int, int]) -> Form:
     ),
     attrs=(
         Attr("mode", "str", "constant", "What fills the new places.", choices=_MODES),
-        Attr(
-            "paddings_contiguous",
-            "bool",
-            True,
-            "paddings has a pair for each axis, as in numpy. If False, it has all the amounts "
-            "before, then all those after, as in ONNX.",
-        ),
+        CONTIGUOUS,
     ),
     formula=(
         "x = [1, 2, 3] and paddings = [2, 2]:\n"
@@ -119,15 +59,12 @@ def _form(mode: str, shape: str, where: str, *amounts: tuple[int, int]) -> Form:
         'y = [1, 1, 1, 2, 3, 3, 3] if mode == "edge"\n'
         'y = [2, 3, 1, 2, 3, 1, 2] if mode == "wrap"'
     ),
-    constraints=(
-        "paddings holds two values for each axis, which leave it no negative size.",
-        "Unless the mode is constant, an axis that grows keeps an element of x.",
-    ),
+    constraints=RULES,
     variants=(
         Variant(
             "reflects_cropped_elements",
             "A reflection also shows what is cropped from the other end, as in PyTorch.",
-            partial(_padded, ["constant", "reflect"]),
+            partial(padded, ["constant", "reflect"]),
         ),
     ),
     example=Example(([[1, 2, 3]], [[0, 0], [2, 1]], None), {"mode": "reflect"}),
@@ -139,4 +76,4 @@ def pad(x: Array, paddings: Array, constant_values: Array | None, **attrs: Any) 
     constants that the other end gets. An amount may exceed the axis, and the pattern goes on.
     PyTorch calls edge replicate, and wrap circular.
     """
-    return _padded(["constant"], x, paddings, constant_values, **attrs)
+    return padded(["constant"], x, paddings, constant_values, **attrs)

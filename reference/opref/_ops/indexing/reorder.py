@@ -7,7 +7,7 @@ import numpy as np
 
 from opref._families.general import Declarer
 from opref._ops._axes import axis_of
-from opref._ops.indexing._moving import distinct_axes, listed, moving, with_lists
+from opref._ops.indexing._moving import ALSO_MOVED, distinct_axes, listed, moving, with_lists
 from opref.declare import (
     Array,
     Attr,
@@ -211,6 +211,7 @@ def _blocks(*, to_space: bool) -> Declarer:
     return moving(
         Input("x"),
         dtypes="T -> T",
+        also=ALSO_MOVED,
         shapes=shapes,
         arrange=calls,
         forms=(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opref._ops.indexing._moving import listed, moving, result_shape, with_lists
+from opref._ops.indexing._moving import ALSO_MOVED, listed, moving, result_shape, with_lists
 from opref.declare import Array, Attr, Call, Example, Form, Input, Refused, Sample, Shape, Spec
 from opref.spec import MAX_RANK
 
@@ -109,6 +109,43 @@ def expand(x: Array, shape: Array, *, call: Call) -> Array:
     As in ONNX, a size of 1 keeps that of x, and shape may be shorter than the shape of x.
     As in PyTorch, -1 keeps it too.
     """
+    return np.broadcast_to(x, call.outputs[0].shape)
+
+
+def _broadcast_shapes(x: Spec, shape: Spec) -> list[Shape]:
+    wanted, (found,) = listed(shape), _expand_shapes(x, shape)
+    if len(found) > len(wanted) or any(
+        n not in (-1, m) for n, m in zip(wanted, found, strict=True)
+    ):
+        raise Refused(f"x is {x.shape}, which does not broadcast to the shape {wanted}")
+    return [found]
+
+
+def _broadcast_calls(shape: Shape) -> Iterator[Sample]:
+    if len(shape) < MAX_RANK:
+        yield with_lists(shape, shape=[2, *shape])
+    for axis, size in enumerate(shape):
+        narrow = (*shape[:axis], 1, *shape[axis + 1 :])
+        yield with_lists(narrow, shape=[*shape[:axis], size, *[-1] * (len(shape) - axis - 1)])
+
+
+@moving(
+    Input("x"),
+    Input("shape", "The shape of y. -1 keeps a size of x.", const=True),
+    dtypes="T I -> T",
+    also=ALSO_MOVED,
+    shapes=_broadcast_shapes,
+    arrange=_broadcast_calls,
+    forms=(
+        Form("M 1 N, 3", name="middle", values={"shape": [-1, 3, -1]}),
+        Form("M 1, 2", name="last", values={"shape": [-1, 5]}),
+    ),
+    formula="y[i] = x[0] along each axis of x with size 1, else x[i]",
+    constraints=("Counted from the last axis, each size of x is 1 or that in shape.",),
+    example=Example(([[1], [2]], [2, 3])),
+)
+def broadcast_to(x: Array, shape: Array, *, call: Call) -> Array:
+    """Broadcast x to a shape. Unlike in expand, the shape itself is not broadcast."""
     return np.broadcast_to(x, call.outputs[0].shape)
 
 

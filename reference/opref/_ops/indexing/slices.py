@@ -8,6 +8,7 @@ import numpy as np
 
 from opref._ops._axes import axis_of
 from opref._ops.indexing._moving import (
+    ALSO_MOVED,
     distinct_axes,
     listed,
     moving,
@@ -51,6 +52,7 @@ def _slice_calls(shape: Shape) -> Iterator[Sample]:
     Input("offsets", "Where the block starts along each axis.", const=True),
     Input("size", "Its length along each axis; -1 for all that is left.", const=True),
     dtypes="T I I -> T",
+    also=ALSO_MOVED,
     shapes=lambda x, offsets, size: [tuple(map(len, _block(x.shape, offsets, size)))],
     arrange=_slice_calls,
     forms=(
@@ -120,6 +122,7 @@ def _strided_form(name: str, shape: str, begin: int, end: int, axis: int, step: 
     Input("axes", "The axes; -1 is the last. If absent, the first.", optional=True, const=True),
     Input("strides", "The steps, of either sign; 1 if absent.", optional=True, const=True),
     dtypes="T I I I I -> T",
+    also=ALSO_MOVED,
     shapes=lambda x, *consts: [tuple(map(len, _stepped(x.shape, *consts)))],
     arrange=_strided_calls,
     forms=(

@@ -1,4 +1,4 @@
-"""The determinant."""
+"""The determinant, and its logarithm."""
 
 from collections.abc import Iterator
 
@@ -29,6 +29,18 @@ def _calls(shape: Shape) -> Iterator[Sample]:
         yield Sample(((*shape[:-1], order, order),))
 
 
+def _conditioning(x: Array) -> tuple[Array, Array, Array, Array]:
+    """Which matrices are finite, and x with zeros for the others.
+
+    Then the singular values, and by how many u elimination may move each.
+    """
+    finite = np.asarray(np.isfinite(x).all((-2, -1)))
+    x = np.where(finite[..., None, None], x, 0).astype(np.float64)
+    singular = np.linalg.svd(x, compute_uv=False)
+    norm = np.hypot.reduce(singular, axis=-1, keepdims=True, initial=0)
+    return finite, x, singular, 4 * x.shape[-1] * norm
+
+
 @operator(
     Input("x", "Square matrices.", domain=(-1, 1)),
     outputs=[Output("y")],
@@ -52,10 +64,7 @@ def _calls(shape: Shape) -> Iterator[Sample]:
 def det(x: Array) -> Estimate:
     """Take the determinant of each matrix in the last two axes. No elements give 1."""
     n, limits = x.shape[-1], precision()
-    finite = np.asarray(np.isfinite(x).all((-2, -1)))
-    x = np.where(finite[..., None, None], x, 0).astype(np.float64)
-    singular = np.linalg.svd(x, compute_uv=False)
-    reach = 4 * n * np.hypot.reduce(singular, axis=-1, keepdims=True, initial=0)
+    finite, x, singular, reach = _conditioning(x)
     grown = singular + reach * limits.u
     # The derivative of the product at its far end, which is at least its mean slope.
     error = grown.prod(-1) * (reach / np.where(grown > 0, grown, 1)).sum(-1)
@@ -65,3 +74,39 @@ def det(x: Array) -> Estimate:
     lost = ~finite | ~(2 * n * highest < limits.largest)
     value, underflow = np.asarray(np.linalg.det(x)), n * n * highest + 2
     return Estimate(value, error, underflow, signed_zero=False, unspecified=lost)
+
+
+@operator(
+    Input("x", "Square matrices.", domain=(-1, 1)),
+    outputs=[Output("y")],
+    signatures=signatures("T -> T", T=("float32",)),
+    shapes="... N N -> ...",
+    arrange=_calls,
+    largest={"N": 33},
+    family="matmul",
+    formula=("y = ln(sum(sign(p) * product(x[i, p[i]])))\np = each permutation of the columns"),
+    bound=(
+        "As in det, each singular value may move by 4 * N * u * F, where N is the order and F is "
+        "the Frobenius norm. Adding the logarithms of the pivots costs (N + 6) * N * u * (1 + L), "
+        "where L is the largest magnitude among the logarithms of the singular values. A row or a "
+        "column of zeros gives -inf. Otherwise the result is unspecified if a singular value may "
+        "vanish or is subnormal, if 2 * N * F overflows float32, or if an element is not finite."
+    ),
+    example=Example(([[4, 2], [1, 3]],)),
+    traits=(),
+)
+def logdet(x: Array) -> Estimate:
+    """Take the logarithm of the determinant of each matrix in the last two axes.
+
+    A negative determinant gives NaN. The determinant itself need not fit the dtype.
+    """
+    n, limits = x.shape[-1], precision()
+    finite, x, singular, reach = _conditioning(x)
+    sign, size = np.linalg.slogdet(x)
+    moved = -np.log1p(-reach * limits.u / singular).sum(-1) / limits.u
+    error = moved + (n + 6) * n * (1 + np.abs(np.log(singular)).max(-1, initial=0))
+    regular = (singular > np.maximum(2 * reach * limits.u, limits.normal)).all(-1)
+    blank = (~x.any(-1) | ~x.any(-2)).any(-1)
+    known = finite & (reach[..., 0] / 2 < limits.largest) & (regular | blank)
+    value = np.where(blank, -np.inf, np.where(sign < 0, np.nan, size))
+    return Estimate(value, error, signed_zero=False, unspecified=np.asarray(~known))

@@ -43,7 +43,7 @@ def _extreme(name: str) -> Declarer:
     )
 
 
-def _select(choose: np.ufunc, x: Array, axes: Axes) -> Estimate | Array:
+def extreme_of(choose: np.ufunc, x: Array, axes: Axes) -> Estimate | Array:
     if x.size == 0:
         return np.empty(0, x.dtype)
     value = np.asarray(choose.reduce(x, axes, keepdims=True))
@@ -57,13 +57,13 @@ def _select(choose: np.ufunc, x: Array, axes: Axes) -> Estimate | Array:
 @_extreme("max")
 def reduce_max(x: Array, axes: Axes) -> Estimate | Array:
     """Take the largest element along the given axes. A NaN among them gives NaN."""
-    return _select(np.maximum, x, axes)
+    return extreme_of(np.maximum, x, axes)
 
 
 @_extreme("min")
 def reduce_min(x: Array, axes: Axes) -> Estimate | Array:
     """Take the smallest element along the given axes. A NaN among them gives NaN."""
-    return _select(np.minimum, x, axes)
+    return extreme_of(np.minimum, x, axes)
 
 
 def _quantifier(name: str, *dtypes: str) -> Declarer:

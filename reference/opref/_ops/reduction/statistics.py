@@ -36,7 +36,7 @@ def _spread(formula: str, bound: str) -> Declarer:
     )
 
 
-def _variance(x: Array, axes: Axes, correction: int) -> Estimate:
+def variance_of(x: Array, axes: Axes, correction: int) -> Estimate:
     k, biased = count(x.shape, axes), moments(x, axes).variance
     gain = k / (k - correction) if k > correction else math.inf
     value = biased.value * gain
@@ -45,13 +45,22 @@ def _variance(x: Array, axes: Axes, correction: int) -> Estimate:
     return Estimate(value, gain * biased.error + 8 * value, 2, False, lost)
 
 
+def deviation_of(x: Array, axes: Axes, correction: int) -> Estimate:
+    found, u = variance_of(x, axes, correction), precision().u
+    assert found.error is not None
+    slack, value = found.error * u + 2 * precision().tiny, np.sqrt(found.value)
+    low, high = np.sqrt(np.maximum(found.value - slack, 0)), np.sqrt(found.value + slack)
+    error = np.maximum(high - value, value - low) / u + 6 * value
+    return Estimate(value, error, 0, False, found.unspecified)
+
+
 @_spread("y = v", "")
 def variance(x: Array, axes: Axes, *, correction: int) -> Estimate:
     """Take the variance along the given axes. An empty list of axes reduces everything.
 
     No elements give NaN, as does one element with the default correction, or an infinity.
     """
-    return _variance(x, axes, correction)
+    return variance_of(x, axes, correction)
 
 
 @_spread("y = sqrt(v)", "y is the root of any such v, with 6 more roundings. ")
@@ -60,12 +69,7 @@ def std(x: Array, axes: Axes, *, correction: int) -> Estimate:
 
     An empty list of axes reduces everything. No elements give NaN.
     """
-    found, u = _variance(x, axes, correction), precision().u
-    assert found.error is not None
-    slack, value = found.error * u + 2 * precision().tiny, np.sqrt(found.value)
-    low, high = np.sqrt(np.maximum(found.value - slack, 0)), np.sqrt(found.value + slack)
-    error = np.maximum(high - value, value - low) / u + 6 * value
-    return Estimate(value, error, 0, False, found.unspecified)
+    return deviation_of(x, axes, correction)
 
 
 def order_attr(name: str) -> Attr:
