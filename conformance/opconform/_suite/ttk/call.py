@@ -23,7 +23,17 @@ from opconform._suite.ttk import judge as ttk_judge
 from opconform._suite.ttk.row import GoldenRow, PluginMember
 from opref import Operator
 from opref.bounds import Estimate
-from opref.dtypes import DTYPES, Array, cast_to, dtype_name, is_float, pack, unpack, widen
+from opref.dtypes import (
+    DTYPES,
+    Array,
+    cast_to,
+    components,
+    dtype_name,
+    is_float,
+    pack,
+    unpack,
+    widen,
+)
 from opref.spec import Inputs, Slots
 
 _ROOTS = {"np": "numpy", "tf": "tensorflow"}
@@ -145,7 +155,8 @@ class GoldenCaller:
         pairs = zip(arrays, self.case.inputs, strict=True)
         arrays = [pack(x) if x is not None and t and t.dtype == "uint1" else x for x, t in pairs]
         found = [None if x is None else self.guarded(_array, x) for x in self._results(arrays)]
-        return list(map(_unpacked, found, self.case.outputs))
+        results = zip(map(_unpacked, found, self.case.outputs), self.case.outputs, strict=True)
+        return [None if x is None else _joined(x, output.dtype) for x, output in results]
 
     def expected(
         self,
@@ -196,7 +207,7 @@ class GoldenCaller:
     def _call(self, function: Any, inputs: list[Array | None], extra: Mapping[str, Any]) -> Any:
         kernel = self.row.dialect == "kernel"
         if kernel:  # TTK holds a scalar in shape (1,), and goldens index it
-            inputs = [None if x is None else np.atleast_1d(x) for x in inputs]
+            inputs = [None if x is None else _parted(np.atleast_1d(x)) for x in inputs]
         slots = self.case.inputs.like(
             self.guarded(_as_in_ttk, x, self._foreign) for x in inputs
         ).nested
@@ -250,7 +261,22 @@ def _by_slot(model: Slots[Any, Any], leaves: Sequence[Any]) -> Sequence[Any]:
 
 
 def _like(new: Array, old: Array | None) -> Array:
-    return new.reshape(()) if old is not None and old.ndim == 0 and new.size == 1 else new
+    if old is None:
+        return new
+    new = _joined(new, dtype_name(old.dtype))
+    return new.reshape(()) if old.ndim == 0 and new.size == 1 else new
+
+
+def _parted(array: Array) -> Array:
+    """TTK holds complex32 as float16, with a last axis for the real and the imaginary part."""
+    return components(array) if dtype_name(array.dtype) == "complex32" else array
+
+
+def _joined(array: Array, dtype: str) -> Array:
+    """Undoes `_parted` for a tensor of this dtype."""
+    if dtype != "complex32" or not is_float(dtype_name(array.dtype)) or array.shape[-1:] != (2,):
+        return array
+    return np.ascontiguousarray(cast_to(array, "float16")).view(DTYPES[dtype].numpy)[..., 0]
 
 
 def _for_torch(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:

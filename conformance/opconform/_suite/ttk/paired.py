@@ -22,9 +22,10 @@ from opconform._suite.ttk.row import GoldenRow, golden_row
 from opref import Operator
 from opref.bounds import Estimate
 from opref.dtypes import DTYPES, Array, cast_to, widen
-from opref.spec import Inputs, Slots
+from opref.spec import Inputs, Slots, Spec
 
-# For each of the golden's parameters, the position of the contract's, if it has one.
+# For each of the golden's parameters, the position of the contract's, if it has one. Those that
+# share a position are the members of a list, which a legacy row writes as separate tensors.
 _Places: TypeAlias = tuple[int | None, ...]
 
 
@@ -61,8 +62,8 @@ class PairedGolden:
         )
         golden = golden_row(stated, *members, paired=True)
         logical = {
-            "input_ori_shapes": _shapes(inputs, case.inputs),
-            "output_ori_shapes": _shapes(outputs, case.outputs),
+            "input_ori_shapes": _shapes(inputs, case.inputs, stated.inputs),
+            "output_ori_shapes": _shapes(outputs, case.outputs, stated.outputs),
         }
         if row.dialect == "kernel":
             golden = dataclasses.replace(golden, keywords={**golden.keywords, **logical})
@@ -176,6 +177,8 @@ def _places(op: Operator, row: Outline, record: ForeignFunction | None) -> tuple
 
     outputs = in_order(len(row.outputs) or len(op.outputs), len(op.outputs))
     if record is None:
+        if [part.many for part in op.inputs] == [True]:
+            return (0,) * len(row.inputs), outputs
         return in_order(len(row.inputs), len(op.inputs)), outputs
     names = {part.name: i for i, part in enumerate(op.inputs)}
     tensors = [param for param in record.params if param.is_tensor]
@@ -186,6 +189,14 @@ def _places(op: Operator, row: Outline, record: ForeignFunction | None) -> tuple
     return tuple(names.get(param.target or "") for param in tensors[: len(row.inputs)]), outputs
 
 
+def _at(places: _Places, tensors: Slots[Any, Any], written: Sequence[Slot]) -> Iterator[Any]:
+    """What the contract has for each parameter. A list stays one only if the row writes it so."""
+    for i, (place, own) in enumerate(zip(places, written, strict=True)):
+        slot = None if place is None else tensors.nested[place]
+        is_flat = isinstance(slot, list) and len(slot) == places.count(place)
+        yield slot[places[:i].count(place)] if slot and is_flat and isinstance(own, Spec) else slot
+
+
 def _specs(places: _Places, tensors: Slots[Any, Any], written: Sequence[Slot]) -> tuple[Slot, ...]:
     """Of what the contract has at `places`, and otherwise as the row has it."""
 
@@ -194,15 +205,15 @@ def _specs(places: _Places, tensors: Slots[Any, Any], written: Sequence[Slot]) -
             return list(map(spec, slot))
         return spec_of(Tensor(slot.stored_shape, slot.dtype))
 
-    slots = (None if place is None else tensors.nested[place] for place in places)
+    slots = _at(places, tensors, written)
     return tuple(spec(slot) if slot else own for slot, own in zip(slots, written, strict=True))
 
 
-def _shapes(places: _Places, tensors: Slots[Any, Any]) -> tuple[Any, ...]:
+def _shapes(places: _Places, tensors: Slots[Any, Any], written: Sequence[Slot]) -> tuple[Any, ...]:
     def shape(slot: Any) -> Any:
         return tuple(map(shape, slot)) if isinstance(slot, list) else slot and slot.shape
 
-    return tuple(None if place is None else shape(tensors.nested[place]) for place in places)
+    return tuple(map(shape, _at(places, tensors, written)))
 
 
 def _tensors(slots: Sequence[Any]) -> list[Any]:
@@ -222,16 +233,16 @@ def _stored(values: Array, tensor: Tensor, as_view: bool) -> Array:
 
 def _taken(of_contract: Slots[Any, Any], places: _Places, own: Slots[Any, Any]) -> list[Any]:
     """An item for each of the golden's `own` tensors."""
-    return list(_each(of_contract, dict(enumerate(places)), own))
+    items: dict[object, Any] = dict(zip(of_contract.places, of_contract, strict=True))
+    return [items.get(place) for place in _in_contract(places, own)]
 
 
 def _moved(of_golden: Slots[Any, Any], places: _Places, model: Slots[Any, Any]) -> list[Any]:
     """An item for each of the contract's tensors."""
-    return list(_each(of_golden, {place: i for i, place in enumerate(places)}, model))
+    items = dict(zip(_in_contract(places, of_golden), of_golden, strict=True))
+    return [items.get(place) for place in model.places]
 
 
-def _each(
-    source: Slots[Any, Any], places: Mapping[Any, int | None], model: Slots[Any, Any]
-) -> Iterator[Any]:
-    items: dict[object, Any] = dict(zip(source.places, source, strict=True))
-    return (items.get((places.get(slot), member)) for slot, member in model.places)
+def _in_contract(places: _Places, own: Slots[Any, Any]) -> list[tuple[int | None, int]]:
+    """The contract's slot and member for each of the golden's `own` tensors."""
+    return [(places[i], member + places[:i].count(places[i])) for i, member in own.places]
