@@ -70,7 +70,7 @@ def _check_grouping(api: AclnnFunction, call: Call) -> None:
 def _check_dtypes(api: AclnnFunction, op: Operator, call: Call) -> None:
     if api.floats_only and call.inputs[0] and not is_float(call.inputs[0].dtype):
         raise Inexpressible(f"{api.name} is {op.name} for floats only")
-    dtypes = map(_dtypes, (call.inputs, call.outputs))
+    dtypes = _dtypes(call.inputs), _dtypes(call.outputs)
     if not api.strict_dtypes and not _is_declared(op, *dtypes):
         raise Inexpressible(f"{api.name} may convert dtypes that {op.name} refuses")
 

@@ -221,7 +221,8 @@ class Spelled(Sliding):
             entries = form.shapes.split(", ")
             entries[self.sizes[1]] = str(self.ranks[0] + 2)
             own = {field.name: getattr(form, field.name) for field in fields(form)}
-            yield _Told(**own | {"shapes": ", ".join(entries)}, whole=form, input=self.sizes)
+            own["shapes"] = ", ".join(entries)
+            yield _Told(**own, whole=form, input=self.sizes)
 
 
 def sliding(shapes: str, rank: int, **more: Any) -> Spelled:
