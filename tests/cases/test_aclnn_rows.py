@@ -49,8 +49,10 @@ def test_the_inputs_swap_places_and_keep_their_views(read):
         ({"output_tensor_indexes": "3"}, "invalid: column output_tensor_indexes"),
         ({"attributes": "{'mix':0,'maxx':1}"}, "invalid: column attributes: *did you mean max?"),
         ({"tensor_formats": "FRACTAL_ZN_RNN"}, "unsupported: column tensor_formats"),
-        (ADD | {"attributes": "{'alpha':2}"}, "unsupported: column attributes: *alpha is 1, not 2"),
-        (ADD | {"attributes": ""}, "unsupported: column attributes: *alpha is 1"),
+        (
+            ADD | {"attributes": "{'alpha':2}", "tensor_dtypes": "bool"},
+            "unsupported: column attributes: *alpha is 1, not 2",
+        ),
         (ADD | {"tensor_dtypes": "i8,f32,f32"}, "unsupported: column tensor_dtypes"),
         (CLAMP | {"attributes": "{'clipValueMin':1,'clipValueMax':0}"}, "invalid: *refuses"),
         (CLAMP | {"api_name": "aclnnSoftmax", "attributes": ""}, "invalid: *a value for dim"),

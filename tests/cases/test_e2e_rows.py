@@ -17,6 +17,7 @@ def test_a_keyword_that_is_left_out_takes_pytorchs_default_not_the_contracts(rea
     [
         (ADD, "add"),
         (ADD | {"attributes": "{'alpha':1}"}, "add"),
+        (ADD | {"attributes": "{'alpha':2}"}, "axpy"),
         (ONE | {"attributes": "{'other':2}"}, "adds"),
         (ADD | {"api_name": "torch.div", "attributes": "{'rounding_mode':None}"}, "real_div"),
         (ADD | {"api_name": "torch.div", "attributes": "{'rounding_mode':'floor'}"}, "floor_div"),
@@ -57,7 +58,6 @@ def test_in_place_forms_write_over_the_first_tensor(read, cells):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        (ADD | {"attributes": "{'alpha':2}"}, "only if alpha is 1"),
         (ADD | {"api_name": "torch.div", "attributes": "{'rounding_mode':'trunc'}"}, "rounding_m"),
         (ONE | {"api_name": "torch.sum", "attributes": "{'dtype':'float64'}"}, "without 'dtype'"),
         (ONE | {"api_name": "torch.sum", "tensor_dtypes": "int32"}, "for floats"),

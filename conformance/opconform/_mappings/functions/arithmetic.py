@@ -1,17 +1,20 @@
 """Elementwise arithmetic on several tensors."""
 
+from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 from opconform._mappings import c_params as c
 from opconform._mappings import py_params as py
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.c_params import CType
-from opconform._mappings.conversions import need
+from opconform._mappings.conversions import NEGATED, UNCHANGED, need, only
 from opconform._mappings.mxnet import MXNetCall, MXNetOperator
 from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.respelling import one_dtype, with_trailing_axes
 from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 from opref.dtypes import Array, dtype_name, is_float
+from opref.spec import Spec
 
 
 def _with_scalar(
@@ -59,6 +62,53 @@ def _lerp(
 ) -> Prepared:
     one_dtype(start, weight)
     return partial(torch.lerp, start, end, weight, out=out)
+
+
+def _axpy(
+    torch: Torch, x1: TorchTensor, x2: TorchTensor, *, out: TorchTensor, alpha: float
+) -> Prepared:
+    need(x1.is_floating_point(), "scales integers exactly, and not in float32")
+    return partial(torch.add, x1, x2, alpha=alpha, out=out)
+
+
+def _axpy_v2(
+    torch: Torch, x1: TorchTensor, x2: TorchTensor, alpha: TorchTensor, *, out: TorchTensor
+) -> Prepared:
+    is_number = alpha.numel() == 1 and alpha.ndim <= max(x1.ndim, x2.ndim)
+    need(is_number and not x1.is_floating_point(), "takes only one integer as this alpha")
+    return partial(torch.add, x1, x2, alpha=alpha.item(), out=out)
+
+
+def _of_integers(verb: str, _: Mapping[str, Any], tensors: Mapping[str, Spec]) -> dict[str, Any]:
+    kinds = ("int",) if verb == "sub" else ("int", "uint")  # which must hold the negated alpha
+    only("x1" in tensors and tensors["x1"].dtype.startswith(kinds), f"for {' and '.join(kinds)}")
+    return {}
+
+
+def _with_alpha(*, floats: bool) -> Iterator[AclnnFunction | TorchFunction]:
+    """The rows of add and sub whose alpha is not 1. With floats, `other` may be a number."""
+    for verb, sign in (("add", UNCHANGED), ("sub", NEGATED)):
+        scope: Any = {"floats_only": True} if floats else {"implies": partial(_of_integers, verb)}
+        others = {"": (c.tensor("other", "x2"), py.tensor("x2"))}
+        if floats:
+            others["s"] = c.scalar("other", "x2"), py.keyword("other", "x2")
+        for suffix, (in_c, in_python) in others.items():
+            params = [c.tensor("self", "x1"), in_c, c.scalar("alpha", "alpha", sign)]
+            yield AclnnFunction(
+                f"aclnn{verb.title()}{suffix}",
+                [*params, c.output("out")],
+                header=verb,
+                only_if_named=True,
+                **scope,
+            )
+            yield TorchFunction(
+                f"torch.{verb}",
+                [py.tensor("x1"), in_python, py.keyword("alpha", conversion=sign, default=1)],
+                borrowed=True,
+                rows=True,
+                respell=_axpy if floats else _axpy_v2,
+                **scope,
+            )
 
 
 SPELLINGS = [
@@ -136,6 +186,9 @@ SPELLINGS = [
         MXNetOperator("broadcast_sub"),
         other_names=["subtract"],
     ),
+    # After add, adds and sub, which take the rows whose alpha is 1.
+    Spellings("axpy", *_with_alpha(floats=True)),
+    Spellings("axpy_v2", *_with_alpha(floats=False)),
     Spellings(
         "mul",
         TorchFunction("torch.mul", aliases=["torch.multiply"]),

@@ -362,6 +362,7 @@ _v4_signatures = partial(signatures, T=FLOATS[1:])
     prepare=_v4_prepared,
     attrs=(OUTPUT_DTYPE, *_TRANSPOSES, _group_size(-1)),
     ignored=("compute_type",),
+    unprobed={"accumulate": "its operands are codes, which get the long sums of other groups"},
     family="matmul",
     quantises=True,
     formula=f"{_OPERANDS}y = (A * x1_scale) @ ((B - x2_offset) * x2_scale) * y_scale + bias",
