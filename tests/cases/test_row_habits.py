@@ -76,7 +76,7 @@ def test_an_in_place_function_passes_its_first_tensor_once(read):
 
 def test_a_row_that_names_no_function_never_gets_an_in_place_one():
     assert [api.name for api in candidates("leaky_relu", None)] == ["aclnnLeakyRelu"]
-    named = {api.name for api in aclnn_functions() if api.only_if_named}
+    named = {api.name for api in aclnn_functions() if api.only_if_named and not api.borrowed}
     assert not named & {api.name for api in aclnn_functions() if not api.only_if_named}
 
 

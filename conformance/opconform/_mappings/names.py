@@ -108,7 +108,8 @@ def _names_in_records(op: str | None = None) -> Iterator[tuple[Vendor, str, str]
     for record in own:
         yield from ((Vendor.PYTORCH, f"aten.{name}", record.op) for name in record.aten)
     for vendor, records in ((Vendor.ACLNN, known.aclnn), (Vendor.MXNET, known.mxnet)):
-        yield from ((vendor, name, each.op) for each in records for name in each.names)
+        named = (each for each in records if not each.borrowed)
+        yield from ((vendor, name, each.op) for each in named for name in each.names)
     yield from ((Vendor.ONNX, each.name, each.op) for each in onnx_records(op))
     for spellings in known.spellings.values():
         yield from ((Vendor.OTHER, name, spellings.op) for name in spellings.other_names)

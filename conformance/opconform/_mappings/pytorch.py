@@ -41,7 +41,6 @@ class TorchFunction(ForeignFunction):
         aten: The operators of `torch.ops.aten` behind it. Left out, those of the same names.
         rows: Rows that name the function are read as this contract. By default, unless it is
             `borrowed`.
-        borrowed: The function is another contract's, and only helps the backend to run this one.
         calls: What the backend calls with these parameters, if `name` cannot write to a tensor.
         out: The keyword for the tensor to write to. None if the function returns a new one.
         respell: Makes the backend's call where `params` cannot. It takes the module `torch`, then
@@ -55,7 +54,6 @@ class TorchFunction(ForeignFunction):
     method: Method = Method.ALSO_IN_PLACE
     aten: Sequence[str] = ()
     rows: bool | None = None
-    borrowed: bool = False
     calls: str | None = None
     out: str | None = "out"
     respell: Callable[..., Prepared] | None = None

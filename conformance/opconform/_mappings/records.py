@@ -75,6 +75,7 @@ class ForeignFunction:
         all_axes: A list of axes that the function lacks, since it always reduces every axis.
         implies: Finds the attributes that follow from the rest of a row. It raises `Inexpressible`
             for a row that is not this contract.
+        borrowed: The function is another contract's, and its name does not stand for this one.
         assumed: Nobody wrote this record: it follows from the contract's name alone.
     """
 
@@ -88,6 +89,7 @@ class ForeignFunction:
     fillers: Mapping[str, str] = field(default_factory=dict)
     all_axes: str | None = None
     implies: Implication | None = None
+    borrowed: bool = False
     assumed: bool = False
 
     @classmethod

@@ -99,6 +99,7 @@ def _with_alpha(*, floats: bool) -> Iterator[AclnnFunction | TorchFunction]:
                 [*params, c.output("out")],
                 header=verb,
                 only_if_named=True,
+                borrowed=True,
                 **scope,
             )
             yield TorchFunction(

@@ -85,7 +85,7 @@ def _fused_adamw(torch: Torch, *inputs: Any, out: Any, amsgrad: bool, **attrs: A
 
 _ONLY_CANN_KERNELS = """
     adam_apply_one adam_apply_one_with_decay adam_apply_one_with_decay_assign apply_adam_d
-    apply_ftrl apply_keras_momentum inplace_apply_keras_momentum assign_add assign_sub axpy axpy_v2
+    apply_ftrl apply_keras_momentum inplace_apply_keras_momentum assign_add assign_sub
     fused_mul_add_n fused_mul_addn_l2loss square_sum_v1 clip_by_norm_no_div_sum
 """
 
