@@ -79,6 +79,8 @@ def repeats_rows(case, op, drawn):
         return True
     if op.name in ("avg_pool2d_grad", "concat_d", "compress") and x.view and 0 in x.view.strides:
         return True
+    if op.name in ("addbmm", "conv3d_backprop_input_v2"):  # whose rows come from a later input
+        return any(t.view and 0 in t.view.strides for t in case.inputs[1:])
     if op.name == "embedding" and x.shape[0] == 1:
         return True
     if op.name == "gather_elements" and x.shape[drawn.call.attrs["dim"]] == 1:
