@@ -12,6 +12,9 @@ from opref.dtypes import is_float, round_to
 from support.harness import sampled
 from support.kernels import judge, kinds, right
 
+# The input that each row is made from, so that its broadcast repeats them.
+ROWS_FROM = {"avg_pool2d_grad": 0, "concat_d": 0, "compress": 0}
+ROWS_FROM |= {"addbmm": 1, "conv3d_backprop_input_v2": 2}
 GROUPS = ("size", "layout", "rank", "axis", "alias", "huge-offset")
 # What these make of a slice of one element does not depend on it.
 BLIND_TO_ONE = (
@@ -77,10 +80,9 @@ def repeats_rows(case, op, drawn):
         return True
     if op.name in REPEATING:
         return True
-    if op.name in ("avg_pool2d_grad", "concat_d", "compress") and x.view and 0 in x.view.strides:
+    source = case.inputs[ROWS_FROM[op.name]] if op.name in ROWS_FROM else None
+    if source and source.view and 0 in source.view.strides:
         return True
-    if op.name in ("addbmm", "conv3d_backprop_input_v2"):  # whose rows come from a later input
-        return any(t.view and 0 in t.view.strides for t in case.inputs[1:])
     if op.name == "embedding" and x.shape[0] == 1:
         return True
     if op.name == "gather_elements" and x.shape[drawn.call.attrs["dim"]] == 1:

@@ -10,9 +10,8 @@ from opref._families.cube import ENABLE_HF32, lowered, stored
 from opref._families.marks import computed_as, may_round
 from opref._families.plain import plain
 from opref._ops._gates import sigmoid
-from opref._ops._gemm import check_addend
+from opref._ops._gemm import check_addend, flipped, stacked_shape
 from opref._ops._math import GELU_CUBIC, GELU_SLOPE
-from opref._ops.linear.matmul import flipped, product_shape
 from opref._ops.quantisation._calls import arranged
 from opref.declare import (
     FLOATS,
@@ -62,7 +61,7 @@ def _shapes(x1: Spec, x2: Spec, bias: Spec | None, x3: Spec | None, **attrs: Any
     if min(len(x1.shape), len(x2.shape)) < 2:
         raise Refused(f"x1 and x2 must have rank 2 or more, but are {x1.shape} and {x2.shape}")
     a, b = flipped(x1.shape, attrs["transpose_x1"]), flipped(x2.shape, attrs["transpose_x2"])
-    shape = product_shape(a, b, bias)
+    shape = stacked_shape(a, b, bias)
     if bool(x3) != (attrs["fused_op_type"] in _WITH_X3):
         raise Refused("x3 must be given for add and mul, and for nothing else")
     check_addend("x3", x3, shape)

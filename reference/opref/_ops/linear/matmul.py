@@ -10,6 +10,7 @@ from opref._families.complex import also_complex
 from opref._families.cube import is_lowered, lowered, stored
 from opref._families.general import Declarer
 from opref._ops import _complex
+from opref._ops._gemm import flipped, stacked_shape
 from opref.bounds._precision import is_double
 from opref.bounds._sums import headroom, overflow_outcomes
 from opref.declare import (
@@ -108,27 +109,6 @@ def _product(
     return estimate(a, b, np.zeros(()) if bias is None else bias)
 
 
-def flipped(shape: Shape, flip: bool) -> Shape:
-    return (*shape[:-2], shape[-1], shape[-2]) if flip else shape
-
-
-def product_shape(a: Shape, b: Shape, bias: Spec | None) -> Shape:
-    if a[-1] != b[-2]:
-        raise Refused(f"A has {a[-1]} columns, but B has {b[-2]} rows")
-    try:
-        batch = np.broadcast_shapes(a[:-2], b[:-2])
-    except ValueError:
-        raise Refused(f"the batch shapes {a[:-2]} and {b[:-2]} must broadcast") from None
-    row = (*batch, 1, b[-1])
-    if bias is not None and not (
-        bias.shape[-1:] == row[-1:]
-        and len(bias.shape) <= len(row)
-        and all(n in (1, m) for n, m in zip(bias.shape[::-1], row[::-1], strict=False))
-    ):
-        raise Refused(f"bias is {bias.shape}, but must broadcast to {row} and end in {b[-1]}")
-    return (*batch, a[-2], b[-1])
-
-
 def _forms(flags: tuple[str, str], *, batched: bool) -> Iterator[Form]:
     def form(name: str, shapes: str, flips: tuple[bool, ...] = (False, False)) -> Form:
         roles = {n: role for n, role in _ROLES.items() if n in shapes.replace(",", " ").split()}
@@ -160,7 +140,7 @@ def _declare(
         if not (fits(x1.shape) and fits(x2.shape)):
             raise Refused(f"x1 and x2 must have {ranks}, but are {x1.shape} and {x2.shape}")
         a, b = flipped(x1.shape, attrs[flags[0]]), flipped(x2.shape, attrs[flags[1]])
-        return [product_shape(a, b, bias)]
+        return [stacked_shape(a, b, bias)]
 
     def arrange(shape: Shape) -> Iterator[Sample]:
         if not fits(shape):

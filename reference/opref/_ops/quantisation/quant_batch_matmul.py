@@ -11,8 +11,8 @@ from opref._families.linear_maps import values_of
 from opref._families.marks import unspecified
 from opref._families.plain import plain
 from opref._families.steps import stepped
+from opref._ops._gemm import flipped, stacked_shape
 from opref._ops._math import holds_floats
-from opref._ops.linear.matmul import flipped, product_shape
 from opref._ops.quantisation import _packed_scales as packed
 from opref._ops.quantisation._blocks import block_lengths, count_of, spread
 from opref._ops.quantisation._calls import arranged
@@ -106,7 +106,7 @@ def _result_shape(x1: Spec, x2: Spec, bias: Spec | None, attrs: Attrs) -> Shape:
     if min(len(x1.shape), len(x2.shape)) < 2:
         raise Refused(f"x1 and x2 must have rank 2 or more, but are {x1.shape} and {x2.shape}")
     a, b = (flipped(x.shape, attrs[flip]) for x, flip in zip((x1, x2), _FLIPS, strict=True))
-    return product_shape(a, b, bias)
+    return stacked_shape(a, b, bias)
 
 
 def _turned(x: Any, flip: bool) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from opref._families.linear_maps import values_of
 from opref._families.marks import unspecified
 from opref._families.plain import plain
-from opref._ops.linear.matmul import flipped, product_shape
+from opref._ops._gemm import flipped, stacked_shape
 from opref._ops.quantisation import _packed_scales as packed
 from opref._ops.quantisation._blocks import count_of
 from opref._ops.quantisation._calls import arranged
@@ -95,7 +95,7 @@ def _shapes(x: Spec, weight: Spec, scale: Spec, *more: Spec | None, **attrs: Any
     if len(x.shape) != 2 or len(weight.shape) != 2:
         raise Refused(f"x and weight must be matrices, but are {x.shape} and {weight.shape}")
     k, n = _weight_shape(weight, attrs)
-    shape = product_shape(flipped(x.shape, attrs["transpose_x"]), (k, n), bias)
+    shape = stacked_shape(flipped(x.shape, attrs["transpose_x"]), (k, n), bias)
     columns = [(1,), (1, 1), (n,), (1, n)]
     groups = count_of(k, size) if (size := _group_size(scale, attrs)) else 1
     own = flipped((groups, n), attrs["transpose_weight"])
