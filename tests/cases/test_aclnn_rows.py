@@ -137,6 +137,9 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
         shapes[1:3] = [(3,), (3,)]
     if api.op == "sync_batch_norm_gather_stats":
         shapes[2:] = [(3,)] * 5
+    if api.op.startswith("swiglu_group"):
+        shapes = [{"x": (3, 6), None: (3, 3)}.get(p.target, (3,)) for p in tensors]
+        values |= {"quantMode": 2} if "quantMode" in values else {}
     if api.op == "rms_norm_grad":
         shapes[2:4] = [(3, 1), (3,)]
     if api.op == "transpose":

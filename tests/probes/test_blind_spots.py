@@ -70,8 +70,12 @@ def repeats_rows(case, op, drawn):
         return True
     if op.name.startswith("quantized_"):  # of whose few codes two rows often have the same
         return True
-    if op.name in ("quantize", "mx_quant"):  # likewise, where a row is one code
-        return x.size == x.shape[0] or not all(x.view.strides if x.view else ())
+    if op.name in ("quantize", "mx_quant") or op.name.endswith(("_quant", "_quant_v2")):
+        # Likewise, where a row is one code, or the two ends of its own range.
+        is_short = case.outputs[0].size <= 2 * case.outputs[0].shape[0]
+        return is_short or not all(x.view.strides if x.view else ())
+    if op.name == "quant_update_scatter":  # one update for all may fill the whole cache
+        return bool(case.inputs[2].view) and 0 in case.inputs[2].view.strides
     if op.name == "grouped_matmul_grad" and np.diff(drawn.inputs[2], prepend=0).min() == 0:
         return True  # every expert without rows has zeros
     if op.name in ("add_layer_norm_quant", "add_rms_norm_dynamic_quant") and x.shape[-1] < 4:
@@ -112,6 +116,7 @@ def test_zeros_and_swapped_rows_fail(name):
         # In a slice of equal elements, that one divides a rounding error by another.
         is_open = op.name in ("mean_variance_normalize", "mvnv2")
         is_open |= op.name == "ctc_loss_v2"  # past a sample's lengths
+        is_open |= any(part.partial for part in op.outputs)
         assert is_open or not any_unspecified(drawn), case.id
         if not case.outputs[0].size or is_constant(case, op, drawn):
             continue

@@ -199,10 +199,10 @@ _PER_TOKEN = {"quant_mode": "dynamic"}
 _WHOLE = "N % 4 == 0"
 _EXPERTS = f"{_WHOLE} and 1 <= G <= 1024"
 _DEQUANT_FORMS = (
-    Form("M N, N, M, N, N//2, None, None", _WHOLE, ROWS, attrs=_PER_TOKEN),
+    Form("... M N, None, None, None, N//2, None, None", _WHOLE, ROWS, attrs=_PER_TOKEN),
+    Form("M N, N, M, N, N//2, None, None", _WHOLE, ROWS, "sums", _PER_TOKEN),
     Form("M N, G N, M, None, G N//2, None, G", _EXPERTS, ROWS, "experts", _PER_TOKEN),
     Form("M N, N, None, None, 1, 1, None", _WHOLE, ROWS, "static"),
-    Form("... M N, None, None, None, N//2, None, None", _WHOLE, ROWS, "floats", _PER_TOKEN),
 )
 _DEQUANT_CODES = ("int8", *BYTE_FLOATS, *FLOAT4S)
 

@@ -1,5 +1,6 @@
 """CANN's microscaling quantisers, which store the scales of two neighbouring blocks together."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -267,7 +268,7 @@ _RETILED = tuple(
 @operator(
     Input("x", "Codes, in blocks of 32 along the last axis.", domain=(-6, 6)),
     Input("mxscale", "Their scales, in pairs.", domain=(0.01, 8)),
-    outputs=_TILE_OUTPUTS,
+    outputs=[_Y, replace(_TILE_OUTPUTS[1], partial=True), _TILE_OUTPUTS[2]],
     signatures=typed(
         "dst_type", "X float8_e8m0 -> Q float8_e8m0 float8_e8m0", Q=FLOAT8S, X=FLOAT4S
     ),
