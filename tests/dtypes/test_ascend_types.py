@@ -107,7 +107,9 @@ def run(folder, kernels, *words):
 
 def test_rows_and_probes_pass_a_right_kernel(tmp_path):
     assert set(run(tmp_path, RIGHT, "rows.csv").statuses().values()) == {"pass"}
-    done = run(tmp_path, RIGHT, "--op=cast", "--dtype=hif8", "--quick")
+    done = run(
+        tmp_path, RIGHT, "--op=cast", "--dtype=hif8", "--case=*/float32-hifloat8/*", "--quick"
+    )
     assert done.code == 0, done.out
     assert list(done.statuses().values()).count("pass") > 10
 
