@@ -96,6 +96,10 @@ from opref.dtypes import round_to, widen
 
 def cast(x, dst_type):
     return round_to(widen(x), dst_type)
+
+def quant_max(x, scale, dst_type, round_mode):
+    scaled = (x.astype("f4") * scale[0]).clip(-(2**15), 2**15)
+    return round_to(scaled, dst_type), abs(x).max().reshape(1)
 """
 
 
@@ -107,11 +111,9 @@ def run(folder, kernels, *words):
 
 def test_rows_and_probes_pass_a_right_kernel(tmp_path):
     assert set(run(tmp_path, RIGHT, "rows.csv").statuses().values()) == {"pass"}
-    done = run(
-        tmp_path, RIGHT, "--op=cast", "--dtype=hif8", "--case=*/float32-hifloat8/*", "--quick"
-    )
+    done = run(tmp_path, RIGHT, "--op=quant_max", "--case=*/dtype/*-hifloat8*/*")
     assert done.code == 0, done.out
-    assert list(done.statuses().values()).count("pass") > 10
+    assert list(done.statuses().values()).count("pass") >= 3
 
 
 def test_a_wrong_kernel_is_described_and_dumped(tmp_path):
