@@ -125,8 +125,10 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
     shapes = [(1,) if p.target in scalars else (3, 3) for p in tensors]
     if api.name == "aclnnLayerNorm":
         values["normalizedShape"], shapes[1:3] = (3,), [(3,), (3,)]
-    if "glu" in api.op.split("_"):
-        shapes = [(3, 6) if p.target == "x" else (3, 3) for p in tensors]
+    if {"glu", "swiglu"} & set(api.op.split("_")):
+        by_token = dict.fromkeys(("weight", "group_index", "scale"), (3,))
+        shapes = [{"x": (3, 6), **by_token}.get(p.target, (3, 3)) for p in tensors]
+        values |= {"quantMode": 2} if "quantMode" in values else {}
     if api.op == "add_layer_norm":
         values["additionalOutput"] = True
     if api.op == "cross_entropy_sum_exp_and_index_logit":
@@ -137,9 +139,6 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
         shapes[1:3] = [(3,), (3,)]
     if api.op == "sync_batch_norm_gather_stats":
         shapes[2:] = [(3,)] * 5
-    if api.op.startswith("swiglu_group"):
-        shapes = [{"x": (3, 6), None: (3, 3)}.get(p.target, (3,)) for p in tensors]
-        values |= {"quantMode": 2} if "quantMode" in values else {}
     if api.op == "rms_norm_grad":
         shapes[2:4] = [(3, 1), (3,)]
     if api.op == "transpose":

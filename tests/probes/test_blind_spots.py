@@ -53,6 +53,8 @@ def is_constant(case, op, drawn):
     if op.name == "attention_varlen":  # likewise, or where a sequence has one key or none
         repeats = case.inputs[2].view and not case.inputs[2].view.strides[0]
         return repeats or np.diff(drawn.inputs[4]).min() < 2
+    if op.name == "quant_update_scatter":  # where one update for all may fill the whole cache
+        return bool(case.inputs[2].view) and 0 in case.inputs[2].view.strides
     if op.name == "signbit":
         return x.dtype.startswith(("uint", "bool"))
     if op.name == "batch_norm_grad_v3" and not drawn.call.attrs["is_training"]:
@@ -74,8 +76,6 @@ def repeats_rows(case, op, drawn):
         # Likewise, where a row is one code, or the two ends of its own range.
         is_short = case.outputs[0].size <= 2 * case.outputs[0].shape[0]
         return is_short or not all(x.view.strides if x.view else ())
-    if op.name == "quant_update_scatter":  # one update for all may fill the whole cache
-        return bool(case.inputs[2].view) and 0 in case.inputs[2].view.strides
     if op.name == "grouped_matmul_grad" and np.diff(drawn.inputs[2], prepend=0).min() == 0:
         return True  # every expert without rows has zeros
     if op.name in ("add_layer_norm_quant", "add_rms_norm_dynamic_quant") and x.shape[-1] < 4:
