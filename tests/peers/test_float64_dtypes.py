@@ -47,9 +47,11 @@ def pytorch_results(op, draft):
 def test_a_contract_takes_float64_where_pytorch_does(name):
     op = opref.get(name)
     builder = ProbeBuilder(op)
+    if not op.inputs:
+        pytest.skip("it takes no tensor")
     if is_complex(builder.main.inputs[0]):
         pytest.skip("it is for complex numbers")
-    if op.quantises or op.name in ("matmul_integer", "dequantize_packed"):
+    if op.quantises or op.name in ("ada_cast", "matmul_integer", "dequantize_packed"):
         pytest.skip("it makes or reads codes, which no library does in float64")
     # arg_max_v2 and its kin choose their output by an attribute.
     alike = [s for s in op.signatures if s.inputs == builder.main.inputs]

@@ -10,7 +10,7 @@ F = torch.nn.functional
 
 def bits(values, count):
     """Those of each value along a new last axis, from the lowest up."""
-    return values.long()[..., None] >> torch.arange(count) & 1
+    return values[..., None] >> torch.arange(count) & 1
 
 
 def unpacked(mask, shape):
@@ -19,7 +19,7 @@ def unpacked(mask, shape):
 
 def sign_bits_pack(x, size):
     signs = F.pad(x, (0, -len(x) % 8), value=-1.0).lt(0).view(-1, 8).long()
-    return (signs @ 2 ** torch.arange(7, -1, -1)).view(size, -1)
+    return (signs @ 2 ** torch.arange(7, -1, -1)).view(size, -1).byte()
 
 
 def dropped(x, kept, keep_prob):
@@ -62,7 +62,7 @@ COMPOSED = {
     "drop_out_do_mask_v3_d": lambda x, mask, keep_prob: dropped(
         x, mask[: x.numel()].view(x.shape), keep_prob
     ),
-    "data_compare": lambda x1, x2, atol, rtol: (~torch.isclose(x1, x2, rtol, atol)).sum(),
+    "data_compare": lambda x1, x2, atol, rtol: (~torch.isclose(x1, x2, rtol, atol)).double().sum(),
     "tensor_equal": lambda x, y: torch.tensor([torch.equal(x, y)]),
     "adjacent_difference": adjacent_difference,
     "masked_scale": lambda x, mask, value: torch.addcmul(torch.zeros_like(x), x, mask, value=value),

@@ -54,7 +54,8 @@ def _fills(torch: Torch, x: TorchTensor, *, value: float) -> Prepared:
 def _linspace(
     torch: Torch, start: TorchTensor, stop: TorchTensor, num: TorchTensor, *, out: TorchTensor
 ) -> Prepared:
-    return partial(torch.linspace, number(start), number(stop), number(num), out=out)
+    ends = (end[(0,) * end.ndim] for end in (start, stop))
+    return partial(torch.linspace, *ends, number(num), out=out)
 
 
 def _unbind(torch: Torch, x: TorchTensor, *, out: Sequence[Any], num: int, axis: int) -> Prepared:

@@ -38,7 +38,9 @@ def _square_shape(x: Spec, offset: int) -> Shape:
 
 def _shortened(shape: Shape) -> Shape:
     """With few enough elements for a diagonal."""
-    return shape if math.prod(shape) <= _LONGEST else (*(1,) * (len(shape) - 1), _LONGEST)
+    if math.prod(max(size, 1) for size in shape) <= _LONGEST:
+        return shape
+    return (*(min(size, 1) for size in shape[:-1]), min(shape[-1], _LONGEST))
 
 
 def _diag_shapes(x: Spec) -> list[Shape]:
