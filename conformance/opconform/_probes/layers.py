@@ -101,11 +101,13 @@ class _Factors:
         assert builder.op.sliding
         self.builder, self.op, self.sliding = builder, builder.op, builder.op.sliding
         plain = self.sliding.sample(self._layer({}))
+        resized = self.sliding.sample(self._layer({n: _SIZES[n][-1] for n in ("window", "image")}))
+        sized = {name for name, value in plain.attrs.items() if resized.attrs[name] != value}
         defaults = {attr.name: attr.default for attr in self.op.attrs}
         self.attrs: dict[str, list[Any]] = {}
         for name, value in (x for each in attribute_settings(self.op) for x in each.items()):
             # The window may be an attribute.
-            if value != defaults[name] and name not in plain.attrs:
+            if value != defaults[name] and name not in sized:
                 self.attrs.setdefault(name, []).append(value)
         self._sizes = [
             name
