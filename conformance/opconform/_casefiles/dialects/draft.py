@@ -182,7 +182,10 @@ def finish(
     structured.check(op, call, tensors, [x.placement if x else None for x in inputs])
     results, goldens = [], {}
     for i, (draft, spec) in enumerate(zip(outputs, call.outputs, strict=True)):
-        _heed_rule(row, i, draft, spec.shape)
+        if call.outputs.parts[i].data_dependent and draft.shape != spec.shape:
+            draft.placement = None  # the rule gives only the largest shape
+        else:
+            _heed_rule(row, i, draft, spec.shape)
         if i in aliases and (shared := tensors[aliases[i]]):
             view = shared.view
         else:
