@@ -51,7 +51,7 @@ def _avg_pool(torch: Torch, x: TorchTensor, *, out: TorchTensor, **attrs: Any) -
 
 
 def _adaptive(name: str, torch: Torch, x: TorchTensor, *, output_size: Any) -> Prepared:
-    return partial(getattr(torch.ops.aten, name), x, for_each_axis(output_size, x.ndim - 2))
+    return partial(getattr(torch.ops.aten, name), x, for_each_axis(output_size, int(name[-2])))
 
 
 def _max_backward(
@@ -94,6 +94,12 @@ def _spellings(op: str, respell: Callable[..., Prepared], *, rows: bool = True) 
 
 
 _ADAPTIVE = [f"adaptive_{kind}_pool{rank}d" for kind in ("avg", "max") for rank in _RANKS]
+# Their aclnn and PyTorch functions take other attributes, or the layout from the tensor.
+_OF_CANN = """
+adaptive_avg_pool3d_grad avg_pool avg_pool3_d avg_pool3_d_grad avg_pool_grad avg_pool_v2_grad
+max_pool3_d max_pool_grad max_pool_grad_with_argmax max_pool_grad_with_argmax_v3 max_pool_v2
+max_pool_v3 max_pool_with_argmax max_pool_with_argmax_v3
+"""
 
 SPELLINGS = [
     *(_spellings(f"max_pool{rank}d", partial(_max_pool, "")) for rank in _RANKS),
@@ -120,5 +126,5 @@ SPELLINGS = [
     _by_aten(
         "max_unpool", "max_unpool2d.default", aten=["max_unpool2d", "max_unpool3d"], respell=_unpool
     ),
-    *(Spellings(op, not_in=NEITHER) for op in ("lp_pool", "global_lp_pool")),
+    *(Spellings(op, not_in=NEITHER) for op in ("lp_pool", "global_lp_pool", *_OF_CANN.split())),
 ]

@@ -11,6 +11,7 @@ from opref._families.plain import plain
 from opref._operator import Operator
 from opref._ops.pooling import _geometry as geometry
 from opref._ops.pooling import _means
+from opref._ops.pooling._layout import UNBATCHED, Layout
 from opref._ops.pooling._means import Means
 from opref.declare import FLOATS, Attr, Example, Output, Shape, Spec, signatures
 
@@ -56,11 +57,8 @@ def _avg_pool(rank: int) -> Operator:
 
 def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
     def shapes(x: Spec, *, output_size: Shape, data_format: str = "") -> list[Shape]:
-        if data_format != "NDHWC" or len(x.shape) != rank + 2:
-            return [geometry.adaptive_shape(x, rank, output_size)]
-        turned = Spec((x.shape[0], x.shape[-1], *x.shape[1:-1]), x.dtype)
-        batch, channels, *image = geometry.adaptive_shape(turned, rank, output_size)
-        return [(batch, *image, channels)]
+        layout = Layout.of(x.shape, rank, data_format)
+        return [layout.stored(geometry.adaptive_shape(layout.spec(x), rank, output_size))]
 
     @plain(
         windows.X,
@@ -71,7 +69,7 @@ def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
         family="pooling",
         attrs=(geometry.OUTPUT_SIZE, *more),
         formula=f"{geometry.ADAPTIVE_PLACES}\ny[i] = mean of x[p]",
-        constraints=geometry.ADAPTIVE_CONSTRAINTS,
+        constraints=(*geometry.ADAPTIVE_CONSTRAINTS, UNBATCHED),
         refusals=geometry.ADAPTIVE_REFUSALS,
         example=_example(rank, "output_size", 2),
         reduces=geometry.over_the_image,
@@ -83,10 +81,9 @@ def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
         "1, it is the global average.",
     )
     def adaptive(x: Any, *, output_size: Shape, data_format: str = "") -> Any:
-        if data_format != "NDHWC":
-            return Means.adaptive(x.shape[2:], output_size).of(x)
-        means = Means.adaptive(x.shape[1:-1], output_size)
-        return np.moveaxis(means.of(np.moveaxis(x, -1, 1)), 1, -1)
+        layout = Layout.of(x.shape, rank, data_format)
+        x = layout.usual(x)
+        return layout.restored(Means.adaptive(x.shape[2:], output_size).of(x))
 
     return adaptive
 

@@ -16,6 +16,7 @@ from opref._ops.pooling import _means, maxima
 from opref._ops.pooling._means import Means
 from opref.declare import (
     FLOATS,
+    Array,
     Attr,
     Call,
     Example,
@@ -49,8 +50,9 @@ def _shapes(grad: Spec, x: Spec, indices: Spec | None = None, **attrs: Any) -> l
     return [x.shape]
 
 
-def _routed(grad: Any, indices: Any, taps: Sequence[Taps]) -> Any:
-    places, image = values_of(indices), tuple(each.length for each in taps)
+def routed(grad: Any, places: Array, taps: Sequence[Taps]) -> Any:
+    """Adds each gradient to its place, which must be in its own window."""
+    image = tuple(each.length for each in taps)
     valid = holds_places(places, taps)
     terms = most_terms([each.inverted() for each in taps])
     found = sums(lambda g: sums_at(g, np.where(valid, places, 0), image), grad, terms)
@@ -92,7 +94,7 @@ def max_pool2d_grad(grad: Any, x: Any, indices: Any, **attrs: Any) -> Any:
 
     A channel's result is unspecified if one of its indices lies outside of its own window.
     """
-    return _routed(grad, indices, geometry.taps_of(x.shape[2:], attrs))
+    return routed(grad, values_of(indices), geometry.taps_of(x.shape[2:], attrs))
 
 
 @plain(
@@ -149,7 +151,7 @@ def adaptive_max_pool2d_grad(grad: Any, x: Any, indices: Any) -> Any:
 
     A channel's result is unspecified if one of its indices lies outside of its own window.
     """
-    return _routed(grad, indices, geometry.adaptive_taps(x.shape[2:], grad.shape[2:]))
+    return routed(grad, values_of(indices), geometry.adaptive_taps(x.shape[2:], grad.shape[2:]))
 
 
 def _spread_shapes(input_grad: Spec, *, orig_input_shape: Shape) -> list[Shape]:

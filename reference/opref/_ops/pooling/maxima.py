@@ -40,16 +40,16 @@ def attributes(rank: int) -> tuple[Attr, ...]:
     return *geometry.attributes(rank), windows.dilation(rank), geometry.CEIL_MODE
 
 
-def _maxima(x: Array, taps: Sequence[Taps], *, keeps_nan: bool = True) -> Estimate:
+def maxima_of(x: Array, taps: Sequence[Taps], *, keeps_nan: bool = True) -> Estimate:
     y = window_maxima(x, taps)
     missed = sizes_of([each.inside for each in taps]) == 0
     return Estimate(y, signed_zero=False, unspecified=missed if keeps_nan else missed | (y != y))
 
 
-def _with_indices(
+def with_indices(
     x: Array, taps: Sequence[Taps], call: Call, *, keeps_nan: bool = True
 ) -> tuple[Estimate, Estimate]:
-    y, places = _maxima(x, taps, keeps_nan=keeps_nan), first_maxima(x, taps)
+    y, places = maxima_of(x, taps, keeps_nan=keeps_nan), first_maxima(x, taps)
     numbering = call.attrs.get("numbering", "image")
     if call.observed and [got.shape for got in call.observed[1:]] == [places.shape]:
         got = in_each_image(call.observed[1], x.shape[2:], numbering)
@@ -68,7 +68,7 @@ def _example(rank: int, name: str, size: int) -> Example:
 
 def _max_pool(rank: int) -> Operator:
     def any_at_nan(x: Array, **attrs: Any) -> Estimate:
-        return _maxima(x, geometry.taps_of(x.shape[2:], attrs), keeps_nan=False)
+        return maxima_of(x, geometry.taps_of(x.shape[2:], attrs), keeps_nan=False)
 
     @operator(
         windows.X,
@@ -90,13 +90,13 @@ def _max_pool(rank: int) -> Operator:
         f"Take the largest element of each window on {windows.AXES[rank]}.\n\n{_EDGES}",
     )
     def max_pool(x: Array, **attrs: Any) -> Estimate:
-        return _maxima(x, geometry.taps_of(x.shape[2:], attrs))
+        return maxima_of(x, geometry.taps_of(x.shape[2:], attrs))
 
     return max_pool
 
 
 def _indices_any_at_nan(x: Array, *, call: Call, **attrs: Any) -> tuple[Estimate, Estimate]:
-    return _with_indices(x, geometry.taps_of(x.shape[2:], attrs), call, keeps_nan=False)
+    return with_indices(x, geometry.taps_of(x.shape[2:], attrs), call, keeps_nan=False)
 
 
 @operator(
@@ -120,7 +120,7 @@ def _indices_any_at_nan(x: Array, *, call: Call, **attrs: Any) -> tuple[Estimate
     f"Find the largest element of each window on one to three axes.\n\n{_EDGES}\n\n{_TIES}",
 )
 def max_pool_with_indices(x: Array, *, call: Call, **attrs: Any) -> tuple[Estimate, Estimate]:
-    return _with_indices(x, geometry.taps_of(x.shape[2:], attrs), call)
+    return with_indices(x, geometry.taps_of(x.shape[2:], attrs), call)
 
 
 def _adaptive(rank: int) -> Operator:
@@ -147,7 +147,7 @@ def _adaptive(rank: int) -> Operator:
         f"result, and a zero may have either sign.\n\n{_TIES}",
     )
     def adaptive(x: Array, *, output_size: Shape, call: Call) -> tuple[Estimate, Estimate]:
-        return _with_indices(x, geometry.adaptive_taps(x.shape[2:], output_size), call)
+        return with_indices(x, geometry.adaptive_taps(x.shape[2:], output_size), call)
 
     return adaptive
 
