@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from opref.dtypes import DTYPES, bits, is_float, round_to, widen
 
 REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
 
+_Groups: TypeAlias = Iterator[tuple[Array, Array]]
+
 
 def scattered(
     data: Array,
@@ -26,22 +28,24 @@ def scattered(
     *,
     roundings: int = 0,
     narrow: bool = False,
+    with_data: bool = True,
 ) -> Estimate:
     """`data` with each of `updates` brought to its place.
 
     Args:
         roundings: Those that it takes to form an update.
         narrow: A sum or a product is rounded to the output's dtype at each step.
+        with_data: An element of `data` that updates reach is reduced together with them.
     """
     inside = np.broadcast_to(~at.outside, at.flat.shape)
     places, terms = at.flat[inside], updates[inside]
-    dtype = call.outputs[0].dtype
+    dtype, groups = call.outputs[0].dtype, _groups(data, places, terms, with_data)
     if reduction == "none":
         result = Estimate(_overwritten(data, places, terms, call))
     elif narrow and is_float(dtype) and DTYPES[dtype].bits < 32:
-        result = _reduced_in(dtype, data, places, terms, reduction, roundings)
+        result = _reduced_in(dtype, data, groups, reduction, roundings)
     else:
-        result = _reduced(data, places, terms, reduction, roundings)
+        result = reduced(data, groups, reduction, roundings)
     # Nothing says where a stray update goes, so no element is safe from it.
     return result if inside.all() else replace(result, unspecified=True)
 
@@ -58,14 +62,15 @@ def _overwritten(data: Array, places: Array, terms: Array, call: Call) -> Array:
     return y.reshape(data.shape)
 
 
-def _groups(data: Array, places: Array, terms: Array) -> Iterator[tuple[Array, Array]]:
+def _groups(data: Array, places: Array, terms: Array, with_data: bool) -> _Groups:
     """The places that equally many updates reach, and for each a row: its data, then those."""
     ordered = terms[np.argsort(places, kind="stable")]
     counts = np.bincount(places, minlength=data.size)
     starts = np.cumsum(counts) - counts
     for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
         own = np.flatnonzero(counts == count)
-        yield own, np.column_stack([data.take(own), ordered[starts[own, None] + np.arange(count)]])
+        rows = ordered[starts[own, None] + np.arange(count)]
+        yield own, np.column_stack([data.take(own), rows]) if with_data else rows
 
 
 def _mean(rows: Array) -> Estimate:
@@ -96,10 +101,9 @@ def _fold(rows: Array, reduction: str, roundings: int) -> Estimate:
     return result if isinstance(result, Estimate) else Estimate(result)
 
 
-def _reduced(data: Array, places: Array, terms: Array, reduction: str, roundings: int) -> Estimate:
-    groups = [
-        (own, _fold(rows, reduction, roundings)) for own, rows in _groups(data, places, terms)
-    ]
+def reduced(data: Array, reached: _Groups, reduction: str, roundings: int) -> Estimate:
+    """`data`, with the reduction of a row of terms at each place that is `reached`."""
+    groups = [(own, _fold(rows, reduction, roundings)) for own, rows in reached]
 
     def joined(untouched: Any, field: Callable[[Estimate], Any]) -> Array:
         whole = np.array(np.broadcast_to(untouched, data.shape), order="C")
@@ -131,12 +135,12 @@ def _alternative(i: int) -> Callable[[Estimate], Array]:
 
 
 def _reduced_in(
-    dtype: str, data: Array, places: Array, terms: Array, reduction: str, roundings: int
+    dtype: str, data: Array, groups: _Groups, reduction: str, roundings: int
 ) -> Estimate:
     """For a kernel that computes in `dtype`, in the units of the type that is usual."""
     usual = precision()
     with computing_in(dtype, flushes=usual.flushes):
-        own, result = precision(), _reduced(data, places, terms, reduction, roundings)
+        own, result = precision(), reduced(data, groups, reduction, roundings)
     if result.error is None:
         return result
     error, underflow = result.error * (own.u / usual.u), result.underflow * (own.tiny / usual.tiny)

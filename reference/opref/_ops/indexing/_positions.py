@@ -97,8 +97,33 @@ def nd_shapes(shape: Shape) -> Iterator[tuple[Shape, bool]]:
         yield (1,), True
 
 
+def slice_positions(shape: Shape, indices: Array, axis: int, negatives: bool = False) -> Positions:
+    """Each index names a whole slice, and the axes of `indices` stand in the place of `axis`."""
+    axis %= len(shape)
+    at, outside = _inside(indices, shape[axis], negatives)
+    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    slices = np.arange(outer)[:, None] * shape[axis] + at.ravel()
+    flat = slices[..., None] * inner + np.arange(inner)
+    spread = (..., *[None] * (len(shape) - axis - 1))
+    return Positions(flat.reshape(with_axis(shape, axis, *indices.shape)), outside[spread])
+
+
+def marked_positions(shape: Shape, axes: Sequence[int], indices: Sequence[Array]) -> Positions:
+    """As numpy reads ``x[:, i, :, j]``, with a tensor of `indices` for each of `axes`."""
+    pairs = {axis: _inside(x, shape[axis], True) for axis, x in zip(axes, indices, strict=True)}
+    key = tuple(pairs[axis][0] if axis in pairs else slice(None) for axis in range(len(shape)))
+    flat = np.asarray(np.arange(math.prod(shape)).reshape(shape)[key])
+    outside = np.asarray(np.any(np.broadcast_arrays(*(x for _, x in pairs.values())), axis=0))
+    after = flat.ndim - outside.ndim - (axes[0] if are_adjacent(axes) else 0)
+    return Positions(flat, outside[(..., *[None] * after)])
+
+
+def are_adjacent(axes: Sequence[int]) -> bool:
+    return axes[-1] - axes[0] == len(axes) - 1
+
+
 def drawing_indices(
-    position: int, lengths: Callable[[Call, list[Any]], Any]
+    position: int, lengths: Callable[[Call, list[Any]], Any], *, negatives: bool = False
 ) -> Callable[[Call, list[Any], np.random.Generator], list[Any]]:
     """A `prepare` for the input at `position`. `lengths` gives those of the indexed axes."""
 
@@ -107,7 +132,22 @@ def drawing_indices(
         high = np.clip(lengths(call, inputs), 1, np.iinfo(indices.dtype).max)
         if indices.ndim and indices.strides[-1] == 0 < indices.size:  # one value for all the axes
             high = high.min()
-        low = -high if call.attrs.get("negative_index_support") else 0
+        low = -high if negatives or call.attrs.get("negative_index_support") else 0
         return [*inputs[:position], rng.integers(low, high, indices.shape), *inputs[position + 1 :]]
 
     return prepare
+
+
+def sorted_with_order(indices: Array) -> tuple[Array, Array]:
+    """The indices rising, row by row, and where each of those was."""
+    order = np.argsort(indices, axis=None, kind="stable").reshape(indices.shape)
+    return indices.take(order), order
+
+
+def unsorted(indices: Array, order: Array | None) -> tuple[Array, bool]:
+    """The inverse as a vector, and whether `sorted_with_order` can have given these two."""
+    rising = indices.ravel()
+    order = np.arange(rising.size) if order is None else order.ravel()
+    inverse = np.argsort(order, kind="stable")
+    valid = (rising[:-1] <= rising[1:]).all() and (order[inverse] == np.arange(order.size)).all()
+    return rising[inverse], bool(valid)

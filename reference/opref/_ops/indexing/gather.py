@@ -8,6 +8,7 @@ import numpy as np
 from opref._ops._axes import axis_of
 from opref._ops.indexing import _positions as positions
 from opref._ops.indexing._moving import NEGATIVE_INDICES, moving, with_axis
+from opref._ops.indexing._scattering import also_taking
 from opref.declare import (
     Array,
     Attr,
@@ -22,12 +23,13 @@ from opref.declare import (
     Shape,
     Spec,
 )
+from opref.dtypes import FLOAT8S
 
 _BOUND = "Exact: elements are copied. The result for an index out of range is unspecified."
 _TABLE = [[1, 2, 3], [4, 5, 6]]
 
 
-def _gathered(x: Array, at: positions.Positions) -> Estimate:
+def gathered(x: Array, at: positions.Positions) -> Estimate:
     y = np.asarray(x.take(at.flat))
     if not at.outside.any():
         return Estimate(y)
@@ -44,6 +46,7 @@ def _elements_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, index), {"dim": dim, "negative_index_support": negatives})
 
 
+@also_taking("int16", "uint16", "uint32", "uint64", *FLOAT8S, "float8_e8m0")
 @moving(
     Input("x"),
     Input("index", "Positions along dim.", holds=Indices("V")),
@@ -68,7 +71,7 @@ def gather_elements(x: Array, index: Array, *, dim: int, negative_index_support:
     An index out of range must not make a kernel read outside x. The reference gives 0 for it.
     """
     at = positions.elementwise_positions(x.shape, index, dim, negative_index_support)
-    return _gathered(x, at)
+    return gathered(x, at)
 
 
 def _nd_calls(shape: Shape) -> Iterator[Sample]:
@@ -117,7 +120,7 @@ def gather_nd(
     An index out of range must not make a kernel read outside x. The reference gives 0 for it.
     """
     at = positions.nd_positions(x.shape, indices, negative_index_support, batch_dims)
-    return _gathered(x, at)
+    return gathered(x, at)
 
 
 def _with_zeros(_: Any, inputs: list[Any], rng: np.random.Generator) -> list[Any]:

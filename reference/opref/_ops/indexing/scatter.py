@@ -1,13 +1,13 @@
 """Operators that write or accumulate updates at the places that indices name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opref._families.general import Declarer
-from opref._ops._axes import axis_of
+from opref._families.naming import named
+from opref._operator import Operator
 from opref._ops.indexing import _positions as positions
 from opref._ops.indexing._combining import REDUCTIONS, scattered
 from opref._ops.indexing._moving import (
@@ -16,6 +16,14 @@ from opref._ops.indexing._moving import (
     moving,
     result_shape,
     with_axis,
+)
+from opref._ops.indexing._scattering import (
+    IN_PLACE,
+    STRAY,
+    SUMS,
+    also_taking,
+    check_updates,
+    scattering,
 )
 from opref.declare import (
     FLOATS,
@@ -31,7 +39,6 @@ from opref.declare import (
     Sample,
     Shape,
     Spec,
-    Variant,
 )
 from opref.spec import MAX_RANK
 
@@ -39,37 +46,13 @@ _NUMBERS = (*FLOATS, "int32", "int64")
 _REDUCTION = Attr(
     "reduction", "str", "none", "How updates combine with what is there.", choices=REDUCTIONS
 )
-_SUMS = (
-    "A sum may add in any order, and has the bound of reduce_sum on its own terms. Integers wrap. "
-    "With an index out of range the whole result is unspecified, but nothing may be written "
-    "outside it."
-)
 _BOUND = (
     "Without a reduction, each element is exactly one of the updates that reach it, whichever. "
     "The maximum and the minimum are exact, and a product has the bound of reduce_prod. "
     "A mean has that of reduce_mean, but its sum may overflow. For integers it is rounded down, "
-    f"and unspecified if the sum or the count does not fit the dtype. {_SUMS}"
+    f"and unspecified if the sum or the count does not fit the dtype. {SUMS}"
 )
 _COMBINED = "f is the reduction, or without one the second value"
-
-
-def _scatter(*inputs: Input, **fields: Any) -> Declarer:
-    """The function takes the keyword `narrow`, which makes its variant."""
-
-    def declare(function: Callable[..., Any]) -> Any:
-        doc = (
-            "A 16-bit sum or product is rounded to its dtype after each update, as by an atomic "
-            "operation on the result itself."
-        )
-        variant = Variant("narrow_steps", doc, partial(function, narrow=True))
-        return moving(*inputs, variants=(variant,), **fields)(function)
-
-    return declare
-
-
-def _check_updates(name: str, updates: Spec, shape: Shape) -> None:
-    if updates.shape != shape:
-        raise Refused(f"{name} is {updates.shape}, but the indices need {shape}")
 
 
 def _check_reduction(data: Spec, reduction: str) -> None:
@@ -82,7 +65,9 @@ def _elements_shapes(
 ) -> list[Shape]:
     _check_reduction(data, reduction)
     positions.check_elementwise(data.shape, indices.shape, "axis", axis)
-    _check_updates("updates", updates, indices.shape)
+    sizes = zip(indices.shape, updates.shape, strict=False)
+    if len(updates.shape) != len(indices.shape) or any(k > n for k, n in sizes):
+        raise Refused(f"updates is {updates.shape}, but the indices need {indices.shape}")
     return [data.shape]
 
 
@@ -92,7 +77,12 @@ def _elements_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, indices, indices), attrs | {"negative_index_support": negatives})
 
 
-@_scatter(
+def _covered(updates: Array, indices: Array) -> Array:
+    return updates[tuple(map(slice, indices.shape))]
+
+
+@also_taking("int16")
+@scattering(
     Input("data"),
     Input("indices", "Positions along axis.", holds=Indices("V")),
     Input("updates", "One value for each index."),
@@ -117,7 +107,7 @@ def _elements_calls(shape: Shape) -> Iterator[Sample]:
     bound=_BOUND,
     constraints=(
         "indices has the rank of data, and is no longer than data along any axis but axis.",
-        "updates has the shape of indices.",
+        "updates is no shorter than indices along any axis. What lies beyond them is not read.",
     ),
     prepare=positions.drawing_indices(1, lambda call, given: given[0].shape[call.attrs["axis"]]),
     joint=True,
@@ -141,14 +131,73 @@ def scatter_elements(
     the last.
     """
     at = positions.elementwise_positions(data.shape, indices, axis, negative_index_support)
-    return scattered(data, at, updates, reduction, call, narrow=narrow)
+    return scattered(data, at, _covered(updates, indices), reduction, call, narrow=narrow)
+
+
+def _in_place_calls(shape: Shape) -> Iterator[Sample]:
+    for turn, (axis, indices, longer) in enumerate(positions.elementwise_shapes(shape)):
+        attrs = {"axis": axis, "reduction": REDUCTIONS[turn % len(REDUCTIONS)]}
+        updates = with_axis(indices, -1, indices[-1] + longer)
+        yield Sample((shape, indices, updates), attrs | {"include_self": turn % 4 != 1})
+
+
+@scattering(
+    Input("var"),
+    Input("indices", "Positions along axis.", holds=Indices("V")),
+    Input("updates", "One value for each index."),
+    output=IN_PLACE,
+    dtypes="T I T -> T",
+    taken=(*_NUMBERS, "int8", "uint8", "int16", "bool"),
+    shapes=_elements_shapes,
+    arrange=_in_place_calls,
+    forms=(
+        Form("M V, M K, M K", "V >= 1", name="last", attrs={"axis": -1, "reduction": "add"}),
+        Form("V N, K N, K N", "V >= 1", name="first", attrs={"axis": 0, "reduction": "none"}),
+    ),
+    attrs=(
+        Attr("axis", "int", 0, "The axis that is indexed; -1 is the last."),
+        _REDUCTION,
+        Attr("include_self", "bool", True, "A reduction counts the element of var too."),
+    ),
+    formula=(
+        "y = var\n"
+        "for each i and j, if axis == 1:\n"
+        "k = indices[i, j], y[i, k] = f(y[i, k], updates[i, j])\n" + _COMBINED
+    ),
+    bound=_BOUND,
+    constraints=(
+        "indices has the rank of var, and is no longer than var along any axis but axis.",
+        "updates is no shorter than indices along any axis. What lies beyond them is not read.",
+    ),
+    prepare=positions.drawing_indices(1, lambda call, given: given[0].shape[call.attrs["axis"]]),
+    joint=True,
+    example=Example(([1, 2, 3], [2, 0, 2], [10, 20, 30]), {"reduction": "add"}),
+)
+def scatter_elements_v2(
+    var: Array,
+    indices: Array,
+    updates: Array,
+    *,
+    axis: int,
+    reduction: str,
+    include_self: bool,
+    call: Call,
+    narrow: bool = False,
+) -> Estimate:
+    """Do as scatter_elements does, in place.
+
+    Without include_self, an element that updates reach is the reduction of those alone.
+    """
+    at = positions.elementwise_positions(var.shape, indices, axis, negatives=False)
+    terms = _covered(updates, indices)
+    return scattered(var, at, terms, reduction, call, narrow=narrow, with_data=include_self)
 
 
 def _update_shapes(
     var: Spec, indices: Spec, updates: Spec, *, reduction: str, **_: Any
 ) -> list[Shape]:
     _check_reduction(var, reduction)
-    _check_updates("updates", updates, positions.nd_shape(var.shape, indices.shape))
+    check_updates("updates", updates, positions.nd_shape(var.shape, indices.shape))
     return [var.shape]
 
 
@@ -164,7 +213,7 @@ def _update_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, indices, updates), {**attrs, "negative_index_support": negatives})
 
 
-@_scatter(
+@scattering(
     Input("var"),
     Input("indices", "Coordinates in var, along the last axis.", holds=Indices("V")),
     Input("updates", "An element or a slice for each list of coordinates."),
@@ -211,9 +260,65 @@ def scatter_nd_update(
     return scattered(var, at, updates, reduction, call, narrow=narrow)
 
 
+def _reducing_calls(shape: Shape) -> Iterator[Sample]:
+    return (Sample((shape, indices, updates)) for indices, updates, _ in _nd_calls(shape))
+
+
+def _nd_reducing(name: str, reduction: str, summary: str, taken: tuple[str, ...]) -> Operator:
+    adds = reduction == "add"
+    combined = "y[k] + updates[j]" if adds else f"{reduction}(y[k], updates[j])"
+    note = "For bools it is OR." if adds else "A NaN wins, and a zero may have either sign."
+
+    @(scattering if adds else moving)(
+        Input("var"),
+        Input("indices", "Coordinates in var, along the last axis.", holds=Indices("V")),
+        Input("updates", "An element or a slice for each list of coordinates."),
+        output=IN_PLACE,
+        dtypes="T I T -> T",
+        taken=taken,
+        shapes=partial(_update_shapes, reduction=reduction),
+        arrange=_reducing_calls,
+        forms=(
+            Form("V N, K 1, K N", "V >= 1", name="rows"),
+            Form("V U+V, K 2, K", "V >= 1", name="elements"),
+        ),
+        formula=(
+            f"y = var\nfor each j:\nk = (indices[j, 0], indices[j, 1], ...), y[k] = {combined}"
+        ),
+        bound=SUMS if adds else f"Exact. {STRAY}",
+        constraints=(
+            "var has an axis for each of one or more coordinates.",
+            "updates has the other axes of indices, then the axes of var that are not indexed.",
+        ),
+        prepare=positions.drawing_indices(1, lambda _, given: given[0].shape[: given[1].shape[-1]]),
+        ignored=("use_locking",),
+        example=Example(([1, 25, 3], [[1], [0], [1]], [10, 20, 30])),
+    )
+    @named(name, f"{summary}\n\nThis is scatter_nd_update with a reduction, in place. {note}")
+    def reducing(
+        var: Array, indices: Array, updates: Array, *, call: Call, narrow: bool = False
+    ) -> Estimate:
+        at = positions.nd_positions(var.shape, indices, negatives=False)
+        return scattered(var, at, updates, reduction, call, narrow=narrow)
+
+    return reducing
+
+
+_ORDERED = (*_NUMBERS, "int8", "int16", "uint32", "uint64", "bool")
+scatter_nd_add = _nd_reducing(
+    "scatter_nd_add", "add", "Add updates at lists of coordinates.", (*_NUMBERS, "bool")
+)
+scatter_nd_max = _nd_reducing(
+    "scatter_nd_max", "max", "Keep the largest value that reaches each place.", _ORDERED
+)
+scatter_nd_min = _nd_reducing(
+    "scatter_nd_min", "min", "Keep the least value that reaches each place.", _ORDERED
+)
+
+
 def _sum_shapes(indices: Spec, x: Spec, shape: Spec) -> list[Shape]:
     wanted = result_shape(listed(shape))
-    _check_updates("x", x, positions.nd_shape(wanted, indices.shape))
+    check_updates("x", x, positions.nd_shape(wanted, indices.shape))
     return [wanted]
 
 
@@ -222,7 +327,7 @@ def _sum_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((indices, updates, (len(shape),)), values={"shape": shape})
 
 
-@_scatter(
+@scattering(
     Input("indices", "Coordinates in y, along the last axis."),
     Input("x", "An element or a slice for each list of coordinates."),
     Input("shape", "The shape of y.", const=True),
@@ -235,7 +340,7 @@ def _sum_calls(shape: Shape) -> Iterator[Sample]:
         Form("M K 2, M K, 2", name="elements", values={"shape": [3, 7]}),
     ),
     formula="y[k] = sum(x[j]) over every j with indices[j] == k",
-    bound=_SUMS,
+    bound=SUMS,
     constraints=(
         "y has an axis for each of one or more coordinates.",
         "x has the other axes of indices, then the axes of y that are not indexed.",
@@ -253,61 +358,3 @@ def scatter_nd(
     zeros = np.zeros(listed(shape), x.dtype)
     at = positions.nd_positions(zeros.shape, indices, negatives=False)
     return scattered(zeros, at, x, "add", call, narrow=narrow)
-
-
-def _index_add_shapes(x: Spec, index: Spec, source: Spec, *, dim: int, **_: float) -> list[Shape]:
-    axis = axis_of("dim", dim, len(x.shape))
-    if len(index.shape) != 1:
-        raise Refused(f"index must be a vector, but is {index.shape}")
-    _check_updates("source", source, with_axis(x.shape, axis, index.size))
-    positions.check_reachable(x.shape, [axis], index.shape)
-    return [x.shape]
-
-
-def _index_add_calls(shape: Shape) -> Iterator[Sample]:
-    for axis, n in enumerate(shape):
-        for dim, count in ((axis, n), (axis - len(shape), min(n, 3))):
-            yield Sample((shape, (count,), with_axis(shape, axis, count)), {"dim": dim})
-
-
-@_scatter(
-    Input("x"),
-    Input("index", "A position along dim for each slice of source.", holds=Indices("V")),
-    Input("source", "The slices to add."),
-    dtypes="T I T -> T",
-    taken=FLOATS,
-    shapes=_index_add_shapes,
-    arrange=_index_add_calls,
-    forms=(
-        Form("V N, K, K N", "V >= 1", name="rows", attrs={"dim": 0}),
-        Form("M V, K, M K", "V >= 1", name="columns", attrs={"dim": -1}),
-    ),
-    attrs=(
-        Attr("dim", "int", 0, "The axis that is indexed; -1 is the last."),
-        Attr("alpha", "float", 1.0, "Multiplies source.", samples=(0.7, -2.0)),
-    ),
-    formula="y[k] = x[k] + sum(alpha * source[j]) over every j with index[j] == k, along dim",
-    bound=(
-        "The bound of reduce_sum on the terms of each element, in any order. Unless alpha is 1, "
-        "a term has two more roundings: of alpha, and of the product. With an index out of range "
-        "the whole result is unspecified, but nothing may be written outside it."
-    ),
-    constraints=("source has the shape of x, but for one slice along dim for each index.",),
-    prepare=positions.drawing_indices(1, lambda call, given: given[0].shape[call.attrs["dim"]]),
-    example=Example(([[1, 2], [3, 4]], [1, 1], [[10, 20], [30, 40]])),
-)
-def index_add(
-    x: Array,
-    index: Array,
-    source: Array,
-    *,
-    dim: int,
-    alpha: float,
-    call: Call,
-    narrow: bool = False,
-) -> Estimate:
-    """Copy x, and add each slice of source to the slice that its index names."""
-    spread = np.broadcast_to(index.reshape(with_axis((1,) * x.ndim, dim, -1)), source.shape)
-    at = positions.elementwise_positions(x.shape, spread, dim, negatives=False)
-    roundings = 0 if alpha == 1 else 2
-    return scattered(x, at, alpha * source, "add", call, roundings=roundings, narrow=narrow)
