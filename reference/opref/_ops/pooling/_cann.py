@@ -140,7 +140,7 @@ class Pool:
     def argmax(self, places: Array, attrs: Attrs) -> Array:
         """The inverse, still in the usual order."""
         starts, step = self._numbering(attrs)
-        return np.add(starts, places * step)
+        return np.asarray(starts + places * step)
 
     def _numbering(self, attrs: Attrs) -> tuple[Array | int, int]:
         """The index of each image's first element, and the step from one element to the next."""
