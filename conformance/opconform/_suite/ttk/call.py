@@ -348,7 +348,8 @@ def _unpacked(x: Array | None, tensor: Tensor) -> Array | None:
     if (
         x is None
         or tensor.dtype != "uint1"
-        or (x.dtype, x.size) != (np.uint8, -(-tensor.size // 8))
+        or x.dtype != np.uint8
+        or x.size != -(-tensor.size // 8)
     ):
         return x
     return unpack(x.ravel(), tensor.shape, "uint1")

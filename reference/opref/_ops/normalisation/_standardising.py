@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.marks import unspecified
 from opref.declare import Axes
 
 
@@ -15,7 +16,8 @@ def standardised(x: Any, axes: Axes, epsilon: float) -> tuple[Any, Any, Any]:
     """Returns x with mean 0 and variance 1 in each slice, the mean and rstd."""
     mean = x.mean(axes, keepdims=True)
     rstd = inverse_root(x.var(axes, keepdims=True), epsilon)
-    return (x - mean) * rstd, mean, rstd
+    # An infinity turns a running mean, as Welford's is, into NaN.
+    return (x - mean) * rstd, unspecified(mean, np.isinf(mean)), rstd
 
 
 def affine(x: Any, scale: Any, offset: Any) -> Any:

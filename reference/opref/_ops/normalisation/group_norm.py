@@ -168,7 +168,7 @@ def group_norm_v2(
         _FORMULA.format(epsilon="eps").replace("y =", "z =")
         + "\ny = z * sigmoid(z) if activate_silu, else z"
     ),
-    bound="The statistics of an empty slice are unspecified.",
+    bound="The statistics of an empty slice are unspecified, and so is an infinite mean.",
     constraints=(_RULE,),
     refusals=(NO_GROUPS,),
     reduces=_within_samples,

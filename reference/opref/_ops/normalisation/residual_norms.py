@@ -34,7 +34,7 @@ _RSTD = Output("rstd", "The reciprocal of each slice's standard deviation, shape
 _NORM = """\
 mean = avg(x), rstd = (avg((x - mean) ** 2) + epsilon) ** -0.5 over each slice
 y = (x - mean) * rstd * gamma + beta"""
-_EMPTY = "The statistics of an empty slice are unspecified."
+_EMPTY = "The statistics of an empty slice are unspecified, and so is an infinite mean."
 
 
 def statistics_shape(terms: dict[str, Spec], gamma: Spec, beta: Spec, bias: Spec | None) -> Shape:
