@@ -50,16 +50,18 @@ def _place(call: Call, name: str) -> int | None:
     return next((i for i, part in enumerate(call.outputs.parts) if part.name == name), None)
 
 
-def _dynamic(call: Call, values: Any, smooth: Any, axes: int, dtype: str, scale: str) -> Any:
-    """The codes and the output `scale`, which has one element for the last so many axes."""
-    if (place := _place(call, scale)) is None:
+def _dynamic(call: Call, values: Any, smooth: Any, axes: int, dtype: str, *names: str) -> Any:
+    """The outputs `names`: the codes, and a scale that the last so many axes share."""
+    of_codes, of_scale = (_place(call, name) for name in names)
+    if of_codes is None and of_scale is None:
         return None, None
-    values = values if smooth is None else values * smooth
-    kept = (1,) * (values.ndim - axes)
-    largest = largest_sizes(values, (*kept, *[None] * axes))
-    fitted, given = fitted_scale(largest, code_limits(dtype)[1], place)
+    values, top = values if smooth is None else values * smooth, code_limits(dtype)[1]
+    largest = largest_sizes(values, (*[1] * (values.ndim - axes), *[None] * axes))
+    if of_scale is None:  # the codes then carry the doubt about their scale
+        return encoded_at(values, largest / top, (1,) * values.ndim, dtype), None
+    fitted, given = fitted_scale(largest, top, of_scale)
     codes = encoded_at(values, given, (1,) * values.ndim, dtype)
-    return codes, fitted.reshape(call.outputs[place].shape)
+    return codes, fitted.reshape(call.outputs[of_scale].shape)
 
 
 def _rms_shapes(
@@ -96,8 +98,8 @@ def _rms(x1: Any, x2: Any, gamma: Any, *more: Any, call: Call, rounds: str = "",
     x, place = x1 + x2, _place(call, "x")
     assert place is not None
     values = rms_normalised(x, gamma, beta, a["epsilon"], rounds, place)
-    y1, scale1 = _dynamic(call, values, smooth1, 1, a["dst_type"], "scale1")
-    y2, scale2 = _dynamic(call, values, smooth2, 1, a["dst_type"], "scale2")
+    y1, scale1 = _dynamic(call, values, smooth1, 1, a["dst_type"], "y1", "scale1")
+    y2, scale2 = _dynamic(call, values, smooth2, 1, a["dst_type"], "y2", "scale2")
     return y1, y2, x, scale1, scale2
 
 
@@ -258,8 +260,8 @@ def add_layer_norm_quant(x1: Any, x2: Any, *more: Any, call: Call, **attrs: Any)
     x = x1 + x2 if bias is None else x1 + x2 + bias
     values = residual.layer_normalised(x, gamma, beta, attrs["epsilon"])[0]
     if attrs["quant_mode"] == "dynamic":
-        y1, first = _dynamic(call, values, scales1, gamma.ndim, "int8", "out_scales1")
-        y2, second = _dynamic(call, values, scales2, gamma.ndim, "int8", "out_scales2")
+        y1, first = _dynamic(call, values, scales1, gamma.ndim, "int8", "y1", "out_scales1")
+        y2, second = _dynamic(call, values, scales2, gamma.ndim, "int8", "y2", "out_scales2")
         return y1, y2, x, first, second
     y1, y2 = (
         None if scale is None else static_codes(values, scale, zero, "int8", attrs["div_mode"])
