@@ -60,7 +60,9 @@ def arguments(
 
 def _check_grouping(api: AclnnFunction, call: Call) -> None:
     required = {param.output for param in api.params if not param.optional}
-    needed = [part.name for i, part in enumerate(call.outputs.parameters) if i in required]
+    given = {part.name for part, spec in zip(call.inputs.parts, call.inputs, strict=True) if spec}
+    outputs = enumerate(call.outputs.parameters)
+    needed = [part.name for i, part in outputs if i in required or part.only_with in given]
     if omitted := [name for name in call.outputs.omitted if name in needed]:
         raise Inexpressible(f"{api.name} is not known to do without the output {omitted[0]}")
     if not call.inputs.is_even:

@@ -141,7 +141,12 @@ def _loss_calls(shape: Shape) -> Iterator[Sample]:
     Input("vocab_parallel_logits", "This device's logits.", optional=True, domain=(-8, 2)),
     outputs=(
         Output("loss", "One for each row."),
-        Output("softmax_logits", "Shaped like the logits, if they are given.", optional=True),
+        Output(
+            "softmax_logits",
+            "Shaped like the logits, if they are given.",
+            optional=True,
+            only_with="vocab_parallel_logits",
+        ),
     ),
     signatures=signatures("F F F F F T -> F F", T=FLOATS, F=("float32",)),
     shapes=_loss_shapes,
