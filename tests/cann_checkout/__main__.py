@@ -17,6 +17,7 @@ ROOT = HERE.parents[1]
 RESULTS = Path("build/cann")
 # Such a golden asks a server for its results, or starts TensorFlow anew for every row.
 REACHES_OUT = re.compile(r"\b(import|from)\s+(socket|subprocess|urllib|requests)\b")
+CHIP = "Ascend950"  # whose kernels are public, and which some goldens must be told of
 COMPARED = ("pass", "xfail", "fail", "xpass")
 
 
@@ -49,19 +50,27 @@ def read_rows(checkouts):
     return bool(counts["ok"]) and not unlisted
 
 
-def plugins(checkouts):
-    for folder in sorted(x for checkout in checkouts for x in checkout.rglob("tests/assets")):
-        sources = (file.read_text(errors="replace") for file in folder.rglob("*.py"))
-        if any(map(REACHES_OUT.search, sources)):
+def groups(checkouts):
+    """The operators' `tests` folders that have rows, in groups that can share a process."""
+    found = defaultdict(list)
+    for folder in sorted(x for checkout in checkouts for x in checkout.rglob("tests")):
+        source = "".join(x.read_text(errors="replace") for x in folder.glob("assets/**/*.py"))
+        if not (source and any(folder.rglob("*.csv"))):
+            continue
+        if REACHES_OUT.search(source):
             print(f"not run, since it opens sockets or starts programs: {folder}")
-        elif any(folder.parent.rglob("*.csv")):
-            yield f"--plugin={folder}"
+        else:
+            found["graph-goldens" if "disable_eager" in source else "goldens"].append(folder)
+    return found
 
 
 def compare_goldens(checkouts, options):
     expect = f"--expect={ROOT / 'expectations/cann-goldens.toml'}"
-    usual = ("--backend=golden", expect, f"--max-elements={2**22}", "--timeout=300")
-    rows = opconform("goldens", "run", *checkouts, *plugins(checkouts), *usual, *options)
+    usual = ("--backend=golden", expect, f"--max-elements={2**22}", "--timeout=300", *options)
+    rows = []
+    for name, folders in groups(checkouts).items():
+        plugins = (f"--plugin={folder / 'assets'}" for folder in folders)
+        rows += opconform(name, "run", *folders, *plugins, f"--soc={CHIP}", *usual)
     by_op = defaultdict(Counter)
     for row in rows:
         by_op[row["op"]][row["status"]] += 1

@@ -77,8 +77,6 @@ def _with_local_code(named: Sequence[Path]) -> set[Path]:
     search = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     # Installed packages are not local code, and reading all of TensorFlow would take minutes.
     search = [folder for folder in search if not any(folder.glob("*.dist-info"))]
-    # What pip has installed is no local code, and a framework would take minutes to read.
-    search = [folder for folder in search if not any(folder.glob("*.dist-info"))]
     beside = [path.parent for path in named]
     beside += [path.resolve().parent for path in named if os.path.islink(path)]  # noqa: PTH114
     roots = list(dict.fromkeys([*beside, Path(), *search]))

@@ -90,7 +90,7 @@ class Dialects:
         raise Problem(cause, column, Status.UNKNOWN_OP)
 
     def _by_contract(self, row: Row, dialect: Dialect, name: str) -> Case | None:
-        if dialect == "kernel" and (known_as := spelled_as(name, self.operators)):
+        if dialect == "kernel" and (known_as := self._kernel_named(name)):
             return self._read_kernel_row(row, self.operators[self._meant(known_as, row.cells)])
         if dialect == "aclnn" and name in self.apis:
             return aclnn.read(row, self.apis[name], self.operators)
@@ -144,7 +144,13 @@ class Dialects:
             return pytorch.functions()[name][0].op
         if name in self.apis:
             return self.apis[name][0].op
-        return spelled_as(name, self.operators) or name[:200]
+        return self._kernel_named(name) or name[:200]
+
+    def _kernel_named(self, name: str) -> str | None:
+        """The contract of that name, or else the one that CANN calls so."""
+        if own := spelled_as(name, self.operators):
+            return own
+        return self._by_cann_name.get(spelled_as(name, self._by_cann_name) or "")
 
     def _meant(self, name: str, cells: Mapping[str, str]) -> str:
         """The contract that CANN calls `name`, if the row has too many inputs for ours."""
