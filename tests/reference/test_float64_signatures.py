@@ -76,7 +76,8 @@ def test_each_result_fails_once_it_has_been_through_float32(op):
             estimates = op.evaluate(call, inputs)
             for i in floats:
                 value = np.array(estimates[i].value, np.float64)
-                narrow = value.astype(np.float32).astype(np.float64)
+                with np.errstate(over="ignore"):
+                    narrow = value.astype(np.float32).astype(np.float64)
                 assert not rejected(estimates[i], value).any()
                 moved = (narrow != value) & np.isfinite(value)
                 if (moved := moved & ~np.asarray(estimates[i].unspecified)).any():

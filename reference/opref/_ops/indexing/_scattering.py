@@ -1,14 +1,12 @@
 """What the declarations that write at indices share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from opref._families.general import Declarer
-from opref._operator import Operator
 from opref._ops.indexing._moving import moving
-from opref.declare import FLOATS, INTEGERS, Input, Output, Refused, Shape, Signature, Spec, Variant
+from opref.declare import FLOATS, INTEGERS, Input, Output, Refused, Shape, Spec, Variant
 
 # Those of CANN's operators that only copy.
 ANY_WIDTH = (*FLOATS, "float64", *INTEGERS, "bool")
@@ -34,24 +32,6 @@ def scattering(*inputs: Input, **fields: Any) -> Declarer:
         return moving(*inputs, variants=(variant,), **fields)(function)
 
     return declare
-
-
-def also_taking(*dtypes: str) -> Callable[[Operator], Operator]:
-    """Gives each float32 signature an optional twin in each of `dtypes`."""
-
-    def twin(signature: Signature, dtype: str) -> Signature:
-        inputs, outputs = (
-            tuple(dtype if own == "float32" else own for own in side)
-            for side in (signature.inputs, signature.outputs)
-        )
-        return Signature(inputs, outputs, signature.attrs, optional=True)
-
-    def extend(op: Operator) -> Operator:
-        usual = [each for each in op.signatures if "float32" in each.inputs]
-        twins = [twin(each, dtype) for dtype in dtypes for each in usual]
-        return replace(op, signatures=(*op.signatures, *twins))
-
-    return extend
 
 
 def check_updates(name: str, updates: Spec, shape: Shape) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 from opref._ops._axes import axis_of
 from opref._ops.indexing import _positions as positions
 from opref._ops.indexing._moving import NEGATIVE_INDICES, moving, with_axis
-from opref._ops.indexing._scattering import also_taking
 from opref.declare import (
     Array,
     Attr,
@@ -46,12 +45,19 @@ def _elements_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, index), {"dim": dim, "negative_index_support": negatives})
 
 
-@also_taking("int16", "uint16", "uint32", "uint64", *FLOAT8S, "float8_e8m0")
 @moving(
     Input("x"),
     Input("index", "Positions along dim.", holds=Indices("V")),
     output=Output("y", "Of the shape of index."),
     dtypes="T I -> T",
+    also=(
+        "int16",
+        "uint16",
+        "uint32",
+        "uint64",
+        *FLOAT8S,
+        "float8_e8m0",
+    ),
     shapes=_elements_shapes,
     arrange=_elements_calls,
     forms=(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from opref._ops.indexing._moving import MOVED, moving
-from opref._ops.indexing._scattering import ANY_WIDTH
 from opref.declare import (
     Array,
     Call,
@@ -47,7 +46,7 @@ def _masks(shape: Shape) -> list[Shape]:
     Input("mask", "Which elements are kept.", domain=(0, 1)),
     output=Output("y", "A vector.", data_dependent=True),
     dtypes="T bool -> T",
-    taken=ANY_WIDTH,
+    also=("int16", "uint16", "uint32", "uint64"),
     shapes=lambda x, mask: [(math.prod(_together(x, mask)),)],
     arrange=lambda shape: [Sample((shape, mask)) for mask in _masks(shape)],
     forms=(Form("M N, M N"),),

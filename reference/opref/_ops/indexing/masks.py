@@ -6,7 +6,7 @@ from math import inf, nan
 import numpy as np
 
 from opref._families.general import Declarer
-from opref._ops.indexing._moving import EXACT, MOVED, first, moving
+from opref._ops.indexing._moving import ALSO_MOVED, EXACT, MOVED, first, moving
 from opref.declare import (
     Array,
     Attr,
@@ -41,6 +41,7 @@ def _triangle(relation: str) -> Declarer:
     return moving(
         Input("x", "Matrices, in the last two axes."),
         dtypes="T -> T",
+        also=ALSO_MOVED,
         shapes=_matrix_shapes,
         arrange=_matrix_calls,
         forms=(Form("M N"), Form("B M N", name="stack")),

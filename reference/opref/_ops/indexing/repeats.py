@@ -8,7 +8,7 @@ from opref._ops._axes import axis_of
 from opref._ops.indexing import _positions as positions
 from opref._ops.indexing._combining import scattered
 from opref._ops.indexing._moving import listed, moving, result_shape, with_axis, with_lists
-from opref._ops.indexing._scattering import ANY_ORDER, ANY_WIDTH, scattering
+from opref._ops.indexing._scattering import ANY_ORDER, scattering
 from opref.declare import (
     FLOATS,
     Array,
@@ -61,7 +61,7 @@ def _calls(shape: Shape) -> Iterator[Sample]:
     Input("x"),
     _REPEATS,
     dtypes="T I -> T",
-    taken=ANY_WIDTH,
+    also=("int16", "uint16", "uint32", "uint64"),
     shapes=_shapes,
     arrange=_calls,
     forms=(

@@ -19,7 +19,6 @@ from opref._ops.indexing._scattering import (
     IN_PLACE,
     STRAY,
     SUMS,
-    also_taking,
     check_updates,
     check_vector,
     row_of,
@@ -170,9 +169,14 @@ def scatter_add(
     return _to_rows(var, indices, updates, "add", call, narrow=narrow)
 
 
-@also_taking("uint32", "uint64", *FLOAT8S, "float8_e8m0")
 @moving(
     *_BY_ROWS,
+    also=(
+        "uint32",
+        "uint64",
+        *FLOAT8S,
+        "float8_e8m0",
+    ),
     formula="y = var\ny[indices[j]] = updates[j] for each j",
     bound=f"{ANY_WINS} {STRAY}",
     joint=True,

@@ -21,7 +21,6 @@ from opref._ops.indexing._scattering import (
     IN_PLACE,
     STRAY,
     SUMS,
-    also_taking,
     check_updates,
     scattering,
 )
@@ -81,13 +80,13 @@ def _covered(updates: Array, indices: Array) -> Array:
     return updates[tuple(map(slice, indices.shape))]
 
 
-@also_taking("int16")
 @scattering(
     Input("data"),
     Input("indices", "Positions along axis.", holds=Indices("V")),
     Input("updates", "One value for each index."),
     dtypes="T I T -> T",
     taken=(*_NUMBERS, "int8", "uint8", "bool"),
+    also=("int16",),
     shapes=_elements_shapes,
     arrange=_elements_calls,
     forms=(

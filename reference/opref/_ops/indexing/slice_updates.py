@@ -14,7 +14,6 @@ from opref._ops.indexing._scattering import (
     IN_PLACE,
     STRAY,
     SUMS,
-    also_taking,
     check_updates,
     check_vector,
     scattering,
@@ -234,13 +233,16 @@ def _run_starts(call: Call, inputs: list[Any], rng: "np.random.Generator") -> li
     return [var, starts, updates]
 
 
-@also_taking(*FLOAT8S, "hifloat8")
 @moving(
     Input("var", "A cache, whose first axis is the batch."),
     Input("indices", "Where each run starts, or its sample and its start.", distinct=True),
     Input("updates", "A run along axis for each index."),
     output=IN_PLACE,
     dtypes="T I T -> T",
+    also=(
+        *FLOAT8S,
+        "hifloat8",
+    ),
     shapes=_runs_shapes,
     arrange=_runs_calls,
     forms=(

@@ -1,5 +1,6 @@
 """Operators that sort values into bins."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from opref._ops.indexing import _positions as positions
 from opref._ops.indexing._combining import scattered
 from opref._ops.indexing._moving import INDEX, first, one_value, result_shape
 from opref._ops.indexing._scattering import ANY_ORDER, STRAY, check_vector
-from opref.bounds._precision import precision
+from opref.bounds._precision import double_precision, precision
 from opref.declare import (
     FLOATS,
     Array,
@@ -175,41 +176,7 @@ def _float_bins(x: Array, low: Array, high: Array, bins: int) -> list[Array]:
     return [each.astype(np.int64) for each in (place, place - slack, place + slack)]
 
 
-@operator(
-    Input("x"),
-    Input("min", "Where the first bin starts.", scalar=True, domain=(-2, -1)),
-    Input("max", "Where the last bin ends. It belongs to that bin.", scalar=True, domain=(1, 2)),
-    outputs=[Output("y", "The count of each bin.")],
-    signatures=[
-        Signature((dtype,) * 3, (result,), {"y_dtype": result})
-        for result, dtypes in (("int32", _NUMBERS), ("float32", FLOATS[:2]))
-        for dtype in dtypes
-    ],
-    shapes=lambda x, low, high, *, bins, **_: [(bins,)],
-    arrange=lambda shape: [Sample((shape, (1,), (1,)), {"bins": bins}) for bins in (7, 16)],
-    forms=(Form("N, 1, 1", attrs={"bins": 7}),),
-    family="sorting",
-    attrs=(
-        Attr("bins", "int", 100, "The number of bins.", samples=(1, 4, 1000)),
-        Attr("y_dtype", "dtype", "int32", "The dtype of y."),
-    ),
-    refusals=(Refusal("bins < 1", lambda attrs: attrs["bins"] < 1, {"bins": 0}),),
-    formula=(
-        "t = (x - min) * bins / (max - min)\n"
-        "y[k] = the number of elements with k <= t < k + 1, and in the last with t == bins"
-    ),
-    bound=(
-        "Exact for integers. For floats, t may err by 8u relatively, for two differences, a "
-        "product and an inexact division, so an element that close to an edge may count on either "
-        "side. There is no such room if max - min and bins are powers of two and x - min is exact. "
-        "All is unspecified unless min < max, or if their difference times or over bins leaves "
-        "float32's normal range."
-    ),
-    prepare=_ordered_ends,
-    example=Example(([0, 1, 1.5, 4, 5], 0, 4), {"bins": 4}),
-)
-def histogram_v2(x: Array, low: Array, high: Array, *, bins: int, y_dtype: str) -> Estimate:
-    """Count the elements in each of some bins of one width. Others, and NaN, are left out."""
+def _histogram(x: Array, low: Array, high: Array, *, bins: int, y_dtype: str) -> Estimate:
     low, high, counts = first(low), first(high), np.int64 if y_dtype == "int32" else np.float64
     valid = low < high
     if holds_floats(x):
@@ -228,6 +195,47 @@ def histogram_v2(x: Array, low: Array, high: Array, *, bins: int, y_dtype: str) 
 
     reached = np.cumsum(tally(lowest) - tally(highest + 1))
     return Estimate(tally(own), span=(tally(own[lowest == highest]), reached))
+
+
+@operator(
+    Input("x"),
+    Input("min", "Where the first bin starts.", scalar=True, domain=(-2, -1)),
+    Input("max", "Where the last bin ends. It belongs to that bin.", scalar=True, domain=(1, 2)),
+    outputs=[Output("y", "The count of each bin.")],
+    signatures=[
+        Signature((dtype,) * 3, (result,), {"y_dtype": result})
+        for result, dtypes in (("int32", _NUMBERS), ("float32", FLOATS[:2]))
+        for dtype in dtypes
+    ]
+    + [Signature(("float64",) * 3, ("int32",), {"y_dtype": "int32"}, optional=True)],
+    shapes=lambda x, low, high, *, bins, **_: [(bins,)],
+    arrange=lambda shape: [Sample((shape, (1,), (1,)), {"bins": bins}) for bins in (7, 16)],
+    forms=(Form("N, 1, 1", attrs={"bins": 7}),),
+    family="sorting",
+    attrs=(
+        Attr("bins", "int", 100, "The number of bins.", samples=(1, 4, 1000)),
+        Attr("y_dtype", "dtype", "int32", "The dtype of y."),
+    ),
+    refusals=(Refusal("bins < 1", lambda attrs: attrs["bins"] < 1, {"bins": 0}),),
+    formula=(
+        "t = (x - min) * bins / (max - min)\n"
+        "y[k] = the number of elements with k <= t < k + 1, and in the last with t == bins"
+    ),
+    bound=(
+        "Exact for integers. For floats, t may err by 8u relatively, for two differences, a "
+        "product and an inexact division, so an element that close to an edge may count on either "
+        "side. There is no such room if max - min and bins are powers of two and x - min is exact. "
+        "All is unspecified unless min < max, or if their difference times or over bins leaves "
+        "the normal range of float32, or in such a call of float64."
+    ),
+    prepare=_ordered_ends,
+    example=Example(([0, 1, 1.5, 4, 5], 0, 4), {"bins": 4}),
+)
+def histogram_v2(x: Array, low: Array, high: Array, *, call: Call, **attrs: Any) -> Estimate:
+    """Count the elements in each of some bins of one width. Others, and NaN, are left out."""
+    is_double = any(spec and spec.dtype == "float64" for spec in call.inputs)
+    with double_precision() if is_double else contextlib.nullcontext():
+        return _histogram(x, low, high, **attrs)
 
 
 def _bucket_shapes(x: Spec, boundaries: Spec, **_: bool) -> list[Shape]:
