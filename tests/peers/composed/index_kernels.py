@@ -115,7 +115,12 @@ def sparse_tensor_dense_mat_mul(indices, values, shape, x2, adjoint_a, adjoint_b
     return (dense.mH if adjoint_a else dense) @ (x2.mH if adjoint_b else x2)
 
 
+def check_shape(x):
+    torch._check(not x.is_floating_point(), lambda: "a shape holds whole numbers")
+
+
 def broadcast_gradient_args(x1, x2):
+    check_shape(x1)
     found = [], []
     pairs = list(itertools.zip_longest(x1.tolist()[::-1], x2.tolist()[::-1], fillvalue=1))
     for axis, pair in enumerate(pairs[::-1] if x1.tolist() != x2.tolist() else []):
@@ -125,6 +130,7 @@ def broadcast_gradient_args(x1, x2):
 
 
 def concat_offset(concat_dim, x, N):
+    check_shape(x[0])
     found = [torch.zeros_like(x[0])]
     for shape in x[:-1]:
         found.append(found[-1].clone())
@@ -133,6 +139,7 @@ def concat_offset(concat_dim, x, N):
 
 
 def map_index(x, data_seq, level_index, transpose):
+    check_shape(x)
     rows = data_seq.view(-1, len(x)).tolist()
     return torch.tensor([rows.index(x.tolist()) if x.tolist() in rows else -1])
 
@@ -147,6 +154,10 @@ def ragged_bin_count(splits, values, size, weights, binary_output):
     rows = (slice(*ends) for ends in itertools.pairwise(splits.tolist()))
     y = torch.stack([bincount(values.flatten()[row], size, weights[row]) for row in rows])
     return y.clamp(max=1) if binary_output else y
+
+
+def histogram_v2(x, low, high, bins, y_dtype):
+    return x.histc(bins, low.item(), high.item()).to(getattr(torch, y_dtype))
 
 
 def unique_consecutive(x, return_idx, return_counts, axis, out_idx):
@@ -183,7 +194,7 @@ COMPOSED = {
     "embedding_bag": embedding_bag,
     "embedding_dense_grad": embedding_dense_grad,
     "embedding_dense_grad_v2": embedding_dense_grad_v2,
-    "histogram_v2": lambda x, low, high, bins, y_dtype: x.histc(bins, low.item(), high.item()),
+    "histogram_v2": histogram_v2,
     "index": index,
     "index_fill_d": lambda x, assist1, assist2: assist2.masked_scatter(assist1 > 0, x[assist1 > 0]),
     "index_put_v2": index_put_v2,

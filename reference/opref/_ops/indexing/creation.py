@@ -10,11 +10,9 @@ import numpy as np
 from opref._ops._math import holds_floats
 from opref._ops.indexing._moving import (
     MOVED,
-    NEGATIVE_INDICES,
     first,
     listed,
     moving,
-    one_value,
     result_shape,
 )
 from opref._ops.indexing.masks import diagonals
@@ -171,57 +169,6 @@ def _eye_shapes(x: Spec, **_: Any) -> list[Shape]:
 def eye_like(x: Array, *, k: int, dtype: str) -> Array:
     """Make a matrix of the shape of x, with ones on one diagonal and zeros elsewhere."""
     return widen(round_to(diagonals(*x.shape) == k, dtype))
-
-
-def _one_hot_shapes(x: Spec, depth: Spec, *_: Spec, axis: int, **__: bool) -> list[Shape]:
-    rank = len(x.shape) + 1
-    if not -rank <= axis < rank:
-        raise Refused(f"axis is {axis}, which is no axis of a result of rank {rank}")
-    axis %= rank
-    return [result_shape((*x.shape[:axis], one_value("depth", depth), *x.shape[axis:]))]
-
-
-def _one_hot_calls(shape: Shape) -> Iterator[Sample]:
-    for axis in range(-1, len(shape)) if len(shape) < MAX_RANK else ():
-        attrs = {"axis": axis, "negative_index_support": axis % 2 == 0}
-        yield Sample((shape, (), (), ()), attrs, {"depth": 4 + axis})
-
-
-@moving(
-    Input("x", "The classes.", domain=(-7, 7)),
-    Input("depth", "The number of classes.", const=True),
-    Input("on_value", "What marks the class.", scalar=True),
-    Input("off_value", "What the other places hold.", scalar=True),
-    dtypes="I J T T -> T",
-    shapes=_one_hot_shapes,
-    arrange=_one_hot_calls,
-    forms=(
-        Form("N, (), (), ()", name="last", attrs={"axis": -1}, values={"depth": 5}),
-        Form("M N, (), (), ()", name="middle", attrs={"axis": 1}, values={"depth": 3}),
-    ),
-    attrs=(Attr("axis", "int", -1, "The place of the new axis in y."), NEGATIVE_INDICES),
-    formula="y[..., j] = on_value if x == j, else off_value",
-    constraints=("depth holds one value, which is not negative.",),
-    example=Example(([0, 2, -1], 3, 1, 0)),
-)
-def one_hot(
-    x: Array,
-    depth: Array,
-    on_value: Array,
-    off_value: Array,
-    *,
-    axis: int,
-    negative_index_support: bool,
-) -> Array:
-    """Mark the class of each element along a new axis.
-
-    A class out of range is marked nowhere, as in TensorFlow and ONNX. PyTorch refuses it.
-    """
-    count, classes = one_value("depth", depth), x.astype(np.int64)[..., None]
-    if negative_index_support:
-        classes = np.where(classes < 0, classes + count, classes)
-    y = np.where(classes == np.arange(count), first(on_value), first(off_value))
-    return np.moveaxis(y, -1, axis)
 
 
 @moving(
