@@ -32,7 +32,7 @@ class GoldenBackend(TakesEncoded):
         self._case, self._last = case, None
 
     def run(self, call: Invocation) -> None:
-        inputs = call.inputs.like(buffer and _values(buffer) for buffer in call.inputs)
+        inputs = call.inputs.like(_values(buffer) if buffer else None for buffer in call.inputs)
         given = [x.tobytes() for x in inputs if x is not None]
         if self._last is None or self._last[0] != given:  # a case is run once for each poison
             self._last = given, self._results(call, inputs)

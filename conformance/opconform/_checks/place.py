@@ -1,24 +1,27 @@
 """Where a piece of a large case lies in one of its outputs."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from opref.dtypes import Array, Shape
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class Place:
     """`shape` is the whole output's. `part` is a run of its flat elements, or a box."""
 
     shape: Shape
-    part: slice | tuple[slice, ...] = slice(0, None)
+    part: slice | tuple[slice, ...] = field(default_factory=lambda: slice(0, None))
 
     def of(self, values: Array) -> Array:
         """The piece of an array that broadcasts to the whole. A view, if that is dense."""
         is_whole = values.shape == self.shape
         whole = values if is_whole else np.broadcast_to(values, self.shape)
         if isinstance(self.part, tuple):
-            return np.asarray(whole[(*self.part, ...)])
+            box: Any = (*self.part, ...)
+            return np.asarray(whole[box])
         if is_whole and values.flags.c_contiguous:
             return values.reshape(-1)[self.part]
         return np.asarray(whole.flat[self.part])

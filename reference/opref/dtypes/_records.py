@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from opref.dtypes._tables import FLOAT4_E1M2, HIFLOAT8, Table
+from opref.dtypes._tables import FLOAT4_E1M2, HIFLOAT8, FloatTable
 
 
 class Kind(Enum):
@@ -52,7 +52,7 @@ class DType:
     saturates: bool = False
     has_negative_zero: bool = True
     only_powers: bool = False
-    table: Table | None = None
+    table: FloatTable | None = None
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:

@@ -33,7 +33,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Table:
+class FloatTable:
     """A float type whose first bit is the sign.
 
     Attributes:
@@ -106,7 +106,7 @@ def _hifloat8_size(code: int) -> float:
     return math.ldexp(int("1" + fraction, 2), exponent - len(fraction))
 
 
-HIFLOAT8 = Table(
+HIFLOAT8 = FloatTable(
     8, _hifloat8_size, Limits(2.0**15, 2.0**-15, 2.0**-22, 3), ties_away=True, nan=0x80
 )
-FLOAT4_E1M2 = Table(4, lambda code: code / 4, Limits(1.75, 1.0, 0.25, 2))
+FLOAT4_E1M2 = FloatTable(4, lambda code: code / 4, Limits(1.75, 1.0, 0.25, 2))

@@ -370,7 +370,7 @@ def _as_in_ttk(array: Array | None, also: Sequence[str]) -> Array | None:
     record = None if array is None else DTYPES.get(dtype_name(array.dtype))
     if array is None or record is None or not (record.table or record.name in also):
         return array
-    return array.view(pkgutil.resolve_name(f"en_dtypes:{record.name}"))
+    return np.asarray(array.view(pkgutil.resolve_name(f"en_dtypes:{record.name}")))
 
 
 def _as_torch(slot: Any) -> Any:
