@@ -5,9 +5,15 @@ import json
 import pytest
 
 import opref
+from opconform._backends import load_backend
 from opconform._casefiles.dialects.dispatch import Dialects
+from opconform._judge.verdict import judge_case
 from opconform._mappings.first_functions import FIRST_FUNCTIONS
 from opconform._mappings.first_release import FIRST_CONTRACTS
+from opconform._model.settings import Settings
+from opconform._probes import probes
+from opconform._suite.catalogue import catalogue
+from opconform._suite.selection import Selection
 from released.pin import RELEASES
 from support.harness import opconform
 
@@ -86,3 +92,44 @@ def test_a_reference_is_not_given_the_kernels_of_the_contract(tmp_path, backend)
     run = opconform(tmp_path, "run", "rows.csv", "--plugin=mine.py", f"--backend={backend}")
     assert (run.code, run.statuses()) == (0, {"row": "unsupported", "other": "pass"})
     assert "is a plug-in's own" in run.out
+
+
+def test_a_reference_is_not_given_the_aclnn_function_of_the_contract(tmp_path):
+    own = '@opconform.reference(shapes="N")\ndef pack(x):\n    return 2 * x\n'
+    (tmp_path / "mine.py").write_text(f"import opconform\n{own}")
+    (tmp_path / "rows.csv").write_text(ROWS.replace("reciprocal", "pack"))
+    run = opconform(tmp_path, "run", "rows.csv", "--plugin=mine.py", "--backend=aclnn-cpu")
+    assert run.statuses() == {"row": "unsupported"}
+    assert "is a plug-in's own" in run.out
+
+
+def test_a_golden_that_is_asked_to_judge_gets_the_kernel_of_the_contract(tmp_path):
+    (tmp_path / "golden.py").write_text(GOLDEN.replace("2 * x", "1 / x"))
+    (tmp_path / "rows.csv").write_text(ROWS)
+    run = opconform(tmp_path, "run", "rows.csv", "--plugin=golden.py", "--judge=golden")
+    assert run.statuses() == {"row": "pass"}
+
+
+HELPERS = """
+from numpy import tan
+def softsign(text):
+    return text.upper()
+def sinh(x):
+    return x + 1
+def neg(anything):
+    return anything + 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("tan", "unsupported"), ("softsign", "unsupported"), ("sinh", "fail"), ("neg", "fail")],
+)
+def test_a_helper_is_not_taken_for_the_kernel_of_a_later_contract(tmp_path, name, status):
+    (tmp_path / "k.py").write_text(HELPERS)
+    backend, op = load_backend(f"py:{tmp_path}/k.py"), opref.get(name)
+    case = next(iter(probes(op, ["dtype"]))).with_options(diagnosed=False)
+    (marked,) = Selection()._marked(iter([case]), catalogue())
+    assert judge_case(marked, op, backend, Settings()).status == status
+    for named in (Selection(ops=[name]), Selection(ids=[f"probe/{name}/*"])):
+        assert not next(named._marked(iter([case]), catalogue())).options.unasked

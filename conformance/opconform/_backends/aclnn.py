@@ -23,6 +23,7 @@ from opconform._backends.stopwatch import Stopwatch
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.aclnn_host import Reading, profile_for, scalar_readings
 from opconform._mappings.conversions import Inexpressible
+from opconform._mappings.first_release import name_clash
 from opconform._mappings.registry import aclnn_functions
 from opconform._memory.buffers import Buffer, NoRoom
 from opconform._model.case import Case
@@ -96,7 +97,7 @@ class AclnnBackend(OpensDevice, HasHostCode):
     def lacks(self, op: Operator) -> str | None:
         # The installation is not asked: that would load every one of its large libraries.
         if any(api.op == op.name for api in aclnn_functions()):
-            return None
+            return name_clash(op)
         return f"no aclnn function is known to run {op.name}"
 
     def admit(self, case: Case) -> None:
@@ -170,6 +171,8 @@ class AclnnBackend(OpensDevice, HasHostCode):
             if isinstance(function := self._find(call.api), str):
                 raise Unsupported(function)
             return None, function, aclnn_arguments.by_header(function, call, call.api_row)
+        if candidates and (clash := name_clash(call.op)):
+            raise Unsupported(clash)
         reasons = []
         for api in candidates:
             try:

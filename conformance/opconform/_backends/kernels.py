@@ -2,12 +2,13 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from opconform._backends.base import Rejected, Unsupported
+from opconform._backends.convention import parameters_of
 from opconform._backends.raised import is_skip, status_of
 from opconform._model.excerpts import excerpt
 from opconform._model.user_code import import_file, located
@@ -44,6 +45,13 @@ class UserFunctions:
     def get(self, name: str) -> UserFunction | None:
         found = self.lookup(name)
         return found if callable(found) else None
+
+    def may_be_helper(self, name: str, inputs: Sequence[str]) -> bool:
+        """Whether the file's `name` is a library's, or does not start with these parameters."""
+        if self.path is None or (function := self.get(name)) is None:
+            return False
+        package = str(getattr(function, "__module__", "numpy")).partition(".")[0]  # as a ufunc
+        return package in _WRAPPERS or [*parameters_of(function)][: len(inputs)] != [*inputs]
 
     def missing(self, names: str) -> str:
         return f"{self.path.name + ' has' if self.path else 'there is'} no function {names}"

@@ -21,6 +21,7 @@ from opconform._backends.kernels import UserFunction, UserFunctions
 from opconform._backends.returned import store
 from opconform._backends.stopwatch import Stopwatch, seconds_of
 from opconform._backends.unpacked import PACKED, is_packed, packed_specs, repack, unpacked
+from opconform._model.case import Case
 from opconform._model.storage import PLAIN
 from opref import Operator
 
@@ -41,6 +42,16 @@ class PythonBackend(TakesEncoded):
 
     def lacks(self, op: Operator) -> str | None:
         return self._functions.missing(op.name) if self._functions.get(op.name) is None else None
+
+    def admit(self, case: Case) -> None:
+        """A file may be older than a contract, and have a helper of its name."""
+        if case.options.unasked:
+            inputs = [part.name for part in case.inputs.parameters if not part.optional]
+            if self._functions.may_be_helper(case.op, inputs):
+                raise Unsupported(
+                    f"{case.op} is taken for a helper; if it is a kernel, add --op {case.op}, "
+                    f"or define it as {case.op}({', '.join([*inputs, '...'])})"
+                )
 
     def run(self, call: Invocation) -> None:
         returned, parameters = self._call(call, operator.call)

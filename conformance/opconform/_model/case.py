@@ -152,6 +152,7 @@ class RunOptions:
         diagnosed: False for a trial, whose result nobody reads.
         timed_with: It is timed for a round, and not judged. Cases with one number take turns.
         fatal_controls: By their place from 1, the controls of its diagnosis that are not to run.
+        unasked: Its contract came after release 0.1.0, and the run named no such operator.
     """
 
     profile: Profile | None = None
@@ -160,6 +161,7 @@ class RunOptions:
     diagnosed: bool = True
     timed_with: int | None = None
     fatal_controls: Container[int] = ()
+    unasked: bool = False
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,10 @@ class Catalogue:
         later = opref.operators().keys() - FIRST_CONTRACTS if self._files or self._own else ()
         return {name for name in later if self.operators.get(name) is not opref.get(name)}
 
+    def is_later(self, name: str) -> bool:
+        """Whether the name stands for a bundled contract that release 0.1.0 lacked."""
+        return name not in FIRST_CONTRACTS and name not in self._own and name in self.operators
+
     @property
     def broken(self) -> list[Scanned]:
         return [file for file in self._files if file.fault]

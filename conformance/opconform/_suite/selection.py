@@ -102,8 +102,9 @@ class Selection:
         sieve = self.shared_sieve or Sieve(self.ids, self.dtypes)
         rows = self._rows(sieve, known, goldens, note)
         for _, of_a_file in itertools.groupby(rows, lambda item: item.file):
-            yield from self._thinned(of_a_file, sieve, known.operators)
-        yield from self._probes(sieve, known.operators, note)
+            kept = self._thinned(of_a_file, sieve, known.operators)
+            yield from kept if self.paths else self._marked(kept, known)
+        yield from self._marked(self._probes(sieve, known.operators, note), known)
         if not self.shared_sieve:
             self.check_matches(sieve, note)
 
@@ -140,6 +141,15 @@ class Selection:
         if_set = {"pattern": patterns, "dtype": self.dtypes, "quick": self.quick}
         if_set["thorough"] = self.thorough
         return always | {key: value for key, value in if_set.items() if value}
+
+    def _marked(self, items: Iterator[Case | Result], known: Catalogue) -> Iterator[Case | Result]:
+        """The suite's own cases, with those that only the growth of the catalogue brings in."""
+        for item in items:
+            named = self.ops or item.id in self.ids or any(item.op in each for each in self.ids)
+            if isinstance(item, Case) and not named and known.is_later(item.op):
+                yield item.with_options(unasked=True)
+            else:
+                yield item
 
     def _validate(self, known: Catalogue) -> None:
         for path in self.paths:

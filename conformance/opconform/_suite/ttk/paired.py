@@ -111,7 +111,8 @@ class PairedGolden:
             return tuple(nested) if len(nested) > 1 else nested[0]
 
         kept = ("name", "doc", "inputs", "outputs", "signatures", "shapes", "attrs", "ignored")
-        fields = {name: getattr(self.contract, name) for name in kept}
+        # By its formula, a backend tells the contract from a plug-in's operator of the same name.
+        fields = {name: getattr(self.contract, name) for name in (*kept, "formula")}
         return case, caller.judging(
             function, fields | {"arrange": lambda _: (), "family": "plug-in"}
         )
@@ -137,7 +138,7 @@ class PairedGolden:
         found: list[Array | None] = []
         for tensor, x in zip(own, _taken(stored, self.inputs, own), strict=True):
             if tensor is None or isinstance(x, np.ndarray):
-                found.append(tensor and x)
+                found.append(x if tensor else None)
             else:  # the contract has no use for it
                 found.append(np.zeros(tensor.shape, DTYPES[tensor.dtype].numpy))
         return own.like(found)
