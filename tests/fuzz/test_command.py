@@ -114,3 +114,11 @@ def test_a_first_draw_that_outlasts_the_search_is_still_run(folder, monkeypatch)
     monkeypatch.chdir(folder)
     (folder / "kernels.py").write_text("def neg(x):\n    return -x\n")
     assert main([*FUZZ, "--op", "neg", "--max-elements", "8"]) == 0
+
+
+def test_only_the_dtypes_that_are_named_are_drawn(folder):
+    words = ("fuzz", "--jobs=1", "--examples=8", "--dtype=fp16")
+    done = opconform(folder, *words, "--op=neg")
+    assert (done.code, {each["dtype"] for each in done.results.values()}) == (0, {"float16"})
+    done = opconform(folder, *words, "--op=bitwise_and", results=False)
+    assert (done.code, "it has no signature in float16" in done.err) == (2, True)

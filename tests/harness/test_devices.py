@@ -35,10 +35,17 @@ def test_a_device_that_cannot_be_opened_blames_no_kernel(run):
     assert "the device cannot be opened: aclrtSetDevice" in done.out
 
 
-def test_the_other_devices_take_over_its_cases(run):
-    done = run("--devices=3,1", env=BROKEN)
+@pytest.mark.parametrize("jobs", [1, 2, 3])
+def test_the_other_devices_take_over_its_cases(run, jobs):
+    done = run("--devices=3,1", f"--jobs={jobs}", env=BROKEN)
     assert (done.code, counts(done)) == (1, {"error": 1, "pass": len(SIZES) - 1})
     assert "device 3 cannot be opened" in done.out
+
+
+def test_a_broken_device_is_reported_though_a_trial_meets_it_first(tmp_path):
+    words = ("--backend=aclnn-cpu", "--case=probe/neg/dtype/*", "--op=neg", "--devices=0,1")
+    done = opconform(tmp_path, "run", *words, env=BROKEN)
+    assert (done.code, counts(done)["error"]) == (1, 1)
 
 
 def test_a_full_device_skips_what_does_not_fit(run, tmp_path):
@@ -55,11 +62,12 @@ def test_a_fault_costs_one_case(run):
     assert "left the device unusable" in done.out
 
 
-@pytest.mark.parametrize(("device", "code"), [(1, 0), (3, 1)])
+@pytest.mark.parametrize(("device", "code"), [(1, 0), (3, 1), ("3,1", 1)])
 def test_fuzz_uses_the_device_that_it_is_given(tmp_path, device, code):
     words = ("--backend=aclnn-cpu", "--op=neg", "--examples=4", f"--devices={device}")
     done = opconform(tmp_path, "fuzz", *words, env=BROKEN)
     assert (done.code, "cannot be opened" in done.out) == (code, bool(code))
+    assert "case.csv" not in done.out
 
 
 @pytest.mark.parametrize(("backend", "workers"), [("cpu", 3), ("aclnn-cpu", 2)])
@@ -82,3 +90,5 @@ def test_a_cluster_uses_the_devices_that_it_is_given(run, tmp_path, monkeypatch)
     monkeypatch.setenv(*next(iter(BROKEN.items())))
     with cluster(tmp_path, threads=2) as (address, _):
         assert counts(run("--scheduler", address, "--devices=1,2")) == {"pass": len(SIZES)}
+        found = counts(run("--scheduler", address, "--devices=3,1"))
+        assert found == {"error": 1, "pass": len(SIZES) - 1}

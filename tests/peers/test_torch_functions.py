@@ -7,7 +7,7 @@ import pytest
 
 import opref
 from opconform._backends import load_backend
-from opconform._backends.base import Ability
+from opconform._backends.base import ASSIGNED_DEVICE, Ability
 from opconform._casefiles import read_cases
 from opconform._judge.verdict import judge_case
 from opconform._model.errors import UsageError
@@ -367,6 +367,22 @@ def test_a_device_adds_in_float32_and_repeats_itself_until_it_is_closed(monkeypa
     assert switches() == (False, False, True)
     backend.close()
     assert switches() == (True, True, False)
+
+
+def test_a_file_is_imported_on_the_device_of_its_worker(monkeypatch, tmp_path):
+    current = [0]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "set_device", current.append)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current[-1])
+    (tmp_path / "weights.py").write_text("import torch\nassert torch.cuda.current_device() == 2")
+    token = ASSIGNED_DEVICE.set(2)
+    try:
+        backend = load_backend(f"torchfn:{tmp_path}/weights.py:cuda")
+    finally:
+        ASSIGNED_DEVICE.reset(token)
+    backend.close()
+    assert (str(backend.device), backend.device_count) == ("cuda:2", 3)
 
 
 def test_a_device_is_chosen_by_name_or_by_number(monkeypatch, tmp_path):

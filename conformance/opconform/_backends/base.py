@@ -3,6 +3,7 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import partial
@@ -13,6 +14,9 @@ from opconform._model.case import ApiRow, Case
 from opconform._model.defaults import defaults
 from opref import Operator
 from opref.spec import Attrs, Inputs, Outputs, Slots
+
+# The device that `use_device` will be given, for a backend that runs a user's code before that.
+ASSIGNED_DEVICE: ContextVar[int | None] = ContextVar("device", default=None)
 
 
 def changed_attrs(op: Operator, attrs: Attrs) -> set[str]:

@@ -2,12 +2,14 @@
 
 import contextlib
 import hashlib
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 from hypothesis import strategies as st
 
 from opconform import _data
+from opconform._casefiles.dialects.signatures import main_input
 from opconform._data.declared_cases import case_boundaries, must_differ, sample_case
 from opconform._fuzz import calls, values
 from opconform._fuzz.calls import CHOICES, SELDOM
@@ -17,7 +19,7 @@ from opconform._model.sources import Values
 from opconform._model.tensor import Tensor, View
 from opref import Operator, Refused
 from opref.dtypes import Array, bits
-from opref.spec import MAX_RANK
+from opref.spec import MAX_RANK, Signature
 
 PREFIX = "fuzz/"
 # Each change of a dense layout, and the axis that it applies to.
@@ -31,10 +33,22 @@ _LAYOUT_CHANGES = st.lists(
 )
 
 
+def signatures_in(op: Operator, dtypes: Collection[str]) -> list[Signature]:
+    """Those whose first tensor or data has one of the dtypes, as for `run`. With none, all."""
+    places = (0, main_input(op))
+    return [
+        each
+        for each in op.signatures
+        if not dtypes or any((*each.inputs, *each.outputs)[i] in dtypes for i in places)
+    ]
+
+
 @st.composite
-def cases(draw: st.DrawFn, op: Operator, most: int, seed: int) -> Case | None:
+def cases(
+    draw: st.DrawFn, op: Operator, most: int, seed: int, dtypes: Collection[str] = ()
+) -> Case | None:
     """A case of `op`. None if the contract refuses it, or a tensor has over `most` elements."""
-    signature = draw(st.sampled_from(op.signatures))
+    signature = draw(st.sampled_from(signatures_in(op, dtypes)))
     sample = calls.sample(draw, op, signature, most)
     if sample is None:
         return None

@@ -14,7 +14,7 @@ from pathlib import Path
 from opconform._expectations.file import Expectations
 from opconform._expectations.known import kinds_of
 from opconform._fuzz.case_runner import CaseRunner
-from opconform._fuzz.cases import PREFIX, cases
+from opconform._fuzz.cases import PREFIX, cases, signatures_in
 from opconform._fuzz.failures import Failure, Symptom, confirmed, shrunk
 from opconform._fuzz.search import Round, leaving_no_files
 from opconform._model.case import Case
@@ -42,6 +42,7 @@ class FuzzOptions:
     """The options of `opconform fuzz` that are no `Settings`."""
 
     ops: Sequence[str] = ()
+    dtypes: Sequence[str] = ()
     seconds: float = 60.0
     shrink_seconds: float = 60.0
     examples: int | None = None
@@ -55,10 +56,7 @@ class FuzzOptions:
 def fuzz(settings: Settings, options: FuzzOptions, note: Callable[[str], None]) -> int:
     known = catalogue(settings.plugin)
     known.report(note)
-    for name in options.ops:
-        if name not in known.operators:
-            raise UsageError(f"--op {name}: no such operator{hint(name, known.operators)}")
-    ops = {name: known.operators[name] for name in options.ops or known.operators}
+    ops = _chosen(known.operators, options)
     expectations = Expectations(settings, note)
     dumps = DumpCollector(options.dump_on_fail, settings)
     with contextlib.ExitStack() as stack:
@@ -96,6 +94,21 @@ def fuzz(settings: Settings, options: FuzzOptions, note: Callable[[str], None]) 
         note("no case was executed, so the run fails")
         return 1
     return int(not BAD.isdisjoint(terminal.counts) or runner.pool.crashed_on_closing)
+
+
+def _chosen(known: Mapping[str, Operator], options: FuzzOptions) -> dict[str, Operator]:
+    for name in options.ops:
+        if name not in known:
+            raise UsageError(f"--op {name}: no such operator{hint(name, known)}")
+        if not signatures_in(known[name], options.dtypes):
+            raise UsageError(f"--op {name}: it has no signature in {', '.join(options.dtypes)}")
+    names = options.ops or known
+    return {name: known[name] for name in names if signatures_in(known[name], options.dtypes)}
+
+
+def _is_of_device(result: Result) -> bool:
+    """A device that cannot be opened says nothing of the case, so there is nothing to shrink."""
+    return "device" in kinds_of(result)
 
 
 class _Search:
@@ -136,7 +149,9 @@ class _Search:
                     PREFIX + name, name, Status.ERROR, findings=(Finding("plugin", cause),)
                 )
                 continue
-            yield from (result for result in results if result.status not in BAD)
+            yield from (x for x in results if x.status not in BAD or _is_of_device(x))
+            if results[1:] and all(map(_is_of_device, results)):
+                return
             if any("timeout" in kinds_of(result) for result in results):
                 note(f"{name} hangs, so the search leaves it")
             elif self._drawn[name] >= _LARGEST_ROUND and name not in self._supported:
@@ -172,16 +187,21 @@ class _Search:
         if options.examples:
             size = min(size, options.examples - drawn)
         self._drawn[op.name] += size
-        batch = Round(cases(op, options.max_elements, seed), f"{seed}/{op.name}/{drawn}", size)
+        strategy = cases(op, options.max_elements, seed, options.dtypes)
+        batch = Round(strategy, f"{seed}/{op.name}/{drawn}", size)
         fresh = {case.id: case for case in batch.cases() if case.id not in self._seen}
         if not self._seen:  # the first draw loads Hypothesis, which can outlast a short search
             deadline = time.monotonic() + options.seconds
         self._seen.update(fresh)
-        results = {result.id: result for result in self._runner.many(fresh.values(), deadline)}
+        unasked = not options.ops and catalogue(self._settings.plugin).is_later(op.name)
+        due = (case.with_options(unasked=unasked) for case in fresh.values())
+        results = {result.id: result for result in self._runner.many(due, deadline)}
         self._supported.update(r.op for r in results.values() if r.status in EXECUTED)
         for case in fresh.values():  # in the order drawn, whichever worker came first
             result = results.get(case.id)
-            if result and result.status in BAD and Symptom.of(result) not in self._failures:
+            if not result or result.status not in BAD or _is_of_device(result):
+                continue
+            if Symptom.of(result) not in self._failures:
                 self._failures[Symptom.of(result)] = Failure(case, result, batch, results)
                 self._say(f"found in {op.name}: {text.gist(result)}")
         return list(results.values())

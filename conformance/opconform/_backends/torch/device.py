@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import torch
 
-from opconform._backends.base import Ability, DeviceLost, Invocation, OpensDevice
+from opconform._backends.base import ASSIGNED_DEVICE, Ability, DeviceLost, Invocation, OpensDevice
 from opconform._backends.stopwatch import Stopwatch
 from opconform._backends.torch.clocks import clock_for
 from opconform._backends.torch.switches import precise_and_repeatable
@@ -46,8 +46,8 @@ class OnTorchDevice(OpensDevice):
         warnings.filterwarnings("ignore", ".* does not have a deterministic implementation")
         self._switches.enter_context(precise_and_repeatable(kind))
         if index is None:
-            self.device_count = self._runtime.device_count()
-        else:
+            self.device_count, index = self._runtime.device_count(), ASSIGNED_DEVICE.get()
+        if index is not None:
             with contextlib.suppress(RuntimeError):  # `open_device` meets it again
                 self.use_device(index)
 

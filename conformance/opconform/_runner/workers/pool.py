@@ -58,6 +58,9 @@ class WorkerPool:
         # By slot, the last result of a worker that has been told to end.
         self._last_results: dict[int, Result] = {}
         self._without_device: set[int] = set()
+        # The devices that cannot be opened, and the causes that no case has told of yet.
+        self._broken_devices: set[int | None] = set()
+        self._untold: list[str] = []
         self._examples = Examples()
         self.crashed_on_closing = False
 
@@ -103,6 +106,7 @@ class WorkerPool:
             handle.close(kill=True)
             handle.batch = None
         self._last_results.clear()
+        yield from self._device_errors(waiting)
         self._hand_out(waiting, stop)
         while busy := self._busy():
             sockets = [socket for handle in busy.values() for socket in handle.sockets]
@@ -113,6 +117,7 @@ class WorkerPool:
                 if ready.intersection(handle.sockets) or not handle.seconds_to_wait
                 for result in self._collect(slot, waiting, last)
             ]
+            results += self._device_errors(waiting)
             self._hand_out(waiting, stop)  # first, so that no worker waits for the caller
             yield from results
 
@@ -165,8 +170,9 @@ class WorkerPool:
             if isinstance(message, WorkerExit):
                 result = crash_results.after_last(result, message)
             return [result]
-        if isinstance(message, NoDevice) and len(self._without_device) + 1 < len(self._handles):
-            return self._retire(slot, batch, message, waiting)
+        if isinstance(message, NoDevice) and self._leave_device(slot, message):
+            waiting.appendleft(batch)
+            return []
         answer = self._answer(handle, batch, message)
         if isinstance(answer, WorkerExit):
             return self._after_exit(slot, batch, answer, waiting)
@@ -179,17 +185,34 @@ class WorkerPool:
             self._last_results[slot] = answer.pop()
         return answer
 
-    def _retire(
-        self, slot: int, batch: Batch, fault: NoDevice, waiting: deque[Batch]
-    ) -> list[Result]:
-        """One case tells of a device that cannot be opened. The other workers get the rest."""
-        self._without_device.add(slot)
-        self._handles[slot].batch = None
-        self._handles[slot].close()
-        first, *others = batch.cases()
-        if others:
-            waiting.appendleft(Batch.of(others, batch.footprint))
-        return [crash_results.device_error(first, fault.cause)]
+    def _leave_device(self, slot: int, fault: NoDevice) -> bool:
+        """Move to a device that no worker has, or else retire. False if this worker is the last."""
+        handle = self._handles[slot]
+        taken = self._broken_devices | {each.config.device for each in self._handles}
+        spare = next((x for x in handle.config.devices if x not in taken), None)
+        if spare is None and len(self._without_device) + 1 == len(self._handles):
+            return False
+        if handle.config.device not in self._broken_devices:
+            self._broken_devices.add(handle.config.device)
+            self._untold.append(fault.cause)
+        handle.batch = None
+        handle.close()
+        if spare is None:
+            self._without_device.add(slot)
+        else:
+            config = replace(handle.config, device=spare, asked=())
+            self._handles[slot] = WorkerHandle(config, self._server)
+        return True
+
+    def _device_errors(self, waiting: deque[Batch]) -> list[Result]:
+        """One case tells of each device that cannot be opened. A trial would tell nobody."""
+        errors = []
+        while self._untold and waiting and (cases := waiting[0].cases())[0].options.diagnosed:
+            errors.append(crash_results.device_error(cases[0], self._untold.pop(0)))
+            batch = waiting.popleft()
+            if cases[1:]:
+                waiting.appendleft(Batch.of(cases[1:], batch.footprint))
+        return errors
 
     def _answer(
         self, handle: WorkerHandle, batch: Batch, message: Message

@@ -15,7 +15,13 @@ from typing import Any
 import numpy as np
 
 from opconform._backends import load_backend
-from opconform._backends.base import Backend, BindsOperators, OpensDevice, is_on_device
+from opconform._backends.base import (
+    ASSIGNED_DEVICE,
+    Backend,
+    BindsOperators,
+    OpensDevice,
+    is_on_device,
+)
 from opconform._judge.examples import Examples
 from opconform._judge.machine_load import settle
 from opconform._judge.timed_call import RoundTimer
@@ -96,6 +102,7 @@ def serve(parent: socket.socket, progress: Progress) -> None:
         config: WorkerConfig = link.receive(parent)
         os.chdir(config.folder)
         sys.path[:] = config.import_path
+        ASSIGNED_DEVICE.set(config.device)
         _keep_freed_memory()
         guard = BackendGuard(parent, progress)
         stack.callback(_wind_down)
