@@ -13,6 +13,7 @@ from opconform._checks import cuts, pieces
 from opconform._data import choose
 from opconform._data.declared_cases import sample_case
 from opconform._judge.check_case import check_case
+from opconform._judge.diagnosis.data import Ordinary, Rising
 from opconform._model.settings import Settings
 from opconform._probes import probes
 from opconform._runner.capacity import footprint
@@ -134,3 +135,18 @@ def test_a_large_row_takes_three_times_its_tensors_at_most(case):
         tracemalloc.stop()
     assert peak <= limit
     assert 0.8 * peak <= footprint(case, "bound") <= limit
+
+
+@pytest.mark.parametrize("shape", [(3_000_000,), (2, 1, 1_500_000), (1700, 1700)])
+def test_a_diagnosis_draws_large_rising_data_in_little_memory(shape):
+    source = Rising(Ordinary((-1, 1), (), 0), falls=False)
+    tracemalloc.start()
+    try:
+        values = source.draw(shape, "float32", np.random.default_rng(0))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (values.shape, values.argmax()) == (shape, values.size - 1)
+    assert peak <= 2.5 * values.nbytes
+    for axis in range(len(shape)):
+        np.testing.assert_array_equal(values.max(axis), values.take(-1, axis))

@@ -13,6 +13,8 @@ from opref.dtypes import Array, Shape, bits, cast_to, is_float, round_to
 # The ends of a domain are often boundaries, so ordinary data stays this share of it away from
 # them. The odd divisor keeps the new ends from being round numbers too.
 _INSET_DIVISOR = 29
+# Sorting takes some 30 bytes for each element, so a larger tensor repeats a block of this size.
+_MOST_SORTED, _BLOCK = 1 << 21, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,19 @@ class Rising:
     falls: bool
 
     def draw(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
+        if math.prod(shape) <= _MOST_SORTED:
+            return self._sorted(shape, dtype, rng)
+        side = max(int(_BLOCK ** (1 / sum(n > 1 for n in shape))), 4) // 2 * 2  # an odd period
+        values = self._sorted(tuple(min(n, side) for n in shape), dtype, rng)
+        for axis, n in enumerate(shape):
+            if n > side:
+                body, last = np.split(values, [side - 1], axis)
+                times = [-(-n // (side - 1)) if i == axis else 1 for i in range(len(shape))]
+                repeated = np.split(np.tile(body, times), [n - 1], axis)[0]
+                values = np.concatenate([repeated, last], axis)
+        return values
+
+    def _sorted(self, shape: Shape, dtype: str, rng: np.random.Generator) -> Array:
         ends = sum(
             (i == n - 1 for i, n in zip(np.indices(shape, sparse=True), shape, strict=True)),
             np.zeros(shape, np.int8),
