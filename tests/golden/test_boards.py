@@ -143,6 +143,7 @@ def test_the_driver_goes_on_after_a_crash(data):
         ("00001.out", lambda x: x[:-5], "error", "cut short"),
         ("00001.out", lambda x: x.replace(b"\n", b"\r\n"), "error", "text mode"),
         ("00001.out", lambda x: b"opconform " + b"0" * 53 + x[63:], "error", "another export"),
+        ("00001.out", lambda _: b"status -1\nopconform " + b"0" * 53, "error", "another export"),
         ("00001.in", lambda x: x[::-1], "invalid", "has changed since"),
     ],
 )

@@ -132,6 +132,8 @@ class CBinding:
         own = itertools.chain(*sides.values())
         listed = "; ".join(f"{side} {', '.join(names)}" for side, names in sides.items() if names)
         advice = hint(name, [*own, *(SIZES if is_value else ())])
+        if longer := [each for each in sides["attributes"] if name[1:] and each.startswith(name)]:
+            advice = advice or f"; did you mean {longer[0]}?"
         if is_value and not advice:
             first = next(iter(self.tensors), "x")
             advice = f"; name it in a tensor's brackets, or give it a value, as in = size({first})"

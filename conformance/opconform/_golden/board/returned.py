@@ -18,7 +18,8 @@ from opnative.abi import ERR_NO_KERNEL
 from opref.dtypes import DTYPES, Array
 
 _SAME_PROFILE = "give gen-data the same --expect"
-_ANSWER = re.compile(rb"(?:status (-?\d{1,19})|(too-large))\s*")
+_OF_ANOTHER_EXPORT = "the result is from another export; run the driver on this one"
+_ANSWER = re.compile(rb"(?:status (-?\d{1,19})|(too-large))\s*(opconform [0-9a-f]{53})?\s*")
 
 
 def sent_images(entry: Mapping[str, Any], folder: Path) -> Images:
@@ -51,6 +52,8 @@ class BoardReplay(Replay):
             raise _unusable(cause, path) from None
         if not (answer := _ANSWER.fullmatch(content)):
             self.returned = _whole(content, sent.data, path)
+        elif answer[3] and not sent.data[0, :STAMP_BYTES].tobytes().startswith(answer[3]):
+            raise _unusable(_OF_ANOTHER_EXPORT, path)
         elif answer[2]:
             cause = "it is over the driver's BOARD_MEMORY_BYTES, or one of its other limits"
             raise NoOutputs(Status.SKIPPED, Finding("too-large", cause, {"summary": cause}))
@@ -80,7 +83,7 @@ class BoardReplay(Replay):
 def _whole(content: bytes, sent: Array, path: Path) -> Array:
     stamp, size = content[:STAMP_BYTES], sent.shape[1]
     if STAMP.fullmatch(stamp) and stamp != sent[0, :STAMP_BYTES].tobytes():
-        raise _unusable("the result is from another export; run the driver on this one", path)
+        raise _unusable(_OF_ANOTHER_EXPORT, path)
     if len(content) == sent.size:
         return np.frombuffer(content, np.uint8).reshape(sent.shape)
     if len(content) < sent.size and len(content) % size == 0:

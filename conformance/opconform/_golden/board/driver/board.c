@@ -17,6 +17,7 @@
 #endif
 #define ALIGNMENT 64
 #define PATH_BYTES 1024
+#define STAMP_BYTES 64 /* each image starts with a line that tells its export */
 
 typedef struct {
   const char* file; /* without its ending */
@@ -197,13 +198,14 @@ static int load(const char* folder, unsigned long call) {
 
 /* A result with fewer calls than are due tells compare-data that the kernel did not return. */
 static int run_case(const char* folder) {
-  char answer[32] = "too-large\n";
+  char answer[32 + STAMP_BYTES] = "too-large\n", stamp[STAMP_BYTES + 1] = "";
   for (unsigned long call = 0; current.fits; call++) {
     if (call == current.calls) return 0;
     if (load(folder, call) || (call == 0 && save(folder, "wb", "", 0))) return 2;
+    memcpy(stamp, memory(), STAMP_BYTES);
     long status = board_kernel(&current.call);
     if (status != 0) {
-      snprintf(answer, sizeof answer, "status %ld\n", status);
+      snprintf(answer, sizeof answer, "status %ld\n%s", status, stamp);
       break;
     }
     if (save(folder, "ab", memory(), current.bytes)) return 2;
