@@ -26,6 +26,7 @@ class Variation:
     transposed: bool = False  # the layout of the first input
     result: str | None = None  # the dtype of the output
     vector: bool = False  # a product whose second factor has one column
+    members: int | None = None  # the rows are dealt out to lists of this many tensors
 
 
 TRANSPOSED = Variation("transposed", transposed=True)
@@ -33,6 +34,7 @@ FIRST_AXIS = Variation("first axis", axes=(0,))
 TALL = Variation("first axis, 64 columns", columns=64, axes=(0,))
 WHOLE = Variation("both axes", axes=(0, 1))
 ONE_SLICE = Variation("one slice", columns=2**62, axes=(1,))
+MANY_SMALL = Variation("256 tensors", members=256)
 
 # One operator or two stand for each path through the schedulers.
 VARIATIONS = {
@@ -47,6 +49,8 @@ VARIATIONS = {
     **{name: [ONE_SLICE] for name in ("cumsum", "arg_max_v2", "arg_min")},
     "softmax_grad": [FIRST_AXIS],
     "mat_mul_v3": [Variation("matrix by vector", vector=True)],
+    **{name: [MANY_SMALL] for name in ("foreach_mul_scalar", "foreach_addcmul_scalar")},
+    "foreach_norm": [MANY_SMALL],
 }
 
 # Every other elementwise operator is held to the stricter goal of those bound by memory.
@@ -65,6 +69,9 @@ PEER_IS_WRONG = {
     ("log_softmax_v2", ONE_SLICE.label, "float16"),
     ("layer_norm_grad_v3", "", "float16"),
     ("layer_norm_grad_v3", "", "bfloat16"),
+    # Its fused SGD leaves most 16-bit weights as they were.
+    ("apply_momentum", "", "float16"),
+    ("apply_momentum", "", "bfloat16"),
 }
 
 
@@ -96,7 +103,8 @@ class Row:
 
     def case(self) -> Case:
         samples = list(self.op.arrange(self.shape))
-        if self.op.elementwise:  # whose optional inputs PyTorch does not take
+        # PyTorch takes no optional inputs there, but it cannot do without an output.
+        if self.op.elementwise and not any(part.optional for part in self.op.outputs):
             samples.sort(key=lambda sample: -sample.shapes.count(None))
         for sample in samples:
             case = sample_case(self.op, self.op.name, self._adapted(sample), self.signature)
@@ -107,6 +115,14 @@ class Row:
     def _adapted(self, sample: Sample) -> Sample:
         if self.variation.vector:
             return replace(sample, shapes=(self.shape, (self.shape[1], 1), *sample.shapes[2:]))
+        if self.op.name == "foreach_norm":
+            sample = replace(sample, values={"scalar": [2]})
+        if self.op.name == "foreach_non_finite_check_and_unscale":  # or repeated calls underflow
+            sample = replace(sample, values={"inv_scale": [1]})
+        if count := self.variation.members:
+            members: list[Shape] = [(2**self.power // count,)] * count
+            shapes = (members if isinstance(each, list) else each for each in sample.shapes)
+            return replace(sample, shapes=tuple(shapes))
         if self.op.name == "embedding":  # as many ids as rows
             return replace(sample, shapes=(self.shape, self.shape[:1]))
         if "lrs" in sample.attrs:  # PyTorch's fused AdamW has one setting for all the weights
@@ -126,6 +142,8 @@ class Row:
             return "`is_finite`", 8
         if name == "adamw_update":
             return ("AdamW, float32", 0.95) if self.dtype == "float32" else ("AdamW, 16 bits", 1.3)
+        if family == "foreach":
+            return "Lists of tensors", 1
         if name in TRANSCENDENTAL:
             return ("Transcendental functions", 0.8) if large else None
         if family in ("reduction", "normalisation") or name == "mse_loss":

@@ -20,6 +20,12 @@ Prepared: TypeAlias = Callable[[], Any]
 _NPU = "torch_npu."
 
 
+def same_views(olds: Sequence[TorchTensor], news: Sequence[TorchTensor]) -> bool:
+    """Whether each new tensor is the old one's memory, as a function in place needs."""
+    pairs = zip(olds, news, strict=False)
+    return all((a.data_ptr(), a.stride()) == (b.data_ptr(), b.stride()) for a, b in pairs)
+
+
 class Method(Enum):
     """The methods of `torch.Tensor` that stand for a function `torch.NAME`."""
 

@@ -6,7 +6,14 @@ from math import inf
 from typing import Any
 
 from opconform._mappings.conversions import need
-from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.pytorch import (
+    Method,
+    Prepared,
+    Torch,
+    TorchFunction,
+    TorchTensor,
+    same_views,
+)
 from opconform._mappings.respelling import number
 from opconform._mappings.spellings import Spellings
 
@@ -47,8 +54,7 @@ def _unscale(
     torch: Torch, grads: list[TorchTensor], flag: TorchTensor, scale: TorchTensor, *, out: Any
 ) -> Prepared:
     updated = (*grads, flag)
-    same = all(old is new for old, new in zip(updated, (*out[0], out[1]), strict=True))
-    need(same, "updates the gradients and the flag in place")
+    need(same_views(updated, (*out[0], out[1])), "updates the gradients and the flag in place")
     need(scale.numel() == 1, "takes a scale of one element")
 
     def call() -> Any:

@@ -10,7 +10,7 @@ from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.c_params import CType
 from opconform._mappings.conversions import need
 from opconform._mappings.mxnet import MXNetCall, MXNetOperator
-from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction
+from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, same_views
 from opconform._mappings.respelling import number, one_dtype
 from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
@@ -35,8 +35,7 @@ def _fused(name: str, respell: Callable[..., Prepared]) -> TorchFunction:
 def _in_place(step: Callable[[], Any], state: Sequence[Any], grad: Any, out: Any) -> Prepared:
     """A fused step returns nothing. It takes its tensors' memory for dense without looking."""
     results = tuple(new for new in out if new is not None)
-    same = len(results) <= len(state) and all(a is b for a, b in zip(state, results, strict=False))
-    need(same, "updates its states in place")
+    need(same_views(state, results), "updates its states in place")
     need(all(x.is_contiguous() for x in (*state, grad)), "has fused steps for dense tensors only")
     one_dtype(*state, grad)
 

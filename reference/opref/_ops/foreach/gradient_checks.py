@@ -38,7 +38,7 @@ def _euclidean(x: Array) -> Estimate:
 
 def _norm(x: Array, order: Any) -> Estimate | Array:
     if order == inf:
-        return np.max(np.abs(x), initial=0, keepdims=True)
+        return np.asarray(np.max(np.abs(x), initial=0, keepdims=True))
     return total(np.abs(x), (0,)) if 1 <= order < 2 else _euclidean(x)
 
 
