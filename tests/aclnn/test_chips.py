@@ -22,6 +22,7 @@ from opconform._model.settings import Settings
 from opconform._model.sources import Values
 from opconform._probes import probes
 from opnative.aclnn import Installation, Runtime, stand_in_home
+from opnative.aclnn._call import _Call
 from opref.spec import Sample
 from support.harness import opconform
 from support.kernels import kinds
@@ -192,6 +193,21 @@ def test_add_n_is_its_own_kernel_unless_a_row_names_the_other(tmp_path):
     assert [api.name for api in candidates("add_n", None)] == ["aclnnAddN"]
     named = rows(tmp_path, 'sum,aclnnSum,"(((8,),(8,)),(8,))",fp32,')
     assert status(None, named[0]) == "pass"
+
+
+def test_a_row_names_the_axes_of_its_tensors(tmp_path, monkeypatch):
+    def noting(call, kind, *arguments, create=_Call._create):
+        seen.extend(arguments[5:6] if kind == "Tensor" else ())
+        return create(call, kind, *arguments)
+
+    seen = []
+    monkeypatch.setattr(_Call, "_create", noting)
+    (path := tmp_path / "rows.csv").write_text(
+        f"{COLUMNS},tensor_formats\n"
+        "r,aclnnMul,\"((1,2,3,4),(4,),(1,2,3,4))\",fp32,,\"('nchw','NCHW','NHWC')\"\n"
+    )
+    assert status(None, *read_cases([path], opref.operators(), note=pytest.fail)) == "pass"
+    assert seen[:3] == [0, 2, 1]
 
 
 def test_the_in_place_functions_that_cann_has(tmp_path):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opconform._backends import aclnn_arguments, aclnn_statuses
+from opconform._backends import aclnn_arguments, aclnn_formats, aclnn_statuses
 from opconform._backends.base import (
     Ability,
     DeviceLost,
@@ -137,7 +137,7 @@ class AclnnBackend(OpensDevice, HasHostCode):
             calls = repeating(
                 self._runtime,
                 function,
-                arguments,
+                aclnn_formats.labelled(function, arguments, call.api_row),
                 lambda size: memory_of(call.workspace(size)),
                 [memory_of(buffer) for buffer in renewed],
             )

@@ -33,8 +33,8 @@ def admit_refusal(case: Case, op: Operator, backend: Backend, refusal: object) -
         return
     inputs, outputs = first_dtypes(case.inputs), first_dtypes(case.outputs)
     answers = vars(backend).setdefault(_ANSWERS, {})
-    scalars = repr(case.api_row and case.api_row.scalar_dtypes)
-    key = op.name, refuser.function, tuple(inputs), tuple(outputs), scalars
+    of_row = repr(case.api_row and (case.api_row.scalar_dtypes, case.api_row.formats))
+    key = op.name, refuser.function, tuple(inputs), tuple(outputs), of_row
     if key not in answers:
         answers[key] = _plain_refusals(case, op, backend, refuser)
     dtypes = f"{_listed(inputs)} -> {_listed(outputs)}"

@@ -57,12 +57,14 @@ class ApiRow:
         absent: Likewise, the tensors that the row leaves out.
         scalar_dtypes: The column as it is written.
         unmapped: The values of the parameters that are nothing of the contract's, by name.
+        formats: For each tensor parameter, in capitals. A list has that of its first member.
     """
 
     outputs: tuple[int, ...]
     absent: tuple[int, ...]
     scalar_dtypes: tuple[Any, ...]
     unmapped: Mapping[str, Any] = field(default_factory=dict)
+    formats: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

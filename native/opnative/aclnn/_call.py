@@ -17,7 +17,17 @@ from opnative.aclnn._runtime import Runtime
 from opref.dtypes import KNOWN_DTYPES, dtype_name
 
 _CODES = {name: each.cann for name, each in KNOWN_DTYPES.items() if each.cann is not None}
-_ND, _HUGE_FIRST, _TO_DEVICE, _TO_HOST = 2, 0, 1, 2
+_HUGE_FIRST, _TO_DEVICE, _TO_HOST = 0, 1, 2
+_FORMATS = {
+    "NCHW": 0,
+    "NHWC": 1,
+    "ND": 2,
+    "HWCN": 16,
+    "NDHWC": 27,
+    "NCDHW": 30,
+    "NC": 35,
+    "NCL": 47,
+}
 _NUMBERS: dict[str, Any] = {
     **{f"{u}int{n}_t": getattr(ctypes, f"c_{u}int{n}") for u in ("", "u") for n in (8, 16, 32, 64)},
     "bool": ctypes.c_bool,
@@ -53,6 +63,7 @@ class AclTensor(NamedTuple):
     strides: tuple[int, ...]
     offset: int
     storage: tuple[int, ...]
+    format: str = "ND"
 
 
 def invoke(
@@ -197,7 +208,8 @@ class _Call:
         if kind == "Tensor":
             shape, storage = _ints(value.shape), _ints(value.storage)
             view = (shape, len(shape), _CODES[value.dtype], _ints(value.strides), value.offset)
-            return self._create(kind, *view, _ND, storage, len(storage), self.upload(value.memory))
+            stored = (_FORMATS[value.format], storage, len(storage), self.upload(value.memory))
+            return self._create(kind, *view, *stored)
         if kind == "Scalar":
             return self._create(kind, value.tobytes(), _CODES[dtype_name(value.dtype)])
         if item := _ARRAYS.get(kind):

@@ -134,8 +134,16 @@ def _read(row: Row, api: ForeignFunction, op: Operator) -> Case:
         tuple(i for i, tensor in enumerate(tensors.values()) if tensor is None),
         tuple(row.parse("scalar_dtypes", entries.words)),
         unmapped,
+        _labels(row),
     )
     return case.with_origin(api_row=api_row)
+
+
+def _labels(row: Row) -> tuple[str, ...]:
+    slots = Alignment.as_written(row.parse("tensor_view_shapes", entries.shapes))
+    labels = iter(slots.spread(row, "tensor_formats", entries.words))
+    groups = ([next(labels) for _ in range(count)] for count in slots.counts)
+    return tuple(str(next(iter(group), None) or "ND").strip().upper() for group in groups)
 
 
 def _needs_broadcast(
