@@ -145,3 +145,22 @@ def test_adamw_in_place_skipped_and_misused():
     assert (weight < B).all()
     with pytest.raises(ValueError, match="weights has 1, grads has 2"):
         nd.contrib.multi_adamw_update([weight], [B, B], [mean], [var], 1, [1], [0], [1])
+
+
+def test_a_step_does_without_its_optional_state():
+    state = [A.copy(), np.zeros_like(A), np.zeros_like(A)]
+    expected = opref.apply_adam_w_v2(*state, A, np.float32([0]))
+    *_, peak = nd.apply_adam_w_v2(*state, A, 0.0)
+    np.testing.assert_allclose(state, expected[:3], 1e-6)
+    assert peak.shape == (0,)
+
+
+def test_a_list_is_given_before_its_scalars():
+    scaled = nd.foreach_mul_scalar_list(A, B, np.float32([2, -1]))
+    assert [x.tolist() for x in scaled] == [(2 * A).tolist(), (-B).tolist()]
+
+
+def test_a_scalar_that_is_also_written_keeps_its_first_value():
+    first, second = np.float32([4]), np.full(70_000, 8, "f4")
+    nd.foreach_div_scalar(first, second, first, out=[first, second])
+    assert (first.tolist(), set(second)) == ([1], {2})

@@ -84,9 +84,7 @@ void add_counted(Plan& p, Span<View> inputs, Span<View> outputs, const View& cou
 
 void plan_counted(Plan& p) {
   enum { kVar, kM, kV, kGrad, kStep, kPeak, kNewPeak = 3 };
-  if (!p.has(kPeak) && (p.flag("amsgrad") || p.wants(kNewPeak))) {
-    refuse("amsgrad and the output max_grad_norm need the input max_grad_norm");
-  }
+  if (!p.has(kPeak) && p.flag("amsgrad")) refuse("amsgrad needs the input max_grad_norm");
   std::vector<View> inputs = {p.input(kVar), p.input(kM), p.input(kV)}, outputs;
   const DType dtype = same_dtype(inputs, kFloats);
   const View grad = p.input(kGrad), count = p.input(kStep).first();
@@ -96,7 +94,8 @@ void plan_counted(Plan& p) {
   if (p.has(kPeak)) require_dtype(inputs.emplace_back(p.input(kPeak)), grad.dtype);
   const Shape shape = same_shape(inputs);
   for (int slot : {kVar, kM, kV}) outputs.push_back(p.output(slot, shape, dtype));
-  if (!p.flag("amsgrad") && !p.wants(kNewPeak)) {
+  if (!p.has(kPeak)) p.output(kNewPeak, {0}, grad.dtype);  // for a caller that omits no outputs
+  if (!p.has(kPeak) || !(p.flag("amsgrad") || p.wants(kNewPeak))) {
     return add_counted<Counted>(p, {inputs.data(), 4}, outputs, count);
   }
   outputs.push_back(p.output(kNewPeak, shape, grad.dtype));
@@ -223,7 +222,8 @@ OPC_KERNELS(ops) {
       .input("step", "The number of earlier steps: one element, float32 or int64.")
       .input("max_grad_norm", "The running maximum of v, in the dtype of grad. amsgrad needs it.",
              OPC_TENSOR_OPTIONAL)
-      .output("max_grad_norm", "The new maximum.", OPC_TENSOR_OPTIONAL, "max_grad_norm")
+      .output("max_grad_norm", "The new maximum. Without that input, it has the shape (0,).",
+              OPC_TENSOR_OPTIONAL, "max_grad_norm")
       .attr("lr", 0.1, "The learning rate.")
       .attr("beta1", 0.1, "The decay rate of m.")
       .attr("beta2", 0.1, "The decay rate of v.")
