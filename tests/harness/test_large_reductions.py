@@ -14,6 +14,7 @@ from opconform._data import choose
 from opconform._data.declared_cases import sample_case
 from opconform._judge.check_case import check_case
 from opconform._judge.diagnosis.data import Ordinary, Rising
+from opconform._judge.verdict import judge_case
 from opconform._model.settings import Settings
 from opconform._probes import probes
 from opconform._runner.capacity import footprint
@@ -135,6 +136,22 @@ def test_a_large_row_takes_three_times_its_tensors_at_most(case):
         tracemalloc.stop()
     assert peak <= limit
     assert 0.8 * peak <= footprint(case, "bound") <= limit
+
+
+def test_a_wrong_result_is_graded_and_diagnosed_in_as_little_memory():
+    class Zeros(Backend):
+        def run(self, call):
+            call.outputs[0].array[...] = 0
+
+    case = row("reduce_max", (2048, 2100), (1,), dtype="float16", axes=[0])
+    tracemalloc.start()
+    try:
+        finding, *_ = judge_case(case, opref.get(case.op), Zeros(), Settings()).findings
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert finding.detail["wrong"] == 2100
+    assert peak <= 3 * sum(tensor.nbytes for tensor in case.tensors)
 
 
 @pytest.mark.parametrize("shape", [(3_000_000,), (2, 1, 1_500_000), (1700, 1700)])

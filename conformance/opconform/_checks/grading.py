@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from opconform._checks.modes import distance, ulp
+from opconform._checks.place import blocks_of
 from opconform._model.finding import Finding
 from opconform._model.severity import GRADE, Severity, rank
 from opref import Operator
@@ -64,8 +65,8 @@ def element_ranks(
 
     extreme, tiny = np.zeros((2, got.size), bool)
     if operands is None:
-        extreme |= any(_is_extreme(x).any() for x in floats)
-        tiny |= any(_is_subnormal(x).mean() > _FEWEST_SUBNORMALS for x in floats)
+        extreme |= any(_is_extreme(block).any() for x in floats for block in blocks_of(x))
+        tiny |= any(_subnormals(x) > _FEWEST_SUBNORMALS * x.size for x in floats)
     for x in operands or ():
         extreme |= _is_extreme(x[wrong])
         tiny |= _is_subnormal(x[wrong])
@@ -144,9 +145,13 @@ def _is_subnormal(x: Array) -> Array:
     )
 
 
+def _subnormals(x: Array) -> int:
+    return sum(int(np.count_nonzero(_is_subnormal(block))) for block in blocks_of(x))
+
+
 def _largest(x: Array) -> float:
-    sizes = _sizes(x)
-    return float(np.max(sizes, where=np.isfinite(sizes), initial=0))
+    each = map(_sizes, blocks_of(x))
+    return max(float(np.max(sizes, where=np.isfinite(sizes), initial=0)) for sizes in each)
 
 
 def _slight_error(

@@ -1,11 +1,14 @@
 """Where a piece of a large case lies in one of its outputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from opref.dtypes import Array, Shape
+
+_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,12 @@ class Place:
     def index(self, place: int) -> tuple[int, ...]:
         """In the whole, of one flat place in the piece."""
         return tuple(map(int, np.unravel_index(self.in_whole(place), self.shape)))
+
+
+def blocks_of(x: Array) -> Iterator[Array]:
+    """Views that cover `x`, since the input of a large reduction is too large to widen."""
+    if x.size <= _BLOCK:
+        yield x
+        return
+    for half in np.array_split(x, 2, int(np.argmax(x.shape))):
+        yield from blocks_of(half)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from opconform._checks.grading import element_ranks
-from opconform._checks.place import Place
+from opconform._checks.place import Place, blocks_of
 from opconform._checks.values import errors, lined_up_inputs
 from opconform._model.profile.symptoms import INFINITY, NAN, NUMBER, Interval, Symptoms, Tail
 from opconform._model.severity import rank
@@ -53,8 +53,7 @@ class WrongElements:
         found = {}
         for part, label, x in zip(self.inputs.parts, self.inputs.labels, self.inputs, strict=True):
             if x is not None and x.size and not part.const:
-                values = as_reals(x)
-                largest = values.flat[np.argmax(np.abs(values))]  # NaN counts as the largest
+                largest = _largest(np.array([_largest(as_reals(each)) for each in blocks_of(x)]))
                 found[label] = np.broadcast_to(largest, self.mask.shape)
         return found
 
@@ -120,6 +119,11 @@ class WrongElements:
             if not estimate.test:
                 return np.asarray(~rejected(estimate, self.output)[self.mask])
         return np.zeros(np.count_nonzero(self.mask), bool)
+
+
+def _largest(values: Array) -> float:
+    """In size. NaN counts as the largest."""
+    return float(values.flat[np.argmax(np.abs(values))])
 
 
 def parameter_of(label: str) -> str:

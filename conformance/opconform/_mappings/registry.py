@@ -71,7 +71,8 @@ class Registry:
         settled = {record.op for record in written}
         settled.update(each.op for each in self.spellings.values() if vendor in each.not_in)
         # A function that is known to run another contract is not assumed to run this one too.
-        taken = {name for record in (*written, *self._others) for name in record.names}
+        known: Sequence[ForeignFunction] = [*written, *self._others]
+        taken = {name for record in known for name in record.names}
         for name, op in self.operators.items():
             record = None if name in settled else kind.assumed_for(op)
             if record and record.name not in taken:
