@@ -22,7 +22,7 @@ from opref import _operator, _streamed
 from opref.bounds import margin
 from opref.dtypes import round_to
 from opref.spec import Sample
-from support.harness import IN_FULL, sampled
+from support.harness import IN_FULL, opconform, sampled
 
 CUT = [op for op in opref.operators().values() if op.family in cuts.FAMILIES and not op.elementwise]
 STREAMED = [op for op in opref.operators().values() if op.streams]
@@ -167,3 +167,28 @@ def test_a_diagnosis_draws_large_rising_data_in_little_memory(shape):
     assert peak <= 2.5 * values.nbytes
     for axis in range(len(shape)):
         np.testing.assert_array_equal(values.max(axis), values.take(-1, axis))
+
+
+LONG_ROWS = """testcase_name,op_name,input_shapes,input_dtypes,attributes
+sum,reduce_sum,"(500000,),(1,)","('float32','int32')",{'axes':[0]}
+mean,reduce_mean,"(500000,),(1,)","('float32','int32')",{'axes':[0]}
+dot,mat_mul_v3,"(1,500000),(500000,1)",float32,
+"""
+HALVES = """
+def reduce_sum(x, axes):
+    return x[:250_000].sum()
+def reduce_mean(x, axes):
+    return x[:250_000].mean() / 2
+def mat_mul_v3(x1, x2, bias, offset_w):
+    return x1[:, :250_000] @ x2[:250_000]
+"""
+
+
+@pytest.mark.parametrize(("backend", "status"), [("cpu", "pass"), ("py:halves.py", "fail")])
+def test_a_sum_too_long_for_its_bound_is_tried_on_other_data(tmp_path, backend, status):
+    (tmp_path / "rows.csv").write_text(LONG_ROWS)
+    (tmp_path / "halves.py").write_text(HALVES)
+    done = opconform(tmp_path, "run", "rows.csv", f"--backend={backend}")
+    assert done.statuses() == dict.fromkeys(("sum", "mean", "dot"), status)
+    assert ("judged on other data" in done.out) == (status == "fail")
+    assert "zeros would pass too" not in done.out

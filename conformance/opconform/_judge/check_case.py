@@ -28,6 +28,7 @@ from opconform._judge.atomic_sums import among_unequal_runs
 from opconform._judge.evidence import Evidence
 from opconform._judge.guarded_call import CallOutcome, GuardedCall
 from opconform._judge.lacking_dtypes import admit_refusal
+from opconform._judge.long_sums import has_long_sums
 from opconform._judge.optional_dtypes import admit_dtypes
 from opconform._judge.refusals import invalid_call, refusal_of_valid_call
 from opconform._judge.repeats import compare_runs, poisoned_runs, same_draws
@@ -156,7 +157,8 @@ def _valid_call(case: Case, drawn: Drawn, backend: Backend, settings: Settings) 
     call = replace(call, observed=tuple(outputs)) if op.joint else call
     accuracy = Accuracy.for_case(case, op, settings.compare)
     # What was never written is excused below, and must not count as open.
-    sharpness = Sharpness() if op.derived and all(mask is None for mask in unwritten) else None
+    doubted = op.derived or has_long_sums(case, op)
+    sharpness = Sharpness() if doubted and all(mask is None for mask in unwritten) else None
     if is_chunked(case, op, settings.compare):
         findings += wrong_chunks(op, call, inputs, outputs, unwritten, accuracy, sharpness)
         parts = pieces(op, call, inputs, outputs)

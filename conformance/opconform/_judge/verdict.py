@@ -22,6 +22,7 @@ from opconform._judge.failed_outputs import ResultWithOutputs
 from opconform._judge.known_failures.filtering import KnownFailureFilter
 from opconform._judge.known_failures.survey import survey
 from opconform._judge.known_failures.verdict import undiagnosed_verdict, verdict
+from opconform._judge.long_sums import PROVES_LITTLE
 from opconform._memory.buffers import NoRoom
 from opconform._model.case import Case
 from opconform._model.finding import Finding
@@ -88,7 +89,7 @@ def judge_case(
     result = result_of(case, status, *findings, seconds=seconds, **measured)
     result = with_survey(result, surveyed) if surveyed else result
     result = result.with_blindness(blindness.take())
-    result = result.with_open_counts(sharpness.counts if sharpness else ())
+    result = result.with_open_counts(sharpness.counts if sharpness and op.derived else ())
     if case.options.keep_outputs and status is Status.FAIL:
         # A dump draws the case's own inputs again, which a twin's outputs do not belong to.
         alien = evidence.of_twin or len(case.outputs) < len(stated.outputs)
@@ -112,7 +113,7 @@ def _without_fault(
     if evidence.all_unspecified:
         return (Status.INCONCLUSIVE, [ALL_OPEN]) if op.derived else (Status.SKIPPED, [NO_EVIDENCE])
     if settings.compare == "bound" and evidence.sharpness and (doubt := evidence.sharpness.doubt):
-        return Status.INCONCLUSIVE, [doubt]
+        return (Status.INCONCLUSIVE, [doubt]) if op.derived else (Status.PASS, [PROVES_LITTLE])
     return Status.PASS, []
 
 

@@ -23,6 +23,7 @@ from opconform._backends.base import (
     is_on_device,
 )
 from opconform._judge.examples import Examples
+from opconform._judge.long_sums import judged_tellingly
 from opconform._judge.machine_load import settle
 from opconform._judge.timed_call import RoundTimer
 from opconform._judge.verdict import judge_case
@@ -228,8 +229,9 @@ class _BatchRunner:
         backend, settings, run = self._backend, self._settings, self._backend.run
         vars(backend)["run"] = partial(self._guard.call, run, timeout=settings.timeout, after=limit)
         try:
-            return judge_case(
-                case, op, backend, settings, self._examples, self._guard.enter_control
+            watch = self._examples, self._guard.enter_control
+            return judged_tellingly(
+                case, op, lambda x: judge_case(x, op, backend, settings, *watch)
             )
         finally:
             vars(backend)["run"] = run

@@ -12,7 +12,7 @@ from opref._families import windows
 from opref._families.taps import Taps
 from opref._families.windows import at_least, check_shape, per_axis
 from opref._ops.pooling import _geometry as geometry
-from opref._ops.pooling._layout import FORMATS, Layout
+from opref._ops.pooling._layout import FORMATS, ImageAxes
 from opref._ops.pooling._means import Means
 from opref.declare import Array, Attr, Refused, Sample, Shape, Spec
 from opref.dimensions import Form, Layer, Sliding
@@ -56,7 +56,7 @@ def pads(rank: int, default: Shape | None = None, *, uneven: bool = True) -> Att
     return Attr("pads", "ints", default, doc, samples=samples)
 
 
-def _spatial(name: str, values: Sequence[int], rank: int, layout: Layout) -> Shape:
+def _spatial(name: str, values: Sequence[int], rank: int, layout: ImageAxes) -> Shape:
     if len(values) != rank + 2:
         return per_axis(name, values, rank)
     usual = layout.spec(Spec(tuple(values), "")).shape
@@ -65,7 +65,7 @@ def _spatial(name: str, values: Sequence[int], rank: int, layout: Layout) -> Sha
     return usual[2:]
 
 
-def _usual_attrs(image: Shape, layout: Layout, attrs: Attrs) -> dict[str, Any]:
+def _usual_attrs(image: Shape, layout: ImageAxes, attrs: Attrs) -> dict[str, Any]:
     rank, mode = len(image), attrs.get("padding_mode", attrs.get("padding", "CALCULATED"))
     window, stride, dilation = (
         _spatial(name, attrs.get(name, (1,)), rank, layout)
@@ -106,14 +106,14 @@ def _trimmed(taps: Sequence[Taps]) -> list[Taps]:
 class Pool:
     """One call. `shape` is that of the forward input in the usual order, and `attrs` are usual."""
 
-    layout: Layout
+    layout: ImageAxes
     shape: Shape
     attrs: Attrs
 
     @classmethod
     def of(cls, stored: Shape, attrs: Attrs) -> Self:
         rank = len(attrs["data_format"]) - 2
-        layout = Layout.of(stored, rank, attrs["data_format"], needs_batch=True)
+        layout = ImageAxes.of(stored, rank, attrs["data_format"], needs_batch=True)
         x = layout.spec(Spec(stored, ""))
         return cls(layout, x.shape, _usual_attrs(windows.image_of("x", x, (rank,)), layout, attrs))
 
@@ -181,7 +181,7 @@ class CannSliding(Sliding):
     def sample(self, layer: Layer) -> Sample:
         layer = self.fit(layer)
         attrs = self.spelt_out(layer.attrs)
-        layout = Layout(attrs["data_format"].endswith("C"))
+        layout = ImageAxes(attrs["data_format"].endswith("C"))
         plain = Sliding(self.shapes, self.ranks, lambda fitted: fitted).sample(layer)
         shapes = [layout.stored(s) if s and len(s) > 1 else s for s in plain.shapes]  # type: ignore[arg-type]
         attrs["orig_input_shape"] = layout.stored((layer.batch, layer.channels, *layer.image))
@@ -202,7 +202,7 @@ class CannSliding(Sliding):
 
     def spelt_out(self, attrs: Attrs) -> dict[str, Any]:
         found, rank = dict(attrs), self.ranks[0]
-        layout = Layout(attrs["data_format"].endswith("C"))
+        layout = ImageAxes(attrs["data_format"].endswith("C"))
         for name in {"ksize", "strides", "dilation"}.intersection(attrs):
             each = _spatial(name, attrs[name], rank, layout)
             found[name] = layout.stored((1, 1, *each)) if self.whole_lists else each
@@ -215,7 +215,7 @@ class CannSliding(Sliding):
 def _fit(required: Attrs, layer: Layer) -> Layer:
     half = tuple(-(-side // 2) for side in layer.window)  # for steps that are no attribute
     attrs = {"ksize": layer.window, "strides": half, **required, **layer.attrs}
-    layout = Layout(attrs["data_format"].endswith("C"))
+    layout = ImageAxes(attrs["data_format"].endswith("C"))
     usual = _usual_attrs(layer.image, layout, attrs)
     fitted = windows.holding(
         replace(layer, attrs=usual), geometry.pool_axes(len(layer.image), usual)

@@ -17,7 +17,7 @@ def data_format(default: str) -> Attr:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageAxes:
     """Turns tensors into the usual order of batch, channels and image, and back."""
 
     channels_last: bool

@@ -11,7 +11,7 @@ from opref._families.plain import plain
 from opref._operator import Operator
 from opref._ops.pooling import _geometry as geometry
 from opref._ops.pooling import _means
-from opref._ops.pooling._layout import UNBATCHED, Layout
+from opref._ops.pooling._layout import UNBATCHED, ImageAxes
 from opref._ops.pooling._means import Means
 from opref.declare import FLOATS, Attr, Example, Output, Shape, Spec, signatures
 
@@ -57,7 +57,7 @@ def _avg_pool(rank: int) -> Operator:
 
 def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
     def shapes(x: Spec, *, output_size: Shape, data_format: str = "") -> list[Shape]:
-        layout = Layout.of(x.shape, rank, data_format)
+        layout = ImageAxes.of(x.shape, rank, data_format)
         return [layout.stored(geometry.adaptive_shape(layout.spec(x), rank, output_size))]
 
     @plain(
@@ -81,7 +81,7 @@ def _adaptive(rank: int, more: Sequence[Attr] = ()) -> Operator:
         "1, it is the global average.",
     )
     def adaptive(x: Any, *, output_size: Shape, data_format: str = "") -> Any:
-        layout = Layout.of(x.shape, rank, data_format)
+        layout = ImageAxes.of(x.shape, rank, data_format)
         x = layout.usual(x)
         return layout.restored(Means.adaptive(x.shape[2:], output_size).of(x))
 

@@ -11,7 +11,7 @@ from opref._ops.indexing._moving import listed, result_shape
 from opref._ops.pooling import _cann as cann
 from opref._ops.pooling._cann import Pool
 from opref._ops.pooling._geometry import CEIL_MODE
-from opref._ops.pooling._layout import UNBATCHED, Layout, data_format
+from opref._ops.pooling._layout import UNBATCHED, ImageAxes, data_format
 from opref._ops.pooling._means import Means
 from opref.declare import (
     FLOATS,
@@ -190,7 +190,7 @@ avg_pool3_d_grad = _gradient(
 
 
 def _adaptive_shapes(y_grad: Spec, x: Spec, *, data_format: str) -> list[Shape]:
-    layout = Layout.of(x.shape, 3, data_format)
+    layout = ImageAxes.of(x.shape, 3, data_format)
     if len(y_grad.shape) != len(x.shape):
         raise Refused(f"y_grad is {y_grad.shape}, but must have the rank of x {x.shape}")
     grad, images = layout.spec(y_grad), layout.spec(x)
@@ -227,6 +227,6 @@ def _adaptive_shapes(y_grad: Spec, x: Spec, *, data_format: str) -> list[Shape]:
 )
 def adaptive_avg_pool3d_grad(y_grad: Any, x: Any, *, data_format: str) -> Any:
     """Share the gradient of each adaptive window on three axes equally among its elements."""
-    layout = Layout.of(x.shape, 3, data_format)
+    layout = ImageAxes.of(x.shape, 3, data_format)
     grad, image = layout.usual(y_grad), layout.spec(Spec(x.shape, "")).shape[2:]
     return layout.restored(Means.adaptive(image, grad.shape[2:]).gradient(grad))
