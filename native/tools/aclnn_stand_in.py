@@ -160,7 +160,7 @@ class Function:
             arguments = ", ".join(param.name for param in self.records[0].params)
             return [f"return by_hand::{self.name}({arguments});"]
         # A record that fixes a parameter is a special case, and so says less than the others.
-        general = [r for r in self.records if all(param.fixed is None for param in r.params)]
+        general = [r for r in self.records if all(map(_is_free, r.params))]
         try:
             if len(general) != 1:
                 raise NeedsLogic("no one contract takes all its calls")
@@ -173,6 +173,11 @@ class Function:
             ) from None
 
 
+def _is_free(param: CParam) -> bool:
+    """Whether the record holds for every value of the parameter."""
+    return param.fixed is None or (param.type is CType.BOOL and bool(param.also))
+
+
 def kernel_call(record: AclnnFunction) -> Iterator[str]:
     """The C++ statements that make the record's `Call`, which src/aclnn/api.h defines."""
     op = opref.get(record.op)
@@ -183,6 +188,8 @@ def kernel_call(record: AclnnFunction) -> Iterator[str]:
     for param in record.params:
         if param.optional and not (param.is_tensor and param.target):
             raise NeedsLogic(f"{param.name} may be NULL")
+        if param.fixed is not None:
+            yield f"(void){param.name};"
         if param.type is CType.DTYPE and param.output in results:
             yield f"require_dtype({results[param.output]}, {param.name});"
     inputs = [_input(record, part.name, targets) for part in op.inputs]
@@ -205,9 +212,17 @@ def _input(record: AclnnFunction, name: str, targets: dict[str, CParam]) -> str:
     if param.conversion is UNCHANGED:
         if param.type is CType.INT64:
             return f"aclcpu::axis({param.name})"  # a parameter may be called axis
-        if param.is_tensor or param.type in (CType.SCALAR, CType.INT_ARRAY):
+        if param.type is CType.SCALAR and _never_narrow(opref.get(record.op), name):
+            return f"factor({param.name})"
+        if param.is_tensor or param.type in (CType.SCALAR, CType.SCALAR_LIST, CType.INT_ARRAY):
             return param.name
     raise NeedsLogic(f"{param.name} must be converted to the input {name}")
+
+
+def _never_narrow(op: opref.Operator, name: str) -> bool:
+    """Whether the input stays float32 beside 16-bit floats."""
+    position = [part.name for part in op.inputs].index(name)
+    return all(each.inputs[position] not in ("float16", "bfloat16") for each in op.signatures)
 
 
 def _attribute(param: CParam) -> str:

@@ -69,6 +69,8 @@ def by_record(api: AclnnFunction, call: Invocation) -> list[Any]:
             values[i] = tensors if param.type is CType.TENSOR_LIST else next(iter(tensors), None)
         elif param.type is CType.SCALAR:
             values[i] = _scalar(value, next(dtypes))
+        elif param.type is CType.SCALAR_LIST:
+            values[i] = _scalars(value, next(dtypes))
         elif call.api_row:
             values[i] = call.api_row.unmapped.get(param.name, value)
     return values
@@ -132,10 +134,8 @@ def _attribute(
         raise Inexpressible(f"{function.name} needs {parameter.name} among the row's attributes")
     if parameter.type == CType.SCALAR:
         return _scalar(value, next(dtypes))
-    if parameter.type == "aclScalarList*":
-        given = next(dtypes)
-        each = given if isinstance(given, list | tuple) else itertools.repeat(given)
-        return None if value is None else list(map(_scalar, np.ravel(value).tolist(), each))
+    if parameter.type == CType.SCALAR_LIST:
+        return _scalars(value, next(dtypes))
     if parameter.type == CType.DTYPE and isinstance(value, str):
         return _dtype(value)
     return value
@@ -145,6 +145,11 @@ def _scalar_dtypes(row: ApiRow | None) -> Iterator[Any]:
     """One for each scalar parameter, or None. A single entry stands for all."""
     given = row.scalar_dtypes if row else ()
     return itertools.chain(given, itertools.repeat(given[0] if len(given) == 1 else None))
+
+
+def _scalars(values: Any, dtypes: Any) -> list[Array | None] | None:
+    each = dtypes if isinstance(dtypes, list | tuple) else itertools.repeat(dtypes)
+    return None if values is None else list(map(_scalar, np.ravel(values).tolist(), each))
 
 
 def _scalar(value: Any, dtype: Any) -> Array | None:

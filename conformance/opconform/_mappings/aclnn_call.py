@@ -59,8 +59,9 @@ def arguments(
 
 
 def _check_grouping(api: AclnnFunction, call: Call) -> None:
-    required = {param.output for param in api.params if not param.optional}
     given = {part.name for part, spec in zip(call.inputs.parts, call.inputs, strict=True) if spec}
+    # A tensor that is updated cannot be passed as an input alone.
+    required = {p.output for p in api.params if not p.optional or p.target in given}
     outputs = enumerate(call.outputs.parameters)
     needed = [part.name for i, part in outputs if i in required or part.only_with in given]
     if omitted := [name for name in call.outputs.omitted if name in needed]:
@@ -138,6 +139,10 @@ def _by_value(op: Operator, param: CParam, arrays: Mapping[str, Array], shape: S
         return None
     if param.type is CType.INT_ARRAY:
         return tuple(array.ravel().tolist())
+    if param.type is CType.SCALAR_LIST:
+        if array.ndim != 1:
+            raise Inexpressible(f"{param.name} is a list, not a tensor of shape {array.shape}")
+        return widen(array).tolist()
     # Even one element can broadcast the result to a higher rank.
     most_axes = max(len(shape), 1) if part.const else len(shape)
     is_number = array.size > 0 if part.scalar else array.size == 1 and array.ndim <= most_axes

@@ -16,6 +16,7 @@ class CType(StrEnum):
     TENSOR = "aclTensor*"
     TENSOR_LIST = "aclTensorList*"
     SCALAR = "aclScalar*"
+    SCALAR_LIST = "aclScalarList*"
     INT_ARRAY = "aclIntArray*"
     BOOL_ARRAY = "aclBoolArray*"
     DTYPE = "aclDataType"
@@ -38,7 +39,14 @@ _ROLES = {
     CType.SCALAR: Role.SCALAR,
     CType.DTYPE: Role.DTYPE,
 }
-_HANDLES = (CType.TENSOR, CType.TENSOR_LIST, CType.SCALAR, CType.INT_ARRAY, CType.BOOL_ARRAY)
+_HANDLES = (
+    CType.TENSOR,
+    CType.TENSOR_LIST,
+    CType.SCALAR,
+    CType.SCALAR_LIST,
+    CType.INT_ARRAY,
+    CType.BOOL_ARRAY,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +62,7 @@ class CParam(Param):
 
 def may_be_null(name: str) -> bool:
     """CANN marks such a parameter by its name."""
-    return name.endswith("Optional")
+    return name.endswith(("Optional", "OptionalRef"))
 
 
 def value(type: CType, name: str, target: str, conversion: Conversion = UNCHANGED) -> CParam:
@@ -80,6 +88,11 @@ def unmapped(type: CType, name: str) -> CParam:
     return _param(type, name, const=type in _HANDLES)
 
 
+def without_effect(type: CType, name: str) -> CParam:
+    """A switch that changes no result. It is off, unless a row sets it."""
+    return _param(type, name, const=False, fixed=0, also=(1,))
+
+
 def cube_math_type() -> CParam:
     """It is 0, unless a row allows a lower precision. The bound then follows."""
     return _param(CType.INT8, CUBE_MATH_TYPE, const=False, fixed=0, also=(1, 2, 3, 4))
@@ -90,9 +103,15 @@ def output(name: str, position: int = 0, *, const: bool = False) -> CParam:
     return _param(CType.TENSOR, name, const=const, output=position)
 
 
-def updated(name: str, target: str, position: int) -> CParam:
+def output_list(name: str, position: int = 0) -> CParam:
+    return _param(CType.TENSOR_LIST, name, const=True, output=position)
+
+
+def updated(
+    name: str, target: str, position: int, *, const: bool = False, type: CType = CType.TENSOR
+) -> CParam:
     """The input `target`, which the output at `position` replaces."""
-    return _param(CType.TENSOR, name, const=False, target=target, output=position)
+    return _param(type, name, const=const, target=target, output=position)
 
 
 def output_dtype(name: str, position: int = 0) -> CParam:

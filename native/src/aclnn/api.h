@@ -39,6 +39,7 @@ struct Operand {
     kSqueezed,  // a tensor without the axis `number`, which has length 1
     kList,
     kInts,     // an aclIntArray, as an int64 tensor
+    kScalars,  // an aclScalarList, as a vector: int64 beside integers, else as kFactor
     kNumber,   // a 0-d tensor with the dtype of the first input
     kFactor,   // the same, but float32 beside a 16-bit float
     kAxis,     // a 0-d int64 tensor
@@ -50,6 +51,7 @@ struct Operand {
   Operand(const aclTensor* tensor) : form(kTensor), handle(tensor) {}
   Operand(const aclTensorList* list) : form(kList), handle(list) {}
   Operand(const aclIntArray* array) : form(kInts), handle(array) {}
+  Operand(const aclScalarList* list) : form(kScalars), handle(list) {}
   Operand(const aclScalar* scalar) : form(kNumber), number(value_of(scalar)) {}
 
   Form form;
@@ -58,6 +60,7 @@ struct Operand {
 };
 
 inline Operand axis(int64_t dim) { return {Operand::kAxis, static_cast<long double>(dim)}; }
+inline Operand factor(const aclScalar* scalar) { return {Operand::kFactor, value_of(scalar)}; }
 
 // A kernel's attribute. A number, an aclDataType included, takes the type that the kernel declares.
 struct Attr {

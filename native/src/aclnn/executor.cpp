@@ -71,6 +71,7 @@ class Executor : public Object {
     }
     const OpcOpInfo& info = *kernels().op_info(found->second);
     for (const Operand& operand : call.inputs) add(operand, inputs_);
+    interleave_lists(call);
     while (int(inputs_.size()) < info.num_inputs) inputs_.push_back(nullptr);
     const size_t first_output = slots_.size();
     for (const Operand& operand : call.outputs) add(operand, outputs_);
@@ -118,6 +119,19 @@ class Executor : public Object {
     } else if (operand.form != Operand::kEnd) {
       side.push_back(operand.form == Operand::kTensor ? given(operand.handle) : made(operand));
     }
+  }
+
+  // The ABI takes the members of several lists in turns. Those lists come first.
+  void interleave_lists(const Call& call) {
+    size_t lists = 0, length = 0;
+    for (; call.inputs[lists].form == Operand::kList; ++lists) {
+      const size_t own = find<List>(call.inputs[lists].handle).members.size();
+      if (lists && own != length) fail(ACLNN_ERR_PARAM_INVALID, "the lists differ in length");
+      length = own;
+    }
+    const std::vector<OpcTensor*> in_rows = inputs_;
+    for (size_t i = 0; i < lists * length; ++i)
+      inputs_[i] = in_rows[i % lists * length + i / lists];
   }
 
   void mark_output(Slot& slot) const {
@@ -169,6 +183,19 @@ class Executor : public Object {
            0};
     if (operand.form == Operand::kScratch) {
       abi.ndim = OPC_INFER;
+    } else if (operand.form == Operand::kScalars) {
+      const auto list = look_up(operand.handle, Kind::kScalarList);
+      const std::vector<const void*>& members = static_cast<List&>(*list).members;
+      if (first && is_float(first->dtype)) {
+        abi.dtype = first->dtype.bits == 64 ? first->dtype : to_opc(ACL_FLOAT);
+      }
+      slot.host.resize(members.size());
+      for (size_t i = 0; i < members.size(); ++i) {
+        write_number(value_of(static_cast<const aclScalar*>(members[i])), abi.dtype,
+                     reinterpret_cast<char*>(slot.host.data()) + i * abi.dtype.bits / 8);
+      }
+      abi.ndim = 1;
+      abi.shape[0] = int64_t(members.size());
     } else if (operand.form != Operand::kInts && operand.form != Operand::kAllAxes) {
       if (operand.form != Operand::kAxis && first) abi.dtype = first->dtype;
       if (operand.form == Operand::kFactor && is_float(abi.dtype) && abi.dtype.bits == 16) {
