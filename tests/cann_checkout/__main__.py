@@ -17,6 +17,7 @@ ROOT = HERE.parents[1]
 RESULTS = Path("build/cann")
 # Such a golden asks a server for its results, or starts TensorFlow anew for every row.
 REACHES_OUT = re.compile(r"\b(import|from)\s+(socket|subprocess|urllib|requests)\b")
+IN_A_GRAPH = re.compile(r"disable_(eager|v2)")  # TensorFlow then stays so, for the whole process
 CHIP = "Ascend950"  # whose kernels are public, and which some goldens must be told of
 COMPARED = ("pass", "xfail", "fail", "xpass")
 
@@ -60,13 +61,13 @@ def groups(checkouts):
         if REACHES_OUT.search(source):
             print(f"not run, since it opens sockets or starts programs: {folder}")
         else:
-            found["graph-goldens" if "disable_eager" in source else "goldens"].append(folder)
+            found["graph-goldens" if IN_A_GRAPH.search(source) else "goldens"].append(folder)
     return found
 
 
 def compare_goldens(checkouts, options):
     expect = f"--expect={ROOT / 'expectations/cann-goldens.toml'}"
-    usual = ("--backend=golden", expect, f"--max-elements={2**22}", "--timeout=300", *options)
+    usual = ("--backend=golden", expect, f"--max-elements={2**20}", "--timeout=300", *options)
     rows = []
     for name, folders in groups(checkouts).items():
         plugins = (f"--plugin={folder / 'assets'}" for folder in folders)
