@@ -125,10 +125,11 @@ def test_every_dimension_takes_every_size(name):
 def test_every_form_of_the_catalogue_is_a_valid_call():
     for op in opref.operators().values():
         # A window has no tensor whose axes a form could name.
-        assert op.forms or all(part.const for part in op.inputs), op
+        assert paths_of(op) or all(part.const for part in op.inputs), op
         assert len(paths_of(op)) >= len(op.forms)
         for path in paths_of(op):
-            assert path.case(path.small, op.signatures[0]), (op, path.form)
+            # Some forms are for certain dtypes, as that of microscaled factors is.
+            assert any(path.case(path.small, each) for each in op.signatures), (op, path.form)
 
 
 @pytest.mark.parametrize(("name", "positions"), [("add", (0, 1, 2)), ("rms_norm", (0, 2))])

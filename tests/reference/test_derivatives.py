@@ -19,6 +19,20 @@ STEP = 1e-7
 FLAGS = {"bool": (False, True)}
 # With these set, a gradient is by design not the derivative.
 NO_DERIVATIVE = {"padding_idx", "scale_grad_by_freq"}
+# A `Gradient` pairs tensors and attributes with the forward's by name, and output i with input i.
+# These do not pair so. Each has a second implementation in tests/peers/composed/, or a test below.
+UNPAIRED = {
+    # The derivative is by a later input, such as a weight or a bias.
+    *("grouped_matmul_grad", "bias_add_grad", "grouped_bias_add_grad", "in_training_update_grad"),
+    # They take what a forward kernel saves for them: a mask, statistics or sorted indices.
+    *("relu_grad_v2", "batch_norm_grad_v3", "cross_entropy_loss_grad", "embedding_dense_grad_v2"),
+    *("max_pool_grad_with_argmax", "max_pool_grad_with_argmax_v3"),
+    # They are told the forward input's size, or work it out.
+    *("avg_pool_grad", "avg_pool_v2_grad", "avg_pool3_d_grad", "embedding_dense_grad"),
+    *("pad_v3_grad", "repeat_interleave_grad"),
+    # No contract is their forward with the same attributes.
+    *("adaptive_avg_pool3d_grad", "max_pool_grad", "l2_normalize_grad", "softmax_grad_ext"),
+}
 
 
 def in_float64(op, inputs, attrs):
@@ -124,8 +138,7 @@ def mismatches(op):
 def test_every_operator_named_like_a_gradient_declares_its_forward():
     named = [op for op in opref.operators().values() if re.search(r"_grad(_|$)", op.name)]
     assert named
-    # A `Gradient` cannot say that its only output is the derivative by the second input.
-    assert [op.name for op in named if op.gradient is None] == ["grouped_matmul_grad"]
+    assert {op.name for op in named if op.gradient is None} == UNPAIRED
 
 
 @pytest.mark.parametrize(("kind", "groups"), [(0, [2, 2, 7]), (1, [2, 0, 5])])

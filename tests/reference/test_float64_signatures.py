@@ -66,15 +66,21 @@ def test_a_float64_call_leaves_the_next_one_its_own_bound():
 @pytest.mark.parametrize("op", WIDENED, ids=lambda op: op.name)
 def test_each_result_fails_once_it_has_been_through_float32(op):
     builder, signature = ProbeBuilder(op), op.signatures[-1]
+    if not builder.samples(builder.shape):
+        builder = ProbeBuilder(op, fitting=True)
     floats = [i for i, dtype in enumerate(signature.outputs) if dtype == "float64"]
     caught = set()
     for attrs in ({}, *named_settings(op).values()):
         for draft in builder.call(signature, builder.shape, 0, attrs):
             # Not from the ends of a range alone, which are round numbers.
             call, inputs = draw(draft.case, op, seed=0)
-            inputs = [x if x is None or x.dtype != np.float64 else x * 0.99 for x in inputs]
-            estimates = op.evaluate(call, inputs)
-            for i in floats:
+            inputs = [
+                x if x is None or x.dtype != np.float64 else np.asarray(x * 0.99) for x in inputs
+            ]
+            names, found = [part.name for part in op.outputs], op.evaluate(call, inputs)
+            given = zip(call.outputs.parts, found, strict=True)
+            estimates = {names.index(part.name): estimate for part, estimate in given}
+            for i in estimates.keys() & floats:
                 value = np.array(estimates[i].value, np.float64)
                 with np.errstate(over="ignore"):
                     narrow = value.astype(np.float32).astype(np.float64)

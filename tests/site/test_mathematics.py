@@ -28,6 +28,8 @@ ENGLISH = """
     imaginary part real unit
     constant DCR edge place reflect wrap
     block dtype rows
+    as away codes finite float4 float8 format gate give group hifloat8 int32 linear most
+    padding places power rounded that tile two under unless up within zero zeros
     attention bottom causal_conv1d False interleaved keys last page past position queries query rope
     scores sequence silu token True values
     value weight where which width with without

@@ -39,8 +39,8 @@ _NEGATIVE = Refusal(
     {"rtol": -1.0},
 )
 _BORDER = """\
-An element may go either way only if working in float32, with or without a fused multiply-add, \
-changes the verdict on it."""
+The verdict on an element is unspecified only if working in float32, with or without a fused \
+multiply-add, changes it."""
 
 
 def _relative(default: float) -> Attr:
@@ -147,7 +147,7 @@ def _every_axis(call: Call) -> dict[str, Axes]:
 def data_compare(x1: Array, x2: Array, *, atol: float, rtol: float) -> Estimate:
     """Count the elements of x1 that are further from x2 than a tolerance.
 
-    A NaN is never counted, and nor is a place where x2 is infinite.
+    A NaN is never counted, and nor is a place where x2 is infinite. No elements give 0.
     """
     far, unsure = _verdicts(x1, x2, rtol, atol, np.greater)
     found = total(far.ravel().astype(np.float64), (0,))
@@ -193,7 +193,8 @@ def _pairs(shape: Shape) -> Iterator[Sample]:
 def tensor_equal(input_x: Array, input_y: Array) -> Array:
     """Tell whether two tensors have one shape and equal elements.
 
-    NaN equals nothing, and -0 equals +0. Nothing is broadcast.
+    NaN equals nothing, and -0 equals +0. Nothing is broadcast. No elements give true, if the shapes
+    agree.
     """
     return np.array([np.array_equal(input_x, input_y)])
 

@@ -236,7 +236,10 @@ def mod(x1: Array, x2: Array) -> Estimate:
 
 @_sign_of_dividend
 def truncate_mod(x1: Array, x2: Array) -> Estimate:
-    """Take the remainder that truncate_div leaves. This is mod, under another of CANN's names."""
+    """Take the remainder that truncate_div leaves. This is mod, under another of CANN's names.
+
+    An integer modulo zero may give any value, but must not crash.
+    """
     return _remainder(np.fmod(x1, x2), x2, signed_zero=True)
 
 

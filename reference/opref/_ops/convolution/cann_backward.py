@@ -122,7 +122,7 @@ def _filter_shapes(x: Spec, size: Spec, grad: Spec, **attrs: Any) -> list[Shape]
 def conv3d_backprop_filter_v2(x: Any, _: Any, grad: Any, *, call: Call, **attrs: Any) -> Any:
     """Give the gradient of conv3dv2 by its filters, in float32: the second result of conv3d_grad.
 
-    For an empty batch it is zeros.
+    No elements, as in an empty batch, give zeros.
     """
     spelling = Spelling(attrs)
     x, grad = (spelling.operand(each, spelling.image_axes) for each in (x, grad))

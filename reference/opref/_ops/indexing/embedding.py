@@ -122,7 +122,7 @@ _BY_FREQUENCY = "y[j] = s / max(number of those i, 1) if scale_grad_by_freq, els
     traits=(),
 )
 def embedding_dense_grad(grad: Any, indices: Array, **attrs: Any) -> Any:
-    """Do as embedding_grad does, under CANN's names."""
+    """Do as embedding_grad does, under CANN's names. No elements give zeros."""
     return _row_sums(grad, indices, **attrs)
 
 

@@ -39,5 +39,8 @@ def _calls(shape: Shape) -> Iterator[Sample]:
     example=Example(([[1, 2, 3], [4, 5, 6]], [1])),
 )
 def reverse_v2(x: Array, axis: Array) -> Array:
-    """Do as flip does, under the names of CANN and TensorFlow."""
+    """Do as flip does, under the names of CANN and TensorFlow.
+
+    An empty list of axes makes it a copy.
+    """
     return np.asarray(flip.function(x, axis))

@@ -272,7 +272,8 @@ def scatter(
 ) -> Estimate:
     """Write a run of slices into each sample of a cache.
 
-    This is CANN's operator. For that of PyTorch, see scatter_elements.
+    This is CANN's operator. For that of PyTorch, see scatter_elements. A negative axis counts from
+    the end.
     """
     samples, starts = indices.T if indices.ndim == 2 else (np.arange(len(indices)), indices)
     steps = starts.astype(np.int64)[:, None] + np.arange(updates.shape[axis])

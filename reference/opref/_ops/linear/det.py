@@ -98,7 +98,8 @@ def det(x: Array) -> Estimate:
 def logdet(x: Array) -> Estimate:
     """Take the logarithm of the determinant of each matrix in the last two axes.
 
-    A negative determinant gives NaN. The determinant itself need not fit the dtype.
+    A negative determinant gives NaN. The determinant itself need not fit the dtype. No elements
+    give 0.
     """
     n, limits = x.shape[-1], precision()
     finite, x, singular, reach = _conditioning(x)

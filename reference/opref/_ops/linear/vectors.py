@@ -35,7 +35,7 @@ from opref.declare import (
     sums_apart=True,
 )
 def dot(input_x: Array, input_y: Array, *, call: Call) -> Array | Estimate:
-    """Take the inner product of two vectors. Integers wrap, and no elements give 0."""
+    """Take the inner product of two vectors. Integers wrap. No elements give 0."""
     if holds_floats(input_x):
         return reshaped(total(input_x * input_y, (0,), roundings=1), ())
     return np.asarray(np.sum(input_x.astype(np.int64) * input_y)).astype(call.outputs[0].dtype)

@@ -145,7 +145,10 @@ def _pair_calls(shape: Shape) -> Iterator[Sample]:
     traits=(),
 )
 def cdist(x1: Any, x2: Any, *, call: Call, p: float) -> Any:
-    """Take the distance from each point of one set to each point of another."""
+    """Take the distance from each point of one set to each point of another.
+
+    No elements in a point give 0.
+    """
     points = x1.shape[-2]
     rows = []
     for run in _runs(points, call.outputs[0].size // points * x1.shape[-1]):

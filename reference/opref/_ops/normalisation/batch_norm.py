@@ -274,6 +274,6 @@ def _v3(*inputs: Array, momentum: float, saves_variance: bool, **attrs: Any) -> 
 def batch_norm_v3(*inputs: Array, **attrs: Any) -> tuple[Any, ...]:
     """Apply batch_norm, and update the running statistics in place, as PyTorch does.
 
-    In inference they stay as they are.
+    In inference they stay as they are. No elements leave the statistics of training unspecified.
     """
     return _v3(*inputs, saves_variance=False, **attrs)

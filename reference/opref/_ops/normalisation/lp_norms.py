@@ -108,7 +108,10 @@ def _norm(x: Any, *, call: Call, p: float, axes: Axes, reads_int32: bool, **_: A
     traits=(),
 )
 def lp_norm_v2(x: Any, *, call: Call, **attrs: Any) -> Any:
-    """Take the vector_norm along the given axes, or epsilon if that is more."""
+    """Take the vector_norm along the given axes, or epsilon if that is more.
+
+    No elements give the norm that vector_norm has for them, or epsilon.
+    """
     return _norm(x, call=call, reads_int32=True, **attrs)
 
 

@@ -197,7 +197,10 @@ def add_rms_norm(
 def inplace_add_rms_norm(
     x1: Array, x2: Array, gamma: Array, *, epsilon: float
 ) -> tuple[Estimate | Array, ...]:
-    """Apply add_rms_norm, with the norm written over x1 and the sum over x2."""
+    """Apply add_rms_norm, with the norm written over x1 and the sum over x2.
+
+    No elements give an rstd of NaN.
+    """
     x = _sum(x1, x2)
     return *_normalised(x, gamma, epsilon), x
 
@@ -237,7 +240,10 @@ def _widened(*inputs: Array, epsilon: float, call: Call) -> tuple[Estimate | Arr
 def add_rms_norm_cast(
     x1: Array, x2: Array, gamma: Array, *, epsilon: float
 ) -> tuple[Estimate | Array, ...]:
-    """Apply add_rms_norm to 16-bit tensors, and also return the norm before it is rounded."""
+    """Apply add_rms_norm to 16-bit tensors, and also return the norm before it is rounded.
+
+    No elements give an rstd of NaN.
+    """
     x = _sum(x1, x2)
     y, rstd = _normalised(x, gamma, epsilon)
     return y, y, rstd, x

@@ -78,7 +78,7 @@ def _summed_calls(shape: Shape) -> Iterator[Sample]:
     example=Example(([[1, 2, 3], [4, 5, 6]],), {"axis": [1]}),
 )
 def square_sum_v1(x: Array, *, call: Call, **attrs: Any) -> Estimate | Array:
-    """Add up the squares along the given axes. Integers wrap, and no elements give 0."""
+    """Add up the squares along the given axes. Integers wrap. No elements give 0."""
     axes = _axes(x.ndim, **attrs)
     squares = np.asarray(x * x)
     summed = total(squares, axes, 1) if holds_floats(x) else np.sum(squares, axes, x.dtype)

@@ -174,5 +174,5 @@ def _axes_of_x1(call: Call) -> dict[str, Axes]:
     example=Example(([4, -2], [1, 2], [0.5])),
 )
 def fused_mul_addn_l2loss(x1: Array, x2: Array, x3: Array) -> tuple[Estimate | Array, ...]:
-    """Add a multiple of x1 to x2, and also take the l2_loss of x1."""
+    """Add a multiple of x1 to x2, and also take the l2_loss of x1. No elements give a loss of 0."""
     return _scaled_sum(x2, x3.flat[0], x1), sums.l2_loss.function(x1)

@@ -133,7 +133,7 @@ _GELU_FORMS = (
     example=Example(([[-1, 0, 1, 3]], None, None)),
 )
 def gelu_quant(x: Any, input_scale: Any, input_offset: Any, **attrs: Any) -> Any:
-    """Apply gelu, and quantise."""
+    """Apply gelu, and quantise. No elements in a token give it a dynamic scale of 0."""
     from scipy.special import ndtr  # slow to import
 
     if attrs["approximate"] == "tanh":
@@ -276,7 +276,10 @@ _DEQUANT_CODES = ("int8", *BYTE_FLOATS, *FLOAT4S)
     example=Example(([[8, -4, 2, 6]], [0.5] * 4, None, None, None, None, None), _PER_TOKEN),
 )
 def dequant_swiglu_quant(x: Any, *others: Any, **attrs: Any) -> Any:
-    """Scale the result of an integer product, apply SwiGLU, and quantise for the next product."""
+    """Scale the result of an integer product, apply SwiGLU, and quantise for the next product.
+
+    No elements in a token give it a dynamic scale of 0.
+    """
     weight, activation, bias, scale, offset, counts = others
     count = 1 if counts is None else counts.size
     groups, is_past = counted_groups(counts, math.prod(x.shape[:-1]))
@@ -496,7 +499,10 @@ def _in_groups(values: Any, counts: Any, scale: Any, top: float) -> tuple[Any, A
     example=Example(([[-1, 1, 2, 2], [0, 3, 5, -1]], None, None, None), {"output_origin": True}),
 )
 def swiglu_group_quant(x: Any, weight: Any, group_index: Any, scale: Any, **attrs: Any) -> Any:
-    """Apply swiglu_group, and quantise by blocks or by groups of tokens."""
+    """Apply swiglu_group, and quantise by blocks or by groups of tokens.
+
+    No elements in a group leave its scale unspecified.
+    """
     values, mode = _weighted(x, weight, group_index, attrs["clamp_limit"]), attrs["quant_mode"]
     if mode in _BLOCKS:
         codes, scales = _in_blocks(values, attrs["dst_type"], mode, attrs["round_scale"])

@@ -279,7 +279,10 @@ def rows_of_x(call: Call) -> int:
     example=Example(([[1, -2], [0.5, 7], [3, 28]], [1, 3]), {"row_block_size": 2}),
 )
 def grouped_dynamic_block_quant(x: Any, group_list: Any, **attrs: Any) -> Any:
-    """As dynamic_block_quant, but the rows come in groups, and no block spans two of them."""
+    """As dynamic_block_quant, but the rows come in groups, and no block spans two of them.
+
+    No elements make no blocks, so every scale is then unspecified.
+    """
     ends, is_valid = valid_ends(group_list, x.shape[-2])
     owners, members = grouped_blocks(ends, attrs["row_block_size"])
     block = (*[1] * (x.ndim - 1), attrs["col_block_size"])

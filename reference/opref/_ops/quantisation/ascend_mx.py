@@ -64,8 +64,8 @@ _FORMULA = (
     "lg(v) = ln(v) / ln(2), ceil(v) = -floor(-v)\n"
     "n = floor(lg(m)) - floor(lg(q)) if scale_alg == 0, else ceil(lg(m / q))\n"
     f"{SATURATE}\n"
-    "s = 2**min(max(n, -127), 127), the scale\n"
-    "saturate(x / s) is the code"
+    "scale = 2**min(max(n, -127), 127)\n"
+    "code = saturate(x / scale)"
 )
 _BOUND = (
     "A scale is exact under scale_alg 0. Otherwise a rounded quotient admits either exponent at a "
@@ -280,12 +280,12 @@ _RETILED = tuple(
     quantises=True,
     formula=(
         "r = the greatest power of two in the dtype of x, over that in dst_type\n"
-        "s = r * max(mxscale) over each tile of 32 by 32, the scale\n"
-        "y = x * mxscale / s"
+        "scale = r * max(mxscale) over each tile of 32 by 32\n"
+        "y = x * mxscale / scale"
     ),
     bound=(
         "The scales are exact, and y is correctly rounded. A tile with a NaN scale is unspecified. "
-        "Where s is below 2**-127, that is stored and the codes are unspecified. So is what "
+        "Where a scale is below 2**-127, that is stored and the codes are unspecified. So is what "
         "completes an odd pair of scale1."
     ),
     constraints=("x has rank 2 or 3, and mxscale the shape of scale1.", _PAIRS),
@@ -353,7 +353,10 @@ _GROUPED = (Form("M N, G", "1 <= G <= 1024", {"M": "reduced"}),)
     example=Example(([[1, -2], [0.5, 7], [3, 28]], [1, 3])),
 )
 def grouped_dynamic_mx_quant(x: Any, group_index: Any, **attrs: Any) -> Any:
-    """Apply dynamic_mx_quant along the columns of each group of rows."""
+    """Apply dynamic_mx_quant along the columns of each group of rows.
+
+    No elements make no blocks, so every scale is then unspecified.
+    """
     ends, is_valid = valid_ends(group_index, len(x))
     owners, members = grouped_blocks(ends, _BLOCK, aligned=2)
     scale = _scale(largest_of_rows(np.abs(x), members), attrs)

@@ -140,7 +140,10 @@ def _v2_shapes(x: Spec, scale: Spec, offset: Spec | None, *, axis: int, **_: Any
     example=Example(([[0.25, 0.75], [-3, 100]], [2, 4], [0, 1])),
 )
 def ascend_quant_v2(x: Any, scale: Any, offset: Any, *, axis: int, **attrs: Any) -> Any:
-    """As ascend_quant, with tensors for the scale and the offset."""
+    """As ascend_quant, with tensors for the scale and the offset.
+
+    A negative axis counts from the end.
+    """
     shape = _laid_along(scale.shape, x.shape, axis)
     return _affine(
         x, scale.reshape(shape), None if offset is None else offset.reshape(shape), **attrs
@@ -169,6 +172,6 @@ _MAX_FORMS = (Form("... N, 1", roles=ROWS),)
 def quant_max(x: Any, scale: Any, *, dst_type: str, **_: Any) -> Any:
     """Quantise at a given scale, and report the greatest size, from which the next scale follows.
 
-    This is the delayed scaling of float8 training.
+    This is the delayed scaling of float8 training. No elements give an amax of 0.
     """
     return saturated(x * scale.reshape(-1)[0], dst_type), np.abs(x).max(initial=0).reshape(1)

@@ -216,7 +216,10 @@ _NEW_SCALE = Output("var_scale_out", "var_scale with the new scales.", updates="
 def dynamic_quant_update_scatter(
     var: Any, var_scale: Any, indices: Any, updates: Any, smooth: Any, *, axis: int, **_: Any
 ) -> Any:
-    """Apply dynamic_quant to each row of the updates, and write codes and scales into a cache."""
+    """Apply dynamic_quant to each row of the updates, and write codes and scales into a cache.
+
+    A negative axis counts from the end.
+    """
     rows, is_valid = _rows(var.shape, indices, updates.shape, axis)
     values = updates.reshape(rows.size, var.shape[-1])
     values = values if smooth is None else values * smooth.reshape(-1)
@@ -281,7 +284,7 @@ def dynamic_quant_update_scatter_v2(
 ) -> Any:
     """Quantise one row for each sequence to int4, with an offset, and write it into a cache.
 
-    A value is (code + offset) * scale, so the offset has the opposite sign of dynamic_quant_v2's.
+    The offset is added to a code before it is scaled: its sign is opposite to dynamic_quant_v2's.
     """
     places, length = whole_numbers(indices).ravel(), var.shape[1]
     taken = np.flatnonzero((places >= 0) & (places < length))

@@ -81,7 +81,7 @@ def _rank(call: Call) -> int:
     sums_apart=True,
 )
 def bias_add_grad(x: Array, *, data_format: str) -> Array | Estimate:
-    """Take the gradient of bias_add by its bias. Integers wrap, and no elements give 0."""
+    """Take the gradient of bias_add by its bias. Integers wrap. No elements give 0."""
     axes = _others(x.ndim, data_format)
     if not holds_floats(x):
         return np.asarray(x.sum(axes, x.dtype))
@@ -160,7 +160,7 @@ def grouped_bias_add_grad(
 ) -> Array | Estimate:
     """Add up the rows of each group, as for the biases of a mixture of experts.
 
-    An empty group gives 0, and rows after the last group do not count.
+    An empty group gives 0, and rows after the last group do not count. No elements give zeros.
     """
     if group_idx is None:
         return reshaped(total(grad_y, (1,)), grad_y.shape[::2])

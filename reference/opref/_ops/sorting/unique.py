@@ -161,7 +161,10 @@ def _with_runs(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[
     example=Example(([2, 2, 1, 2, 2, 2],), {"return_idx": True, "return_counts": True}),
 )
 def unique_consecutive(x: Array, *, axis: int, **_: Any) -> tuple[Estimate, Array, Array]:
-    """Keep one element of each run of equal elements, or one slice of each run along an axis."""
+    """Keep one element of each run of equal elements, or one slice of each run along an axis.
+
+    A negative axis counts from the end.
+    """
     along = None if axis == _FLAT else axis
     slices = _slices(x, along)
     starts = np.ones(len(slices), bool)
