@@ -229,7 +229,8 @@ def _run_starts(call: Call, inputs: list[Any], rng: "np.random.Generator") -> li
     count, axis = len(indices), call.attrs["axis"]
     starts = rng.integers(0, var.shape[axis] - updates.shape[axis] + 1, count)
     if indices.ndim == 2:
-        starts = np.column_stack([np.resize(rng.permutation(len(var)), count), starts])
+        samples = len(var) if var.size else min(len(var), count)  # an empty batch may be immense
+        starts = np.column_stack([np.resize(rng.permutation(samples), count), starts])
     return [var, starts, updates]
 
 
