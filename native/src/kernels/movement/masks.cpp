@@ -9,13 +9,13 @@ namespace {
 
 void fill_masked(Plan& p, const View& x, const View& mask, const View& value, const View& y) {
   const auto f = [](auto kept, auto marks, auto fill) { return select(marks != 0, fill, kept); };
-  map_views<compute_types(kMoved)>(p, {x, mask, value}, {y}, f);
+  map_views<compute_types(kWidelyMoved)>(p, {x, mask, value}, {y}, f);
 }
 
 // The mask has one bool for each diagonal, and each row sees it moved on by one.
 template <bool kLower>
 void plan_triangle(Plan& p) {
-  const View x = moved_input(p);
+  const View x = moved_input(p, 0, kWidelyMoved);
   if (x.rank() < 2) refuse("x must have rank 2 or more");
   const View y = p.output(0, x.shape, x.dtype);
   if (y.count() == 0) return;
@@ -36,7 +36,7 @@ void plan_triangle(Plan& p) {
 
 Op& triangle(Registry& ops, const char* name, const char* summary) {
   return ops.add(name, summary)
-      .input("x", kMovedInput)
+      .input("x", kWidelyMovedInput)
       .output("y", "x, with +0 outside the triangle.")
       .attr("diagonal", 0, "How far above the main diagonal the last one kept lies.");
 }

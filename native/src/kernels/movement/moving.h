@@ -9,10 +9,15 @@ namespace opc::OPC_ISA {
 constexpr DTypes kMoved = kFloats | kFloat64 | kInt8 | kUInt8 | kInt32 | kInt64 | kBool;
 constexpr char kMovedInput[] =
     "The values: float16, bfloat16, float32, float64, int8, uint8, int32, int64 or bool.";
+// For the operators whose contracts have the further dtypes of CANN's kernels.
+constexpr DTypes kWidelyMoved = kMoved | kIntegers | kFloat8s;
+constexpr char kWidelyMovedInput[] =
+    "The values: float16, bfloat16, float32, float64, float8_e4m3fn, float8_e5m2, integers of 8 "
+    "bits or more, or bool.";
 
-inline View moved_input(const Plan& p, int slot = 0) {
+inline View moved_input(const Plan& p, int slot = 0, DTypes taken = kMoved) {
   const View x = p.input(slot);
-  require_dtype(x, kMoved);
+  require_dtype(x, taken);
   return x;
 }
 

@@ -72,7 +72,7 @@ void plan_expand(Plan& p) {
 }
 
 void plan_slice(Plan& p) {
-  View x = moved_input(p);
+  View x = moved_input(p, 0, kWidelyMoved);
   same_dtype({p.input(1), p.input(2)}, kInt32 | kInt64);
   const std::vector<int64_t> offsets = p.const_ints(1), sizes = p.const_ints(2);
   if (int(offsets.size()) != x.rank() || int(sizes.size()) != x.rank()) {
@@ -89,7 +89,7 @@ void plan_slice(Plan& p) {
 }
 
 void plan_strided_slice(Plan& p) {
-  View x = moved_input(p);
+  View x = moved_input(p, 0, kWidelyMoved);
   const std::vector<View> given = p.inputs();
   same_dtype({given.data() + 1, int(given.size()) - 1}, kInt32 | kInt64);
   const std::vector<int64_t> begin = p.const_ints(1), end = p.const_ints(2);
@@ -158,7 +158,7 @@ View split_axis(const View& view, int axis, int64_t inner) {
 
 template <bool kToSpace>
 void plan_blocks(Plan& p) {
-  const View x = moved_input(p);
+  const View x = moved_input(p, 0, kWidelyMoved);
   const int64_t b = p.i64("block_size");
   if (x.rank() != 4 || b < 1) refuse("x must have rank 4, and block_size must be positive");
   const bool planar = p.is("data_format", "NCHW");
@@ -183,7 +183,7 @@ void plan_blocks(Plan& p) {
 
 Op& add_blocks(Registry& ops, const char* name, const char* summary) {
   return ops.add(name, summary)
-      .input("x", kMovedInput)
+      .input("x", kWidelyMovedInput)
       .output("y", "The rearranged copy, of rank 4 as x is.")
       .attr("block_size", Default::required(OPC_VALUE_INT), "The side of a block.");
 }
@@ -217,7 +217,7 @@ OPC_KERNELS(ops) {
       });
 
   ops.add("slice", "Copies a block of x.")
-      .input("x", kMovedInput)
+      .input("x", kWidelyMovedInput)
       .input("offsets", "Where it starts along each axis: int32 or int64.", OPC_TENSOR_CONST)
       .input("size", "Its length along each axis; -1 for all that is left.", OPC_TENSOR_CONST)
       .output("y", "The block.")
@@ -227,7 +227,7 @@ OPC_KERNELS(ops) {
   ops.add("strided_slice_v3",
           "Copies evenly spaced elements of x, forwards or backwards.\n\n"
           "A negative position counts from the end, and any is then clamped to the axis.")
-      .input("x", kMovedInput)
+      .input("x", kWidelyMovedInput)
       .input("begin", "The first position along each of axes: int32 or int64.", OPC_TENSOR_CONST)
       .input("end", "The position to stop before.", OPC_TENSOR_CONST)
       .input("axes", "The axes that are sliced; by default, the first.", kOptionalList)
