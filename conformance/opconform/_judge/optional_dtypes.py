@@ -52,6 +52,8 @@ def admit_dtypes(case: Case, op: Operator, backend: Backend, kernel: str) -> Non
     if key not in answers:
         answers[key] = _refusal_of_all(plain_calls(case, op, signature), op, backend)
     if (refusal := answers[key]) is not None:
+        if case.file and (reason := backend.lacks(op)):  # then the dtypes are beside the point
+            raise Unsupported(reason)
         required = {dtype for s in op.signatures if not s.optional for dtype in s.inputs}
         dtypes = [dtype for dtype in signature.inputs if dtype not in required] or signature.inputs
         raise (Unsupported if case.file else Inapplicable)(
