@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from opconform._backends.aclnn_arguments import check_signature
+from opconform._mappings.aclnn_host import IN_PLACE
 from opconform._mappings.registry import aclnn_functions
 from opnative import LoadError
 from opnative.aclnn import AclFunction, AclParameter, Installation, Unavailable, stand_in_home
@@ -137,6 +138,7 @@ def test_an_installed_signature_against_the_table(names, scalar, agrees):
 
 def test_the_stand_in_and_the_table_were_written_alike():
     home = Installation.at(stand_in_home())
-    assert home.built_in.prototypes.keys() == {api.name for api in APIS}
-    for api in APIS:
+    twins = [twin for api in APIS if (twin := api.in_place()) and twin.name in IN_PLACE]
+    assert home.built_in.prototypes.keys() == {api.name for api in (*APIS, *twins)}
+    for api in (*APIS, *twins):
         assert home.find(api.name).parameters == tuple((p.type, p.name) for p in api.params)

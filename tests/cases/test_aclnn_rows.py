@@ -11,7 +11,7 @@ from opconform._data import draw
 from opconform._mappings.aclnn_call import Tensors, arguments
 from opconform._mappings.conversions import Inexpressible
 from opconform._mappings.registry import aclnn_functions
-from opconform._model.sources import Range
+from opconform._model.sources import Range, Values
 from opconform._model.tensor import View
 
 BACKWARD = {
@@ -107,8 +107,20 @@ def test_a_fallback_takes_a_functions_tensors_in_order(read):
 
 VALUES = {
     "aclScalar*": 0.25, "aclIntArray*": (1,), "int64_t": 1, "bool": False, "double": 0.5,
-    "float": 0.5, "char*": "tanh", "aclDataType": "float32",
+    "float": 0.5, "char*": "tanh", "aclDataType": "float32", "aclScalarList*": [0.25],
 }  # fmt: skip
+# The inputs that cannot be matrices.
+SHAPES = {
+    "bucketize_v2": {"boundaries": (3,)},
+    "dot": {"input_x": (3,), "input_y": (3,)},
+    "foreach_non_finite_check_and_unscale": {"found_inf": (1,)},
+    "ger": {"x1": (3,), "x2": (3,)},
+    "grouped_bias_add_grad": {"group_idx": (3,)},
+    "index_fill": {"indices": (3,)},
+    "repeat_interleave_grad": {"y_grad": (3, 2), "repeats": (1,)},
+    "scatter": {"indices": (3,)},
+    "sign_bits_pack": {"x": (8,)},
+}
 
 
 @pytest.mark.parametrize("api", APIS, ids=lambda api: f"{api.name}-{api.op}")
@@ -122,7 +134,8 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
     }
     tensors = [param for param in api.params if param.is_tensor]
     scalars = {part.name for part in op.inputs if part.scalar}
-    shapes = [(1,) if p.target in scalars else (3, 3) for p in tensors]
+    special = dict.fromkeys(scalars, (1,)) | SHAPES.get(api.op, {})
+    shapes = [special.get(p.target, (3, 3)) for p in tensors]
     if api.name == "aclnnLayerNorm":
         values["normalizedShape"], shapes[1:3] = (3,), [(3,), (3,)]
     if {"glu", "swiglu"} & set(api.op.split("_")):
@@ -143,8 +156,11 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
         shapes[2:4] = [(3, 1), (3,)]
     if api.op == "transpose":
         values["dims"] = (1, 0)
+    if api.op == "confusion_transpose_d":
+        values |= {"perm": (1, 0), "shape": (9, 1)}
     taken = dict(zip((part.name for part in op.inputs), op.signatures[0].inputs, strict=True))
     taken |= {"x": "float16"} if api.op == "cast" else {}
+    taken |= {None: "float32"} if api.op == "lin_space" else {}  # whose only tensor is its output
     case = read.case(
         api_name=api.name,
         tensor_view_shapes=repr(shapes),
@@ -157,7 +173,11 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
     assert {p.name: value for p, value in passed.items() if not p.is_tensor} == values
     for i, param in enumerate(tensors):
         if param.target:
-            assert case.inputs[passed[param].positions[0]].source == Range(i + 1, i + 1)
+            source = case.inputs[passed[param].positions[0]].source
+            if isinstance(source, Values):  # a constant, which is drawn as the row is read
+                assert source.array.tolist() == [i + 1]
+            else:
+                assert source == Range(i + 1, i + 1)
         else:
             assert passed[param] == Tensors("outputs", (param.output,))
 

@@ -151,10 +151,8 @@ def test_surplus_cells_are_harmless_only_after_text(read):
 
 
 def test_unknown_columns_get_one_note(read):
-    assert len(read.rows(*[{"inf_nan": "1", "ub_tail": "0", "remark": "x"}] * 3)) == 3
-    assert read.notes == [
-        f"{read.folder}/cases.csv:1: unknown columns ignored: 'inf_nan', 'ub_tail'"
-    ]
+    assert len(read.rows(*[{"owner": "1", "sprint": "0", "remark": "x", "ub_tail": "0"}] * 3)) == 3
+    assert read.notes == [f"{read.folder}/cases.csv:1: unknown columns ignored: 'owner', 'sprint'"]
 
 
 def test_a_header_alone_and_a_file_without_names(read):

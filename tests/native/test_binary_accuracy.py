@@ -5,6 +5,7 @@ import pytest
 
 import opref
 from opnative.abi import allocate_workspace
+from opref._families.general import required_attrs
 from opref.bounds import rejected
 from opref.dtypes import DTYPES, finfo, is_float, round_to
 from opref.spec import Spec
@@ -51,7 +52,7 @@ def wrong_inputs(library, op, inputs, attrs, output_dtypes=None):
 @pytest.mark.parametrize("op", SEVERAL, ids=lambda op: op.name)
 def test_every_dtype_over_its_whole_range(library, op):
     rng = np.random.default_rng(0)
-    calls = [(signature, {}) for signature in op.signatures if not signature.optional]
+    calls = [(each, required_attrs(op.attrs)) for each in op.signatures if not each.optional]
     calls += [(op.signatures[0], attrs) for attrs in settings(op)]
     for signature, attrs in calls:
         parts = zip(op.inputs, signature.inputs, strict=True)

@@ -28,7 +28,9 @@ for op in opref.operators().values():
                 # The losses leave a mean of no elements open.
                 attrs = {a.name: a.default for a in op.attrs} | dict(draft.case.attrs)
                 is_mean = attrs.get("reduction") in ("mean", "batchmean")
-                is_open = is_mean and result.status == "inconclusive"
+                # Nor is anything left to judge if the only output with elements is undefined.
+                is_partial = any(part.partial for part in op.outputs)
+                is_open = (is_mean or is_partial) and result.status == "inconclusive"
                 print(*(f.message for f in result.findings), "pass" if is_open else result.status)
 """
 

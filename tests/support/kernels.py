@@ -25,9 +25,13 @@ class Kernel(Backend):
             self.body(call)
 
 
+def _values(buffer):
+    return buffer.tensor.decode(buffer.array) if buffer.tensor.is_encoded else buffer.array.copy()
+
+
 def right(call):
     """Store the reference's result."""
-    inputs = call.inputs.like(buffer and buffer.array.copy() for buffer in call.inputs)
+    inputs = call.inputs.like(buffer and _values(buffer) for buffer in call.inputs)
     results = call.op(*inputs.nested, **call.attrs)
     results = results if len(call.op.outputs) > 1 else (results,)
     wanted = [x if n else None for x, n in zip(results, call.outputs.lengths, strict=True)]
