@@ -123,16 +123,12 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("api", APIS, ids=lambda api: f"{api.name}-{api.op}")
-def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
-    monkeypatch.setattr("opconform._casefiles.dialects.dispatch.aclnn_functions", lambda: [api])
-    op = opref.get(api.op)
+def valid_arguments(api, op, tensors):
     values = {
         p.name: VALUES[p.type] if p.fixed is None else p.fixed
         for p in api.params
         if not p.is_tensor
     }
-    tensors = [param for param in api.params if param.is_tensor]
     scalars = {part.name for part in op.inputs if part.scalar}
     special = dict.fromkeys(scalars, (1,)) | SHAPES.get(api.op, {})
     shapes = [special.get(p.target, (3, 3)) for p in tensors]
@@ -158,6 +154,15 @@ def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
         values["dims"] = (1, 0)
     if api.op == "confusion_transpose_d":
         values |= {"perm": (1, 0), "shape": (9, 1)}
+    return values, shapes
+
+
+@pytest.mark.parametrize("api", APIS, ids=lambda api: f"{api.name}-{api.op}")
+def test_every_entry_leads_to_the_contract_and_back(read, api, monkeypatch):
+    monkeypatch.setattr("opconform._casefiles.dialects.dispatch.aclnn_functions", lambda: [api])
+    op = opref.get(api.op)
+    tensors = [param for param in api.params if param.is_tensor]
+    values, shapes = valid_arguments(api, op, tensors)
     taken = dict(zip((part.name for part in op.inputs), op.signatures[0].inputs, strict=True))
     taken |= {"x": "float16"} if api.op == "cast" else {}
     taken |= {None: "float32"} if api.op == "lin_space" else {}  # whose only tensor is its output
