@@ -358,8 +358,10 @@ def problems(session: nox.Session) -> None:
 @nox.session
 def cann(session: nox.Session) -> None:
     """Read the rows of CANN's checkouts, and hold their goldens to the contracts: `-- PATH...`."""
-    session.install("torch==2.13.0", "tensorflow-cpu", "en_dtypes")  # which the goldens import
-    install(session, native=False)
+    # The goldens import these, and some call int() on a vector, which later numpy refuses.
+    install(
+        session, native=False, also=["torch==2.13.0", "tensorflow-cpu", "en_dtypes", "numpy<2.3"]
+    )
     session.run("python", "-m", "cann_checkout", *session.posargs, env={"PYTHONPATH": "tests"})
 
 

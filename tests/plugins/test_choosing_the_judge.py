@@ -102,6 +102,17 @@ relu_grad_v2,"(24,),(24,)","(float32,uint1)"
     assert list(done.statuses().values()) == ["pass", "pass"], done.out
 
 
+def test_of_two_goldens_for_one_name_the_nearer_is_taken(tmp_path):
+    for folder, sign in (("a", "+"), ("b", "-")):
+        (tmp_path / folder).mkdir()
+        golden = f'__golden__ = {{"kernel": {{"neg": "f"}}}}\ndef f(x):\n    return {sign}x\n'
+        (tmp_path / folder / "golden.py").write_text(golden)
+        rows = f'testcase_name,op_name,input_shapes,input_dtypes\n{folder},neg,"(5,)",float32\n'
+        (tmp_path / folder / "rows.csv").write_text(rows)
+    done = opconform(tmp_path, "run", "a", "b", "--plugin=.", "--backend=golden")
+    assert done.statuses() == {"a": "fail", "b": "pass"}
+
+
 def test_a_blocked_tensor_reaches_the_golden_as_it_is_stored(tmp_path):
     golden = '__golden__ = {"kernel": {"neg": "f"}}\ndef f(x, input_ori_shapes):\n'
     golden += "    assert (x.shape, input_ori_shapes) == ((1, 1, 2, 2, 16), ((1, 3, 2, 2),))\n"

@@ -6,7 +6,7 @@ import functools
 import importlib.util
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,23 @@ from opconform._model.tensor import Tensor, spec_of
 from opconform._model.user_code import UserCodeError, import_file, located
 from opconform._suite.ttk import derived
 from opconform._suite.ttk import judge as ttk_judge
+from opconform._suite.ttk.arrays import (
+    as_array,
+    as_torch,
+    flattened,
+    from_packed,
+    from_parts,
+    in_shape_of,
+    in_types_of_ttk,
+    with_parts,
+)
+from opconform._suite.ttk.parameters import (
+    declared_keywords,
+    positional_names,
+    split_by_kind,
+    taken_by_torch,
+    takes_outputs,
+)
 from opconform._suite.ttk.row import GoldenRow, PluginMember
 from opref import Operator
 from opref.bounds import Estimate
@@ -27,11 +44,8 @@ from opref.dtypes import (
     DTYPES,
     Array,
     cast_to,
-    components,
-    dtype_name,
     is_float,
     pack,
-    unpack,
     widen,
 )
 from opref.spec import Inputs, Slots
@@ -137,11 +151,11 @@ class GoldenCaller:
         returned = self._call(function, copies, {"input_ranges": ranges, "batch_applied": False})
         if returned is None or self.row.dialect == "e2e":  # edited in place
             return copies
-        leaves = list(_leaves(returned))
+        leaves = list(flattened(returned))
         if len(leaves) != len(inputs):
             raise UserCodeError(f"{self.row.path}: the input function must return all inputs")
         return [
-            old if new is None else _like(self.guarded(_array, new), old)
+            old if new is None else in_shape_of(self.guarded(as_array, new), old)
             for old, new in zip(copies, _by_slot(inputs, leaves), strict=True)
         ]
 
@@ -154,9 +168,9 @@ class GoldenCaller:
         # TTK keeps uint1 eight to a byte, also for a golden.
         pairs = zip(arrays, self.case.inputs, strict=True)
         arrays = [pack(x) if x is not None and t and t.dtype == "uint1" else x for x, t in pairs]
-        found = [None if x is None else self.guarded(_array, x) for x in self._results(arrays)]
-        results = zip(map(_unpacked, found, self.case.outputs), self.case.outputs, strict=True)
-        return [None if x is None else _joined(x, output.dtype) for x, output in results]
+        found = [None if x is None else self.guarded(as_array, x) for x in self._results(arrays)]
+        results = zip(map(from_packed, found, self.case.outputs), self.case.outputs, strict=True)
+        return [None if x is None else from_parts(x, output.dtype) for x, output in results]
 
     def expected(
         self,
@@ -196,7 +210,7 @@ class GoldenCaller:
         for key in {"input_dtypes", "output_dtypes"} & self.row.keywords.keys():
             extra[key] = tuple(map(self._seen_as, self.row.keywords[key]))
         returned = self._call(self._golden(), arrays, extra | {"device": "cpu"})
-        return _by_slot(self.case.outputs, list(_leaves(returned)))
+        return _by_slot(self.case.outputs, list(flattened(returned)))
 
     def _seen_as(self, dtype: str) -> str:
         """The dtype in which the golden gets a tensor. TTK promotes a float to the next wider."""
@@ -207,43 +221,45 @@ class GoldenCaller:
     def _call(self, function: Any, inputs: list[Array | None], extra: Mapping[str, Any]) -> Any:
         kernel = self.row.dialect == "kernel"
         if kernel:  # TTK holds a scalar in shape (1,), and goldens index it
-            inputs = [None if x is None else _parted(np.atleast_1d(x)) for x in inputs]
+            inputs = [None if x is None else with_parts(np.atleast_1d(x)) for x in inputs]
         slots = self.case.inputs.like(
-            self.guarded(_as_in_ttk, x, self._foreign) for x in inputs
+            self.guarded(in_types_of_ttk, x, self._foreign) for x in inputs
         ).nested
         attrs = copy.deepcopy(self._attrs)
         if str(getattr(function, "__module__", "")).partition(".")[0] == "torch":
-            keywords = _for_torch(function, attrs) if kernel else attrs
-            return self.guarded(function, *map(_as_torch, slots), **keywords)
+            keywords = taken_by_torch(function, attrs) if kernel else attrs
+            return self.guarded(function, *map(as_torch, slots), **keywords)
         for name in attrs.keys() & self.row.scalars.keys():
             scalar = np.array(cast_to(attrs[name], self.row.scalars[name]))
-            attrs[name] = self.guarded(_as_torch, scalar)
+            attrs[name] = self.guarded(as_torch, scalar)
         keywords = {**self.row.keywords, **extra, **attrs}
         if is_class := inspect.isclass(function):
             named = dict(zip(self.row.input_names, slots, strict=True)) | keywords
-            function = self.guarded(function, **_declared(function, named))
+            function = self.guarded(function, **declared_keywords(function, named))
         if not kernel:
-            wanted = self.row.dialect == "aclnn" or _takes_outputs(function, attrs, len(slots))
+            wanted = self.row.dialect == "aclnn" or takes_outputs(function, attrs, len(slots))
             slots = self._c_arguments(function, slots, attrs, outputs=wanted and not is_class)
         if self.row.dialect == "e2e":
-            slots, by_keyword = _positional_only(function, slots)
+            slots, by_keyword = split_by_kind(function, slots)
             keywords |= by_keyword
-        return self.guarded(function, *slots, **_declared(function, keywords, len(slots)))
+        return self.guarded(function, *slots, **declared_keywords(function, keywords, len(slots)))
 
     def _c_arguments(
         self, function: Any, inputs: list[Any], attrs: Mapping[str, Any], *, outputs: bool
     ) -> list[Any]:
         """Every parameter in order. The function's own names place the scalars."""
+        blank: list[Any]
         blank = [np.zeros(t.shape, DTYPES[self._seen_as(t.dtype)].numpy) for t in self.case.outputs]
+        blank = [self.guarded(in_types_of_ttk, x, self._foreign) for x in blank]
         tensors = list(inputs)
         for position, slot in zip(
             self.row.output_slots, self.case.outputs.like(blank).nested, strict=False
         ):
             if outputs and position not in self.row.updated_slots:
                 tensors.insert(position, slot)
-        tensors = [self.guarded(_as_torch, slot) for slot in tensors]
+        tensors = [self.guarded(as_torch, slot) for slot in tensors]
         arguments = []
-        for name in _positional(function):
+        for name in positional_names(function):
             if not tensors:
                 break
             arguments.append(attrs[name] if name in attrs else tensors.pop(0))
@@ -260,129 +276,11 @@ def _by_slot(model: Slots[Any, Any], leaves: Sequence[Any]) -> Sequence[Any]:
     return Slots(model.parameters, nested)
 
 
-def _like(new: Array, old: Array | None) -> Array:
-    if old is None:
-        return new
-    new = _joined(new, dtype_name(old.dtype))
-    return new.reshape(()) if old.ndim == 0 and new.size == 1 else new
-
-
-def _parted(array: Array) -> Array:
-    """TTK holds complex32 as float16, with a last axis for the real and the imaginary part."""
-    return components(array) if dtype_name(array.dtype) == "complex32" else array
-
-
-def _joined(array: Array, dtype: str) -> Array:
-    """Undoes `_parted` for a tensor of this dtype."""
-    if dtype != "complex32" or not is_float(dtype_name(array.dtype)) or array.shape[-1:] != (2,):
-        return array
-    return np.ascontiguousarray(cast_to(array, "float16")).view(DTYPES[dtype].numpy)[..., 0]
-
-
-def _for_torch(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """The attributes that PyTorch's own function takes. An aten operator has a schema for that."""
-    schema = getattr(getattr(function, "default", function), "_schema", None)
-    names = {p.name for p in (schema.arguments if schema else _parameters(function))}
-    return {name: value for name, value in attrs.items() if name in names}
-
-
 def _load(entry: PluginMember) -> Any:
     module = import_file(entry.path)
     if not hasattr(module, entry.name):
         raise UserCodeError(f"{entry.path} has no {entry.name}")
     return getattr(module, entry.name)
-
-
-def _parameters(function: Any) -> list[inspect.Parameter]:
-    try:
-        return (
-            []
-            if isinstance(function, np.ufunc)
-            else [*inspect.signature(function).parameters.values()]
-        )
-    except ValueError:
-        return []
-
-
-def _positional(function: Any) -> list[str]:
-    return [p.name for p in _parameters(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
-
-
-def _takes_outputs(function: Any, attrs: Mapping[str, Any], inputs: int) -> bool:
-    """A framework's golden returns its result, and need not have a parameter for `out`."""
-    free = [p for p in _parameters(function) if p.kind <= p.VAR_POSITIONAL and p.name not in attrs]
-    return any(p.default is p.empty or p.name == "out" for p in free[inputs:]) or any(
-        p.kind is p.VAR_POSITIONAL for p in free
-    )
-
-
-def _positional_only(function: Any, arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
-    """A row lists the tensors of keyword-only parameters after the others."""
-    names = [p.name for p in _parameters(function) if p.kind is p.KEYWORD_ONLY]
-    count = len(_positional(function))
-    is_open = any(p.kind is p.VAR_POSITIONAL for p in _parameters(function))
-    if is_open or len(arguments) > count + len(names):
-        return arguments, {}
-    return arguments[:count], dict(zip(names, arguments[count:], strict=False))
-
-
-def _declared(function: Any, keywords: Mapping[str, Any], filled: int = 0) -> dict[str, Any]:
-    """The keywords that the function takes, once its first `filled` parameters are given."""
-    parameters = _parameters(function)
-    names = {p.name for p in parameters}
-    if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        names = set(keywords)
-    names -= set(_positional(function)[:filled])
-    return {name: value for name, value in keywords.items() if name in names}
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
-def _unpacked(x: Array | None, tensor: Tensor) -> Array | None:
-    if (
-        x is None
-        or tensor.dtype != "uint1"
-        or x.dtype != np.uint8
-        or x.size != -(-tensor.size // 8)
-    ):
-        return x
-    return unpack(x.ravel(), tensor.shape, "uint1")
-
-
-def _array(value: Any) -> Array:
-    if hasattr(value, "detach"):  # a torch tensor, whose bfloat16 numpy cannot take
-        value = value.detach().cpu()
-        value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
-    array = np.asarray(value)
-    if dtype_name(array.dtype) not in DTYPES:
-        raise TypeError(f"the plug-in returned {array.dtype} values")
-    return array
-
-
-def _as_in_ttk(array: Array | None, also: Sequence[str]) -> Array | None:
-    """TTK takes the types that ml_dtypes lacks from the package en_dtypes, and `also` some."""
-    record = None if array is None else DTYPES.get(dtype_name(array.dtype))
-    if array is None or record is None or not (record.table or record.name in also):
-        return array
-    return np.asarray(array.view(pkgutil.resolve_name(f"en_dtypes:{record.name}")))
-
-
-def _as_torch(slot: Any) -> Any:
-    """A tensor that shares the array's memory, so that an input function can edit it."""
-    if slot is None or isinstance(slot, list):
-        return slot and list(map(_as_torch, slot))
-    import torch
-
-    kind = getattr(torch, dtype_name(slot.dtype), None)
-    if kind is None or DTYPES[dtype_name(slot.dtype)].bits < 8:  # torch's int4 is only a name
-        return slot
-    return torch.from_numpy(slot.view(f"i{slot.itemsize}")).view(kind)
 
 
 def holding(tensor: Tensor, values: Array) -> Tensor:

@@ -1,7 +1,9 @@
 """Which golden plug-in a name leads to, going by the tables of the scanned files."""
 
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from opconform._casefiles.dialects.outline import Dialect, spelled_as
@@ -30,6 +32,7 @@ class GoldenIndex:
         self.functions = self._names("aclnn") | self._names("e2e")
         specs = (name for file in files for name in file.tables.get("__spec__", ()))
         self.listed = self.kernels | set(map(str, specs))
+        self._nearest: dict[tuple[Dialect, str, str], Members | None] = {}
         self._claimed: dict[tuple[Dialect, str], bool] = {}
 
     def spelled(self, name: str) -> str:
@@ -40,6 +43,18 @@ class GoldenIndex:
         functions = (self._function(table, dialect, name) for table in ("__golden__", "__input__"))
         found = Members(self.spec(name), *functions)
         return found if found.spec or found.golden else None
+
+    def nearest(self, dialect: Dialect, name: str, rows: str) -> Members | None:
+        """As `members`, but where several files have the name, from that nearest to `rows`."""
+        if (dialect, name, rows) not in self._nearest:
+            folder = Path(rows).absolute()
+
+            def distance(file: Scanned) -> int:
+                return -len(os.path.commonpath([folder, file.path.absolute()]))
+
+            near = GoldenIndex(sorted(self._files, key=distance))
+            self._nearest[dialect, name, rows] = near.members(dialect, name)
+        return self._nearest[dialect, name, rows]
 
     def claims(self, dialect: Dialect, name: str) -> bool:
         """Whether a plug-in is meant for such rows, even one that cannot be loaded."""

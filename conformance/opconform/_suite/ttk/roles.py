@@ -56,7 +56,10 @@ class GoldenRoles:
 
     def _found(self, row: Outline) -> tuple[Outline, Members | None]:
         name = self.index.spelled(row.name)
-        members = self.index.members(row.dialect, name)
+        if self.role in (GoldenRole.JUDGE, GoldenRole.TESTED):
+            members = self.index.nearest(row.dialect, name, row.row.file)
+        else:  # the first, as in the release
+            members = self.index.members(row.dialect, name)
         if not members and (file := self.index.broken_with(name)):
             raise Problem(f"cannot use plug-in {file.fault}", status=Status.ERROR)
         return replace(row, name=name), members

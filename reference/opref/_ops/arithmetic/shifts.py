@@ -3,10 +3,10 @@
 import numpy as np
 
 from opref._families.general import Declarer
-from opref.declare import INTEGERS, Array, Example, Input, Special, elementwise
+from opref.declare import INTEGERS, Array, Example, Input, Special, Variant, elementwise
 
 
-def _shift(formula: str, *specials: Special) -> Declarer:
+def _shift(formula: str, *specials: Special, variants: tuple[Variant, ...] = ()) -> Declarer:
     return elementwise(
         Input("x", domain=(-100, 100)),
         Input("y", "By how many bits.", domain=(0, 9)),
@@ -17,6 +17,7 @@ def _shift(formula: str, *specials: Special) -> Declarer:
         formula=f"n is the width of x in bits\nk = y if 0 <= y < n, else n\nz = {formula}",
         boundaries={"y": (0, 8, 16, 32, 64)},
         specials=specials,
+        variants=variants,
         example=Example(([12, -7, 1], [2, 1, 0])),
     )
 
@@ -38,7 +39,18 @@ def left_shift(x: Array, y: Array) -> Array:
     return np.where(within, x << count, x.dtype.type(0))
 
 
-@_shift("floor(x / 2**k)", Special((-7, 1), -4), Special((-7, 100), -1), Special((7, -1), 0))
+def _clamped(x: Array, y: Array) -> Array:
+    return x >> np.clip(y, 0, 8 * y.itemsize - 1)
+
+
+_CLAMPED = "A count is clamped to 0 ... n - 1, as in CANN and TensorFlow."
+
+
+@_shift(
+    "floor(x / 2**k)",
+    *(Special((-7, 1), -4), Special((-7, 100), -1), Special((7, -1), 0)),
+    variants=(Variant("clamped", _CLAMPED, _clamped),),
+)
 def right_shift(x: Array, y: Array) -> Array:
     """Shift the bits of x towards the least significant. A signed integer keeps its sign.
 
