@@ -22,6 +22,7 @@ BLIND_TO_ONE = (
     "last_arg_min",
     "arg_max_v2",
     "arg_min",
+    *("arg_max_with_value", "arg_min_with_value", "reduce_var", "reduce_std_v2"),
     "softmax_v2",
     "log_softmax_v2",
     *("cross_entropy", "cross_entropy_grad", "cross_entropy_with_log_prob", "hardmax"),
@@ -32,20 +33,36 @@ BLIND_TO_ONE = (
 )
 # Their rows are copies of each other, or hold constants, whatever the data.
 REPEATING = ("expand", "fill", "tile", "pad", "tril", "triu", "scatter_nd", "shape")
+REPEATING += ("broadcast_to", "fills", "ones_like", "zeros_like", "eye", "get_shape", "pad_v2")
+REPEATING += ("pad_v3", "mirror_pad", "space_to_batch_nd", "repeat_interleave", "concat_offset")
 
 # Most of their results are zeros, or copies of a neighbour.
 REPEATING += ("hardmax", "nll_loss_grad", "embedding_grad", "cummax", "cummin", "moe_permute")
+REPEATING += ("embedding_dense_grad", "embedding_dense_grad_v2")
+# They may find nothing, or the first place alone.
+SEARCHING = ("non_zero", "compress", "masked_select_v3", "sparse_slice", "broadcast_gradient_args")
 
 
 def is_constant(case, op, drawn):
     """Whether the operator allows this call no result but one."""
+    if op.name in ("eye", "zeros_like"):
+        return op.name == "zeros_like"
     x = case.inputs[0]
     if op.name in ("isnan", "isinf", "isfinite"):
         return not is_float(x.dtype)
     if op.name == "det":  # which is 0 where rows or columns repeat
         return bool(x.view) and 0 in x.view.strides[-2:]
-    if op.name in ("non_zero", "compress"):  # which may find nothing, or the first place alone
+    if op.name in SEARCHING:
         return drawn.estimates[0].value.size <= len(x.shape)
+    if op.name == "adjacent_difference":  # which marks no first element
+        return x.size == 1
+    if op.name == "tensor_equal":  # where the shapes differ, or one tensor repeats its elements
+        y = case.inputs[1]
+        if x.size % 16 == 1 < x.size:  # or only the last elements do, by design
+            return True
+        return x.shape != y.shape or any(t.view and 0 in t.view.strides for t in (x, y))
+    if op.name == "lin_space":  # whose only result may be a start of 0
+        return case.outputs[0].size == 1
     if op.name == "dynamic_quantize_linear":  # a lone value is one end of its own range
         return x.size == 1
     if op.name in ("attention", "attention_grad"):  # where one value stands for all keys
@@ -59,7 +76,7 @@ def is_constant(case, op, drawn):
         return x.dtype.startswith(("uint", "bool"))
     if op.name == "batch_norm_grad_v3" and not drawn.call.attrs["is_training"]:
         return False
-    if op.name in BLIND_TO_ONE or drawn.call.attrs.get("exclusive"):
+    if op.name in BLIND_TO_ONE or (op.reduces and drawn.call.attrs.get("exclusive")):
         axes = next(iter(op.reduces(drawn.call).values()))
         return all(x.shape[axis] == 1 or (x.view and not x.view.strides[axis]) for axis in axes)
     return False
@@ -67,9 +84,13 @@ def is_constant(case, op, drawn):
 
 def repeats_rows(case, op, drawn):
     """Whether the output's rows are all made from the same elements."""
+    if op.name in REPEATING:
+        return True
     x = case.inputs[0]
     if op.name.endswith("_window"):  # which is as good as flat at both ends
         return True
+    if op.name in ("add_layer_norm_quant", "add_rms_norm_dynamic_quant") and x.shape[-1] < 4:
+        return True  # a short row has few codes that it can be
     if op.name.startswith("quantized_"):  # of whose few codes two rows often have the same
         return True
     if op.name in ("quantize", "mx_quant") or op.name.endswith(("_quant", "_quant_v2")):
@@ -78,12 +99,20 @@ def repeats_rows(case, op, drawn):
         return is_short or not all(x.view.strides if x.view else ())
     if op.name == "grouped_matmul_grad" and np.diff(drawn.inputs[2], prepend=0).min() == 0:
         return True  # every expert without rows has zeros
-    if op.name in ("add_layer_norm_quant", "add_rms_norm_dynamic_quant") and x.shape[-1] < 4:
-        return True  # a short row has few codes that it can be
     if op.name == "kl_div_loss_grad" and case.inputs[2].shape != case.outputs[0].shape:
         return True
-    if op.name in REPEATING:
-        return True
+    if op.name in ("diag_flat", "diag_v2") and drawn.call.attrs["diagonal"] < -1:
+        return True  # the first rows are zeros
+    if op.name == "repeat_interleave_grad" and not drawn.inputs[1].all():
+        return True  # what was never repeated has zeros
+    if op.name == "ragged_bin_count" and drawn.call.attrs["binary_output"]:
+        return True  # a long row fills every bin
+    if op.name in ("index", "index_fill") and 1 in x.shape:
+        return True  # every index into such an axis is the same
+    if op.name in ("lin_space", "unpack") and x.dtype not in ("float32", "float64"):
+        return True  # among few values, neighbours are often equal
+    if op.name == "softmax_cross_entropy_with_logits" and drawn.estimates[0].value.min() > 65520:
+        return x.dtype == "float16"  # in which every loss overflows
     source = case.inputs[ROWS_FROM[op.name]] if op.name in ROWS_FROM else None
     if source and source.view and 0 in source.view.strides:
         return True
@@ -121,14 +150,15 @@ def test_zeros_and_swapped_rows_fail(name):
         if not case.outputs[0].size or is_constant(case, op, drawn):
             continue
         judged += 1
-        estimate = drawn.estimates[0]
-        first = np.array(round_to(estimate.value, case.outputs[0].dtype))
+        which = -1 if name == "concat_offset" else 0  # whose first member starts at 0
+        estimate = drawn.estimates[which]
+        first = np.array(round_to(estimate.value, case.outputs[which].dtype))
         faults = {"zeros": np.zeros_like(first)}
         if first.ndim and len(first) > 1 and not repeats_rows(case, op, drawn):
             faults |= {f"rows 0 and {other}": swapped(first, other) for other in (1, -1)}
         hidden += [(case.id, k) for k, got in faults.items() if not rejected(estimate, got).any()]
     assert hidden == []
-    assert judged > 20
+    assert judged > 20 or name == "zeros_like"
 
 
 def writes_zeros(call):

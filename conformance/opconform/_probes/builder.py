@@ -115,6 +115,7 @@ class ProbeBuilder:
         """With `only`, it is as if the operator had no other signature."""
         self.op, self.fitting = op, fitting
         self._calls: dict[Shape, tuple[Shape, list[Sample]]] = {}
+        self._own: dict[CallPath, list[Signature]] = {}
         self._labels = {id(signature): label for label, signature in labelled(op)}
         self.signatures = [only] if only else op.signatures
         self.cover = [only] if only else covering(op)
@@ -144,9 +145,21 @@ class ProbeBuilder:
     def along(
         self, path: CallPath, sizes: Sizes, signature: Signature, attrs: Attrs | None = None
     ) -> Iterator[ProbeDraft]:
-        """The call with these sizes, or nothing if the contract refuses it."""
+        """The call with these sizes, or nothing if the contract refuses it.
+
+        A form that is for other dtypes than the main ones, as a microscaled product is, gets those.
+        """
+        if (own := self._own_signatures(path)) and signature not in own:
+            signature = own[0]
         if case := path.case(sizes, signature, attrs):
             yield ProbeDraft(self.op, signature, case)
+
+    def _own_signatures(self, path: CallPath) -> list[Signature]:
+        """Those that a form takes, if the main one is not among them."""
+        if path not in self._own:
+            others = () if path.case(path.small, self.main) else (*self.cover, *self.signatures)
+            self._own[path] = [each for each in others if path.case(path.small, each)]
+        return self._own[path]
 
     def call(
         self,
@@ -164,7 +177,9 @@ class ProbeBuilder:
         name += f"-call{turn}" if turn else ""
         drafts = list(self.of_sample(name, samples[turn], signature, attrs, omit))
         # Some dtypes need other shapes, as the scales of a microscaling format do.
-        is_unfit = not (drafts or turn) and signature.attrs == self.main.attrs
+        is_unfit = not (drafts or turn) and (
+            signature.attrs == self.main.attrs or shape == self.shape
+        )
         if is_unfit and any(self.of_sample(name, samples[0], self.main, attrs, omit)):
             others = (self.of_sample(name, each, signature, attrs, omit) for each in samples[1:])
             drafts = list(itertools.islice(itertools.chain.from_iterable(others), 1))

@@ -162,9 +162,14 @@ def data_compare(x1: Array, x2: Array, *, atol: float, rtol: float) -> Estimate:
 def _often_equal(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
     """Drawn tensors differ everywhere. So a third become equal, and a third but for one element."""
     x, y = inputs
-    if x.shape != y.shape or not x.size or (kind := rng.integers(3)) == 0:
+    if x.shape != y.shape or not x.size:
         return inputs
     copy = x.copy()
+    if x.size % 16 == 1 < x.size:  # a kernel that skips what follows its last vector must show
+        copy.reshape(-1).view(np.uint8)[-x.itemsize] ^= 1
+        return [x, copy]
+    if (kind := rng.integers(3)) == 0:
+        return inputs
     if kind == 1:
         place = rng.choice([0, x.size - 1, rng.integers(x.size)])
         copy.flat[place] = y.flat[place]
@@ -173,7 +178,9 @@ def _often_equal(call: Call, inputs: list[Any], rng: np.random.Generator) -> lis
 
 def _pairs(shape: Shape) -> Iterator[Sample]:
     yield Sample((shape, shape))
-    yield Sample((shape, shape[::-1][1:]))
+    if len(shape) > 2:  # a kernel reads nothing of these, so few probes are spent on them
+        yield Sample((shape, shape[::-1]))
+        yield Sample((shape, shape[1:]))
 
 
 @operator(

@@ -263,7 +263,7 @@ def _sorted_with_hits(_: Call, inputs: list[Any], rng: "np.random.Generator") ->
         for dtype in _NUMBERS
     ],
     shapes=_bucket_shapes,
-    arrange=lambda shape: [Sample((shape, (n,)), {"right": n == 8}) for n in (13, 8, 1, 0)],
+    arrange=lambda shape: [Sample((shape, (n,)), {"right": n == 8}) for n in (13, 8, 1)],
     forms=(Form("M N, K"),),
     family="sorting",
     attrs=(

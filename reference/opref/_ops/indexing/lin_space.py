@@ -55,8 +55,9 @@ def _spaced(start: Array, stop: Array, num: Array, *, rounds: bool) -> Estimate:
 
 
 @moving(
-    Input("start", "The first value.", scalar=True, domain=(-100, 100)),
-    Input("stop", "The last value.", scalar=True, domain=(-100, 100)),
+    # A lone value is often an end of its domain, so the two domains share none.
+    Input("start", "The first value.", scalar=True, domain=(-100, 90)),
+    Input("stop", "The last value.", scalar=True, domain=(7, 60)),
     Input("num", "How many values there are.", const=True),
     output=Output("output"),
     dtypes="T T I -> T",
