@@ -10,7 +10,7 @@ import opref
 from opconform._backends import load_backend
 from opconform._backends.base import Backend
 from opconform._checks import cuts, pieces
-from opconform._data import choose
+from opconform._data import choose, plan
 from opconform._data.declared_cases import sample_case
 from opconform._judge.check_case import check_case
 from opconform._judge.diagnosis.data import Ordinary, Rising
@@ -106,6 +106,28 @@ def test_a_cut_that_would_change_the_results_is_not_made(monkeypatch):
     drawn = choose(case, op, 0)
     assert pieces.is_chunked(case, op, "bound")
     assert check_case(case, op, Spoils(drawn), Settings()).findings[0].detail["wrong"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "attrs", "open_axes"),
+    [
+        ("grouped_bias_add_grad", ((40, 60), (8,)), {}, {1}),
+        ("dynamic_quant_v2", ((40, 60), (8, 60), (8,)), {}, set()),
+        ("dynamic_quant_v2", ((40, 60), None, None), {}, {0}),
+        (
+            "conv2dv2",  # whose first three rows see no other row, so that a trial would agree
+            ((2, 40, 9, 1), (3, 3, 1, 1), None, None),
+            {"data_format": "NHWC", "strides": [1] * 4, "dilations": [1, 4, 4, 1], "pads": [4] * 4},
+            {0},
+        ),
+    ],
+)
+def test_no_cut_parts_groups_or_windows(name, shapes, attrs, open_axes, monkeypatch):
+    monkeypatch.setattr(cuts, "_LEAST_PIECE", 20)
+    op = opref.get(name)
+    call = plan(sample_case(op, "large", Sample(shapes, attrs), op.signatures[0]), op)
+    cutting = cuts.cutting_of(op, call)
+    assert {cut.axes[len(shapes)] for cut in (cutting.cuts if cutting else ())} == open_axes
 
 
 def row(name, *shapes, dtype="float32", **values):

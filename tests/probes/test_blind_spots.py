@@ -43,15 +43,11 @@ REPEATING += ("embedding_dense_grad", "embedding_dense_grad_v2")
 SEARCHING = ("non_zero", "compress", "masked_select_v3", "sparse_slice", "broadcast_gradient_args")
 
 
-def is_constant(case, op, drawn):
-    """Whether the operator allows this call no result but one."""
+def finds_nothing(case, op, drawn):
+    """Whether zeros are the right answer to what this call asks."""
     if op.name in ("eye", "zeros_like"):
         return op.name == "zeros_like"
     x = case.inputs[0]
-    if op.name in ("isnan", "isinf", "isfinite"):
-        return not is_float(x.dtype)
-    if op.name == "det":  # which is 0 where rows or columns repeat
-        return bool(x.view) and 0 in x.view.strides[-2:]
     if op.name in SEARCHING:
         return drawn.estimates[0].value.size <= len(x.shape)
     if op.name == "adjacent_difference":  # which marks no first element
@@ -63,6 +59,16 @@ def is_constant(case, op, drawn):
         return x.shape != y.shape or any(t.view and 0 in t.view.strides for t in (x, y))
     if op.name == "lin_space":  # whose only result may be a start of 0
         return case.outputs[0].size == 1
+    return is_constant(case, op, drawn)
+
+
+def is_constant(case, op, drawn):
+    """Whether the operator allows this call no result but one."""
+    x = case.inputs[0]
+    if op.name in ("isnan", "isinf", "isfinite"):
+        return not is_float(x.dtype)
+    if op.name == "det":  # which is 0 where rows or columns repeat
+        return bool(x.view) and 0 in x.view.strides[-2:]
     if op.name == "dynamic_quantize_linear":  # a lone value is one end of its own range
         return x.size == 1
     if op.name in ("attention", "attention_grad"):  # where one value stands for all keys
@@ -82,9 +88,30 @@ def is_constant(case, op, drawn):
     return False
 
 
+def picks_alike(x, op, drawn):
+    """Whether this call's indices, counts or attributes make two rows equal."""
+    if op.name in ("diag_flat", "diag_v2") and drawn.call.attrs["diagonal"] < -1:
+        return True  # the first rows are zeros
+    if op.name == "repeat_interleave_grad" and not drawn.inputs[1].all():
+        return True  # what was never repeated has zeros
+    if op.name == "ragged_bin_count" and drawn.call.attrs["binary_output"]:
+        return True  # a long row fills every bin
+    if op.name in ("index", "index_fill") and 1 in x.shape:
+        return True  # every index into such an axis is the same
+    if op.name in ("lin_space", "unpack") and x.dtype not in ("float32", "float64"):
+        return True  # among few values, neighbours are often equal
+    if op.name == "softmax_cross_entropy_with_logits" and drawn.estimates[0].value.min() > 65520:
+        return x.dtype == "float16"  # in which every loss overflows
+    if op.name == "embedding" and x.shape[0] == 1:
+        return True
+    if op.name == "gather_elements" and x.shape[drawn.call.attrs["dim"]] == 1:
+        return True
+    return op.name == "gather_v2" and x.shape[drawn.inputs[2].item()] == 1
+
+
 def repeats_rows(case, op, drawn):
     """Whether the output's rows are all made from the same elements."""
-    if op.name in REPEATING:
+    if op.name in REPEATING or picks_alike(case.inputs[0], op, drawn):
         return True
     x = case.inputs[0]
     if op.name.endswith("_window"):  # which is as good as flat at both ends
@@ -101,26 +128,8 @@ def repeats_rows(case, op, drawn):
         return True  # every expert without rows has zeros
     if op.name == "kl_div_loss_grad" and case.inputs[2].shape != case.outputs[0].shape:
         return True
-    if op.name in ("diag_flat", "diag_v2") and drawn.call.attrs["diagonal"] < -1:
-        return True  # the first rows are zeros
-    if op.name == "repeat_interleave_grad" and not drawn.inputs[1].all():
-        return True  # what was never repeated has zeros
-    if op.name == "ragged_bin_count" and drawn.call.attrs["binary_output"]:
-        return True  # a long row fills every bin
-    if op.name in ("index", "index_fill") and 1 in x.shape:
-        return True  # every index into such an axis is the same
-    if op.name in ("lin_space", "unpack") and x.dtype not in ("float32", "float64"):
-        return True  # among few values, neighbours are often equal
-    if op.name == "softmax_cross_entropy_with_logits" and drawn.estimates[0].value.min() > 65520:
-        return x.dtype == "float16"  # in which every loss overflows
     source = case.inputs[ROWS_FROM[op.name]] if op.name in ROWS_FROM else None
     if source and source.view and 0 in source.view.strides:
-        return True
-    if op.name == "embedding" and x.shape[0] == 1:
-        return True
-    if op.name == "gather_elements" and x.shape[drawn.call.attrs["dim"]] == 1:
-        return True
-    if op.name == "gather_v2" and x.shape[drawn.inputs[2].item()] == 1:
         return True
     others = [t for t in case.inputs[1:] if t and not t.fixed and t.shape == x.shape]
     return all(t.view and 0 in t.view.strides for t in (x, *others))
@@ -147,7 +156,7 @@ def test_zeros_and_swapped_rows_fail(name):
         is_open |= op.name == "ctc_loss_v2"  # past a sample's lengths
         is_open |= any(part.partial for part in op.outputs)
         assert is_open or not any_unspecified(drawn), case.id
-        if not case.outputs[0].size or is_constant(case, op, drawn):
+        if not case.outputs[0].size or finds_nothing(case, op, drawn):
             continue
         judged += 1
         which = -1 if name == "concat_offset" else 0  # whose first member starts at 0

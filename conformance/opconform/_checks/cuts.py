@@ -27,6 +27,8 @@ FAMILIES = (
 _STATED_BYTES, _DERIVED_BYTES = 160, 240
 _LEAST_PIECE = 1 << 15
 _MOST_GUESSES = 256
+# Inputs that `prepare` makes valid, since an operator without a pattern cannot say what they hold.
+_ROW_NUMBERS = ("group_idx", "group_index", "group_list", "indices")
 
 
 @dataclass(frozen=True)
@@ -110,9 +112,7 @@ def _dimensions(op: Operator, call: Call) -> Iterator[Cut]:
         [] if x is None or part.const or part.scalar else list(enumerate(x.shape))
         for part, x in zip(call.inputs.parts, call.inputs, strict=True)
     ]
-    # Windows overlap, so images are cut only between samples and channels.
-    slides = op.family in ("convolution", "pooling")
-    for axis, size in enumerate(call.outputs[0].shape[: 2 if slides else None]):
+    for axis, size in list(enumerate(call.outputs[0].shape))[_open_axes(op, call)]:
         options = [
             [None, *(i for i, n in axes if n == size > 1 and i not in reduced.get(label, ()))]
             for label, axes in zip(call.inputs.labels, free, strict=True)
@@ -122,6 +122,18 @@ def _dimensions(op: Operator, call: Call) -> Iterator[Cut]:
             if (found := _following(op, call, axes, size)) and found[0] == axis:
                 yield Cut(size, axes | dict(enumerate(found, len(call.inputs))), size)
                 break
+
+
+def _open_axes(op: Operator, call: Call) -> slice:
+    """The axes of the first output along which no result depends on its own position."""
+    # Windows overlap, so images are cut only between samples, and between leading channels.
+    if op.family in ("convolution", "pooling"):
+        return slice(1 if call.attrs.get("data_format") in ("NHWC", "NDHWC") else 2)
+    # Groups of rows, and places in a cache, count from the start of the whole.
+    pairs = zip(call.inputs.parts, call.inputs, strict=True)
+    if any(x and part.name in _ROW_NUMBERS for part, x in pairs):
+        return slice(-1, None)
+    return slice(None)
 
 
 def _following(op: Operator, call: Call, axes: Mapping[int, int], size: int) -> list[int] | None:

@@ -66,6 +66,7 @@ def excusing(estimates: Sequence[Estimate], masks: Sequence[Array | None]) -> li
     ]
 
 
+@np.errstate(invalid="ignore")  # a kernel may return a signalling NaN
 def show(value: Any) -> str:
     """An element, in the fewest digits that tell it from its neighbours."""
     dtype = dtype_name(value.dtype)

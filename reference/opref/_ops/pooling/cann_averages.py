@@ -128,9 +128,6 @@ def _gradient(
         formula=f"{_PLACES}\n{divisor}\n{result}[p] = sum of {grad}[i] / d over every i and k",
         constraints=(f"{grad} has the shape of the forward result.", *cann.CONSTRAINTS),
         ignored=cann.IGNORED,
-        unprobed=dict.fromkeys(
-            ("axis", "model"), "a value gives its shape, and no named dimension"
-        ),
         **fields,
     )
     @named(name, doc)
