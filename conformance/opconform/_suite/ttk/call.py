@@ -101,10 +101,13 @@ def _bind(row: GoldenRow, case: Case, settings: Settings) -> tuple[Case, Operato
 
 
 class GoldenCaller:
-    """`case` has the tensors in the order and the form in which the golden takes them."""
+    """`case` has the tensors in the order and the form in which the golden takes them.
+
+    `promote` overrules TTK's choice of whether the golden gets wider floats.
+    """
 
     def __init__(
-        self, row: GoldenRow, case: Case, settings: Settings, *, promote: bool = True
+        self, row: GoldenRow, case: Case, settings: Settings, *, promote: bool | None = None
     ) -> None:
         self.row, self.case, self.op = row, case, row.operator()
         self._spec = row.spec and _load(row.spec)
@@ -115,9 +118,9 @@ class GoldenCaller:
         self.precisions = self._precisions(settings) if settings.compare == "bound" else None
         is_mixed = any(s["mode"] == "mixed" for s in standards)
         # A golden that goes by the dtypes knows these two by the types that TTK gives it.
-        as_in_ttk = not promote and importlib.util.find_spec("en_dtypes")
+        as_in_ttk = promote is False and importlib.util.find_spec("en_dtypes")
         self._foreign = _ALSO_IN_EN_DTYPES if as_in_ttk else ()
-        self._promote = promote and is_mixed and self.precisions is None
+        self.promotes = is_mixed and self.precisions is None if promote is None else promote
 
     def _precisions(self, settings: Settings) -> Mapping[str, Any] | None:
         """Those that a bound is to be derived for. The class has the first word."""
@@ -206,7 +209,7 @@ class GoldenCaller:
         return function
 
     def _results(self, arrays: list[Array | None]) -> Sequence[Any]:
-        extra: dict[str, Any] = {"golden_mode": "Promote" if self._promote else "Enable"}
+        extra: dict[str, Any] = {"golden_mode": "Promote" if self.promotes else "Enable"}
         for key in {"input_dtypes", "output_dtypes"} & self.row.keywords.keys():
             extra[key] = tuple(map(self._seen_as, self.row.keywords[key]))
         returned = self._call(self._golden(), arrays, extra | {"device": "cpu"})
@@ -214,7 +217,7 @@ class GoldenCaller:
 
     def _seen_as(self, dtype: str) -> str:
         """The dtype in which the golden gets a tensor. TTK promotes a float to the next wider."""
-        if not (self._promote and is_float(dtype)) or DTYPES[dtype].bits < 8:
+        if not (self.promotes and is_float(dtype)) or DTYPES[dtype].bits < 8:
             return dtype
         return "float32" if DTYPES[dtype].bits < 32 else "float64"
 

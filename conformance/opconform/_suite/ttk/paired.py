@@ -1,7 +1,9 @@
 """A golden plug-in on a row that a contract has read, so that either can judge the other."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -84,9 +86,16 @@ class PairedGolden:
     def results(self, case: Case, inputs: Inputs[Array | None]) -> list[Array | None]:
         # The golden of a quantiser or of its product tells modes by the dtypes, which must stay.
         as_given = self.contract.quantises and self.contract.family in ("matmul", "quantisation")
-        settings = Settings(compare="mixed")
-        caller = GoldenCaller(self.row, self._own(case), settings, promote=not as_given)
-        goldens = caller.goldens(self._given(caller, case, inputs))
+        calling = partial(GoldenCaller, self.row, self._own(case), Settings(compare="mixed"))
+        caller = calling(promote=False if as_given else None)
+        given = self._given(caller, case, inputs)
+        try:
+            goldens = caller.goldens(given)
+        except UserCodeError:  # some were only ever run with wider floats, and some without
+            with contextlib.suppress(UserCodeError):
+                other = calling(promote=not caller.promotes)
+                return self._returned(other, case, other.goldens(given))
+            raise
         return self._returned(caller, case, goldens)
 
     def bind(self, case: Case, settings: Settings) -> tuple[Case, Operator]:

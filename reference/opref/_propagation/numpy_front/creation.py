@@ -61,7 +61,8 @@ def intercepting_creation(home: str) -> Iterator[None]:
 def _is_reference(frame: FrameType) -> bool:
     """A module that the reference imports must not be left with traced arrays as its constants."""
     code, module = frame.f_code, str(frame.f_globals.get("__name__"))
-    if code.co_name == "<module>":
+    # numpy may lie outside `_LIBRARIES`, as in a user's own site.
+    if code.co_name == "<module>" or module.startswith("numpy."):
         return False
     if module.startswith("opref."):
         return is_tracing() and module.startswith("opref._ops.")
