@@ -6,7 +6,7 @@ from opconform._mappings import c_params as c
 from opconform._mappings.aclnn import AclnnFunction, OpApi
 from opconform._mappings.c_params import CParam, CType
 from opconform._mappings.conversions import numbered
-from opconform._mappings.pytorch import Prepared, Torch, TorchFunction, TorchTensor
+from opconform._mappings.pytorch import Method, Prepared, Torch, TorchFunction, TorchTensor
 from opconform._mappings.spellings import NEITHER, Spellings, Vendor
 
 _MODES = ("none", "mean", "sum")
@@ -26,7 +26,7 @@ def _in_aclnn(op: str, name: str, *params: CParam, library: OpApi = OpApi.NN) ->
 
 def _cdist(torch: Torch, x1: TorchTensor, x2: TorchTensor, *, p: float) -> Prepared:
     """By default it expands the squares of more than 25 points into a matrix product."""
-    return partial(torch.cdist, x1, x2, p, compute_mode="donot_use_mm_for_euclid_dist")
+    return partial(torch.ops.aten.cdist, x1, x2, p, 2)  # the compute_mode that never does
 
 
 SPELLINGS = [
@@ -88,7 +88,11 @@ SPELLINGS = [
         c.output("lossOut", 0),
         c.output("softMaxOutOptional", 1),
     ),
-    Spellings("cdist", TorchFunction("torch.cdist", respell=_cdist), not_in=[Vendor.ACLNN]),
+    Spellings(
+        "cdist",
+        TorchFunction("torch.cdist", method=Method.NONE, respell=_cdist),
+        not_in=[Vendor.ACLNN],
+    ),
     *(
         Spellings(op, not_in=NEITHER)
         for op in (
