@@ -122,6 +122,11 @@ CALLS = {
     "col2im": ([(2, 18, 6)], {"output_size": (4, 5), "kernel_size": 3}),
     "grid_sample": ([(2, 3, 4, 5), (2, 6, 7, 2)], {"align_corners": False}),
     "prelu": ([(4, 4), (4,)], {}),
+    "dot": ([(4,), (4,)], {}),
+    "ger": ([(4,), (3,)], {}),
+    # With an alpha of 1, the row is one of add or sub.
+    "axpy": (None, {"alpha": 3}),
+    "axpy_v2": (None, {"alpha": 3}),
 }
 VECTORS = ("gamma", "beta", "indices", "targets", "weights")
 # Tensors that follow a parameter that is none, and so go by keyword.
@@ -130,6 +135,8 @@ LATER = {"layer_norm_v4": ("weight", "bias"), "rms_norm": ("weight",), "gather_v
 
 def is_checkable(name, function):
     op = opref.get(function.op)
+    if function.is_npu:  # torch_npu needs a device
+        return False
     # In place, a comparison gives floats, which no contract does.
     if name.endswith("_") and op.signatures[0].outputs == ("bool",):
         return False
@@ -142,16 +149,21 @@ def is_checkable(name, function):
 
 
 def shapes_and_keywords(name, op, tensors):
-    if found := re.search(r"(conv|conv_transpose|pool)(\d)d", name):
+    is_generic = name.endswith(".convolution")  # it serves every rank, and has no defaults
+    if found := re.search(r"(conv|conv_transpose|pool)(\d)d", op.name if is_generic else name):
         kind, rank = found[1], int(found[2])
         image = (2, 4, *(5, 6, 7)[:rank])
         steps = {} if "adaptive" in name else {"stride": 2, "padding": (1, 0, 1)[:rank]}
         if kind == "pool":
             return [image], steps
+        if is_generic:
+            steps |= {"stride": (2,) * rank, "dilation": (1,) * rank}
+            steps |= {"output_padding": (int(kind != "conv"),) * rank}
         weight = (6, 2) if kind == "conv" else (4, 3)
         return [image, (*weight, *(3, 2, 2)[:rank]), (6,)], steps | {"groups": 2}
-    main = (2, 4, 4) if name.endswith("bmm") else (4, 4)
-    return CALLS.get(op.name, ([(4,) if each in VECTORS else main for each in tensors], {}))
+    main = (2, 4, 4) if name.endswith(("bmm", "bmm_")) else (4, 4)
+    shapes, further = CALLS.get(op.name, (None, {}))
+    return shapes or [(4,) if each in VECTORS else main for each in tensors], further
 
 
 E2E = [
@@ -166,13 +178,16 @@ E2E = [
 def test_an_e2e_row_means_what_the_function_does(tmp_path, name, function):
     op = opref.get(function.op)
     signature = next((s for s in op.signatures if "float32" in s.inputs[:2]), op.signatures[0])
+    if op.name == "axpy_v2":  # rows of floats are read as axpy
+        signature = next(s for s in op.signatures if s.inputs[0] == "int32")
     dtype_of = dict(zip((part.name for part in op.inputs), signature.inputs, strict=True))
     names = [param.target for param in function.params if param.is_tensor]
     shapes, further = shapes_and_keywords(name, op, names)
     needed = [p for p in function.params if not p.is_tensor and p.default is None]
+    needed = [p for p in needed if p.name not in further]
     keywords = {p.name: KEYWORDS[p.name] if p.fixed is None else p.fixed for p in needed}
     keywords |= further
-    written = (tuple(shapes * 2),) if op.name == "concat_d" else tuple(shapes)
+    written = (tuple(shapes * 2),) if op.inputs[0].many else tuple(shapes)
     cells = [name, written, tuple(dtype_of[each] for each in names), keywords]
     path = tmp_path / "rows.csv"
     header = "testcase_name,api_name,tensor_view_shapes,tensor_dtypes,attributes\nt,"
@@ -182,7 +197,7 @@ def test_an_e2e_row_means_what_the_function_does(tmp_path, name, function):
     assert not hasattr(case, "findings"), case.findings
 
     call, inputs = draw(case, op, seed=0)
-    if op.name == "concat_d":
+    if op.inputs[0].many:
         tensors = [list(map(torch.from_numpy, inputs))]
     else:
         by_name = dict(zip(dtype_of, inputs, strict=True))

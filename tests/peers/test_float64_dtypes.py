@@ -10,7 +10,7 @@ from opconform._backends.base import Unsupported
 from opconform._data import draw
 from opconform._probes.builder import ProbeBuilder
 from opref._families.float64 import WITHOUT_FLOAT64
-from opref.dtypes import REALS, is_complex, is_float
+from opref.dtypes import REALS, is_complex, is_float, widen
 from released.pin import RELEASES
 
 pytestmark = pytest.mark.peers
@@ -26,6 +26,7 @@ def pytorch_results(op, draft):
     call, inputs = draw(draft.case, op, seed=0)
     floats = [x.position for x in draft.operands if x.part and is_float(x.tensor.dtype)]
     data = floats or [x.position for x in draft.data]
+    inputs = [widen(x) if x is not None and x.dtype.name == "uint1" else x for x in inputs]
     tensors = [
         None if x is None else torch.from_numpy(np.array(x, np.float64 if i in data else None))
         for i, x in enumerate(inputs)
@@ -42,6 +43,12 @@ def pytorch_results(op, draft):
         return None
 
 
+def dtypes_in(results):
+    if isinstance(results, tuple | list):
+        return [dtype for each in results for dtype in dtypes_in(each)]
+    return [str(results.dtype).removeprefix("torch.")]
+
+
 @pytest.mark.parametrize("name", sorted(opref.operators().keys() & {*TABLE, *COMPOSED}))
 @pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
 def test_a_contract_takes_float64_where_pytorch_does(name):
@@ -53,6 +60,8 @@ def test_a_contract_takes_float64_where_pytorch_does(name):
         pytest.skip("it is for complex numbers")
     if op.quantises or op.name in ("ada_cast", "matmul_integer", "dequantize_packed"):
         pytest.skip("it makes or reads codes, which no library does in float64")
+    if name == "add_rms_norm_cast":
+        pytest.skip("it is for widening 16 bits to float32")
     # arg_max_v2 and its kin choose their output by an attribute.
     alike = [s for s in op.signatures if s.inputs == builder.main.inputs]
     found = (pytorch_results(op, d) for s in alike for d in builder.calls(s, builder.shape))
@@ -64,9 +73,11 @@ def test_a_contract_takes_float64_where_pytorch_does(name):
         pytest.skip("PyTorch runs no float64 call of it")
     assert bool(doubles) == (results is not None and name not in WITHOUT_FLOAT64)
     if optional := [s for s in doubles if s.optional and set(s.outputs) <= set(REALS)]:
-        results = results if isinstance(results, tuple | list) else (results,)
-        dtypes = tuple(str(each.dtype).removeprefix("torch.") for each in results)
-        assert dtypes in {signature.outputs for signature in optional}
+        dtypes = tuple(dtypes_in(results))
+        if any(part.many for part in op.outputs):
+            assert set(dtypes) in [set(signature.outputs) for signature in optional]
+        else:
+            assert dtypes in {signature.outputs for signature in optional}
 
 
 def test_hardtanh_grad_is_the_only_exception():

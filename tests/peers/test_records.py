@@ -22,7 +22,7 @@ from opconform._backends.torch.entries import entries  # noqa: E402
 
 
 def test_pytorch_has_every_name_that_is_written_down():
-    written = [record for record in registry().pytorch if not record.assumed]
+    written = [record for record in registry().pytorch if not (record.assumed or record.is_npu)]
     assert [name for r in written for name in r.aten if not hasattr(torch.ops.aten, name)] == []
     for record in written:
         for name in filter(None, (*record.names, *record.row_names(), record.calls)):

@@ -42,6 +42,8 @@ def drafts(op):
     builder = ProbeBuilder(op)
     # arg_max_v2 and its kin choose their output by an attribute.
     for signature in [s for s in op.signatures if s.inputs == builder.main.inputs][:2]:
+        if op.name == "weight_quant_batch_matmul_v2" and signature.outputs == ("int8",):
+            continue  # only its output's dtype asks for codes, and COMPOSED is not told that
         for shape in (builder.shape, (2, 3, 4)):
             yield from builder.calls(signature, shape, most=8)
         for name, attrs in named_settings(op).items():

@@ -36,7 +36,8 @@ def sum_exp_and_index_logit(logits, target, top, vocab_start_index, vocab_end_in
     hits = target[..., None] == torch.arange(vocab_start_index, vocab_end_index)
     powers = logits.exp() / top.exp()[..., None]
     total = (logits.logsumexp(-1) - top).exp()
-    return (hits * powers.log()).sum(-1), total, powers, hits.int().argmax(-1), ~hits.any(-1)
+    offset, is_outside = hits.int().argmax(-1), ~hits.any(-1)
+    return (hits * powers.log()).sum(-1), total, powers, offset.int(), is_outside.int()
 
 
 def with_max_sum(top, total, chosen, _, __, logits):

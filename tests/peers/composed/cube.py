@@ -23,10 +23,16 @@ def factors(scale):
     return torch.tensor(values, dtype=torch.float64).reshape(scale.shape)
 
 
+def entry_of_each(length, entries, block):
+    """One entry, or one for each element, serves whatever the length of a block."""
+    if not block or entries in (1, length):
+        block = length // entries
+    return torch.arange(length) // block
+
+
 def by_blocks(matrix, scale, rows, columns):
-    i, j = torch.arange(matrix.shape[-2])[:, None], torch.arange(matrix.shape[-1])
-    rows, columns = rows or len(i) // scale.shape[-2], columns or len(j) // scale.shape[-1]
-    return matrix * scale[..., i // rows, j // columns]
+    i, j = map(entry_of_each, matrix.shape[-2:], scale.shape[-2:], (rows, columns))
+    return matrix * scale[..., i[:, None], j]
 
 
 def fused_mat_mul(x1, x2, bias, x3, *, transpose_x1, transpose_x2, fused_op_type, **_):
