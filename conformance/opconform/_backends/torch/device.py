@@ -35,6 +35,7 @@ class OnTorchDevice(OpensDevice):
             importlib.import_module("torch_npu")  # which registers the device
         # The probes of complex dtypes would print these in every worker.
         warnings.filterwarnings("ignore", "ComplexHalf support|Casting complex values", UserWarning)
+        warnings.filterwarnings("ignore", r"torch\.searchsorted\(\): .* is non-contiguous")
         self.device, self._runtime = torch.device(device), getattr(torch, kind)
         index = self.device.index
         if not self._runtime.is_available() or (index or 0) >= self._runtime.device_count():
