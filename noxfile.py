@@ -317,6 +317,15 @@ def exhaustive(session: nox.Session) -> None:
 
 
 @nox.session
+@nox.parametrize("chip", ["A2", "910", "310P", "950"], ids=["A2", "910", "310P", "950"])
+def ascend(session: nox.Session, chip: str) -> None:
+    """The stand-in as a chip, under that chip's profile. Arguments go to `opconform run`."""
+    install(session)
+    options = [f"--backend=aclnn-cpu:{chip}", f"--expect=ascend-{chip.lower()}"]
+    session.run("opconform", "run", *options, "--require-supported", *session.posargs)
+
+
+@nox.session
 def models(session: nox.Session) -> None:
     """Every node of a ResNet-50, a MobileNetV3 and a Llama layer, in int8 too, on ONNX Runtime."""
     session.install("torch==2.13.0", *ONNX)
