@@ -61,7 +61,7 @@ def _varied(builder: ProbeBuilder, path: CallPath, wanted: Sizes) -> Iterator[Pr
         yield draft
         yield from attention.low_scores(draft)
         for name, position, axes in folded_inputs(draft) if builder.op.accumulates else ():
-            for pattern in _PATTERNS if is_float(builder.main.inputs[position]) else ():
+            for pattern in _PATTERNS if is_float(draft.signature.inputs[position]) else ():
                 sources = {position: Slices(pattern, axes)}
                 yield draft.with_inputs(f"{draft.case.id},{name}={pattern}", sources)
     for attr, values in free_settings(builder.op, path.form).items():
