@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,27 @@ from opconform._expectations.call_features import Layouts
 from opconform._expectations.device_keys import dense_items, overhang
 from opconform._expectations.document import Document, TomlNode
 from opconform._expectations.known import KnownFailure
+from opconform._expectations.lack_keys import LACK_KEYS, read_lack
 from opconform._expectations.shipped import shipped
 from opconform._expectations.symptom_keys import SYMPTOM_KEYS, size, symptoms, tolerations
+from opconform._expectations.values import (
+    as_list,
+    dtype_names,
+    patterns,
+    tensor_side,
+)
 from opconform._expectations.wide_budgets import admitting_zero
 from opconform._model.causes import CLASSES
 from opconform._model.dtype_names import NAMES
 from opconform._model.errors import hint
 from opconform._model.profile.declared import SIXTEEN_BITS, Approximation, Choice, Profile
 from opconform._model.profile.failures import CRASH_KINDS, KINDS, Budget, FailureDescription
-from opconform._model.profile.lacks import EMPTY, IN_PLACE, LAYOUTS, SHAPES, SIDES, Lack
+from opconform._model.profile.lacks import LAYOUTS, Lack
 from opconform._model.profile.patterns import Patterns
 from opconform._model.profile.scope import Scope
 from opconform._model.result import Status
 from opref import Operator
-from opref.dtypes import DTYPES, FLOATS, is_float
-from opref.spec import MAX_RANK
+from opref.dtypes import FLOATS, is_float
 
 FORMAT = 1
 _KINDS_OF_STATUS = {
@@ -39,18 +46,6 @@ _TRAITS = (
 # Under `extends` these add to the shipped profile's, and any other key replaces it.
 _ADDED_UP = ("lacks", "refuses", "dense_only")
 _BUDGETS = ("max_ulp", "max_abs")
-_LACKING = (
-    "op",
-    "dtype",
-    "mix",
-    "layout",
-    "rank",
-    "shape",
-    "argument",
-    "negative",
-    "cases",
-    "message",
-)
 _NARROWING = (
     *("cases", "dtype", "layout", "size", "kind", "status", "cause"),
     *(*_BUDGETS, "message", *SYMPTOM_KEYS),
@@ -90,7 +85,7 @@ class Reader:
         for layer in self._layers:
             for key, value in (layer.value or {}).items():
                 adds = key in _ADDED_UP and key in merged
-                merged[key] = [*_listed(merged[key]), *_listed(value)] if adds else value
+                merged[key] = [*as_list(merged[key]), *as_list(value)] if adds else value
         return merged
 
     def suite(self) -> list[Path]:
@@ -102,42 +97,14 @@ class Reader:
         return list(paths.values())
 
     def lacks(self) -> Iterator[Lack]:
+        read = partial(read_lack, operators=self._operators, ops_of=self._ops, root=self._root)
         for layer in self._layers:
             for key in ("lacks", "refuses"):
-                for entry in layer[key].tables((), (*_LACKING, "tensors", "soc", "reason")):
-                    yield self._lack(entry, tried=key == "refuses")
+                for entry in layer[key].tables((), LACK_KEYS):
+                    yield read(entry, tried=key == "refuses")
             for item in dense_items(layer["dense_only"]):
                 entry = replace(item, value=item.value | {"layout": "non-contiguous"})
-                yield self._lack(entry, tried=False)
-
-    def _lack(self, entry: TomlNode, *, tried: bool) -> Lack:
-        entry["reason"].text()
-        ops, mix = self._ops(entry["op"]), entry["mix"]
-        names = self._tensor_names(entry["tensors"], ops)
-        lack = Lack(
-            Scope(ops),
-            entry["soc"].texts(),
-            _dtypes(entry["dtype"]),
-            _mixes(mix),
-            mix.value is True,
-            entry["layout"].among(LAYOUTS, "layout"),
-            "" if names else _side(entry),
-            self._arguments(entry["argument"], ops),
-            _patterns(entry["cases"], "case"),
-            _patterns(entry["message"], "message"),
-            names,
-            _ranks(entry["rank"]),
-            entry["shape"].among(SHAPES, "shape"),
-            self._numbers(entry["negative"], ops),
-            tried,
-            "" if entry.document is self._root.document else entry.document.path.stem,
-        )
-        _check_has_tensors(entry)
-        every_op = not ops or self._operators.keys() <= set(ops)
-        every_dtype = not lack.dtypes or DTYPES.keys() <= set(lack.dtypes)
-        if every_op and every_dtype and replace(lack, dtypes=(), side="", names=()).whole:
-            raise entry.error(f"this entry lacks everything: narrow it by {', '.join(_LACKING)}")
-        return lack
+                yield read(entry, tried=False)
 
     def profile(self, soc: str | None) -> Profile:
         flushing = self._floats("flushes_subnormals", "subnormals", (*FLOATS, "float64"))
@@ -171,7 +138,7 @@ class Reader:
                 entry["kind"].given,
                 entry["cause"].among(CLASSES, "cause"),
                 Budget(*(entry[key].number() for key in _BUDGETS)),
-                _patterns(entry["message"], "message"),
+                patterns(entry["message"], "message"),
                 symptoms(entry, [self._operators[x] for x in scope.ops if x in self._operators]),
             )
             if entry["tensors"].given and not entry["layout"].given:
@@ -182,7 +149,7 @@ class Reader:
                 Patterns(entry["except"].texts()),
                 description,
                 entry["sometimes"].flag(),
-                Layouts(entry["layout"].among(LAYOUTS, "layout"), _side(entry)),
+                Layouts(entry["layout"].among(LAYOUTS, "layout"), tensor_side(entry)),
                 size(entry["size"], self._operators),
                 entry["example"].texts(),
             )
@@ -206,35 +173,6 @@ class Reader:
             return Scope(self._ops(node)) if node.value else None
         return Scope() if node.value is True else None
 
-    def _arguments(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
-        """Only an attribute with a default, or an optional input, can be done without."""
-        if not (node.given and self._operators.keys() >= set(ops)):
-            return node.texts()
-        declared = [self._operators[name] for name in ops or self._operators]
-        names = {attr.name for op in declared for attr in op.attrs if not attr.required}
-        names |= {part.name for op in declared for part in op.inputs if part.optional}
-        return node.among(sorted(names), "optional argument")
-
-    def _numbers(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
-        if not (node.given and self._operators.keys() >= set(ops)):
-            return node.texts()
-        attrs = (attr for name in ops or self._operators for attr in self._operators[name].attrs)
-        names = {attr.name for attr in attrs if attr.kind in ("int", "float")}
-        return node.among(sorted(names), "numeric attribute")
-
-    def _tensor_names(self, node: TomlNode, ops: Sequence[str]) -> tuple[str, ...]:
-        """The inputs and outputs that `tensors` names, unless it gives a side."""
-        if not ops or {*node.texts()} <= {*SIDES}:
-            return ()
-        if sides := {*node.texts()} & {*SIDES}:
-            raise node.error("tensors takes a side or names, not both", min(sides))
-        if not self._operators.keys() >= set(ops):
-            return node.texts()
-        declared = [self._operators[name] for name in ops]
-        names = {part.name for op in declared for part in op.inputs}
-        names |= {part.name for op in declared for part in op.outputs}
-        return node.among([*SIDES, *sorted(names)], "kind of tensors")
-
     def _floats(self, key: str, noun: str, every: Sequence[str]) -> Scope:
         """Here no dtypes means none, and `true` means `every`."""
         node, ops = self._profile[key], tuple[str, ...]()
@@ -244,10 +182,10 @@ class Reader:
             node = node if node.given else replace(node, value=True)
         if not _lists(node):
             return Scope(ops, tuple(every) if node.value else ())
-        for dtype in _dtypes(node):
+        for dtype in dtype_names(node):
             if not is_float(dtype):
                 raise node.error(f"{dtype} has no {noun}", dtype)
-        return Scope(ops, _dtypes(node))
+        return Scope(ops, dtype_names(node))
 
     def _own_dtype(self) -> Scope | None:
         node = self._profile["arithmetic_in_own_dtype"]
@@ -313,7 +251,7 @@ class Reader:
         return tuple(op for op, variant in pairs if variant == node.text())
 
     def _scope(self, entry: TomlNode) -> Scope:
-        return Scope(self._ops(entry["op"]), _dtypes(entry["dtype"]))
+        return Scope(self._ops(entry["op"]), dtype_names(entry["dtype"]))
 
     def _ops(self, node: TomlNode) -> tuple[str, ...]:
         for name in node.texts():
@@ -347,55 +285,6 @@ def _lists(node: TomlNode) -> bool:
         return True
     node.flag("true, false or a list of names")
     return False
-
-
-def _dtypes(node: TomlNode) -> tuple[str, ...]:
-    aliases = [name for name in node.texts() if name in NAMES]
-    return tuple(NAMES[name] for name in node.among((*DTYPES, *aliases), "dtype"))
-
-
-def _mixes(node: TomlNode) -> tuple[tuple[str, ...], ...]:
-    """The sets of dtypes under `mix`, which holds one set, a list of sets, or `true` for any."""
-    if not node.given or node.value is True:
-        return ()
-    listed = node.value if isinstance(node.value, list) else []
-    nested = listed and all(isinstance(mix, list) for mix in listed)
-    mixes = [
-        _dtypes(replace(node, value=mix)) if mix else () for mix in (listed if nested else [listed])
-    ]
-    if any(len(set(mix)) < 2 for mix in mixes):
-        raise node.error('mix must be true, or two or more dtypes, as in ["float16", "float32"]')
-    return tuple(mixes)
-
-
-def _side(entry: TomlNode) -> str:
-    sides = entry["tensors"].among(SIDES, "kind of tensors")
-    _check_has_tensors(entry)
-    return sides[0] if len(sides) == 1 else ""
-
-
-def _check_has_tensors(entry: TomlNode) -> None:
-    placed = set(entry["layout"].texts()) - {IN_PLACE} or EMPTY in entry["shape"].texts()
-    if entry["tensors"].given and not (placed or entry["dtype"].given or entry["rank"].given):
-        raise entry["tensors"].error("tensors says where a dtype or a layout is lacking: give one")
-
-
-def _ranks(node: TomlNode) -> tuple[int, ...]:
-    ranks = _listed(node.value) if node.given else []
-    valid = ranks and all(type(rank) is int and 0 <= rank <= MAX_RANK for rank in ranks)
-    if node.given and not valid:
-        raise node.error(f"rank must be a number from 0 to {MAX_RANK}, or a list of such")
-    return tuple(ranks)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _patterns(node: TomlNode, noun: str) -> Patterns | None:
-    if not all(text.strip("* ") for text in node.texts()):
-        raise node.error(f"this pattern matches every {noun}")
-    return Patterns(node.texts()) if node.given else None
 
 
 def _kinds(entry: TomlNode) -> tuple[str, ...]:
