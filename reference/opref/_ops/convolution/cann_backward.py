@@ -1,6 +1,7 @@
 """CANN's kernels for the gradients of conv3d and its transpose, which are told y's shape."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ _RESULT = "N groups*M {result}"
 _ATTRS = cann.attributes(3, backward=True)
 _PLAINEST = {"strides": (1,) * 5, "pads": (0,) * 6, "data_format": "NCDHW"}
 _FORWARD = "A forward convolution of these attributes must lead from the one image to the other."
+
+_backward = partial(
+    plain, family="convolution", constraints=(_FORWARD, *cann.CONSTRAINTS), refusals=cann.REFUSALS
+)
 
 
 def _row(*values: int) -> Any:
@@ -74,7 +79,7 @@ def _input_shapes(size: Spec, filters: Spec, grad: Spec, **attrs: Any) -> list[S
     return [x.shape]
 
 
-@plain(
+@_backward(
     _INPUT_SIZE,
     Input("filter", "The forward filters."),
     _GRAD,
@@ -82,12 +87,9 @@ def _input_shapes(size: Spec, filters: Spec, grad: Spec, **attrs: Any) -> list[S
     signatures=signatures("I T T -> T", I=_SIZES, T=FLOATS),
     shapes=_input_shapes,
     sliding=cann.sliding(f"{_IMAGE}, {_FILTER}, {_RESULT}", 3, sizes=("input_size", 0)),
-    family="convolution",
     attrs=(*_ATTRS, ENABLE_HF32),
     formula=f"{cann.PLACE}y[p] = sum of out_backprop[i] * filter[k] over every i, k and channel",
     bound=BOUND,
-    constraints=(_FORWARD, *cann.CONSTRAINTS),
-    refusals=cann.REFUSALS,
     example=Example(([1, 1, 1, 1, 4], _row(1, 10), _row(1, 2, 3)), _PLAINEST),
     reduces=lambda call: _channels("out_backprop", call),
 )
@@ -102,7 +104,7 @@ def _filter_shapes(x: Spec, size: Spec, grad: Spec, **attrs: Any) -> list[Shape]
     return [filters.shape]
 
 
-@plain(
+@_backward(
     Input("x", "The forward input."),
     Input("filter_size", "The shape of y.", const=True),
     _GRAD,
@@ -110,12 +112,9 @@ def _filter_shapes(x: Spec, size: Spec, grad: Spec, **attrs: Any) -> list[Shape]
     signatures=signatures("T I T -> float32", I=_SIZES, T=FLOATS),
     shapes=_filter_shapes,
     sliding=cann.sliding(f"{_IMAGE}, {_FILTER}, {_RESULT}", 3, sizes=("filter_size", 1)),
-    family="convolution",
     attrs=(*_ATTRS, ENABLE_HF32),
     formula=f"{cann.PLACE}y[k] = sum of out_backprop[i] * x[p] over every i and sample",
     bound=BOUND,
-    constraints=(_FORWARD, *cann.CONSTRAINTS),
-    refusals=cann.REFUSALS,
     example=Example((_row(1, 2, 3, 4), [1, 1, 1, 1, 2], _row(1, 1, 1)), _PLAINEST),
     reduces=lambda _: {"x": (0,), "out_backprop": (0,)},
 )
@@ -144,7 +143,7 @@ def _transposed_shapes(size: Spec, x: Spec, filters: Spec, *more: Any, **attrs: 
     return [y.shape]
 
 
-@plain(
+@_backward(
     replace(_INPUT_SIZE, doc="The shape of y, or zeros if output_padding is to settle it."),
     Input("x", "The images."),
     Input("filter", "Those of a forward convolution from y to x."),
@@ -165,7 +164,6 @@ def _transposed_shapes(size: Spec, x: Spec, filters: Spec, *more: Any, **attrs: 
     sliding=cann.sliding(
         f"{_IMAGE}, {_RESULT}, {_FILTER}, groups*C, None", 3, filters=2, sizes=("input_size", 0)
     ),
-    family="convolution",
     attrs=(
         *_ATTRS,
         Attr("output_padding", "ints", (0,) * 5, "Lengthens a result that input_size leaves open."),
@@ -174,8 +172,6 @@ def _transposed_shapes(size: Spec, x: Spec, filters: Spec, *more: Any, **attrs: 
     ),
     formula=f"{cann.PLACE}y[p] = bias + sum of x[i] * filter[k] over every i, k and channel",
     bound=f"{BOUND} An 8-bit float result past its dtype's range is unspecified.",
-    constraints=(_FORWARD, *cann.CONSTRAINTS),
-    refusals=cann.REFUSALS,
     example=Example(([1, 1, 1, 1, 4], _row(1, 2, 3), _row(1, 10)), _PLAINEST),
     reduces=lambda call: _channels("x", call),
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opref._families.general import Declarer
 from opref._families.naming import named
 from opref._operator import Operator
 from opref._ops.indexing import _positions as positions
@@ -80,14 +81,37 @@ def _covered(updates: Array, indices: Array) -> Array:
     return updates[tuple(map(slice, indices.shape))]
 
 
-@scattering(
-    Input("data"),
-    Input("indices", "Positions along axis.", holds=Indices("V")),
-    Input("updates", "One value for each index."),
-    dtypes="T I T -> T",
+def _along_axis(target: str, **keywords: Any) -> Declarer:
+    return scattering(
+        Input(target),
+        Input("indices", "Positions along axis.", holds=Indices("V")),
+        Input("updates", "One value for each index."),
+        dtypes="T I T -> T",
+        shapes=_elements_shapes,
+        formula=(
+            f"y = {target}\n"
+            "for each i and j, if axis == 1:\n"
+            "k = indices[i, j], y[i, k] = f(y[i, k], updates[i, j])\n" + _COMBINED
+        ),
+        bound=_BOUND,
+        constraints=(
+            f"indices has the rank of {target}, and is no longer than {target} along any axis "
+            "but axis.",
+            "updates is no shorter than indices along any axis. What lies beyond them is not read.",
+        ),
+        prepare=positions.drawing_indices(
+            1, lambda call, given: given[0].shape[call.attrs["axis"]]
+        ),
+        joint=True,
+        example=Example(([1, 2, 3], [2, 0, 2], [10, 20, 30]), {"reduction": "add"}),
+        **keywords,
+    )
+
+
+@_along_axis(
+    "data",
     taken=(*_NUMBERS, "int8", "uint8", "bool"),
     also=("int16",),
-    shapes=_elements_shapes,
     arrange=_elements_calls,
     forms=(
         Form("M V, M K, M K", "V >= 1", name="last", attrs={"axis": -1, "reduction": "none"}),
@@ -98,19 +122,6 @@ def _covered(updates: Array, indices: Array) -> Array:
         _REDUCTION,
         NEGATIVE_INDICES,
     ),
-    formula=(
-        "y = data\n"
-        "for each i and j, if axis == 1:\n"
-        "k = indices[i, j], y[i, k] = f(y[i, k], updates[i, j])\n" + _COMBINED
-    ),
-    bound=_BOUND,
-    constraints=(
-        "indices has the rank of data, and is no longer than data along any axis but axis.",
-        "updates is no shorter than indices along any axis. What lies beyond them is not read.",
-    ),
-    prepare=positions.drawing_indices(1, lambda call, given: given[0].shape[call.attrs["axis"]]),
-    joint=True,
-    example=Example(([1, 2, 3], [2, 0, 2], [10, 20, 30]), {"reduction": "add"}),
 )
 def scatter_elements(
     data: Array,
@@ -140,14 +151,10 @@ def _in_place_calls(shape: Shape) -> Iterator[Sample]:
         yield Sample((shape, indices, updates), attrs | {"include_self": turn % 4 != 1})
 
 
-@scattering(
-    Input("var"),
-    Input("indices", "Positions along axis.", holds=Indices("V")),
-    Input("updates", "One value for each index."),
+@_along_axis(
+    "var",
     output=IN_PLACE,
-    dtypes="T I T -> T",
     taken=(*_NUMBERS, "int8", "uint8", "int16", "bool"),
-    shapes=_elements_shapes,
     arrange=_in_place_calls,
     forms=(
         Form("M V, M K, M K", "V >= 1", name="last", attrs={"axis": -1, "reduction": "add"}),
@@ -158,19 +165,6 @@ def _in_place_calls(shape: Shape) -> Iterator[Sample]:
         _REDUCTION,
         Attr("include_self", "bool", True, "A reduction counts the element of var too."),
     ),
-    formula=(
-        "y = var\n"
-        "for each i and j, if axis == 1:\n"
-        "k = indices[i, j], y[i, k] = f(y[i, k], updates[i, j])\n" + _COMBINED
-    ),
-    bound=_BOUND,
-    constraints=(
-        "indices has the rank of var, and is no longer than var along any axis but axis.",
-        "updates is no shorter than indices along any axis. What lies beyond them is not read.",
-    ),
-    prepare=positions.drawing_indices(1, lambda call, given: given[0].shape[call.attrs["axis"]]),
-    joint=True,
-    example=Example(([1, 2, 3], [2, 0, 2], [10, 20, 30]), {"reduction": "add"}),
 )
 def scatter_elements_v2(
     var: Array,

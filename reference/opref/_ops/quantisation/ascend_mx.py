@@ -1,6 +1,7 @@
 """CANN's microscaling quantisers, which store the scales of two neighbouring blocks together."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -126,13 +127,23 @@ _FORMS = (
 )
 _MATRICES = (Form("M N", _EVEN, ROWS), Form("B M N", _EVEN, ROWS, "batch"))
 
+_microscaling = partial(plain, family="quantisation", quantises=True, joint=True, formula=_FORMULA)
+_of_matrices = partial(
+    _microscaling,
+    arrange=arranged(_MATRICES),
+    forms=_MATRICES,
+    reduces=along_last_axis("x"),
+    attrs=(_MODE, dst_type("float4_e2m1"), *_ALGORITHM),
+    refusals=_REFUSALS,
+)
+
 
 def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
     assert call.inputs[0]
     return {"x": (call.attrs["axis"] % len(call.inputs[0].shape),)}
 
 
-@plain(
+@_microscaling(
     _X,
     outputs=[_Y, Output("mxscale", "The scales, in pairs.")],
     signatures=coded("T -> Q float8_e8m0", Q=_CODES, T=(*HALVES, FLOATS[0])),
@@ -152,10 +163,6 @@ def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
         *_REFUSALS,
         Refusal("blocksize < 1", lambda a: a["blocksize"] < 1, {"blocksize": 0}),
     ),
-    family="quantisation",
-    quantises=True,
-    joint=True,
-    formula=_FORMULA,
     bound=_BOUND,
     constraints=("x has a rank from 1 to 7.", _PAIRS),
     example=Example((_EXAMPLE,)),
@@ -174,7 +181,7 @@ def _dual_shapes(x: Spec, *, dst_type: str, scale_alg: int, **_: Any) -> list[Sh
     return [shape for scales in _both_scales(x.shape) for shape in (x.shape, scales)]
 
 
-@plain(
+@_of_matrices(
     _X,
     outputs=[
         Output("y1", "The codes for blocks of 32 along the last axis."),
@@ -184,15 +191,6 @@ def _dual_shapes(x: Spec, *, dst_type: str, scale_alg: int, **_: Any) -> list[Sh
     ],
     signatures=coded("T -> Q float8_e8m0 Q float8_e8m0", Q=_CODES, T=HALVES),
     shapes=_dual_shapes,
-    arrange=arranged(_MATRICES),
-    forms=_MATRICES,
-    reduces=along_last_axis("x"),
-    attrs=(_MODE, dst_type("float4_e2m1"), *_ALGORITHM),
-    refusals=_REFUSALS,
-    family="quantisation",
-    quantises=True,
-    joint=True,
-    formula=_FORMULA,
     bound=_BOUND,
     constraints=("x has a rank from 2 to 7.", _PAIRS),
     example=Example((_EXAMPLE,)),
@@ -226,20 +224,11 @@ def _tile(rank: int) -> Shape:
     return (*[1] * (rank - 2), _BLOCK, _BLOCK)
 
 
-@plain(
+@_of_matrices(
     Input("x", "The values.", domain=(-4.003, 4.003)),
     outputs=_TILE_OUTPUTS,
     signatures=coded("T -> Q float8_e8m0 float8_e8m0", Q=_CODES, T=HALVES),
     shapes=_tile_shapes,
-    arrange=arranged(_MATRICES),
-    forms=_MATRICES,
-    reduces=along_last_axis("x"),
-    attrs=(_MODE, dst_type("float4_e2m1"), *_ALGORITHM),
-    refusals=_REFUSALS,
-    family="quantisation",
-    quantises=True,
-    joint=True,
-    formula=_FORMULA,
     bound=f"{_BOUND} A tile has the scale that scale1 gives its first row, throughout.",
     constraints=("x has rank 2 or 3.", _PAIRS),
     example=Example((_EXAMPLE,)),
@@ -319,7 +308,7 @@ def _grouped_shapes(
 _GROUPED = (Form("M N, G", "1 <= G <= 1024", {"M": "reduced"}),)
 
 
-@plain(
+@_microscaling(
     _X,
     Input("group_index", "The row at which each group ends.", distinct=True),
     outputs=[
@@ -339,10 +328,6 @@ _GROUPED = (Form("M N, G", "1 <= G <= 1024", {"M": "reduced"}),)
     ),
     refusals=_REFUSALS,
     prepare=drawing_groups(1, rows_of_x),
-    family="quantisation",
-    quantises=True,
-    joint=True,
-    formula=_FORMULA,
     bound=f"{_BOUND} Unused pairs are unspecified.",
     constraints=(
         "x is a matrix. For M rows and G groups, mxscale has M // 64 + G pairs of rows.",
