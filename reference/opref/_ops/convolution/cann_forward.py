@@ -14,7 +14,7 @@ from opref._ops.convolution._cann import Spelling
 from opref._ops.convolution._geometry import per_channel
 from opref._ops.convolution.convolutions import BOUND
 from opref._ops.quantisation import _packed_scales as packed
-from opref._ops.quantisation.quant_batch_matmul import OUTPUT_DTYPE
+from opref._ops.quantisation._batch_products import OUTPUT_DTYPE
 from opref.declare import (
     FLOATS,
     Attr,

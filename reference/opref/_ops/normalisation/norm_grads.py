@@ -1,10 +1,8 @@
-"""The gradients of layer, batch, group and instance normalisation."""
+"""The gradients of layer, group and instance normalisation."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from opref._families.elementwise import common_shape
 from opref._families.forms import folding
@@ -12,6 +10,7 @@ from opref._families.general import Declarer
 from opref._families.plain import plain
 from opref._families.reduction import reduced_shape
 from opref._ops.normalisation import _channels as channels
+from opref._ops.normalisation._gradients import DY, EMPTY, ROW, X, backward, forward_statistics
 from opref._ops.normalisation._standardising import inverse_root
 from opref._ops.normalisation.group_norm import (
     NO_GROUPS,
@@ -20,10 +19,8 @@ from opref._ops.normalisation.group_norm import (
     group_forms,
     statistics_shape,
 )
-from opref.bounds._sums import add_up, count
 from opref.declare import (
     FLOATS,
-    Array,
     Attr,
     Axes,
     Call,
@@ -36,11 +33,8 @@ from opref.declare import (
     Shape,
     Signature,
     Spec,
-    round_to,
 )
-from opref.dtypes import dtype_name, widen
 
-_DY, _X = Input("dy", "The incoming gradient."), Input("x", "The forward input.")
 _MEAN, _GAMMA = Input("mean", "The forward mean."), Input("gamma", "The forward scale.")
 _RSTD = Input("rstd", "The forward rstd.", domain=(0.5, 2))
 _VARIANCE = Input("variance", "The forward variance.", domain=(0.1, 2))
@@ -49,42 +43,7 @@ _FORMULA = """\
 h = (x - mean) * rstd, t = dy * gamma
 dx = rstd * (t - avg(t) - h * avg(t * h)) over each slice
 dgamma = sum(dy * h), dbeta = sum(dy) over the elements of one gamma"""
-_EMPTY = "No elements give the parameters a gradient of 0."
 _FROM_VARIANCE = f"rstd = (variance + epsilon) ** -0.5\n{_FORMULA}"
-_ROW = [1, 0, 0, 0], [-1, -1, 1, 1]  # dy, and an x of mean 0 and variance 1
-
-
-def _backward(
-    dy: Any, x: Any, mean: Any, rstd: Any, gamma: Any, slices: Axes | None, across: Axes
-) -> tuple[Any, Any, Any]:
-    """Without `slices`, the statistics are constants."""
-    h, t = (x - mean) * rstd, dy * gamma
-    if slices is not None:
-        t = t - t.mean(slices, keepdims=True) - h * (t * h).mean(slices, keepdims=True)
-    return t * rstd, (dy * h).sum(across), dy.sum(across)
-
-
-def _forward_statistics(
-    slices: Callable[[Call, Array], tuple[Array, Axes]],
-) -> Callable[[Call, list[Any], np.random.Generator], list[Any]]:
-    """A `prepare` that gives the statistics of x. `slices` says how x is cut."""
-
-    @np.errstate(all="ignore")
-    def prepare(call: Call, inputs: list[Any], _: np.random.Generator) -> list[Any]:
-        if not call.attrs.get("is_training", True):
-            return inputs
-        named = {part.name: x for part, x in zip(call.inputs.parts, inputs, strict=True)}
-        x, axes = slices(call, widen(named["x"]))
-        k = max(count(x.shape, axes), 1)
-        mean = add_up(x, axes) / k
-        variance = add_up(np.square(x - mean), axes) / k
-        found = {"mean": mean, "variance": variance, "rstd": inverse_root(variance, 1e-5)}
-        for name, old in named.items():
-            if (new := found.get(name.removeprefix("saved_").removeprefix("save_"))) is not None:
-                named[name] = round_to(new, dtype_name(old.dtype)).reshape(old.shape)
-        return list(named.values())
-
-    return prepare
 
 
 def _layer_axes(inputs: Sequence[Spec | None]) -> Axes:
@@ -116,8 +75,8 @@ def _of_layer(spread: Input, formula: str, *attrs: Attr) -> Declarer:
     dtypes = [(t, p, p, p) for t, p in channels.PAIRS]
     dtypes += [(t, "float32", t, d) for t in FLOATS[1:] for d in (t, "float32")]
     return plain(
-        _DY,
-        _X,
+        DY,
+        X,
         spread,
         _MEAN,
         _GAMMA,
@@ -134,11 +93,11 @@ def _of_layer(spread: Input, formula: str, *attrs: Attr) -> Declarer:
             f"{spread.name} and mean have one element for each slice, in any shape.",
         ),
         gradient=Gradient("layer_norm_v3", grad="dy", x="x"),
-        prepare=_forward_statistics(lambda call, x: (x, _layer_axes(call.inputs))),
+        prepare=forward_statistics(lambda call, x: (x, _layer_axes(call.inputs))),
         reduces=lambda call: dict.fromkeys(("dy", "x"), _layer_axes(call.inputs)),
         ignored=("output_mask",),
-        example=Example((*_ROW, [1], [0], [1, 1, 1, 1])),
-        bound=_EMPTY,
+        example=Example((*ROW, [1], [0], [1, 1, 1, 1])),
+        bound=EMPTY,
         traits=(),
     )
 
@@ -146,7 +105,7 @@ def _of_layer(spread: Input, formula: str, *attrs: Attr) -> Declarer:
 def _layer_backward(dy: Any, x: Any, rstd: Any, mean: Any, gamma: Any) -> tuple[Any, Any, Any]:
     rows = x.ndim - gamma.ndim
     mean, rstd = (each.reshape(x.shape[:rows] + (1,) * gamma.ndim) for each in (mean, rstd))
-    return _backward(dy, x, mean, rstd, gamma, tuple(range(rows, x.ndim)), tuple(range(rows)))
+    return backward(dy, x, mean, rstd, gamma, tuple(range(rows, x.ndim)), tuple(range(rows)))
 
 
 @_of_layer(_VARIANCE, _FROM_VARIANCE, channels.epsilon("epsilon"))
@@ -166,148 +125,6 @@ def layer_norm_grad_v3(dy: Any, x: Any, rstd: Any, mean: Any, gamma: Any) -> Any
     return _layer_backward(dy, x, rstd, mean, gamma)
 
 
-def _batch_shapes(
-    dy: Spec, x: Spec, scale: Spec, mean: Spec, rstd: Spec, _: Spec | None, **attrs: Any
-) -> list[Shape]:
-    parameters = {"scale": scale, "saved_mean": mean, "saved_rstd": rstd}
-    each = (channels.channel_count(x, attrs["data_format"], **parameters),)
-    return [common_shape({"dy": dy, "x": x}), each, each]
-
-
-def _batch_calls(shape: Shape) -> Iterator[Sample]:
-    for mode in ({}, {"is_training": False}):
-        yield Sample((shape, shape, *[shape[1:2]] * 3, None), mode)
-        yield Sample((shape, shape, *[shape[-1:]] * 3, None), mode | channels.CHANNELS_LAST)
-
-
-def _batch_backward(dy: Any, x: Any, scale: Any, mean: Any, spread: Any, **attrs: Any) -> Any:
-    """`spread` is rstd in training, and the variance in inference."""
-    layout, training = attrs["data_format"], attrs["is_training"]
-    axes = channels.other_axes(x.ndim, layout)
-    rstd = spread if training else inverse_root(spread, attrs["epsilon"])
-    mean, rstd, gamma = (channels.per_channel(each, x.ndim, layout) for each in (mean, rstd, scale))
-    return _backward(dy, x, mean, rstd, gamma, axes if training else None, axes)
-
-
-def _batch_axes(call: Call) -> Axes:
-    return channels.other_axes(len(call.outputs[0].shape), call.attrs["data_format"])
-
-
-@plain(
-    _DY,
-    _X,
-    Input("scale", "The forward scale."),
-    Input("saved_mean", "That output of batch_norm."),
-    Input("saved_rstd", "That output of batch_norm: in inference, the variance.", domain=(0.1, 2)),
-    Input("reserve_space_3", "CANN's rows may have it. It is not read.", optional=True),
-    outputs=(Output("dx"), Output("dscale"), Output("doffset")),
-    signatures=[Signature((t, t, p, p, p, p), (t, p, p)) for t, p in channels.PAIRS],
-    shapes=_batch_shapes,
-    arrange=channels.images(_batch_calls),
-    forms=(
-        folding("S C R, S C R, C, C, C, None", attrs={"data_format": "NCHW"}),
-        folding("R C, R C, C, C, C, None", "channels-last", attrs=channels.CHANNELS_LAST),
-    ),
-    family="normalisation",
-    attrs=(
-        channels.epsilon("epsilon"),
-        channels.DATA_FORMAT,
-        Attr("is_training", "bool", True, "The statistics are the batch's.", aliases=("training",)),
-    ),
-    formula=(
-        "rstd = saved_rstd if is_training, else (saved_rstd + epsilon) ** -0.5\n"
-        "h = (x - saved_mean) * rstd, t = dy * scale\n"
-        "dx = rstd * (t - avg(t) - h * avg(t * h)) by channel if is_training, else rstd * t\n"
-        "dscale = sum(dy * h), doffset = sum(dy) over each channel"
-    ),
-    constraints=("dy and x have one shape, and the next three one element for each channel.",),
-    gradient=Gradient("batch_norm", grad="dy", x="x"),
-    prepare=_forward_statistics(lambda call, x: (x, _batch_axes(call))),
-    reduces=lambda call: dict.fromkeys(("dy", "x"), _batch_axes(call)),
-    ignored=("output_mask",),
-    spare_outputs=("reserve_space_4", "reserve_space_5"),
-    example=Example(([[_ROW[0]]], [[_ROW[1]]], [1], [0], [1], None)),
-    bound=_EMPTY,
-    traits=(),
-)
-def batch_norm_grad(
-    dy: Any, x: Any, scale: Any, saved_mean: Any, saved_rstd: Any, _: Any, **attrs: Any
-) -> Any:
-    """Carry a gradient back through batch_norm, to x, the scale and the offset.
-
-    Unlike batch_norm it assumes training. All three results are due, whatever CANN's output_mask.
-    """
-    return _batch_backward(dy, x, scale, saved_mean, saved_rstd, **attrs)
-
-
-def _v3_shapes(dy: Spec, x: Spec, *parameters: Spec, **attrs: Any) -> list[Shape | None]:
-    names = "weight", "running_mean", "running_var", "save_mean", "save_rstd"
-    named = dict(zip(names, parameters, strict=True))
-    each = (channels.channel_count(x, attrs["data_format"], **named),)
-    return [common_shape({"dy": dy, "x": x}), *[each if attrs["is_training"] else None] * 2]
-
-
-def _v3_calls(shape: Shape) -> Iterator[Sample]:
-    for each in _batch_calls(shape):
-        yield Sample((shape, shape, *each.shapes[2:3] * 5), each.attrs)
-
-
-def _v3_statistics(call: Call, inputs: list[Any], rng: np.random.Generator) -> list[Any]:
-    """Those of x in training, and a running variance that is not negative."""
-    prepared = _forward_statistics(lambda call, x: (x, _batch_axes(call)))(call, inputs, rng)
-    return [*prepared[:4], np.abs(prepared[4]), *prepared[5:]]
-
-
-@plain(
-    _DY,
-    _X,
-    Input("weight", "The forward scale."),
-    Input("running_mean", "Read in inference."),
-    Input("running_var", "Read in inference.", domain=(0.1, 2)),
-    Input("save_mean", "That output of batch_norm_v3. Read in training."),
-    Input("save_rstd", "Likewise.", domain=(0.5, 2)),
-    outputs=(
-        Output("dx"),
-        Output("dweight", "Only in training.", optional=True),
-        Output("dbias", "Only in training.", optional=True),
-    ),
-    signatures=[
-        Signature((t, t, p, r, r, "float32", "float32"), (t, p, p)) for t, p, r in channels.TRIPLES
-    ],
-    shapes=_v3_shapes,
-    arrange=channels.images(_v3_calls),
-    forms=(
-        folding("S C R, S C R, C, C, C, C, C", attrs={"data_format": "NCHW"}),
-        folding("S R C, S R C, C, C, C, C, C", "channels-last", attrs=channels.CHANNELS_LAST),
-    ),
-    family="normalisation",
-    attrs=(
-        Attr("is_training", "bool", True, "The statistics are the batch's."),
-        channels.epsilon("epsilon"),
-        channels.FORMAT_OF_X,
-    ),
-    formula=(
-        "If is_training, with h = (x - save_mean) * save_rstd and t = dy * weight:\n"
-        "dx = save_rstd * (t - avg(t) - h * avg(t * h)) by channel\n"
-        "dweight = sum(dy * h), dbias = sum(dy) over each channel\n"
-        "Unless is_training:\n"
-        "dx = dy * weight * (running_var + epsilon) ** -0.5"
-    ),
-    constraints=("dy and x have one shape, and the others one element for each channel.",),
-    prepare=_v3_statistics,
-    reduces=lambda call: dict.fromkeys(
-        ("dy", "x") if call.attrs["is_training"] else (), _batch_axes(call)
-    ),
-    example=Example(([[_ROW[0]]], [[_ROW[1]]], [1], [0], [1], [0], [1])),
-    bound=_EMPTY,
-    traits=(),
-)
-def batch_norm_grad_v3(dy: Any, x: Any, weight: Any, *statistics: Any, **attrs: Any) -> Any:
-    """Apply batch_norm_grad, with the running and the saved statistics as separate inputs."""
-    mean, spread = statistics[2:] if attrs["is_training"] else statistics[:2]
-    return _batch_backward(dy, x, weight, mean, spread, **attrs)
-
-
 def _group_shapes(
     dy: Spec, mean: Spec, rstd: Spec, x: Spec, gamma: Spec, *, num_groups: int
 ) -> list[Shape]:
@@ -324,10 +141,10 @@ def _group_calls(shape: Shape) -> Iterator[Sample]:
 
 
 @plain(
-    _DY,
+    DY,
     _MEAN,
     _RSTD,
-    _X,
+    X,
     _GAMMA,
     outputs=_OUTPUTS,
     signatures=[Signature((t, p, p, t, p), (t, p, p)) for t, p in channels.PAIRS],
@@ -340,13 +157,13 @@ def _group_calls(shape: Shape) -> Iterator[Sample]:
     constraints=("dy and x have one shape. The others are shaped as in group_norm_v2.",),
     refusals=(NO_GROUPS,),
     gradient=Gradient("group_norm_v2", grad="dy", x="x"),
-    prepare=_forward_statistics(
+    prepare=forward_statistics(
         lambda call, x: (channels.by_group(x, call.attrs["num_groups"]), (2, 3))
     ),
     reduces=lambda call: dict.fromkeys(("dy", "x"), tuple(range(1, len(call.outputs[0].shape)))),
     ignored=("data_format", "dx_is_require", "dgamma_is_require", "dbeta_is_require"),
-    example=Example(([[_ROW[0]]], [[0]], [[1]], [[_ROW[1]]], [1]), {"num_groups": 1}),
-    bound=_EMPTY,
+    example=Example(([[ROW[0]]], [[0]], [[1]], [[ROW[1]]], [1]), {"num_groups": 1}),
+    bound=EMPTY,
     traits=(),
 )
 def group_norm_grad(dy: Any, mean: Any, rstd: Any, x: Any, gamma: Any, *, num_groups: int) -> Any:
@@ -355,7 +172,7 @@ def group_norm_grad(dy: Any, mean: Any, rstd: Any, x: Any, gamma: Any, *, num_gr
     dy, mean, rstd, x, gamma = (
         channels.by_group(each, num_groups) for each in (dy, mean, rstd, x, gamma[None])
     )
-    dx, dgamma, dbeta = _backward(dy, x, mean, rstd, gamma, (2, 3), (0, 3))
+    dx, dgamma, dbeta = backward(dy, x, mean, rstd, gamma, (2, 3), (0, 3))
     return dx.reshape(shape), dgamma.reshape(shape[1]), dbeta.reshape(shape[1])
 
 
@@ -386,8 +203,8 @@ def _instance_axes(call: Call) -> Axes:
 
 
 @plain(
-    _DY,
-    _X,
+    DY,
+    X,
     _VARIANCE,
     _MEAN,
     _GAMMA,
@@ -404,10 +221,10 @@ def _instance_axes(call: Call) -> Axes:
     formula=_FROM_VARIANCE,
     constraints=("dy and x have one shape. The others are shaped as in instance_norm.",),
     gradient=Gradient("instance_norm", grad="dy", x="x"),
-    prepare=_forward_statistics(lambda call, x: (x, _instance_axes(call))),
+    prepare=forward_statistics(lambda call, x: (x, _instance_axes(call))),
     reduces=lambda call: dict.fromkeys(("dy", "x"), _instance_axes(call)),
-    example=Example(([[_ROW[0]]], [[_ROW[1]]], [[[1]]], [[[0]]], [1])),
-    bound=_EMPTY,
+    example=Example(([[ROW[0]]], [[ROW[1]]], [[[1]]], [[[0]]], [1])),
+    bound=EMPTY,
     traits=(),
 )
 def instance_norm_grad(
@@ -420,4 +237,4 @@ def instance_norm_grad(
     """
     layout = _instance_format(x.shape, mean.shape, gamma.shape)
     axes, gamma = channels.other_axes(x.ndim, layout), channels.per_channel(gamma, x.ndim, layout)
-    return _backward(dy, x, mean, inverse_root(variance, epsilon), gamma, axes[1:], axes)
+    return backward(dy, x, mean, inverse_root(variance, epsilon), gamma, axes[1:], axes)

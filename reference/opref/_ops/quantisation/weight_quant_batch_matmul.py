@@ -10,10 +10,10 @@ from opref._families.marks import unspecified
 from opref._families.plain import plain
 from opref._ops._gemm import flipped, stacked_shape
 from opref._ops.quantisation import _packed_scales as packed
+from opref._ops.quantisation._batch_products import OUTPUT_DTYPE
 from opref._ops.quantisation._blocks import count_of
 from opref._ops.quantisation._calls import arranged
 from opref._ops.quantisation._codes import CODES
-from opref._ops.quantisation.quant_batch_matmul import OUTPUT_DTYPE
 from opref._ops.quantisation.weight_only import dequantised_product
 from opref.declare import (
     FLOATS,
