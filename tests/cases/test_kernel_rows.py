@@ -301,3 +301,17 @@ def test_a_row_reads_the_same_after_one_like_it(read, cells):
     header, *lines = read.table(*rows).splitlines(keepends=True)
     alone = [read.text(header + "\n" * i + line)[0] for i, line in enumerate(lines)]
     assert read.rows(*rows) == alone
+
+
+@pytest.mark.parametrize("elements", [35, 256], ids=["logical", "stored"])
+def test_a_file_for_a_blocked_input_is_unsupported_whatever_it_holds(read, tmp_path, elements):
+    (tmp_path / "x.bin").write_bytes(bytes(4 * elements))
+    verdict = read.failure(
+        op_name="relu",
+        input_shapes="((1,1,16,16),)",
+        input_formats="FRACTAL_NZ",
+        input_ori_shapes="((5,7),)",
+        manual_input_data_binaries="('x.bin',)",
+    )
+    assert verdict.startswith("unsupported")
+    assert "reads no file in FRACTAL_NZ" in verdict

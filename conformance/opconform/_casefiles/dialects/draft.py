@@ -105,6 +105,7 @@ def _complete(row: Row, part: Input, draft: TensorDraft, dtype: str) -> Spec:
     if draft.contents is None and part.const and draft.range and draft.range.constant:
         draft.contents = draft.range.low
     if draft.path is not None and shape is not None:
+        _refuse_blocked_file(draft)
         view = draft.placement.view(shape) if draft.placement and draft.whole_storage else None
         draft.source = _file(row, "manual_input_binaries", draft.path, Spec(shape, dtype), view)
     elif draft.contents is not None:
@@ -207,10 +208,14 @@ def _blocked(tensor: Tensor, draft: TensorDraft, attrs: Mapping[str, Any]) -> Te
     if (blocks := draft.blocks) is None:
         return tensor
     blocking = blocks.blocking(tensor.shape, tensor.dtype, attrs.get("groups"))
-    if draft.path is not None:
-        cause = f"opconform reads no file in {blocks.format}"
-        raise Problem(cause, blocks.column, Status.UNSUPPORTED)
+    _refuse_blocked_file(draft)
     return replace(tensor, format=blocks.format, blocking=blocking)
+
+
+def _refuse_blocked_file(draft: TensorDraft) -> None:
+    if draft.blocks is not None and draft.path is not None:
+        cause = f"opconform reads no file in {draft.blocks.format}"
+        raise Problem(cause, draft.blocks.column, Status.UNSUPPORTED)
 
 
 def _view(
