@@ -210,7 +210,7 @@ class Operator:
             # Its other dimensions may be huge.
             return [Estimate(widen(np.empty(s.shape, DTYPES[s.dtype].numpy))) for s in outputs]
         keywords = {**call.attrs, "call": call} if variant in self._take_call else call.attrs
-        grouped = Slots.of(self.inputs, call.inputs)
+        grouped: Inputs[Any] = Slots.of(self.inputs, call.inputs)
 
         def estimates(widened: Callable[[Array], Any]) -> list[Estimate]:
             wide = grouped.like(x if x is None else widened(x) for x in inputs)

@@ -40,7 +40,8 @@ def left_shift(x: Array, y: Array) -> Array:
 
 
 def _clamped(x: Array, y: Array) -> Array:
-    return x >> np.clip(y, 0, 8 * y.itemsize - 1)
+    shifted: Array = x >> np.clip(y, 0, 8 * y.itemsize - 1)
+    return shifted
 
 
 _CLAMPED = "A count is clamped to 0 ... n - 1, as in CANN and TensorFlow."
