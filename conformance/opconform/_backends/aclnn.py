@@ -19,6 +19,7 @@ from opconform._backends.base import (
     Unsupported,
 )
 from opconform._backends.host_code import HasHostCode, Refuser
+from opconform._backends.native import NativeBackend
 from opconform._backends.stopwatch import Stopwatch
 from opconform._mappings.aclnn import AclnnFunction
 from opconform._mappings.aclnn_host import Reading, profile_for, scalar_readings
@@ -211,6 +212,14 @@ class StandInBackend(AclnnBackend):
         os.environ[_CHIP] = chip or self._earlier_chip
         self._imitates = bool(os.environ[_CHIP])
         super().__init__(Installation.at(stand_in_home()))
+
+    def lacks(self, op: Operator) -> str | None:
+        unbundled = self._bundled and self._bundled.lacks(op)
+        return super().lacks(op) or (f"aclnn-cpu: {unbundled}" if unbundled else None)
+
+    @functools.cached_property
+    def _bundled(self) -> NativeBackend | None:
+        return None if os.environ.get("OPCONFORM_ACLNN_KERNELS") else NativeBackend()
 
     def describe(self) -> str:
         return f"CPU stand-in for {self._chip}" if self._imitates else self._chip

@@ -19,6 +19,8 @@ from opconform._model.settings import Settings
 from opconform._suite.catalogue import catalogue
 from opconform._suite.selection import Selection
 
+_MOST_TRAITS = 8
+
 
 class Expectations:
     """Applies the `--expect` file to cases and results. Raises `UsageError` for a bad file.
@@ -125,4 +127,7 @@ class Expectations:
         known = f"known failures: {len(self._entries)}"
         if sometimes:
             known += f", of which {sometimes} may also pass"
-        return f"\nprofile: {'; '.join(self.profile.traits()) or 'the contract'}\n{known}"
+        traits = self.profile.traits()
+        if self.profile.note and len(traits) > _MOST_TRAITS:  # the note sums it up
+            traits = [self.profile.note, f"{len(traits) - 1} traits, which the results file lists"]
+        return f"\nprofile: {'; '.join(traits) or 'the contract'}\n{known}"

@@ -55,6 +55,7 @@ from opref.declare import (
 )
 from opref.dtypes import FLOAT8S
 
+_MOST_WORK = 1 << 21  # elements, each of which takes the reference a microsecond
 _GROUP_INPUTS = (
     Input("x", "The gate, and then the linear part, along the last axis.", domain=(-6, 6)),
     Input("weight", "A factor for each token, in any shape.", optional=True),
@@ -90,8 +91,13 @@ def _weighted(x: Any, weight: Any, counts: Any, limit: float) -> Any:
 
 def _group_forms(width: str, rest: str = "") -> tuple[Form, ...]:
     return (
-        Form(f"... M N, None, None{rest}", width),
-        Form(f"M N, M 1, G{rest}", f"{width} and 1 <= G <= 1024", name="experts"),
+        Form(f"... M N, None, None{rest}", width, most_work=_MOST_WORK),
+        Form(
+            f"M N, M 1, G{rest}",
+            f"{width} and 1 <= G <= 1024",
+            name="experts",
+            most_work=_MOST_WORK,
+        ),
     )
 
 
@@ -138,7 +144,14 @@ _QUANT_SIGNATURES: tuple[Signature, ...] = (
 )
 _QUANT_FORMS = (
     *(replace(form, roles=ROWS) for form in _group_forms("N % 256 == 0 and N >= 256", ", None")),
-    Form("M N, None, G, G", "N % 256 == 0 and 1 <= G <= 1024", {}, "static", {"quant_mode": 2}),
+    Form(
+        "M N, None, G, G",
+        "N % 256 == 0 and 1 <= G <= 1024",
+        {},
+        "static",
+        {"quant_mode": 2},
+        most_work=_MOST_WORK,
+    ),
 )
 
 
