@@ -1,6 +1,6 @@
 """Times whole runs of opconform beside a hand-written pytest suite, and measures how they grow.
 
-python benchmarks/harness.py [small] [large] [growth] [memory] [help]
+python benchmarks/harness.py [small] [large] [growth] [memory] [reductions] [start]
 """
 
 import contextlib
@@ -69,8 +69,26 @@ def memory() -> None:
         print(f"2^27 {dtype}: {seconds:.1f} s, worker {worker:.0f} MB, tensors {tensors:.0f} MB")
 
 
-def help_time() -> None:
-    print(f"--help: {min(measure([*OPCONFORM, '--help'])[0] for _ in range(5)):.2f} s")
+def reductions() -> None:
+    axis, elements = "{'axes':[0]}", 2**26
+    for op, shapes, dtypes, attrs, size in (
+        ("reduce_sum", f"({elements},),(1,)", "('float16','int32')", axis, 2 * elements),
+        ("reduce_max", "(8192,8192),(1,)", "('float32','int32')", axis, 4 * elements),
+        ("mat_mul_v3", "(4096,4096),(4096,4096)", "float32", "", 12 * 4096**2),
+    ):
+        head = "op_name,input_shapes,input_dtypes,attributes"
+        Path("cases.csv").write_text(f'{head}\n{op},"{shapes}","{dtypes}",{attrs}\n')
+        seconds, _, worker = measure([*OPCONFORM, "run", "cases.csv"])
+        print(
+            f"{op} {shapes}: {seconds:.1f} s, worker {worker:.0f} MB, tensors {size / 1e6:.0f} MB"
+        )
+
+
+def start() -> None:
+    Path("cases.csv").write_text('op_name,input_shapes,input_dtypes\nrelu,"(5,)",float32\n')
+    for words in (["--help"], ["ops", "relu"], ["ops", "conv2dv2"], ["run", "cases.csv"]):
+        seconds = min(measure([*OPCONFORM, *words])[0] for _ in range(5))
+        print(f"{' '.join(words)}: {seconds:.2f} s")
 
 
 PARTS = {
@@ -78,7 +96,8 @@ PARTS = {
     "large": lambda: against_pytest(24, 2**22),
     "growth": growth,
     "memory": memory,
-    "help": help_time,
+    "reductions": reductions,
+    "start": start,
 }
 
 if __name__ == "__main__":

@@ -28,8 +28,8 @@ from opref.dtypes import (
 from opref.spec import Call, Inputs, Slots, Spec
 
 FORMAT = 1
-# An operator gets the first that it takes. The last is that of boxes.
-_SHAPES = ((2, 8), (2, 2, 8), (2, 2, 2, 8), (2, 2, 2, 2, 8), (2, 8, 4))
+# An operator gets the first that it takes. The last two are those of boxes and vectors.
+_SHAPES = ((2, 8), (2, 2, 8), (2, 2, 2, 8), (2, 2, 2, 2, 8), (2, 8, 4), (8,))
 _SPECIALS = (np.nan, np.inf, -np.inf, -0.0, 0.0)
 
 
@@ -76,7 +76,8 @@ def drift(op: Operator, path: Path) -> Iterator[str]:
                 yield f"{place} was {frozen[i]}, and is {golden}"
             # A bound derived for float64 is a few steps of the float64 that it is computed in, so
             # it moves with the platform. The other dtypes' vectors pin the same derivation.
-            rtol = 0.2 if op.derived and dtype == "float64" else 1e-4
+            is_derived = op.derived or op.bound.startswith("It is derived")
+            rtol = 0.2 if is_derived and dtype == "float64" else 1e-4
             for name, now in _slack(estimate, dtype).items():
                 then = vector["outputs"][i][name]
                 if not np.isclose(float(now), float(then), rtol=rtol, atol=0):
