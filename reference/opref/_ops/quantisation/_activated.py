@@ -10,8 +10,8 @@ from opref._ops.quantisation._ascend import (
     SATURATE,
 )
 from opref._ops.quantisation._codes import (
-    CODES,
     GIVEN_SCALE,
+    NEAR_CODES,
     code_limits,
     encoded_at,
     fitted_scale,
@@ -27,8 +27,8 @@ MODES = ("dynamic", "static")
 MODE_DOC = "Each token gets a scale of its own, or the given one is used."
 DYNAMIC = f"q = the greatest value of dst_type\n{SATURATE}"
 BOUND = (
-    f"{GIVEN_SCALE} {CODES} {NO_NAN} A token of zeros may have any scale from 0 to 1, and one with "
-    "a NaN or an infinity is unspecified."
+    f"{GIVEN_SCALE} {NEAR_CODES} {NO_NAN} A token of zeros may have any scale from 0 to 1, and "
+    "one with a NaN or an infinity is unspecified."
 )
 COUNTS = Input("group_index", "How many tokens each group has.", optional=True, distinct=True)
 REACH = (

@@ -15,12 +15,12 @@ from opref.dtypes import DTYPES, finfo, is_float, widen
 Rounding = Literal["rint", "round", "floor", "ceil", "trunc"]  # round takes ties away from zero
 ScaleRule = Literal["floor", "rceil", "ceil", "even"]
 
-CODES = (
+NEAR_CODES = (
     "A code passes if some value within the bound of the quotient rounds to it. That admits one "
     "step of difference near a tie, and a product with a rounded reciprocal. Where an exact value "
-    "is divided by a power of two, the tie rule is enforced. The code of a NaN is unspecified, "
-    "unless its dtype has a NaN."
+    "is divided by a power of two, the tie rule is enforced."
 )
+CODES = f"{NEAR_CODES} The code of a NaN is unspecified, unless its dtype has a NaN."
 GIVEN_SCALE = "Codes are judged given the scale that the kernel returned, if that is right itself."
 SATURATE = "saturate(v) = the value of the dtype nearest to v, with ties to even"
 

@@ -20,7 +20,7 @@ from opref._ops.quantisation._ascend import (
     saturated,
 )
 from opref._ops.quantisation._calls import along_last_axis, arranged, typed
-from opref._ops.quantisation._codes import CODES, Rounding
+from opref._ops.quantisation._codes import NEAR_CODES, Rounding
 from opref.declare import (
     FLOATS,
     Attr,
@@ -76,7 +76,7 @@ def _affine(x: Any, scale: Any, offset: Any, *, half: bool = False, **attrs: Any
     family="quantisation",
     quantises=True,
     formula=_FORMULA,
-    bound=f"{CODES} {NO_NAN}",
+    bound=f"{NEAR_CODES} {NO_NAN}",
     variants=(
         Variant(
             "in_float16",
@@ -135,7 +135,7 @@ def _v2_shapes(x: Spec, scale: Spec, offset: Spec | None, *, axis: int, **_: Any
     family="quantisation",
     quantises=True,
     formula=_FORMULA,
-    bound=f"{CODES} {NO_NAN}",
+    bound=f"{NEAR_CODES} {NO_NAN}",
     constraints=("scale has rank 1 or that of x. offset has the shape of scale.",),
     example=Example(([[0.25, 0.75], [-3, 100]], [2, 4], [0, 1])),
 )
@@ -166,7 +166,7 @@ _MAX_FORMS = (Form("... N, 1", roles=ROWS),)
     family="quantisation",
     quantises=True,
     formula=f"{SATURATE}\ny = saturate(x * scale)\namax = max(abs(x))",
-    bound=f"{CODES} {NO_NAN} amax is exact, and 0 for no elements.",
+    bound=f"{NEAR_CODES} {NO_NAN} amax is exact, and 0 for no elements.",
     example=Example(([0.3, -5, 1], [2])),
 )
 def quant_max(x: Any, scale: Any, *, dst_type: str, **_: Any) -> Any:

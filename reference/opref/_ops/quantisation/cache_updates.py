@@ -21,7 +21,14 @@ from opref._ops.quantisation._ascend import (
     with_rounding,
 )
 from opref._ops.quantisation._calls import arranged
-from opref._ops.quantisation._codes import CODES, GIVEN_SCALE, LEAST_NORMAL, encoded, encoded_at
+from opref._ops.quantisation._codes import (
+    CODES,
+    GIVEN_SCALE,
+    LEAST_NORMAL,
+    NEAR_CODES,
+    encoded,
+    encoded_at,
+)
 from opref.declare import (
     Array,
     Attr,
@@ -147,7 +154,7 @@ _CACHES = ("int8", *BYTE_FLOATS)
         f"{SATURATE}\n"
         "var_out = var, with saturate(v + quant_zero_points) in the places that indices give"
     ),
-    bound=f"{CODES} {NO_NAN} The rest of the cache keeps its values.",
+    bound=f"{NEAR_CODES} {NO_NAN} The rest of the cache keeps its values.",
     constraints=_PLACES,
     example=Example(([[[1, 1], [2, 2], [3, 3]]], [1], [[[4, -9]]], [0.5, 2], None)),
 )
