@@ -26,7 +26,7 @@ DILATION = "The step from one element of a window to the next."
 GLOBAL = Attr("global_pooling", "bool", False, "The one window is the whole image.")
 DIVISOR = Attr("divisor_override", "int", 0, "The divisor of every window, unless 0.", samples=(5,))
 PLACES = (
-    "n = the number of elements before the first\n"
+    "n = the padding before the first element\n"
     "p = i * strides + k{dilation} - n, for k in range(ksize)"
 )
 REFUSALS = (at_least("ksize", 1), at_least("strides", 1))
