@@ -261,8 +261,14 @@ class Operator:
             if part.scalar and type(slots[i]) in (int, float):
                 slots[i] = cast_to([slots[i]], self._dtype_beside(slots, i))
             elif part.const and not (part.scalar or isinstance(slots[i], np.ndarray | None)):
-                slots[i] = np.asarray(slots[i], np.int64)
+                slots[i] = self._constant(slots[i], i)
         return slots, given
+
+    def _constant(self, numbers: Any, index: int) -> Array:
+        """Python's integers for the input at `index`: as int64 if it takes that."""
+        taken = [signature.inputs[index] for signature in self.signatures]
+        wide = np.asarray(numbers, np.int64)
+        return wide if "int64" in taken else cast_to(wide, taken[0])
 
     def _dtype_beside(self, slots: Sequence[Any], index: int) -> str:
         """The dtype for a Python number at `index`, going by the first input."""

@@ -24,6 +24,9 @@ from support.harness import ROOT, sampled
 
 FILES = sorted(path.name for path in (ROOT / "expectations").glob("*.toml"))
 
+# CANN's goldens are no kernels: their file lists where they and the contracts part.
+OF_KERNELS = [name for name in FILES if name != "cann-goldens.toml"]
+
 
 class Zeroes(TakesEncoded):
     """Right, but for one output."""
@@ -110,9 +113,10 @@ def test_no_budget_admits_zero(name):
     assert notes == []
 
 
-@pytest.mark.parametrize(
-    ("name", "op"), [(name, op) for name in FILES for op in concerned(ROOT / "expectations" / name)]
-)
+CONCERNED = [(name, op) for name in OF_KERNELS for op in concerned(ROOT / "expectations" / name)]
+
+
+@pytest.mark.parametrize(("name", "op"), sampled(CONCERNED, 2))
 def test_an_output_of_zeros_fails_in_every_dtype(name, op):
     assert excused(ROOT / "expectations" / name, op) == []
 

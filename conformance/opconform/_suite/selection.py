@@ -233,7 +233,11 @@ class Selection:
         # What a pattern or a dtype selects must be known, for one that selects nothing is an error.
         filtered = bool(sieve.names or sieve.dtypes)
         if filtered:
-            cases = iter(selected := list(cases))
+            selected = list(itertools.islice(cases, 1))
+            # Making the rest takes long, and a stand-in needs them only to settle the sieve.
+            if not (selected and sieve.settled and self._in_place_of_probes(op)):
+                selected += cases
+            cases = iter(selected)
             asked = asked or any(case.id not in sieve.ids for case in selected)
         if (asked or not filtered) and (result := self._in_place_of_probes(op)):
             sieve.keeps(result, None)

@@ -94,6 +94,11 @@ class Sieve:
     def absent_dtypes(self) -> list[str]:
         return [dtype for dtype in self.dtypes if dtype not in self.dtypes_met]
 
+    @property
+    def settled(self) -> bool:
+        """Whether every pattern and dtype has selected a case, and no id waits for its own."""
+        return not (self.ids or self.unmatched or self.of_other_dtypes or self.absent_dtypes)
+
     def _names_of(self, case_id: str) -> list[str]:
         return [*self.ids & {case_id}, *self.patterns.matching(case_id)]
 
