@@ -234,15 +234,15 @@ class Selection:
         filtered = bool(sieve.names or sieve.dtypes)
         if filtered:
             selected = list(itertools.islice(cases, 1))
-            # Making the rest takes long, and a stand-in needs them only to settle the sieve.
-            if not (selected and sieve.settled and self._in_place_of_probes(op)):
+            # With no id to look for, one probe settles it, and making the rest takes long.
+            if not sieve.settled:
                 selected += cases
-            cases = iter(selected)
+            cases = itertools.chain(selected, cases)
             asked = asked or any(case.id not in sieve.ids for case in selected)
         if (asked or not filtered) and (result := self._in_place_of_probes(op)):
             sieve.keeps(result, None)
             yield result
-            if filtered:
+            if filtered and sieve.ids:
                 yield from (case for case in cases if case.id in sieve.ids)
         else:
             yield from cases
