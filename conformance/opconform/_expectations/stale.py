@@ -16,7 +16,6 @@ from opconform._model.result import Result, Status
 from opconform._probes import GROUPS, probes
 from opconform._probes.signatures import labelled
 from opconform._suite.bundled import bundled
-from opconform._suite.catalogue import catalogue
 from opconform._suite.selection import Selection
 
 STALE = "stale-entry"
@@ -75,7 +74,7 @@ def _elsewhere(
     selection: Selection, suite: Sequence[Path], entries: Sequence[KnownFailure]
 ) -> Iterator[Iterator[Case | Result]]:
     """Where else the entries' cases may be, the cheapest place first."""
-    known = catalogue(selection.plugin, selection.golden_role)
+    known = selection.catalogue
     ops = {op for entry in entries for op in entry.scope.ops}
     yield (
         case for op in ops & known.operators.keys() for case in probes(known.operators[op], GROUPS)

@@ -22,7 +22,6 @@ from opconform._runner.capacity import footprint, machine, too_large
 from opconform._runner.rerun_failed import EarlierFailures
 from opconform._runner.timed_cases import TimedCases
 from opconform._runner.workload import CaseSubset, Workload, gather
-from opconform._suite.catalogue import catalogue
 from opconform._suite.digests import code_digests, data_digest
 from opconform._suite.selection import Selection
 from opconform._suite.support import StandIns
@@ -99,7 +98,7 @@ class Planner:
         items = self.expectations.items(on_backend, note)
         items = itertools.chain(items, unprobed_errors(selection, stand_ins.given))
         items = map(self.dumps.marked, failures.with_gone(items) if failures else items)
-        operators = catalogue(selection.plugin, selection.golden_role).operators
+        operators = selection.catalogue.operators
         to_time = TimedCases(named=bool(selection.ids)) if settings.time else None
         workload = gather(
             items, operators, subset, settings.compare, self.memory, execution.max_elements, to_time

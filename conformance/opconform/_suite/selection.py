@@ -81,7 +81,7 @@ class Selection:
             return
         # Unknown names and broken plug-ins are reported by `items`, once the run has begun.
         with contextlib.suppress(UsageError):
-            known = catalogue(self.plugin, self.golden_role)
+            known = self.catalogue
             names = (found for name in self.ops for found in known.named(name) or [name])
             object.__setattr__(self, "ops", list(dict.fromkeys(names)))
 
@@ -92,7 +92,7 @@ class Selection:
 
         Without `goldens`, a row that only a TTK golden plug-in knows is an unknown operator.
         """
-        known = catalogue(self.plugin, self.golden_role)
+        known = self.catalogue
         known.report(note)
         self._validate(known)
         if not self.paths:  # or the probes of a declaration that is broken would pass unseen
@@ -123,6 +123,10 @@ class Selection:
                 raise UsageError(lack)
         for name in sieve.of_other_dtypes:
             raise UsageError(f"--case {name}: --dtype leaves out all that it names")
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return catalogue(self.plugin, self.golden_role)
 
     @property
     def probed(self) -> tuple[str, ...] | None:
@@ -186,9 +190,7 @@ class Selection:
 
     @property
     def _paths(self) -> Sequence[Path]:
-        return self.paths or bundled_files(
-            self.ops, catalogue(self.plugin, self.golden_role).taken_over
-        )
+        return self.paths or bundled_files(self.ops, self.catalogue.taken_over)
 
     def _probes(
         self, sieve: Sieve, operators: Mapping[str, Operator], note: Callable[[str], None]
@@ -242,7 +244,7 @@ class Selection:
         if (asked or not filtered) and (result := self._in_place_of_probes(op)):
             sieve.keeps(result, None)
             yield result
-            if filtered and sieve.ids:
+            if sieve.ids:
                 yield from (case for case in cases if case.id in sieve.ids)
         else:
             yield from cases
@@ -276,7 +278,7 @@ class Selection:
 
     def _advice(self, name: str) -> str:
         """What to add when `name` matches nothing."""
-        known = catalogue(self.plugin, self.golden_role)
+        known = self.catalogue
         if not name.startswith(PREFIX):
             rows = read_cases(self._paths, known.operators, note=_quiet, dims=self.dims)
             return advice_among(name, (item.id for item in rows))

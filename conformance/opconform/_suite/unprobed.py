@@ -8,7 +8,6 @@ from opconform._model.case import Case
 from opconform._model.finding import Finding
 from opconform._model.result import NO_PROBES, Result, Status
 from opconform._probes import probes
-from opconform._suite.catalogue import catalogue
 from opconform._suite.selection import Selection
 from opconform._suite.support import stand_in_id
 from opref import Operator, Refused
@@ -31,7 +30,7 @@ def unprobed_errors(selection: Selection, lacking: Collection[str] = ()) -> Iter
     """An error in place of the probes of each such operator. The `lacking` have a result there."""
     if not asks_for_probes(selection):
         return
-    operators = catalogue(selection.plugin, selection.golden_role).operators
+    operators = selection.catalogue.operators
     for name in dict.fromkeys(selection.ops or operators):
         if name in operators and name not in lacking and (fault := _fault(operators[name])):
             finding = Finding(NO_PROBES, f"{name} {fault}, so it has not been tested.\n{_ADVICE}")

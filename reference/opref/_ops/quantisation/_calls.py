@@ -57,3 +57,8 @@ def along_last_axis(*names: str) -> Callable[[Call], dict[str, tuple[int, ...]]]
         return dict.fromkeys(names, (rank - 1,) if rank else ())
 
     return reduces
+
+
+def blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
+    assert call.inputs[0]
+    return {"x": (call.attrs["axis"] % len(call.inputs[0].shape),)}

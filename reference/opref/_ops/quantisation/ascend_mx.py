@@ -26,7 +26,7 @@ from opref._ops.quantisation._ascend import (
     valid_ends,
 )
 from opref._ops.quantisation._blocks import count_of, largest_sizes, spread
-from opref._ops.quantisation._calls import along_last_axis, arranged, typed
+from opref._ops.quantisation._calls import along_last_axis, arranged, blocked_axis, typed
 from opref._ops.quantisation._codes import GIVEN_SCALE, code_limits, encoded_at, power_of
 from opref._ops.quantisation._pairs import LEAST_SCALE, paired, paired_shape, unpaired
 from opref._ops.quantisation.ascend_dynamic import rows_of_x
@@ -138,11 +138,6 @@ _of_matrices = partial(
 )
 
 
-def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
-    assert call.inputs[0]
-    return {"x": (call.attrs["axis"] % len(call.inputs[0].shape),)}
-
-
 @_microscaling(
     _X,
     outputs=[_Y, Output("mxscale", "The scales, in pairs.")],
@@ -150,7 +145,7 @@ def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
     shapes=_shapes,
     arrange=lambda shape: arranged(_FORMS)(shape[-7:]),
     forms=_FORMS,
-    reduces=_blocked_axis,
+    reduces=blocked_axis,
     attrs=(
         Attr("axis", "int", -1, "The axis that is cut into blocks."),
         _MODE,

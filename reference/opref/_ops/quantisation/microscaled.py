@@ -11,7 +11,7 @@ from opref._families.plain import plain
 from opref._families.steps import exact
 from opref._ops._axes import axis_of
 from opref._ops.quantisation._blocks import count_of, largest_sizes
-from opref._ops.quantisation._calls import along_last_axis, arranged, typed
+from opref._ops.quantisation._calls import along_last_axis, arranged, blocked_axis, typed
 from opref._ops.quantisation._codes import (
     CODES,
     GIVEN_SCALE,
@@ -23,7 +23,6 @@ from opref._ops.quantisation._codes import (
 from opref.declare import (
     FLOATS,
     Attr,
-    Call,
     Example,
     Form,
     Input,
@@ -53,11 +52,6 @@ def _mx_shapes(x: Spec, *, axis: int, block_size: int, **_: Any) -> list[Shape]:
     return [x.shape, tuple(counts)]
 
 
-def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
-    assert call.inputs[0]
-    return {"x": (call.attrs["axis"] % len(call.inputs[0].shape),)}
-
-
 @plain(
     # Half of the blocks then have a maximum past 4, so that neighbours differ in their scales.
     Input("x", "The values.", domain=(-4.09, 4.09)),
@@ -69,7 +63,7 @@ def _blocked_axis(call: Call) -> dict[str, tuple[int, ...]]:
     shapes=_mx_shapes,
     arrange=arranged(_MX_FORMS),
     forms=_MX_FORMS,
-    reduces=_blocked_axis,
+    reduces=blocked_axis,
     attrs=(
         Attr("dst_type", "dtype", MX_ELEMENTS[0], "The dtype of the codes."),
         Attr("axis", "int", -1, "The axis that is cut into blocks."),
